@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .model import Model
-from .progress import track
-from .weights import Array
+from utgen_golden.model.weights import Array
+from utgen_golden.reference.model import Model
+from utgen_support.progress import track
 
 MOST_POSITIONS = 2048  # of the samples; more would not change the ranges
 RANDOM_POSITIONS = 512

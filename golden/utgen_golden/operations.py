@@ -14,9 +14,9 @@ from functools import cached_property
 
 import numpy as np
 
-from . import numbers
-from .numbers import Factor, Integers, Mask
-from .weights import Array
+from utgen_golden import numbers
+from utgen_golden.model.weights import Array
+from utgen_golden.numbers import Factor, Integers, Mask
 
 
 class Role(IntEnum):

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from . import numbers
-from .calibration import Ranges
-from .integer_model import IntegerModel
-from .model import Model
-from .operations import Index, IntegerStack, Keys, Operation, Role, Scalar
-from .scaling import LARGEST_ACTIVATION, LARGEST_SHIFT, LARGEST_WEIGHT, Scaler, Tensor, checked
-from .weights import Array, Attention, Convolution, Layer, Linear, Norm, Stack, Transition
+from utgen_golden import numbers
+from utgen_golden.calibration import Ranges
+from utgen_golden.integer.model import IntegerModel
+from utgen_golden.model.weights import Array, Attention, Convolution, Layer, Linear, Norm, Stack, Transition
+from utgen_golden.operations import Index, IntegerStack, Keys, Operation, Role, Scalar
+from utgen_golden.reference.model import Model
+from utgen_golden.scaling import LARGEST_ACTIVATION, LARGEST_SHIFT, LARGEST_WEIGHT, Scaler, Tensor, checked
 
 HEADROOM = 4.0  # over the samples' range; 16 bits can afford it
 CACHE_HEADROOM = 1.1  # 8 bits cannot

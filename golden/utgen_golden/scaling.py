@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import numbers
-from .errors import InputError
-from .numbers import Integers, Moments
-from .operations import Index, Operation, Role, Scalar
-from .weights import Array, Norm
+from utgen_golden import numbers
+from utgen_golden.model.weights import Array, Norm
+from utgen_golden.numbers import Integers, Moments
+from utgen_golden.operations import Index, Operation, Role, Scalar
+from utgen_support.errors import InputError
 
 LARGEST_ACTIVATION = (1 << numbers.ACTIVATION_BITS - 1) - 1
 LARGEST_WEIGHT = (1 << numbers.WEIGHT_BITS - 1) - 1

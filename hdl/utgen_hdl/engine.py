@@ -16,28 +16,27 @@ from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
 from utgen_golden.operations import Role, Scalar
-
-from .compiler.program import Action, Condition
-from .design import Design
-from .memory import Ram
-from .pipeline import flow, handshake, register, valid_after
-from .ports import REPLY, REQUEST, SETTINGS, Refusal, published_layout
-from .timing import ADDRESS_LATENCY, RAM_LATENCY, VECTOR_LATENCY
-from .units.activation_store import ActivationStore
-from .units.attention_engine import AttentionEngine
-from .units.halting_unit import HaltingUnit
-from .units.instruction_decoder import InstructionDecoder
-from .units.key_value_buffer import KeyValueBuffer
-from .units.layouts import CONSTANTS, counter, result
-from .units.loops import Loops
-from .units.matrix_engine import MatrixEngine, sum_bits
-from .units.norm_unit import NormUnit
-from .units.receiver import Receiver
-from .units.sampler import Sampler
-from .units.sequencer import Sequencer
-from .units.softmax_unit import SoftmaxUnit
-from .units.transmitter import Transmitter
-from .units.vector_stage import VectorStage
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.program import Action, Condition
+from utgen_hdl.compiler.timing import ADDRESS_LATENCY, RAM_LATENCY, VECTOR_LATENCY
+from utgen_hdl.control.instruction_decoder import InstructionDecoder
+from utgen_hdl.control.loops import Loops
+from utgen_hdl.control.receiver import Receiver
+from utgen_hdl.control.sequencer import Sequencer
+from utgen_hdl.control.transmitter import Transmitter
+from utgen_hdl.datapath.attention_engine import AttentionEngine
+from utgen_hdl.datapath.halting_unit import HaltingUnit
+from utgen_hdl.datapath.layouts import CONSTANTS, counter, result
+from utgen_hdl.datapath.matrix_engine import MatrixEngine, sum_bits
+from utgen_hdl.datapath.norm_unit import NormUnit
+from utgen_hdl.datapath.sampler import Sampler
+from utgen_hdl.datapath.softmax_unit import SoftmaxUnit
+from utgen_hdl.datapath.vector_stage import VectorStage
+from utgen_hdl.memory.activation_store import ActivationStore
+from utgen_hdl.memory.key_value_buffer import KeyValueBuffer
+from utgen_hdl.memory.ram import Ram
+from utgen_hdl.pipeline import flow, handshake, register, valid_after
+from utgen_hdl.ports import REPLY, REQUEST, SETTINGS, Refusal, published_layout
 
 
 class Engine(wiring.Component):

@@ -10,7 +10,7 @@ ACTIVATION = signed(ACTIVATION_BITS)
 REQUEST = data.StructLayout({"data": 16, "last": 1})
 REPLY = data.StructLayout({"token": 16, "probability": 16, "steps": 8, "last": 1})
 
-# The fields of `utgen_golden.settings.Settings`.
+# The fields of `utgen_golden.model.settings.Settings`.
 SETTINGS = data.StructLayout(
     {"token_limit": 16, "step_limit": 8, "threshold": 16, "inverse_temperature": 16, "seed": RANDOM_BITS}
 )

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from utgen.models import ModelLike, load
-from utgen_golden.errors import InputError
-from utgen_golden.folder import write_model
-from utgen_golden.model import Model
-from utgen_golden.options import Options
-from utgen_golden.output import PathLike
+from utgen.cores.subject import ModelLike, load
+from utgen_golden.formats.model_folder import write_model
+from utgen_golden.model.options import Options
+from utgen_golden.reference.model import Model
+from utgen_support.errors import InputError
+from utgen_support.output import PathLike
 
 
 def from_state_dict(

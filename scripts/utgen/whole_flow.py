@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from utgen.core_folder import Encoder, Weights
-from utgen.generation import DEFAULT_NAME, generate
-from utgen.linting import Lint, lint
-from utgen.models import Model, ModelLike
+from utgen.commands.generate import generate
+from utgen.commands.lint import Lint, lint
+from utgen.commands.verify import Verification, verify
+from utgen.cores.folder import Encoder, Weights
+from utgen.cores.subject import Model, ModelLike
 from utgen.synthesis.report import Synthesis, require_target, synth
 from utgen.synthesis.targets import TargetName
-from utgen.verification import Verification, verify
-from utgen_golden.output import PathLike
+from utgen_hdl.export.files import DEFAULT_NAME
+from utgen_support.output import PathLike
 from utgen_tb.simulator import Simulator, require_simulator
 
 

@@ -14,9 +14,10 @@ from xml.etree import ElementTree
 import find_libpython
 from cocotb_tools import config
 
-from utgen_golden.errors import InputError
-from utgen_golden.progress import stage
-from utgen_tb import toolchain, verilator
+from utgen_support import toolchain
+from utgen_support.errors import InputError
+from utgen_support.progress import stage
+from utgen_tb import verilator
 from utgen_tb.job import ANSWER_FILE, JOB_FILE, PROGRESS_MARK, to_json
 
 Simulator = Literal["verilator", "icarus"]

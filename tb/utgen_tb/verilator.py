@@ -12,8 +12,8 @@ from pathlib import Path
 from cocotb_tools import config
 from filelock import FileLock
 
-from utgen_golden.progress import stage
-from utgen_tb import toolchain
+from utgen_support import toolchain
+from utgen_support.progress import stage
 
 BUILDS_KEPT = 400
 _JOBS = min(4, os.cpu_count() or 1)  # Each compiler may take half a gigabyte.

@@ -5,9 +5,9 @@ from itertools import islice
 
 import numpy as np
 
-from utgen_golden.folder import find_model, read_model
+from utgen_golden.formats.model_folder import find_model, read_model
+from utgen_golden.formats.samples import read_answers
 from utgen_golden.quantizer import quantize
-from utgen_golden.rows import read_answers
 
 
 def sample(name, count):

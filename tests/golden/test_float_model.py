@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from utgen_golden.float_model import Run, halt, mix, normalize, sigmoid, softmax
-from utgen_golden.folder import read_model
-from utgen_golden.options import HaltingOptions
-from utgen_golden.random_model import draw_model, random_inputs, random_model
-from utgen_golden.weights import Norm
+from utgen_golden.formats.model_folder import read_model
+from utgen_golden.model.options import HaltingOptions
+from utgen_golden.model.weights import Norm
+from utgen_golden.reference.equations import Run, halt, mix, normalize, sigmoid, softmax
+from utgen_golden.reference.random_model import draw_model, random_inputs, random_model
 
 DATA = Path(__file__).parents[1] / "data"
 NAMES = ["g2p-64", "t2t-defaults", "t2t-fixed-steps", "t2t-post", "t2t-sepconv"]

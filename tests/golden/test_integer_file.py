@@ -1,8 +1,8 @@
 import pytest
 
-from utgen_golden.integer_file import from_bytes, to_bytes
+from utgen_golden.formats.integer_file import from_bytes, to_bytes
 from utgen_golden.quantizer import quantize
-from utgen_golden.random_model import draw_model, random_inputs
+from utgen_golden.reference.random_model import draw_model, random_inputs
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from utgen_golden.float_model import softmax
-from utgen_golden.folder import read_model
-from utgen_golden.model import Model
+from utgen_golden.formats.model_folder import read_model
+from utgen_golden.model.settings import Settings
 from utgen_golden.operations import IntegerStack
 from utgen_golden.quantizer import quantize
-from utgen_golden.random_model import draw_model, random_inputs, random_model
-from utgen_golden.rows import read_pairs
-from utgen_golden.settings import Settings
+from utgen_golden.reference.equations import softmax
+from utgen_golden.reference.model import Model
+from utgen_golden.reference.random_model import draw_model, random_inputs, random_model
+from utgen_support.rows import read_pairs
 
 DATA = Path(__file__).parents[1] / "data"
 # The most by which a logit may differ from the one that other code computed. g2p-64's span about 30.

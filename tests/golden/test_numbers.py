@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from utgen_golden import numbers
-from utgen_golden.integer_run import Run
+from utgen_golden.integer.run import Run
+from utgen_golden.model.options import Options
+from utgen_golden.model.settings import Settings
+from utgen_golden.model.tensors import MAX_VOCABULARY, MAX_WIDTH
 from utgen_golden.numbers import CERTAIN, Moments
 from utgen_golden.operations import IntegerStack, Operation, Role, Scalar, softmax_operations
-from utgen_golden.options import Options
 from utgen_golden.quantizer import LOGIT_UNIT
-from utgen_golden.settings import Settings
-from utgen_golden.tensors import MAX_VOCABULARY, MAX_WIDTH
 
 LEAST, MOST = -32768, 32767
 seeded = settings(derandomize=True, database=None, deadline=None)

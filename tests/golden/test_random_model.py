@@ -2,7 +2,7 @@ import inspect
 
 import numpy as np
 
-from utgen_golden.random_model import draw_shape, random_inputs, random_model
+from utgen_golden.reference.random_model import draw_shape, random_inputs, random_model
 
 
 def test_the_seed_decides_the_weights():

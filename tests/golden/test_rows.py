@@ -2,9 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from utgen_golden.errors import InputError
-from utgen_golden.folder import read_model
-from utgen_golden.rows import read_answers, read_calibration, read_pairs, read_text
+from utgen_golden.formats.model_folder import read_model
+from utgen_golden.formats.samples import read_answers, read_calibration
+from utgen_support.errors import InputError
+from utgen_support.rows import read_pairs, read_text
 
 G2P = read_model(Path(__file__).parents[1] / "data" / "g2p-64")
 CAT, WORD = tuple(G2P.parse("cat")), tuple(G2P.parse("word"))

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from amaranth import Fragment
 
-from utgen_golden.errors import InputError
 from utgen_golden.quantizer import quantize
-from utgen_golden.random_model import random_model
-from utgen_hdl.design import Design, compile_model
+from utgen_golden.reference.random_model import random_model
+from utgen_hdl.compiler.design import Design, compile_model
+from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.engine import Engine
-from utgen_hdl.estimate import Workload, replay
 from utgen_hdl.geometry import Geometry
+from utgen_support.errors import InputError
 
 
 def integers(seed=0, **shape):
@@ -84,6 +84,6 @@ def test_what_cannot_be_built_is_refused_by_name(shape, lanes, encoder, message)
 
 
 def test_a_memory_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("utgen_hdl.design.MOST_MEMORY_BITS", 1000)
+    monkeypatch.setattr("utgen_hdl.compiler.design.MOST_MEMORY_BITS", 1000)
     with pytest.raises(InputError, match="the weights memory would hold"):
         compile_model(integers(), 4)

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from utgen.evidence.soak import soak
-from utgen.generation import rtl_files
-from utgen_golden.folder import read_model
-from utgen_golden.model import Model
+from utgen_golden.formats.model_folder import read_model
 from utgen_golden.quantizer import quantize
-from utgen_golden.random_model import random_inputs, random_model
-from utgen_hdl.design import compile_model
-from utgen_hdl.estimate import estimate
+from utgen_golden.reference.model import Model
+from utgen_golden.reference.random_model import random_inputs, random_model
+from utgen_hdl.compiler.design import compile_model
+from utgen_hdl.compiler.estimate import estimate
+from utgen_hdl.export.files import rtl_files
 from utgen_tb.core import check_core
+from utgen_tb.signoff.soak import soak
 
 DATA = Path(__file__).parents[1] / "data"
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from amaranth import Fragment
 
-from utgen_hdl.memory import Ram, image_text, ram_module
+from utgen_hdl.memory.ram import Ram, image_text, ram_module
 
 
 def test_image_fields_go_from_the_lowest_bits_in_twos_complement():

@@ -5,8 +5,8 @@ from amaranth import Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.memory import Ram
-from utgen_hdl.verilog import convert
+from utgen_hdl.export.verilog import convert
+from utgen_hdl.memory.ram import Ram
 
 
 class Nest(wiring.Component):

@@ -3,9 +3,9 @@
 import pytest
 
 import utgen
-from utgen.evidence.soak import soak
-from utgen_golden.folder import EXAMPLES
-from utgen_golden.rows import read_answers
+from utgen_golden.formats.model_folder import EXAMPLES
+from utgen_golden.formats.samples import read_answers
+from utgen_tb.signoff.soak import soak
 
 SHARES = 8
 

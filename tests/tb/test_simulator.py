@@ -6,9 +6,9 @@ from amaranth import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_golden.progress import listening
-from utgen_hdl.memory import Ram, image_text
-from utgen_hdl.verilog import convert
+from utgen_hdl.export.verilog import convert
+from utgen_hdl.memory.ram import Ram, image_text
+from utgen_support.progress import listening
 from utgen_tb.simulator import SIMULATORS, simulate
 
 BENCH = Path(__file__).with_name("toy_bench.py")

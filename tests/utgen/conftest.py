@@ -7,10 +7,10 @@ import pytest
 
 import utgen
 from utgen.cli import main
-from utgen_golden.folder import write_model
-from utgen_golden.model import Model
-from utgen_golden.options import Options
-from utgen_golden.random_model import random_model
+from utgen_golden.formats.model_folder import write_model
+from utgen_golden.model.options import Options
+from utgen_golden.reference.model import Model
+from utgen_golden.reference.random_model import random_model
 
 SHAPE = {"width": 4, "heads": 2, "transition": 6, "vocabulary": 6, "max_length": 4, "max_steps": 2}
 

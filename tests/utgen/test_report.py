@@ -6,10 +6,10 @@ import pytest
 import utgen
 from utgen.cli import main
 from utgen.reporting.fidelity import Fidelity
-from utgen_golden.model import Model
-from utgen_golden.options import Options
+from utgen_golden.model.options import Options
 from utgen_golden.quantizer import quantize
-from utgen_golden.random_model import random_inputs, random_model
+from utgen_golden.reference.model import Model
+from utgen_golden.reference.random_model import random_inputs, random_model
 
 AWKWARD = ["<s>", "<script>x", "$\\bad$", "a&b", "漢", "\n"]
 

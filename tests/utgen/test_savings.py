@@ -1,10 +1,10 @@
 import pytest
 
-from utgen import savings
+from utgen.benchmarks import savings
 from utgen_golden.quantizer import quantize
-from utgen_golden.random_model import random_model
-from utgen_hdl.design import compile_model
-from utgen_hdl.estimate import Workload, replay
+from utgen_golden.reference.random_model import random_model
+from utgen_hdl.compiler.design import compile_model
+from utgen_hdl.compiler.estimate import Workload, replay
 
 
 @pytest.fixture(scope="module")

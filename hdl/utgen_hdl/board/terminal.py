@@ -6,10 +6,10 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_golden.errors import InputError
-from utgen_golden.model import Model
+from utgen_golden.reference.model import Model
 from utgen_hdl.board.uart import BYTES
 from utgen_hdl.core import REPLY_STREAM, REQUEST_STREAM
+from utgen_support.errors import InputError
 
 NEW_LINE, ERASE, REFUSED = b"\r\n", b"\b \b", b"(too long, or an unknown symbol)"
 

@@ -4,7 +4,7 @@ from amaranth import ClockDomain, ClockSignal, Instance, Module, ResetSignal, Si
 from amaranth.lib import cdc, fifo, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_golden.model import Model
+from utgen_golden.reference.model import Model
 from utgen_hdl.board.terminal import Terminal
 from utgen_hdl.board.uart import Receiver, Transmitter
 from utgen_hdl.core import PORTS

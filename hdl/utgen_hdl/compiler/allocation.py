@@ -16,11 +16,10 @@ from enum import Enum, auto
 
 from amaranth.utils import ceil_log2
 
-from utgen_golden.integer_model import IntegerModel
+from utgen_golden.integer.model import IntegerModel
 from utgen_golden.operations import Index, Keys, Operation, Role
-
-from ..geometry import Geometry, ceiling
-from .program import Program, Work
+from utgen_hdl.compiler.program import Program, Work
+from utgen_hdl.geometry import Geometry, ceiling
 
 
 class Loop(Enum):

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from utgen_golden.numbers import ACTIVATION_BITS, EPSILON_BITS, SHIFT_BITS, WEIGHT_BITS, Integers
-
-from ..geometry import Geometry, ceiling
-from .allocation import Allocation
-from .program import Work
+from utgen_hdl.compiler.allocation import Allocation
+from utgen_hdl.compiler.program import Work
+from utgen_hdl.geometry import Geometry, ceiling
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from utgen_golden.integer_model import IntegerModel
+from utgen_golden.integer.model import IntegerModel
 from utgen_golden.operations import IntegerStack, Operation, Role, Scalar, softmax_operations
-
-from ..geometry import Geometry
-from ..ports import Region
-from .program import Action, Condition, Control, Label, Program, Work
+from utgen_hdl.compiler.program import Action, Condition, Control, Label, Program, Work
+from utgen_hdl.geometry import Geometry
+from utgen_hdl.ports import Region
 
 NOWHERE = ""  # a target that nothing reads
 

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from utgen_golden.operations import Operation, Role
-
-from ..geometry import Geometry
-from ..ports import Region
+from utgen_hdl.geometry import Geometry
+from utgen_hdl.ports import Region
 
 
 class Action(IntEnum):

@@ -11,9 +11,8 @@ import numpy as np
 
 from utgen_golden.numbers import Integers
 from utgen_golden.operations import Role, Scalar
-
-from ..timing import ADDRESS_LATENCY, CONTROL_CYCLES, GATE_LATENCY, HALTING_LATENCY, Timing
-from .program import Action, Condition, Control, Instruction, Program, Work
+from utgen_hdl.compiler.program import Action, Condition, Control, Instruction, Program, Work
+from utgen_hdl.compiler.timing import ADDRESS_LATENCY, CONTROL_CYCLES, GATE_LATENCY, HALTING_LATENCY, Timing
 
 Times = dict[str, Integers]
 """For each place, a cycle for each of its groups, words or heads, counted from an instruction's start."""

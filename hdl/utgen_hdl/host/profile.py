@@ -3,10 +3,10 @@
 import hashlib
 from dataclasses import dataclass
 
-from utgen_golden.integer_model import IntegerModel
+from utgen_golden.integer.model import IntegerModel
+from utgen_golden.model.settings import Settings
 from utgen_golden.operations import Operation, Scalar
-from utgen_golden.settings import Settings
-from utgen_hdl.design import Design
+from utgen_hdl.compiler.design import Design
 from utgen_hdl.ports import Region
 
 # Options that change only the images, or nothing in the core at all.

@@ -6,8 +6,8 @@ It is public: offsets and fields may be added, but never moved.
 from dataclasses import dataclass, fields
 from typing import Literal
 
-from utgen_golden.options import Options
-from utgen_golden.settings import Settings
+from utgen_golden.model.options import Options
+from utgen_golden.model.settings import Settings
 from utgen_hdl.host.profile import Profile
 from utgen_hdl.ports import SETTINGS, Region
 

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.geometry import ceiling
 from utgen_hdl.host.profile import Profile
-from utgen_hdl.memory import Ram
+from utgen_hdl.memory.ram import Ram
 from utgen_hdl.ports import ACTIVATION, REPLY, Region, published_layout
 
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from utgen.benchmarks.workloads import Baseline, Benchmark
-from utgen.decoding import run_replies
-from utgen_golden.errors import CheckFailed
+from utgen.commands.decode import run_replies
 from utgen_golden.numbers import ACTIVATION_BITS, WEIGHT_BITS
+from utgen_support.errors import CheckFailed
 
 
 @dataclass(frozen=True)

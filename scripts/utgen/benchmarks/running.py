@@ -7,8 +7,8 @@ from utgen.benchmarks import stopwatch, studies
 from utgen.benchmarks.measuring import Measurement, measure
 from utgen.benchmarks.studies import Rows
 from utgen.benchmarks.workloads import BENCHMARKS
-from utgen_golden.errors import InputError
-from utgen_golden.progress import stage
+from utgen_support.errors import InputError
+from utgen_support.progress import stage
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from utgen.benchmarks.studies import Rows
 from utgen.benchmarks.workloads import BENCHMARKS, tenfold_g2p
-from utgen.decoding import decode
-from utgen.generation import DEFAULT_NAME, rtl_files
-from utgen.models import load
-from utgen_golden.errors import CheckFailed
-from utgen_golden.folder import write_model
-from utgen_tb import toolchain, verilator
+from utgen.commands.decode import decode
+from utgen.cores.subject import load
+from utgen_golden.formats.model_folder import write_model
+from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
+from utgen_support import toolchain
+from utgen_support.errors import CheckFailed
+from utgen_tb import verilator
 
 _BARE_LOOP = Path(__file__).with_name("bare_loop.cpp")
 

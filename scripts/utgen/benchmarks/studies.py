@@ -3,9 +3,9 @@
 from typing import Any
 
 from utgen.benchmarks.measuring import measure
+from utgen.benchmarks.savings import cycles_without_buffer
 from utgen.benchmarks.workloads import BENCHMARKS, filled_context
-from utgen.savings import cycles_without_buffer
-from utgen_hdl.estimate import Workload, replay
+from utgen_hdl.compiler.estimate import Workload, replay
 
 Rows = list[dict[str, Any]]
 

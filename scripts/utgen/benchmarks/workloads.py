@@ -6,15 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from utgen.evaluation import first
-from utgen.models import Model, Subject, load
-from utgen_golden.folder import EXAMPLES
-from utgen_golden.random_model import random_model
-from utgen_golden.reply import Reply
-from utgen_golden.rows import read_answers
-from utgen_golden.settings import Settings
-from utgen_hdl.design import Design
-from utgen_hdl.estimate import Estimate, estimate
+from utgen.commands.evaluate import first
+from utgen.cores.subject import Model, Subject, load
+from utgen_golden.formats.model_folder import EXAMPLES
+from utgen_golden.formats.samples import read_answers
+from utgen_golden.model.reply import Reply
+from utgen_golden.model.settings import Settings
+from utgen_golden.reference.random_model import random_model
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.estimate import Estimate, estimate
 
 TEST_WORDS = 100
 

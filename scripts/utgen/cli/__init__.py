@@ -25,7 +25,7 @@ from utgen.cli import (
 )
 from utgen.cli.display import show_error, show_progress, show_warning
 from utgen.cli.outcome import FAILED_CHECK, Outcome, as_command
-from utgen_golden.errors import CheckFailed, InputError
+from utgen_support.errors import CheckFailed, InputError
 
 # In the order of `utgen --help`.
 COMMANDS: list[Callable[..., Outcome]] = [

@@ -13,7 +13,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from utgen_golden.progress import Stage, listening
+from utgen_support.progress import Stage, listening
 
 LOG_INTERVAL_SECONDS = 15
 

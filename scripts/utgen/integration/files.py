@@ -10,14 +10,14 @@ from amaranth.lib import wiring
 
 from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_units
 from utgen.integration.vectors import VECTORS_TAG, samples, vectors_path, vectors_text
-from utgen_golden.options import MAX_LENGTH, MAX_STEPS
-from utgen_golden.settings import Settings
+from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
+from utgen_golden.model.settings import Settings
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.core import PORTS
-from utgen_hdl.design import Design
-from utgen_hdl.estimate import Workload, replay
 from utgen_hdl.host import axi_lite, registers
 from utgen_hdl.host.profile import Profile
-from utgen_hdl.memory import declared_rams
+from utgen_hdl.memory.ram import declared_rams
 from utgen_hdl.ports import Refusal
 
 # Each template, and the file that it becomes.

@@ -1,7 +1,7 @@
 """The file that carries a set of weights to a core: a tag, then the words of a load, all little-endian."""
 
+from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.program import Work
-from utgen_hdl.design import Design
 from utgen_hdl.host.loader import load_words
 from utgen_hdl.host.profile import fingerprint
 

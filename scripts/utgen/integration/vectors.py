@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from utgen_golden.integer_model import PORT_CERTAIN
-from utgen_golden.reply import Reply
-from utgen_golden.settings import Settings
-from utgen_hdl.design import Design
-from utgen_hdl.estimate import estimate
+from utgen_golden.integer.model import PORT_CERTAIN
+from utgen_golden.model.reply import Reply
+from utgen_golden.model.settings import Settings
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.estimate import estimate
 from utgen_hdl.host import registers
 from utgen_hdl.host.profile import fingerprint
 from utgen_hdl.ports import Refusal

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from utgen_golden.integer_model import IntegerModel
-from utgen_golden.integer_run import Record
-from utgen_golden.model import Model
-from utgen_golden.reply import Reply
-from utgen_golden.weights import Array
+from utgen_golden.integer.model import IntegerModel
+from utgen_golden.integer.run import Record
+from utgen_golden.model.reply import Reply
+from utgen_golden.model.weights import Array
+from utgen_golden.reference.model import Model
 
 
 @dataclass

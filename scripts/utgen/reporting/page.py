@@ -5,15 +5,15 @@ from pathlib import Path
 
 import jinja2
 
-from utgen import parts
-from utgen.evaluation import first
-from utgen.models import ModelLike, Subject
+from utgen.commands.evaluate import first
+from utgen.cores.subject import ModelLike, Subject
 from utgen.reporting import charts, pondering
 from utgen.reporting.study import Study, spread
-from utgen_golden.model import Model
-from utgen_golden.output import PathLike, require_replaceable_file, write_file
-from utgen_golden.progress import stage
-from utgen_golden.rows import read_answers
+from utgen.synthesis import parts
+from utgen_golden.formats.samples import read_answers
+from utgen_golden.reference.model import Model
+from utgen_support.output import PathLike, require_replaceable_file, write_file
+from utgen_support.progress import stage
 
 MARK = '<meta name="generator" content="utgen report">'
 SAMPLES, MAPPED_SAMPLES = 8, 2

@@ -7,8 +7,8 @@ import numpy as np
 
 from utgen.reporting.fidelity import teacher_forced
 from utgen.reporting.study import Study
-from utgen_golden.symbols import Symbols
-from utgen_golden.weights import Array
+from utgen_golden.model.symbols import Symbols
+from utgen_golden.model.weights import Array
 
 MOST_SYMBOLS = 48
 MOST_IN_MAP = 24

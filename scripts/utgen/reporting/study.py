@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from utgen.evaluation import accuracy
-from utgen.information import describe
-from utgen.models import Subject
+from utgen.benchmarks.savings import cycles_without_buffer
+from utgen.commands.evaluate import accuracy
+from utgen.commands.info import describe
+from utgen.cores.subject import Subject
 from utgen.reporting.fidelity import Fidelity
-from utgen.savings import cycles_without_buffer
+from utgen_golden.formats.samples import Answers
+from utgen_golden.model.reply import Reply
+from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN
-from utgen_golden.progress import track
-from utgen_golden.reply import Reply
-from utgen_golden.rows import Answers
-from utgen_golden.settings import Settings
-from utgen_hdl.design import Design
-from utgen_hdl.estimate import Workload, replay
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.estimate import Workload, replay
+from utgen_support.progress import track
 
 THRESHOLDS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 MOST_STEP_LIMITS = 8

@@ -7,7 +7,7 @@ import re
 from copy import deepcopy
 from itertools import accumulate, groupby
 
-from utgen.synthesis.netlist import Cell, Netlist
+from utgen_hdl.export.netlist import Cell, Netlist
 from utgen_hdl.geometry import ceiling
 
 MOST_LOAD = 48

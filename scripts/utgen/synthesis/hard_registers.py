@@ -6,7 +6,7 @@ flip-flop goes only where the hard register does the same thing. A core has one 
 
 from collections import defaultdict
 
-from utgen.synthesis.netlist import Bit, Cell, Netlist, pins
+from utgen_hdl.export.netlist import Bit, Cell, Netlist, pins
 
 # Before the pass, registers that feed a multiplier give up their resets and enables to logic before them,
 # since the multipliers of a tile must share those signals. Then every plain register becomes single bits.

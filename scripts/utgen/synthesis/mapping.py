@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
-from utgen.parts import takes_narrow_blocks
 from utgen.synthesis import fanout, hard_registers
-from utgen.synthesis.netlist import Netlist
+from utgen.synthesis.parts import takes_narrow_blocks
 from utgen.synthesis.targets import TARGETS
-from utgen_golden.progress import stage
-from utgen_hdl.memory import declared_rams
-from utgen_tb import toolchain
+from utgen_hdl.export.netlist import Netlist
+from utgen_hdl.memory.ram import declared_rams
+from utgen_support import toolchain
+from utgen_support.progress import stage
 
 NETLIST_FILE = "netlist.json"
 LOG_FILE = "yosys.log"

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from utgen.core_folder import Core, read_core
+from utgen.cores.folder import Core, read_core
 from utgen.synthesis import mapping, routing
 from utgen.synthesis.targets import TARGETS, TargetName
-from utgen_golden.errors import InputError
-from utgen_golden.output import PathLike, replace_folder, require_replaceable_folder
 from utgen_hdl.geometry import ceiling
-from utgen_hdl.memory import declared_rams
-from utgen_tb import toolchain
+from utgen_hdl.memory.ram import declared_rams
+from utgen_support import toolchain
+from utgen_support.errors import InputError
+from utgen_support.output import PathLike, replace_folder, require_replaceable_folder
 
 
 @dataclass(frozen=True)

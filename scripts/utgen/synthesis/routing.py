@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from utgen.synthesis.netlist import Netlist, pins
-from utgen_golden.errors import InputError
-from utgen_golden.progress import stage
-from utgen_tb import toolchain
+from utgen_hdl.export.netlist import Netlist, pins
+from utgen_support import toolchain
+from utgen_support.errors import InputError
+from utgen_support.progress import stage
 
 PART = "LFE5U-85F"
 CAPACITY = {"LUTs": 83_640, "flip-flops": 83_640, "DSPs": 156, "block RAMs": 208}

@@ -9,8 +9,8 @@ import safetensors.torch
 from torch import Tensor
 
 from utgen.training.trainer import Trainer
-from utgen_golden.errors import InputError
-from utgen_golden.output import write_file
+from utgen_support.errors import InputError
+from utgen_support.output import write_file
 
 MARK = "utgen training checkpoint 1"
 

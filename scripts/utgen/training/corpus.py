@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from utgen.training.datasets import END, START, Dataset
 from utgen.training.recipe import DECODER, ENCODER, Recipe, Split
-from utgen_golden.errors import InputError
-from utgen_golden.options import MAX_LENGTH
-from utgen_golden.tensors import MAX_PARAMETERS, MAX_VOCABULARY
+from utgen_golden.model.options import MAX_LENGTH
+from utgen_golden.model.tensors import MAX_PARAMETERS, MAX_VOCABULARY
+from utgen_support.errors import InputError
 
 CALIBRATION_INPUTS = 200
 

@@ -12,10 +12,10 @@ from typing import Any
 from unicodedata import normalize
 
 from utgen.training.recipe import Recipe
-from utgen_golden.errors import InputError
-from utgen_golden.output import PathLike
-from utgen_golden.rows import Pair as Row
-from utgen_golden.rows import read_pairs
+from utgen_support.errors import InputError
+from utgen_support.output import PathLike
+from utgen_support.rows import Pair as Row
+from utgen_support.rows import read_pairs
 
 Pair = tuple[str, str]
 

@@ -7,10 +7,10 @@ from utgen.training.corpus import Corpus
 from utgen.training.datasets import END, START, Dataset
 from utgen.training.network import Network
 from utgen.training.recipe import DECODER, ENCODER, Recipe
-from utgen_golden.folder import write_model_files
-from utgen_golden.model import Model
-from utgen_golden.options import HaltingOptions, Options
-from utgen_golden.output import replace_folder
+from utgen_golden.formats.model_folder import write_model_files
+from utgen_golden.model.options import HaltingOptions, Options
+from utgen_golden.reference.model import Model
+from utgen_support.output import replace_folder
 
 
 def to_model(network: Network, corpus: Corpus, recipe: Recipe) -> Model:

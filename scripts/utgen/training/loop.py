@@ -13,8 +13,8 @@ from utgen.training.recipe import Recipe
 from utgen.training.results import Score, Training
 from utgen.training.trainer import Diverged, Trainer
 from utgen.training.warm_start import take_weights
-from utgen_golden.folder import read_model
-from utgen_golden.progress import stage
+from utgen_golden.formats.model_folder import read_model
+from utgen_support.progress import stage
 
 CHECKPOINT_SECONDS = 30
 SCORES_IN_A_RUN = 20

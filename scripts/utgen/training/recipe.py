@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from utgen_golden.errors import InputError
+from utgen_support.errors import InputError
 
 ENCODER, DECODER = 0, 1
 HALTING_SETTINGS = {"threshold", "halted", "mix", "remainder_at_cap", "ponder_weight", "mean_steps"}

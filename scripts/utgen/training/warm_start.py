@@ -5,8 +5,8 @@ import torch
 from utgen.training.corpus import Corpus
 from utgen.training.network import Network
 from utgen.training.recipe import DECODER, ENCODER
-from utgen_golden.errors import InputError
-from utgen_golden.model import Model
+from utgen_golden.reference.model import Model
+from utgen_support.errors import InputError
 
 SYMBOL_TENSORS = {
     "encoder.embedding.weight": ENCODER,

@@ -1,5 +1,5 @@
 """The bench of a whole core, through its ports, against the integer model."""
 
-from .checking import DIRECTED, SCENARIOS, Checked, check_core
+from utgen_tb.core.checking import DIRECTED, SCENARIOS, Checked, check_core
 
 __all__ = ["DIRECTED", "SCENARIOS", "Checked", "check_core"]

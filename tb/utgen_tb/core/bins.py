@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from utgen_golden.options import Options
-from utgen_golden.reply import Reply
-from utgen_golden.settings import Settings
-from utgen_hdl.design import Design
+from utgen_golden.model.options import Options
+from utgen_golden.model.reply import Reply
+from utgen_golden.model.settings import Settings
+from utgen_hdl.compiler.design import Design
 from utgen_hdl.ports import Refusal
 from utgen_tb.core.harness import EVENTS
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from utgen_golden import integer_file
-from utgen_golden.options import MAX_LENGTH, MAX_STEPS
-from utgen_golden.reply import Reply
-from utgen_golden.settings import Settings
-from utgen_hdl.design import Design
-from utgen_hdl.estimate import Workload, replay
+from utgen_golden.formats import integer_file
+from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
+from utgen_golden.model.reply import Reply
+from utgen_golden.model.settings import Settings
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.host.loader import load_words
 from utgen_hdl.host.profile import fingerprint
 from utgen_tb.core.harness import harness

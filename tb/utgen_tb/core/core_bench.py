@@ -6,8 +6,8 @@ from typing import Any
 import cocotb
 from cocotb.triggers import Timer
 
+from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN
-from utgen_golden.settings import Settings
 from utgen_hdl.host import registers
 from utgen_hdl.ports import Refusal
 from utgen_tb.core import bins

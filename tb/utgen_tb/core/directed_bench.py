@@ -8,10 +8,10 @@ import cocotb
 import numpy as np
 from cocotb.triggers import FallingEdge, RisingEdge, Timer, gather
 
-from utgen_golden.integer_model import IntegerModel
+from utgen_golden.integer.model import IntegerModel
+from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN
-from utgen_golden.settings import Settings
-from utgen_hdl.design import Design
+from utgen_hdl.compiler.design import Design
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.host import registers
 from utgen_hdl.host.loader import load_words

@@ -9,10 +9,10 @@ from typing import Any, Self
 from cocotb.triggers import SimTimeoutError, Timer, with_timeout
 from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
 
-from utgen_golden import integer_file
-from utgen_golden.integer_model import IntegerModel
-from utgen_golden.reply import Reply
-from utgen_golden.settings import Settings
+from utgen_golden.formats import integer_file
+from utgen_golden.integer.model import IntegerModel
+from utgen_golden.model.reply import Reply
+from utgen_golden.model.settings import Settings
 from utgen_tb.core import bins
 from utgen_tb.core.checking import MODEL_FILE
 from utgen_tb.core.harness import EVENTS, LOG_FILE

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from utgen_golden import numbers
-from utgen_golden.integer_model import IntegerModel
+from utgen_golden.integer.model import IntegerModel
 from utgen_golden.numbers import ACTIVATION_BITS, WEIGHT_BITS, Integers
 from utgen_golden.operations import IntegerStack, Operation, Role
 

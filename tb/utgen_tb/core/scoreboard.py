@@ -5,10 +5,10 @@ from itertools import groupby, zip_longest
 
 import numpy as np
 
-from utgen_golden.integer_model import PORT_CERTAIN, IntegerModel
-from utgen_golden.integer_run import Record
-from utgen_golden.reply import Reply
-from utgen_golden.settings import Settings
+from utgen_golden.integer.model import PORT_CERTAIN, IntegerModel
+from utgen_golden.integer.run import Record
+from utgen_golden.model.reply import Reply
+from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.images import pad_heads
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from utgen_golden.integer_model import PORT_CERTAIN
-from utgen_golden.integer_run import Record
-from utgen_golden.settings import Settings
+from utgen_golden.integer.model import PORT_CERTAIN
+from utgen_golden.integer.run import Record
+from utgen_golden.model.settings import Settings
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.estimate import estimate
 from utgen_hdl.compiler.program import Work
-from utgen_hdl.design import Design
-from utgen_hdl.estimate import estimate
 from utgen_hdl.host import registers
 from utgen_hdl.host.profile import Profile
 from utgen_tb.host.processor import Host

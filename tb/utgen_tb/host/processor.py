@@ -7,8 +7,8 @@ from typing import Any
 from cocotb.triggers import SimTimeoutError, with_timeout
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiResp
 
-from utgen_golden.options import Options
-from utgen_golden.settings import Settings
+from utgen_golden.model.options import Options
+from utgen_golden.model.settings import Settings
 from utgen_hdl.host import registers
 from utgen_hdl.host.registers import Field, Register
 from utgen_tb.host.unit import PERIOD_NS

@@ -9,12 +9,12 @@ import cocotb
 from cocotb.triggers import FallingEdge, RisingEdge, with_timeout
 from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
 
-from utgen_golden import integer_file
-from utgen_golden.integer_model import IntegerModel
-from utgen_golden.options import MAX_LENGTH, MAX_STEPS
-from utgen_golden.settings import Settings
-from utgen_hdl.design import Design
-from utgen_hdl.estimate import Workload, replay
+from utgen_golden.formats import integer_file
+from utgen_golden.integer.model import IntegerModel
+from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
+from utgen_golden.model.settings import Settings
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.host import registers
 from utgen_hdl.host.loader import load_words

@@ -10,8 +10,8 @@ import numpy as np
 from utgen_golden import numbers
 from utgen_golden.numbers import CERTAIN
 from utgen_golden.quantizer import LOGIT_UNIT
-from utgen_hdl.design import Design
-from utgen_hdl.timing import GATE_LATENCY, HALTING_LATENCY
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.timing import GATE_LATENCY, HALTING_LATENCY
 from utgen_tb.units.ports import Ports, any_size
 from utgen_tb.units.rack import SLOTS, remainder_at_cap, start
 

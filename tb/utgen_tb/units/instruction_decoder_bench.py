@@ -8,10 +8,10 @@ import cocotb
 
 from utgen_golden.operations import CLIPS_BY_DESIGN, Keys, Role
 from utgen_hdl.compiler.allocation import Address, Loop
+from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.program import Work
-from utgen_hdl.design import Design
+from utgen_hdl.compiler.timing import ADDRESS_LATENCY, CONTROL_CYCLES
 from utgen_hdl.geometry import ceiling
-from utgen_hdl.timing import ADDRESS_LATENCY, CONTROL_CYCLES
 from utgen_tb.units.ports import Inputs, bit_mask
 from utgen_tb.units.rack import start
 from utgen_tb.units.stimulus import beats

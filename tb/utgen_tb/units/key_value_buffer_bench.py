@@ -7,7 +7,7 @@ import cocotb
 import numpy as np
 
 from utgen_golden.numbers import WEIGHT_BITS
-from utgen_hdl.timing import RAM_LATENCY
+from utgen_hdl.compiler.timing import RAM_LATENCY
 from utgen_tb.units.ports import any_size
 from utgen_tb.units.rack import RAM_DEPTH, start
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import cocotb
 
-from utgen_golden.settings import Settings
+from utgen_golden.model.settings import Settings
+from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.program import Action
-from utgen_hdl.design import Design
-from utgen_hdl.timing import CONTROL_CYCLES
+from utgen_hdl.compiler.timing import CONTROL_CYCLES
 from utgen_tb.units.ports import Ports
 from utgen_tb.units.rack import start
 

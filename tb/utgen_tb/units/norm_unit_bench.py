@@ -7,7 +7,7 @@ import cocotb
 import numpy as np
 
 from utgen_golden.numbers import ACTIVATION_BITS, EPSILON_BITS, MANTISSA_FRACTION
-from utgen_hdl.design import Design
+from utgen_hdl.compiler.design import Design
 from utgen_tb.units.ports import Inputs, Ports, any_size
 from utgen_tb.units.rack import start
 from utgen_tb.units.stimulus import groups

@@ -11,25 +11,25 @@ from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
 from utgen_golden.quantizer import quantize
-from utgen_golden.random_model import random_inputs, random_model
-from utgen_hdl.design import Design
+from utgen_golden.reference.random_model import random_inputs, random_model
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.control.instruction_decoder import InstructionDecoder
+from utgen_hdl.control.loops import Loops
+from utgen_hdl.control.receiver import Receiver
+from utgen_hdl.control.sequencer import Sequencer
+from utgen_hdl.control.transmitter import Transmitter
+from utgen_hdl.datapath.attention_engine import AttentionEngine
+from utgen_hdl.datapath.halting_unit import HaltingUnit
+from utgen_hdl.datapath.matrix_engine import MatrixEngine, sum_bits
+from utgen_hdl.datapath.norm_unit import NormUnit
+from utgen_hdl.datapath.sampler import Sampler
+from utgen_hdl.datapath.softmax_unit import SoftmaxUnit
+from utgen_hdl.datapath.tables import Exponential, Inverse, Sigmoid
+from utgen_hdl.datapath.vector_stage import VectorStage
+from utgen_hdl.export.verilog import convert
 from utgen_hdl.geometry import Geometry
-from utgen_hdl.units.activation_store import ActivationStore
-from utgen_hdl.units.attention_engine import AttentionEngine
-from utgen_hdl.units.halting_unit import HaltingUnit
-from utgen_hdl.units.instruction_decoder import InstructionDecoder
-from utgen_hdl.units.key_value_buffer import KeyValueBuffer
-from utgen_hdl.units.loops import Loops
-from utgen_hdl.units.matrix_engine import MatrixEngine, sum_bits
-from utgen_hdl.units.norm_unit import NormUnit
-from utgen_hdl.units.receiver import Receiver
-from utgen_hdl.units.sampler import Sampler
-from utgen_hdl.units.sequencer import Sequencer
-from utgen_hdl.units.softmax_unit import SoftmaxUnit
-from utgen_hdl.units.tables import Exponential, Inverse, Sigmoid
-from utgen_hdl.units.transmitter import Transmitter
-from utgen_hdl.units.vector_stage import VectorStage
-from utgen_hdl.verilog import convert
+from utgen_hdl.memory.activation_store import ActivationStore
+from utgen_hdl.memory.key_value_buffer import KeyValueBuffer
 from utgen_tb.job import read_job
 from utgen_tb.simulator import Simulation, Simulator, simulate
 from utgen_tb.units.ports import Ports

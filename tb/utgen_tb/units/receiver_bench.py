@@ -6,9 +6,9 @@ from typing import Any
 import cocotb
 
 from utgen_golden.numbers import ACTIVATION_BITS, CERTAIN
-from utgen_hdl.design import Design
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.timing import RAM_LATENCY, START_LATENCY
 from utgen_hdl.ports import SETTINGS, Refusal
-from utgen_hdl.timing import RAM_LATENCY, START_LATENCY
 from utgen_tb.units.ports import Outputs, Ports, any_size
 from utgen_tb.units.rack import start
 

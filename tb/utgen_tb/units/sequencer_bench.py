@@ -6,9 +6,9 @@ from typing import Any
 import cocotb
 
 from utgen_golden.operations import Keys
+from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.program import Action, Condition, Control, Work
-from utgen_hdl.design import Design
-from utgen_hdl.timing import CONTROL_CYCLES
+from utgen_hdl.compiler.timing import CONTROL_CYCLES
 from utgen_tb.units.ports import Ports
 from utgen_tb.units.rack import start
 from utgen_tb.units.stimulus import beats

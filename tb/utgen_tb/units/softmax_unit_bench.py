@@ -9,7 +9,7 @@ import numpy as np
 from utgen_golden import numbers
 from utgen_golden.numbers import CERTAIN, PROBABILITY_FRACTION, RANDOM_BITS
 from utgen_golden.operations import Role
-from utgen_hdl.design import Design
+from utgen_hdl.compiler.design import Design
 from utgen_tb.units.ports import Ports, any_size
 from utgen_tb.units.rack import start
 from utgen_tb.units.stimulus import groups

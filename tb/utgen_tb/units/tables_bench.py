@@ -7,7 +7,7 @@ import cocotb
 import numpy as np
 
 from utgen_golden import numbers
-from utgen_hdl.timing import INVERSE_LATENCY, SIGMOID_LATENCY
+from utgen_hdl.compiler.timing import INVERSE_LATENCY, SIGMOID_LATENCY
 from utgen_tb.units.rack import INVERSE_BITS, start
 
 _EXPONENTIAL_LATENCY = 1

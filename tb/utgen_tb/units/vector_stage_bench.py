@@ -10,8 +10,8 @@ import numpy as np
 from utgen_golden import numbers
 from utgen_golden.numbers import ACTIVATION_BITS, PASS_GUARD, Factor
 from utgen_golden.operations import CLIPS_BY_DESIGN, Operation, Role
-from utgen_hdl.timing import VECTOR_LATENCY, VECTOR_SUMS
-from utgen_hdl.units.matrix_engine import sum_bits
+from utgen_hdl.compiler.timing import VECTOR_LATENCY, VECTOR_SUMS
+from utgen_hdl.datapath.matrix_engine import sum_bits
 from utgen_tb.units.ports import Ports, any_size
 from utgen_tb.units.rack import LONGEST, start
 

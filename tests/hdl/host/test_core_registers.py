@@ -5,11 +5,11 @@ from functools import cache
 
 import pytest
 
-from utgen.generation import rtl_files
+from utgen_golden.model.settings import Settings
 from utgen_golden.quantizer import quantize
-from utgen_golden.random_model import random_inputs, random_model
-from utgen_golden.settings import Settings
-from utgen_hdl.design import compile_model
+from utgen_golden.reference.random_model import random_inputs, random_model
+from utgen_hdl.compiler.design import compile_model
+from utgen_hdl.export.files import rtl_files
 from utgen_tb.host.registers_bench import check_registers
 
 SHAPE = {"width": 6, "heads": 2, "transition": 5, "vocabulary": 7, "max_length": 3, "max_steps": 3}

@@ -6,9 +6,10 @@ from dataclasses import asdict, replace
 import numpy as np
 import pytest
 
-from utgen_golden.options import MAX_LENGTH
-from utgen_golden.tensors import MAX_VOCABULARY, MAX_WIDTH
+from utgen_golden.model.options import MAX_LENGTH
+from utgen_golden.model.tensors import MAX_VOCABULARY, MAX_WIDTH
 from utgen_hdl.compiler.images import Image
+from utgen_hdl.export.verilog import convert
 from utgen_hdl.host import registers
 from utgen_hdl.host.axi_lite import AxiLiteSlave
 from utgen_hdl.host.counters import Counters
@@ -16,7 +17,6 @@ from utgen_hdl.host.interface import HostInterface
 from utgen_hdl.host.loader import Loader, load_words
 from utgen_hdl.host.profile import Profile
 from utgen_hdl.host.windows import ReplyWindow, VectorWindow
-from utgen_hdl.verilog import convert
 from utgen_tb.simulator import SIMULATORS, simulate
 
 PROFILE = Profile(

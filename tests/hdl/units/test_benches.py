@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-import utgen_hdl.units
+import utgen_hdl
 from utgen_tb.simulator import SIMULATORS
 from utgen_tb.units.rack import BENCHES, Case, check_units, rack_files
 
@@ -46,8 +46,9 @@ def test_every_unit(case, simulator):
 
 
 def test_every_unit_has_a_bench():
-    modules = {path.stem for path in Path(utgen_hdl.units.__file__).parent.glob("*.py")}
-    assert modules - {"__init__", "layouts"} == set(BENCHES)
+    root = Path(utgen_hdl.__file__).parent
+    modules = {path.stem for part in ("control", "datapath", "memory") for path in root.glob(f"{part}/*.py")}
+    assert modules - {"__init__", "layouts", "ram"} == set(BENCHES)
 
 
 def test_a_bench_fails_on_a_wrong_operator():

@@ -2,8 +2,8 @@ import pytest
 
 import utgen
 from utgen.cli import main
-from utgen_golden.folder import write_model
-from utgen_golden.random_model import random_model
+from utgen_golden.formats.model_folder import write_model
+from utgen_golden.reference.random_model import random_model
 
 
 def test_text_ids_and_lists_are_the_same_input(command, model):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import utgen
-from utgen import generation
+from utgen.commands import generate as generation
 
 
 def contents(folder):

@@ -6,18 +6,18 @@ from functools import cache
 
 import pytest
 
-from utgen.evidence import proofs
-from utgen.evidence.properties.cache import CacheAddresses, CacheContents
-from utgen.evidence.properties.halting import HaltingWeights, StepLimit
-from utgen.evidence.properties.handshakes import AxiLite, Streams
-from utgen.evidence.properties.selection import Argmax
-from utgen.evidence.table_bounds import check_tables
 from utgen_golden import numbers
-from utgen_golden.errors import InputError
 from utgen_golden.quantizer import quantize
-from utgen_golden.random_model import random_inputs, random_model
-from utgen_hdl.design import Design
+from utgen_golden.reference.random_model import random_inputs, random_model
+from utgen_hdl.compiler.design import Design
 from utgen_hdl.geometry import Geometry
+from utgen_support.errors import InputError
+from utgen_tb.formal import proofs
+from utgen_tb.formal.cache import CacheAddresses, CacheContents
+from utgen_tb.formal.halting import HaltingWeights, StepLimit
+from utgen_tb.formal.handshakes import AxiLite, Streams
+from utgen_tb.formal.selection import Argmax
+from utgen_tb.signoff.table_bounds import check_tables
 
 # For each proof: the unit, a piece of its source, what that becomes, and the rule that this breaks.
 FAULTS = {

@@ -2,9 +2,9 @@
 
 import pytest
 
-from utgen.evidence import mutation
-from utgen.evidence.specimen import Specimen
 from utgen_tb.core import bins
+from utgen_tb.signoff import mutation
+from utgen_tb.signoff.specimen import Specimen
 
 
 def test_a_slice_of_every_simulated_part(command, core):

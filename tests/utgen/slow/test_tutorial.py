@@ -9,7 +9,7 @@ import tomllib
 from pathlib import Path
 
 from utgen.cli import main
-from utgen_golden.options import Options
+from utgen_golden.model.options import Options
 
 ROOT = Path(__file__).parents[3]
 DOCS = ROOT / "docs"

@@ -11,7 +11,7 @@ from utgen.training.batches import PADDING, POOL, training_batch
 from utgen.training.corpus import make_corpus
 from utgen.training.datasets import NAMED, Dataset, read_dataset
 from utgen.training.recipe import Recipe, make_recipe
-from utgen_golden.folder import find_model, read_model
+from utgen_golden.formats.model_folder import find_model, read_model
 
 
 def test_the_tasks_are_the_papers():

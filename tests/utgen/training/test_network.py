@@ -13,7 +13,7 @@ from utgen.training.datasets import Dataset
 from utgen.training.export import to_model
 from utgen.training.recipe import DECODER, ENCODER, Recipe
 from utgen.training.trainer import Trainer
-from utgen_golden.model import Model
+from utgen_golden.reference.model import Model
 
 HALTINGS = [{"halting": False}] + [
     {"halted": halted, "mix": mix} for halted in ("copy", "evolve") for mix in ("sum", "blend", "last")

@@ -12,7 +12,7 @@ import utgen
 from utgen.cli import main
 from utgen.training import loop
 from utgen.training.trainer import Trainer
-from utgen_golden.rows import read_pairs
+from utgen_support.rows import read_pairs
 
 
 def weights(folder):

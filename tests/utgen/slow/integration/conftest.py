@@ -3,9 +3,9 @@
 import pytest
 
 import utgen
-from utgen_golden.model import Model
-from utgen_golden.options import Options
-from utgen_golden.random_model import random_model
+from utgen_golden.model.options import Options
+from utgen_golden.reference.model import Model
+from utgen_golden.reference.random_model import random_model
 
 SHAPE = {"width": 4, "heads": 2, "transition": 6, "vocabulary": 6, "max_length": 4, "max_steps": 2}
 # Text that C, Markdown or a terminal could take for something else.

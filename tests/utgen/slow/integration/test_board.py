@@ -3,11 +3,11 @@
 import pytest
 
 import utgen
-from utgen.bitstream import DEFAULT_LANES, TOP, board_files
-from utgen.models import Subject
-from utgen_golden.model import Model
-from utgen_golden.options import Options
-from utgen_golden.random_model import random_model
+from utgen.commands.board import DEFAULT_LANES, TOP, board_files
+from utgen.cores.subject import Subject
+from utgen_golden.model.options import Options
+from utgen_golden.reference.model import Model
+from utgen_golden.reference.random_model import random_model
 from utgen_tb.simulator import simulate
 
 REFUSED = "(too long, or an unknown symbol)"
@@ -15,7 +15,7 @@ REFUSED = "(too long, or an unknown symbol)"
 
 def converse(model, lanes, exchanges, **options):
     files = board_files(Subject(model).design(lanes), model)
-    simulate(files, TOP, "utgen_tb.board_bench", job=exchanges, **options).check()
+    simulate(files, TOP, "utgen_tb.host.board_bench", job=exchanges, **options).check()
 
 
 def test_a_word_typed_to_g2p_is_answered_with_its_phonemes():

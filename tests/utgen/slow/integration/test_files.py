@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 import utgen
-from utgen.core_folder import read_core
+from utgen.cores.folder import read_core
 from utgen_hdl.host.profile import Profile
 from utgen_hdl.host.registers import register_map
-from utgen_tb import toolchain
+from utgen_support import toolchain
 
 
 def run_testbench(core, scratch, **parameters):

@@ -5,8 +5,8 @@ import pytest
 
 import utgen
 from utgen.cli import main
-from utgen_golden.model import Model
-from utgen_golden.options import Options
+from utgen_golden.model.options import Options
+from utgen_golden.reference.model import Model
 
 
 def test_the_cores_own_model_gives_the_image_that_came_with_it(loadable, speller, tmp_path, capsys):

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from utgen.generation import rtl_files
-from utgen.models import Subject
-from utgen_golden.integer_model import PORT_CERTAIN
-from utgen_hdl.estimate import estimate
-from utgen_tb import toolchain, verilator
+from utgen.cores.subject import Subject
+from utgen_golden.integer.model import PORT_CERTAIN
+from utgen_hdl.compiler.estimate import estimate
+from utgen_hdl.export.files import rtl_files
+from utgen_support import toolchain
+from utgen_tb import verilator
 
 HARNESS = Path(__file__).with_name("reset_harness.cpp")
 

@@ -8,8 +8,8 @@ from amaranth.lib.wiring import In, Out
 
 from utgen.synthesis.mapping import map_to_cells
 from utgen.synthesis.simulation import netlist_verilog
-from utgen_hdl.memory import Ram, image_text
-from utgen_hdl.verilog import convert
+from utgen_hdl.export.verilog import convert
+from utgen_hdl.memory.ram import Ram, image_text
 from utgen_tb.simulator import simulate
 
 DEPTH = 1400  # Three banks of a block RAM's widest mode.

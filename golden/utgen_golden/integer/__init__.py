@@ -1,0 +1,1 @@
+"""Runs a quantized program in NumPy. The RTL equals it bit for bit."""

@@ -1,0 +1,81 @@
+"""Between text and ids."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from utgen_support.errors import InputError
+
+
+class Symbols:
+    """One side's vocabulary of `size` ids. Without `names`, text is ids separated by spaces."""
+
+    def __init__(self, size: int, names: Sequence[str] | None = None, separator: str = "") -> None:
+        self.size = size
+        self.names = None if names is None else tuple(names)
+        self.separator = separator
+        self._ids = {name: id_ for id_, name in enumerate(self.names or ())}
+        folded = {_fold(name): id_ for name, id_ in self._ids.items()}
+        # Letter case means nothing unless it tells two symbols apart.
+        self._folded_ids = folded if len(folded) == len(self._ids) else {}
+        if self.names is not None:
+            self._check(self.names)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def parse(self, text: str, ids: bool = False) -> list[int]:
+        """The ids that `text` spells or, with `ids`, lists."""
+        if ids or self.names is None:
+            return [self._number(word) for word in text.split()]
+        return [self._look_up(piece) for piece in self._split(text)]
+
+    def spell(self, ids: Iterable[int]) -> str:
+        return (" " if self.names is None else self.separator).join(map(self.name, ids))
+
+    def name(self, id_: int) -> str:
+        return str(id_) if self.names is None else self.names[id_]
+
+    def _split(self, text: str) -> list[str]:
+        if self.separator == "":
+            text = text if " " in self._ids else text.strip(" \u00a0")
+            # An accented letter may be typed as one code point or as two.
+            return list(text if self._ids.keys() >= set(text) else unicodedata.normalize("NFC", text))
+        pieces = text.split(self.separator)
+        if self.separator == " ":
+            return [word for piece in pieces for word in ([piece] if piece in self._ids else piece.split())]
+        return [piece if piece in self._ids else piece.strip() for piece in pieces] if text else []
+
+    def _look_up(self, piece: str) -> int:
+        id_ = self._ids.get(piece, self._folded_ids.get(_fold(piece)))
+        if id_ is None:
+            known = [name for name in self._ids if self.separator or len(name) == 1]
+            listed = " ".join(name if name.strip() else repr(name) for name in known[:60])
+            raise InputError(
+                f"{piece[:40]!r} is not one of the model's symbols, which are: "
+                f"{listed}{' ...' if len(known) > 60 else ''}"
+            )
+        return id_
+
+    def _number(self, word: str) -> int:
+        if not (word.isascii() and word.isdecimal() and len(word) < 20 and int(word) < self.size):
+            raise InputError(
+                f"{word[:40]!r} is not an id; give whole numbers from 0 to {self.size - 1}, "
+                "separated by spaces"
+            )
+        return int(word)
+
+    def _check(self, names: Sequence[str]) -> None:
+        if len(names) != self.size:
+            raise InputError(f"{len(names)} symbols are listed, but the embedding has {self.size} rows")
+        for name, count in Counter(names).items():
+            if count > 1:
+                raise InputError(f"{name!r} is listed {count} times; each id needs a symbol of its own")
+            if not name:
+                raise InputError(f"the symbol of id {names.index(name)} is empty")
+            if self.separator and self.separator in name:
+                raise InputError(f"{name!r} contains the separator, {self.separator!r}")
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

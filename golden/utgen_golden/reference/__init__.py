@@ -1,0 +1,1 @@
+"""The model in floating point, written to be read beside the paper."""

@@ -1,0 +1,154 @@
+"""A checked model: its options, weights and symbols, and the two ways to run it in floating point."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from utgen_golden.model.options import Options
+from utgen_golden.model.reply import Reply
+from utgen_golden.model.symbols import Symbols
+from utgen_golden.model.tensors import arrange, to_float64
+from utgen_golden.model.weights import Array, Stack
+from utgen_golden.reference.equations import Counts, Observer, Run, softmax
+from utgen_support.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Forward:
+    """The result of the parallel form."""
+
+    logits: Array  # [decoder positions, vocabulary]
+    encoder_steps: Counts  # empty without an encoder
+    decoder_steps: Counts
+    memory: Array | None  # the encoder's output, [source positions, width]
+
+
+class Model:
+    """`tensors` have the names of `torch.nn.Transformer`; `calibration` holds sample inputs as text."""
+
+    def __init__(
+        self, options: Options, tensors: Mapping[str, ArrayLike], calibration: Sequence[str] = ()
+    ) -> None:
+        self.options = options
+        self.tensors = to_float64(tensors)
+        self.encoder, self.decoder, self.output = arrange(options, self.tensors)
+        self.width: int = self.decoder.embedding.shape[1]
+        self.target_symbols = self._symbols(self.decoder)
+        # A decoder-only model's input is a prompt, in the symbols that it also writes.
+        self.source_symbols = self._symbols(self.encoder) if self.encoder else self.target_symbols
+        for key, id_ in {"start": options.decoder.start, "end": options.decoder.end}.items():
+            if id_ is not None and id_ >= (size := len(self.target_symbols)):
+                raise InputError(f"decoder.{key} = {id_} is not an id; the vocabulary has 0 to {size - 1}")
+        self.calibration = tuple(calibration)
+        for text in self.calibration:
+            try:
+                self.parse(text)
+            except InputError as error:
+                raise InputError(f"calibration input {text[:40]!r}: {error}") from None
+
+    def parse(self, text: str, ids: bool = False) -> list[int]:
+        """A checked input: the source, or for a decoder-only model the prompt without the start symbol."""
+        return self.check_input(self.source_symbols.parse(text, ids))
+
+    def check_input(self, ids: Sequence[int]) -> list[int]:
+        """`ids` as a list, if the model can take them as an input."""
+        if self.encoder:
+            return _checked("the input", ids, self.encoder)
+        if len(ids) > (room := len(self.decoder.positions) - 1):
+            raise InputError(
+                f"the prompt has {len(ids)} symbols, but decoder.max_length leaves room for {room} "
+                "after the start symbol"
+            )
+        return _checked("the prompt", [self.options.decoder.start, *ids], self.decoder)[1:]
+
+    def spell(self, tokens: Sequence[int]) -> str:
+        """A reply's text, without its end symbol."""
+        return self.target_symbols.spell(self.without_end(tokens))
+
+    def without_end(self, tokens: Sequence[int]) -> list[int]:
+        ended = len(tokens) > 0 and tokens[-1] == self.options.decoder.end
+        return list(tokens[:-1] if ended else tokens)
+
+    def forward(
+        self,
+        source: Sequence[int],
+        decoder_input: Sequence[int],
+        *,
+        observe: Observer | None = None,
+        depths: Mapping[str, Sequence[int]] | None = None,
+    ) -> Forward:
+        """The parallel form: logits for every position of `decoder_input`, which has the start symbol first.
+
+        `observe` is shown every tensor. `depths` forces each position's step count, under the keys "encoder"
+        and "decoder"; a model without halting ignores it.
+        """
+        depths = depths or {}
+        memory, encoder_steps = self._encode(source, observe, depths.get("encoder"))
+        ids = _checked("the decoder's input", decoder_input, self.decoder)
+        decoded = Run(self.decoder, self.options, memory, observe).advance(ids, depths.get("decoder"))
+        logits = self.output(decoded.output)
+        if observe is not None:
+            observe("logits", 0, logits)
+        return Forward(logits, encoder_steps, decoded.steps, memory)
+
+    def decode(self, ids: Sequence[int]) -> Reply:
+        """Decode greedily in the cached form, where each time slot processes only the newest symbol."""
+        ids, limits = self.check_input(ids), self.options.decoder
+        source, prompt = (ids, []) if self.encoder else ([], ids)
+        memory, encoder_steps = self._encode(source)
+        run = Run(self.decoder, self.options, memory)
+        reply = Reply(tokens=[], steps=[], probabilities=[], encoder_steps=encoder_steps.tolist())
+        newest = [limits.start, *prompt]
+        while run.length < limits.max_length and reply.tokens[-1:] != [limits.end]:
+            decoded = run.advance(newest)
+            logits = self.output(decoded.output[-1])
+            newest = [int(logits.argmax())]
+            reply.tokens.extend(newest)
+            reply.prompt_steps.extend(decoded.steps[:-1].tolist())
+            reply.steps.append(int(decoded.steps[-1]))
+            reply.probabilities.append(float(softmax(logits).max()))
+        return reply
+
+    def with_settings(self, *, threshold: float | None = None, max_steps: int | None = None) -> "Model":
+        """The same weights under another halting threshold, or with both stacks held to `max_steps`."""
+        keys = self.options.model_dump(exclude_none=True)
+        if threshold is not None:
+            if self.options.halting is None:
+                raise InputError("the model has no halting, so it has no threshold to set")
+            keys["halting"]["threshold"] = threshold
+        if max_steps is not None:
+            for stack in keys.keys() & {"encoder", "decoder"}:
+                keys[stack]["max_steps"] = min(max_steps, keys[stack]["max_steps"])
+        return Model(Options.parse(keys), self.tensors, self.calibration)
+
+    def _encode(
+        self, source: Sequence[int], observe: Observer | None = None, depths: Sequence[int] | None = None
+    ) -> tuple[Array | None, Counts]:
+        if self.encoder is None:
+            if len(source):
+                raise InputError("the model has no encoder, so the source must be empty")
+            return None, np.zeros(0, dtype=np.int64)
+        ids = _checked("the source", source, self.encoder)
+        encoded = Run(self.encoder, self.options, observe=observe).advance(ids, depths)
+        return encoded.output, encoded.steps
+
+    def _symbols(self, stack: Stack) -> Symbols:
+        table = self.options.of(stack.name)
+        try:
+            return Symbols(len(stack.embedding), table.symbols, table.separator)
+        except InputError as error:
+            raise InputError(f"{stack.name}.symbols: {error}") from None
+
+
+def _checked(what: str, ids: Sequence[int], stack: Stack) -> list[int]:
+    if len(ids) == 0:
+        raise InputError(f"{what} is empty; it needs at least one symbol")
+    if len(ids) > (limit := len(stack.positions)):
+        raise InputError(f"{what} has {len(ids)} symbols, but {stack.name}.max_length is {limit}")
+    for id_ in ids:
+        if not (isinstance(id_, Integral) and 0 <= id_ < len(stack.embedding)):
+            raise InputError(f"{what} holds {id_!r}, but the ids are 0 to {len(stack.embedding) - 1}")
+    return [int(id_) for id_ in ids]

@@ -1,0 +1,1 @@
+"""The units that take a request and issue its instructions."""

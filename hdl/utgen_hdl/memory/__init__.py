@@ -1,0 +1,1 @@
+"""The RAM, and the units that keep tensors in one."""

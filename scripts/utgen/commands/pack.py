@@ -1,0 +1,92 @@
+"""`utgen.pack`: other weights for a core that already exists."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from utgen.cores.folder import Core, DamagedCore, read_core
+from utgen.cores.subject import ModelLike, Subject
+from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_units
+from utgen.integration.vectors import SAMPLES, VECTORS_TAG, samples, vectors_path, vectors_text
+from utgen_golden.integer.model import IntegerModel
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.host.profile import fingerprint, outline
+from utgen_support.errors import InputError
+from utgen_support.output import PathLike, require_replaceable_file, write_file
+
+_MISFITS_SHOWN = 4
+
+
+@dataclass(frozen=True)
+class Packed:
+    """What a 1 stands for changes with the weights: in a request with `encoder="host"`, and in a, b and c."""
+
+    image: Path
+    bytes: int
+    fingerprint: int
+    encoder_scale: float | None
+    vector_scales: dict[str, float]
+
+
+def pack(
+    model: ModelLike,
+    core: PathLike,
+    output: PathLike,
+    *,
+    calibration: PathLike | None = None,
+    vectors: PathLike | None = None,
+) -> Packed:
+    """Quantize a model into an image that a host can load into `core`, or say why it does not fit.
+
+    `vectors` is where to write this model's vectors for the core's Verilog testbench.
+    """
+    require_replaceable_file(output, IMAGE_TAG)
+    if vectors is not None:
+        if Path(vectors).resolve() == Path(output).resolve():
+            raise InputError(f"The image and the vectors cannot both be {output}. Give each its own file.")
+        require_replaceable_file(vectors, VECTORS_TAG)
+    opened = read_core(core)
+    for path in filter(None, (output, vectors)):
+        _require_not_part_of(opened, Path(path))
+    built = _built_design(opened)
+    subject = Subject(model, calibration)
+    _require_fit(subject.integer, built.model, opened)
+
+    design = replace(built, model=subject.integer)
+    image = image_bytes(design)
+    if vectors is not None:
+        write_file(vectors, vectors_text(design, samples(design, subject.samples(SAMPLES))), mark=VECTORS_TAG)
+    write_file(output, image, mark=IMAGE_TAG)
+    encoder_scale = design.model.memory_unit if design.host_encoder else None
+    return Packed(Path(output), len(image), fingerprint(design), encoder_scale, vector_units(design))
+
+
+def _require_not_part_of(core: Core, path: Path) -> None:
+    own = (image_path(core.manifest.top), vectors_path(core.manifest.top))
+    if path.resolve() in [(core.folder / file).resolve() for file in own]:
+        raise InputError(f"{path} belongs to the core's own model. Choose another name.")
+
+
+def _built_design(core: Core) -> Design:
+    """If this release packs the core's own model as the core's was packed, it lays out memories alike."""
+    design, path = core.design(), image_path(core.manifest.top)
+    if image_bytes(design) != core.read(path):
+        raise DamagedCore(
+            f"{core.folder / path} is not what this utgen makes of the core's own model: it has changed, "
+            "or another release wrote the core. Pack with that release, or run `utgen generate` again."
+        )
+    return design
+
+
+def _require_fit(model: IntegerModel, built: IntegerModel, core: Core) -> None:
+    found, wanted = outline(model), outline(built)
+    misfits = [
+        f"{name} is {found.get(name, 'absent')} in the model and {wanted.get(name, 'absent')} in the core"
+        for name in wanted | found
+        if found.get(name) != wanted.get(name)
+    ]
+    if misfits:
+        more = f"; and {len(misfits) - _MISFITS_SHOWN} more" if len(misfits) > _MISFITS_SHOWN else ""
+        raise InputError(
+            f"The model does not fit {core.folder}: {'; '.join(misfits[:_MISFITS_SHOWN])}{more}. "
+            "A core runs only models of its own shape and options, so generate a core for this one."
+        )

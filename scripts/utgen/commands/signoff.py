@@ -1,0 +1,199 @@
+"""`utgen.signoff`: every kind of evidence about a core, and whether each meets its target."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from utgen.commands.lint import lint
+from utgen.commands.verify import verify
+from utgen.cores.folder import DamagedCore, read_core
+from utgen.cores.subject import Subject
+from utgen.synthesis.netlist_check import run_netlist
+from utgen.synthesis.report import require_target
+from utgen.synthesis.targets import TARGETS
+from utgen_golden.reference.random_model import random_inputs
+from utgen_support.errors import CheckFailed, InputError
+from utgen_support.output import PathLike
+from utgen_support.progress import listening, stage
+from utgen_tb.formal.proofs import prove
+from utgen_tb.signoff import coverage, mutation
+from utgen_tb.signoff.soak import soak
+from utgen_tb.signoff.specimen import THOROUGH_INPUTS, Specimen, small_core
+from utgen_tb.signoff.table_bounds import check_tables
+
+PARTS = ("lint", "verify", "coverage", "proofs", "tables", "mutation", "netlists", "soak")
+MOST_SHAPES = 10_000
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One part's result. It has passed if it has no `shortfalls`. `details` has the figures of `lines`."""
+
+    lines: list[str]
+    shortfalls: list[str]
+    details: Any = None
+    passed: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "passed", not self.shortfalls)
+
+
+@dataclass(frozen=True)
+class Signoff:
+    """`passed` speaks only of the `parts` that were run, and `left_out` names the others."""
+
+    passed: bool
+    seed: int
+    parts: dict[str, Finding]
+    left_out: list[str]
+
+
+def signoff(
+    core: PathLike,
+    *,
+    parts: Sequence[str] | None = None,
+    mutants: int = 200,
+    targets: Sequence[str] | None = None,
+    shapes: int = 20,
+    itself: bool = False,
+    seed: int = 0,
+) -> Signoff:
+    """Gather the evidence on a core: lint, verify, coverage, proofs, tables, mutation, netlists and soak.
+
+    Coverage and mutation judge the benches, and the netlists judge synthesis, so they take a small core that
+    has every unit. With `itself` they take this core, which may need hours. `shapes` counts the soak's random
+    cores. `parts` and the netlists' `targets` are by default all.
+    """
+    parts, targets = PARTS if parts is None else parts, list(TARGETS) if targets is None else targets
+    _require_known(parts, targets)
+    for name, count, most in (("mutants", mutants, mutation.MOST_MUTANTS), ("shapes", shapes, MOST_SHAPES)):
+        if not 1 <= count <= most:
+            raise InputError(f"{name} is {count}; give 1 to {most:,}")
+    read_core(core)
+    gatherer = _Gatherer(core, mutants, targets, shapes, itself, seed)
+    findings = {part: _finding(getattr(gatherer, part)) for part in PARTS if part in parts}
+    passed = all(finding.passed for finding in findings.values())
+    return Signoff(passed, seed, findings, [part for part in PARTS if part not in parts])
+
+
+def _require_known(parts: Sequence[str], targets: Sequence[str]) -> None:
+    if not parts or not targets:
+        raise InputError("There is nothing to do. Give at least one part and one target.")
+    for part in parts:
+        if part not in PARTS:
+            raise InputError(f"There is no part {part!r}. Choose from {', '.join(PARTS)}.")
+    for target in targets:
+        require_target(target)
+
+
+def _finding(gather: Callable[[], Finding]) -> Finding:
+    try:
+        return gather()
+    except (CheckFailed, DamagedCore) as failure:
+        return Finding(["no evidence, since the core fails"], [str(failure)])
+
+
+@dataclass
+class _Gatherer:
+    """A method for each of `PARTS`."""
+
+    core: PathLike
+    mutants: int
+    targets: Sequence[str]
+    shapes: int
+    itself: bool
+    seed: int
+
+    @cached_property
+    def _own(self) -> Specimen:
+        return own_core(self.core, self.seed)
+
+    def _stand_in(self, *, builtin: bool, inputs: int) -> tuple[Specimen, str]:
+        if self.itself:
+            return self._own, "this core"
+        return small_core(builtin=builtin, inputs=inputs), "a small core"
+
+    def lint(self) -> Finding:
+        result = lint(self.core)
+        faults = [f"{tool}: {message}" for tool, message in result.messages.items() if message]
+        verdict = "clean" if result.passed else "not clean"
+        return Finding([f"{verdict} under Verilator, Icarus and Yosys"], faults, result)
+
+    def verify(self) -> Finding:
+        result = verify(self.core, seed=self.seed)
+        counts = f"{result.tokens_checked:,} tokens and {result.tensors_checked:,} tensors"
+        return Finding([f"{counts} equal the integer model's"], result.failures, result)
+
+    def coverage(self) -> Finding:
+        specimen, name = self._stand_in(builtin=True, inputs=THOROUGH_INPUTS)
+        result = coverage.measure_coverage(specimen, self.seed)
+        lines = [
+            f"lines of {name} {result.lines}, leaving out {result.waived_lines:,} that cannot run",
+            f"toggles {result.toggles}",
+            f"functional bins {result.bins}",
+        ]
+        shortfalls = [f"The bin {name!r} was never hit." for name in result.missed_bins]
+        if result.lines.hit < coverage.LEAST_LINES * result.lines.total:
+            shortfalls.append(f"Fewer than {coverage.LEAST_LINES:.0%} of the lines ran.")
+        return Finding(lines, shortfalls, result)
+
+    def proofs(self) -> Finding:
+        proofs = prove(self._own.design)
+        lines = [
+            f"{proof.name}: {'unbounded' if proof.unbounded else f'bounded at {proof.depth} cycles'}, "
+            f"{proof.covers_reached} of {proof.covers} covers reached"
+            for proof in proofs
+        ]
+        return Finding(lines, [f"{each.name}: {each.failure}" for each in proofs if not each.passed], proofs)
+
+    def tables(self) -> Finding:
+        tables = check_tables()
+        lines = [
+            f"{table.name}: worst error {table.worst_error:.3g} {table.unit} (bound {table.bound:g}) "
+            f"on {table.inputs:,} inputs"
+            for table in tables
+        ]
+        return Finding(
+            lines, [f"{each.name} is past its bound." for each in tables if not each.passed], tables
+        )
+
+    def mutation(self) -> Finding:
+        # With no initial contents anywhere, a fault in a reset shows too.
+        specimen, name = self._stand_in(builtin=False, inputs=2)
+        result = mutation.mutate(specimen, self.mutants, self.seed)
+        lines = [f"{coverage.Share(result.caught, len(result.mutants))} mutants of {name} caught"]
+        lines += [f"survived: {each.source}, {each.fault}" for each in result.survivors[:10]]
+        shortfall = f"Fewer than {mutation.LEAST_CAUGHT:.0%} of the mutants were caught."
+        return Finding(lines, [] if result.passed else [shortfall], result)
+
+    def netlists(self) -> Finding:
+        specimen, name = self._stand_in(builtin=True, inputs=2)
+        runs = [run_netlist(specimen, target) for target in self.targets]
+        lines = [
+            f"{run.target}: {name} in {run.cells:,} cells, {run.tokens_checked} tokens right" for run in runs
+        ]
+        return Finding(lines, [f"{run.target}: {failure}" for run in runs for failure in run.failures], runs)
+
+    def soak(self) -> Finding:
+        runs = []
+        with stage("Soaking random cores", self.shapes) as progress, listening(None):
+            for seed in range(self.seed * self.shapes, (self.seed + 1) * self.shapes):
+                runs.append(soak(seed))
+                progress.done += 1
+        right = sum(not run.failures for run in runs)
+        line = (
+            f"{right:,} of {len(runs):,} cores of random shapes equal their models, in the predicted cycles"
+        )
+        return Finding([line], [f"shape {run.seed}: {each}" for run in runs for each in run.failures], runs)
+
+
+def own_core(folder: PathLike, seed: int) -> Specimen:
+    """The core as it lies in `folder`, with its model's samples and random inputs."""
+    core, subject = read_core(folder), Subject(folder)
+    inputs = subject.samples(THOROUGH_INPUTS // 2, seed)
+    inputs += random_inputs(subject.model, THOROUGH_INPUTS - len(inputs), seed + 1)
+    manifest = core.manifest
+    return Specimen(
+        core.rtl(), manifest.top, core.design(), manifest.weights == "builtin", inputs, manifest.tensors
+    )

@@ -1,0 +1,78 @@
+"""`utgen.sweep`: what each number of lanes would cost and give, without building or simulating anything."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from utgen.commands.info import describe
+from utgen.cores.folder import Encoder
+from utgen.cores.subject import ModelLike, Subject
+from utgen.reporting import charts
+from utgen_support.errors import InputError
+from utgen_support.output import PathLike, require_replaceable_file, write_file
+from utgen_support.progress import track
+
+LANES = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
+PLOT_MARK = "<!-- utgen sweep -->"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The figures of `utgen.info` for one number of lanes."""
+
+    lanes: int
+    dsps: int
+    block_rams: int
+    cycles_per_token: float
+    multiplier_use: float
+    fits: list[str]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    choices: list[Choice]
+    plot: Path | None
+
+
+def sweep(
+    model: ModelLike,
+    *,
+    lanes: Sequence[int] = (),
+    encoder: Encoder | None = None,
+    output: PathLike | None = None,
+) -> Sweep:
+    """Predict speed, DSPs and block RAM for each of `lanes`, and plot them in the SVG file `output`.
+
+    By default the lanes run from a twelfth of the model's width to four times it.
+    """
+    if output is not None:
+        if Path(output).suffix.lower() != ".svg":
+            raise InputError(f"The plot is an SVG file, so give {output} a name that ends in .svg.")
+        require_replaceable_file(output, PLOT_MARK)
+    subject = Subject(model)
+    width = min(subject.model.width, LANES[-1])
+    choices = []
+    for count in track(sorted(set(lanes)) or [n for n in LANES if width / 12 <= n <= 4 * width], "Sweeping"):
+        core = describe(subject, subject.design(count, encoder), [])
+        choices.append(
+            Choice(
+                count,
+                core.multipliers,
+                core.block_rams,
+                core.cycles_per_token,
+                core.multiplier_use,
+                core.fits,
+            )
+        )
+    if output is not None:
+        write_file(output, f"{PLOT_MARK}\n{_plot(choices)}", mark=PLOT_MARK)
+    return Sweep(choices, None if output is None else Path(output))
+
+
+def _plot(choices: list[Choice]) -> str:
+    costs = {
+        "DSPs": [choice.dsps for choice in choices],
+        "block RAMs of 18 Kbit": [choice.block_rams for choice in choices],
+    }
+    speeds = [1e6 / choice.cycles_per_token for choice in choices]
+    return charts.speed_against_costs([choice.lanes for choice in choices], speeds, costs)

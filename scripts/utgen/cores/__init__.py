@@ -1,0 +1,1 @@
+"""Opening a model or a stored core, as every command does first."""

@@ -1,0 +1,158 @@
+"""Reading a core folder: `core.json`, and the files that it lists."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from utgen_golden.formats import integer_file
+from utgen_golden.formats.model_folder import read_model
+from utgen_golden.integer.model import IntegerModel
+from utgen_golden.reference.model import Model
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.geometry import Geometry
+from utgen_support.errors import InputError
+from utgen_support.output import PathLike
+
+FORMAT = 1
+MANIFEST = "core.json"
+IDENTIFIER = r"^[A-Za-z][A-Za-z0-9_]*$"
+
+Encoder = Literal["chip", "host"]
+Weights = Literal["builtin", "loadable"]
+
+_CURE = "Restore it, or run `utgen generate` again."
+
+
+class DamagedCore(InputError):
+    """The folder is a core, but one of its files is missing or is not whole."""
+
+
+def _inside(path: str) -> str:
+    if ".." in PurePosixPath(path).parts:
+        raise ValueError("the path leaves the core's folder")
+    return path
+
+
+# These names go into tools' command lines and scripts as they are.
+RelativePath = Annotated[str, Field(pattern=r"^(\w[\w.-]*/)*\w[\w.-]*$"), AfterValidator(_inside)]
+
+
+class Image(BaseModel):
+    """A memory image's size and digest, neither of which depends on its line ends."""
+
+    words: int
+    digits: int
+    sha256: str
+
+    @classmethod
+    def of(cls, text: bytes) -> Self:
+        words = text.split()
+        digest = hashlib.sha256(b"\n".join(words)).hexdigest()
+        return cls(words=len(words), digits=min(map(len, words), default=0), sha256=digest)
+
+
+class Manifest(BaseModel):
+    """`core.json`. Keys that this release does not know are kept."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    format: int = FORMAT
+    top: str = Field(pattern=IDENTIFIER)
+    lanes: int = Field(ge=1)
+    rows: int = Field(ge=1)
+    encoder: Encoder
+    encoder_scale: float | None  # With the encoder on the host: what a 1 in a request stands for.
+    weights: Weights
+    cycles_per_token: float = Field(gt=0)  # On the model's sample inputs, from request to reply.
+    sources: list[RelativePath] = Field(min_length=1)
+    images: dict[RelativePath, Image] = {}
+    waivers: RelativePath
+    model: RelativePath
+    integer_model: RelativePath
+    integer_model_sha256: str
+    tensors: list[str]  # What each instruction makes, so that a later release can follow this core's trace.
+
+
+@dataclass(frozen=True)
+class Core:
+    """A core as it lies on disk."""
+
+    folder: Path
+    manifest: Manifest
+
+    def read(self, path: str) -> bytes:
+        try:
+            return (self.folder / path).read_bytes()
+        except FileNotFoundError:
+            raise DamagedCore(f"{self.folder / path} is missing. {_CURE}") from None
+
+    def rtl(self) -> dict[str, bytes]:
+        """The Verilog and the memory images, by the names under which they find each other."""
+        files = {}
+        for path in self.manifest.sources:
+            files[PurePosixPath(path).name] = text = self.read(path)
+            if b"endmodule" not in text:
+                raise DamagedCore(f"{self.folder / path} is cut short: it has no `endmodule`. {_CURE}")
+        for path, expected in self.manifest.images.items():
+            files[PurePosixPath(path).name] = text = self.read(path)
+            found = Image.of(text)
+            if (found.words, found.digits) != (expected.words, expected.digits):
+                raise DamagedCore(
+                    f"{self.folder / path} does not fit its memory: it has {found.words} words, the shortest "
+                    f"of {found.digits} digits, and needs {expected.words} of {expected.digits}. {_CURE}"
+                )
+        return files
+
+    def model(self) -> Model:
+        folder = self.folder / self.manifest.model
+        try:
+            model = read_model(folder)
+        except InputError as error:
+            raise DamagedCore(f"{error}. {_CURE}") from None
+        if model.options != self.integer_model().options:
+            raise DamagedCore(
+                f"The options in {folder} are not those that the core was built with. Restore them, or make "
+                f"a core that has them with `utgen generate {folder} -o CORE`."
+            )
+        return model
+
+    def integer_model(self) -> IntegerModel:
+        data = self.read(self.manifest.integer_model)
+        if hashlib.sha256(data).hexdigest() != self.manifest.integer_model_sha256:
+            raise DamagedCore(f"{self.folder / self.manifest.integer_model} has been changed. {_CURE}")
+        return integer_file.from_bytes(data)
+
+    def design(self) -> Design:
+        lanes, rows = self.manifest.lanes, self.manifest.rows
+        if (geometry := Geometry(rows, lanes // rows)) not in Geometry.choices(lanes):
+            raise DamagedCore(f"{self.folder / MANIFEST} has {lanes} lanes in {rows} rows. {_CURE}")
+        return Design(self.integer_model(), geometry, host_encoder=self.manifest.encoder == "host")
+
+    def changed_images(self) -> list[Path]:
+        images = self.manifest.images
+        return [self.folder / path for path, image in images.items() if Image.of(self.read(path)) != image]
+
+
+def read_core(path: PathLike) -> Core:
+    folder = Path(path)
+    file = folder / MANIFEST
+    if not file.is_file():
+        cause = f"has no {MANIFEST}" if folder.is_dir() else "is not a folder"
+        raise InputError(f"{folder} {cause}. Give a core's folder, as `utgen generate MODEL -o CORE` writes.")
+    text = file.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    try:
+        version = _Versioned.model_validate_json(text).format
+        if version != FORMAT:
+            raise InputError(f"{file} has format {version}, and this utgen reads {FORMAT}. Upgrade utgen.")
+        return Core(folder, Manifest.model_validate_json(text))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = "".join(f"{part}: " for part in fault["loc"][:1])
+        raise InputError(f"{file} is damaged: {place}{fault['msg']}. {_CURE}") from None
+
+
+class _Versioned(BaseModel):
+    format: int

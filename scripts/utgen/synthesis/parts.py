@@ -1,0 +1,56 @@
+"""Whether a core's multipliers and memories fit common FPGAs, estimated without synthesis."""
+
+from typing import NamedTuple
+
+from utgen_golden.numbers import ACTIVATION_BITS
+from utgen_hdl.compiler.design import Design, Memory
+from utgen_hdl.geometry import ceiling
+
+# The depths and widths of an 18 Kbit block RAM, which are the same in ECP5 and Xilinx parts.
+BLOCK_SHAPES = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
+NARROW_BLOCK = BLOCK_SHAPES[2]
+
+
+class Part(NamedTuple):
+    name: str
+    dsps: int
+    block_rams: int  # of 18 Kbit
+
+    def lacks(self, design: Design) -> list[str]:
+        """What the design needs more of than the part has. LUTs are not counted."""
+        needs = {"DSPs": design.multipliers - self.dsps, "block RAMs": block_rams(design) - self.block_rams}
+        return [f"{short:,} {resource}" for resource, short in needs.items() if short > 0]
+
+
+PARTS = (
+    Part("Lattice ECP5 LFE5U-25F", 28, 56),
+    Part("Lattice ECP5 LFE5U-45F", 72, 108),
+    Part("Lattice ECP5 LFE5U-85F", 156, 208),
+    Part("AMD Artix 7 XC7A35T", 90, 100),
+    Part("AMD Artix 7 XC7A100T", 240, 270),
+    Part("AMD Artix 7 XC7A200T", 740, 730),
+    Part("AMD Zynq 7000 XC7Z020", 220, 280),
+    Part("AMD Kintex 7 XC7K325T", 840, 890),
+)
+
+
+def block_rams(design: Design) -> int:
+    return sum(map(blocks_for, design.memories)) + other_blocks(design)
+
+
+def other_blocks(design: Design) -> int:
+    """One for the constants and for each of three function tables, and the host's window on the vectors."""
+    return 4 + ceiling(design.geometry.rows * ACTIVATION_BITS, BLOCK_SHAPES[0][1])
+
+
+def blocks_for(memory: Memory) -> int:
+    # A write enable covers 9 bits of a block, of which the K/V buffer's bytes use 8.
+    width = memory.width * 9 // 8 if memory.name == "cache" else memory.width
+    shapes = [NARROW_BLOCK] if takes_narrow_blocks(memory.depth) else BLOCK_SHAPES
+    return memory.copies * min(ceiling(width * ceiling(memory.depth, depth), bits) for depth, bits in shapes)
+
+
+def takes_narrow_blocks(depth: int) -> bool:
+    """Whether narrow blocks, which need far fewer wires than a stack of wide ones, cost at most 15% more."""
+    narrow, wide = (ceiling(depth, words) / bits for words, bits in (NARROW_BLOCK, BLOCK_SHAPES[0]))
+    return narrow <= 1.15 * wide

@@ -1,0 +1,142 @@
+"""Adaptive computation time comes to an end, and its weights make a mixture."""
+
+from bisect import bisect_left
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth.asserts import AnySeq
+
+from utgen_golden.numbers import CERTAIN
+from utgen_hdl.compiler.program import Action, Condition, Control
+from utgen_hdl.compiler.timing import CONTROL_CYCLES, GATE_LATENCY, HALTING_LATENCY
+from utgen_hdl.control.loops import Loops
+from utgen_hdl.datapath.halting_unit import HaltingUnit
+from utgen_tb.formal.harness import Harness, Method
+
+
+class StepLimit(Harness):
+    """Runs the control instructions of the design's program on the real loops. Work only takes time."""
+
+    name = "step limit"
+    claim = (
+        "Whatever the halting unit says, the core's program takes no position past the step limit, and every "
+        "request ends: each turn of a loop moves on a step or a position, and both have an end."
+    )
+    assumptions = (
+        "The sequencer follows the program, as its bench checks for every branch.",
+        "The request's length and step limit stand still, and the final position's token is the last.",
+    )
+    method = Method.PDR
+
+    def monitor(self, m: Module) -> None:
+        design, options = self.design, self.design.model.options
+        loops = self.wrap("loops", Loops(design))
+        place = loops.place
+        setting, length = (
+            self.constant(len(loops.step_limit), "setting"),
+            self.constant(len(loops.length), "length"),
+        )
+        self.assume(1, (length > 0) & (length <= design.request_length))
+        m.d.comb += [loops.step_limit.eq(setting), loops.length.eq(length)]
+        control, deciding = self._run_program(m, loops)
+
+        running = control != 0
+        most = Mux(place.decoding, options.decoder.max_steps, (options.encoder or options.decoder).max_steps)
+        limit = Mux(setting.any() & (setting < most), setting, most)
+        claiming = loops.action == int(Action.CLAIM)
+        self.rule("within_the_limit", running, place.step <= limit)
+        self.rule("a_token_has_a_step", claiming, place.step != 0)
+        self.rule(
+            "within_the_last_position", running & place.decoding, place.position < options.decoder.max_length
+        )
+
+        # One jump back is no loop: that by which a sampled token rejoins the path of the greedy one.
+        back = self.before(deciding) & running & (control <= self.before(control))
+        advanced = (place.position > self.before(place.position)) | (place.step > self.before(place.step))
+        in_vain = back & ~advanced
+        self.rule("every_loop_moves_on", in_vain, ~self.flag("jumped_in_vain", in_vain, advanced | ~running))
+
+        self.cover("token_at_the_limit", claiming & (place.step == limit))
+        self.cover("request_ends", ~running & self.before(running))
+
+    def _run_program(self, m: Module, loops: Loops) -> tuple[Signal, Any]:
+        """Gives which control instruction is next, and whether it is being decided."""
+        instructions = self.design.program.instructions
+        addresses = [address for address, each in enumerate(instructions) if isinstance(each, Control)]
+        self.cover_depth = CONTROL_CYCLES * (len(addresses) + 2)
+        final = loops.place.prefix == self.design.model.options.decoder.max_length
+        known = {
+            Condition.ALWAYS: Const(1),
+            Condition.MORE_POSITIONS: loops.more_positions,
+            Condition.STEPS_LEFT: loops.steps_left,
+            Condition.MORE_STEPS: loops.more_steps,
+            Condition.ANOTHER_STEP: loops.more_steps & AnySeq(1),
+            Condition.LAST: final | AnySeq(1),
+        }
+        control, deciding = Signal(range(len(addresses))), Signal()
+        recent = Cat(self.before(deciding, age) for age in range(1, CONTROL_CYCLES))
+        m.d.comb += [deciding.eq(AnySeq(1) & ~recent.any()), loops.action.eq(int(Action.NONE))]
+        for index, address in enumerate(addresses):
+            each = instructions[address]
+            assert isinstance(each, Control)
+            with m.If(deciding & (control == index)):
+                m.d.comb += loops.action.eq(int(each.action))
+                m.d.sync += control.eq(index + 1)
+                if each.target is not None:
+                    with m.If(known.get(each.condition, AnySeq(1)) == each.expected):
+                        m.d.sync += control.eq(bisect_left(addresses, each.target.address))
+        return control, deciding
+
+
+class HaltingWeights(Harness):
+    name = "halting weights"
+    claim = (
+        "A position's halting weights never total more than 1, whatever other positions do meanwhile. "
+        "They total exactly 1 once it has stopped."
+    )
+    assumptions = (
+        "A position gets one logit at each step, in order from the first, and only while it is running.",
+        "Slot and step stand still around a logit, as the halting unit asks.",
+        "The threshold is at most 1 and stands still.",
+    )
+    method = Method.INDUCTION
+    arbitrary = ("sigmoid",)
+    depth = 2 * HALTING_LATENCY + 2
+    cover_depth = 2 * depth
+
+    def monitor(self, m: Module) -> None:
+        design, rule = self.design, self.design.model.options.halting
+        slots, at_cap = design.request_length, rule is None or rule.remainder_at_cap
+        unit = self.wrap("unit", HaltingUnit(slots, design.max_steps, remainder_at_cap=at_cap))
+        slot, threshold = (
+            self.constant(len(unit.slot), "slot"),
+            self.constant(len(unit.threshold), "threshold"),
+        )
+        record = self.stored("records", slot)
+        m.d.comb += unit.threshold.eq(threshold)
+
+        logit, still = unit.logit.valid, self.steady(Cat(unit.slot, unit.step))
+        deciding = Cat(self.before(logit, age) for age in range(1, HALTING_LATENCY + 1)).any()
+        self.assume(1, (threshold <= CERTAIN) & (slot < slots) & (unit.slot < slots))
+        self.assume(logit, still & self.before(still & self.before(~self.reset)) & ~deciding)
+        self.assume(deciding, still)
+
+        steps, total = Signal.like(unit.step), Signal(len(unit.gate) + 1)
+        ours = unit.slot == slot
+        in_turn = (unit.step == 0) | (unit.step == steps)
+        self.assume(logit & ours, unit.running & in_turn & (unit.step < design.max_steps))
+        with m.If(ours & self.before(logit, GATE_LATENCY)):
+            m.d.sync += [steps.eq(unit.step + 1), total.eq(Mux(unit.step == 0, 0, total) + unit.gate)]
+
+        decided = ours & self.before(logit, HALTING_LATENCY)
+        asked = ours & still & self.before(still) & ~deciding & steps.any() & (unit.step == steps)
+        self.rule("at_most_one", 1, total <= CERTAIN)
+        self.rule("one_when_stopped", asked & ~unit.running, total == CERTAIN)
+        self.rule(
+            "record_is_right",
+            steps.any() & ~(ours & deciding),
+            (record.total == total) & ((record.last_step >= steps) | (total == CERTAIN)),
+        )
+        self.cover("stops", asked & ~unit.running)
+        self.cover("goes_on", asked & unit.running & total.any())
+        self.cover("last_of_two_steps", decided & (steps == min(2, design.max_steps)) & (total == CERTAIN))

@@ -1,0 +1,1 @@
+"""The evidence beyond the benches: mutants, coverage, the soak and the tables' bounds."""

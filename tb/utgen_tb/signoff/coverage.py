@@ -1,0 +1,75 @@
+"""How much of a core the benches reach: Verilator's lines and toggles, and the functional bins."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+from utgen_support import toolchain
+from utgen_support.errors import CheckFailed
+from utgen_tb.core import bins
+from utgen_tb.core.effort import is_long_run
+from utgen_tb.signoff.specimen import Specimen
+
+LEAST_LINES = 0.95
+
+# The one waiver. This makes an `always @*` run at time 0; its body is empty, and its condition is never true.
+_EMPTY_STATEMENT = "if (time_zero) begin end"
+
+
+@dataclass(frozen=True)
+class Share:
+    hit: int
+    total: int
+
+    def __str__(self) -> str:
+        return f"{self.hit:,} of {self.total:,} ({self.hit / self.total:.1%})"
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """`lines` counts Verilator's points: each block of statements, each arm of a case, each way of a branch.
+
+    `toggles` counts each bit's rise and its fall. `missed_lines` has line numbers by file.
+    """
+
+    lines: Share
+    waived_lines: int
+    toggles: Share
+    bins: Share
+    missed_lines: dict[str, list[int]]
+    missed_bins: list[str]
+
+
+def measure_coverage(specimen: Specimen, seed: int = 0) -> Coverage:
+    """Raises `CheckFailed` if a test fails."""
+    with toolchain.scratch({}) as folder:
+        optimization = int(is_long_run(specimen.design, len(specimen.inputs)))
+        checked = specimen.check(seed=seed, coverage=folder / "counts", optimization=optimization)
+        if failures := checked.simulation.failures:
+            raise CheckFailed("\n".join(failures))
+        counts = (folder / "counts").read_text(errors="replace")
+
+    text = {name: specimen.contents[name].decode(errors="replace").splitlines() for name in specimen.sources}
+    lines, toggles, waived, missed_lines = [], [], 0, defaultdict(set)
+    for point, count in re.findall(r"^C '(.*)' (\d+)$", counts, re.MULTILINE):
+        fields = dict(field.split("\x02", 1) for field in point.split("\x01")[1:])
+        hit = count != "0"
+        if fields["page"].startswith("v_toggle"):
+            toggles.append(hit)
+        elif _EMPTY_STATEMENT in text[fields["f"]][int(fields["l"]) - 1]:
+            waived += 1
+        else:
+            lines.append(hit)
+            if not hit:
+                missed_lines[fields["f"]].add(int(fields["l"]))
+
+    wanted = bins.possible(specimen.design)
+    missed_bins = [name for name in wanted if name not in checked.bins]
+    return Coverage(
+        lines=Share(sum(lines), len(lines)),
+        waived_lines=waived,
+        toggles=Share(sum(toggles), len(toggles)),
+        bins=Share(len(wanted) - len(missed_bins), len(wanted)),
+        missed_lines={file: sorted(numbers) for file, numbers in sorted(missed_lines.items())},
+        missed_bins=missed_bins,
+    )

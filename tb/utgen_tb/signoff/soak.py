@@ -1,0 +1,64 @@
+"""Cores of random shapes and options, each against its integer model and its predicted cycles."""
+
+import random
+from dataclasses import dataclass
+
+from utgen_golden.model.settings import Settings
+from utgen_golden.numbers import CERTAIN
+from utgen_golden.quantizer import quantize
+from utgen_golden.reference.random_model import draw_model, random_inputs
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.estimate import estimate
+from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
+from utgen_hdl.geometry import Geometry
+from utgen_tb.core import SCENARIOS, check_core
+from utgen_tb.simulator import Simulator
+
+_LANES = (1, 2, 3, 4, 4, 5, 7, 8, 12, 16, 16, 20, 32, 64)
+
+# Icarus gets through this many cycles in the time that Verilator takes to build.
+_ICARUS_CYCLES = 4000
+
+
+@dataclass(frozen=True)
+class Soaked:
+    seed: int
+    simulator: Simulator
+    tokens_checked: int
+    tensors_checked: int
+    failures: list[str]
+
+
+def soak(seed: int) -> Soaked:
+    """`seed` draws the model, the lanes, the kind of core, the settings and the inputs."""
+    draw, model = random.Random(f"soak {seed}"), draw_model(seed)
+    inputs = random_inputs(model, 3, seed)
+    geometry = draw.choice(Geometry.choices(draw.choice(_LANES)))
+    design = Design(quantize(model, inputs), geometry, model.encoder is not None and draw.random() < 0.25)
+    builtin = draw.random() < 0.75
+    settings = draw.choice(
+        [
+            Settings(),
+            Settings(),
+            Settings.sampling(draw.choice([0.5, 1, 3]), draw.getrandbits(32)),
+            Settings(draw.randint(0, 9), draw.randint(0, 5), draw.randrange(CERTAIN + 1)),
+        ]
+    )
+    predicted = [estimate(design, reply, settings).cycles for reply in design.model.decode(inputs, settings)]
+    simulator: Simulator = "icarus" if sum(predicted) < _ICARUS_CYCLES else "verilator"
+    checked = check_core(
+        rtl_files(design, weights="builtin" if builtin else "loadable"),
+        DEFAULT_NAME,
+        design,
+        inputs,
+        scenarios=["replies", draw.choice(SCENARIOS)] if simulator == "verilator" else ["replies"],
+        settings=settings,
+        builtin=builtin,
+        seed=seed,
+        simulator=simulator,
+        random_state=True,
+    )
+    failures = checked.simulation.failures
+    if not failures and checked.cycles != predicted:
+        failures = [f"The core took {checked.cycles} cycles, and {predicted} were predicted."]
+    return Soaked(seed, simulator, checked.tokens_checked, checked.tensors_checked, failures)
