@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from utgen.cores.subject import ModelLike, load
+from utgen.cores.subject import ModelLike, Subject
 from utgen_golden.formats.model_folder import write_model
 from utgen_golden.model.options import Options
 from utgen_golden.reference.model import Model
@@ -49,7 +49,7 @@ def from_state_dict(
 
 def save(model: ModelLike, folder: PathLike) -> None:
     """Write a model folder. `folder` must be new, empty, or a model folder that utgen wrote."""
-    write_model(load(model), folder)
+    write_model(Subject(model).model, folder)
 
 
 def _lies_in(name: str, prefix: str) -> bool:

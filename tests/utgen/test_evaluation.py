@@ -5,7 +5,7 @@ import pytest
 
 import utgen
 from utgen.cli import main
-from utgen.commands.evaluate import edit_distance
+from utgen.cores.scoring import edit_distance
 
 G2P = Path(__file__).parents[1] / "data" / "g2p-64"
 

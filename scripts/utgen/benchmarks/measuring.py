@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from utgen.benchmarks.workloads import Baseline, Benchmark
-from utgen.commands.decode import run_replies
+from utgen.cores.decoding import run_replies
 from utgen_golden.numbers import ACTIVATION_BITS, WEIGHT_BITS
 from utgen_support.errors import CheckFailed
 

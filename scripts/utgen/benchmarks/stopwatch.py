@@ -7,9 +7,9 @@ from pathlib import Path
 
 from utgen.benchmarks.studies import Rows
 from utgen.benchmarks.workloads import BENCHMARKS, tenfold_g2p
-from utgen.commands.decode import decode
-from utgen.cores.subject import load
-from utgen_golden.formats.model_folder import write_model
+from utgen.cores.decoding import run_inputs
+from utgen.cores.subject import Subject
+from utgen_golden.formats.model_folder import read_model, write_model
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
 from utgen_support import toolchain
 from utgen_support.errors import CheckFailed
@@ -41,8 +41,8 @@ def words(clock_mhz: float) -> Rows:
 
 def generator() -> Rows:
     """The whole `utgen generate` command, in a process of its own so that its peak memory is its own."""
-    rows = []
-    for name, model in {"g2p": load("g2p"), "g2p, tenfold": tenfold_g2p()}.items():
+    rows: Rows = []
+    for name, model in {"g2p": read_model("g2p"), "g2p, tenfold": tenfold_g2p()}.items():
         with toolchain.scratch({}) as folder:
             write_model(model, folder / "model")
             command = [sys.executable, "-m", "utgen", "generate", "model", "-o", "core"]
@@ -77,13 +77,14 @@ def simulator() -> Rows:
             if [int(token) for token in toolchain.check([bare], folder).split()] != tokens:
                 raise CheckFailed("The bare loop's tokens are not the integer model's.")
 
-    decode("g2p", inputs[:1], on="verilator", lanes=benchmark.lanes)
+    def decode(words: list[list[int]]) -> None:
+        run_inputs(Subject("g2p", lanes=benchmark.lanes), words, "verilator", benchmark.settings)
+
+    decode(inputs[:1])
     limit = _seconds(run_bare_loop)
     seconds = {
         "a bare C++ loop": limit,
-        "decode --on verilator": _seconds(
-            lambda: decode("g2p", inputs, on="verilator", lanes=benchmark.lanes)
-        ),
+        "decode --on verilator": _seconds(lambda: decode(inputs)),
     }
     return [
         {

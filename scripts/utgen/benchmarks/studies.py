@@ -1,13 +1,11 @@
 """What the architecture gains and how it scales, in cycles. Each study gives the rows of a table."""
 
-from typing import Any
-
 from utgen.benchmarks.measuring import measure
 from utgen.benchmarks.savings import cycles_without_buffer
 from utgen.benchmarks.workloads import BENCHMARKS, filled_context
 from utgen_hdl.compiler.estimate import Workload, replay
 
-Rows = list[dict[str, Any]]
+Rows = list[dict[str, str | float]]
 
 CONTEXTS = (16, 160, 1600)
 

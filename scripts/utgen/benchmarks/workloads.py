@@ -6,12 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from utgen.commands.evaluate import first
-from utgen.cores.subject import Model, Subject, load
-from utgen_golden.formats.model_folder import EXAMPLES
+from utgen.cores.scoring import first
+from utgen.cores.subject import Subject
+from utgen_golden.formats.model_folder import EXAMPLES, read_model
 from utgen_golden.formats.samples import read_answers
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
+from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Estimate, estimate
@@ -110,8 +111,8 @@ BENCHMARKS = {
         tokens=64,
         baseline=Baseline("MichaelAyles/kev-gpt at 9664e31", "4 x 8", 512, None, 9292, 0.67, "its notes"),
     ),
-    "g2p-64": Benchmark(partial(load, "g2p"), lanes=64, words=TEST_WORDS),
-    "g2p-128": Benchmark(partial(load, "g2p"), lanes=128, words=TEST_WORDS),
+    "g2p-64": Benchmark(partial(read_model, "g2p"), lanes=64, words=TEST_WORDS),
+    "g2p-128": Benchmark(partial(read_model, "g2p"), lanes=128, words=TEST_WORDS),
 }
 
 
@@ -122,7 +123,7 @@ def filled_context(length: int) -> Benchmark:
 
 def tenfold_g2p() -> Model:
     """g2p's options and samples, with a little over ten times as many weights, drawn at random."""
-    g2p = load("g2p")
+    g2p = read_model("g2p")
     drawn = random_model(
         width=312,
         heads=g2p.options.heads,

@@ -7,17 +7,20 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from utgen.cli import (
+from utgen.cli.commands import (
     bench,
     board,
     decode,
+    encode,
     evaluate,
     flow,
     generate,
     info,
     lint,
     pack,
+    report,
     signoff,
+    sweep,
     synth,
     tools,
     train,
@@ -36,11 +39,11 @@ COMMANDS: list[Callable[..., Outcome]] = [
     synth.synth,
     signoff.signoff,
     decode.decode,
-    decode.encode,
+    encode.encode,
     evaluate.evaluate,
-    evaluate.report,
+    report.report,
     info.info,
-    bench.sweep,
+    sweep.sweep,
     bench.bench,
     pack.pack,
     board.board,

@@ -8,11 +8,14 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated
 
 import typer
 from rich.console import Console, RenderableType
 from rich.table import Table
+
+from utgen.cores.choices import Choice, keywords, split_signature
 
 FAILED_CHECK = 1
 
@@ -31,7 +34,7 @@ class Outcome:
     A `failure` goes to standard error in both forms, and makes the exit status 1.
     """
 
-    data: Any
+    data: object
     text: Sequence[RenderableType]
     failure: str | None = None
 
@@ -48,11 +51,18 @@ def table(headings: Sequence[str] | None, rows: Sequence[Sequence[object]]) -> T
 
 
 def as_command(function: Callable[..., Outcome]) -> Callable[..., int]:
-    """Give `function` the `--json` switch, and print what it returns."""
+    """Give `function` a flag for each of its `**choices`, and `--json`, and print what it returns."""
+    signature = inspect.signature(function)
+    parameters, flags = list(signature.parameters.values()), []
+    if "choices" in signature.parameters:
+        parameters, choices = split_signature(function)
+        flags = [_flag(*declared) for declared in keywords(choices)]
 
     @functools.wraps(function)
-    def command(*, as_json: bool, **arguments: Any) -> int:
-        outcome = function(**arguments)
+    def command(*, as_json: bool, **arguments: object) -> int:
+        # A choice that was left out takes the Python function's default.
+        left_out = {flag.name for flag in flags if arguments[flag.name] is None}
+        outcome = function(**{name: value for name, value in arguments.items() if name not in left_out})
         if as_json:
             print(json.dumps(_plain(outcome.data)))
         else:
@@ -62,11 +72,16 @@ def as_command(function: Callable[..., Outcome]) -> Callable[..., int]:
         typer.echo(f"failed: {outcome.failure}", err=True)
         return FAILED_CHECK
 
-    signature = inspect.signature(function)
-    parameters = [*signature.parameters.values(), _JSON_SWITCH]
+    parameters += [*flags, _JSON_SWITCH]
     command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {**function.__annotations__, _JSON_SWITCH.name: _JSON_SWITCH.annotation}
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return command
+
+
+def _flag(keyword: inspect.Parameter, choice: Choice) -> inspect.Parameter:
+    kind = Path | None if choice.metavar == "FILE" else keyword.annotation
+    option = typer.Option(metavar=choice.metavar, help=choice.help, min=1 if choice.metavar == "N" else None)
+    return keyword.replace(annotation=Annotated[kind, option])
 
 
 def _print(text: Sequence[RenderableType]) -> None:
@@ -79,7 +94,7 @@ def _print(text: Sequence[RenderableType]) -> None:
     print(re.sub(r" +\n", "\n", capture.get()), end="")  # Tables pad their last column too.
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """`value` in JSON's own types."""
     if dataclasses.is_dataclass(value):
         return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}

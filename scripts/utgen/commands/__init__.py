@@ -1,1 +1,1 @@
-"""The public functions, one file for each command. None imports another."""
+"""The public functions, a file for each. None imports another, but for `flow`, which runs four."""

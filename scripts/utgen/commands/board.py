@@ -3,9 +3,12 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
-from utgen.cores.subject import Model, ModelLike, Subject
+from utgen.cores.choices import LaneChoices, takes_choices
+from utgen.cores.subject import ModelLike, Subject
 from utgen.synthesis import mapping, routing
+from utgen_golden.reference.model import Model
 from utgen_hdl.board import ulx3s
 from utgen_hdl.board.terminal import keyboard
 from utgen_hdl.compiler.design import Design
@@ -33,13 +36,14 @@ class Board:
     baud: int = ulx3s.BAUD
 
 
-def board(model: ModelLike, output: PathLike, *, lanes: int | None = None, seed: int = 0) -> Board:
+@takes_choices()
+def board(model: ModelLike, output: PathLike, *, seed: int = 0, **choices: Unpack[LaneChoices]) -> Board:
     """Put a model behind the board's serial port. `output` gets the bitstream, its sources and the logs."""
     require_replaceable_folder(output, "board")
     pack_command = routing.yowasp("ecppack")
-    subject = Subject(model)
+    subject = Subject(model, **choices)
     keyboard(subject.model)  # Refuses, before any long work, a model that cannot be typed to.
-    design = subject.design(DEFAULT_LANES if lanes is None and subject.core is None else lanes, "chip")
+    design = subject.design(choices["lanes"] or (None if subject.core else DEFAULT_LANES), "chip")
     blocks = ceiling(sum(memory.bits for memory in design.memories), routing.BLOCK_RAM_BITS)
     routing.require_fit({"DSPs": design.multipliers, "block RAMs": blocks})
     files = board_files(design, subject.model)

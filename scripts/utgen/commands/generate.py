@@ -1,50 +1,31 @@
 """`utgen.generate`: from a model to a core's folder."""
 
 import hashlib
-import re
 from pathlib import Path
+from typing import Unpack
 
-from pygments.lexers.hdl import SystemVerilogLexer
-from pygments.token import Name
-
-from utgen.commands import lint as linting
-from utgen.commands.info import describe
-from utgen.cores.folder import IDENTIFIER, MANIFEST, Encoder, Image, Manifest, Weights
+from utgen.cores.choices import CoreChoices, Weights, takes_choices
+from utgen.cores.cost import describe
+from utgen.cores.folder import MANIFEST, Image, Manifest
+from utgen.cores.names import check_name
 from utgen.cores.subject import ModelLike, Subject
 from utgen.integration.files import integration_files
 from utgen.integration.vectors import SAMPLES
+from utgen.integration.waivers import waivers
 from utgen_golden.formats import integer_file
 from utgen_golden.formats.model_folder import write_model_files
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
-from utgen_support.errors import InputError
+from utgen_hdl.export.files import rtl_files
 from utgen_support.output import PathLike, replace_folder, require_replaceable_folder
 
-LONGEST_NAME = 48  # Verilator scrambles a module's name past 127 characters, and each starts with this.
-_TAKEN_NAMES = {"TOP", "bool", "wreal", "wone", "stdbool", "stddef", "stdint", "stdio", "stdlib", "string"}
 
-
-def generate(
-    model: ModelLike,
-    output: PathLike,
-    *,
-    lanes: int | None = None,
-    name: str = DEFAULT_NAME,
-    encoder: Encoder = "chip",
-    weights: Weights = "builtin",
-    calibration: PathLike | None = None,
-) -> Path:
-    """Quantize a model and write its core, whole or not at all, into a new folder or over an earlier core.
-
-    `name` is the top module's, and begins every other module's and file's. `calibration` is a file of sample
-    inputs, in place of the model's own.
-    """
-    _check_name(name)
-    if weights not in ("builtin", "loadable"):
-        raise InputError(f"weights is {weights!r}; give 'builtin' or 'loadable'")
+@takes_choices(encoder="chip")
+def generate(model: ModelLike, output: PathLike, **choices: Unpack[CoreChoices]) -> Path:
+    """Quantize a model and write its core, whole or not at all, into a new folder or over an earlier core."""
+    subject = Subject(model, **choices)
+    check_name(choices["name"])
     require_replaceable_folder(output, "core")
-    subject = Subject(model, calibration)
-    files = core_files(subject, subject.design(lanes, encoder), name, weights)
+    files = core_files(subject, subject.design(), choices["name"], choices["weights"])
     with replace_folder(output, "core") as staging:
         write_model_files(subject.model, staging / "model")
         for path, contents in files.items():
@@ -73,24 +54,10 @@ def core_files(subject: Subject, design: Design, name: str, weights: Weights) ->
         integer_model_sha256=hashlib.sha256(integers).hexdigest(),
         tensors=list(design.tensors),
     )
-    rtl[manifest.waivers] = linting.waivers(name).encode()
+    rtl[manifest.waivers] = waivers(name).encode()
     return {
         **rtl,
         **integration_files(design, name, weights == "builtin", rtl, subject.samples(SAMPLES)),
         MANIFEST: f"{manifest.model_dump_json(indent=2)}\n".encode(),
         manifest.integer_model: integers,
     }
-
-
-def _check_name(name: str) -> None:
-    if not re.fullmatch(IDENTIFIER, name) or "__" in f"{name}_" or len(name) > LONGEST_NAME:
-        raise InputError(
-            f"{name[:80]!r} cannot name a core. Give up to {LONGEST_NAME} letters and digits, starting with "
-            "a letter, with single underscores between them."
-        )
-    if next(SystemVerilogLexer().get_tokens(name))[0] is not Name:
-        raise InputError(f"{name!r} cannot name a core, since it is a keyword of Verilog or SystemVerilog.")
-    if name in _TAKEN_NAMES:
-        raise InputError(f"{name!r} cannot name a core, since a simulator or the C library has that name.")
-    if re.fullmatch(r"clk|rst|[sm]_axi[sl]_.*", name):
-        raise InputError(f"{name!r} cannot name a core, since the core's ports have such names.")

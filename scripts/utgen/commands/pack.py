@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Unpack
 
+from utgen.cores.choices import NumberChoices, takes_choices
 from utgen.cores.folder import Core, DamagedCore, read_core
 from utgen.cores.subject import ModelLike, Subject
 from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_units
@@ -27,13 +29,14 @@ class Packed:
     vector_scales: dict[str, float]
 
 
+@takes_choices()
 def pack(
     model: ModelLike,
     core: PathLike,
     output: PathLike,
     *,
-    calibration: PathLike | None = None,
     vectors: PathLike | None = None,
+    **choices: Unpack[NumberChoices],
 ) -> Packed:
     """Quantize a model into an image that a host can load into `core`, or say why it does not fit.
 
@@ -48,7 +51,7 @@ def pack(
     for path in filter(None, (output, vectors)):
         _require_not_part_of(opened, Path(path))
     built = _built_design(opened)
-    subject = Subject(model, calibration)
+    subject = Subject(model, **choices)
     _require_fit(subject.integer, built.model, opened)
 
     design = replace(built, model=subject.integer)

@@ -3,15 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
-from utgen.commands.lint import lint
-from utgen.commands.verify import verify
 from utgen.cores.folder import DamagedCore, read_core
+from utgen.cores.linting import lint_core
 from utgen.cores.subject import Subject
+from utgen.cores.verifying import verify_core
 from utgen.synthesis.netlist_check import run_netlist
-from utgen.synthesis.report import require_target
-from utgen.synthesis.targets import TARGETS
+from utgen.synthesis.targets import TARGETS, require_target
 from utgen_golden.reference.random_model import random_inputs
 from utgen_support.errors import CheckFailed, InputError
 from utgen_support.output import PathLike
@@ -32,7 +30,7 @@ class Finding:
 
     lines: list[str]
     shortfalls: list[str]
-    details: Any = None
+    details: object = None
     passed: bool = field(init=False)
 
     def __post_init__(self) -> None:
@@ -115,13 +113,13 @@ class _Gatherer:
         return small_core(builtin=builtin, inputs=inputs), "a small core"
 
     def lint(self) -> Finding:
-        result = lint(self.core)
+        result = lint_core(read_core(self.core))
         faults = [f"{tool}: {message}" for tool, message in result.messages.items() if message]
         verdict = "clean" if result.passed else "not clean"
         return Finding([f"{verdict} under Verilator, Icarus and Yosys"], faults, result)
 
     def verify(self) -> Finding:
-        result = verify(self.core, seed=self.seed)
+        result = verify_core(read_core(self.core), "verilator", self.seed)
         counts = f"{result.tokens_checked:,} tokens and {result.tensors_checked:,} tensors"
         return Finding([f"{counts} equal the integer model's"], result.failures, result)
 

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
-from utgen.commands.info import describe
-from utgen.cores.folder import Encoder
+from utgen.cores.choices import (
+    PlacementChoices,
+    takes_choices,
+)
+from utgen.cores.cost import describe
 from utgen.cores.subject import ModelLike, Subject
 from utgen.reporting import charts
 from utgen_support.errors import InputError
@@ -34,12 +38,13 @@ class Sweep:
     plot: Path | None
 
 
+@takes_choices()
 def sweep(
     model: ModelLike,
     *,
     lanes: Sequence[int] = (),
-    encoder: Encoder | None = None,
     output: PathLike | None = None,
+    **choices: Unpack[PlacementChoices],
 ) -> Sweep:
     """Predict speed, DSPs and block RAM for each of `lanes`, and plot them in the SVG file `output`.
 
@@ -49,12 +54,12 @@ def sweep(
         if Path(output).suffix.lower() != ".svg":
             raise InputError(f"The plot is an SVG file, so give {output} a name that ends in .svg.")
         require_replaceable_file(output, PLOT_MARK)
-    subject = Subject(model)
+    subject = Subject(model, **choices)
     width = min(subject.model.width, LANES[-1])
-    choices = []
+    rows = []
     for count in track(sorted(set(lanes)) or [n for n in LANES if width / 12 <= n <= 4 * width], "Sweeping"):
-        core = describe(subject, subject.design(count, encoder), [])
-        choices.append(
+        core = describe(subject, subject.design(count), [])
+        rows.append(
             Choice(
                 count,
                 core.multipliers,
@@ -65,8 +70,8 @@ def sweep(
             )
         )
     if output is not None:
-        write_file(output, f"{PLOT_MARK}\n{_plot(choices)}", mark=PLOT_MARK)
-    return Sweep(choices, None if output is None else Path(output))
+        write_file(output, f"{PLOT_MARK}\n{_plot(rows)}", mark=PLOT_MARK)
+    return Sweep(rows, None if output is None else Path(output))
 
 
 def _plot(choices: list[Choice]) -> str:

@@ -1,38 +1,14 @@
-"""`utgen.verify`: the Verilog that lies in a core's folder, against the integer model that lies beside it."""
+"""`utgen.verify`: a core's Verilog against its integer model."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from utgen.commands.decode import Decoded, from_rtl, run_core
-from utgen.cores.folder import DamagedCore, read_core
-from utgen.cores.subject import Subject
-from utgen_golden.reference.random_model import random_inputs
-from utgen_hdl.compiler.design import Design
+from utgen.cores.folder import read_core
+from utgen.cores.verifying import Verification, verify_core
 from utgen_support.errors import InputError
 from utgen_support.output import PathLike, require_replaceable_file
-from utgen_tb.core import SCENARIOS
-from utgen_tb.core.effort import typical_cycles
 from utgen_tb.simulator import WAVES_MARK, Simulator, require_simulator
 
 MOST_INPUTS = 100_000
-
-# By default, as many inputs are tried as take about this many cycles times lanes.
-_EFFORT = {"verilator": 200_000_000, "icarus": 500_000}
-_DEFAULT_INPUTS = range(1, 25)
-
-
-@dataclass(frozen=True)
-class Verification:
-    """`results` came out of the RTL. A mismatch names the first token, step and tensor that differ."""
-
-    passed: bool
-    simulator: str
-    seed: int
-    failures: list[str]
-    tests: int = 0
-    tokens_checked: int = 0
-    tensors_checked: int = 0
-    results: list[Decoded] = field(default_factory=list)
 
 
 def verify(
@@ -56,44 +32,4 @@ def verify(
     if waves is not None:
         require_replaceable_file(waves, WAVES_MARK)
         Path(waves).parent.mkdir(parents=True, exist_ok=True)
-    opened = read_core(core)
-    try:
-        subject = Subject(core)
-        design = subject.design()
-        inputs = _inputs(subject, count or _default_count(design, simulator), seed)
-        checked = run_core(
-            subject,
-            design,
-            inputs,
-            simulator,
-            scenarios=SCENARIOS,
-            trace=True,
-            seed=seed,
-            waves=waves and Path(waves),
-        )
-    except DamagedCore as damage:
-        return Verification(False, simulator, seed, [str(damage)])
-
-    # No number of inputs is sure to reach every word of every table.
-    changed = [f"{path} is not the image that was generated." for path in opened.changed_images()]
-    failures = [*checked.simulation.failures, *changed]
-    return Verification(
-        passed=not failures,
-        simulator=simulator,
-        seed=seed,
-        failures=failures,
-        tests=checked.simulation.tests,
-        tokens_checked=checked.tokens_checked,
-        tensors_checked=checked.tensors_checked,
-        results=from_rtl(subject, inputs, checked),
-    )
-
-
-def _default_count(design: Design, simulator: Simulator) -> int:
-    affordable = _EFFORT[simulator] // (typical_cycles(design) * max(16, design.geometry.lanes))
-    return min(max(affordable, _DEFAULT_INPUTS[0]), _DEFAULT_INPUTS[-1])
-
-
-def _inputs(subject: Subject, count: int, seed: int) -> list[list[int]]:
-    samples = subject.samples(count - count // 3, seed)
-    return samples + random_inputs(subject.model, count - len(samples), seed + 1)
+    return verify_core(read_core(core), simulator, seed, count, None if waves is None else Path(waves))

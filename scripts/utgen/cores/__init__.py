@@ -1,1 +1,1 @@
-"""Opening a model or a stored core, as every command does first."""
+"""What the commands share: opening a model or a stored core, and running, checking and costing it."""

@@ -3,10 +3,11 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from utgen.cores.choices import Encoder, Weights
 from utgen_golden.formats import integer_file
 from utgen_golden.formats.model_folder import read_model
 from utgen_golden.integer.model import IntegerModel
@@ -19,9 +20,6 @@ from utgen_support.output import PathLike
 FORMAT = 1
 MANIFEST = "core.json"
 IDENTIFIER = r"^[A-Za-z][A-Za-z0-9_]*$"
-
-Encoder = Literal["chip", "host"]
-Weights = Literal["builtin", "loadable"]
 
 _CURE = "Restore it, or run `utgen generate` again."
 

@@ -7,18 +7,19 @@ from collections.abc import Sequence, Sized
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import Unpack
 
-from utgen.cores.folder import MANIFEST, Core, Encoder, read_core
+from utgen.cores.choices import CoreChoices, Encoder, checked
+from utgen.cores.folder import MANIFEST, Core, read_core
 from utgen_golden.formats.model_folder import read_model
 from utgen_golden.formats.samples import read_calibration
 from utgen_golden.integer.model import IntegerModel
+from utgen_golden.model.options import Options
 from utgen_golden.quantizer import quantize
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
 from utgen_hdl.compiler.design import Design, compile_model
-from utgen_support.errors import CheckFailed, InputError
-
-__all__ = ["CheckFailed", "InputError", "Inputs", "Model", "ModelLike", "Subject", "load"]
+from utgen_support.errors import InputError
 
 ModelLike = Model | str | PathLike[str]
 Inputs = str | Sequence[str | Sequence[int]]
@@ -27,7 +28,12 @@ Inputs = str | Sequence[str | Sequence[int]]
 class Subject:
     """A model in floats and in integers. Given a core's folder, these are the ones that it was built from."""
 
-    def __init__(self, model: ModelLike, calibration: str | PathLike[str] | None = None) -> None:
+    def __init__(self, model: ModelLike, **choices: Unpack[CoreChoices]) -> None:
+        self.choices = checked(choices)
+        if self.choices["memory"] == "external":
+            raise InputError("this release builds no core with external memory; give --memory chip")
+        if self.choices["numbers"] == "dynamic":
+            raise InputError("this release has no dynamic numbers; give --numbers static")
         self.core: Core | None = None
         if isinstance(model, Model):
             self.model = model
@@ -36,12 +42,8 @@ class Subject:
             self.model = self.core.model()
         else:
             self.model = read_model(model)
-        if calibration is not None:
-            if not isinstance(calibration, str | PathLike):
-                raise InputError("calibration must be the path of a file of sample inputs")
-            if not (samples := read_calibration(calibration, self.model)):
-                raise InputError(f"{calibration} is empty; it needs sample inputs, one a line")
-            self.model, self.core = Model(self.model.options, self.model.tensors, samples), None
+        if (chosen := _as_chosen(self.model, self.choices)) is not self.model:
+            self.model, self.core = chosen, None
 
     @cached_property
     def integer(self) -> IntegerModel:
@@ -60,7 +62,9 @@ class Subject:
         return self.core.design() if self.core else None
 
     def design(self, lanes: int | None = None, encoder: Encoder | None = None) -> Design:
-        """What is not given is as in the core, if this came from one, and otherwise the default."""
+        """What is neither given nor chosen is as in the core, if this came from one, or the default."""
+        lanes = self.choices["lanes"] if lanes is None else lanes
+        encoder = encoder or self.choices["encoder"]
         if self.core is None or self.built_design is None:
             return compile_model(self.integer, lanes, encoder or "chip")
         built = self.core.manifest
@@ -90,6 +94,26 @@ class Subject:
         return random_inputs(self.model, count, seed)
 
 
-def load(model: ModelLike) -> Model:
-    """Read a model's or a core's folder, or a bundled example by its name. A `Model` is returned as it is."""
-    return Subject(model).model
+def _as_chosen(model: Model, choices: CoreChoices) -> Model:
+    """The model with the chosen context and calibration inputs; the very same one if they change nothing."""
+    if choices["context"] is not None:
+        model = _with_context(model, choices["context"])
+    if (path := choices["calibration"]) is not None:
+        if not (samples := read_calibration(path, model)):
+            raise InputError(f"{path} is empty; it needs sample inputs, one a line")
+        model = Model(model.options, model.tensors, samples)
+    return model
+
+
+def _with_context(model: Model, context: int) -> Model:
+    keys = model.options.model_dump(exclude_none=True)
+    for stack in keys.keys() & {"encoder", "decoder"}:
+        keys[stack]["max_length"] = int(context)
+    try:
+        if (options := Options.parse(keys)) == model.options:
+            return model
+        room = context if model.encoder else context - 1
+        samples = [text for text in model.calibration if len(model.parse(text)) <= room]
+        return Model(options, model.tensors, samples)
+    except InputError as error:
+        raise InputError(f"the model cannot have a context of {context}: {error}") from None

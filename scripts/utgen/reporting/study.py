@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from utgen.benchmarks.savings import cycles_without_buffer
-from utgen.commands.evaluate import accuracy
-from utgen.commands.info import describe
+from utgen.cores.cost import describe
+from utgen.cores.scoring import accuracy
 from utgen.cores.subject import Subject
 from utgen.reporting.fidelity import Fidelity
 from utgen_golden.formats.samples import Answers

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from utgen_support.errors import InputError
+
 TargetName = Literal["ecp5", "xilinx", "ice40", "generic"]
 
 
@@ -69,3 +71,8 @@ TARGETS: dict[str, Target] = {
         note="Generic cells: 4-input LUTs, with each multiplier and each memory counted whole",
     ),
 }
+
+
+def require_target(target: str) -> None:
+    if target not in TARGETS:
+        raise InputError(f"There is no target {target!r}. Choose one of {', '.join(TARGETS)}.")

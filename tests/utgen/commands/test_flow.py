@@ -1,8 +1,8 @@
 import re
 
 import utgen
-from utgen import whole_flow
 from utgen.cli import main
+from utgen.commands import flow
 
 
 def test_flow_does_every_stage_and_fits_one_screen(model, tmp_path, monkeypatch, capsys):
@@ -23,7 +23,7 @@ def test_flow_does_every_stage_and_fits_one_screen(model, tmp_path, monkeypatch,
 def test_a_core_that_fails_is_not_synthesized(command, model, core, monkeypatch):
     with (core / "rtl" / "utgen_core.v").open("a") as file:
         file.write("nonsense")
-    monkeypatch.setattr(whole_flow, "generate", lambda *_, **__: core)
+    monkeypatch.setattr(flow, "generate", lambda *_, **__: core)
     result = command("flow", model, status=1)
     assert not (result["passed"] or result["lint"]["passed"] or result["verification"]["passed"])
     assert result["synthesis"] is None

@@ -24,7 +24,7 @@ def contents(folder):
     ],
 )
 def test_a_refusal_comes_before_any_verilog(command, decoder_only, tmp_path, monkeypatch, arguments, cause):
-    monkeypatch.delattr(generation, "convert")
+    monkeypatch.delattr(generation, "rtl_files")
     assert cause in command("generate", decoder_only, "-o", tmp_path / "core", *arguments, status=2)["error"]
     assert not any(tmp_path.iterdir())
 

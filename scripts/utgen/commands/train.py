@@ -1,8 +1,7 @@
-"""The way in to training."""
+"""`utgen.train`: the way in to training, which names mistakes before PyTorch is imported."""
 
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from utgen.training.corpus import make_corpus
 from utgen.training.datasets import NAMED, read_dataset
@@ -13,7 +12,7 @@ from utgen_support.output import PathLike, require_replaceable_folder
 from utgen_support.progress import stage
 
 
-def train(data: PathLike, output: PathLike, **settings: Any) -> Training:
+def train(data: PathLike, output: PathLike, **settings: object) -> Training:
     """Train on a file of pairs, or on "g2p", "copy", "reverse" or "addition", and write a model folder.
 
     `settings` are those of `utgen train --help`, with underscores. The same call resumes an interrupted run.

@@ -1,13 +1,17 @@
 """`utgen info`."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Unpack
 
 import typer
 from rich.console import RenderableType
 
 import utgen
-from utgen.cli.arguments import IdsOption, LanesOption, ModelArgument
+from utgen.cli.arguments import IdsOption, ModelArgument
 from utgen.cli.outcome import Outcome, table
+from utgen.cores.choices import (
+    DesignChoices,
+)
 
 SAMPLES_SHOWN = 4
 
@@ -18,11 +22,10 @@ def info(
         list[str] | None, typer.Argument(metavar="[INPUT]...", help="Inputs to predict the cycles of.")
     ] = None,
     ids: IdsOption = False,
-    lanes: LanesOption = None,
-    encoder: Annotated[Literal["chip", "host"] | None, typer.Option(help="Where the encoder runs.")] = None,
+    **choices: Unpack[DesignChoices],
 ) -> Outcome:
     """Show a model's shape, options, memory and predicted cycles."""
-    result = utgen.info(model, inputs or (), ids=ids, lanes=lanes, encoder=encoder)
+    result = utgen.info(model, inputs or (), ids=ids, **choices)
     tables = {key: value for key, value in result.options.items() if isinstance(value, dict)}
     block = {key: value for key, value in result.options.items() if key not in tables.keys() | result.shape}
     facts = [
@@ -50,5 +53,5 @@ def info(
     return Outcome(result, text)
 
 
-def _listed(values: dict[str, Any]) -> str:
+def _listed(values: Mapping[str, object]) -> str:
     return ", ".join(f"{key} {value}" for key, value in values.items())

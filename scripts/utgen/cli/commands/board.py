@@ -1,23 +1,24 @@
 """`utgen board`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
 import utgen
-from utgen.cli.arguments import LanesOption, ModelArgument, SeedOption
+from utgen.cli.arguments import ModelArgument, SeedOption
 from utgen.cli.outcome import Outcome
+from utgen.cores.choices import LaneChoices
 
 
 def board(
     model: ModelArgument,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="The folder to write.")],
-    lanes: LanesOption = None,
     seed: SeedOption = 0,
+    **choices: Unpack[LaneChoices],
 ) -> Outcome:
     """Build a bitstream that puts a model behind the serial port of a ULX3S-85F."""
-    built = utgen.board(model, output, lanes=lanes, seed=seed)
+    built = utgen.board(model, output, seed=seed, **choices)
     timing = f"routed at {built.fmax_mhz} MHz, for the board's {built.clock_mhz} MHz"
     if built.bitstream is None:
         return Outcome(

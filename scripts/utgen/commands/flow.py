@@ -2,15 +2,21 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
 from utgen.commands.generate import generate
-from utgen.commands.lint import Lint, lint
-from utgen.commands.verify import Verification, verify
-from utgen.cores.folder import Encoder, Weights
-from utgen.cores.subject import Model, ModelLike
-from utgen.synthesis.report import Synthesis, require_target, synth
-from utgen.synthesis.targets import TargetName
-from utgen_hdl.export.files import DEFAULT_NAME
+from utgen.commands.lint import lint
+from utgen.commands.synth import Synthesis, synth
+from utgen.commands.verify import verify
+from utgen.cores.choices import (
+    CoreChoices,
+    takes_choices,
+)
+from utgen.cores.linting import Lint
+from utgen.cores.subject import ModelLike
+from utgen.cores.verifying import Verification
+from utgen.synthesis.targets import TargetName, require_target
+from utgen_golden.reference.model import Model
 from utgen_support.output import PathLike
 from utgen_tb.simulator import Simulator, require_simulator
 
@@ -26,27 +32,22 @@ class Flow:
     synthesis: Synthesis | None
 
 
+@takes_choices(encoder="chip")
 def flow(
     model: ModelLike,
     output: PathLike | None = None,
     *,
-    lanes: int | None = None,
-    name: str = DEFAULT_NAME,
-    encoder: Encoder = "chip",
-    weights: Weights = "builtin",
-    calibration: PathLike | None = None,
     simulator: Simulator = "verilator",
     seed: int = 0,
     target: TargetName = "ecp5",
+    **choices: Unpack[CoreChoices],
 ) -> Flow:
     """Generate, lint, verify and synthesize. The core goes to `output`, or to MODEL-core in this folder."""
     require_simulator(simulator)
     require_target(target)
     if output is None:
         output = f"{'model' if isinstance(model, Model) else Path(model).resolve().name}-core"
-    core = generate(
-        model, output, lanes=lanes, name=name, encoder=encoder, weights=weights, calibration=calibration
-    )
+    core = generate(model, output, **choices)
     linted, verified = lint(core), verify(core, simulator=simulator, seed=seed)
     passed = linted.passed and verified.passed
     return Flow(passed, core, linted, verified, synth(core, target=target) if passed else None)

@@ -1,13 +1,11 @@
-"""`utgen bench` and `utgen sweep`."""
+"""`utgen bench`."""
 
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from rich.console import RenderableType
 
 import utgen
-from utgen.cli.arguments import ModelArgument
 from utgen.cli.outcome import Outcome, table
 
 _NAMES = (
@@ -28,33 +26,6 @@ def bench(
         headings = [key.replace("_per_", " a ") for key in rows[0]]
         text += ["", f"{name}:", table(headings, [list(row.values()) for row in rows])]
     return Outcome(result, text if result.workloads else text[1:])
-
-
-def sweep(
-    model: ModelArgument,
-    lanes: Annotated[
-        list[int] | None, typer.Argument(metavar="[LANES]...", help="The default suits the model's width.")
-    ] = None,
-    encoder: Annotated[Literal["chip", "host"] | None, typer.Option(help="Where the encoder runs.")] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="An SVG plot.")
-    ] = None,
-) -> Outcome:
-    """Predict speed, DSPs and block RAM for several numbers of lanes."""
-    result = utgen.sweep(model, lanes=lanes or (), encoder=encoder, output=output)
-    rows = [
-        (
-            choice.lanes,
-            choice.dsps,
-            choice.block_rams,
-            round(choice.cycles_per_token),
-            f"{choice.multiplier_use:.0%}",
-            " ".join(name.split()[-1] for name in choice.fits) or "none",
-        )
-        for choice in result.choices
-    ]
-    headings = ("lanes", "DSPs", "block RAMs", "cycles a token", "lanes busy", "fits")
-    return Outcome(result, [table(headings, rows), *([f"Wrote {result.plot}."] if result.plot else [])])
 
 
 def _workloads(measured: "list[utgen.Measurement]") -> list[RenderableType]:

@@ -8,6 +8,7 @@ import typer
 import utgen
 from utgen.cli.arguments import CoreArgument, SeedOption, SimulatorOption
 from utgen.cli.outcome import Outcome
+from utgen.cli.summaries import verdict
 
 
 def verify(
@@ -21,11 +22,4 @@ def verify(
 ) -> Outcome:
     """Run a core's Verilog against the integer model."""
     result = utgen.verify(core, simulator=simulator, seed=seed, count=count, waves=waves)
-    return Outcome(result, [summary(result)], "\n".join(result.failures) or None)
-
-
-def summary(result: "utgen.Verification") -> str:
-    run = f"under {result.simulator.title()}, seed {result.seed}"
-    if not result.passed:
-        return f"failed {run}"
-    return f"passed {run}: {result.tokens_checked:,} tokens, and every sublayer, equal the integer model's"
+    return Outcome(result, [verdict(result)], "\n".join(result.failures) or None)

@@ -1,26 +1,27 @@
 """`utgen pack`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
 import utgen
-from utgen.cli.arguments import CalibrationOption, CoreArgument, ModelArgument
+from utgen.cli.arguments import CoreArgument, ModelArgument
 from utgen.cli.outcome import Outcome
+from utgen.cores.choices import NumberChoices
 
 
 def pack(
     model: ModelArgument,
     core: CoreArgument,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="IMAGE", help="The file to write.")],
-    calibration: CalibrationOption = None,
     vectors: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write vectors for the core's Verilog testbench.")
     ] = None,
+    **choices: Unpack[NumberChoices],
 ) -> Outcome:
     """Turn another model into an image that an existing core can load."""
-    packed = utgen.pack(model, core, output, calibration=calibration, vectors=vectors)
+    packed = utgen.pack(model, core, output, vectors=vectors, **choices)
     text = [f"Wrote {packed.image}: {packed.bytes:,} bytes, for the fingerprint 0x{packed.fingerprint:X}."]
     if packed.encoder_scale is not None:
         text.append(f"With these weights, a 1 in a request stands for {packed.encoder_scale}.")

@@ -2,16 +2,17 @@
 
 import inspect
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Literal, get_args, get_origin
 
 import typer
 from pydantic.fields import FieldInfo
+from rich.console import RenderableType
 
 import utgen
 from utgen.cli.outcome import Outcome, table
 from utgen.training.recipe import Recipe
 
-_METAVARS: dict[Any, str] = {int: "N", float: "X", Path | None: "MODEL"}
+_METAVARS: dict[object, str] = {int: "N", float: "X", Path | None: "MODEL"}
 
 
 def train(
@@ -19,7 +20,7 @@ def train(
         str, typer.Argument(metavar="DATA", help="A file of pairs, or g2p, copy, reverse or addition.")
     ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The folder to write.")],
-    **settings: Any,
+    **settings: str | bool | None,
 ) -> Outcome:
     """Train a model. The same command resumes an interrupted run.
 
@@ -29,7 +30,7 @@ def train(
     result = utgen.train(
         data, output, **{name: value for name, value in settings.items() if value is not None}
     )
-    text: list[Any] = [
+    text: list[RenderableType] = [
         f"Wrote {result.folder}: {result.parameters:,} parameters, after {result.updates:,} updates "
         f"on {result.pairs:,} pairs ({result.device})."
     ]

@@ -2,35 +2,25 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
 import utgen
 from utgen.cli.arguments import (
-    CalibrationOption,
-    EncoderOption,
-    LanesOption,
     ModelArgument,
-    NameOption,
-    WeightsOption,
 )
 from utgen.cli.outcome import Outcome
+from utgen.cores.choices import CoreChoices
 
 
 def generate(
     model: ModelArgument,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="CORE", help="The folder to write.")],
-    lanes: LanesOption = None,
-    name: NameOption = "utgen_core",
-    encoder: EncoderOption = "chip",
-    weights: WeightsOption = "builtin",
-    calibration: CalibrationOption = None,
+    **choices: Unpack[CoreChoices],
 ) -> Outcome:
     """Quantize a model and write its core."""
-    folder = utgen.generate(
-        model, output, lanes=lanes, name=name, encoder=encoder, weights=weights, calibration=calibration
-    )
+    folder = utgen.generate(model, output, **choices)
     core = json.loads((folder / "core.json").read_bytes())
     del core["tensors"]
     summary = (

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from utgen.cores.folder import Core, read_core
 from utgen.synthesis import mapping, routing
-from utgen.synthesis.targets import TARGETS, TargetName
+from utgen.synthesis.targets import TARGETS, TargetName, require_target
 from utgen_hdl.geometry import ceiling
 from utgen_hdl.memory.ram import declared_rams
 from utgen_support import toolchain
@@ -72,11 +72,6 @@ def synth(
         if output is not None:
             _keep(folder, output)
     return result
-
-
-def require_target(target: str) -> None:
-    if target not in TARGETS:
-        raise InputError(f"There is no target {target!r}. Choose one of {', '.join(TARGETS)}.")
 
 
 def _count(target: str, mapped: mapping.Mapping) -> Synthesis:

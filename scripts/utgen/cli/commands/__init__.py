@@ -1,0 +1,1 @@
+"""Each command's arguments and what it prints. None imports another."""

@@ -1,0 +1,38 @@
+"""`utgen sweep`."""
+
+from pathlib import Path
+from typing import Annotated, Unpack
+
+import typer
+
+import utgen
+from utgen.cli.arguments import ModelArgument
+from utgen.cli.outcome import Outcome, table
+from utgen.cores.choices import PlacementChoices
+
+
+def sweep(
+    model: ModelArgument,
+    lanes: Annotated[
+        list[int] | None, typer.Argument(metavar="[LANES]...", help="The default suits the model's width.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="An SVG plot.")
+    ] = None,
+    **choices: Unpack[PlacementChoices],
+) -> Outcome:
+    """Predict speed, DSPs and block RAM for several numbers of lanes."""
+    result = utgen.sweep(model, lanes=lanes or (), output=output, **choices)
+    rows = [
+        (
+            choice.lanes,
+            choice.dsps,
+            choice.block_rams,
+            round(choice.cycles_per_token),
+            f"{choice.multiplier_use:.0%}",
+            " ".join(name.split()[-1] for name in choice.fits) or "none",
+        )
+        for choice in result.choices
+    ]
+    headings = ("lanes", "DSPs", "block RAMs", "cycles a token", "lanes busy", "fits")
+    return Outcome(result, [table(headings, rows), *([f"Wrote {result.plot}."] if result.plot else [])])

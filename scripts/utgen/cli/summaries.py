@@ -1,0 +1,27 @@
+"""How the results that several commands show are put into words."""
+
+from collections.abc import Sequence
+
+from rich.table import Table
+
+import utgen
+from utgen.cli.outcome import table
+
+
+def replies_table(results: "Sequence[utgen.Decoded]") -> Table:
+    columns = 3 if results[0].cycles is None else 4
+    rows = [
+        (result.input, result.text, " ".join(map(str, result.steps)), result.cycles) for result in results
+    ]
+    return table(("input", "output", "steps", "cycles")[:columns], [row[:columns] for row in rows])
+
+
+def lint_faults(result: "utgen.Lint") -> list[str]:
+    return [f"{tool}:\n{message}" for tool, message in result.messages.items() if message]
+
+
+def verdict(result: "utgen.Verification") -> str:
+    run = f"under {result.simulator.title()}, seed {result.seed}"
+    if not result.passed:
+        return f"failed {run}"
+    return f"passed {run}: {result.tokens_checked:,} tokens, and every sublayer, equal the integer model's"

@@ -1,0 +1,76 @@
+"""`utgen.report`: an HTML page on what quantization and halting do to a model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Unpack
+
+from utgen.cores.choices import (
+    DesignChoices,
+    takes_choices,
+)
+from utgen.cores.scoring import first
+from utgen.cores.subject import ModelLike, Subject
+from utgen.reporting.page import MARK, findings, render
+from utgen.reporting.study import Study
+from utgen_golden.formats.samples import read_answers
+from utgen_golden.reference.model import Model
+from utgen_support.output import PathLike, require_replaceable_file, write_file
+from utgen_support.progress import stage
+
+
+@dataclass(frozen=True)
+class Report:
+    """The page's headline figures. The accuracies are None without pairs, and cycles are for each input."""
+
+    page: Path
+    inputs: int
+    float_accuracy: float | None
+    integer_accuracy: float | None
+    agreement: float  # the share of inputs for which the two models give the same tokens
+    worst_tensor: str
+    worst_error: float
+    saturations: dict[str, int]
+    cycles: float
+    cycles_without_buffer: float
+    cycles_without_halting: float
+    findings: list[str]
+
+
+@takes_choices()
+def report(
+    model: ModelLike,
+    pairs: PathLike | None = None,
+    *,
+    output: PathLike = "report.html",
+    ids: bool = False,
+    limit: int = 500,
+    **choices: Unpack[DesignChoices],
+) -> Report:
+    """Write a self-contained HTML page from at most `limit` inputs of `pairs` or of the model's samples."""
+    subject = Subject(model, **choices)
+    require_replaceable_file(output, MARK)
+    answers = None if pairs is None else first(limit, read_answers(pairs, subject.model, ids))
+    inputs = list(answers or first(limit, {tuple(sample): [] for sample in subject.samples(max(limit, 1))}))
+    study = Study(subject, subject.design(), inputs, answers)
+    error, tensor, _ = study.fidelity.worst
+    result = Report(
+        page=Path(output),
+        inputs=len(inputs),
+        float_accuracy=study.float_score.sequences if answers else None,
+        integer_accuracy=study.integer_score.sequences if answers else None,
+        agreement=study.agreement,
+        worst_tensor=tensor,
+        worst_error=error,
+        saturations=study.fidelity.saturations,
+        cycles=study.cycles,
+        cycles_without_buffer=study.without_buffer,
+        cycles_without_halting=study.without_halting,
+        findings=findings(study),
+    )
+    name = "a model" if isinstance(model, Model) else Path(model).resolve().name
+    origin = (
+        Path(pairs).name if pairs else "the calibration inputs" if subject.model.calibration else "random ids"
+    )
+    with stage("Drawing the page"):
+        write_file(output, render(study, name, origin), mark=MARK)
+    return result

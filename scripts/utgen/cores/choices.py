@@ -1,0 +1,138 @@
+"""The choices that make a core. Each is declared here alone, and becomes a keyword and a flag.
+
+A command says which it takes with `**choices: Unpack[SomeChoices]`. Nothing heavy is imported here, since
+`utgen --help` reads this.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Annotated, Literal, ParamSpec, TypedDict, TypeVar, cast, get_args, get_origin
+
+from utgen_support.errors import InputError
+from utgen_support.output import PathLike
+
+Encoder = Literal["chip", "host"]
+Weights = Literal["builtin", "loadable"]
+Numbers = Literal["auto", "static", "dynamic"]
+Memory = Literal["chip", "external"]
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A `default` of None leaves the choice to the given core, or else to what suits the model."""
+
+    help: str
+    default: object = None
+    metavar: str | None = None
+
+
+class NumberChoices(TypedDict, total=False):
+    """Those on which tokens, steps and probabilities depend."""
+
+    calibration: Annotated[
+        PathLike | None, Choice("Sample inputs, one a line, in place of the model's own.", metavar="FILE")
+    ]
+    numbers: Annotated[
+        Numbers, Choice("Ranges fixed by calibration (static), or found as the core runs (dynamic).", "auto")
+    ]
+    context: Annotated[
+        int | None,
+        Choice("Positions on each side: the model's own, and up to 512 for a published one.", metavar="N"),
+    ]
+
+
+class PlacementChoices(NumberChoices, total=False):
+    """Those, and what lies on the chip."""
+
+    encoder: Annotated[Encoder | None, Choice("Where the encoder runs. With host, see `utgen encode`.")]
+    memory: Annotated[Memory | None, Choice("Where the weights and the K/V buffer lie.")]
+
+
+class LaneChoices(NumberChoices, total=False):
+    lanes: Annotated[
+        int | None, Choice("Multipliers for matrix work; the default suits the model.", metavar="N")
+    ]
+
+
+class DesignChoices(LaneChoices, PlacementChoices, total=False):
+    """All that a core's cycles and cost depend on."""
+
+
+class CoreChoices(DesignChoices, total=False):
+    """Those, and how the core is written."""
+
+    weights: Annotated[Weights, Choice("Memory images, or none until a host loads them.", "builtin")]
+    name: Annotated[
+        str, Choice("The top module, and the prefix of every module and file.", "utgen_core", "NAME")
+    ]
+
+
+def keywords(choices: type) -> list[tuple[inspect.Parameter, Choice]]:
+    """A keyword for each key of one of the classes above."""
+    declared = {name: get_args(annotation) for name, annotation in choices.__annotations__.items()}
+    keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+    return [
+        (keyword(name, default=choice.default, annotation=kind), choice)
+        for name, (kind, choice) in declared.items()
+    ]
+
+
+def split_signature(function: Callable[..., object]) -> tuple[list[inspect.Parameter], type]:
+    """A function's own parameters, and the class of its `**choices`."""
+    *own, choices = inspect.signature(function).parameters.values()
+    return own, get_args(choices.annotation)[0]
+
+
+def takes_choices(
+    **defaults: object,
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Spell a function's `**choices` out in its signature and its help, some perhaps with other defaults."""
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        own, choices = split_signature(function)
+        declared = keywords(choices)
+        added = [each.replace(default=defaults.get(each.name, each.default)) for each, _ in declared]
+        signature = inspect.signature(function).replace(parameters=[*own, *added])
+
+        @functools.wraps(function)
+        def command(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+            bound = signature.bind(*arguments, **named)
+            bound.apply_defaults()
+            return function(*bound.args, **bound.kwargs)
+
+        command.__signature__ = signature  # type: ignore[attr-defined]
+        helps = (f"{each.name}: {choice.help}" for each, choice in declared)
+        command.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), "", *helps])
+        return command
+
+    return decorate
+
+
+def checked(choices: Mapping[str, object]) -> CoreChoices:
+    """Every choice: as given, if it is of its kind, or else its default."""
+    values = {}
+    for keyword, _ in keywords(CoreChoices):
+        value = values[keyword.name] = choices.get(keyword.name, keyword.default)
+        if value is not None or keyword.default is not None:
+            _check(keyword.name, value, keyword.annotation)
+    return cast(CoreChoices, values)
+
+
+def _check(name: str, value: object, kind: type) -> None:
+    kinds = (kind, *get_args(kind))
+    if allowed := [each for part in kinds if get_origin(part) is Literal for each in get_args(part)]:
+        fits, cure = value in allowed, " or ".join(map(repr, allowed))
+    elif int in kinds:
+        fits, cure = isinstance(value, Integral) and int(value) >= 1, "a whole number from 1"
+    elif kind is str:
+        fits, cure = isinstance(value, str), "text"
+    else:
+        fits, cure = hasattr(value, "__fspath__") or isinstance(value, str), "the path of a file"
+    if not fits:
+        raise InputError(f"{name} is {value!r:.60}; give {cure}")
