@@ -21,7 +21,7 @@ class Ranges:
         limits = model.options.decoder
         for ids in track(inputs[: max(1, MOST_POSITIONS // limits.max_length)], "Calibrating"):
             source, prompt = (ids, []) if model.encoder else ([], ids)
-            decoder_input = [limits.start, *prompt, *model.decode(ids).tokens[:-1]]
+            decoder_input = model.decoder_input([*prompt, *model.decode(ids).tokens[:-1]])
             model.forward(source, decoder_input, observe=self._observe)
         # Samples seldom reach every symbol and the last position, and greedy replies are much alike.
         for source, decoder_input in _random_sequences(model, RANDOM_POSITIONS * (1 if inputs else 4)):
@@ -52,9 +52,9 @@ def _random_sequences(model: Model, positions: int) -> Iterator[tuple[list[int],
     """Seeded sources and decoder inputs: the longest source, the shortest, then any length."""
     generator = np.random.default_rng(0)
     length = model.options.decoder.max_length
-    longest = len(model.encoder.positions) if model.encoder else 0
+    longest = model.encoder.max_length if model.encoder else 0
     count = min(64, max(3, positions // max(length, longest)))
     for source_length in [longest, 1, *generator.integers(1, max(longest, 1) + 1, count - 2)]:
         source = generator.integers(len(model.source_symbols), size=min(source_length, longest))
         ids = generator.integers(len(model.target_symbols), size=length - 1)
-        yield source.tolist(), [model.options.decoder.start, *ids.tolist()]
+        yield source.tolist(), model.decoder_input(ids.tolist())

@@ -17,6 +17,7 @@ from utgen_golden.model.weights import Array, Attention, Convolution, Layer, Lin
 from utgen_golden.operations import Index, IntegerStack, Keys, Operation, Role, Scalar
 from utgen_golden.reference.model import Model
 from utgen_golden.scaling import LARGEST_ACTIVATION, LARGEST_SHIFT, LARGEST_WEIGHT, Scaler, Tensor, checked
+from utgen_support.errors import InputError
 
 HEADROOM = 4.0  # over the samples' range; 16 bits can afford it
 CACHE_HEADROOM = 1.1  # 8 bits cannot
@@ -26,6 +27,7 @@ CONTEXT_FRACTION = 7  # bits that the mean of the Vs has below V's own
 
 def quantize(model: Model, calibration: Sequence[Sequence[int]] | None = None) -> IntegerModel:
     """`calibration` holds sample inputs as ids; by default the model's own, or else seeded random ones."""
+    _require_supported(model)
     if calibration is None:
         calibration = [model.parse(text) for text in model.calibration]
     ranges = Ranges(model, calibration)
@@ -46,6 +48,22 @@ def quantize(model: Model, calibration: Sequence[Sequence[int]] | None = None) -
         bridge=tuple(writer.bridge),
         decoder=decoder,
     )
+
+
+def _require_supported(model: Model) -> None:
+    options = model.options
+    known = {"format", "heads", "norm_place", "coordinates", "norm", "norm_epsilon", "embedding_scale"}
+    stacks = [stack for stack in (model.encoder, model.decoder) if stack]
+    if (
+        options.model_dump(exclude_none=True).keys() - known - {"encoder", "decoder", "halting"}
+        or options.norm_place not in ("post", "pre")
+        or options.decoder.start is None
+        or isinstance(options.decoder.end, tuple)
+        or (options.halting and options.halting.rule != "act")
+        or any(stack.prelude or stack.coda or stack.step_norm or stack.coda_norm for stack in stacks)
+        or any(len(stack.embedding) > 65_536 or model.width > 4096 for stack in stacks)
+    ):
+        raise InputError("this model has options or sizes that run only in floating point")
 
 
 class _StackWriter:
@@ -84,6 +102,7 @@ class _StackWriter:
         unit = self.unit if stack.embedding_norm is None else self.norm_input_unit(self.largest_embedding())
         position = None
         if self.options.coordinates == "embedding":
+            assert stack.positions is not None
             position = self.add(
                 table(f"{stack.name}.position", stack.positions, unit, index=Index.POSITION)
             ).name
@@ -104,6 +123,7 @@ class _StackWriter:
         stack, table = self.stack, self.scaler.table
         placed, signal = self.state, None
         if self.options.coordinates != "embedding":
+            assert stack.positions is not None
             name = f"{stack.name}.placed"
             placed = self.add(
                 table(name, stack.positions, self.unit, index=Index.POSITION, source=self.state.name)
@@ -308,6 +328,7 @@ class _StackWriter:
 
     def largest_embedding(self) -> float:
         position = self.stack.positions if self.options.coordinates == "embedding" else 0
+        assert position is not None
         return float(
             np.abs(self.stack.embedding).max() * self.options.embedding_scale + np.abs(position).max()
         )

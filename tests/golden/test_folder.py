@@ -74,10 +74,10 @@ def test_text_saved_on_windows(folder):
         ("heads = 4", "heads = 0", "heads should be greater than or equal to 1"),
         ("heads = 4", 'heads = "4"', "heads should be a valid integer"),
         ("heads = 4", "heads = ", "line 2"),
-        ("heads = 4", 'heads = 4\nactivation = "gelu"', "activation is not a known key"),
+        ("heads = 4", "heads = 4\ndropout = 0.1", "dropout is not a known key"),
         ("heads = 4", "heads = 4\nnorm_epsilon = nan", "norm_epsilon should be"),
         ("heads = 4", 'heads = 4\nnorm = "rms"', 'norm = "rms" has no bias'),
-        ('"post"', '"middle"', "norm_place should be 'post' or 'pre', not 'middle'"),
+        ('"post"', '"middle"', "norm_place should be 'post', 'pre', 'sandwich' or 'both', not 'middle'"),
         ('mix = "sum"', "", "halting.mix is missing (one of 'sum', 'blend', 'last')"),
         ("max_length = 20", "max_length = 20\nstart = 1", "encoder.start is not a known key"),
         (

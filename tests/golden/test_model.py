@@ -81,3 +81,9 @@ def test_settings_change_the_depths():
         G2P.with_settings(threshold=1.5)
     with pytest.raises(InputError, match="no halting"):
         random_model(halting=False).with_settings(threshold=0.5)
+
+
+def test_more_steps_are_taken_or_refused():
+    assert random_model(halting=False, max_steps=3).with_settings(max_steps=8).decode([1]).steps == [8] * 8
+    with pytest.raises(InputError, match=r"steps\.weight has 3 rows, fewer than decoder\.max_steps = 8"):
+        random_model(max_steps=3, learned_tables=True).with_settings(max_steps=8)

@@ -67,7 +67,7 @@ def test_what_the_tensors_cannot_tell_is_asked_for():
         ({"rename": {}}, r"decoder\.embedding\.weight.* is missing"),
         ({"rename": RENAME | {"token": "output"}}, "rename has 'token'"),
         ({"rename": RENAME | {"head": "decoder.embedding"}}, r"both tokens\.weight and head\.weight"),
-        ({"activation": "gelu"}, "activation is not a known key"),
+        ({"dropout": 0.1}, "dropout is not a known key"),
         ({"calibration": ["1 2", "7"]}, "calibration input '7'"),
         ({"calibration": "1 2"}, "list of sample inputs"),
         ({"state_dict": Language()}, r"call its \.state_dict"),

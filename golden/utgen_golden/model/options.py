@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr, ValidationError, model_validator
 
 from utgen_support.errors import InputError
 
@@ -11,7 +11,19 @@ MAX_STEPS = 255  # A token's step count leaves the core in 8 bits.
 MAX_LENGTH = 4096
 
 Id = Annotated[int, Field(strict=True, ge=0)]
+Count = Annotated[int, Field(strict=True, ge=1)]
 Positive = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
+Scale = Annotated[float, Field(strict=True, ge=1e-12, le=1e12, allow_inf_nan=False)]
+
+Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
+NormPlace = Literal["post", "pre", "sandwich", "both"]
+Positions = Literal["added", "rotary", "relative", "none"]
+Injection = Literal["none", "add", "linear"]
+
+
+def unwritten(default: object) -> Any:
+    """A key that is written only where it is not `default`, so that other models' fingerprints stay."""
+    return Field(default, exclude_if=lambda value: value == default)
 
 
 class Table(BaseModel):
@@ -28,28 +40,98 @@ class EncoderOptions(Table):
 
 
 class DecoderOptions(EncoderOptions):
-    start: Id
-    end: Id | None = None
+    start: Id | None = None
+    end: Id | tuple[Id, ...] | None = None
+
+    @property
+    def ends(self) -> tuple[int, ...]:
+        """Every id that ends a reply."""
+        return (self.end,) if isinstance(self.end, int) else self.end or ()
 
 
 class HaltingOptions(Table):
+    rule: Literal["act", "survival"] = unwritten("act")
     threshold: Annotated[float, Field(strict=True, ge=0, le=1)]
     halted: Literal["copy", "evolve"]
     mix: Literal["sum", "blend", "last"]
     remainder_at_cap: StrictBool
 
 
+class RotaryOptions(Table):
+    base: Scale = 10000.0
+    pairs: Literal["halves", "adjacent"] = unwritten("halves")
+    scaling: Literal["default", "linear", "llama3"] = unwritten("default")
+    factor: Scale = unwritten(1.0)
+    low_frequency_factor: Scale = unwritten(1.0)
+    high_frequency_factor: Scale = unwritten(4.0)
+    original_length: Count = unwritten(8192)
+
+
+class RelativeOptions(Table):
+    buckets: Annotated[int, Field(strict=True, ge=4, le=2 * MAX_LENGTH)] = 32
+    max_distance: Count = 128
+
+
 class Options(Table):
     format: Literal[1] = 1
-    heads: Annotated[int, Field(strict=True, ge=1)]
-    norm_place: Literal["post", "pre"]
+    published: StrictBool = unwritten(False)
+    heads: Count
+    key_value_heads: Count | None = None
+    head_size: Count | None = None
+    head_norm: StrictBool = unwritten(False)
+    score_scale: Scale | None = None
+    norm_place: NormPlace
     coordinates: Literal["attention", "state", "embedding"]
+    positions: Positions = unwritten("added")
     norm: Literal["layer", "rms"] = "layer"
     norm_epsilon: Positive = 1e-5
-    embedding_scale: Positive = 1.0
+    activation: Activation = unwritten("relu")
+    gated: StrictBool = unwritten(False)
+    injection: Injection = unwritten("none")
+    initial_state: Literal["embedding", "zero"] = unwritten("embedding")
+    embedding_scale: Scale = 1.0
+    output_scale: Scale = unwritten(1.0)
+    tied: StrictBool = unwritten(False)
+    shared_embedding: StrictBool = unwritten(False)
     encoder: EncoderOptions | None = None
     decoder: DecoderOptions
     halting: HaltingOptions | None = None
+    rotary: RotaryOptions | None = None
+    relative: RelativeOptions | None = None
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        rotary, relative = self.rotary or RotaryOptions(), self.relative or RelativeOptions()
+        conflicts = {
+            f"key_value_heads = {self.key_value_heads} does not divide heads = {self.heads}": (
+                self.heads % (self.key_value_heads or self.heads)
+            ),
+            'head_norm needs norm = "rms"': self.head_norm and self.norm != "rms",
+            'initial_state = "zero" needs an injection, or the input is never read': (
+                self.initial_state == "zero" and self.injection == "none"
+            ),
+            "shared_embedding needs an [encoder] table": self.shared_embedding and not self.encoder,
+            "decoder.start is missing; a model with an encoder needs it": (
+                self.encoder and self.decoder.start is None
+            ),
+            'halting.rule = "survival" needs mix = "last"': (
+                self.halting and self.halting.rule == "survival" and self.halting.mix != "last"
+            ),
+            '[rotary] needs positions = "rotary"': self.rotary and self.positions != "rotary",
+            'rotary.factor needs scaling = "linear" or "llama3"': (
+                rotary.factor != 1 and rotary.scaling == "default"
+            ),
+            "rotary.high_frequency_factor must exceed low_frequency_factor": (
+                rotary.high_frequency_factor <= rotary.low_frequency_factor
+            ),
+            '[relative] needs positions = "relative"': self.relative and self.positions != "relative",
+            "relative.max_distance must exceed half of the buckets": (
+                relative.max_distance <= relative.buckets // 2
+            ),
+        }
+        if found := [message for message, conflict in conflicts.items() if conflict]:
+            raise ValueError("; ".join(found))
+        return self
 
     @classmethod
     def parse(cls, keys: Mapping[str, Any]) -> Self:
@@ -57,7 +139,7 @@ class Options(Table):
         try:
             return cls.model_validate(keys)
         except ValidationError as error:
-            raise InputError("; ".join(map(_describe, error.errors()[:8]))) from None
+            raise InputError("; ".join(dict.fromkeys(map(_describe, error.errors()[:8])))) from None
 
     def of(self, stack: str) -> EncoderOptions:
         """The table of the stack called "encoder" or "decoder"."""
@@ -70,13 +152,19 @@ _TABLES: dict[str, type[Table]] = {
     "encoder": EncoderOptions,
     "decoder": DecoderOptions,
     "halting": HaltingOptions,
+    "rotary": RotaryOptions,
+    "relative": RelativeOptions,
 }
 
 
 def _describe(fault: Mapping[str, Any]) -> str:
     *parents, name = map(str, fault["loc"] or ("options",))
     key, table = ".".join([*parents, name]), _TABLES.get(".".join(parents), Table)
+    if parents[:2] == ["decoder", "end"]:
+        return "decoder.end should be an id, from 0, or a list of ids"
     match fault["type"]:
+        case "value_error":
+            return str(fault["ctx"]["error"])
         case "missing":
             choices = getattr(table.model_fields[name].annotation, "__args__", ())
             return f"{key} is missing" + (f" (one of {', '.join(map(repr, choices))})" if choices else "")

@@ -6,23 +6,23 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from utgen_golden.model.options import Options
-from utgen_golden.model.weights import (
-    Array,
-    Attention,
-    Convolution,
-    Layer,
-    Linear,
-    Norm,
-    Stack,
-    Transition,
-    sinusoids,
-)
+from utgen_golden.model.options import Options, RelativeOptions, RotaryOptions
+from utgen_golden.model.positions import distance_buckets, rotary_angles, sinusoids
+from utgen_golden.model.weights import Array, Attention, Convolution, Layer, Linear, Norm, Stack, Transition
 from utgen_support.errors import InputError
 
 MAX_PARAMETERS = 100_000_000
-MAX_VOCABULARY = 65_536  # An id crosses the core's ports in 16 bits.
-MAX_WIDTH = 4096
+MAX_VOCABULARY = 262_144
+MAX_WIDTH = 8192
+
+_NEEDS = {
+    r"\.gate\.": "gated = true",
+    r"\.[qk]_norm\.": "head_norm = true",
+    r"\.second_norm\d\.": 'norm_place = "sandwich" or "both"',
+    r"\.injection\.": 'injection = "linear"',
+    r"\.positions\.weight": 'positions = "added"',
+    r"\.relative_bias\.": 'positions = "relative"',
+}
 
 
 def to_float64(tensors: Mapping[str, ArrayLike]) -> dict[str, Array]:
@@ -43,9 +43,15 @@ def to_float64(tensors: Mapping[str, ArrayLike]) -> dict[str, Array]:
 def arrange(options: Options, tensors: Mapping[str, Array]) -> tuple[Stack | None, Stack, Linear]:
     """The encoder, the decoder and the output layer. Every tensor must find its place."""
     shelf = _Shelf(options, tensors)
-    decoder = shelf.stack("decoder")
-    encoder = shelf.stack("encoder") if options.encoder else None
-    output = shelf.linear("output", len(decoder.embedding), shelf.width)
+    decoder = shelf.stack("decoder", shelf.embedding("decoder"))
+    encoder = None
+    if options.encoder:
+        embedding = decoder.embedding if options.shared_embedding else shelf.embedding("encoder")
+        encoder = shelf.stack("encoder", embedding)
+    if options.tied:
+        output = Linear(decoder.embedding, shelf.bias("output.bias", len(decoder.embedding)))
+    else:
+        output = shelf.linear("output", len(decoder.embedding), shelf.width)
     shelf.require_empty()
     return encoder, decoder, output
 
@@ -59,8 +65,12 @@ class _Shelf:
         self.width = self.look("decoder.embedding.weight", "vocabulary", "width").shape[1]
         if self.width > MAX_WIDTH:
             raise InputError(f"decoder.embedding.weight has width {self.width}; the limit is {MAX_WIDTH}")
-        if self.width % options.heads:
+        if options.head_size is None and self.width % options.heads:
             raise InputError(f"heads = {options.heads} does not divide the model's width, {self.width}")
+        self.head_size = options.head_size or self.width // options.heads
+        self.rotary = (options.rotary or RotaryOptions()) if options.positions == "rotary" else None
+        if self.rotary and self.head_size % 2:
+            raise InputError(f'positions = "rotary" needs an even head size, not {self.head_size}')
 
     def look(self, name: str, *shape: int | str) -> Array:
         """A tensor of the given shape, in which a word stands for any size from 1."""
@@ -106,11 +116,33 @@ class _Shelf:
             raise InputError(f"tensor {name}.weight has {taps} taps; the encoder's kernels must be odd")
         return Convolution(weight, self.bias(f"{name}.bias", channels))
 
-    def attention(self, name: str) -> Attention:
-        weights = np.split(self.take(f"{name}.in_proj_weight", 3 * self.width, self.width), 3)
-        biases = np.split(self.bias(f"{name}.in_proj_bias", 3 * self.width), 3)
-        query, key, value = map(Linear, weights, biases)
-        return Attention(query, key, value, self.linear(f"{name}.out_proj", self.width, self.width))
+    def projections(self, name: str, sizes: list[int]) -> list[Linear]:
+        """Q, K and V, from a matrix for each or from one for all."""
+        if self.has(f"{name}.q_proj"):
+            return [
+                self.linear(f"{name}.{letter}_proj", size, self.width)
+                for letter, size in zip("qkv", sizes, strict=True)
+            ]
+        cuts = np.cumsum(sizes[:-1])
+        weights = np.split(self.take(f"{name}.in_proj_weight", sum(sizes), self.width), cuts)
+        return list(map(Linear, weights, np.split(self.bias(f"{name}.in_proj_bias", sum(sizes)), cuts)))
+
+    def attention(self, name: str, *, crosses: bool = False) -> Attention:
+        options, size = self.options, self.head_size
+        heads, shared = options.heads, options.key_value_heads or options.heads
+        query, key, value = self.projections(name, [heads * size, shared * size, shared * size])
+        gains = [self.take(f"{name}.{letter}_norm.weight", size) for letter in "qk" if options.head_norm]
+        if self.rotary and self.rotary.pairs == "adjacent" and not crosses:
+            query, key = (Linear(self.in_halves(x.weight), self.in_halves(x.bias)) for x in (query, key))
+            gains = [self.in_halves(gain) for gain in gains]
+        query_norm, key_norm = (Norm(gain, np.zeros(size)) for gain in gains) if gains else (None, None)
+        output = self.linear(f"{name}.out_proj", self.width, heads * size)
+        scale = options.score_scale or size**-0.5
+        return Attention(query, key, value, output, heads, shared, query_norm, key_norm, scale)
+
+    def in_halves(self, rows: Array) -> Array:
+        """Each head's even rows and then its odd ones, which turns adjacent pairs into pairs of halves."""
+        return rows.reshape(-1, self.head_size // 2, 2, *rows.shape[1:]).swapaxes(1, 2).reshape(rows.shape)
 
     def transition(self, name: str) -> Transition:
         linear1 = self.linear(f"{name}.linear1", "transition width", self.width)
@@ -121,16 +153,26 @@ class _Shelf:
             linear1,
             self.convolution(f"{name}.depthwise2", hidden) if separable else None,
             self.linear(f"{name}.linear2", self.width, hidden),
+            self.linear(f"{name}.gate", hidden, self.width) if self.options.gated else None,
         )
 
     def layer(self, name: str) -> Layer:
         crosses = name.startswith("decoder") and self.options.encoder is not None
+        sublayers = range(1, 4 if crosses else 3)
+        twice = self.options.norm_place in ("sandwich", "both")
         return Layer(
             self.attention(f"{name}.self_attn"),
-            self.attention(f"{name}.multihead_attn") if crosses else None,
+            self.attention(f"{name}.multihead_attn", crosses=True) if crosses else None,
             self.transition(name),
-            tuple(self.norm(f"{name}.norm{number}") for number in range(1, 4 if crosses else 3)),
+            tuple(self.norm(f"{name}.norm{number}") for number in sublayers),
+            tuple(self.norm(f"{name}.second_norm{number}") for number in sublayers if twice),
         )
+
+    def layers(self, name: str, least: int = 0) -> tuple[Layer, ...]:
+        layers: list[Layer] = []
+        while self.has(following := f"{name}.{len(layers)}") or len(layers) < least:
+            layers.append(self.layer(following))
+        return tuple(layers)
 
     def coordinates(self, name: str, count: int, key: str) -> Array:
         if name not in self.left:
@@ -140,30 +182,48 @@ class _Shelf:
             raise InputError(f"tensor {name} has {len(table)} rows, fewer than {key} = {count}")
         return table[:count]
 
-    def stack(self, name: str) -> Stack:
-        limits = self.options.of(name)
+    def relative_bias(self, name: str, count: int) -> Array:
+        relative = self.options.relative or RelativeOptions()
+        table = self.take(f"{name}.relative_bias.weight", relative.buckets, self.options.heads)
+        return table[distance_buckets(count, relative, causal=name == "decoder")].T
+
+    def embedding(self, name: str) -> Array:
         embedding = self.take(f"{name}.embedding.weight", "vocabulary", self.width)
         if len(embedding) > MAX_VOCABULARY:
             raise InputError(
                 f"tensor {name}.embedding.weight has {len(embedding):,} rows; "
                 f"a vocabulary's limit is {MAX_VOCABULARY:,}"
             )
-        layers = [self.layer(f"{name}.layers.0")]
-        while self.has(following := f"{name}.layers.{len(layers)}"):
-            layers.append(self.layer(following))
-        if self.options.coordinates == "embedding":
-            steps = sinusoids(limits.max_steps, self.width)
-        else:
-            steps = self.coordinates(f"{name}.steps.weight", limits.max_steps, f"{name}.max_steps")
+        return embedding
+
+    def stack(self, name: str, embedding: Array) -> Stack:
+        options, width = self.options, self.width
+        length, most_steps = options.of(name).max_length, options.of(name).max_steps
+        positions = steps = None
+        if options.positions == "added":
+            positions = self.coordinates(f"{name}.positions.weight", length, f"{name}.max_length")
+        if options.coordinates != "embedding":
+            steps = self.coordinates(f"{name}.steps.weight", most_steps, f"{name}.max_steps")
         return Stack(
-            name,
-            embedding,
-            self.optional_norm(f"{name}.embedding_norm"),
-            self.coordinates(f"{name}.positions.weight", limits.max_length, f"{name}.max_length"),
-            steps,
-            tuple(layers),
-            self.linear(f"{name}.halting", 1, self.width) if self.options.halting else None,
-            self.optional_norm(f"{name}.norm"),
+            name=name,
+            max_length=length,
+            max_steps=most_steps,
+            embedding=embedding,
+            embedding_norm=self.optional_norm(f"{name}.embedding_norm"),
+            positions=positions,
+            steps=steps,
+            rotation=rotary_angles(length, self.head_size, self.rotary) if self.rotary else None,
+            relative_bias=self.relative_bias(name, length) if options.positions == "relative" else None,
+            prelude=self.layers(f"{name}.prelude"),
+            injection=self.linear(f"{name}.injection", width, 2 * width)
+            if options.injection == "linear"
+            else None,
+            layers=self.layers(f"{name}.layers", least=1),
+            step_norm=self.optional_norm(f"{name}.step_norm"),
+            halting=self.linear(f"{name}.halting", 1, width) if options.halting else None,
+            coda_norm=self.optional_norm(f"{name}.coda_norm"),
+            coda=self.layers(f"{name}.coda"),
+            norm=self.optional_norm(f"{name}.norm"),
         )
 
     def require_empty(self) -> None:
@@ -182,4 +242,11 @@ class _Shelf:
             return 'coordinates = "embedding" adds no step signal'
         if options.norm == "rms" and re.search(r"norm\d?\.bias$", name):
             return 'norm = "rms" has no bias'
+        if options.tied and name == "output.weight":
+            return "tied = true makes the embedding the head"
+        if options.shared_embedding and name == "encoder.embedding.weight":
+            return "shared_embedding = true makes the decoder's serve both"
+        for part, option in _NEEDS.items():
+            if re.search(part, name):
+                return f"it needs {option}"
         return "the model has no place for that name; rename or remove it"

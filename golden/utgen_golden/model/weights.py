@@ -35,6 +35,15 @@ class Attention:
     key: Linear
     value: Linear
     output: Linear
+    heads: int
+    key_value_heads: int  # query head h reads K and V of head h // (heads // key_value_heads)
+    query_norm: Norm | None  # an RMS norm on each head, before rotation
+    key_norm: Norm | None
+    score_scale: float
+
+    @property
+    def head_size(self) -> int:
+        return self.query.weight.shape[0] // self.heads
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +52,7 @@ class Transition:
     linear1: Linear
     depthwise2: Convolution | None
     linear2: Linear
+    gate: Linear | None  # with it, hidden = activation(gate x) * linear1 x
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +61,7 @@ class Layer:
     cross_attention: Attention | None
     transition: Transition
     norms: tuple[Norm, ...]  # one for each sublayer, in order
+    second_norms: tuple[Norm, ...]  # likewise, under norm_place "sandwich" and "both"; else empty
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,21 +69,23 @@ class Stack:
     """The encoder or the decoder."""
 
     name: str
+    max_length: int
+    max_steps: int
     embedding: Array  # [vocabulary, width]
     embedding_norm: Norm | None
-    positions: Array  # [max_length, width]; row 0 is the first position
-    steps: Array  # [max_steps, width]; row 0 is the first step
+    positions: Array | None  # [max_length, width]; row 0 is the first position
+    steps: Array | None  # [max_steps, width]; row 0 is the first step
+    rotation: Array | None  # angles, [max_length, head size / 2]; element j pairs with j + head size / 2
+    relative_bias: Array | None  # [heads, 2 max_length - 1], at key - query + max_length - 1
+    prelude: tuple[Layer, ...]
+    injection: Linear | None  # on [state; embedded input]
     layers: tuple[Layer, ...]
+    step_norm: Norm | None
     halting: Linear | None
+    coda_norm: Norm | None
+    coda: tuple[Layer, ...]
     norm: Norm | None
 
     @property
     def causal(self) -> bool:
         return self.name == "decoder"
-
-
-def sinusoids(count: int, width: int) -> Array:
-    """The coordinate signal for n = 1 .. count: element 2j is a sine and element 2j + 1 its cosine."""
-    element = np.arange(width)
-    angles = np.arange(1, count + 1)[:, None] / 10000 ** (element // 2 * 2 / width)
-    return np.where(element % 2 == 0, np.sin(angles), np.cos(angles))

@@ -5,13 +5,15 @@ which defines the model. Given one at a time it is the cached form: the same equ
 positions left behind at each step. Arrays are [positions, features] unless a comment says otherwise.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
 
-from utgen_golden.model.options import HaltingOptions, Options
+from utgen_golden.model.options import Activation, HaltingOptions, Options
 from utgen_golden.model.weights import Array, Attention, Convolution, Layer, Norm, Stack, Transition
 
 Mask = NDArray[np.bool_]
@@ -30,6 +32,25 @@ def sigmoid(x: Array) -> Array:
     return 0.5 + 0.5 * np.tanh(x / 2)  # Unlike 1 / (1 + exp(-x)), this cannot overflow.
 
 
+def activate(x: Array, activation: Activation) -> Array:
+    match activation:
+        case "relu":
+            return np.maximum(x, 0)
+        case "gelu":
+            return np.asarray(x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2)
+        case "gelu_tanh":
+            return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))) / 2
+        case "silu":
+            return x * sigmoid(x)
+
+
+def rotate(x: Array, angles: Array) -> Array:
+    """Turn element j of the first half and element j of the second, as a point in the plane, by angle j."""
+    first, second = np.split(x, 2, axis=-1)
+    cosine, sine = np.cos(angles), np.sin(angles)
+    return np.concatenate([first * cosine - second * sine, second * cosine + first * sine], axis=-1)
+
+
 def normalize(x: Array, norm: Norm, options: Options) -> Array:
     width = x.shape[-1]
     if options.norm == "layer":
@@ -42,7 +63,12 @@ def halt(
     p: Array, total: Array, running: Mask, rule: HaltingOptions, *, at_cap: bool, forced: Mask | None = None
 ) -> tuple[Mask, Array]:
     """Which positions stop at this step, and the weight g that the step has in each position's output."""
-    enough = total + p > rule.threshold if forced is None else forced
+    if rule.rule == "survival":
+        p = p * (1 - total)
+        enough = (total + p >= rule.threshold) & (rule.threshold < 1)  # Only rounding could reach 1.
+    else:
+        enough = total + p > rule.threshold
+    enough = enough if forced is None else forced
     stop = running & (enough | (at_cap and rule.remainder_at_cap))
     return stop, np.where(stop, 1 - total, p * running)
 
@@ -84,53 +110,67 @@ class Run:
 
     def advance(self, ids: Sequence[int], depths: Sequence[int] | None = None) -> Advance:
         """Take the next positions through every step. `depths` overrules the halting unit's decisions."""
+        stack = self.stack
+        embedded = self.block("prelude", stack.prelude, self.embed(ids))
+        looped = self.loop(embedded, depths)
+        y = self.normalize(self.show("mixed", looped.output), stack.coda_norm)
+        output = self.normalize(self.block("coda", stack.coda, y), stack.norm)
+        self.length += len(ids)
+        return Advance(self.show("output", output), looped.steps, looped.remainders)
+
+    def loop(self, embedded: Array, depths: Sequence[int] | None) -> Advance:
         stack, rule = self.stack, self.options.halting
-        position = stack.positions[self.length : self.length + len(ids)]
-        h = self.embed(ids, position)
-        y = np.zeros_like(h)
-        total, remainders = np.zeros((2, len(ids), 1))
-        running = np.ones((len(ids), 1), dtype=bool)
-        steps = np.zeros(len(ids), dtype=np.int64)
+        y = np.zeros_like(embedded)
+        h = y if self.options.initial_state == "zero" else embedded
+        total, remainders = np.zeros((2, len(h), 1))
+        running = np.ones((len(h), 1), dtype=bool)
+        steps = np.zeros(len(h), dtype=np.int64)
 
         # The loop goes on when every position has halted, since later positions read each step's K and V.
-        for self.step, step_signal in enumerate(stack.steps, start=1):
-            self.show("state", h)
+        for self.step in range(1, stack.max_steps + 1):
             steps += running[:, 0]
-            u = h if self.options.coordinates == "embedding" else h + position + step_signal
-            new = self.block(u, h)
+            x = self.inject(self.show("state", h), embedded)
+            u = x if stack.steps is None else self.place(x) + stack.steps[self.step - 1]
+            # In the paper's first version the coordinates stay out of the residual.
+            residual = x if self.options.coordinates == "attention" else u
+            new = self.normalize(self.block("layers", stack.layers, u, residual), stack.step_norm)
             if rule is None or stack.halting is None:
                 y = h = new
                 continue
-            p = self.show("halting", sigmoid(stack.halting(u)))
+            p = self.show("halting", sigmoid(stack.halting(new if rule.rule == "survival" else u)))
             forced = None if depths is None else np.reshape(depths, (-1, 1)) == self.step
-            stop, g = halt(p, total, running, rule, at_cap=self.step == len(stack.steps), forced=forced)
+            stop, g = halt(p, total, running, rule, at_cap=self.step == stack.max_steps, forced=forced)
             y = mix(y, new, g, running, rule)
             h = new if rule.halted == "evolve" else np.where(running, new, h)
             total, remainders, running = total + g, remainders + g * stop, running & ~stop
 
-        self.length += len(ids)
         self.step = 0
-        self.show("mixed", y)
-        output = y if stack.norm is None else normalize(y, stack.norm, self.options)
-        return Advance(self.show("output", output), steps, remainders[:, 0])
+        return Advance(y, steps, remainders[:, 0])
 
-    def embed(self, ids: Sequence[int], position: Array) -> Array:
-        h = self.stack.embedding[list(ids)] * self.options.embedding_scale
+    def embed(self, ids: Sequence[int]) -> Array:
+        h = self.stack.embedding[list(ids)].astype(np.float64) * self.options.embedding_scale
         if self.options.coordinates == "embedding":
-            h = h + position
-        self.show("embedding", h)
-        norm = self.stack.embedding_norm
-        return h if norm is None else normalize(h, norm, self.options)
+            h = self.place(h)
+        return self.normalize(self.show("embedding", h), self.stack.embedding_norm)
 
-    def block(self, u: Array, h: Array) -> Array:
-        """The layers in order. In the paper's first version the coordinates stay out of the residual."""
-        x, residual = u, h if self.options.coordinates == "attention" else u
-        for index, layer in enumerate(self.stack.layers):
-            x = residual = self.layer(f"layers.{index}", layer, x, residual)
+    def place(self, x: Array) -> Array:
+        table = self.stack.positions
+        return x if table is None else x + table[self.length : self.length + len(x)]
+
+    def inject(self, h: Array, embedded: Array) -> Array:
+        if self.stack.injection is not None:
+            return self.show("injected", self.stack.injection(np.concatenate([h, embedded], axis=-1)))
+        return self.show("injected", h + embedded) if self.options.injection == "add" else h
+
+    def block(self, name: str, layers: Sequence[Layer], x: Array, residual: Array | None = None) -> Array:
+        """The layers in order. `residual` is the first one's, if that is not x."""
+        residual = x if residual is None else residual
+        for index, layer in enumerate(layers):
+            x = residual = self.layer(f"{name}.{index}", layer, x, residual)
         return x
 
     def layer(self, name: str, layer: Layer, x: Array, residual: Array) -> Array:
-        norms = layer.norms
+        norms = list(zip_longest(layer.norms, layer.second_norms))
         x = self.sublayer(
             f"{name}.self_attention", self.attend_self, layer.self_attention, norms[0], x, residual
         )
@@ -141,45 +181,77 @@ class Run:
         return self.sublayer(f"{name}.transition", self.transition, layer.transition, norms[-1], x, x)
 
     def sublayer(
-        self, name: str, f: Callable[..., Array], weights: object, norm: Norm, x: Array, residual: Array
+        self,
+        name: str,
+        f: Callable[..., Array],
+        weights: object,
+        norms: tuple[Norm, Norm | None],
+        x: Array,
+        residual: Array,
     ) -> Array:
-        """`norm(residual + f(x))`, or under pre-norm `residual + f(norm(x))`."""
-        pre = self.options.norm_place == "pre"
-        x = self.show(f"{name}.input", normalize(x, norm, self.options) if pre else x)
-        x = self.show(f"{name}.sum", residual + f(name, weights, x))
-        return self.show(name, x if pre else normalize(x, norm, self.options))
+        """`after(residual + inside(f(before(x))))`, where `norm_place` says which of the three are norms."""
+        first, second = norms
+        before, inside, after = {
+            "post": (None, None, first),
+            "pre": (first, None, None),
+            "sandwich": (first, second, None),
+            "both": (first, None, second),
+        }[self.options.norm_place]
+        x = self.show(f"{name}.input", self.normalize(x, before))
+        x = self.show(f"{name}.sum", residual + self.normalize(f(name, weights, x), inside))
+        return self.show(name, self.normalize(x, after))
 
     def attend_self(self, name: str, attention: Attention, x: Array) -> Array:
-        key = self.remember(f"{name}.key", self.show(f"{name}.key", attention.key(x)))
+        stack, new = self.stack, np.arange(self.length, self.length + len(x))
+        angles = None if stack.rotation is None else stack.rotation[new]
+        query = self.each_head(attention.query(x), attention.heads, attention.query_norm, angles)
+        key = self.each_head(attention.key(x), attention.key_value_heads, attention.key_norm, angles)
+        key = self.remember(f"{name}.key", self.show(f"{name}.key", key))
         value = self.remember(f"{name}.value", self.show(f"{name}.value", attention.value(x)))
-        return self.attend(name, attention, x, key, value, causal=self.stack.causal)
+        offsets = np.arange(len(key)) - new[:, None]  # key - query
+        bias = np.where(stack.causal & (offsets > 0), -np.inf, 0)
+        if stack.relative_bias is not None:
+            bias = bias + stack.relative_bias[:, offsets + stack.max_length - 1]
+        return self.attend(name, attention, query, key, value, bias)
 
     def attend_memory(self, name: str, attention: Attention, x: Array) -> Array:
         assert self.memory is not None
         if name not in self.cross:
-            self.cross[name] = attention.key(self.memory), attention.value(self.memory)
+            key = self.each_head(attention.key(self.memory), attention.key_value_heads, attention.key_norm)
+            self.cross[name] = key, attention.value(self.memory)
         key, value = self.cross[name]
         self.show(f"{name}.key", key)
         self.show(f"{name}.value", value)
-        return self.attend(name, attention, x, key, value, causal=False)
+        query = self.each_head(attention.query(x), attention.heads, attention.query_norm)
+        return self.attend(name, attention, query, key, value, bias=0)
+
+    def each_head(self, x: Array, heads: int, norm: Norm | None, angles: Array | None = None) -> Array:
+        """Q or K, with each head normalized and then rotated, where the model does either."""
+        x = self.normalize(x.reshape(len(x), heads, -1), norm)
+        return (x if angles is None else rotate(x, angles[:, None])).reshape(len(x), -1)
 
     def attend(
-        self, name: str, attention: Attention, x: Array, key: Array, value: Array, *, causal: bool
+        self, name: str, attention: Attention, query: Array, key: Array, value: Array, bias: Array | float
     ) -> Array:
-        """`softmax(Q K^T / sqrt(head size)) V` for each head, then the output projection."""
-        query = self.show(f"{name}.query", attention.query(x))
-        q, k, v = (m.reshape(len(m), self.options.heads, -1).swapaxes(0, 1) for m in (query, key, value))
-        scores = q @ k.swapaxes(1, 2) / np.sqrt(q.shape[-1])  # [heads, queries, keys]
-        if causal:
-            scores = np.where(np.tri(len(query), len(key), self.length, dtype=bool), scores, -np.inf)
-        weights = self.show(f"{name}.weights", softmax(self.show(f"{name}.scores", scores)))
-        context = (weights @ v).swapaxes(0, 1).reshape(query.shape)
-        return attention.output(self.show(f"{name}.context", context))
+        """`softmax(Q K^T / sqrt(head size) + bias) V` for each head, then the output projection."""
+        self.show(f"{name}.query", query)
+        size, groups = attention.head_size, attention.key_value_heads
+        # [K/V heads, the heads that share each, positions, head size]
+        q, k, v = (m.reshape(len(m), groups, -1, size).transpose(1, 2, 0, 3) for m in (query, key, value))
+        scores = (q @ k.swapaxes(2, 3)).reshape(attention.heads, len(query), len(key))
+        scores = scores * attention.score_scale if self.options.score_scale else scores / np.sqrt(size)
+        weights = self.show(f"{name}.weights", softmax(self.show(f"{name}.scores", scores + bias)))
+        context = (weights.reshape(groups, -1, len(query), len(key)) @ v).transpose(2, 0, 1, 3)
+        return attention.output(self.show(f"{name}.context", context.reshape(query.shape)))
 
     def transition(self, name: str, transition: Transition, x: Array) -> Array:
         if transition.depthwise1 is not None:
             x = self.convolve(f"{name}.depthwise1", transition.depthwise1, x)
-        x = self.show(f"{name}.hidden", np.maximum(transition.linear1(x), 0))
+        if transition.gate is None:
+            x = activate(transition.linear1(x), self.options.activation)
+        else:
+            x = activate(transition.gate(x), self.options.activation) * transition.linear1(x)
+        self.show(f"{name}.hidden", x)
         if transition.depthwise2 is not None:
             x = self.convolve(f"{name}.depthwise2", transition.depthwise2, x)
         return transition.linear2(x)
@@ -191,6 +263,9 @@ class Run:
         padded = np.pad(self.remember(name, x), ((left, taps - 1 - left), (0, 0)))[self.length :]
         products = (padded[tap : tap + len(x)] * convolution.weight[:, tap] for tap in range(taps))
         return self.show(name, sum(products, start=convolution.bias))
+
+    def normalize(self, x: Array, norm: Norm | None) -> Array:
+        return x if norm is None else normalize(x, norm, self.options)
 
     def remember(self, name: str, rows: Array) -> Array:
         """Keep the new positions' rows for this step, and give the rows of all positions so far."""

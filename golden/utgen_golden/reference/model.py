@@ -1,6 +1,6 @@
 """A checked model: its options, weights and symbols, and the two ways to run it in floating point."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -35,11 +35,12 @@ class Model:
         self.options = options
         self.tensors = to_float64(tensors)
         self.encoder, self.decoder, self.output = arrange(options, self.tensors)
+        self.tied, self.output_scale = options.tied, options.output_scale
         self.width: int = self.decoder.embedding.shape[1]
         self.target_symbols = self._symbols(self.decoder)
         # A decoder-only model's input is a prompt, in the symbols that it also writes.
         self.source_symbols = self._symbols(self.encoder) if self.encoder else self.target_symbols
-        for key, id_ in {"start": options.decoder.start, "end": options.decoder.end}.items():
+        for key, id_ in [("start", options.decoder.start), *(("end", end) for end in options.decoder.ends)]:
             if id_ is not None and id_ >= (size := len(self.target_symbols)):
                 raise InputError(f"decoder.{key} = {id_} is not an id; the vocabulary has 0 to {size - 1}")
         self.calibration = tuple(calibration)
@@ -57,19 +58,26 @@ class Model:
         """`ids` as a list, if the model can take them as an input."""
         if self.encoder:
             return _checked("the input", ids, self.encoder)
-        if len(ids) > (room := len(self.decoder.positions) - 1):
+        if self.options.decoder.start is None:
+            return _checked("the prompt", ids, self.decoder)
+        if len(ids) > (room := self.decoder.max_length - 1):
             raise InputError(
                 f"the prompt has {len(ids)} symbols, but decoder.max_length leaves room for {room} "
                 "after the start symbol"
             )
-        return _checked("the prompt", [self.options.decoder.start, *ids], self.decoder)[1:]
+        return _checked("the prompt", self.decoder_input(ids), self.decoder)[1:]
+
+    def decoder_input(self, prompt: Sequence[int]) -> list[int]:
+        """The start symbol, if the model has one, and then `prompt`."""
+        start = self.options.decoder.start
+        return [*prompt] if start is None else [start, *prompt]
 
     def spell(self, tokens: Sequence[int]) -> str:
         """A reply's text, without its end symbol."""
         return self.target_symbols.spell(self.without_end(tokens))
 
     def without_end(self, tokens: Sequence[int]) -> list[int]:
-        ended = len(tokens) > 0 and tokens[-1] == self.options.decoder.end
+        ended = len(tokens) > 0 and tokens[-1] in self.options.decoder.ends
         return list(tokens[:-1] if ended else tokens)
 
     def forward(
@@ -80,7 +88,7 @@ class Model:
         observe: Observer | None = None,
         depths: Mapping[str, Sequence[int]] | None = None,
     ) -> Forward:
-        """The parallel form: logits for every position of `decoder_input`, which has the start symbol first.
+        """The parallel form: logits for every position of `decoder_input`, which has any start symbol first.
 
         `observe` is shown every tensor. `depths` forces each position's step count, under the keys "encoder"
         and "decoder"; a model without halting ignores it.
@@ -89,39 +97,62 @@ class Model:
         memory, encoder_steps = self._encode(source, observe, depths.get("encoder"))
         ids = _checked("the decoder's input", decoder_input, self.decoder)
         decoded = Run(self.decoder, self.options, memory, observe).advance(ids, depths.get("decoder"))
-        logits = self.output(decoded.output)
+        logits = self.logits(decoded.output)
         if observe is not None:
             observe("logits", 0, logits)
         return Forward(logits, encoder_steps, decoded.steps, memory)
 
-    def decode(self, ids: Sequence[int]) -> Reply:
-        """Decode greedily in the cached form, where each time slot processes only the newest symbol."""
+    def logits(self, y: Array) -> Array:
+        """The head, on the decoder's output."""
+        return self.output(self.output_scale * y)
+
+    def decode(
+        self,
+        ids: Sequence[int],
+        max_tokens: int | None = None,
+        on_token: Callable[[int], object] | None = None,
+    ) -> Reply:
+        """Decode greedily in the cached form, where each time slot processes only the newest symbol.
+
+        `on_token` is shown each token as soon as it is chosen.
+        """
+        if max_tokens is not None and max_tokens < 1:
+            raise InputError(f"max_tokens is {max_tokens}; give 1 or more")
         ids, limits = self.check_input(ids), self.options.decoder
         source, prompt = (ids, []) if self.encoder else ([], ids)
         memory, encoder_steps = self._encode(source)
         run = Run(self.decoder, self.options, memory)
         reply = Reply(tokens=[], steps=[], probabilities=[], encoder_steps=encoder_steps.tolist())
-        newest = [limits.start, *prompt]
-        while run.length < limits.max_length and reply.tokens[-1:] != [limits.end]:
+        newest = self.decoder_input(prompt)
+        while run.length < limits.max_length and len(reply.tokens) != max_tokens:
             decoded = run.advance(newest)
-            logits = self.output(decoded.output[-1])
+            logits = self.logits(decoded.output[-1])
             newest = [int(logits.argmax())]
             reply.tokens.extend(newest)
             reply.prompt_steps.extend(decoded.steps[:-1].tolist())
             reply.steps.append(int(decoded.steps[-1]))
             reply.probabilities.append(float(softmax(logits).max()))
+            if on_token is not None:
+                on_token(newest[0])
+            if newest[0] in limits.ends:
+                break
         return reply
 
     def with_settings(self, *, threshold: float | None = None, max_steps: int | None = None) -> "Model":
-        """The same weights under another halting threshold, or with both stacks held to `max_steps`."""
+        """The same weights under another halting threshold, or another `max_steps`.
+
+        Up to the deeper stack's own, `max_steps` is a limit on both stacks. Above that, both take it.
+        """
         keys = self.options.model_dump(exclude_none=True)
         if threshold is not None:
             if self.options.halting is None:
                 raise InputError("the model has no halting, so it has no threshold to set")
             keys["halting"]["threshold"] = threshold
         if max_steps is not None:
-            for stack in keys.keys() & {"encoder", "decoder"}:
-                keys[stack]["max_steps"] = min(max_steps, keys[stack]["max_steps"])
+            tables = [keys[stack] for stack in ("encoder", "decoder") if stack in keys]
+            raised = all(max_steps > table["max_steps"] for table in tables)
+            for table in tables:
+                table["max_steps"] = max_steps if raised else min(max_steps, table["max_steps"])
         return Model(Options.parse(keys), self.tensors, self.calibration)
 
     def _encode(
@@ -146,7 +177,7 @@ class Model:
 def _checked(what: str, ids: Sequence[int], stack: Stack) -> list[int]:
     if len(ids) == 0:
         raise InputError(f"{what} is empty; it needs at least one symbol")
-    if len(ids) > (limit := len(stack.positions)):
+    if len(ids) > (limit := stack.max_length):
         raise InputError(f"{what} has {len(ids)} symbols, but {stack.name}.max_length is {limit}")
     for id_ in ids:
         if not (isinstance(id_, Integral) and 0 <= id_ < len(stack.embedding)):

@@ -2,6 +2,7 @@
 
 import random
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,12 +41,31 @@ def random_model(
     halted: str = "copy",
     mix: str = "sum",
     remainder_at_cap: bool = True,
-    start: int = 0,
-    end: int | None = None,
+    start: int | None = 0,
+    end: int | Sequence[int] | None = None,
+    activation: str = "relu",
+    gated: bool = False,
+    positions: str = "added",
+    rotary_scaling: str = "default",
+    key_value_heads: int | None = None,
+    head_size: int | None = None,
+    head_norm: bool = False,
+    score_scale: float | None = None,
+    prelude: int = 0,
+    coda: int = 0,
+    injection: str = "none",
+    initial_state: str = "embedding",
+    step_norm: bool = False,
+    coda_norm: bool = False,
+    halting_rule: str = "act",
+    tied: bool = False,
+    shared_embedding: bool = False,
+    output_scale: float = 1.0,
 ) -> Model:
     """By default a small model of the default kind. The encoder's sizes default to the decoder's.
 
     `kernels` are the taps of the separable convolution's two stages; the encoder rounds them up to odd ones.
+    `prelude` and `coda` count layers.
     """
     keys: dict[str, Any] = {
         "heads": heads,
@@ -53,44 +73,77 @@ def random_model(
         "norm": norm,
         "coordinates": coordinates,
         "embedding_scale": embedding_scale,
+        "activation": activation,
+        "gated": gated,
+        "positions": positions,
+        "key_value_heads": key_value_heads,
+        "head_size": head_size,
+        "head_norm": head_norm,
+        "score_scale": score_scale,
+        "injection": injection,
+        "initial_state": initial_state,
+        "tied": tied,
+        "shared_embedding": shared_embedding,
+        "output_scale": output_scale,
         "decoder": {"max_steps": max_steps, "max_length": max_length, "start": start, "end": end},
     }
     if encoder:
         keys["encoder"] = {"max_steps": encoder_steps or max_steps, "max_length": source_length or max_length}
     if halting:
         keys["halting"] = {
+            "rule": halting_rule,
             "threshold": threshold,
             "halted": halted,
             "mix": mix,
             "remainder_at_cap": remainder_at_cap,
         }
+    # These are small, so that every band of frequencies and every kind of bucket shows in a few positions.
+    if positions == "rotary":
+        factor = 1.0 if rotary_scaling == "default" else 4.0
+        keys["rotary"] = {"base": 50.0, "scaling": rotary_scaling, "factor": factor, "original_length": 32}
+    if positions == "relative":
+        keys["relative"] = {"buckets": 8, "max_distance": 7}
     options = Options.parse(keys)
 
-    tensors = _Tensors(seed, width, biases=biases, norm_biases=biases and norm == "layer")
+    tensors = _Tensors(seed, options, width, biases=biases)
     stacks = {"decoder": (vocabulary, layers)}
     if encoder:
         stacks["encoder"] = (source_vocabulary or vocabulary, encoder_layers or layers)
     for stack, (symbols, depth) in stacks.items():
-        tensors.draw(f"{stack}.embedding.weight", (symbols, width), 1 / embedding_scale)
+        if stack == "decoder" or not shared_embedding:
+            tensors.draw(f"{stack}.embedding.weight", (symbols, width), 1 / embedding_scale)
         taps = (kernels[0] | 1, kernels[1] | 1) if kernels and stack == "encoder" else kernels
-        for index in range(depth):
-            tensors.layer(f"{stack}.layers.{index}", transition, taps, encoder and stack == "decoder")
-        if embedding_norm:
-            tensors.norm(f"{stack}.embedding_norm")
-        if final_norm:
-            tensors.norm(f"{stack}.norm")
-        if learned_tables:
+        for part, count in {"layers": depth, "prelude": prelude, "coda": coda}.items():
+            for index in range(count):
+                tensors.layer(f"{stack}.{part}.{index}", transition, taps, encoder and stack == "decoder")
+        norms = {
+            "embedding_norm": embedding_norm,
+            "norm": final_norm,
+            "step_norm": step_norm,
+            "coda_norm": coda_norm,
+        }
+        for part, present in norms.items():
+            if present:
+                tensors.norm(f"{stack}.{part}")
+        if injection == "linear":
+            tensors.linear(f"{stack}.injection", width, 2 * width)
+        if options.relative:
+            tensors.draw(f"{stack}.relative_bias.weight", (options.relative.buckets, heads), 1)
+        if learned_tables and positions == "added":
             tensors.draw(f"{stack}.positions.weight", (options.of(stack).max_length, width), 0.7)
         if learned_tables and coordinates != "embedding":
             tensors.draw(f"{stack}.steps.weight", (options.of(stack).max_steps, width), 0.7)
         if halting:
             tensors.halting(f"{stack}.halting")
-    tensors.linear("output", vocabulary, width, gain=2)
+    if tied:
+        tensors.bias("output.bias", vocabulary)
+    else:
+        tensors.linear("output", vocabulary, width, gain=2)
     return _enliven(Model(options, tensors.drawn), seed)
 
 
 def draw_shape(seed: int) -> dict[str, Any]:
-    """Keywords for `random_model`: a small shape and any set of options, with edges drawn often."""
+    """Keywords for `random_model`: a small shape and the paper's options, with edges drawn often."""
     draw = random.Random(seed)
 
     def size(least: int, most: int) -> int:
@@ -132,6 +185,54 @@ def draw_shape(seed: int) -> dict[str, Any]:
     }
 
 
+def draw_options(seed: int, shape: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The other keywords of `random_model`, to be laid over `shape`, which by default is `draw_shape(seed)`.
+
+    `norm_place`, `mix`, `start` and `end` are among them where they take a value that `draw_shape` lacks.
+    """
+    shape = shape or draw_shape(seed)
+    draw = random.Random(f"options {seed}")
+
+    def chance(share: float) -> bool:
+        return draw.random() < share
+
+    heads = shape["heads"]
+    positions = draw.choice(["added", "rotary", "rotary", "relative", "none"])
+    head_size = draw.randint(1, 6) if chance(0.3) else None
+    if positions == "rotary" and (size := head_size or shape["width"] // heads) % 2:
+        head_size = size + 1
+    injection = draw.choice(["none", "none", "add", "linear"])
+    keywords = {
+        "activation": draw.choice(["relu", "gelu", "gelu_tanh", "silu"]),
+        "gated": chance(0.5),
+        "positions": positions,
+        "rotary_scaling": draw.choice(["default", "linear", "llama3"]),
+        "key_value_heads": draw.choice([count for count in range(1, heads + 1) if heads % count == 0]),
+        "head_size": head_size,
+        "head_norm": chance(0.6) and shape["norm"] == "rms",
+        "score_scale": 1.0 if chance(0.2) else None,
+        "prelude": draw.choice([0, 0, 0, 1, 2]),
+        "coda": draw.choice([0, 0, 0, 1, 2]),
+        "injection": injection,
+        "initial_state": "zero" if chance(0.5) and injection != "none" else "embedding",
+        "step_norm": chance(0.3),
+        "coda_norm": chance(0.2),
+        "halting_rule": "survival" if chance(0.3) else "act",
+        "tied": chance(0.3),
+        "shared_embedding": chance(0.2) and shape["encoder"],
+        "output_scale": draw.choice([1.0, 1.0, 0.25]),
+    }
+    if keywords["halting_rule"] == "survival":
+        keywords["mix"] = "last"
+    if chance(0.4):
+        keywords["norm_place"] = draw.choice(["sandwich", "both"])
+    if chance(0.5) and not shape["encoder"]:
+        keywords["start"] = None
+    if chance(0.25):
+        keywords["end"] = tuple(draw.sample(range(shape["vocabulary"]), 2))
+    return keywords
+
+
 def draw_model(seed: int, **fixed: Any) -> Model:
     """A random model of a drawn shape, but for the keywords of `random_model` that are `fixed`."""
     return random_model(seed, **(draw_shape(seed) | fixed))
@@ -141,9 +242,10 @@ def random_inputs(model: Model, count: int, seed: int = 0) -> list[list[int]]:
     """Inputs that the model can take: first the longest, then the shortest, then any length."""
     generator = np.random.default_rng(seed)
     if model.encoder:
-        shortest, longest = 1, len(model.encoder.positions)
+        shortest, longest = 1, model.encoder.max_length
     else:
-        shortest, longest = 0, len(model.decoder.positions) - 1
+        opening = len(model.decoder_input([]))
+        shortest, longest = 1 - opening, model.decoder.max_length - opening
     lengths = [longest, shortest, *generator.integers(shortest, longest + 1, count)][:count]
     return [generator.integers(len(model.source_symbols), size=length).tolist() for length in lengths]
 
@@ -158,15 +260,16 @@ def _enliven(model: Model, seed: int) -> Model:
 
     def observe(name: str, step: int, value: Array) -> None:
         stack = model.encoder if model.encoder and name.startswith("encoder") else model.decoder
-        if name.endswith(".state") and model.options.coordinates != "embedding":
-            value = value + stack.positions[: len(value)] + stack.steps[step - 1]
+        if name.endswith(".state") and stack.steps is not None:
+            position = 0 if stack.positions is None else stack.positions[: len(value)]
+            value = value + position + stack.steps[step - 1]
         if name.endswith((".state", ".output")):
             seen[name].append(value)
 
     def sample(stack: Stack | None) -> list[int]:
         if stack is None:
             return []
-        return generator.integers(len(stack.embedding), size=min(len(stack.positions), 16)).tolist()
+        return generator.integers(len(stack.embedding), size=min(stack.max_length, 16)).tolist()
 
     for _ in range(3):
         model.forward(sample(model.encoder), sample(model.decoder), observe=observe)
@@ -178,6 +281,8 @@ def _enliven(model: Model, seed: int) -> Model:
     ]:
         if name in tensors and model.width > 2:
             mean = np.concatenate(seen[reads]).mean(axis=0)
+            if not mean.any():  # The only state is the first, which is zero.
+                continue
             weight = tensors[name] - np.outer(tensors[name] @ mean, mean) / (mean @ mean)
             tensors[name] = weight.astype(np.float32).astype(np.float64)
     return Model(model.options, tensors)
@@ -186,9 +291,9 @@ def _enliven(model: Model, seed: int) -> Model:
 class _Tensors:
     """Draws tensors at scales that keep activations near 1."""
 
-    def __init__(self, seed: int, width: int, *, biases: bool, norm_biases: bool) -> None:
+    def __init__(self, seed: int, options: Options, width: int, *, biases: bool) -> None:
         self.generator = np.random.default_rng(seed)
-        self.width, self.biases, self.norm_biases = width, biases, norm_biases
+        self.options, self.width, self.biases = options, width, biases
         self.drawn: dict[str, Array] = {}
 
     def draw(self, name: str, shape: tuple[int, ...], spread: float, mean: float = 0) -> None:
@@ -205,7 +310,7 @@ class _Tensors:
 
     def norm(self, name: str) -> None:
         self.draw(f"{name}.weight", (self.width,), 0.15, mean=1)
-        if self.norm_biases:
+        if self.biases and self.options.norm == "layer":
             self.draw(f"{name}.bias", (self.width,), 0.1)
 
     def halting(self, name: str) -> None:
@@ -214,13 +319,24 @@ class _Tensors:
         if self.biases:
             self.draw(f"{name}.bias", (1,), 0.2, mean=0.3)
 
+    def attention(self, name: str) -> None:
+        options, width = self.options, self.width
+        size = options.head_size or width // options.heads
+        rows = (options.heads + 2 * (options.key_value_heads or options.heads)) * size
+        self.draw(f"{name}.in_proj_weight", (rows, width), 1 / width**0.5)
+        self.bias(f"{name}.in_proj_bias", rows)
+        self.linear(f"{name}.out_proj", width, options.heads * size, gain=0.6)
+        if options.head_norm:
+            self.draw(f"{name}.q_norm.weight", (size,), 0.15, mean=1)
+            self.draw(f"{name}.k_norm.weight", (size,), 0.15, mean=1)
+
     def layer(self, name: str, transition: int, kernels: tuple[int, int] | None, crosses: bool) -> None:
         width = self.width
         attentions = ["self_attn", "multihead_attn"] if crosses else ["self_attn"]
         for attention in attentions:
-            self.draw(f"{name}.{attention}.in_proj_weight", (3 * width, width), 1 / width**0.5)
-            self.bias(f"{name}.{attention}.in_proj_bias", 3 * width)
-            self.linear(f"{name}.{attention}.out_proj", width, width, gain=0.6)
+            self.attention(f"{name}.{attention}")
+        if self.options.gated:
+            self.linear(f"{name}.gate", transition, width)
         self.linear(f"{name}.linear1", transition, width)
         self.linear(f"{name}.linear2", width, transition)
         for number, channels, taps in zip((1, 2), (width, transition), kernels or (), strict=False):
@@ -228,3 +344,5 @@ class _Tensors:
             self.bias(f"{name}.depthwise{number}.bias", channels)
         for number in range(1, len(attentions) + 2):
             self.norm(f"{name}.norm{number}")
+            if self.options.norm_place in ("sandwich", "both"):
+                self.norm(f"{name}.second_norm{number}")

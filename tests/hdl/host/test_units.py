@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from utgen_golden.model.options import MAX_LENGTH
-from utgen_golden.model.tensors import MAX_VOCABULARY, MAX_WIDTH
+from utgen_golden.model.tensors import MAX_WIDTH
 from utgen_hdl.compiler.images import Image
 from utgen_hdl.export.verilog import convert
 from utgen_hdl.host import registers
@@ -79,7 +79,7 @@ def test_an_image_is_the_rams_words_between_two_fingerprints():
 
 
 def test_the_largest_windows_do_not_overlap():
-    largest = replace(PROFILE, width=MAX_WIDTH, vocabulary=MAX_VOCABULARY, max_tokens=MAX_LENGTH)
+    largest = replace(PROFILE, width=MAX_WIDTH, vocabulary=1 << 16, max_tokens=MAX_LENGTH)
     ends = [(each.offset, each.offset + 4 * each.words) for each in registers.register_map(largest)]
     bounds = [bound for pair in ends for bound in pair]
     assert bounds == sorted(bounds)
