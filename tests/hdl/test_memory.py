@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from amaranth import Fragment
 
-from utgen_hdl.memory.ram import Ram, image_text, ram_module
+from utgen_hdl.export import rams
+from utgen_hdl.memory.ram import Ram, image_text
 
 
 def test_image_fields_go_from_the_lowest_bits_in_twos_complement():
@@ -29,11 +30,16 @@ def test_image_refuses_a_value_that_does_not_fit(value):
         image_text([0, value], 8)
 
 
-def convert_ram(ram):
+def body(ram):
     Fragment.get(ram, None)
-    return ram_module(ram, "core_store", "core")
+    return rams.body(ram, "core")
 
 
 def test_only_a_ram_with_an_image_has_initial_contents():
-    assert "initial" not in convert_ram(Ram(8, 4))
-    assert '$readmemh("core_weights.hex"' in convert_ram(Ram(8, 4, image="weights"))
+    assert "initial" not in body(Ram(8, 4))
+    assert '$readmemh("core_weights.hex"' in body(Ram(8, 4, image="weights"))
+
+
+def test_byte_enables_are_in_one_block_as_vendors_document():
+    text = body(Ram(512, 4, granularity=8))
+    assert (text.count("always"), text.count("if (write_enable[")) == (1, 64)

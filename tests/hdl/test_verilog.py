@@ -1,12 +1,21 @@
+import random
 import re
+from pathlib import Path
 
 import pytest
-from amaranth import Module
-from amaranth.lib import wiring
+from amaranth import Array, Cat, Module, Mux, Signal, signed
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.sim import Simulator
 
-from utgen_hdl.export.verilog import convert
+import utgen_hdl
+from utgen_golden.quantizer import quantize
+from utgen_golden.reference.random_model import random_inputs, random_model
+from utgen_hdl.compiler.design import compile_model
+from utgen_hdl.export.files import core_rtl
+from utgen_hdl.export.verilog import convert, export
 from utgen_hdl.memory.ram import Ram
+from utgen_support import toolchain
 
 
 class Nest(wiring.Component):
@@ -29,21 +38,118 @@ class Nest(wiring.Component):
         return m
 
 
-def test_each_module_has_a_plain_name_and_a_file():
-    files = convert(Nest(outer=Nest(inner=Nest())), "core")
-    paths = ["core", "core_outer", "core_outer_inner"]
-    assert set(files) == {f"{path}{leaf}.v" for path in paths for leaf in ("", "_ram")}
-    for name, text in files.items():
+def test_each_module_has_a_plain_name_and_a_file_and_like_instances_share_one():
+    verilog = export(Nest(outer=Nest(left_leaf=Nest(), right_leaf=Nest())), "core")
+    assert set(verilog.files) == {"core.v", "core_outer.v", "core_outer_leaf.v", "core_ram.v"}
+    for name, text in verilog.files.items():
         assert re.findall(r"^module (\w+)", text, re.MULTILINE) == [name.removesuffix(".v")]
-    assert "\n  core_outer_inner inner (" in files["core_outer.v"]
-    assert ".py" not in "".join(files.values())
+    assert re.findall(r"core_outer_leaf .* (\w+) \(", verilog.files["core_outer.v"]) == [
+        "left_leaf",
+        "right_leaf",
+    ]
+    [ram] = verilog.rams
+    assert (ram.form, len(ram.instances)) == ((16, 4, 0, "table"), 4)
 
 
-def test_names_that_would_collide_are_refused():
-    with pytest.raises(ValueError, match="same name"):
-        convert(Nest(a=Nest(b=Nest()), a_b=Nest()), "core")
+def test_names_that_would_collide_are_numbered():
+    files = convert(Nest(a=Nest(b=Nest(c=Nest())), a_b=Nest(d=Nest(), e=Nest())), "core")
+    assert {"core_a_b.v", "core_a_b_2.v"} < set(files)
 
 
 def test_initial_values_can_be_left_out():
-    assert "data = 4'h3;" in convert(Nest(), "core")["core.v"]
-    assert "reg [3:0] data;" in convert(Nest(), "core", initial_values=False)["core.v"]
+    assert "reg [3:0] data = 4'h3\n" in convert(Nest(), "core")["core.v"]
+    assert "reg [3:0] data\n" in convert(Nest(), "core", initial_values=False)["core.v"]
+
+
+@pytest.fixture(scope="module")
+def small_core():
+    model = random_model(width=8, transition=8, vocabulary=5, max_length=3, max_steps=2)
+    design = compile_model(quantize(model, random_inputs(model, 2)), 16)
+    assert design.geometry.rows > 1
+    return {
+        name: text.decode() for name, text in core_rtl(design, "core").files.items() if name.endswith(".v")
+    }
+
+
+def test_every_module_of_a_core_says_what_it_is(small_core):
+    for name, text in small_core.items():
+        header = re.match(
+            r"// \w+\n//\n// \S.*\n(?://.*\n)+// Latency: .+\n// Source: (\S+), class (\w+)\.\n`timescale",
+            text,
+        )
+        assert header, name
+        assert f"class {header[2]}(" in (Path(utgen_hdl.__file__).parents[1] / header[1]).read_text()
+
+
+def test_nothing_in_a_core_is_anonymous_or_written_twice(small_core):
+    bodies = [re.sub(r"(?m)//.*|^module \w+", "", text) for text in small_core.values()]
+    assert len(set(bodies)) == len(bodies)
+    for body in bodies:
+        assert not re.findall(r"\\\S*|\$(?!signed|readmemh)\w*|#\d+|\b_\w*", body)
+
+
+PAIR = data.StructLayout({"low": signed(3), "high": 5})
+
+
+class Awkward(wiring.Component):
+    """Expressions whose meaning Verilog changes if they are folded together or declared signed."""
+
+    a: In(signed(4))
+    b: In(signed(4))
+    pair: In(PAIR)
+    final: Out(64)
+
+    def elaborate(self, platform):
+        m = Module()
+        a, b, pair, held = self.a, self.b, self.pair, Signal(PAIR)
+        total = Signal(5)
+        m.d.comb += total.eq(a.as_unsigned() + b.as_unsigned())
+        with m.If(~(a == b) & (pair.low < a)):
+            m.d.sync += held.high.eq(held.high + ~a[0])
+        with m.Elif(~pair.high[:2] == 1):
+            m.d.sync += held.low.eq(Array([a, b, pair.low, 1])[pair.high[3:]])
+        m.d.comb += self.final.eq(
+            Cat(
+                a.as_unsigned() < b.as_unsigned(),
+                a.as_unsigned() * b.as_unsigned(),
+                Mux(a[0] & ~b[0], a + b, ~pair.low),
+                (a ^ b) + ~pair.low,
+                (a >> pair.high[:2]) | (pair.high & b),
+                pair.high.bit_select(b[:2], 2) ^ a[-1].replicate(5),
+                Mux((a - b).any(), total, -pair.low),
+                held,
+            )
+        )
+        return m
+
+
+def test_the_verilog_does_what_amaranth_simulates(tmp_path):
+    draw = random.Random(0)
+    inputs = [(draw.randrange(16), draw.randrange(16), draw.randrange(256)) for _ in range(400)]
+    unit, expected = Awkward(), []
+
+    async def bench(context):
+        for values in inputs:
+            for port, value in zip((unit.a, unit.b, unit.pair.as_value()), values, strict=True):
+                context.set(port, value)
+            await context.tick()
+            expected.append(context.get(unit.final))
+
+    simulator = Simulator(unit)
+    simulator.add_clock(1e-6)
+    simulator.add_testbench(bench)
+    simulator.run()
+
+    steps = (
+        f'a = {a}; b = {b}; pair = {pair}; #1 clk = 1; #1 clk = 0; $display("%0d", y);'
+        for a, b, pair in inputs
+    )
+    (tmp_path / "bench.v").write_text(
+        convert(Awkward(), "unit")["unit.v"]
+        + "module bench; reg clk = 0; reg [3:0] a, b; reg [7:0] pair; wire [63:0] y;"
+        + f"unit unit(clk, 1'b0, a, b, pair, y); initial begin {''.join(steps)} end endmodule"
+    )
+    toolchain.check([toolchain.find("iverilog").path, "-g2012", "bench.v"], tmp_path)
+    assert (
+        list(map(int, toolchain.check([toolchain.find("vvp").path, "a.out"], tmp_path).split())) == expected
+    )

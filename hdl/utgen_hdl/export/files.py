@@ -1,10 +1,11 @@
 """A design as files that a simulator or a synthesis tool can read."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.core import Core
-from utgen_hdl.export.verilog import convert
+from utgen_hdl.export.verilog import RamModule, export
 from utgen_hdl.memory.ram import image_file, image_text
 from utgen_support.progress import stage
 
@@ -13,12 +14,23 @@ DEFAULT_NAME = "utgen_core"
 Weights = Literal["builtin", "loadable"]
 
 
-def rtl_files(design: Design, name: str = DEFAULT_NAME, weights: Weights = "builtin") -> dict[str, bytes]:
-    """The Verilog and, for built-in weights, the memory images."""
+@dataclass(frozen=True)
+class Rtl:
+    """`files` has the Verilog and, for built-in weights, the memory images."""
+
+    files: dict[str, bytes]
+    rams: list[RamModule]
+
+
+def core_rtl(design: Design, name: str = DEFAULT_NAME, weights: Weights = "builtin") -> Rtl:
     builtin = weights == "builtin"
     with stage("Writing Verilog"):
-        sources = convert(Core(design, builtin), name, initial_values=builtin)
-    images = design.images if builtin else []
-    return {file: text.encode() for file, text in sources.items()} | {
-        image_file(name, image.name): image_text(image.words, image.bits) for image in images
-    }
+        verilog = export(Core(design, builtin), name, initial_values=builtin)
+    files = {file: text.encode() for file, text in verilog.files.items()}
+    for image in design.images if builtin else []:
+        files[image_file(name, image.name)] = image_text(image.words, image.bits)
+    return Rtl(files, verilog.rams)
+
+
+def rtl_files(design: Design, name: str = DEFAULT_NAME, weights: Weights = "builtin") -> dict[str, bytes]:
+    return core_rtl(design, name, weights).files

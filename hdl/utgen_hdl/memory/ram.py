@@ -1,8 +1,7 @@
 """The one kind of RAM in a core, and the images that fill it."""
 
-import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from amaranth import ClockSignal, Instance, Shape, Signal
@@ -13,10 +12,19 @@ from numpy.typing import ArrayLike
 
 from utgen_hdl.geometry import ceiling
 
-# `verilog.convert` gives each instance of this type a module of its own, written by `ram_module`.
+# The export points each instance of this type at a module that it writes for the RAM's form.
 RAM_INSTANCE = "ram"
 
 _HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
+
+
+class Form(NamedTuple):
+    """All that tells one RAM's module from another's. One that cannot be written has no `enables`."""
+
+    depth: int
+    width: int
+    enables: int
+    image: str | None
 
 
 class Ram(wiring.Component):
@@ -30,6 +38,8 @@ class Ram(wiring.Component):
     It is written as Verilog directly, and not as an Amaranth memory, so that megabits of weights never pass
     through the generator, and so that its ports are the same in every core for a macro to take its place.
     """
+
+    latency = 1
 
     read_address: Signal
     read_data: Any
@@ -63,6 +73,12 @@ class Ram(wiring.Component):
             members |= {"write_address": In(address), "write_data": In(shape), "write_enable": In(granules)}
         super().__init__(members)
 
+    @property
+    def form(self) -> Form:
+        return Form(
+            self.depth, self.width, self.width // self.granularity if self.writable else 0, self.image
+        )
+
     def elaborate(self, platform: object) -> Instance:
         ports = [
             ("i" if member.flow == In else "o", name, getattr(self, name))
@@ -78,44 +94,6 @@ def _address_width(depth: int) -> int:
 def image_file(name: str, image: str) -> str:
     """The file from which the core called `name` reads `image`."""
     return f"{name}_{image}.hex"
-
-
-def ram_module(ram: Ram, module: str, name: str) -> str:
-    """The Verilog of `ram`, as `module` in the core called `name`."""
-    ports = ["input wire clk"] + [
-        f"{'input wire' if member.flow == In else 'output reg'} "
-        f"[{Shape.cast(member.shape).width - 1}:0] {port}"
-        for port, member in ram.signature.members.items()
-    ]
-    lines = [
-        f"// {ram.depth} words of {ram.width} bits. Reading takes one cycle.",
-        *(["// A word that is read while it is written may have any value."] if ram.writable else []),
-        f"module {module} (",
-        ",\n".join(f"  {port}" for port in ports),
-        ");",
-        f"  (* no_rw_check *) reg [{ram.width - 1}:0] ram_words [0:{ram.depth - 1}];",
-    ]
-    if ram.image is not None:
-        lines += ["", f'  initial $readmemh("{image_file(name, ram.image)}", ram_words);']
-    lines += ["", "  always @(posedge clk) read_data <= ram_words[read_address];"]
-    if ram.writable:
-        lines.append("")
-        for granule, low in enumerate(range(0, ram.width, ram.granularity)):
-            bits = f"[{low + ram.granularity - 1}:{low}]"
-            lines.append(
-                f"  always @(posedge clk) if (write_enable[{granule}]) "
-                f"ram_words[write_address]{bits} <= write_data{bits};"
-            )
-    return "\n".join([*lines, "endmodule", ""])
-
-
-def declared_rams(files: Mapping[str, bytes]) -> dict[str, tuple[int, int]]:
-    """The depth and width of each module among `files` that `ram_module` wrote."""
-    return {
-        name.removesuffix(".v"): (int(match[1]), int(match[2]))
-        for name, text in files.items()
-        if (match := re.match(rb"// (\d+) words of (\d+) bits", text))
-    }
 
 
 def image_text(words: ArrayLike, bits: int | Sequence[int]) -> bytes:

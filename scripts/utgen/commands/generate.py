@@ -15,7 +15,7 @@ from utgen.integration.waivers import waivers
 from utgen_golden.formats import integer_file
 from utgen_golden.formats.model_folder import write_model_files
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.export.files import rtl_files
+from utgen_hdl.export.files import core_rtl
 from utgen_support.output import PathLike, replace_folder, require_replaceable_folder
 
 
@@ -36,7 +36,8 @@ def generate(model: ModelLike, output: PathLike, **choices: Unpack[CoreChoices])
 
 def core_files(subject: Subject, design: Design, name: str, weights: Weights) -> dict[str, bytes]:
     """All of a core's folder but the float model, by path."""
-    rtl = {f"rtl/{file}": text for file, text in rtl_files(design, name, weights).items()}
+    written = core_rtl(design, name, weights)
+    rtl = {f"rtl/{file}": text for file, text in written.files.items()}
     integers = integer_file.to_bytes(design.model)
     manifest = Manifest(
         top=name,
@@ -57,7 +58,7 @@ def core_files(subject: Subject, design: Design, name: str, weights: Weights) ->
     rtl[manifest.waivers] = waivers(name).encode()
     return {
         **rtl,
-        **integration_files(design, name, weights == "builtin", rtl, subject.samples(SAMPLES)),
+        **integration_files(design, name, weights == "builtin", rtl, written.rams, subject.samples(SAMPLES)),
         MANIFEST: f"{manifest.model_dump_json(indent=2)}\n".encode(),
         manifest.integer_model: integers,
     }

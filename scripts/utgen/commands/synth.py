@@ -9,7 +9,6 @@ from utgen.cores.folder import Core, read_core
 from utgen.synthesis import mapping, routing
 from utgen.synthesis.targets import TARGETS, TargetName, require_target
 from utgen_hdl.geometry import ceiling
-from utgen_hdl.memory.ram import declared_rams
 from utgen_support import toolchain
 from utgen_support.errors import InputError
 from utgen_support.output import PathLike, replace_folder, require_replaceable_folder
@@ -57,9 +56,10 @@ def synth(
     files = opened.rtl()
     if route:
         routing.yowasp("nextpnr_ecp5")
-        routing.require_fit(_least_needs(opened, files))
 
     with toolchain.scratch(files) as folder:
+        if route:
+            routing.require_fit(_least_needs(opened, folder))
         mapped = mapping.map_to_cells(folder, opened.manifest.top, target)
         result = _count(target, mapped)
         if route:
@@ -99,9 +99,9 @@ def _count(target: str, mapped: mapping.Mapping) -> Synthesis:
     )
 
 
-def _least_needs(core: Core, files: dict[str, bytes]) -> dict[str, int]:
+def _least_needs(core: Core, folder: Path) -> dict[str, int]:
     """What can be told before synthesis."""
-    rams = declared_rams(files).values()
+    rams = mapping.find_memories(folder, core.manifest.top).values()
     bits = sum(depth * width for depth, width in rams if depth >= mapping.LARGE_DEPTH)
     return {"DSPs": core.manifest.lanes, "block RAMs": ceiling(bits, routing.BLOCK_RAM_BITS)}
 

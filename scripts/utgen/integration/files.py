@@ -1,7 +1,7 @@
 """Fills the templates from the actual core."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import jinja2
@@ -15,9 +15,10 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.core import PORTS
+from utgen_hdl.export.verilog import RamModule
 from utgen_hdl.host import axi_lite, registers
 from utgen_hdl.host.profile import Profile
-from utgen_hdl.memory.ram import declared_rams
+from utgen_hdl.memory.ram import image_file
 from utgen_hdl.ports import Refusal
 
 # Each template, and the file that it becomes.
@@ -33,11 +34,16 @@ _FILES = {
 
 
 def integration_files(
-    design: Design, name: str, builtin: bool, rtl: Mapping[str, bytes], inputs: Sequence[Sequence[int]]
+    design: Design,
+    name: str,
+    builtin: bool,
+    rtl: Collection[str],
+    rams: Sequence[RamModule],
+    inputs: Sequence[Sequence[int]],
 ) -> dict[str, bytes]:
     """The contents of each file, by its path in the core's folder.
 
-    `rtl` holds the Verilog, the images and the lint waivers by their paths there. `inputs` are sample ids.
+    `rtl` has the paths there of the Verilog, the images and the lint waivers. `inputs` are sample ids.
     """
     runs, image = samples(design, inputs), image_bytes(design)
     paths = {template: path.format(name) for template, path in _FILES.items()}
@@ -48,6 +54,7 @@ def integration_files(
         "builtin": builtin,
         "paths": paths,
         "samples": runs,
+        "rams": rams,
         "image_bytes": len(image),
         **_design_facts(design),
         **_rtl_facts(rtl),
@@ -72,26 +79,14 @@ def _design_facts(design: Design) -> dict[str, Any]:
     }
 
 
-def _rtl_facts(rtl: Mapping[str, bytes]) -> dict[str, Any]:
+def _rtl_facts(rtl: Collection[str]) -> dict[str, Any]:
     def with_suffix(suffix: str) -> list[str]:
         return sorted(path for path in rtl if path.endswith(suffix))
-
-    def memory(path: str, depth: int, width: int) -> dict[str, Any]:
-        text = rtl[f"{path}.v"].decode()
-        image = re.search(r'\$readmemh\("(.*?)"', text)
-        return {
-            "module": path.rpartition("/")[2],
-            "depth": depth,
-            "width": width,
-            "enables": text.count("if (write_enable["),
-            "image": image and image[1],
-        }
 
     return {
         "sources": with_suffix(".v"),
         "images": with_suffix(".hex"),
         "waivers": with_suffix(".vlt"),
-        "memories": [memory(path, *size) for path, size in sorted(declared_rams(rtl).items())],
     }
 
 
@@ -119,6 +114,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters |= {"c_string": _c_string, "grouped": "{:,}".format, "hex": "0x{:X}".format}
 _TEMPLATES.globals |= {
     "ports": _ports(),
+    "image_file": image_file,
     "registers": registers,
     "axi_lite": axi_lite,
     "Refusal": Refusal,

@@ -10,7 +10,6 @@ from utgen.synthesis import fanout, hard_registers
 from utgen.synthesis.parts import takes_narrow_blocks
 from utgen.synthesis.targets import TARGETS
 from utgen_hdl.export.netlist import Netlist
-from utgen_hdl.memory.ram import declared_rams
 from utgen_support import toolchain
 from utgen_support.progress import stage
 
@@ -28,12 +27,28 @@ class Mapping:
     warnings: list[str]
 
 
+Memories = dict[str, tuple[int, int]]
+
+
+def find_memories(folder: Path, top: str) -> Memories:
+    """The depth and width of each RAM of the design that lies in `folder`, by its instance's path."""
+    _yosys(folder, "Finding the memories", [_read(folder, top), "flatten; dump -o memories.il m:*"])
+    found = re.findall(
+        r"memory (?:width (\d+) )?size (\d+) \\(\S+)\.ram_words", (folder / "memories.il").read_text()
+    )
+    return {path: (int(depth), int(width or 1)) for width, depth, path in found}
+
+
+def _read(folder: Path, top: str) -> str:
+    sources = sorted(path.name for path in folder.glob("*.v"))
+    return f"read_verilog -defer {' '.join(sources)}; hierarchy -check -top {top}"
+
+
 def map_to_cells(folder: Path, top: str, target: str) -> Mapping:
     """Synthesize the Verilog that lies in `folder`, and leave the netlist and the log there."""
-    sources = {path.name: path.read_bytes() for path in sorted(folder.glob("*.v"))}
-    synthesize, rams = TARGETS[target].script.format(top=top), declared_rams(sources)
+    synthesize, rams = TARGETS[target].script.format(top=top), find_memories(folder, top)
     read = [
-        f"read_verilog -defer {' '.join(sources)}; hierarchy -check -top {top}; proc",
+        f"{_read(folder, top)}; proc",
         # Of a net's many names, a critical path is best told in those of its registers.
         "setattr -set register 1 t:$dff %co:+[Q] w:* %i",
         # ABC9 confuses an array's element `x[0]` with bit 0 of `x`, and crashes.
@@ -75,7 +90,7 @@ def map_to_cells(folder: Path, top: str, target: str) -> Mapping:
     return Mapping(netlist, warnings)
 
 
-def _map_deep_memories(folder: Path, rams: dict[str, tuple[int, int]]) -> list[str]:
+def _map_deep_memories(folder: Path, rams: Memories) -> list[str]:
     """Yosys would stack wide blocks, and the wires to all those banks choke the router."""
     (folder / _DEEP_RAM).write_bytes(resources.files(__package__).joinpath(_DEEP_RAM).read_bytes())
     depths = sorted({depth for depth, _ in rams.values() if takes_narrow_blocks(depth)})
@@ -93,7 +108,7 @@ def _yosys(folder: Path, description: str, commands: list[str]) -> str:
         return toolchain.check([yosys.path, "-p", "; ".join(commands)], folder, follow=follow)
 
 
-def _memories_in_logic(log: str, top: str, rams: dict[str, tuple[int, int]]) -> list[str]:
+def _memories_in_logic(log: str, top: str, rams: Memories) -> list[str]:
     homes = dict.fromkeys(
         re.findall(rf"^using FF mapping for memory {top}\.(\S+)\.ram_words", log, re.M), "logic"
     )
@@ -102,7 +117,7 @@ def _memories_in_logic(log: str, top: str, rams: dict[str, tuple[int, int]]) -> 
             homes[path] = "LUT RAM"
     warnings = []
     for path, home in homes.items():
-        depth, width = rams.get(f"{top}_{path.replace('.', '_')}", (0, 0))
+        depth, width = rams[path]
         if depth >= LARGE_DEPTH and depth * width >= LARGE_BITS:
             warnings.append(f"The memory {path}, {depth} words of {width} bits, is in {home}, not block RAM.")
     return warnings

@@ -155,7 +155,7 @@ def test_the_same_input_gives_the_same_bytes_in_another_process(builtin, tmp_pat
 def test_the_datasheet_and_the_header_describe_the_actual_core(loadable):
     datasheet, header = ((loadable / path).read_text() for path in ("DATASHEET.md", "driver/alpha.h"))
     top = (loadable / "rtl/alpha.v").read_text()
-    ports = re.findall(r"^  (in|out)put (?:\[(\d+):0\] )?(\w+);", top, re.MULTILINE)
+    ports = re.findall(r"^  (in|out)put \w+ (?:\[(\d+):0\] )?(\w+)", top, re.MULTILINE)
     assert len(ports) == 30
     for direction, high, port in ports:
         assert f"| `{port}` | {direction} | {int(high or 0) + 1} |" in datasheet

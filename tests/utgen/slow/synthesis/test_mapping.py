@@ -13,7 +13,7 @@ from utgen_hdl.memory.ram import Ram, image_text
 from utgen_tb.simulator import simulate
 
 DEPTH = 1400  # Three banks of a block RAM's widest mode.
-OUTPUTS = {"banked": 36, "direct": 9, "packed": 25, "shared": 18, "square": 18, "wide": 29}
+OUTPUTS = {"banked": 36, "direct": 9, "whole": 25, "shared": 18, "square": 18, "wide": 29}
 
 
 class Datapath(wiring.Component):
@@ -31,7 +31,7 @@ class Datapath(wiring.Component):
             return signal
 
         m.submodules.store = store = Ram(36, DEPTH, granularity=9, image="store")
-        m.submodules.table = table = Ram(9, 2048, writable=False, image="table")
+        m.submodules.lookup = table = Ram(9, 2048, writable=False, image="table")
         held = Signal(signed(16))
         with m.If(self.enable):
             m.d.sync += held.eq(self.b)
@@ -45,7 +45,7 @@ class Datapath(wiring.Component):
             table.read_address.eq(self.address),
             self.banked.eq(register(store.read_data, "word")),
             self.direct.eq(table.read_data ^ register(table.read_data, "entry")),
-            self.packed.eq(register(a * held, "product")),
+            self.whole.eq(register(a * held, "product")),
             self.shared.eq(product ^ register(product, "last_product")),
             self.square.eq(register(starts_high * starts_high, "squared")),
             self.wide.eq(self.data[:20].as_signed() * a),
@@ -92,8 +92,8 @@ def test_hard_registers_are_used_where_they_can_be(ecp5):
     netlist = ecp5[1].netlist
     modes = {name: cell["parameters"]["REGMODE_B"] for name, cell in netlist.of_type("DP16KD").items()}
     assert sorted((name.split(".")[0], mode) for name, mode in modes.items()) == [
+        ("lookup", "NOREG"),
         *[("store", "OUTREG")] * 3,
-        ("table", "NOREG"),
     ]
     registers = [
         tuple(f"REG_{register}_CLK" in cell["parameters"] for register in ("INPUTA", "OUTPUT"))
@@ -124,9 +124,9 @@ def test_a_product_over_two_dsps_is_named(ecp5):
 
 
 def test_a_large_memory_outside_block_ram_is_named(rtl, tmp_path):
-    forced = rtl["toy_table.v"].replace(b"no_rw_check", b'rom_style = "logic"')
-    warnings = synthesize(rtl | {"toy_table.v": forced}, tmp_path, "ecp5").warnings
-    assert "The memory table, 2048 words of 9 bits, is in logic, not block RAM." in warnings
+    forced = rtl["toy_lookup.v"].replace(b"no_rw_check", b'rom_style = "logic"')
+    warnings = synthesize(rtl | {"toy_lookup.v": forced}, tmp_path, "ecp5").warnings
+    assert "The memory lookup, 2048 words of 9 bits, is in logic, not block RAM." in warnings
 
 
 def test_the_generic_netlist_does_what_the_rtl_does(rtl, tmp_path):

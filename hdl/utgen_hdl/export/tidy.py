@@ -1,0 +1,226 @@
+"""Rewrites a module as Yosys wrote it, a cell at a time, into what a person would write.
+
+Yosys numbers every intermediate net. Here each is folded into the expression that reads it, or else named
+after the signal that it feeds, and a register's next value is worked out in the register's own block.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from utgen_hdl.export.hierarchy import Unit
+from utgen_hdl.export.names import Names
+
+LONGEST_EXPRESSION = 72
+
+_ITEM = re.compile(r"^(?:  \(\*.*\n)*  \S.*\n(?:   .*\n|  (?:end|\)).*\n)*", re.MULTILINE)
+_NOISE = re.compile(r"^  \(\* (?:init|enum_\w+) = .*\n", re.MULTILINE)
+_TRIGGER = re.compile(r"^ +(?:reg |if \()\\\$auto\$verilog_backend.*\n", re.MULTILINE)
+_DECLARATION = re.compile(
+    r"((?:  \(\*.*\n)*)  (input|output|wire|reg)(?: signed)?(?: \[(-?\d+):0\])? ([\w#]+)(?: = (\S+))?;\n"
+)
+_NAME = re.compile(r"(?<![\w'.$])(?:[A-Za-z_]\w*|#\d+)")
+_NUMBERED = re.compile(r"#\d+")
+_COPIES = re.compile(r"(?<=[{,] )([\w#]+(?:\[\d+\])?)(?:, \1(?=,| })){2,}")
+_ASSIGNED = r"^ +(?:\{.*?\}|[\w#]+(?:\[[\d:]+\])?) <?= "  # in a block
+
+# The word for each operator's result. The first five take their width from their surroundings.
+_RESULTS = {
+    "shifted": r" (<<|>>>?) ",
+    "sum": r" \+ ",
+    "difference": r" - ",
+    "negated": r"^- ",
+    "product": r" \* ",
+    "choice": r" \? ",
+    "test": r" ([=!]=|[<>]=?) |^[!&|^] ",
+    "bits": r" [&|^] |^~ ",
+    "value": r"",
+}
+_ARITHMETIC = set(list(_RESULTS)[:5])
+
+
+@dataclass
+class _Net:
+    """None is declared signed. Yosys says `$signed` where an operator needs it, but never `$unsigned`."""
+
+    attributes: str
+    kind: str
+    width: int
+    initial: str | None
+
+    def declaration(self, name: str) -> str:
+        size = f" [{self.width - 1}:0]" if self.width > 1 else ""
+        return f"{self.kind}{size} {name}" + (f" = {self.initial}" if self.initial else "")
+
+
+@dataclass
+class _Statement:
+    """A block, an instance, or an assignment. Of one to the whole of a net, `text` is only the right side."""
+
+    target: str
+    text: str
+    result: str = "choice"
+    continuous: bool = False
+
+    def __str__(self) -> str:
+        return f"  assign {self.target} = {self.text};\n" if self.continuous else self.text
+
+
+class TidyModule:
+    def __init__(self, text: str, unit: Unit, *, initial_values: bool) -> None:
+        self._nets: dict[str, _Net] = {}
+        self._statements: list[_Statement] = []
+        self._optional = set(unit.passed_on)  # of no interest unless they are read
+        self._fields: dict[str, str] = {}  # each field's whole
+        text = self._plain(_TRIGGER.sub("", _NOISE.sub("", text.partition(");\n")[2])))
+        text = _COPIES.sub(lambda run: f"{{{run[0].count(',') + 1}{{{run[1]}}}}}", text)
+        for item in _ITEM.findall(text):
+            self._parse(item, initial_values)
+        self._ports = {name if name in self._nets else f"{name}_": way for name, way in unit.ports.items()}
+        self._read_fields_by_name()
+        self._merge_repeats()
+        self._fold_nets()
+        self._fold_registers()
+        self._statements = list(self._in_order_of_use())
+
+    @property
+    def ports(self) -> list[str]:
+        return [f"{way} {self._nets[name].declaration(name)}" for name, way in self._ports.items()]
+
+    @property
+    def body(self) -> str:
+        texts = map(str, self._statements)
+        logic = "".join(text if text.startswith("  assign") else f"{text}\n" for text in texts).rstrip()
+        used = set(_NAME.findall(logic)) - set(self._ports)
+        nets = [(name, net) for name, net in self._nets.items() if name in used]
+        declarations = "".join(f"{net.attributes}  {net.declaration(name)};\n" for name, net in nets)
+        if "always @*" in logic:
+            # A block whose inputs stay still would never run, so each reads one that changes at time 0.
+            declarations += "  reg time_zero;\n  initial time_zero = 0;\n"
+            logic = logic.replace("always @* begin\n", "always @* begin\n    if (time_zero) begin end\n")
+        return _NUMBERED.sub(lambda net: self._given[net[0]], f"{declarations}\n{logic}").lstrip("\n")
+
+    def _plain(self, text: str) -> str:
+        """Spell each numbered net `#N` for now, and every other escaped name as a plain one."""
+        self._names = Names(_NAME.findall(re.sub(r"\\\S+", "", text)))
+        self._given: dict[str, str] = {}
+        spelt: dict[str, str] = {}
+        for name in dict.fromkeys(re.findall(r"\\(\S+) ", text)):
+            if re.fullmatch(r"\$\d+", name):
+                spelt[name] = f"#{name[1:]}"
+            elif name.isidentifier():  # a keyword
+                spelt[name] = f"{name}_"
+            else:
+                spelt[name] = self._names.add(name)
+                whole = re.split(r"[.\[]", name)[0]
+                self._fields[spelt[name]] = whole
+                if "[" in name or whole in self._optional:
+                    self._optional.add(spelt[name])
+        return re.sub(r"\\(\S+) ", lambda match: spelt[match[1]], text)
+
+    def _parse(self, item: str, initial_values: bool) -> None:
+        if match := _DECLARATION.fullmatch(item):
+            attributes, kind, high, name, initial = match.groups()
+            self._nets[name] = _Net(attributes, kind, int(high or 0) + 1, initial if initial_values else None)
+        elif match := re.fullmatch(r"  assign ([\w#]+) = (.*);\n", item):
+            result = next(word for word, operator in _RESULTS.items() if re.search(operator, match[2]))
+            self._statements.append(_Statement(match[1], match[2], result, continuous=True))
+        else:
+            place = re.search(rf"(?<=^  assign ).*|{_ASSIGNED}|\w+ \($", item, re.MULTILINE)
+            self._statements.append(_Statement(_NAME.findall(place[0])[0] if place else "memory", item))
+
+    def _read_fields_by_name(self) -> None:
+        """`beat_last` says more than `beat[40]`."""
+        fields = {
+            each.text: each.target
+            for each in reversed(self._statements)
+            if each.text.startswith(f"{self._fields.get(each.target)}[")
+        }
+        part = re.compile(rf"^  assign .*? = |{_ASSIGNED}|(?<![\w.#])\w+\[[\d:]+\]", re.MULTILINE)
+        for each in self._statements:
+            if each.target not in self._fields:
+                each.text = part.sub(lambda match: fields.get(match[0], match[0]), each.text)
+
+    def _numbered(self) -> list[_Statement]:
+        """An expression's operands have lower numbers than it has."""
+        return sorted((each for each in self._statements if each.target.startswith("#")), key=_number)
+
+    def _merge_repeats(self) -> None:
+        """Amaranth builds an expression again wherever it is used."""
+        first: dict[tuple[int, str], str] = {}
+        same: dict[str, str] = {}
+        for each in [*self._numbered(), *self._statements]:
+            each.text = _NUMBERED.sub(lambda net: same.get(net[0], net[0]), each.text)
+            if each.continuous and _NUMBERED.fullmatch(each.target):
+                same[each.target] = first.setdefault((self._nets[each.target].width, each.text), each.target)
+        self._statements = [
+            each for each in self._statements if same.get(each.target, each.target) == each.target
+        ]
+
+    def _readers(self) -> Counter[str]:
+        return Counter(
+            net for each in self._statements for net in _NUMBERED.findall(each.text) if net != each.target
+        )
+
+    def _fold_nets(self) -> None:
+        """Verilog widens an operand to fit its surroundings, so fold only where the widths are the same."""
+        readers = self._readers()
+        makers = {each.target: each for each in self._numbered() if each.continuous}
+
+        def fold(reader: _Statement, line: str, match: re.Match[str]) -> str:
+            maker = makers.get(match[0])
+            if maker is None or (readers[match[0]] > 1 and len(maker.text) > LONGEST_EXPRESSION // 2):
+                return match[0]
+            before, after = line[: match.start()], line[match.end() :]
+            if (before, after) == ("", "") or (before.endswith("= ") and after == ";\n"):
+                if readers[match[0]] > 1:
+                    return match[0]
+                reader.result = maker.result if reader.continuous else reader.result
+                return maker.text
+            in_place = reader.result in ("choice", "bits", "value")
+            shared = readers[match[0]] > 1 and self._nets[match[0]].width > 1
+            too_long = len(line.strip()) + len(maker.text) > LONGEST_EXPRESSION
+            if maker.result in _ARITHMETIC or not in_place or shared or too_long or after.startswith("["):
+                return match[0]
+            return maker.text if before.endswith("(") and after.startswith(")") else f"({maker.text})"
+
+        for each in [*self._numbered(), *(each for each in self._statements if "#" not in each.target)]:
+            each.text = "".join(
+                _NUMBERED.sub(partial(fold, each, line), line) if "#" in line else line
+                for line in each.text.splitlines(keepends=True)
+            )
+
+    def _fold_registers(self) -> None:
+        readers = self._readers()
+        blocks = {each.target: each for each in self._numbered() if each.text.startswith("  always @*")}
+        for each in self._statements:
+            match = re.fullmatch(r"(  always @\(posedge \w+\))\n    (\w+) <= (#\d+);\n", each.text)
+            if match and match[3] in blocks and readers[match[3]] == 1:
+                edge, register, following = match.groups()
+                text = blocks[following].text.replace("  always @*", edge)
+                text = text.replace(following, register).replace(" = ", " <= ").replace("case <= ", "case = ")
+                each.text = text.replace(f" begin\n    {register} <= {register};\n", " begin\n", 1)
+
+    def _in_order_of_use(self) -> Iterator[_Statement]:
+        """Each signal's statement, after those of the nets that it is the first to read. Names those nets."""
+        waiting = defaultdict(list)
+        for each in self._statements:
+            if "#" in each.target or each.target in self._optional:
+                waiting[each.target].append(each)
+        for signal in [each for each in self._statements if each.target not in waiting]:
+            needed, unread = [], [signal]
+            while unread:
+                found = [each for net in _NAME.findall(unread.pop().text) for each in waiting.pop(net, [])]
+                needed += found
+                unread += found
+            for each in sorted(needed, key=_number):
+                if "#" in each.target and each.target not in self._given:
+                    self._given[each.target] = self._names.add(f"{signal.target}_{each.result}")
+                yield each
+            yield signal
+
+
+def _number(statement: _Statement) -> int:
+    return int(statement.target[1:]) if _NUMBERED.fullmatch(statement.target) else 0
