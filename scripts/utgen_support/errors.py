@@ -1,5 +1,8 @@
 """The errors that a user sees as a message, with no traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(Exception):
     """Bad input or a missing tool. The message names the cause and the cure."""
@@ -7,3 +10,12 @@ class InputError(Exception):
 
 class CheckFailed(Exception):
     """The RTL does not do what the integer model does, where a result was asked for and not a verdict."""
+
+
+@contextmanager
+def prefixed(place: object) -> Iterator[None]:
+    """Put `place` before the message of an InputError in the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

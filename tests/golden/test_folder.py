@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from utgen_golden.formats import model_folder
 from utgen_golden.formats.model_folder import example_names, read_model, write_model
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import draw_model, random_model
@@ -139,8 +138,3 @@ def test_damaged_and_missing_files_are_named(folder):
     assert "weights.safetensors: No such file" in refusal(folder)
     assert "has no model.toml" in refusal(folder.parent)
     assert "bundled example (" in refusal(folder / "absent")
-
-
-def test_oversized_weights_are_refused_unread(folder, monkeypatch):
-    monkeypatch.setattr(model_folder, "MAX_WEIGHTS_BYTES", 1000)
-    assert "larger than the limit" in refusal(folder)

@@ -1,7 +1,7 @@
 """What a model's tensors cannot tell: the keys of `model.toml`."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr, ValidationError, model_validator
 
@@ -30,6 +30,15 @@ class Table(BaseModel):
     """One table of `model.toml`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @classmethod
+    def parse(cls, keys: Mapping[str, Any]) -> Self:
+        """Check a user's keys, naming every one that is at fault."""
+        try:
+            return cls.model_validate(keys)
+        except ValidationError as error:
+            faults = dict.fromkeys(_describe(cls, fault) for fault in error.errors()[:8])
+            raise InputError("; ".join(faults)) from None
 
 
 class EncoderOptions(Table):
@@ -80,6 +89,7 @@ class Options(Table):
     head_size: Count | None = None
     head_norm: StrictBool = unwritten(False)
     score_scale: Scale | None = None
+    sliding_window: Count | None = None
     norm_place: NormPlace
     coordinates: Literal["attention", "state", "embedding"]
     positions: Positions = unwritten("added")
@@ -93,6 +103,7 @@ class Options(Table):
     output_scale: Scale = unwritten(1.0)
     tied: StrictBool = unwritten(False)
     shared_embedding: StrictBool = unwritten(False)
+    shared_norm: StrictBool = unwritten(False)
     encoder: EncoderOptions | None = None
     decoder: DecoderOptions
     halting: HaltingOptions | None = None
@@ -102,9 +113,13 @@ class Options(Table):
     @model_validator(mode="after")
     def _agree(self) -> Self:
         rotary, relative = self.rotary or RotaryOptions(), self.relative or RelativeOptions()
+        window = self.sliding_window
         conflicts = {
             f"key_value_heads = {self.key_value_heads} does not divide heads = {self.heads}": (
                 self.heads % (self.key_value_heads or self.heads)
+            ),
+            f"utgen computes no window, so sliding_window = {window} needs --context {window} or less": (
+                window and window < self.decoder.max_length
             ),
             'head_norm needs norm = "rms"': self.head_norm and self.norm != "rms",
             'initial_state = "zero" needs an injection, or the input is never read': (
@@ -133,14 +148,6 @@ class Options(Table):
             raise ValueError("; ".join(found))
         return self
 
-    @classmethod
-    def parse(cls, keys: Mapping[str, Any]) -> Self:
-        """Check a user's keys, naming every one that is at fault."""
-        try:
-            return cls.model_validate(keys)
-        except ValidationError as error:
-            raise InputError("; ".join(dict.fromkeys(map(_describe, error.errors()[:8])))) from None
-
     def of(self, stack: str) -> EncoderOptions:
         """The table of the stack called "encoder" or "decoder"."""
         table: EncoderOptions = getattr(self, stack)
@@ -148,7 +155,6 @@ class Options(Table):
 
 
 _TABLES: dict[str, type[Table]] = {
-    "": Options,
     "encoder": EncoderOptions,
     "decoder": DecoderOptions,
     "halting": HaltingOptions,
@@ -157,16 +163,17 @@ _TABLES: dict[str, type[Table]] = {
 }
 
 
-def _describe(fault: Mapping[str, Any]) -> str:
+def _describe(root: type[Table], fault: Mapping[str, Any]) -> str:
     *parents, name = map(str, fault["loc"] or ("options",))
-    key, table = ".".join([*parents, name]), _TABLES.get(".".join(parents), Table)
+    key, table = ".".join([*parents, name]), _TABLES.get(".".join(parents), root)
     if parents[:2] == ["decoder", "end"]:
         return "decoder.end should be an id, from 0, or a list of ids"
     match fault["type"]:
         case "value_error":
             return str(fault["ctx"]["error"])
         case "missing":
-            choices = getattr(table.model_fields[name].annotation, "__args__", ())
+            annotation = table.model_fields[name].annotation
+            choices = get_args(annotation) if get_origin(annotation) is Literal else ()
             return f"{key} is missing" + (f" (one of {', '.join(map(repr, choices))})" if choices else "")
         case "extra_forbidden":
             return f"{key} is not a known key (the keys there are {', '.join(table.model_fields)})"

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from utgen_support.errors import InputError
 
@@ -75,6 +75,28 @@ class Symbols:
                 raise InputError(f"the symbol of id {names.index(name)} is empty")
             if self.separator and self.separator in name:
                 raise InputError(f"{name!r} contains the separator, {self.separator!r}")
+
+
+class Speller:
+    """Gives a reply's text as its tokens come. The parts add up to what `spell` gives for all of them."""
+
+    def __init__(self, spell: Callable[[Sequence[int]], str]) -> None:
+        self._spell = spell
+        self._tokens: list[int] = []
+        self._given = 0
+
+    def add(self, token: int) -> str:
+        """The text that `token` adds. Half a character waits for its other half."""
+        self._tokens.append(token)
+        return self._rest_of(self._spell(self._tokens).rstrip("\ufffd"))
+
+    def finish(self) -> str:
+        """What was still waiting."""
+        return self._rest_of(self._spell(self._tokens))
+
+    def _rest_of(self, text: str) -> str:
+        rest, self._given = text[self._given :], max(self._given, len(text))
+        return rest
 
 
 def _fold(name: str) -> str:

@@ -3,15 +3,29 @@
 import re
 from collections.abc import Mapping
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike
 
 from utgen_golden.model.options import Options, RelativeOptions, RotaryOptions
 from utgen_golden.model.positions import distance_buckets, rotary_angles, sinusoids
-from utgen_golden.model.weights import Array, Attention, Convolution, Layer, Linear, Norm, Stack, Transition
+from utgen_golden.model.shape import are_placeholders
+from utgen_golden.model.weights import (
+    Array,
+    Attention,
+    Convolution,
+    Layer,
+    Linear,
+    Norm,
+    Stack,
+    Stored,
+    Transition,
+    row_blocks,
+)
 from utgen_support.errors import InputError
 
-MAX_PARAMETERS = 100_000_000
+MAX_PARAMETERS = 16_000_000_000
+MAX_COPIED = 100_000_000  # parameters, of a model that is held as float64
 MAX_VOCABULARY = 262_144
 MAX_WIDTH = 8192
 
@@ -25,22 +39,28 @@ _NEEDS = {
 }
 
 
-def to_float64(tensors: Mapping[str, ArrayLike]) -> dict[str, Array]:
-    """Read-only copies of the tensors, which must hold finite floating-point numbers."""
+def admit(tensors: Mapping[str, ArrayLike], *, published: bool) -> dict[str, Stored]:
+    """The tensors, read-only, if they hold finite floating-point numbers.
+
+    They are copied to float64, but for the matrices of a published or large model, which stay where they are.
+    """
     arrays = {name: np.asarray(tensor) for name, tensor in tensors.items()}
     if (count := sum(array.size for array in arrays.values())) > MAX_PARAMETERS:
         raise InputError(f"the model has {count:,} parameters; the limit is {MAX_PARAMETERS:,}")
+    if are_placeholders(arrays.values()):
+        return arrays
     for name, array in arrays.items():
-        if array.dtype.kind != "f":
+        if array.dtype.kind != "f" and array.dtype != ml_dtypes.bfloat16:
             raise InputError(f"tensor {name} holds {array.dtype}; weights must be floating point")
-        if not np.isfinite(array).all():
+        if not all(np.isfinite(array[rows]).all() for rows in (row_blocks(array) if array.ndim else [...])):
             raise InputError(f"tensor {name} holds a value that is not finite (NaN or infinity)")
-        arrays[name] = array.astype(np.float64)
+        stays = array.ndim == 2 and (published or count > MAX_COPIED)
+        arrays[name] = array.view() if stays else array.astype(np.float64)
         arrays[name].setflags(write=False)
     return arrays
 
 
-def arrange(options: Options, tensors: Mapping[str, Array]) -> tuple[Stack | None, Stack, Linear]:
+def arrange(options: Options, tensors: Mapping[str, Stored]) -> tuple[Stack | None, Stack, Linear]:
     """The encoder, the decoder and the output layer. Every tensor must find its place."""
     shelf = _Shelf(options, tensors)
     decoder = shelf.stack("decoder", shelf.embedding("decoder"))
@@ -59,9 +79,10 @@ def arrange(options: Options, tensors: Mapping[str, Array]) -> tuple[Stack | Non
 class _Shelf:
     """The tensors that have not been given a place yet."""
 
-    def __init__(self, options: Options, tensors: Mapping[str, Array]) -> None:
+    def __init__(self, options: Options, tensors: Mapping[str, Stored]) -> None:
         self.options = options
         self.left = dict(tensors)
+        self.modules = {name[: dot.start()] for name in tensors for dot in re.finditer(r"\.", name)}
         self.width = self.look("decoder.embedding.weight", "vocabulary", "width").shape[1]
         if self.width > MAX_WIDTH:
             raise InputError(f"decoder.embedding.weight has width {self.width}; the limit is {MAX_WIDTH}")
@@ -72,7 +93,7 @@ class _Shelf:
         if self.rotary and self.head_size % 2:
             raise InputError(f'positions = "rotary" needs an even head size, not {self.head_size}')
 
-    def look(self, name: str, *shape: int | str) -> Array:
+    def look(self, name: str, *shape: int | str) -> Stored:
         """A tensor of the given shape, in which a word stands for any size from 1."""
         wanted = f"[{', '.join(map(str, shape))}]"
         if name not in self.left:
@@ -87,7 +108,7 @@ class _Shelf:
             raise InputError(f"tensor {name} has shape {list(found)}, where {wanted} is needed")
         return self.left[name]
 
-    def take(self, name: str, *shape: int | str) -> Array:
+    def take(self, name: str, *shape: int | str) -> Stored:
         self.look(name, *shape)
         return self.left.pop(name)
 
@@ -95,7 +116,7 @@ class _Shelf:
         return self.take(name, size) if name in self.left else np.zeros(size)
 
     def has(self, module: str) -> bool:
-        return any(name.startswith(f"{module}.") for name in self.left)
+        return module in self.modules
 
     def linear(self, name: str, outputs: int | str, inputs: int) -> Linear:
         weight = self.take(f"{name}.weight", outputs, inputs)
@@ -140,7 +161,7 @@ class _Shelf:
         scale = options.score_scale or size**-0.5
         return Attention(query, key, value, output, heads, shared, query_norm, key_norm, scale)
 
-    def in_halves(self, rows: Array) -> Array:
+    def in_halves(self, rows: Stored) -> Stored:
         """Each head's even rows and then its odd ones, which turns adjacent pairs into pairs of halves."""
         return rows.reshape(-1, self.head_size // 2, 2, *rows.shape[1:]).swapaxes(1, 2).reshape(rows.shape)
 
@@ -180,14 +201,14 @@ class _Shelf:
         table = self.take(name, "rows", self.width)
         if len(table) < count:
             raise InputError(f"tensor {name} has {len(table)} rows, fewer than {key} = {count}")
-        return table[:count]
+        return np.asarray(table[:count], np.float64)
 
     def relative_bias(self, name: str, count: int) -> Array:
         relative = self.options.relative or RelativeOptions()
         table = self.take(f"{name}.relative_bias.weight", relative.buckets, self.options.heads)
-        return table[distance_buckets(count, relative, causal=name == "decoder")].T
+        return table[distance_buckets(count, relative, causal=name == "decoder")].T.astype(np.float64)
 
-    def embedding(self, name: str) -> Array:
+    def embedding(self, name: str) -> Stored:
         embedding = self.take(f"{name}.embedding.weight", "vocabulary", self.width)
         if len(embedding) > MAX_VOCABULARY:
             raise InputError(
@@ -196,7 +217,7 @@ class _Shelf:
             )
         return embedding
 
-    def stack(self, name: str, embedding: Array) -> Stack:
+    def stack(self, name: str, embedding: Stored) -> Stack:
         options, width = self.options, self.width
         length, most_steps = options.of(name).max_length, options.of(name).max_steps
         positions = steps = None
@@ -204,6 +225,7 @@ class _Shelf:
             positions = self.coordinates(f"{name}.positions.weight", length, f"{name}.max_length")
         if options.coordinates != "embedding":
             steps = self.coordinates(f"{name}.steps.weight", most_steps, f"{name}.max_steps")
+        norm = self.norm(f"{name}.norm") if options.shared_norm else self.optional_norm(f"{name}.norm")
         return Stack(
             name=name,
             max_length=length,
@@ -221,9 +243,9 @@ class _Shelf:
             layers=self.layers(f"{name}.layers", least=1),
             step_norm=self.optional_norm(f"{name}.step_norm"),
             halting=self.linear(f"{name}.halting", 1, width) if options.halting else None,
-            coda_norm=self.optional_norm(f"{name}.coda_norm"),
+            coda_norm=norm if options.shared_norm else self.optional_norm(f"{name}.coda_norm"),
             coda=self.layers(f"{name}.coda"),
-            norm=self.optional_norm(f"{name}.norm"),
+            norm=norm,
         )
 
     def require_empty(self) -> None:

@@ -1,20 +1,38 @@
-"""A model's weights, arranged as its equations use them. Arrays are float64; an absent bias is zeros."""
+"""A model's weights, arranged as its equations use them. An absent bias is zeros."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Stored = NDArray[Any]
+"""Float64, but in a published or large model a view of its file: perhaps bfloat16, and perhaps transposed."""
+
+_BLOCK = 1 << 19  # elements
+
+
+def row_blocks(tensor: Stored) -> Iterator[slice]:
+    """Runs of rows that are small enough to convert at once."""
+    rows = max(1, _BLOCK * len(tensor) // max(1, tensor.size))
+    return (slice(first, first + rows) for first in range(0, len(tensor), rows))
 
 
 @dataclass(frozen=True, eq=False)
 class Linear:
-    weight: Array  # [outputs, inputs]
+    weight: Stored  # [outputs, inputs]
     bias: Array
 
     def __call__(self, x: Array) -> Array:
-        return x @ self.weight.T + self.bias
+        if self.weight.dtype == np.float64:
+            return x @ self.weight.T + self.bias
+        # Float32 is what such a model's own framework computes in, and several times as quick.
+        single, y = x.astype(np.float32), np.empty((*x.shape[:-1], len(self.weight)))
+        for rows in row_blocks(self.weight):
+            y[..., rows] = single @ np.require(self.weight[rows], np.float32, ["ALIGNED"]).T + self.bias[rows]
+        return y
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +89,7 @@ class Stack:
     name: str
     max_length: int
     max_steps: int
-    embedding: Array  # [vocabulary, width]
+    embedding: Stored  # [vocabulary, width]
     embedding_norm: Norm | None
     positions: Array | None  # [max_length, width]; row 0 is the first position
     steps: Array | None  # [max_steps, width]; row 0 is the first step

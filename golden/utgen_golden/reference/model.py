@@ -1,6 +1,7 @@
 """A checked model: its options, weights and symbols, and the two ways to run it in floating point."""
 
-from collections.abc import Callable, Mapping, Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -9,11 +10,15 @@ from numpy.typing import ArrayLike
 
 from utgen_golden.model.options import Options
 from utgen_golden.model.reply import Reply
-from utgen_golden.model.symbols import Symbols
-from utgen_golden.model.tensors import arrange, to_float64
+from utgen_golden.model.shape import are_placeholders
+from utgen_golden.model.symbols import Speller, Symbols
+from utgen_golden.model.tensors import admit, arrange
+from utgen_golden.model.tokenizer import Pieces, Tokenizer
 from utgen_golden.model.weights import Array, Stack
 from utgen_golden.reference.equations import Counts, Observer, Run, softmax
-from utgen_support.errors import InputError
+from utgen_support.errors import InputError, prefixed
+
+PIECE = 256  # positions of a published model that `forward` takes at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,32 +32,52 @@ class Forward:
 
 
 class Model:
-    """`tensors` have the names of `torch.nn.Transformer`; `calibration` holds sample inputs as text."""
+    """`tensors` have the names of `torch.nn.Transformer`; `calibration` holds sample inputs as text.
+
+    A model without `has_weights` has only placeholders of the right shapes, and cannot be run.
+    """
 
     def __init__(
-        self, options: Options, tensors: Mapping[str, ArrayLike], calibration: Sequence[str] = ()
+        self,
+        options: Options,
+        tensors: Mapping[str, ArrayLike],
+        calibration: Sequence[str] = (),
+        tokenizer: Tokenizer | None = None,
     ) -> None:
+        self.tensors = admit(tensors, published=options.published)
+        self.has_weights = not are_placeholders(self.tensors.values())
+        self.parameters: int = sum(tensor.size for tensor in self.tensors.values())
+        self.tokenizer = tokenizer
+        self._arrange(options, calibration)
+
+    def _arrange(self, options: Options, calibration: Sequence[str]) -> None:
         self.options = options
-        self.tensors = to_float64(tensors)
         self.encoder, self.decoder, self.output = arrange(options, self.tensors)
-        self.tied, self.output_scale = options.tied, options.output_scale
+        self.published, self.tied, self.output_scale = options.published, options.tied, options.output_scale
         self.width: int = self.decoder.embedding.shape[1]
-        self.target_symbols = self._symbols(self.decoder)
+        self.target_symbols = self._symbols(self.decoder, framed=False)
         # A decoder-only model's input is a prompt, in the symbols that it also writes.
-        self.source_symbols = self._symbols(self.encoder) if self.encoder else self.target_symbols
+        self.source_symbols = self._symbols(self.encoder or self.decoder, framed=True)
         for key, id_ in [("start", options.decoder.start), *(("end", end) for end in options.decoder.ends)]:
             if id_ is not None and id_ >= (size := len(self.target_symbols)):
                 raise InputError(f"decoder.{key} = {id_} is not an id; the vocabulary has 0 to {size - 1}")
         self.calibration = tuple(calibration)
         for text in self.calibration:
-            try:
+            with prefixed(f"calibration input {text[:40]!r}"):
                 self.parse(text)
-            except InputError as error:
-                raise InputError(f"calibration input {text[:40]!r}: {error}") from None
 
-    def parse(self, text: str, ids: bool = False) -> list[int]:
-        """A checked input: the source, or for a decoder-only model the prompt without the start symbol."""
-        return self.check_input(self.source_symbols.parse(text, ids))
+    def parse(self, text: str, ids: bool = False, chat: bool = False) -> list[int]:
+        """A checked input: the source, or for a decoder-only model the prompt without the start symbol.
+
+        With `chat`, `text` is a user's message, and goes into the model's chat template.
+        """
+        if not chat:
+            return self.check_input(self.source_symbols.parse(text, ids))
+        if ids:
+            raise InputError("a chat template takes text; give --chat or --ids, not both")
+        if self.tokenizer is None:
+            raise InputError("the model has no tokenizer, and so no chat template; leave out --chat")
+        return self.check_input(self.tokenizer.encode(self.tokenizer.chat(text), framed=False))
 
     def check_input(self, ids: Sequence[int]) -> list[int]:
         """`ids` as a list, if the model can take them as an input."""
@@ -76,6 +101,10 @@ class Model:
         """A reply's text, without its end symbol."""
         return self.target_symbols.spell(self.without_end(tokens))
 
+    def speller(self) -> Speller:
+        """Spells a reply while it is being decoded."""
+        return Speller(self.spell)
+
     def without_end(self, tokens: Sequence[int]) -> list[int]:
         ended = len(tokens) > 0 and tokens[-1] in self.options.decoder.ends
         return list(tokens[:-1] if ended else tokens)
@@ -93,14 +122,21 @@ class Model:
         `observe` is shown every tensor. `depths` forces each position's step count, under the keys "encoder"
         and "decoder"; a model without halting ignores it.
         """
+        self.require_weights()
         depths = depths or {}
         memory, encoder_steps = self._encode(source, observe, depths.get("encoder"))
         ids = _checked("the decoder's input", decoder_input, self.decoder)
-        decoded = Run(self.decoder, self.options, memory, observe).advance(ids, depths.get("decoder"))
-        logits = self.logits(decoded.output)
+        run = Run(self.decoder, self.options, memory, observe)
+        # All scores of a long text at once would take gigabytes, and the cached form gives the same result.
+        size = PIECE if self.published and observe is None and not depths else len(ids)
+        parts = [
+            run.advance(ids[first : first + size], depths.get("decoder"))
+            for first in range(0, len(ids), size)
+        ]
+        logits = self.logits(np.concatenate([part.output for part in parts]))
         if observe is not None:
             observe("logits", 0, logits)
-        return Forward(logits, encoder_steps, decoded.steps, memory)
+        return Forward(logits, encoder_steps, np.concatenate([part.steps for part in parts]), memory)
 
     def logits(self, y: Array) -> Array:
         """The head, on the decoder's output."""
@@ -116,6 +152,7 @@ class Model:
 
         `on_token` is shown each token as soon as it is chosen.
         """
+        self.require_weights()
         if max_tokens is not None and max_tokens < 1:
             raise InputError(f"max_tokens is {max_tokens}; give 1 or more")
         ids, limits = self.check_input(ids), self.options.decoder
@@ -153,28 +190,56 @@ class Model:
             raised = all(max_steps > table["max_steps"] for table in tables)
             for table in tables:
                 table["max_steps"] = max_steps if raised else min(max_steps, table["max_steps"])
-        return Model(Options.parse(keys), self.tensors, self.calibration)
+        return self._with(Options.parse(keys), self.calibration)
+
+    def with_context(self, context: int) -> "Model":
+        """The same weights with `context` positions on each side, and the calibration inputs that fit."""
+        keys = self.options.model_dump(exclude_none=True)
+        for stack in keys.keys() & {"encoder", "decoder"}:
+            keys[stack]["max_length"] = context
+        with prefixed(f"the model cannot have a context of {context}"):
+            if (options := Options.parse(keys)) == self.options:
+                return self
+            room = context if self.encoder else context - len(self.decoder_input([]))
+            return self._with(options, [text for text in self.calibration if len(self.parse(text)) <= room])
+
+    def with_calibration(self, calibration: Sequence[str]) -> "Model":
+        return self._with(self.options, calibration)
+
+    def require_weights(self) -> None:
+        if not self.has_weights:
+            raise InputError(
+                "the model has a shape but no weights, which is enough only for `info` and `sweep`; put its "
+                "safetensors in its folder"
+            )
+
+    def _with(self, options: Options, calibration: Sequence[str]) -> "Model":
+        other = copy.copy(self)  # The tensors need no second check.
+        other._arrange(options, calibration)
+        return other
 
     def _encode(
         self, source: Sequence[int], observe: Observer | None = None, depths: Sequence[int] | None = None
     ) -> tuple[Array | None, Counts]:
         if self.encoder is None:
-            if len(source):
-                raise InputError("the model has no encoder, so the source must be empty")
+            if source is None or len(source):
+                raise InputError("the model has no encoder, so the source must be empty: []")
             return None, np.zeros(0, dtype=np.int64)
         ids = _checked("the source", source, self.encoder)
         encoded = Run(self.encoder, self.options, observe=observe).advance(ids, depths)
         return encoded.output, encoded.steps
 
-    def _symbols(self, stack: Stack) -> Symbols:
+    def _symbols(self, stack: Stack, *, framed: bool) -> Symbols:
+        if self.tokenizer is not None:
+            return Pieces(len(stack.embedding), self.tokenizer, framed=framed)
         table = self.options.of(stack.name)
-        try:
+        with prefixed(f"{stack.name}.symbols"):
             return Symbols(len(stack.embedding), table.symbols, table.separator)
-        except InputError as error:
-            raise InputError(f"{stack.name}.symbols: {error}") from None
 
 
 def _checked(what: str, ids: Sequence[int], stack: Stack) -> list[int]:
+    if not isinstance(ids, Sized):
+        raise InputError(f"{what} is {ids!r:.40}; give a list of ids")
     if len(ids) == 0:
         raise InputError(f"{what} is empty; it needs at least one symbol")
     if len(ids) > (limit := stack.max_length):

@@ -1,0 +1,106 @@
+"""What every family's mapping is written with: a checked `config.json`, and tensors to rename."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from utgen_golden.model.shape import Depth, Size, placeholder
+from utgen_golden.model.weights import Stored
+from utgen_support.errors import InputError
+
+_ACTIVATIONS = {
+    "relu": "relu",
+    "gelu": "gelu",
+    "gelu_python": "gelu",
+    "gelu_new": "gelu_tanh",
+    "gelu_fast": "gelu_tanh",
+    "gelu_pytorch_tanh": "gelu_tanh",
+    "silu": "silu",
+    "swish": "silu",
+}
+
+
+def activation_named(name: str) -> str:
+    """Our name for an activation that transformers calls `name`."""
+    if name.lower() not in _ACTIVATIONS:
+        raise InputError(f"utgen has no activation {name!r}; it has {', '.join(_ACTIVATIONS)}")
+    return _ACTIVATIONS[name.lower()]
+
+
+Layers = Annotated[Depth, Field(ge=1)]
+ActivationName = Annotated[str, AfterValidator(activation_named)]
+
+
+class Checkpoint:
+    """Moves tensors from their names to ours. Without stored ones, it makes placeholders."""
+
+    def __init__(self, stored: Mapping[str, Stored] | None) -> None:
+        self.has_weights = stored is not None
+        # A bare model's names lack the prefix that they have under a model with a head.
+        self.left = {
+            name.removeprefix("model.").removeprefix("transformer."): tensor
+            for name, tensor in (stored or {}).items()
+        }
+        self.tensors: dict[str, Stored] = {}
+
+    def take(self, name: str, *shape: int) -> Stored:
+        if not self.has_weights:
+            return placeholder(*shape)
+        if name not in self.left:
+            raise InputError(f"tensor {name} is missing from the weights")
+        if (found := self.left[name].shape) != shape:
+            raise InputError(f"tensor {name} has shape {list(found)}, where config.json needs {list(shape)}")
+        return self.left.pop(name)
+
+    def move(self, theirs: str, ours: str, *shape: int, bias: bool = False, transposed: bool = False) -> None:
+        """A module's weight, whose shape with us is `shape`, and perhaps its bias."""
+        weight = self.take(f"{theirs}.weight", *(shape[::-1] if transposed else shape))
+        self.tensors[f"{ours}.weight"] = weight.T if transposed else weight
+        if bias:
+            self.tensors[f"{ours}.bias"] = self.take(f"{theirs}.bias", shape[0])
+
+    def embedding_and_head(self, names: list[str], *shape: int, tied: bool) -> bool:
+        """Move both, and say whether they are one. The embedding may be stored under any of `names`.
+
+        A stored head that differs from the embedding is the head, whatever the configuration says.
+        """
+        if self.has_weights and not tied and "lm_head.weight" not in self.left:
+            raise InputError(
+                "config.json says that the head is not tied, but tensor lm_head.weight is missing"
+            )
+        first, *copies = [
+            name for name in ([*names, "lm_head"] if tied else names) if f"{name}.weight" in self.left
+        ] or names[:1]
+        self.move(first, "decoder.embedding", *shape)
+        for name in copies:
+            if np.array_equal(self.left[f"{name}.weight"], self.tensors["decoder.embedding.weight"]):
+                del self.left[f"{name}.weight"]
+        if tied and "lm_head.weight" not in self.left:
+            return True
+        self.move("lm_head", "output", *shape)
+        return False
+
+    def drop(self, *endings: str) -> None:
+        """Tensors that are stored and are no weights, such as masks."""
+        self.left = {name: tensor for name, tensor in self.left.items() if not name.endswith(endings)}
+
+
+class Family(BaseModel):
+    """The keys of `config.json` that matter. An absent key takes the default that its authors gave it."""
+
+    model_config = ConfigDict(frozen=True, extra="ignore", strict=True)
+
+    vocab_size: Size
+    eos_token_id: int | list[int] | None = None
+
+    @property
+    @abstractmethod
+    def context(self) -> int:
+        """The positions that the model was made for."""
+
+    @abstractmethod
+    def convert(self, checkpoint: Checkpoint) -> dict[str, Any]:
+        """Move the tensors, and give the keys of `model.toml` but for the lengths and the end ids."""

@@ -1,0 +1,29 @@
+"""Qwen 2 and 2.5: Llama with biases on Q, K and V."""
+
+from typing import Literal
+
+from utgen_golden.families.llama import Llama
+from utgen_golden.model.shape import Size
+
+
+class Qwen2(Llama):
+    vocab_size: Size = 151936
+    intermediate_size: Size = 22016
+    num_key_value_heads: Size | None = 32
+    max_position_embeddings: int = 32768
+    eos_token_id: int | list[int] | None = None
+    use_sliding_window: bool = False
+    sliding_window: int | None = 4096
+    max_window_layers: int = 28
+    layer_types: list[Literal["full_attention", "sliding_attention"]] | None = None
+
+    @property
+    def window(self) -> int | None:
+        if self.layer_types is None:
+            slides = self.max_window_layers < self.num_hidden_layers
+        else:
+            slides = "sliding_attention" in self.layer_types
+        return self.sliding_window if self.use_sliding_window and slides else None
+
+    def has_bias(self, projection: str) -> bool:
+        return projection != "o"
