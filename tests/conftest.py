@@ -1,0 +1,74 @@
+"""Tiny checkpoints of every published family, for any test that wants one."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+LOOPED = Path(__file__).parent / "data" / "looped"
+_LLAMA = {
+    "hidden_size": 24,
+    "intermediate_size": 20,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 48,
+}
+TINY = {
+    "llama": _LLAMA,
+    "qwen2": _LLAMA,
+    "qwen3": _LLAMA | {"head_dim": 8},
+    "gpt2": {"n_embd": 16, "n_head": 2, "n_layer": 2, "n_positions": 48},
+    "t5": {"d_model": 16, "d_kv": 6, "d_ff": 20, "num_heads": 2, "num_layers": 1, "num_decoder_layers": 2}
+    | {"n_positions": 48, "decoder_start_token_id": 0},
+}
+
+
+@pytest.fixture(params=[*TINY, "ouro", "huginn"])
+def family(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def transformers_model():
+    """`transformers_model(family, **config)` has weights large enough to show a wrong convention."""
+    import torch
+    import transformers
+
+    def build(family, **config):
+        tokens = {"vocab_size": 41, "bos_token_id": 1, "eos_token_id": 2}
+        config = transformers.AutoConfig.for_model(family, **tokens | TINY[family] | config)
+        kind = transformers.AutoModelForSeq2SeqLM if family == "t5" else transformers.AutoModelForCausalLM
+        model = kind.from_config(config).eval().requires_grad_(False)
+        generator = torch.Generator().manual_seed(0)
+        for name, tensor in model.named_parameters():
+            gain = tensor.ndim == 1 and name.endswith("weight")
+            tensor.normal_(float(gain), 0.25, generator=generator)
+        return model
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def checkpoint(request, tmp_path_factory):
+    """`checkpoint(family, **config)` is a folder as transformers saves it, with 41 ids and no tokenizer."""
+
+    def save(family, **config):
+        if family not in TINY:
+            return LOOPED / family
+        folder = tmp_path_factory.mktemp(family)
+        request.getfixturevalue("transformers_model")(family, **config).save_pretrained(folder)
+        return folder
+
+    return save
+
+
+@pytest.fixture(scope="session")
+def edit_json():
+    """`edit_json(path, key=value)` sets keys of a file, and removes those whose value is `...`."""
+
+    def edit(path, **changes):
+        keys = json.loads(path.read_text()) | changes
+        path.write_text(json.dumps({key: value for key, value in keys.items() if value is not ...}))
+
+    return edit
