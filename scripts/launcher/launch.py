@@ -1,5 +1,6 @@
 """The work of `scripts/run` and `scripts/test`: bring .venv up to date, then become the command."""
 
+import contextlib
 import fcntl
 import hashlib
 import os
@@ -43,7 +44,8 @@ def forget(keep: str) -> None:
 
 
 def step(description: str, command: list[str]) -> None:
-    print(description, file=sys.stderr, flush=True)
+    with contextlib.suppress(BrokenPipeError):
+        os.write(2, f"{description}\n".encode())
     if subprocess.run(command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:
         print(f"error: {description} failed, for the reason above. Run the command again.", file=sys.stderr)
         sys.exit(2)

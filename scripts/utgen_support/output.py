@@ -13,12 +13,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Annotated
 
 from filelock import FileLock
+from pydantic import BaseModel, Field, ValidationError
 
 from utgen_support.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+RECORD = ".utgen/manifest.json"
 
 
 def write_file(path: PathLike, content: str | bytes, *, mark: str | None = None) -> None:
@@ -73,13 +77,30 @@ def replace_folder(path: PathLike, kind: str) -> Iterator[Path]:
             raise
 
 
+def read_record(folder: Path) -> tuple[str, dict[str, str]]:
+    """The kind of a folder that utgen wrote, and the SHA-256 digest that each of its files had then."""
+    try:
+        record = _Record.model_validate_json((folder / RECORD).read_bytes())
+    except ValidationError:
+        raise InputError(
+            f"{folder / RECORD} is damaged, so utgen cannot tell its own files there from yours; "
+            "choose a new or empty folder"
+        ) from None
+    return record.kind, record.files
+
+
+class _Record(BaseModel):
+    kind: str
+    files: dict[Annotated[str, Field(pattern=r"^/?([^/\x00]{1,255}/)*[^/\x00]{1,255}$")], str]
+
+
 class _Folder:
     """New files pass through `staging`, `ready` and `moving`; the name says how far a write had come."""
 
     def __init__(self, path: Path, kind: str) -> None:
         self.path, self.kind = path, kind
         self.records = path / ".utgen"
-        self.manifest = self.records / "manifest.json"
+        self.manifest = path / RECORD
         self.staging, self.ready, self.moving = (self.records / n for n in ("staging", "ready", "moving"))
 
     def require_replaceable(self) -> None:
@@ -99,17 +120,14 @@ class _Folder:
         """Each file that utgen wrote, and its digest then."""
         if not self.manifest.exists():
             return {}
-        try:
-            manifest = json.loads(self.manifest.read_bytes())
-            kind, files = manifest["kind"], dict(manifest["files"])
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{self.manifest} is damaged; choose a new or empty folder") from None
+        kind, files = read_record(self.path)
         if kind != self.kind:
             raise InputError(f"{self.path} holds a {kind}, not a {self.kind}; choose another folder")
         return {self.path / name: digest for name, digest in files.items() if self.holds(self.path / name)}
 
     def holds(self, file: Path) -> bool:
-        return file.name != ".." and file.parent.resolve().is_relative_to(self.path.resolve())
+        inside = file.is_relative_to(self.path) and ".." not in file.relative_to(self.path).parts
+        return inside and file.parent.resolve().is_relative_to(self.path.resolve())
 
     @contextmanager
     def stage(self) -> Iterator[Path]:

@@ -3,7 +3,7 @@
 import csv
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -14,12 +14,15 @@ from utgen_support.output import PathLike
 MAX_TEXT_BYTES = 256 << 20
 MAX_TITLES = 5
 SEPARATORS = "\t;,|"  # The one that divides the most rows is the file's; the first wins a tie.
-# Only these say which column is which: words and phonemes could each be either.
+# Headings that say which column is the input and which the output.
 ROLES = (
     {"input", "source", "src", "prompt", "question"},
     {"output", "target", "tgt", "completion", "answer", "expected", "label"},
 )
-HEADINGS = {*ROLES[0], *ROLES[1], "word", "spelling", "grapheme", "phoneme", "pronunciation", "text", "id"}
+# These find the two columns, but a model may go from either to the other.
+COUNTERPARTS = ({"word", "spelling", "grapheme"}, {"phoneme", "pronunciation", "phone"})
+HEADINGS = {"text", "id"}.union(*ROLES, *COUNTERPARTS)
+_ROWS_TRIED = 50
 _ROW_RULE = "each row needs an input, a tab and an output"
 
 
@@ -53,16 +56,18 @@ def read_inputs(path: PathLike) -> list[Row]:
     return rows[1:] if len(rows) > 1 and _is_heading(rows[0].text) else rows
 
 
-def read_pairs(path: PathLike) -> list[Pair]:
+def read_pairs(path: PathLike, fits: Callable[[Pair], bool] | None = None) -> list[Pair]:
     """The rows of a file with two columns, or with headings that name an input and an output column.
 
-    Titles and a row of headings may come first.
+    Titles and a row of headings may come first. `fits` says whether the model can take a pair, which tells
+    whether words or their pronunciations are its input.
     """
     rows = _filled_lines(path)
     separator = max(SEPARATORS, key=lambda mark: sum(len(_cells(row.text, mark)) > 1 for row in rows[:200]))
     pairs: list[Pair] = []
     titles: list[Row] = []
     columns: list[int] = []
+    words_first: bool | None = None
     for row in rows:
         match _cells(row.text, separator):
             case []:
@@ -77,9 +82,12 @@ def read_pairs(path: PathLike) -> list[Pair]:
                 if len(cells) <= max(columns):
                     raise InputError(f"{path}, line {row.line}: {row.text[:60]!r} lacks a named column")
                 pairs.append(Pair(row.line, cells[columns[0]], cells[columns[1]]))
-            case cells if not pairs and (named := _named_columns(cells)):
+            case cells if not pairs and (named := _named_columns(cells, ROLES)):
                 # In the plain case, a third cell is a stray separator, and is still refused below.
                 columns = [] if (named, len(cells)) == ([0, 1], 2) else named
+            case cells if not pairs and (counterparts := _named_columns(cells, COUNTERPARTS)):
+                columns = [] if len(cells) == 2 else sorted(counterparts)
+                words_first = counterparts[0] < counterparts[1]
             case [_] if not pairs:
                 titles.append(row)
             case [first, second] if not pairs and _is_heading(first) and _is_heading(second):
@@ -102,7 +110,24 @@ def read_pairs(path: PathLike) -> list[Pair]:
             f"{path}, line {title.line}: {title.text[:60]!r} has no output, so it is taken for a title",
             stacklevel=2,
         )
-    return pairs
+    return pairs if words_first is None else _turned_to_fit(path, pairs, words_first, fits)
+
+
+def _turned_to_fit(
+    path: PathLike, pairs: list[Pair], words_first: bool, fits: Callable[[Pair], bool] | None
+) -> list[Pair]:
+    """Whichever way round the model can take more of them. With no model yet, the first column is input."""
+    if fits is None:
+        if not words_first:
+            warnings.warn(
+                f"{path}: the pronunciation comes before the word, so it is taken for the input; to go from "
+                'words to pronunciations, head the columns "output" and "input"',
+                stacklevel=3,
+            )
+        return pairs
+    turned = [Pair(pair.line, pair.output, pair.input) for pair in pairs]
+    ways = (pairs, turned) if words_first else (turned, pairs)
+    return max(ways, key=lambda way: sum(map(fits, way[:_ROWS_TRIED])))
 
 
 @contextmanager
@@ -132,10 +157,10 @@ def _cells(line: str, separator: str) -> list[str]:
     return cells
 
 
-def _named_columns(cells: list[str]) -> list[int]:
+def _named_columns(cells: list[str], roles: tuple[set[str], set[str]]) -> list[int]:
     """Where the input and the output are, if `cells` are headings that name exactly one of each."""
     found = [
-        [at for at, cell in enumerate(cells) if _is_heading(cell) and _words(cell) & role] for role in ROLES
+        [at for at, cell in enumerate(cells) if _is_heading(cell) and _words(cell) & role] for role in roles
     ]
     match found:
         case [[source], [target]] if source != target:

@@ -2,8 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from utgen_golden.formats.model_folder import read_model
+from utgen_golden.formats.model_folder import read_model, write_model
 from utgen_golden.formats.samples import read_answers, read_calibration
+from utgen_golden.model.options import Options
+from utgen_golden.reference.model import Model
+from utgen_golden.reference.random_model import random_model
 from utgen_support.errors import InputError
 from utgen_support.rows import read_pairs, read_text
 
@@ -32,6 +35,9 @@ def saved(tmp_path):
         "source_text,target_text\nword,W ER D\n,\ncat, K AE T\n",
         "Target\tSource\nW ER D\tword\nK AE T\tcat\n",
         "id,input text,output text,remarks\n1,word,W ER D,rare\n2,cat,K AE T,\n",
+        "Pronunciation\tWord\nW ER D\tword\nK AE T\tcat\n",
+        "rank,phonemes,notes,word\n1,W ER D,,word\n2,K AE T,a pet,cat\n",
+        "word\tpronunciation\tfrequency\nword\tW ER D\t12\ncat\tK AE T\n",
         '"word";"W ER D"\n"cat";"K AE T"\n',
         "# two words, by hand\nword|W ER D\n# a pet\ncat|K AE T </s>\n",
     ],
@@ -46,6 +52,22 @@ def test_a_title_is_skipped_with_a_warning(saved):
         assert (
             read_answers(saved("Words, May\t\n\ninput\toutput\nword\tW ER D\ncat\tK AE T\n"), G2P) == ANSWERS
         )
+
+
+def test_with_no_model_to_ask_the_first_column_is_the_input(saved):
+    with pytest.warns(UserWarning, match='head the columns "output" and "input"'):
+        assert read_pairs(saved("id,phonemes,word\n1,K AE T,cat\n")) == [(2, "K AE T", "cat")]
+
+
+@pytest.mark.parametrize(
+    "texts", [["a\nb", "b"], [" a", "b "], [" "], ["a\rb"], ["id", "a"], ["\ufeffa"], [""]]
+)
+def test_calibration_inputs_come_back_unchanged(tmp_path, texts):
+    model = random_model(vocabulary=8, encoder=False)
+    keys = model.options.model_dump(exclude_none=True)
+    keys["decoder"]["symbols"] = list("abid \n\r\ufeff")
+    write_model(Model(Options.parse(keys), model.tensors, texts), tmp_path)
+    assert read_model(tmp_path).calibration == tuple(texts)
 
 
 def test_punctuation_in_tab_separated_text_stays(saved):

@@ -8,7 +8,7 @@ import tomli_w
 
 from utgen_golden.formats.hub import is_hub_name
 from utgen_golden.formats.published import CONFIG_FILE, read_hub_model, read_published, read_tokenizer
-from utgen_golden.formats.samples import read_calibration
+from utgen_golden.formats.samples import read_own_calibration, write_calibration
 from utgen_golden.formats.tensor_file import map_tensors, write_tensors
 from utgen_golden.model.options import Options
 from utgen_golden.model.shape import Shape, placeholder, placeholders
@@ -19,7 +19,7 @@ from utgen_support.output import PathLike, replace_folder
 from utgen_support.rows import read_text
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-OPTIONS_FILE, WEIGHTS_FILE, CALIBRATION_FILE = "model.toml", "weights.safetensors", "calibration.txt"
+OPTIONS_FILE, WEIGHTS_FILE = "model.toml", "weights.safetensors"
 MAX_OPTIONS_BYTES = 16 << 20
 
 
@@ -64,8 +64,7 @@ def read_model(name: PathLike, context: int | None = None, *, weights: bool = Tr
     tokenizer = read_tokenizer(folder) if options.published else None
     with prefixed(folder):
         model = Model(options, tensors, tokenizer=tokenizer)
-    if (folder / CALIBRATION_FILE).exists():
-        model.calibration = tuple(read_calibration(folder / CALIBRATION_FILE, model))
+    model.calibration = tuple(read_own_calibration(folder, model))
     return model if context is None else model.with_context(context)
 
 
@@ -85,7 +84,7 @@ def write_model_files(model: Model, folder: Path) -> None:
     for name, text in model.tokenizer.files.items() if model.tokenizer else ():
         (folder / name).write_bytes(text.encode())
     if model.calibration:
-        (folder / CALIBRATION_FILE).write_bytes("".join(f"{text}\n" for text in model.calibration).encode())
+        write_calibration(model.calibration, folder)
 
 
 def _read_options(path: Path) -> tuple[Options, Shape | None]:
@@ -97,7 +96,7 @@ def _read_options(path: Path) -> tuple[Options, Shape | None]:
         with prefixed("[shape]"):
             shape = Shape.parse(keys.pop("shape")) if "shape" in keys else None
         return Options.parse(keys), shape
-    except (tomllib.TOMLDecodeError, InputError) as error:
+    except (ValueError, RecursionError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
 
 

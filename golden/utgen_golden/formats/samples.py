@@ -1,9 +1,17 @@
 """Files of a model's inputs, alone or with their right outputs."""
 
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
 from utgen_golden.reference.model import Model
 from utgen_support.errors import InputError
 from utgen_support.output import PathLike
-from utgen_support.rows import at_line, read_inputs, read_pairs
+from utgen_support.rows import Pair, at_line, read_inputs, read_pairs, read_text
+
+CALIBRATION_FILES = ("calibration.txt", "calibration.json")
 
 Answers = dict[tuple[int, ...], list[list[int]]]
 
@@ -17,10 +25,44 @@ def read_calibration(path: PathLike, model: Model) -> list[str]:
     return [row.text for row in rows]
 
 
+def read_own_calibration(folder: Path, model: Model) -> list[str]:
+    """The sample inputs in a model's folder."""
+    lines, exact = (folder / name for name in CALIBRATION_FILES)
+    texts = read_calibration(lines, model) if lines.exists() else []
+    if exact.exists():
+        try:
+            for text in TypeAdapter(list[str]).validate_json(read_text(exact)):
+                model.parse(text)
+                texts.append(text)
+        except ValidationError:
+            raise InputError(f"{exact} is damaged; it should be a JSON list of texts") from None
+        except InputError as error:
+            raise InputError(f"{exact}: {error}") from None
+    return texts
+
+
+def write_calibration(texts: Sequence[str], folder: Path) -> None:
+    """One a line, unless reading that would change them, as it does a line end or a space at the edge."""
+    lines, exact = (folder / name for name in CALIBRATION_FILES)
+    lines.write_bytes("".join(f"{text}\n" for text in texts).encode())
+    if [row.text for row in read_inputs(lines)] != list(texts):
+        lines.unlink()
+        exact.write_bytes(f"{json.dumps(list(texts), indent=0)}\n".encode())
+
+
 def read_answers(path: PathLike, model: Model, ids: bool = False) -> Answers:
     """For each distinct input of a pair file, the outputs that count as right, without an end symbol."""
+
+    def fits(pair: Pair) -> bool:
+        try:
+            model.parse(pair.input, ids)
+            model.target_symbols.parse(pair.output, ids)
+        except InputError:
+            return False
+        return True
+
     answers: Answers = {}
-    for pair in read_pairs(path):
+    for pair in read_pairs(path, fits):
         with at_line(path, pair.line):
             source = model.parse(pair.input, ids)
             target = model.without_end(model.target_symbols.parse(pair.output, ids))

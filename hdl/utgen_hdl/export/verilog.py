@@ -15,6 +15,7 @@ from utgen_hdl.export.names import Names, shared_words
 from utgen_hdl.export.rams import IMAGE_FOLDER
 from utgen_hdl.export.tidy import TidyModule
 from utgen_hdl.memory.ram import Form, Ram
+from utgen_support.limits import blame_address_limit
 
 TIMESCALE = "`timescale 1ns / 1ps"
 
@@ -99,6 +100,7 @@ def _write_with_yosys(names: dict[Unit, str]) -> dict[str, str]:
         encoding="utf-8",
     )
     if yosys.returncode:
+        blame_address_limit(yosys.stderr)
         raise RuntimeError(f"Yosys could not write the Verilog: {yosys.stderr}")
     return {match[1]: match[0] for match in _MODULE.finditer(yosys.stdout)}
 

@@ -1,9 +1,11 @@
 """The `utgen` command. Its modules only parse arguments and print; `utgen`'s functions do the work."""
 
-import json
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import typer
 
@@ -27,7 +29,7 @@ from utgen.cli.commands import (
     verify,
 )
 from utgen.cli.display import show_error, show_progress, show_warning
-from utgen.cli.outcome import FAILED_CHECK, Outcome, as_command
+from utgen.cli.outcome import FAILED_CHECK, Outcome, as_command, print_json
 from utgen_support.errors import CheckFailed, InputError
 
 # In the order of `utgen --help`.
@@ -79,23 +81,45 @@ def _options(
     pass
 
 
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Being told to stop does what Ctrl-C does: the tools are ended, and their folders removed."""
+
+    def stop(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # A second one must not cut the tidying short.
+        raise SystemExit(128 + number)
+
+    # Only the main thread can have handlers, and `nohup` has had its say.
+    numbers = (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
+    taken = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. The exit status is 0 for success, 1 for a failed check and 2 for bad input."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     status = BAD_INPUT
     try:
-        with warnings.catch_warnings(), show_progress():
+        with _unwinding_on_signals(), warnings.catch_warnings(), show_progress():
             warnings.showwarning = show_warning
             return app(arguments or ["--help"], prog_name="utgen", standalone_mode=False) or 0
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         message = f"{error.format_message()} (see `{context.command_path if context else 'utgen'} --help`)"
-    except (InputError, OSError) as error:
-        message = str(error)
     except CheckFailed as error:
         message, status = str(error), FAILED_CHECK
+    except (InputError, OSError) as error:
+        message = str(error)
+    except MemoryError:
+        message = "out of memory; give a smaller --context or model, or allow more (see `ulimit -v`)"
     show_error(message)
     # A usage error comes before the arguments are parsed, so the switch has to be looked for by hand.
     if "--json" in arguments:
-        print(json.dumps({"error": message}))
+        print_json({"error": message})
     return status

@@ -1,10 +1,12 @@
 """Progress, warnings and errors, all on standard error."""
 
+import os
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from rich.console import Console
 from rich.live import Live
@@ -13,9 +15,29 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from utgen_support.errors import InputError
 from utgen_support.progress import Stage, listening
 
 LOG_INTERVAL_SECONDS = 15
+
+
+def write(stream: TextIO | None, text: str) -> None:
+    """A reader that has gone away, as `head` does, loses the text, and the work goes on."""
+    if stream is None:  # It was closed before we started.
+        return
+    try:
+        encoding = stream.encoding or "utf-8"
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
+    except OSError as error:
+        # Python flushes what is left when it exits, and would fail again there.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+            raise InputError(f"cannot write the result: {error.strerror}") from None
+
+
+def tell(line: str) -> None:
+    write(sys.stderr, f"{line}\n")
 
 
 def _state(stage: Stage, began: float) -> str:
@@ -63,7 +85,7 @@ class _Log:
     def begin(self, stage: Stage) -> None:
         self._began[stage] = time.monotonic()
         if stage.description != self._announced:
-            print(stage.description, file=sys.stderr)
+            tell(stage.description)
         self._announced = stage.description
 
     def end(self, stage: Stage) -> None:
@@ -75,7 +97,7 @@ class _Log:
     def _remind(self) -> None:
         while not self._closed.wait(LOG_INTERVAL_SECONDS):
             for stage, began in list(self._began.items())[-1:]:
-                print(f"{stage.description}: {_state(stage, began)}", file=sys.stderr)
+                tell(f"{stage.description}: {_state(stage, began)}")
 
 
 @contextmanager
@@ -90,8 +112,8 @@ def show_progress() -> Iterator[None]:
 
 
 def show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    tell(f"warning: {message}")
 
 
 def show_error(message: str) -> None:
-    print(f"error: {message}", file=sys.stderr)
+    tell(f"error: {message}")

@@ -6,6 +6,7 @@ import inspect
 import json
 import math
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -15,6 +16,7 @@ import typer
 from rich.console import Console, RenderableType
 from rich.table import Table
 
+from utgen.cli.display import tell, write
 from utgen.cores.choices import Choice, keywords, split_signature
 
 FAILED_CHECK = 1
@@ -64,12 +66,12 @@ def as_command(function: Callable[..., Outcome]) -> Callable[..., int]:
         left_out = {flag.name for flag in flags if arguments[flag.name] is None}
         outcome = function(**{name: value for name, value in arguments.items() if name not in left_out})
         if as_json:
-            print(json.dumps(_plain(outcome.data)))
+            print_json(outcome.data)
         else:
             _print(outcome.text)
         if outcome.failure is None:
             return 0
-        typer.echo(f"failed: {outcome.failure}", err=True)
+        tell(f"failed: {outcome.failure}")
         return FAILED_CHECK
 
     parameters += [*flags, _JSON_SWITCH]
@@ -84,6 +86,10 @@ def _flag(keyword: inspect.Parameter, choice: Choice) -> inspect.Parameter:
     return keyword.replace(annotation=Annotated[kind, option])
 
 
+def print_json(data: object) -> None:
+    write(sys.stdout, f"{json.dumps(_plain(data))}\n")
+
+
 def _print(text: Sequence[RenderableType]) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
@@ -91,7 +97,7 @@ def _print(text: Sequence[RenderableType]) -> None:
     with console.capture() as capture:
         for part in text:
             console.print(part, soft_wrap=isinstance(part, str))
-    print(re.sub(r" +\n", "\n", capture.get()), end="")  # Tables pad their last column too.
+    write(sys.stdout, re.sub(r" +\n", "\n", capture.get()))  # Tables pad their last column too.
 
 
 def _plain(value: object) -> object:

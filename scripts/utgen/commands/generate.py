@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Unpack
 
 from utgen.cores.choices import CoreChoices, Weights, takes_choices
-from utgen.cores.cost import describe
+from utgen.cores.cost import cycles_per_token, sample_requests
 from utgen.cores.folder import MANIFEST, Image, Manifest
+from utgen.cores.integrity import digests
 from utgen.cores.names import check_name
 from utgen.cores.subject import ModelLike, Subject
 from utgen.integration.files import integration_files
-from utgen.integration.vectors import SAMPLES
+from utgen.integration.vectors import CANDIDATES, LONGEST
 from utgen.integration.waivers import waivers
 from utgen_golden.formats import integer_file
 from utgen_golden.formats.model_folder import write_model_files
@@ -23,20 +24,25 @@ from utgen_support.output import PathLike, replace_folder, require_replaceable_f
 def generate(model: ModelLike, output: PathLike, **choices: Unpack[CoreChoices]) -> Path:
     """Quantize a model and write its core, whole or not at all, into a new folder or over an earlier core."""
     subject = Subject(model, **choices)
+    subject.distrust_unrecorded_core()
     check_name(choices["name"])
     require_replaceable_folder(output, "core")
-    files = core_files(subject, subject.design(), choices["name"], choices["weights"])
+    manifest, files = core_files(subject, subject.design(), choices["name"], choices["weights"])
     with replace_folder(output, "core") as staging:
         write_model_files(subject.model, staging / "model")
         for path, contents in files.items():
             (staging / path).parent.mkdir(parents=True, exist_ok=True)
             (staging / path).write_bytes(contents)
+        manifest = manifest.model_copy(update={"files": digests(staging)})
+        (staging / MANIFEST).write_bytes(f"{manifest.model_dump_json(indent=2)}\n".encode())
     return Path(output)
 
 
-def core_files(subject: Subject, design: Design, name: str, weights: Weights) -> dict[str, bytes]:
-    """All of a core's folder but the float model, by path."""
-    written = core_rtl(design, name, weights)
+def core_files(
+    subject: Subject, design: Design, name: str, weights: Weights
+) -> tuple[Manifest, dict[str, bytes]]:
+    """The manifest, and by their paths the other files but the float model's."""
+    written, inputs = core_rtl(design, name, weights), subject.short_samples(CANDIDATES, LONGEST)
     rtl = {f"rtl/{file}": text for file, text in written.files.items()}
     integers = integer_file.to_bytes(design.model)
     manifest = Manifest(
@@ -46,7 +52,7 @@ def core_files(subject: Subject, design: Design, name: str, weights: Weights) ->
         encoder="host" if design.host_encoder else "chip",
         encoder_scale=design.model.memory_unit if design.host_encoder else None,
         weights=weights,
-        cycles_per_token=describe(subject, design, []).cycles_per_token,
+        cycles_per_token=cycles_per_token(design, sample_requests(subject)),
         sources=[path for path in rtl if path.endswith(".v")],
         images={path: Image.of(text) for path, text in rtl.items() if path.endswith(".hex")},
         waivers=f"{name}.vlt",
@@ -56,9 +62,8 @@ def core_files(subject: Subject, design: Design, name: str, weights: Weights) ->
         tensors=list(design.tensors),
     )
     rtl[manifest.waivers] = waivers(name).encode()
-    return {
+    return manifest, {
         **rtl,
-        **integration_files(design, name, weights == "builtin", rtl, written.rams, subject.samples(SAMPLES)),
-        MANIFEST: f"{manifest.model_dump_json(indent=2)}\n".encode(),
+        **integration_files(design, name, weights == "builtin", rtl, written.rams, inputs),
         manifest.integer_model: integers,
     }

@@ -6,7 +6,7 @@ from utgen.cores.choices import (
     DesignChoices,
     takes_choices,
 )
-from utgen.cores.cost import Info, describe
+from utgen.cores.cost import Info, describe, given_requests, sample_requests
 from utgen.cores.subject import Inputs, ModelLike, Subject
 
 
@@ -16,4 +16,5 @@ def info(
 ) -> Info:
     """Describe a model and its core, with predicted cycles for `inputs`, or else for some of its samples."""
     subject = Subject(model, **choices)
-    return describe(subject, subject.design(), subject.parse(inputs, ids))
+    design, given = subject.design(), subject.parse(inputs, ids)
+    return describe(subject, design, given_requests(subject, given) if given else sample_requests(subject))

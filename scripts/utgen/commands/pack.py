@@ -8,7 +8,7 @@ from utgen.cores.choices import NumberChoices, takes_choices
 from utgen.cores.folder import Core, DamagedCore, read_core
 from utgen.cores.subject import ModelLike, Subject
 from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_units
-from utgen.integration.vectors import SAMPLES, VECTORS_TAG, samples, vectors_path, vectors_text
+from utgen.integration.vectors import CANDIDATES, LONGEST, VECTORS_TAG, samples, vectors_path, vectors_text
 from utgen_golden.integer.model import IntegerModel
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.host.profile import fingerprint, outline
@@ -52,12 +52,14 @@ def pack(
         _require_not_part_of(opened, Path(path))
     built = _built_design(opened)
     subject = Subject(model, **choices)
+    subject.distrust_unrecorded_core()
     _require_fit(subject.integer, built.model, opened)
 
     design = replace(built, model=subject.integer)
     image = image_bytes(design)
     if vectors is not None:
-        write_file(vectors, vectors_text(design, samples(design, subject.samples(SAMPLES))), mark=VECTORS_TAG)
+        runs = samples(design, subject.short_samples(CANDIDATES, LONGEST))
+        write_file(vectors, vectors_text(design, runs), mark=VECTORS_TAG)
     write_file(output, image, mark=IMAGE_TAG)
     encoder_scale = design.model.memory_unit if design.host_encoder else None
     return Packed(Path(output), len(image), fingerprint(design), encoder_scale, vector_units(design))

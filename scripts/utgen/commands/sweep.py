@@ -9,7 +9,7 @@ from utgen.cores.choices import (
     PlacementChoices,
     takes_choices,
 )
-from utgen.cores.cost import describe
+from utgen.cores.cost import describe, sample_requests
 from utgen.cores.subject import ModelLike, Subject
 from utgen.reporting import charts
 from utgen_support.errors import InputError
@@ -56,9 +56,9 @@ def sweep(
         require_replaceable_file(output, PLOT_MARK)
     subject = Subject(model, **choices)
     width = min(subject.model.width, LANES[-1])
-    rows = []
+    rows, requests = [], sample_requests(subject)
     for count in track(sorted(set(lanes)) or [n for n in LANES if width / 12 <= n <= 4 * width], "Sweeping"):
-        core = describe(subject, subject.design(count), [])
+        core = describe(subject, subject.design(count), requests)
         rows.append(
             Choice(
                 count,

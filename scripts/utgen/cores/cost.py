@@ -1,6 +1,7 @@
 """What a model is, and what its core would cost in memory and cycles, without building it."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from utgen.cores.subject import Subject
 from utgen.synthesis import parts
@@ -8,8 +9,21 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload, replay
 
+# These bound the work on samples, which would otherwise grow with max_length.
 SAMPLES = 16
-SAMPLE_TOKENS = 64  # A model with no end symbol would otherwise run to its longest reply.
+SAMPLE_LENGTH = 64  # of an input, and of its reply
+SAMPLE_POSITIONS = 768  # of all of them together
+
+
+class Request(NamedTuple):
+    """An input as text, and what its cycles depend on."""
+
+    input: str
+    workload: Workload
+
+    @property
+    def tokens(self) -> int:
+        return len(self.workload.decoder_steps) - self.workload.given + 1
 
 
 @dataclass(frozen=True)
@@ -49,11 +63,33 @@ class Info:
     halting: Halting
 
 
-def describe(subject: Subject, design: Design, inputs: list[list[int]]) -> Info:
-    settings = Settings(token_limit=0 if inputs else SAMPLE_TOKENS)
-    inputs = inputs or subject.samples(SAMPLES)
-    replies = design.model.decode(inputs, settings)
-    workloads = [Workload.of(reply) for reply in replies]
+def given_requests(subject: Subject, inputs: list[list[int]], token_limit: int = 0) -> list[Request]:
+    replies = subject.integer.decode(inputs, Settings(token_limit=token_limit))
+    spell = subject.model.source_symbols.spell
+    return [Request(spell(ids), Workload.of(reply)) for ids, reply in zip(inputs, replies, strict=True)]
+
+
+def sample_requests(subject: Subject) -> list[Request]:
+    requests: list[Request] = []
+    positions = 0
+    for ids in subject.short_samples(SAMPLES, SAMPLE_LENGTH):
+        requests += given_requests(subject, [ids], SAMPLE_LENGTH)
+        positions += len(ids) + requests[-1].tokens
+        if positions >= SAMPLE_POSITIONS:
+            break
+    return requests
+
+
+def cycles_per_token(design: Design, requests: list[Request]) -> float:
+    return _per_token(sum(replay(design, request.workload).cycles for request in requests), requests)
+
+
+def _per_token(cycles: int, requests: list[Request]) -> float:
+    return round(cycles / sum(request.tokens for request in requests), 1)
+
+
+def describe(subject: Subject, design: Design, requests: list[Request]) -> Info:
+    workloads = [request.workload for request in requests]
     estimates = [replay(design, workload) for workload in workloads]
     cycles = sum(estimate.cycles for estimate in estimates)
     products = sum(estimate.multiply_accumulates for estimate in estimates)
@@ -70,10 +106,10 @@ def describe(subject: Subject, design: Design, inputs: list[list[int]]) -> Info:
         memory_bits=sum(memory.bits for memory in design.memories),
         memories=[memory._asdict() | {"bits": memory.bits} for memory in design.memories],
         predictions=[
-            Prediction(model.source_symbols.spell(ids), len(reply.tokens), estimate.cycles)
-            for ids, reply, estimate in zip(inputs, replies, estimates, strict=True)
+            Prediction(request.input, request.tokens, estimate.cycles)
+            for request, estimate in zip(requests, estimates, strict=True)
         ],
-        cycles_per_token=round(cycles / sum(len(reply.tokens) for reply in replies), 1),
+        cycles_per_token=_per_token(cycles, requests),
         multiplier_use=round(products / (cycles * design.geometry.lanes), 4),
         halting=_halting(design, workloads, cycles),
     )

@@ -12,6 +12,7 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
 from utgen_support.errors import CheckFailed, InputError
+from utgen_support.limits import finite_numbers
 from utgen_support.progress import track
 from utgen_tb.core import Checked, check_core
 from utgen_tb.core.effort import is_long_run
@@ -38,7 +39,8 @@ def run_inputs(subject: Subject, inputs: list[list[int]], on: Backend, settings:
     if on == "float":
         if settings.inverse_temperature:
             raise InputError("The float model only decodes greedily. Sample on the integer model or the RTL.")
-        replies = [subject.model.decode(given) for given in track(inputs, "Decoding in floating point")]
+        with finite_numbers():
+            replies = [subject.model.decode(given) for given in track(inputs, "Decoding in floating point")]
     elif on == "integer":
         replies = subject.integer.decode(inputs, settings)
     elif on in ("verilator", "icarus"):

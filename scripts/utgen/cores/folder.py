@@ -2,20 +2,23 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from utgen.cores.choices import Encoder, Weights
+from utgen.cores.integrity import changes
 from utgen_golden.formats import integer_file
-from utgen_golden.formats.model_folder import read_model
+from utgen_golden.formats.model_folder import WEIGHTS_FILE, read_model
+from utgen_golden.formats.samples import CALIBRATION_FILES
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.reference.model import Model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.geometry import Geometry
-from utgen_support.errors import InputError
-from utgen_support.output import PathLike
+from utgen_support.errors import CheckFailed, InputError
+from utgen_support.output import RECORD, PathLike, read_record
 
 FORMAT = 1
 MANIFEST = "core.json"
@@ -26,6 +29,10 @@ _CURE = "Restore it, or run `utgen generate` again."
 
 class DamagedCore(InputError):
     """The folder is a core, but one of its files is missing or is not whole."""
+
+
+class DamagedRtl(DamagedCore, CheckFailed):
+    """That file is one that the tools read. Whichever command meets it, the core has failed a check."""
 
 
 def _inside(path: str) -> str:
@@ -72,6 +79,7 @@ class Manifest(BaseModel):
     integer_model: RelativePath
     integer_model_sha256: str
     tensors: list[str]  # What each instruction makes, so that a later release can follow this core's trace.
+    files: dict[RelativePath, str] = {}  # The digest of every other file. The first release wrote none.
 
 
 @dataclass(frozen=True)
@@ -85,7 +93,10 @@ class Core:
         try:
             return (self.folder / path).read_bytes()
         except FileNotFoundError:
-            raise DamagedCore(f"{self.folder / path} is missing. {_CURE}") from None
+            of_rtl = path in (*self.manifest.sources, *self.manifest.images, self.manifest.waivers)
+            raise (DamagedRtl if of_rtl else DamagedCore)(
+                f"{self.folder / path} is missing. {_CURE}"
+            ) from None
 
     def rtl(self) -> dict[str, bytes]:
         """The Verilog and the memory images, by the names under which they find each other."""
@@ -93,12 +104,12 @@ class Core:
         for path in self.manifest.sources:
             files[PurePosixPath(path).name] = text = self.read(path)
             if b"endmodule" not in text:
-                raise DamagedCore(f"{self.folder / path} is cut short: it has no `endmodule`. {_CURE}")
+                raise DamagedRtl(f"{self.folder / path} is cut short: it has no `endmodule`. {_CURE}")
         for path, expected in self.manifest.images.items():
             files[PurePosixPath(path).name] = text = self.read(path)
             found = Image.of(text)
             if (found.words, found.digits) != (expected.words, expected.digits):
-                raise DamagedCore(
+                raise DamagedRtl(
                     f"{self.folder / path} does not fit its memory: it has {found.words} words, the shortest "
                     f"of {found.digits} digits, and needs {expected.words} of {expected.digits}. {_CURE}"
                 )
@@ -115,7 +126,29 @@ class Core:
                 f"The options in {folder} are not those that the core was built with. Restore them, or make "
                 f"a core that has them with `utgen generate {folder} -o CORE`."
             )
+        if changed := self._changed_model_files():
+            raise DamagedCore(
+                f"{changed[0]} The core was built from another model. Restore the file, or make a core from "
+                f"the model as it is now with `utgen generate {folder} -o CORE`."
+            )
         return model
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """Of the files as they were generated; none if nothing has kept them."""
+        if self.manifest.files or not (self.folder / RECORD).is_file():
+            return self.manifest.files
+        try:
+            return {path: each for path, each in read_record(self.folder)[1].items() if path != MANIFEST}
+        except InputError:
+            return {}
+
+    def _changed_model_files(self) -> list[str]:
+        """The options are compared by their meaning, and the integer model has a digest of its own."""
+        paths = [f"{self.manifest.model}/{name}" for name in (WEIGHTS_FILE, *CALIBRATION_FILES)]
+        present = [path for path in paths if path in self.digests or (self.folder / path).exists()]
+        expected = {path: self.digests.get(path, "") for path in present if self.digests}
+        return list(changes(self.folder, expected).values())
 
     def integer_model(self) -> IntegerModel:
         data = self.read(self.manifest.integer_model)

@@ -9,7 +9,20 @@ from utgen.cores.folder import IDENTIFIER
 from utgen_support.errors import InputError
 
 LONGEST_NAME = 48  # Verilator scrambles a module's name past 127 characters, and each starts with this.
-_TAKEN_NAMES = {"TOP", "bool", "wreal", "wone", "stdbool", "stddef", "stdint", "stdio", "stdlib", "string"}
+
+# Who else has a name, and a pattern for those names.
+_TAKEN = {
+    "it is a keyword of Verilog or SystemVerilog": "class|extends",  # Pygments knows these only in context.
+    "a simulator has that name": "TOP|std|bool|wreal|wone",
+    "the driver's header would hide one of the C library's": (
+        "assert|ctype|errno|features|float|inttypes|limits|math|std(arg|bool|def|int|io|lib)|strings?|time"
+    ),
+    "an FPGA's cell has that name": (
+        r"(SB|TRELLIS)_[A-Z0-9_]+|LUT\d|MUXF\d|FD[CPRS]E|(DSP48|RAMB|MULT18|DP16)\w+|CARRY\d|CCU2C|[IO]?BUFG?"
+        "|INV|VCC|GND|GSR"
+    ),
+    "the core's ports have such names": "clk|rst|[sm]_axi[sl]?_.*",
+}
 
 
 def check_name(name: str) -> None:
@@ -20,7 +33,6 @@ def check_name(name: str) -> None:
         )
     if next(SystemVerilogLexer().get_tokens(name))[0] is not Name:
         raise InputError(f"{name!r} cannot name a core, since it is a keyword of Verilog or SystemVerilog.")
-    if name in _TAKEN_NAMES:
-        raise InputError(f"{name!r} cannot name a core, since a simulator or the C library has that name.")
-    if re.fullmatch(r"clk|rst|[sm]_axi[sl]_.*", name):
-        raise InputError(f"{name!r} cannot name a core, since the core's ports have such names.")
+    for reason, pattern in _TAKEN.items():
+        if re.fullmatch(pattern, name):
+            raise InputError(f"{name!r} cannot name a core, since {reason}.")

@@ -20,9 +20,12 @@ from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
 from utgen_hdl.compiler.design import Design, compile_model
 from utgen_support.errors import InputError
+from utgen_support.limits import finite_numbers
 
 ModelLike = Model | str | PathLike[str]
 Inputs = str | Sequence[str | Sequence[int]]
+
+_RANDOM_LENGTH = 16
 
 
 class Subject:
@@ -45,6 +48,12 @@ class Subject:
         if (chosen := _as_chosen(self.model, self.choices)) is not self.model:
             self.model, self.core = chosen, None
 
+    def distrust_unrecorded_core(self) -> None:
+        """Quantize again if nothing shows that the core's float model is still the one it was built from."""
+        if self.core and not self.core.digests:
+            self.choices["lanes"] = self.choices["lanes"] or self.core.manifest.lanes
+            self.core = None
+
     @cached_property
     def integer(self) -> IntegerModel:
         if self.core:
@@ -55,7 +64,8 @@ class Subject:
                 "best accuracy, put real inputs in its calibration.txt, one a line",
                 stacklevel=1,
             )
-        return quantize(self.model)
+        with finite_numbers():
+            return quantize(self.model)
 
     @cached_property
     def built_design(self) -> Design | None:
@@ -92,6 +102,11 @@ class Subject:
         if texts := self.model.calibration:
             return self.parse(random.Random(seed).sample(texts, min(count, len(texts))))
         return random_inputs(self.model, count, seed)
+
+    def short_samples(self, count: int, longest: int) -> list[list[int]]:
+        """Samples cut to `longest`. Random ones stand for no real input, and so are shorter still."""
+        length = longest if self.model.calibration else min(longest, _RANDOM_LENGTH)
+        return [ids[:length] for ids in self.samples(count)]
 
 
 def _as_chosen(model: Model, choices: CoreChoices) -> Model:

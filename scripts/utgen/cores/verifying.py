@@ -1,11 +1,16 @@
 """The Verilog that lies in a core's folder, against the integer model that lies beside it."""
 
+import re
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from utgen.cores.decoding import Decoded, from_rtl, run_core
 from utgen.cores.folder import Core, DamagedCore
+from utgen.cores.integrity import changes
 from utgen.cores.subject import Subject
+from utgen.integration.image import image_bytes, image_path
+from utgen.integration.vectors import vectors_path
 from utgen_golden.reference.random_model import random_inputs
 from utgen_hdl.compiler.design import Design
 from utgen_tb.core import SCENARIOS
@@ -51,9 +56,7 @@ def verify_core(
     except DamagedCore as damage:
         return Verification(False, simulator, seed, [str(damage)])
 
-    # No number of inputs is sure to reach every word of every table.
-    changed = [f"{path} is not the image that was generated." for path in core.changed_images()]
-    failures = [*checked.simulation.failures, *changed]
+    failures = [*checked.simulation.failures, *_damage(core, design)]
     return Verification(
         passed=not failures,
         simulator=simulator,
@@ -64,6 +67,40 @@ def verify_core(
         tensors_checked=checked.tensors_checked,
         results=from_rtl(subject, inputs, checked),
     )
+
+
+def _damage(core: Core, design: Design) -> list[str]:
+    """What no simulation shows: the driver, the image for a host, a word of a table that no input reached."""
+    changed = changes(core.folder, core.digests) if core.digests else _plain_damage(core, design)
+    # Verilog may be edited, to bring in a vendor's RAM for one, and the simulation judges that.
+    for source in changed.keys() & core.manifest.sources:
+        warnings.warn(f"{changed.pop(source)} It was simulated as it is.", stacklevel=1)
+    # An image has a digest of its own, which is of its words alone.
+    images = [f"{path} is not the image that was generated." for path in core.changed_images()]
+    return [*images, *(damage for path, damage in changed.items() if path not in core.manifest.images)]
+
+
+def _plain_damage(core: Core, design: Design) -> dict[str, str]:
+    """For a core of the first release that has lost `.utgen`, only the contents can tell."""
+    top = core.manifest.top
+    endings = {
+        "DATASHEET.md": rb"\n",
+        f"{top}.f": rb"\.v\s+",
+        f"{top}.core": rb"\n",
+        core.manifest.waivers: rb'"\s+',
+        f"driver/{top}.h": rb"#endif.*\s+",
+        f"driver/{top}.c": rb"\n}\s+",
+        f"driver/{top}_symbols.c": rb"\n",
+        f"testbench/{top}_testbench.v": rb"endmodule\s+",
+        vectors_path(top): rb"\nend 0 0 0\s+",
+    }
+
+    def contents(path: str) -> bytes:
+        return core.read(path) if (core.folder / path).is_file() else b""
+
+    damaged = [path for path, ending in endings.items() if not re.search(ending + rb"\Z", contents(path))]
+    damaged += [image_path(top)] if contents(image_path(top)) != image_bytes(design) else []
+    return {path: f"{core.folder / path} is missing, changed or cut short." for path in damaged}
 
 
 def _default_count(design: Design, simulator: Simulator) -> int:

@@ -1,7 +1,7 @@
 """What the plain-Verilog testbench sends, and what the integer model says must come back."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from utgen_golden.integer.model import PORT_CERTAIN
 from utgen_golden.model.reply import Reply
@@ -13,7 +13,10 @@ from utgen_hdl.host.profile import fingerprint
 from utgen_hdl.ports import Refusal
 
 VECTORS_TAG = "utgen-vectors"
-SAMPLES = 3
+
+# The testbench should take seconds under Icarus, so it gets the shortest few of the candidates.
+SAMPLES, CANDIDATES = 3, 16
+LONGEST = 8  # symbols, in a request and in a reply
 
 Line = tuple[str, int, int, int]
 
@@ -31,13 +34,19 @@ def vectors_path(name: str) -> str:
 
 
 def samples(design: Design, inputs: Sequence[Sequence[int]]) -> list[Sample]:
-    """The first few inputs decoded greedily, then the very first sampled."""
-    runs = [(ids, Settings()) for ids in inputs[:SAMPLES]] + [(inputs[0], Settings.sampling(1.0, seed=1))]
-    replies = [design.model.decode([ids], settings)[0] for ids, settings in runs]
-    return [
-        Sample(ids, settings, reply, estimate(design, reply, settings).cycles)
-        for (ids, settings), reply in zip(runs, replies, strict=True)
-    ]
+    """The shortest few inputs decoded greedily, then the very shortest sampled."""
+    shortest = sorted(dict.fromkeys(map(tuple, inputs)), key=len)[:SAMPLES]
+    runs = [(ids, Settings()) for ids in shortest] + [(shortest[0], Settings.sampling(1.0, seed=1))]
+    taken = [_sample(design, list(ids), settings) for ids, settings in runs]
+    # Settings stay in their registers, so the requests that need none go first.
+    return sorted(taken, key=lambda sample: sample.settings != Settings())
+
+
+def _sample(design: Design, ids: list[int], settings: Settings) -> Sample:
+    limited = replace(settings, token_limit=LONGEST)
+    [reply] = design.model.decode([ids], limited)
+    settings = limited if len(reply.tokens) == LONGEST else settings
+    return Sample(ids, settings, reply, estimate(design, reply, settings).cycles)
 
 
 def vectors_text(design: Design, runs: Sequence[Sample]) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from utgen.benchmarks.savings import cycles_without_buffer
-from utgen.cores.cost import describe
+from utgen.cores.cost import describe, given_requests
 from utgen.cores.scoring import accuracy
 from utgen.cores.subject import Subject
 from utgen.reporting.fidelity import Fidelity
@@ -71,7 +71,9 @@ class Study:
         for index in track(self.close, "Comparing tensors"):
             self.fidelity.compare(inputs[index], self.floats[index])
 
-        self.info = describe(subject, design, [list(inputs[index]) for index in self.close])
+        self.info = describe(
+            subject, design, given_requests(subject, [list(inputs[index]) for index in self.close])
+        )
         workloads = [Workload.of(self.integers[index]) for index in self.close]
         estimates = [replay(design, workload) for workload in workloads]
         self.cycles = fmean(estimate.cycles for estimate in estimates)

@@ -19,12 +19,16 @@ def contents(folder):
         (["--name", "a; endmodule"], "cannot name a core"),
         (["--name", "clk"], "ports"),
         (["--name", "TOP"], "a simulator"),
+        (["--name", "std"], "a simulator"),
+        (["--name", "class"], "keyword"),
+        (["--name", "LUT4"], "an FPGA's cell"),
+        (["--name", "math"], "the C library"),
         (["--name", "x" * 49], "up to 48"),
         (["--calibration", "absent.txt"], "cannot read absent.txt"),
     ],
 )
 def test_a_refusal_comes_before_any_verilog(command, decoder_only, tmp_path, monkeypatch, arguments, cause):
-    monkeypatch.delattr(generation, "rtl_files")
+    monkeypatch.delattr(generation, "core_rtl")
     assert cause in command("generate", decoder_only, "-o", tmp_path / "core", *arguments, status=2)["error"]
     assert not any(tmp_path.iterdir())
 

@@ -1,0 +1,94 @@
+"""A core whose files are no longer those that were generated."""
+
+import json
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+import utgen
+from utgen.cores import verifying
+
+
+@pytest.fixture
+def unsimulated(monkeypatch):
+    """A simulation that passes, so that each fault has to be found in the files."""
+
+    def run_core(subject, *_, **__):
+        subject.core.rtl()
+        simulation = SimpleNamespace(failures=[], tests=1)
+        return SimpleNamespace(
+            simulation=simulation, tokens_checked=1, tensors_checked=1, replies=[], cycles=[]
+        )
+
+    monkeypatch.setattr(verifying, "run_core", run_core)
+
+
+def forget_digests(core, record):
+    """Leave only what the first release wrote, or less: a copy made with `cp core/*` has no `.utgen`."""
+    manifest = json.loads((core / "core.json").read_text())
+    if record != "core.json":
+        del manifest["files"]
+    if record != ".utgen":
+        shutil.rmtree(core / ".utgen")
+    (core / "core.json").write_text(json.dumps(manifest))
+
+
+def files_of(core):
+    files = sorted(file for file in core.rglob("*") if file.is_file() and ".utgen" not in file.parts)
+    one_of_a_kind = {
+        (file.parent, file.suffix if file.parent.name == "rtl" else file.name): file for file in files
+    }
+    return [file for file in one_of_a_kind.values() if file.name != "core.json"]
+
+
+@pytest.mark.parametrize("record", ["core.json", ".utgen", "none"])
+def test_every_file_that_is_cut_emptied_or_deleted_is_named(core, unsimulated, record):
+    forget_digests(core, record)
+    assert utgen.verify(core).passed
+    for file in files_of(core):
+        if (record, file.name) == ("none", "calibration.txt"):
+            continue  # A model need have none, and nothing says that this one had.
+        whole = file.read_bytes()
+        for left in (whole[: min(100, len(whole) // 2)].rstrip(), b"", None):
+            file.unlink() if left is None else file.write_bytes(left)
+            named = file.parent if file.name == "model.toml" else file
+            assert str(named) in "".join(utgen.verify(core).failures), (file, left)
+        file.write_bytes(whole)
+
+
+def test_other_line_ends_are_no_change_and_edited_verilog_is_judged_by_simulation(core, unsimulated):
+    for file in files_of(core):
+        if file.suffix not in (".bin", ".safetensors"):
+            file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    with (core / "rtl" / "utgen_core.v").open("a") as top:
+        top.write("// a note\n")
+    with pytest.warns(UserWarning, match=r"utgen_core\.v has been changed"):
+        assert utgen.verify(core).passed
+
+
+@pytest.mark.parametrize("record", ["core.json", ".utgen"])
+@pytest.mark.parametrize("name", ["weights.safetensors", "calibration.txt"])
+def test_another_model_inside_a_core_is_refused(command, core, tiny, tmp_path, record, name):
+    forget_digests(core, record)
+    other = tiny(seed=2)
+    (other / "calibration.txt").write_text("fed\n")
+    shutil.copy(other / name, core / "model")
+    for arguments in (["generate", core, "-o", tmp_path / "other"], ["decode", core, "ab", "--on", "float"]):
+        error = command(*arguments, status=2)["error"]
+        assert f"{name} has been changed" in error
+        assert f"utgen generate {core / 'model'}" in error
+
+
+def test_with_no_record_the_weights_that_lie_in_a_core_are_taken(core, pristine, tiny, tmp_path):
+    forget_digests(core, "none")
+    other = tiny(seed=2)
+    shutil.copy(other / "weights.safetensors", core / "model")
+    images = [utgen.pack(each, pristine, tmp_path / "image").image.read_bytes() for each in (core, other)]
+    assert images[0] == images[1] != (pristine / "utgen_core.bin").read_bytes()
+
+
+@pytest.mark.parametrize("arguments", [["verify"], ["lint"], ["synth"], ["decode", "ab", "--on", "icarus"]])
+def test_a_missing_rtl_file_is_a_failed_check_for_every_command(command, core, arguments):
+    (core / "rtl" / "utgen_core.v").unlink()
+    assert "utgen_core.v is missing" in str(command(arguments[0], core, *arguments[1:], status=1))

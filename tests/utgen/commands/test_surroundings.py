@@ -1,0 +1,95 @@
+"""Commands in the surroundings that they really meet: odd folders, signals, limits and closed pipes."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+import utgen
+from utgen.cli import main
+from utgen_support import toolchain
+
+UTGEN = [sys.executable, "-m", "utgen"]
+
+
+@pytest.mark.parametrize("name", ["my files", "it's", "a$b;c"])
+def test_tools_work_in_a_folder_that_needs_no_quotes(name, tmp_path, monkeypatch):
+    (tmp_path / name).mkdir()
+    (tmp_path / "link").symlink_to(tmp_path / name)
+    for folder in (tmp_path / name, tmp_path / "link"):
+        monkeypatch.setenv("TMPDIR", str(folder))
+        monkeypatch.setattr(tempfile, "tempdir", None)
+        source = b"module a(input [3:0] x, output y); assign y = ^x; endmodule\n"
+        with toolchain.scratch({"a.v": source}) as scratch:
+            toolchain.check([toolchain.find("iverilog").path, "a.v"], scratch)
+            toolchain.check([toolchain.find("yosys").path, "-p", "techmap; abc -lut 4", "a.v"], scratch)
+            assert name not in str(scratch.resolve())
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_ends_the_tools_and_removes_their_folder(number, pristine, tmp_path):
+    """The stand-in for Icarus starts a process of its own, as make does."""
+    (tools := tmp_path / "bin").mkdir()
+    (scratch := tmp_path / "scratch").mkdir()
+    for name in ("iverilog", "vvp"):
+        script = '[ "$1" = -V ] && exec echo version 13.0\nsleep 600 &\ntouch "$TMPDIR/begun"\nwait\n'
+        (tools / name).write_text(f"#!/bin/sh\n{script}")
+        (tools / name).chmod(0o755)
+    environment = os.environ | {"TMPDIR": str(scratch), "PATH": f"{tools}:{os.environ['PATH']}"}
+    with subprocess.Popen(
+        [*UTGEN, "verify", pristine, "--simulator", "icarus"],
+        env=environment,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    ) as process:
+        while not list(scratch.glob("*/begun")):
+            assert process.poll() is None
+            time.sleep(0.05)
+        started = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(number)
+    assert (process.returncode, len(started), list(scratch.iterdir())) == (128 + number, 2, [])
+    _, left = psutil.wait_procs(started, timeout=5)
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in left)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
+def test_a_limit_on_virtual_memory_is_named(decoder_only, tmp_path):
+    process = subprocess.run(
+        [*UTGEN, "generate", decoder_only, "-o", tmp_path / "core", "--lanes", "1"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (4_096_000_000,) * 2),
+        capture_output=True,
+        text=True,
+    )
+    assert (process.returncode, "ulimit -v" in process.stderr) == (2, True)
+    assert "Traceback" not in process.stderr
+
+
+def test_the_work_goes_on_when_nobody_reads(model, tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    plot = tmp_path / "plot.svg"
+    status = subprocess.call([*UTGEN, "sweep", model, "1", "-o", plot], stdout=writing, stderr=writing)
+    os.close(writing)
+    assert (status, plot.exists()) == (0, True)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="only Linux has such a device")
+def test_a_result_that_cannot_be_written_is_no_success(model, monkeypatch, capsys):
+    with Path("/dev/full").open("w") as full:
+        monkeypatch.setattr(sys, "stdout", full)
+        assert main(["decode", str(model), "ab"]) == 2
+    assert "cannot write the result" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("on", ["float", "integer"])
+def test_values_past_floating_point_are_refused(model, on):
+    loaded = utgen.load(model)
+    huge = {name: 1e200 * tensor.astype(float) for name, tensor in loaded.tensors.items()}
+    with pytest.raises(utgen.InputError, match="range of floating point"):
+        utgen.decode(utgen.Model(loaded.options, huge, loaded.calibration), "ab", on=on)
