@@ -47,12 +47,17 @@ def find_model(name: PathLike) -> Path:
     )
 
 
+def on_hub(name: PathLike) -> bool:
+    """An existing path goes before a name on the hub."""
+    return is_hub_name(str(name)) and not os.path.lexists(name)
+
+
 def read_model(name: PathLike, context: int | None = None, *, weights: bool = True) -> Model:
     """Read and check a model folder, a bundled example, a folder that transformers saved, or a hub name.
 
     `context` sets the positions on each side. Without `weights`, only the shape is read or downloaded.
     """
-    if is_hub_name(str(name)) and not os.path.lexists(name):
+    if on_hub(name):
         return read_hub_model(str(name), context, weights=weights)
     folder = find_model(name)
     if not (folder / OPTIONS_FILE).is_file():

@@ -8,7 +8,10 @@ import typer
 from utgen.synthesis.targets import TargetName
 
 ModelArgument = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A model folder, or a bundled example's name.")
+    str,
+    typer.Argument(
+        metavar="MODEL", help="A model's or a core's folder, an example's name, or a name on the hub."
+    ),
 ]
 InputsArgument = Annotated[list[str], typer.Argument(metavar="INPUT...", help="Text in the model's symbols.")]
 CoreArgument = Annotated[Path, typer.Argument(metavar="CORE", help="A folder that `generate` wrote.")]

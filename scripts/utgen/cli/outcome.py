@@ -21,11 +21,9 @@ from utgen.cores.choices import Choice, keywords, split_signature
 
 FAILED_CHECK = 1
 
+JsonSwitch = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 _JSON_SWITCH = inspect.Parameter(
-    "as_json",
-    inspect.Parameter.KEYWORD_ONLY,
-    default=False,
-    annotation=Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")],
+    "as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=JsonSwitch
 )
 
 
@@ -53,7 +51,10 @@ def table(headings: Sequence[str] | None, rows: Sequence[Sequence[object]]) -> T
 
 
 def as_command(function: Callable[..., Outcome]) -> Callable[..., int]:
-    """Give `function` a flag for each of its `**choices`, and `--json`, and print what it returns."""
+    """Give `function` a flag for each of its `**choices`, and `--json`, and print what it returns.
+
+    One that prints as it works takes `as_json` itself.
+    """
     signature = inspect.signature(function)
     parameters, flags = list(signature.parameters.values()), []
     if "choices" in signature.parameters:
@@ -64,6 +65,8 @@ def as_command(function: Callable[..., Outcome]) -> Callable[..., int]:
     def command(*, as_json: bool, **arguments: object) -> int:
         # A choice that was left out takes the Python function's default.
         left_out = {flag.name for flag in flags if arguments[flag.name] is None}
+        if "as_json" in signature.parameters:
+            arguments["as_json"] = as_json
         outcome = function(**{name: value for name, value in arguments.items() if name not in left_out})
         if as_json:
             print_json(outcome.data)
@@ -74,7 +77,7 @@ def as_command(function: Callable[..., Outcome]) -> Callable[..., int]:
         tell(f"failed: {outcome.failure}")
         return FAILED_CHECK
 
-    parameters += [*flags, _JSON_SWITCH]
+    parameters = [*(each for each in parameters if each.name != "as_json"), *flags, _JSON_SWITCH]
     command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return command

@@ -1,4 +1,4 @@
-"""`utgen.evaluate`: accuracy on a file of inputs and their right outputs."""
+"""`utgen.evaluate`: accuracy on a file of pairs, or perplexity on running text."""
 
 from dataclasses import dataclass
 from statistics import fmean
@@ -6,10 +6,12 @@ from typing import Unpack
 
 from utgen.cores.choices import DesignChoices, takes_choices
 from utgen.cores.decoding import Backend, run_inputs
-from utgen.cores.scoring import accuracy, first
+from utgen.cores.perplexity import TextEvaluation, read_passages, score_passages
+from utgen.cores.scoring import accuracy, check_limit, first
 from utgen.cores.subject import ModelLike, Subject
-from utgen_golden.formats.samples import read_answers
+from utgen_golden.formats.samples import Answers, read_answers
 from utgen_golden.model.settings import Settings
+from utgen_support.errors import InputError
 from utgen_support.output import PathLike
 
 
@@ -35,16 +37,33 @@ class Evaluation:
 @takes_choices()
 def evaluate(
     model: ModelLike,
-    pairs: PathLike,
+    pairs: PathLike | None = None,
     *,
+    text: PathLike | None = None,
     on: Backend = "integer",
     ids: bool = False,
     limit: int | None = None,
     **choices: Unpack[DesignChoices],
-) -> Evaluation:
-    """Decode and score the inputs of a file of tab-separated pairs, or its first `limit` distinct ones."""
+) -> Evaluation | TextEvaluation:
+    """Decode and score the inputs of a file of tab-separated pairs, or its first `limit` distinct ones.
+
+    Or score the file `text`, teacher-forced in windows of the context, as far as its first `limit` tokens.
+    For a model with an encoder, each line of it is a source, perhaps with a tab and a target.
+    """
+    check_limit(limit)
+    if pairs is not None and text is None:
+        subject = Subject(model, **choices)
+        return _on_pairs(subject, first(limit, read_answers(pairs, subject.model, ids)), on)
+    if pairs is not None or text is None:
+        raise InputError("give either a file of pairs, or --text and a file of running text")
+    if on not in ("float", "integer"):
+        raise InputError(f"running text is scored on float or integer, and not on {on}")
     subject = Subject(model, **choices)
-    answers = first(limit, read_answers(pairs, subject.model, ids))
+    passages = read_passages(text, subject.model, ids, limit)
+    return score_passages(subject.model, subject.integer if on == "integer" else None, passages)
+
+
+def _on_pairs(subject: Subject, answers: Answers, on: Backend) -> Evaluation:
     results = run_inputs(subject, [list(given) for given in answers], on, Settings())
     steps = [count for result in results for count in result.steps]
     encoder_steps = [count for result in results for count in result.encoder_steps]

@@ -52,6 +52,8 @@ def core_files(
         encoder="host" if design.host_encoder else "chip",
         encoder_scale=design.model.memory_unit if design.host_encoder else None,
         weights=weights,
+        numbers=subject.numbers,
+        context=subject.choices["context"],
         cycles_per_token=cycles_per_token(design, sample_requests(subject)),
         sources=[path for path in rtl if path.endswith(".v")],
         images={path: Image.of(text) for path, text in rtl.items() if path.endswith(".hex")},

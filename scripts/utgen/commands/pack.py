@@ -51,6 +51,9 @@ def pack(
     for path in filter(None, (output, vectors)):
         _require_not_part_of(opened, Path(path))
     built = _built_design(opened)
+    choices["context"] = choices["context"] or opened.manifest.context
+    if choices["numbers"] == "auto":
+        choices["numbers"] = opened.manifest.numbers
     subject = Subject(model, **choices)
     subject.distrust_unrecorded_core()
     _require_fit(subject.integer, built.model, opened)

@@ -121,6 +121,8 @@ def checked(choices: Mapping[str, object]) -> CoreChoices:
         value = values[keyword.name] = choices.get(keyword.name, keyword.default)
         if value is not None or keyword.default is not None:
             _check(keyword.name, value, keyword.annotation)
+        if isinstance(value, Integral):  # NumPy's too
+            values[keyword.name] = int(value)
     return cast(CoreChoices, values)
 
 

@@ -98,7 +98,7 @@ def describe(subject: Subject, design: Design, requests: list[Request]) -> Info:
     return Info(
         shape=_shape(subject),
         options=model.options.model_dump(exclude_none=True, exclude={"format": True, **symbols}),
-        parameters=sum(tensor.size for tensor in model.tensors.values()),
+        parameters=model.parameters,
         lanes=design.geometry.lanes,
         multipliers=design.multipliers,
         block_rams=parts.block_rams(design),

@@ -1,7 +1,7 @@
 """Running inputs through a model: in floating point, in integers, or through the RTL."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -13,11 +13,13 @@ from utgen_hdl.compiler.design import Design
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
 from utgen_support.errors import CheckFailed, InputError
 from utgen_support.limits import finite_numbers
-from utgen_support.progress import track
+from utgen_support.progress import listening, track
 from utgen_tb.core import Checked, check_core
 from utgen_tb.core.effort import is_long_run
+from utgen_tb.simulator import SIMULATORS
 
 Backend = Literal["float", "integer", "verilator", "icarus"]
+OnToken = Callable[[int], object]
 
 _DEFAULTS = Settings()
 
@@ -33,21 +35,56 @@ class Decoded:
     probabilities: list[float]
     encoder_steps: list[int]
     cycles: int | None = None
+    input_ids: list[int] = field(default_factory=list)
 
 
 def run_inputs(subject: Subject, inputs: list[list[int]], on: Backend, settings: Settings) -> list[Decoded]:
-    if on == "float":
-        if settings.inverse_temperature:
-            raise InputError("The float model only decodes greedily. Sample on the integer model or the RTL.")
-        with finite_numbers():
-            replies = [subject.model.decode(given) for given in track(inputs, "Decoding in floating point")]
-    elif on == "integer":
-        replies = subject.integer.decode(inputs, settings)
-    elif on in ("verilator", "icarus"):
+    if on in SIMULATORS:
         return from_rtl(subject, inputs, run_replies(subject, subject.design(), inputs, on, settings))
-    else:
+    decode = _golden(subject, on, settings)
+    return [_decoded(subject, *each) for each in zip(inputs, decode(inputs, None), strict=True)]
+
+
+def stream_inputs(
+    subject: Subject,
+    inputs: list[list[int]],
+    on: Backend,
+    settings: Settings,
+    on_text: Callable[[str], object],
+) -> list[Decoded]:
+    """One input after another, each reply's text given out as it comes and then a line end."""
+    decode = _golden(subject, on, settings)
+
+    def stream(given: list[int]) -> Decoded:
+        speller = subject.model.speller()
+        [reply] = decode([given], lambda token: on_text(speller.add(token)))
+        on_text(f"{speller.finish()}\n")
+        return _decoded(subject, given, reply)
+
+    with listening(None):  # The text shows the progress.
+        return list(map(stream, inputs))
+
+
+def _golden(
+    subject: Subject, on: Backend, settings: Settings
+) -> Callable[[list[list[int]], OnToken | None], list[Reply]]:
+    """How to decode on a golden model, which is made ready first."""
+    if on == "integer":
+        integer = subject.integer
+        return lambda inputs, on_token: integer.decode(inputs, settings)
+    if on != "float":
         raise InputError(f"Cannot decode on {on!r}. Choose float, integer, verilator or icarus.")
-    return [_decoded(subject, given, reply) for given, reply in zip(inputs, replies, strict=True)]
+    if settings.inverse_temperature:
+        raise InputError("The float model only decodes greedily. Sample on the integer model or the RTL.")
+
+    def in_floats(inputs: list[list[int]], on_token: OnToken | None) -> list[Reply]:
+        with finite_numbers():
+            return [
+                subject.model.decode(given, settings.token_limit or None, on_token)
+                for given in track(inputs, "Decoding in floating point")
+            ]
+
+    return in_floats
 
 
 def run_replies(
@@ -102,4 +139,6 @@ def from_rtl(subject: Subject, inputs: list[list[int]], checked: Checked) -> lis
 
 def _decoded(subject: Subject, given: list[int], reply: Reply) -> Decoded:
     text = subject.model.source_symbols.spell(given), subject.model.spell(reply.tokens)
-    return Decoded(*text, reply.tokens, reply.steps, reply.probabilities, reply.encoder_steps)
+    return Decoded(
+        *text, reply.tokens, reply.steps, reply.probabilities, reply.encoder_steps, input_ids=given
+    )

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
@@ -71,6 +71,8 @@ class Manifest(BaseModel):
     encoder: Encoder
     encoder_scale: float | None  # With the encoder on the host: what a 1 in a request stands for.
     weights: Weights
+    numbers: Literal["static", "dynamic"] = "static"
+    context: int | None = Field(None, ge=1)  # If one was chosen in place of the model's own.
     cycles_per_token: float = Field(gt=0)  # On the model's sample inputs, from request to reply.
     sources: list[RelativePath] = Field(min_length=1)
     images: dict[RelativePath, Image] = {}

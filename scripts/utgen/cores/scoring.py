@@ -10,9 +10,13 @@ from utgen_golden.reference.model import Model
 from utgen_support.errors import InputError
 
 
-def first(limit: int | None, answers: Answers) -> Answers:
+def check_limit(limit: int | None) -> None:
     if limit is not None and limit < 1:
         raise InputError(f"the limit is {limit}; give at least 1")
+
+
+def first(limit: int | None, answers: Answers) -> Answers:
+    check_limit(limit)
     return dict(islice(answers.items(), limit))
 
 

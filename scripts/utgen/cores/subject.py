@@ -7,19 +7,18 @@ from collections.abc import Sequence, Sized
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Unpack
+from typing import Literal, Unpack
 
 from utgen.cores.choices import CoreChoices, Encoder, checked
 from utgen.cores.folder import MANIFEST, Core, read_core
-from utgen_golden.formats.model_folder import read_model
+from utgen_golden.formats.model_folder import on_hub, read_model
 from utgen_golden.formats.samples import read_calibration
 from utgen_golden.integer.model import IntegerModel
-from utgen_golden.model.options import Options
 from utgen_golden.quantizer import quantize
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
 from utgen_hdl.compiler.design import Design, compile_model
-from utgen_support.errors import InputError
+from utgen_support.errors import InputError, prefixed
 from utgen_support.limits import finite_numbers
 
 ModelLike = Model | str | PathLike[str]
@@ -29,36 +28,63 @@ _RANDOM_LENGTH = 16
 
 
 class Subject:
-    """A model in floats and in integers. Given a core's folder, these are the ones that it was built from."""
+    """A model in floats and in integers. Given a core's folder, these are the ones that it was built from.
 
-    def __init__(self, model: ModelLike, **choices: Unpack[CoreChoices]) -> None:
+    A core also makes the `choices` that were left open. `core` is None if a choice changes its numbers.
+    Without `download`, a model on the hub has only its shape.
+    """
+
+    def __init__(self, model: ModelLike, *, download: bool = True, **choices: Unpack[CoreChoices]) -> None:
         self.choices = checked(choices)
         if self.choices["memory"] == "external":
             raise InputError("this release builds no core with external memory; give --memory chip")
-        if self.choices["numbers"] == "dynamic":
-            raise InputError("this release has no dynamic numbers; give --numbers static")
         self.core: Core | None = None
         if isinstance(model, Model):
             self.model = model
+        elif not isinstance(model, str | PathLike):
+            raise InputError(f"the model is {model!r:.60}; give a folder, a name or a utgen.Model")
         elif Path(model, MANIFEST).is_file():
             self.core = read_core(model)
             self.model = self.core.model()
+            self._follow(self.core)
         else:
-            self.model = read_model(model)
+            self.model = read_model(model, self.choices["context"], weights=download or not on_hub(model))
         if (chosen := _as_chosen(self.model, self.choices)) is not self.model:
             self.model, self.core = chosen, None
+        if self.model.published and self.choices["numbers"] == "static":
+            raise InputError(
+                "a published model's ranges are too wide for static numbers; leave out --numbers"
+            )
+
+    def _follow(self, core: Core) -> None:
+        choices, built = self.choices, core.manifest
+        choices["lanes"] = choices["lanes"] or built.lanes
+        choices["encoder"] = choices["encoder"] or built.encoder
+        choices["context"] = choices["context"] or built.context
+        if choices["numbers"] == "auto":
+            choices["numbers"] = built.numbers
+        if choices["numbers"] != built.numbers:
+            self.core = None
 
     def distrust_unrecorded_core(self) -> None:
         """Quantize again if nothing shows that the core's float model is still the one it was built from."""
         if self.core and not self.core.digests:
-            self.choices["lanes"] = self.choices["lanes"] or self.core.manifest.lanes
             self.core = None
+
+    @cached_property
+    def numbers(self) -> Literal["static", "dynamic"]:
+        if self.choices["numbers"] != "auto":
+            return self.choices["numbers"]
+        return "dynamic" if self.model.published else "static"
 
     @cached_property
     def integer(self) -> IntegerModel:
         if self.core:
             return self.core.integer_model()
-        if not self.model.calibration:
+        self.model.require_weights()
+        if self.numbers == "dynamic":
+            raise InputError("this release has no dynamic numbers; give --numbers static, or --on float")
+        if self.numbers == "static" and not self.model.calibration:
             warnings.warn(
                 "the model has no calibration inputs, so seeded random ids set its number ranges; for the "
                 "best accuracy, put real inputs in its calibration.txt, one a line",
@@ -72,29 +98,27 @@ class Subject:
         return self.core.design() if self.core else None
 
     def design(self, lanes: int | None = None, encoder: Encoder | None = None) -> Design:
-        """What is neither given nor chosen is as in the core, if this came from one, or the default."""
+        """What is neither given nor chosen takes its default."""
         lanes = self.choices["lanes"] if lanes is None else lanes
-        encoder = encoder or self.choices["encoder"]
-        if self.core is None or self.built_design is None:
-            return compile_model(self.integer, lanes, encoder or "chip")
-        built = self.core.manifest
-        if lanes in (None, built.lanes) and encoder in (None, built.encoder):
+        encoder = encoder or self.choices["encoder"] or "chip"
+        built = self.core and self.core.manifest
+        if built and self.built_design and (lanes, encoder) == (built.lanes, built.encoder):
             return self.built_design
-        return compile_model(self.integer, built.lanes if lanes is None else lanes, encoder or built.encoder)
+        return compile_model(self.integer, lanes, encoder)
 
-    def parse(self, inputs: Inputs, ids: bool = False) -> list[list[int]]:
+    def parse(self, inputs: Inputs, ids: bool = False, chat: bool = False) -> list[list[int]]:
         """Each input is text in the model's symbols, or with `ids` numbers in text, or a list of ids."""
         parsed = []
-        for given in [inputs] if isinstance(inputs, str) else inputs:
-            try:
+        for given in listed(inputs):
+            with prefixed(f"input {reprlib.repr(given)}"):
                 if isinstance(given, str):
-                    parsed.append(self.model.parse(given, ids))
+                    parsed.append(self.model.parse(given, ids, chat))
+                elif chat:
+                    raise InputError("a chat template takes text, and not ids")
                 elif isinstance(given, Sized):
                     parsed.append(self.model.check_input(given))
                 else:
                     raise InputError("give text or a list of ids for each input, as in [[1, 2, 3]]")
-            except InputError as error:
-                raise InputError(f"input {reprlib.repr(given)}: {error}") from None
         return parsed
 
     def samples(self, count: int, seed: int = 0) -> list[list[int]]:
@@ -109,26 +133,16 @@ class Subject:
         return [ids[:length] for ids in self.samples(count)]
 
 
+def listed(inputs: Inputs) -> list[str | Sequence[int]]:
+    return [inputs] if isinstance(inputs, str) else list(inputs)
+
+
 def _as_chosen(model: Model, choices: CoreChoices) -> Model:
     """The model with the chosen context and calibration inputs; the very same one if they change nothing."""
     if choices["context"] is not None:
-        model = _with_context(model, choices["context"])
+        model = model.with_context(choices["context"])
     if (path := choices["calibration"]) is not None:
         if not (samples := read_calibration(path, model)):
             raise InputError(f"{path} is empty; it needs sample inputs, one a line")
-        model = Model(model.options, model.tensors, samples)
+        model = model.with_calibration(samples)
     return model
-
-
-def _with_context(model: Model, context: int) -> Model:
-    keys = model.options.model_dump(exclude_none=True)
-    for stack in keys.keys() & {"encoder", "decoder"}:
-        keys[stack]["max_length"] = int(context)
-    try:
-        if (options := Options.parse(keys)) == model.options:
-            return model
-        room = context if model.encoder else context - 1
-        samples = [text for text in model.calibration if len(model.parse(text)) <= room]
-        return Model(options, model.tensors, samples)
-    except InputError as error:
-        raise InputError(f"the model cannot have a context of {context}: {error}") from None

@@ -17,6 +17,7 @@ VECTORS_TAG = "utgen-vectors"
 # The testbench should take seconds under Icarus, so it gets the shortest few of the candidates.
 SAMPLES, CANDIDATES = 3, 16
 LONGEST = 8  # symbols, in a request and in a reply
+_ENOUGH_CYCLES = 20_000
 
 Line = tuple[str, int, int, int]
 
@@ -36,8 +37,12 @@ def vectors_path(name: str) -> str:
 def samples(design: Design, inputs: Sequence[Sequence[int]]) -> list[Sample]:
     """The shortest few inputs decoded greedily, then the very shortest sampled."""
     shortest = sorted(dict.fromkeys(map(tuple, inputs)), key=len)[:SAMPLES]
-    runs = [(ids, Settings()) for ids in shortest] + [(shortest[0], Settings.sampling(1.0, seed=1))]
-    taken = [_sample(design, list(ids), settings) for ids, settings in runs]
+    taken = [
+        _sample(design, list(shortest[0]), each) for each in (Settings(), Settings.sampling(1.0, seed=1))
+    ]
+    for ids in shortest[1:]:
+        if sum(sample.cycles for sample in taken) < _ENOUGH_CYCLES:
+            taken.insert(-1, _sample(design, list(ids), Settings()))
     # Settings stay in their registers, so the requests that need none go first.
     return sorted(taken, key=lambda sample: sample.settings != Settings())
 

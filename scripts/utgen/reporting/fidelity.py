@@ -92,4 +92,4 @@ class Fidelity:
 def teacher_forced(model: Model, ids: Sequence[int], reply: Reply) -> tuple[Sequence[int], list[int]]:
     """The arguments with which `forward` goes through the positions that gave `reply`."""
     source, prompt = (ids, ()) if model.encoder else ((), ids)
-    return source, [model.options.decoder.start, *prompt, *reply.tokens[:-1]]
+    return source, model.decoder_input([*prompt, *reply.tokens[:-1]])

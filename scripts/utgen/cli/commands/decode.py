@@ -1,12 +1,14 @@
 """`utgen decode`."""
 
+import sys
 from typing import Annotated, Literal, Unpack
 
 import typer
 
 import utgen
 from utgen.cli.arguments import IdsOption, InputsArgument, ModelArgument, SeedOption
-from utgen.cli.outcome import Outcome
+from utgen.cli.display import write
+from utgen.cli.outcome import JsonSwitch, Outcome
 from utgen.cli.summaries import replies_table
 from utgen.cores.choices import DesignChoices
 
@@ -19,12 +21,34 @@ def decode(
         typer.Option(help="What runs the model. A simulator is checked against the integer model."),
     ] = "integer",
     ids: IdsOption = False,
+    chat: Annotated[
+        bool, typer.Option("--chat", help="Wrap each input in the model's chat template.")
+    ] = False,
+    max_tokens: Annotated[int | None, typer.Option(metavar="N", help="The most tokens in a reply.")] = None,
     temperature: Annotated[
         float, typer.Option(metavar="T", help="Sample at this temperature; 0 is greedy.")
     ] = 0,
     seed: SeedOption = 0,
+    as_json: JsonSwitch = False,
     **choices: Unpack[DesignChoices],
 ) -> Outcome:
     """Decode inputs, on a golden model or on the RTL."""
-    results = utgen.decode(model, inputs, on=on, ids=ids, temperature=temperature, seed=seed, **choices)
-    return Outcome({"results": results}, [replies_table(results)])
+    shown = []
+
+    def show(text: str) -> None:
+        shown.append(text)
+        write(sys.stdout, text)
+
+    results = utgen.decode(
+        model,
+        inputs,
+        on=on,
+        ids=ids,
+        chat=chat,
+        max_tokens=max_tokens,
+        temperature=temperature,
+        seed=seed,
+        on_text=None if as_json else show,
+        **choices,
+    )
+    return Outcome({"results": results}, [] if shown else [replies_table(results)])

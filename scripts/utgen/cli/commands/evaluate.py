@@ -10,12 +10,14 @@ from utgen.cli.arguments import LIMIT, IdsOption, ModelArgument
 from utgen.cli.outcome import Outcome, table
 from utgen.cores.choices import DesignChoices
 
+_PAIRS = "A file of rows with an input, a tab and a right output."
+_TEXT = "Score running text, teacher-forced, in place of pairs. --limit then counts tokens."
+
 
 def evaluate(
     model: ModelArgument,
-    pairs: Annotated[
-        Path, typer.Argument(metavar="PAIRS", help="A file of rows with an input, a tab and a right output.")
-    ],
+    pairs: Annotated[Path | None, typer.Argument(metavar="[PAIRS]", help=_PAIRS)] = None,
+    text: Annotated[Path | None, typer.Option(metavar="FILE", help=_TEXT)] = None,
     on: Annotated[
         Literal["float", "integer", "verilator", "icarus"],
         typer.Option(help="What runs the model. A simulator also counts cycles."),
@@ -24,9 +26,22 @@ def evaluate(
     limit: Annotated[int | None, LIMIT] = None,
     **choices: Unpack[DesignChoices],
 ) -> Outcome:
-    """Measure accuracy and depth on a file of pairs."""
-    result = utgen.evaluate(model, pairs, on=on, ids=ids, limit=limit, **choices)
-    rows = [
+    """Measure accuracy and depth on a file of pairs, or perplexity on running text."""
+    result = utgen.evaluate(model, pairs, text=text, on=on, ids=ids, limit=limit, **choices)
+    shown = [(name, format(value, style)) for name, value, style in _figures(result) if value is not None]
+    return Outcome(result, [table(None, [("on", result.on), *shown])])
+
+
+def _figures(result: "utgen.Evaluation | utgen.TextEvaluation") -> list[tuple[str, float | None, str]]:
+    if isinstance(result, utgen.TextEvaluation):
+        return [
+            ("tokens", result.tokens, ","),
+            ("perplexity", result.perplexity, ",.3f"),
+            ("in float", result.float_perplexity, ",.3f"),
+            ("top token is float's", result.agreement, ".2%"),
+            ("divergence, in nats", result.divergence, ".5f"),
+        ]
+    return [
         ("inputs", result.inputs, ","),
         ("sequence accuracy", result.sequence_accuracy, ".2%"),
         ("symbol accuracy", result.symbol_accuracy, ".2%"),
@@ -34,5 +49,3 @@ def evaluate(
         ("steps a source symbol", result.mean_encoder_steps, ".2f"),
         ("cycles an input", result.mean_cycles, ",.0f"),
     ]
-    shown = [(name, format(value, style)) for name, value, style in rows if value is not None]
-    return Outcome(result, [table(None, [("on", result.on), *shown])])
