@@ -46,6 +46,7 @@ class _Splitter:
         ports = [(name, signal, None) for name, _, signal in _members(top)]
         self.design = Fragment.get(top, platform=None).prepare(ports)
         self.found: dict[object, Unit] = {}
+        self._pins: dict[Fragment, dict[str, tuple[Signal, str]]] = {}
 
     def visit(self, fragment: Fragment, path: Path) -> Unit:
         if isinstance(fragment, Instance):
@@ -60,7 +61,8 @@ class _Splitter:
         return unit
 
     def _convert(self, fragment: Fragment, path: Path) -> Unit:
-        ports, alone, children = self._ports(fragment), Fragment(), {}
+        self._pins[fragment] = ports = self._ports(fragment)
+        alone, children = Fragment(), {}
         alone.statements, alone.domains = fragment.statements, fragment.domains
         names = Names(ports)
         wires = SignalDict((signal, port) for port, (signal, _) in ports.items())
@@ -69,7 +71,7 @@ class _Splitter:
             name = names.add(given or f"part_{index}")
             if type(child) is Fragment or (isinstance(child, Instance) and child.type == RAM_INSTANCE):
                 children[name] = self.visit(child, (*path, name))
-                pins = child.ports if isinstance(child, Instance) else self._ports(child)
+                pins = child.ports if isinstance(child, Instance) else self._pins[child]
                 child = Instance(children[name].label, *((way, pin, net) for pin, (net, way) in pins.items()))
             for pin, (net, _) in child.ports.items() if isinstance(child, Instance) else ():
                 if isinstance(net, Signal) and pin not in _CLOCKING:
