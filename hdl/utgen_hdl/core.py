@@ -1,8 +1,6 @@
 """The top of a core: the engine and its registers, behind AXI ports."""
 
-from typing import Any
-
-from amaranth import Cat, Module
+from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -11,30 +9,51 @@ from utgen_hdl.engine import Engine
 from utgen_hdl.host.axi_lite import AXI_LITE
 from utgen_hdl.host.interface import HostInterface
 from utgen_hdl.host.profile import Profile
+from utgen_hdl.ports import NARROW_IDS, Ports
 
 _HANDSHAKE = {"tvalid": Out(1), "tready": In(1), "tlast": Out(1)}
-REQUEST_STREAM = wiring.Signature({"tdata": Out(16), **_HANDSHAKE})
-REPLY_STREAM = wiring.Signature({"tdata": Out(32), "tuser": Out(8), **_HANDSHAKE})
-PORTS = wiring.Signature({"s_axis": In(REQUEST_STREAM), "m_axis": Out(REPLY_STREAM), "s_axil": In(AXI_LITE)})
+
+
+def bus_ports(id_bits: int = NARROW_IDS) -> wiring.Signature:
+    """The ports that the cores of every release have."""
+    request = wiring.Signature({"tdata": Out(id_bits), **_HANDSHAKE})
+    reply = wiring.Signature({"tdata": Out(2 * id_bits), "tuser": Out(8), **_HANDSHAKE})
+    return wiring.Signature({"s_axis": In(request), "m_axis": Out(reply), "s_axil": In(AXI_LITE)})
+
+
+def core_ports(id_bits: int) -> wiring.Signature:
+    return wiring.Signature({**bus_ports(id_bits).members, "irq": Out(1)})
 
 
 class Core(wiring.Component):
-    """The streams go straight to the engine. Unless `builtin`, requests wait until weights are loaded."""
+    """A Universal Transformer: a request's ids go in on `s_axis`, and its tokens come out on `m_axis`.
 
-    s_axis: Any
-    m_axis: Any
-    s_axil: Any
+    `s_axil` leads to the registers, which can carry requests and replies too. A request's cycles depend on
+    its lengths and step counts; DATASHEET.md gives them, with the ports and the registers.
+    """
+
+    s_axis: Ports
+    m_axis: Ports
+    s_axil: Ports
+    irq: Signal
 
     def __init__(self, design: Design, builtin: bool = True) -> None:
         self._design = design
         self._builtin = builtin
-        super().__init__(PORTS)
+        self._profile = Profile.of(design)
+        super().__init__(core_ports(self._profile.id_bits))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.engine = engine = Engine(self._design, self._builtin)
-        m.submodules.host = host = HostInterface(Profile.of(self._design), self._builtin)
-        request, reply = engine.request, engine.reply
+        engine, host = Engine(self._design, self._builtin), HostInterface(self._profile, self._builtin)
+        m.submodules.engine = DomainRenamer("abortable")(engine)
+        m.submodules.host = host
+        m.domains.abortable = abortable = ClockDomain(local=True)
+        m.d.comb += [abortable.clk.eq(ClockSignal()), abortable.rst.eq(host.stopped)]
+
+        wiring.connect(m, host.engine, engine)
+        wiring.connect(m, wiring.flipped(self.s_axil), host.bus)
+        request, reply = host.request, host.reply
         m.d.comb += [
             request.valid.eq(self.s_axis.tvalid),
             request.payload.data.eq(self.s_axis.tdata),
@@ -45,22 +64,6 @@ class Core(wiring.Component):
             self.m_axis.tuser.eq(reply.payload.steps),
             self.m_axis.tlast.eq(reply.payload.last),
             reply.ready.eq(self.m_axis.tready),
-        ]
-
-        wiring.connect(m, wiring.flipped(self.s_axil), host.bus)
-        m.d.comb += [
-            engine.settings.eq(host.settings),
-            engine.hold.eq(host.hold),
-            engine.load_enable.eq(host.load.enable),
-            engine.load_address.eq(host.load.address),
-            engine.load_data.eq(host.load.data),
-            host.busy.eq(engine.busy),
-            host.refusal.eq(engine.refusal),
-            host.saturations.eq(engine.saturations),
-            host.publishing.eq(engine.published.valid),
-            host.published.eq(engine.published.payload),
-            host.reply_valid.eq(reply.valid),
-            host.reply_ready.eq(reply.ready),
-            host.reply.eq(reply.payload),
+            self.irq.eq(host.irq),
         ]
         return m

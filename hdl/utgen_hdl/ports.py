@@ -1,5 +1,7 @@
 """What passes between the engine and the buses around it."""
 
+from typing import Any, Protocol
+
 from amaranth import signed
 from amaranth.lib import data, enum
 
@@ -7,8 +9,30 @@ from utgen_golden.numbers import ACTIVATION_BITS, RANDOM_BITS
 
 ACTIVATION = signed(ACTIVATION_BITS)
 
-REQUEST = data.StructLayout({"data": 16, "last": 1})
-REPLY = data.StructLayout({"token": 16, "probability": 16, "steps": 8, "last": 1})
+RESET_CYCLES = 4  # the shortest reset
+NARROW_IDS, WIDE_IDS = 16, 32
+
+
+class Ports(Protocol):
+    """What a signature creates, whose attributes only the signature knows."""
+
+    def __getattr__(self, name: str) -> Any: ...
+
+
+def id_bits(*vocabularies: int) -> int:
+    """The width of an id on both streams."""
+    return NARROW_IDS if max(vocabularies) <= 1 << NARROW_IDS else WIDE_IDS
+
+
+def request_layout(id_bits: int) -> data.StructLayout:
+    return data.StructLayout({"data": id_bits, "last": 1})
+
+
+def reply_layout(id_bits: int) -> data.StructLayout:
+    return data.StructLayout({"token": id_bits, "probability": 16, "steps": 8, "last": 1})
+
+
+REQUEST, REPLY = request_layout(NARROW_IDS), reply_layout(NARROW_IDS)
 
 # The fields of `utgen_golden.model.settings.Settings`.
 SETTINGS = data.StructLayout(
@@ -34,6 +58,6 @@ class Region(enum.Enum, shape=2):
     DISTRIBUTION = 3  # 32768 is 1
 
 
-def published_layout(rows: int) -> data.StructLayout:
+def published_layout(rows: int, bits: int = ACTIVATION_BITS) -> data.StructLayout:
     """`rows` consecutive elements of a region. `first` marks the region's first elements."""
-    return data.StructLayout({"region": Region, "first": 1, "values": data.ArrayLayout(ACTIVATION, rows)})
+    return data.StructLayout({"region": Region, "first": 1, "values": data.ArrayLayout(signed(bits), rows)})

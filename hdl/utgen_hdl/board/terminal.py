@@ -1,36 +1,42 @@
 """Between typed text and a core's streams: edits a line, sends it as a request, and spells the reply."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Mux, Signal, Value, signed
 from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.reference.model import Model
 from utgen_hdl.board.uart import BYTES
-from utgen_hdl.core import REPLY_STREAM, REQUEST_STREAM
+from utgen_hdl.core import bus_ports
+from utgen_hdl.pipeline import ShapeLike
+from utgen_hdl.ports import Ports, id_bits
 from utgen_support.errors import InputError
 
 NEW_LINE, ERASE, REFUSED = b"\r\n", b"\b \b", b"(too long, or an unknown symbol)"
 
 _RETURN, _LINE_FEED, _BACKSPACE, _DELETE = b"\r\n\b\x7f"
-_UNKNOWN = 0xFFFF  # The core refuses it, so a slip of the finger is not silently dropped.
+_UNKNOWN = -1  # All ones. The core refuses it, so a slip of the finger is not silently dropped.
 _STOP = 0x100  # after each piece of text
-_KEY = data.StructLayout({"id": 16, "counts": 1})
 
 
 class Terminal(wiring.Component):
-    """Takes no key while it shows something or waits for a reply."""
+    """Edits a line, sends it as a request, and spells the reply.
 
-    keys: Any
-    screen: Any
-    request: Any
-    reply: Any
+    It takes no key while it shows something or waits for a reply.
+    """
+
+    keys: Ports
+    screen: Ports
+    request: Ports
+    reply: Ports
 
     def __init__(self, model: Model) -> None:
         self._keys = keyboard(model)
         options = model.options
-        self._opening = [] if options.encoder else [options.decoder.start]
+        self._opening = [] if options.encoder else model.decoder_input([])
+        self._id_bits = id_bits(len(model.source_symbols), len(model.target_symbols))
         # There is room for too long a line, so that it is refused and not cut short.
         self._capacity = max(80, (options.encoder or options.decoder).max_length + 1)
 
@@ -40,16 +46,17 @@ class Terminal(wiring.Component):
         separator = (symbols.separator if symbols.names else " ").encode()
         self._spellings = []  # where each token's text starts, as the reply's first and as a later one
         for token in range(len(symbols)):
-            shown = token != options.decoder.end
+            shown = token not in options.decoder.ends
             later = self._store(separator + symbols.name(token).encode() if shown else b"")
             self._spellings.append([later + len(separator) * shown, later])
 
+        streams = bus_ports(self._id_bits).members
         super().__init__(
             {
                 "keys": In(BYTES),
                 "screen": Out(BYTES),
-                "request": Out(REQUEST_STREAM),
-                "reply": In(REPLY_STREAM),
+                "request": streams["s_axis"].flip(),
+                "reply": streams["m_axis"].flip(),
             }
         )
 
@@ -61,19 +68,31 @@ class Terminal(wiring.Component):
         m = Module()
         pointer = Signal(range(len(self._text)))
         character = _table(m, "text", 9, self._text, pointer)
-        key = _table(m, "keyboard", _KEY, self._keys, self.keys.payload)
+        key = _table(
+            m,
+            "keyboard",
+            data.StructLayout({"id": signed(self._id_bits + 1), "counts": 1}),
+            self._keys,
+            self.keys.payload,
+        )
         spelling = _table(
-            m, "spellings", data.ArrayLayout(len(pointer), 2), self._spellings, self.reply.tdata
+            m,
+            "spellings",
+            data.ArrayLayout(len(pointer), 2),
+            self._spellings,
+            self.reply.tdata[: self._id_bits],
         )
 
-        m.submodules.line = line = memory.Memory(shape=16, depth=self._capacity, init=self._opening)
+        m.submodules.line = line = memory.Memory(
+            shape=self._id_bits, depth=self._capacity, init=self._opening
+        )
         typed, sent = line.write_port(), line.read_port(domain="comb")
         length = Signal(range(self._capacity + 1), init=len(self._opening))
         m.d.comb += [typed.addr.eq(length), typed.data.eq(key.id)]
         position, after_return, spelled = Signal.like(sent.addr), Signal(), Signal()
         m.d.comb += [sent.addr.eq(position), self.request.tdata.eq(sent.data)]
 
-        def show(start: Any, then: str) -> None:
+        def show(start: int | Value, then: str) -> None:
             m.d.sync += pointer.eq(start)
             m.next = f"show, then {then}"
 
@@ -144,7 +163,7 @@ def keyboard(model: Model) -> list[dict[str, int]]:
     return keys
 
 
-def _table(m: Module, name: str, shape: Any, rows: list[Any], address: Signal) -> Any:
+def _table(m: Module, name: str, shape: ShapeLike, rows: Sequence[object], address: Signal) -> Any:
     m.submodules[name] = table = memory.Memory(shape=shape, depth=len(rows), init=rows)
     port = table.read_port(domain="comb")
     m.d.comb += port.addr.eq(address)

@@ -1,10 +1,10 @@
 """A serial port of 8 data bits, no parity and 1 stop bit. A bit lasts `divisor` cycles."""
 
-from typing import Any
-
 from amaranth import Cat, Module, Signal, unsigned
 from amaranth.lib import cdc, stream, wiring
 from amaranth.lib.wiring import In, Out
+
+from utgen_hdl.ports import Ports
 
 FRAME_BITS = 10
 BYTES = stream.Signature(unsigned(8))
@@ -14,7 +14,7 @@ class Receiver(wiring.Component):
     """A byte is on offer for one cycle. A glitch, or a frame without its stop bit, gives none."""
 
     line: Signal
-    received: Any
+    received: Ports
 
     def __init__(self, divisor: int) -> None:
         self._divisor = divisor
@@ -43,8 +43,10 @@ class Receiver(wiring.Component):
 
 
 class Transmitter(wiring.Component):
+    """Sends each byte as a frame of ten bits, `divisor` cycles each, and takes no other meanwhile."""
+
     line: Signal
-    sent: Any
+    sent: Ports
 
     def __init__(self, divisor: int) -> None:
         self._divisor = divisor

@@ -7,7 +7,8 @@ from amaranth.lib.wiring import In, Out
 from utgen_golden.reference.model import Model
 from utgen_hdl.board.terminal import Terminal
 from utgen_hdl.board.uart import Receiver, Transmitter
-from utgen_hdl.core import PORTS
+from utgen_hdl.core import bus_ports
+from utgen_hdl.ports import id_bits
 
 CLOCK_HZ = 25_000_000
 BAUD = 115_200
@@ -59,10 +60,11 @@ class Ulx3s(wiring.Component):
         m.submodules.terminal = terminal = Terminal(self._model)
         m.submodules.transmitter = transmitter = Transmitter(divisor)
 
-        core = PORTS.create(path=("core",))  # Nothing drives `s_axil`, so it is all zeros.
+        buses = bus_ports(id_bits(len(self._model.source_symbols), len(self._model.target_symbols)))
+        core = buses.create(path=("core",))  # Nothing drives `s_axil`, so it is all zeros.
         ports = [
             ("i" if member.flow == In else "o", "_".join(map(str, path)), Value.cast(value))
-            for path, member, value in PORTS.flatten(core)
+            for path, member, value in buses.flatten(core)
         ]
         m.submodules.core = Instance(
             self._core, ("i", "clk", ClockSignal()), ("i", "rst", ResetSignal()), *ports

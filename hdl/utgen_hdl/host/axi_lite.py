@@ -1,12 +1,13 @@
 """The AXI4-Lite slave, which turns transfers into accesses that stand still for a fixed time."""
 
-from typing import Any
+from collections.abc import Sequence
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.host.registers import ADDRESS_BITS
+from utgen_hdl.ports import Ports
 
 OKAY, SLVERR = 0b00, 0b10
 
@@ -24,7 +25,7 @@ AXI_LITE = wiring.Signature(
     }
 )
 
-# Addresses count words. A write is `pending` up to and including the cycle of its `commit`.
+# Addresses count words. A write is `pending` until it is answered: at its `commit`, unless it is `stalled`.
 WRITE = wiring.Signature(
     {
         "pending": Out(1),
@@ -33,6 +34,7 @@ WRITE = wiring.Signature(
         "data": Out(32),
         "strobes": Out(4),
         "accepted": In(1),
+        "stalled": In(1),
     }
 )
 READ = wiring.Signature({"address": Out(ADDRESS_BITS - 2), "data": In(32), "mapped": In(1)})
@@ -42,12 +44,13 @@ class AxiLiteSlave(wiring.Component):
     """One write and one read at a time, each independent of the other. Every output is a register.
 
     Since an access stands still until its answer is taken, whatever answers it can be a free-running
-    pipeline with no valid bits.
+    pipeline with no valid bits. `rvalid` rises 7 edges after a read's address is taken, and `bvalid` 5 after
+    a write's address and data, unless the write is stalled.
     """
 
-    bus: Any
-    write: Any
-    read: Any
+    bus: Ports
+    write: Ports
+    read: Ports
 
     def __init__(self) -> None:
         super().__init__({"bus": In(AXI_LITE), "write": Out(WRITE), "read": Out(READ)})
@@ -68,7 +71,10 @@ class AxiLiteSlave(wiring.Component):
         m.d.comb += write.pending.eq(has_address & has_data & ~bus.bvalid)
         m.d.comb += write.commit.eq(_after(m, "write", write.pending, WRITE_LATENCY))
         with m.If(write.commit):
-            m.d.sync += [bus.bvalid.eq(1), bus.bresp.eq(Mux(write.accepted, OKAY, SLVERR))]
+            m.d.sync += bus.bresp.eq(Mux(write.accepted, OKAY, SLVERR))
+        waiting = Signal()
+        with m.If(write.commit | waiting):
+            m.d.sync += [bus.bvalid.eq(~write.stalled), waiting.eq(write.stalled)]
         with m.If(finished):
             m.d.sync += bus.bvalid.eq(0)
 
@@ -87,7 +93,14 @@ class AxiLiteSlave(wiring.Component):
             m.d.sync += bus.rvalid.eq(0)
 
 
-def _take(m: Module, channel: str, valid: Signal, ready: Signal, payload: Any, finished: Any) -> Signal:
+def _take(
+    m: Module,
+    channel: str,
+    valid: Signal,
+    ready: Signal,
+    payload: Sequence[tuple[Signal, Value]],
+    finished: Value,
+) -> Signal:
     """Keep one beat of a channel until the transfer is `finished`. Gives whether there is one."""
     full = Signal(name=f"{channel}_full")
     taken = valid & ready

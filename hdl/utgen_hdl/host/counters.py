@@ -1,6 +1,6 @@
 """The counts of the latest request."""
 
-from amaranth import Module, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -8,13 +8,21 @@ from utgen_hdl.host.profile import Profile
 
 
 class Counters(wiring.Component):
-    """All but `requests` start again when `busy` rises, and are final when it has fallen."""
+    """All but `requests` start again when `busy` rises, and are final when it has fallen.
+
+    An engine that is `stopped` has no reply, so its tokens and steps go back to 0.
+    """
+
+    latency = 1
 
     busy: Signal
+    stopped: Signal
+    received: Signal
     delivered: Signal
     token_steps: Signal
     saturated: Signal
     requests: Signal
+    beats: Signal
     cycles: Signal
     tokens: Signal
     steps: Signal
@@ -24,10 +32,13 @@ class Counters(wiring.Component):
         super().__init__(
             {
                 "busy": In(1),
+                "stopped": In(1),
+                "received": In(1),
                 "delivered": In(1),
                 "token_steps": In(range(profile.max_steps + 1)),
                 "saturated": In(range(profile.rows + 1)),
                 "requests": Out(16),
+                "beats": Out(16),
                 "cycles": Out(32),
                 "tokens": Out(range(profile.max_tokens + 1)),
                 "steps": Out(range(profile.max_tokens * profile.max_steps + 1)),
@@ -41,6 +52,8 @@ class Counters(wiring.Component):
         m.d.sync += [was_busy.eq(self.busy), self.saturations.eq(self.saturations + self.saturated)]
         with m.If(self.busy):
             m.d.sync += self.cycles.eq(self.cycles + 1)
+        with m.If(self.received):
+            m.d.sync += self.beats.eq(Mux(self.busy, self.beats + 1, 1))
         with m.If(self.delivered & self.token_steps.any()):  # The error beat has no steps, and is no token.
             m.d.sync += [self.tokens.eq(self.tokens + 1), self.steps.eq(self.steps + self.token_steps)]
         with m.If(self.busy & ~was_busy):
@@ -49,4 +62,6 @@ class Counters(wiring.Component):
                 self.cycles.eq(2),  # the edge that took the first beat, and this one
                 *(counter.eq(0) for counter in (self.tokens, self.steps, self.saturations)),
             ]
+        with m.If(self.stopped):
+            m.d.sync += [self.tokens.eq(0), self.steps.eq(0)]
         return m

@@ -1,112 +1,157 @@
 """The registers themselves: what each address reads, and what a write to it does."""
 
-from functools import reduce
-from operator import or_
-from typing import Any
-
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.host import registers
+from utgen_hdl.host.addresses import answer, covers, decode, in_block, index_bits, word
 from utgen_hdl.host.axi_lite import AXI_LITE, AxiLiteSlave
 from utgen_hdl.host.counters import Counters
+from utgen_hdl.host.gate import Gate
 from utgen_hdl.host.loader import Loader, load_signature
 from utgen_hdl.host.profile import Profile
 from utgen_hdl.host.registers import Register
 from utgen_hdl.host.windows import ReplyWindow, VectorWindow
-from utgen_hdl.ports import REPLY, SETTINGS, Refusal, Region, published_layout
+from utgen_hdl.pipeline import flow, handshake
+from utgen_hdl.ports import SETTINGS, Ports, Refusal, Region, published_layout, reply_layout, request_layout
+
+Contents = dict[Register, Value]
+
+
+def engine_signature(profile: Profile) -> wiring.Signature:
+    """The engine's ports, as the host sees them."""
+    return wiring.Signature(
+        {
+            "request": Out(handshake(request_layout(profile.id_bits))),
+            "reply": In(handshake(reply_layout(profile.id_bits))),
+            "settings": Out(SETTINGS),
+            "hold": Out(1),
+            "busy": In(1),
+            "refusal": In(Refusal),
+            "saturations": In(range(profile.rows + 1)),
+            "published": In(flow(published_layout(profile.rows, profile.activation_bits))),
+            **{f"load_{name}": member for name, member in load_signature(profile).members.items()},
+        }
+    )
 
 
 class HostInterface(wiring.Component):
-    """Stands beside the engine, whose ports of the same names it drives and watches.
+    """Everything between a core's ports and its engine, whose reset is `stopped`.
 
-    It only watches the reply, so it adds no latency to the streams.
+    It adds no cycle to the streams. The slave's description gives the registers' timing.
     """
 
-    bus: Any
-    settings: Any
-    hold: Signal
-    load: Any
-    busy: Signal
-    refusal: Any
-    saturations: Signal
-    publishing: Signal
-    published: Any
-    reply_valid: Signal
-    reply_ready: Signal
-    reply: Any
+    latency = 0
+
+    bus: Ports
+    request: Ports
+    reply: Ports
+    engine: Ports
+    stopped: Signal
+    irq: Signal
 
     def __init__(self, profile: Profile, builtin: bool) -> None:
-        self._profile = profile
-        self._builtin = builtin
+        self._profile, self._builtin = profile, builtin
+        self._slave = AxiLiteSlave()
+        self._gate = Gate(profile.id_bits)
+        self._loader = Loader(profile, builtin)
+        self._counters = Counters(profile)
+        self._busy = Signal(name="busy")
+        engine = engine_signature(profile)
         super().__init__(
             {
                 "bus": In(AXI_LITE),
-                "settings": Out(SETTINGS, init={"threshold": profile.threshold}),
-                "hold": Out(1, init=not builtin),
-                "load": Out(load_signature(profile)),
-                "busy": In(1),
-                "refusal": In(Refusal),
-                "saturations": In(range(profile.rows + 1)),
-                "publishing": In(1),
-                "published": In(published_layout(profile.rows)),
-                "reply_valid": In(1),
-                "reply_ready": In(1),
-                "reply": In(REPLY),
+                "request": engine.members["request"].flip(),
+                "reply": engine.members["reply"].flip(),
+                "engine": Out(engine),
+                "stopped": Out(1),
+                "irq": Out(1),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.slave = slave = AxiLiteSlave()
-        m.submodules.loader = loader = Loader(self._profile, self._builtin)
-        m.submodules.counters = counters = Counters(self._profile)
-        wiring.connect(m, wiring.flipped(self.bus), slave.bus)
-        wiring.connect(m, loader.rams, wiring.flipped(self.load))
-        m.d.comb += [
-            counters.busy.eq(self.busy),
-            counters.delivered.eq(self.reply_valid & self.reply_ready),
-            counters.token_steps.eq(self.reply.steps),
-            counters.saturated.eq(self.saturations),
-        ]
+        m.submodules.slave, m.submodules.gate = self._slave, self._gate
+        m.submodules.loader, m.submodules.counters = self._loader, self._counters
+        self._connect(m)
 
-        write, read = slave.write, slave.read
-        m.d.comb += write.accepted.eq(self._write_settings(m, write) | self._write_weights(m, write, loader))
-        contents = self._contents(loader, counters)
-        contents |= self._reply_window(m, read.address, counters)
-        contents |= self._vector_window(m, read.address, counters)
-        _answer(m, read, contents)
+        write, read = self._slave.write, self._slave.read
+        contents, asks_to_load, asks_to_send = self._fixed_contents(), Signal(), Signal()
+        accepted = [
+            self._write_settings(m, write, contents),
+            self._write_weights(m, write, asks_to_load),
+            self._write_request(m, write, asks_to_send),
+            self._write_abort(m, write),
+            self._write_interrupt(m, write, contents),
+        ]
+        m.d.comb += write.accepted.eq(Cat(accepted).any())
+
+        # A write that needs an idle engine first holds requests back, then looks whether one got in just
+        # before. Counting from the write's first cycle: it asks in 1, `hold` is 2, the last chance for `busy`
+        # to rise is 3, and the commit is 4.
+        hold = Signal(init=not self._builtin)
+        m.d.sync += hold.eq(asks_to_load | (asks_to_send & ~self._gate.owned) | ~self._loader.loaded)
+        m.d.comb += self.engine.hold.eq(hold)
+
+        answer(m, read, contents | self._reply_window(m, read.address) | self._vector_window(m, read.address))
         return m
 
-    def _write_settings(self, m: Module, write: Any) -> Value:
-        """Gives whether the write is to a setting."""
-        chosen = []
+    def _connect(self, m: Module) -> None:
+        engine, gate, counters, rams = self.engine, self._gate, self._counters, self._loader.rams
+        wiring.connect(m, wiring.flipped(self.bus), self._slave.bus)
+        wiring.connect(m, wiring.flipped(self.request), gate.request)
+        wiring.connect(m, gate.reply, wiring.flipped(self.reply))
+        wiring.connect(m, gate.to_engine, wiring.flipped(engine.request))
+        wiring.connect(m, wiring.flipped(engine.reply), gate.from_engine)
+        m.d.comb += [
+            self.stopped.eq(gate.stopped),
+            self._busy.eq(engine.busy | gate.aborting),
+            engine.load_enable.eq(rams.enable),
+            engine.load_address.eq(rams.address),
+            engine.load_data.eq(rams.data),
+            counters.busy.eq(engine.busy),
+            counters.stopped.eq(gate.stopped),
+            counters.received.eq(engine.request.valid & engine.request.ready),
+            counters.delivered.eq(engine.reply.valid & engine.reply.ready),
+            counters.token_steps.eq(engine.reply.payload.steps),
+            counters.saturated.eq(engine.saturations),
+        ]
+
+    def _fixed_contents(self) -> Contents:
+        """Of the registers that can only be read."""
+        loader, counters = self._loader, self._counters
+        status = {"busy": self._busy, "loaded": loader.loaded, "loading": loader.loading}
+        activity = {"offering": self.reply.valid, "aborting": self._gate.aborting, "replaced": loader.sealed}
+        return {
+            registers.IDENTITY: Const(registers.IDENTITY_VALUE, 32),
+            registers.FINGERPRINT: Const(self._profile.fingerprint, 32),
+            registers.STATUS: word(registers.STATUS, refusal=self.engine.refusal.as_value(), **status),
+            registers.ACTIVITY: word(registers.ACTIVITY, **activity),
+            **{register: getattr(counters, register.name) for register in registers.COUNTER_REGISTERS},
+        }
+
+    # Each of the next five gives whether the write is one of its own, and allowed.
+
+    def _write_settings(self, m: Module, write: Ports, contents: Contents) -> Value:
+        settings, chosen = Signal(SETTINGS, init={"threshold": self._profile.threshold}), []
+        m.d.comb += self.engine.settings.eq(settings)
         for register in registers.SETTING_REGISTERS:
-            chosen.append(_decode(m, "write", write.address, register))
-            setting = self.settings[register.name]
+            chosen.append(decode(m, "write", write.address, register))
+            contents[register] = setting = settings[register.name]
             for byte in range(len(setting) // 8):
                 with m.If(write.commit & chosen[-1] & write.strobes[byte]):
                     m.d.sync += setting.word_select(byte, 8).eq(write.data.word_select(byte, 8))
         return Cat(chosen).any()
 
-    def _write_weights(self, m: Module, write: Any, loader: Loader) -> Value:
-        """Gives whether the write is part of a load, and allowed.
-
-        A load first holds requests back, then looks whether one got in just before. Counting from the
-        write's first cycle: `asks` in 1, `hold` in 2, the last chance for `busy` to rise in 3, `may_start`
-        and the commit in 4.
-        """
-        asks, fits, may_start, may_push = Signal(), Signal(), Signal(), Signal()
-        whole_word = write.strobes.all()
+    def _write_weights(self, m: Module, write: Ports, asks: Signal) -> Value:
+        loader, whole_word = self._loader, write.strobes.all()
+        fits, may_start, may_push = Signal(), Signal(), Signal()
         m.d.sync += [
-            asks.eq(write.pending & _covers(write.address, registers.LOAD_START)),
+            asks.eq(write.pending & covers(write.address, registers.LOAD_START)),
             fits.eq(whole_word & (write.data == self._profile.fingerprint)),
-            self.hold.eq(asks | ~loader.loaded),
-            may_start.eq(asks & fits & ~self.busy),
-            may_push.eq(
-                _decode(m, "write", write.address, registers.LOAD_DATA) & whole_word & loader.loading
-            ),
+            may_start.eq(asks & fits & ~self._busy),
+            may_push.eq(decode(m, "write", write.address, registers.LOAD_DATA) & whole_word & loader.loading),
         ]
         m.d.comb += [
             loader.start.eq(write.commit & may_start),
@@ -115,80 +160,82 @@ class HostInterface(wiring.Component):
         ]
         return may_start | may_push
 
-    def _contents(self, loader: Loader, counters: Counters) -> dict[Register, Any]:
-        status = {"busy": self.busy, "loaded": loader.loaded, "loading": loader.loading}
-        return {
-            registers.IDENTITY: Const(registers.IDENTITY_VALUE, 32),
-            registers.FINGERPRINT: Const(self._profile.fingerprint, 32),
-            registers.STATUS: _word(registers.STATUS, refusal=self.refusal.as_value(), **status),
-            **{register: self.settings[register.name] for register in registers.SETTING_REGISTERS},
-            registers.REQUESTS: counters.requests,
-            registers.CYCLES: counters.cycles,
-            registers.TOKENS: counters.tokens,
-            registers.STEPS: counters.steps,
-            registers.SATURATIONS: counters.saturations,
-        }
+    def _write_request(self, m: Module, write: Ports, asks: Signal) -> Value:
+        """The write's answer waits until the engine has taken the beat."""
+        written, may_send, unfinished = self._gate.written, Signal(), Signal()
+        is_last = decode(m, "write", write.address, registers.REQUEST_LAST)
+        is_beat = covers(write.address, registers.REQUEST) | covers(write.address, registers.REQUEST_LAST)
+        has_turn = Mux(unfinished, ~self._gate.aborting, ~self._busy & self._loader.loaded)
+        sending = write.commit & may_send
+        m.d.sync += [
+            asks.eq(write.pending & is_beat),
+            may_send.eq(asks & write.strobes.all() & has_turn),
+            written.valid.eq(sending | (written.valid & ~written.ready)),
+        ]
+        with m.If(self.stopped):
+            m.d.sync += unfinished.eq(0)
+        with m.Elif(sending):
+            m.d.sync += unfinished.eq(~is_last)
+        m.d.comb += [
+            written.payload.data.eq(write.data),
+            written.payload.last.eq(is_last),
+            write.stalled.eq(sending | written.valid),
+        ]
+        return may_send
 
-    def _reply_window(self, m: Module, address: Signal, counters: Counters) -> dict[Register, Any]:
+    def _write_abort(self, m: Module, write: Ports) -> Value:
+        chosen = decode(m, "write", write.address, registers.ABORT)
+        m.d.comb += [
+            self._gate.abort.eq(write.commit & chosen & write.strobes[0] & write.data[registers.NOW.low]),
+            self._gate.cut.eq(write.data[registers.CUT.low]),
+        ]
+        return chosen
+
+    def _write_interrupt(self, m: Module, write: Ports, contents: Contents) -> Value:
+        enables = decode(m, "write", write.address, registers.INTERRUPT_ENABLE)
+        clears = decode(m, "write", write.address, registers.INTERRUPT)
+        enabled, done, was_busy = Signal(), Signal(), Signal()
+        with m.If(write.commit & write.strobes[0]):
+            with m.If(enables):
+                m.d.sync += enabled.eq(write.data[0])
+            with m.If(clears & write.data[0]):
+                m.d.sync += done.eq(0)
+        with m.If(was_busy & ~self._busy):
+            m.d.sync += done.eq(1)
+        m.d.sync += [was_busy.eq(self._busy), self.irq.eq(enabled & done)]
+        contents |= {registers.INTERRUPT_ENABLE: enabled, registers.INTERRUPT: done}
+        return enables | clears
+
+    def _reply_window(self, m: Module, address: Signal) -> Contents:
         m.submodules.reply_window = window = ReplyWindow(self._profile)
-        m.d.comb += [
-            window.offered.eq(self.reply_valid),
-            window.beat.eq(self.reply),
-            window.count.eq(counters.tokens),
-            window.index.eq(address),
-        ]
         reply, steps = registers.reply_windows(self._profile)
-        token = window.token
-        return {reply: _word(reply, id=token.token, probability=token.probability), steps: token.steps}
-
-    def _vector_window(self, m: Module, address: Signal, counters: Counters) -> dict[Register, Any]:
-        m.submodules.vector_window = window = VectorWindow(self._profile)
+        token, index = window.token, address
+        if self._profile.is_wide:
+            index = Mux(in_block(address, reply), address[1:], address)
+            entry = Mux(address[0], token.probability, token.token)
+        else:
+            entry = word(reply, id=token.token, probability=token.probability)
         m.d.comb += [
-            window.publishing.eq(self.publishing),
-            window.published.eq(self.published),
-            window.readable.eq(~self.busy & counters.tokens.any()),
+            window.offered.eq(self.engine.reply.valid),
+            window.beat.eq(self.engine.reply.payload),
+            window.count.eq(self._counters.tokens),
+            window.index.eq(index),
         ]
-        element = Signal(signed(32))
-        m.d.comb += element.eq(window.element)
+        return {reply: entry, steps: token.steps}
 
-        contents: dict[Register, Any] = {}
+    def _vector_window(self, m: Module, address: Signal) -> Contents:
+        m.submodules.vector_window = window = VectorWindow(self._profile)
+        wiring.connect(m, wiring.flipped(self.engine.published), window.published)
+        element = Signal(signed(32))
+        m.d.comb += [
+            window.readable.eq(~self._busy & self._counters.tokens.any()),
+            element.eq(window.element),
+        ]
+
+        contents = {}
         for region, register in registers.vector_windows(self._profile).items():
-            with m.If(_in_block(address, register)):
-                m.d.sync += [window.region.eq(region), window.index.eq(address[: _index_bits(register)])]
+            with m.If(in_block(address, register)):
+                m.d.sync += [window.region.eq(region), window.index.eq(address[: index_bits(register)])]
             is_signed = region is not Region.DISTRIBUTION
             contents[register] = element.as_unsigned() if is_signed else window.element.as_unsigned()
         return contents
-
-
-def _index_bits(register: Register) -> int:
-    return (register.words - 1).bit_length()
-
-
-def _in_block(address: Signal, register: Register) -> Value:
-    """Whether `address` is in the power of two of words that holds the register."""
-    bits = _index_bits(register)
-    return address[bits:] == register.offset >> 2 + bits
-
-
-def _covers(address: Signal, register: Register) -> Value:
-    bits = _index_bits(register)
-    inside = _in_block(address, register)
-    return inside if register.words == 1 << bits else inside & (address[:bits] < register.words)
-
-
-def _decode(m: Module, access: str, address: Signal, register: Register) -> Signal:
-    chosen = Signal(name=f"{access}s_{register.name}", reset_less=True)
-    m.d.sync += chosen.eq(_covers(address, register))
-    return chosen
-
-
-def _word(register: Register, **values: Value) -> Value:
-    return reduce(or_, (values[field.name] << field.low for field in register.fields))
-
-
-def _answer(m: Module, read: Any, contents: dict[Register, Any]) -> None:
-    chosen = {register: _decode(m, "read", read.address, register) for register in contents}
-    m.d.sync += [
-        read.data.eq(reduce(or_, (Mux(chosen[register], word, 0) for register, word in contents.items()))),
-        read.mapped.eq(Cat(chosen.values()).any()),
-    ]

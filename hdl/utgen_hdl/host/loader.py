@@ -1,10 +1,9 @@
 """The image that a host loads, and the unit that takes it apart again."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-from amaranth import Cat, Module, ResetSignal, Signal
+from amaranth import Cat, Module, ResetSignal, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from numpy.typing import NDArray
@@ -14,6 +13,7 @@ from utgen_hdl.datapath.layouts import counter
 from utgen_hdl.geometry import ceiling
 from utgen_hdl.host.profile import Profile
 from utgen_hdl.memory.ram import image_text
+from utgen_hdl.ports import Ports
 
 
 def _parts(width: int) -> int:
@@ -45,12 +45,15 @@ class Loader(wiring.Component):
     short or lost a word leaves something else there, and so does power-up, but for a chance of 2**-32.
     """
 
+    latency = 1
+
     start: Signal
     push: Signal
     word: Signal
     loading: Signal
     loaded: Signal
-    rams: Any
+    sealed: Signal
+    rams: Ports
 
     def __init__(self, profile: Profile, builtin: bool) -> None:
         self._profile = profile
@@ -62,6 +65,7 @@ class Loader(wiring.Component):
                 "word": In(32),
                 "loading": Out(1),
                 "loaded": Out(1),
+                "sealed": Out(1),
                 "rams": Out(load_signature(profile)),
             }
         )
@@ -84,7 +88,7 @@ class Loader(wiring.Component):
         writing = Signal(len(images))
         address = self.rams.address
 
-        def in_this_image(conditions: Any) -> Any:
+        def in_this_image(conditions: Iterable[Value]) -> Value:
             return (section[:-1] & Cat(conditions)).any()
 
         m.d.sync += [
@@ -110,7 +114,7 @@ class Loader(wiring.Component):
         with m.If(~ResetSignal()):
             m.d.comb += self.rams.enable.eq(writing)
 
-    def _check_seal(self, m: Module, seal: Any) -> None:
+    def _check_seal(self, m: Module, seal: Value) -> None:
         whole = Signal(init=self._builtin)
         m.d.comb += self.loaded.eq(whole & ~self.loading)
         disturbed = Signal(init=not self._builtin)
@@ -118,6 +122,8 @@ class Loader(wiring.Component):
             m.d.sync += disturbed.eq(1)
         # A branch, unlike a comparison, gives a known result for an unknown seal in simulation.
         with m.If(self.loading):
-            m.d.sync += whole.eq(0)
-        with m.Elif(~disturbed | (seal == self._profile.fingerprint)):
+            m.d.sync += [whole.eq(0), self.sealed.eq(0)]
+        with m.Elif(seal == self._profile.fingerprint):
+            m.d.sync += [whole.eq(1), self.sealed.eq(1)]
+        with m.Elif(~disturbed):
             m.d.sync += whole.eq(1)

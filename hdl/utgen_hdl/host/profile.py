@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.settings import Settings
+from utgen_golden.numbers import ACTIVATION_BITS
 from utgen_golden.operations import Operation, Scalar
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.ports import Region
+from utgen_hdl.ports import NARROW_IDS, Region, id_bits
 
 # Options that change only the images, or nothing in the core at all.
 DATA_OPTIONS = ("embedding_scale", "norm_epsilon", "symbols", "separator")
@@ -24,6 +25,8 @@ class Profile:
     max_steps: int
     has_encoder: bool
     images: tuple[tuple[int, int], ...]  # the width and depth of each RAM that a load fills
+    id_bits: int = NARROW_IDS
+    activation_bits: int = ACTIVATION_BITS
 
     @classmethod
     def of(cls, design: Design) -> "Profile":
@@ -38,15 +41,21 @@ class Profile:
             max_steps=options.decoder.max_steps,
             has_encoder=options.encoder is not None,
             images=tuple((image.width, image.depth) for image in design.images),
+            id_bits=id_bits(design.model.source_vocabulary, design.model.vocabulary),
         )
 
     @property
+    def is_wide(self) -> bool:
+        return self.id_bits > NARROW_IDS
+
+    @property
     def regions(self) -> dict[Region, int]:
-        """The length of each vector that the engine publishes."""
+        """The length of each vector that has a window."""
+        absent = {Region.B: not self.has_encoder, Region.DISTRIBUTION: self.is_wide}
         return {
             region: self.vocabulary if region is Region.DISTRIBUTION else self.width
             for region in Region
-            if self.has_encoder or region is not Region.B
+            if not absent.get(region)
         }
 
 

@@ -49,14 +49,16 @@ FINGERPRINT = Register(
     "fingerprint", 0x04, "read", "A digest of the shape, options and lanes. An image must have the same one."
 )
 
-BUSY = Field("busy", 0, 1, "A request has begun, and its reply has not all been taken.")
+BUSY = Field(
+    "busy", 0, 1, "A request has begun and its reply has not all been taken, or an abort is not over."
+)
 LOADED = Field("loaded", 1, 1, "The weights are whole. Requests wait until they are.")
 LOADING = Field("loading", 2, 1, "A load has begun and needs more words.")
 REFUSAL = Field(
     "refusal",
     8,
     2,
-    "Why the last refused request was refused: 0 none since reset, 1 too long, "
+    "Why the last refused request was refused: 0 none since a reset or an abort, 1 too long, "
     "2 an id outside the vocabulary, 3 not a whole number of vectors.",
 )
 STATUS = Register("status", 0x08, "read", "The state of the core.", (BUSY, LOADED, LOADING, REFUSAL))
@@ -94,11 +96,48 @@ CYCLES = Register(
 TOKENS = Register("tokens", 0x48, "read", "Tokens delivered in the latest reply.")
 STEPS = Register("steps", 0x4C, "read", "The sum of those tokens' step counts.")
 SATURATIONS = Register("saturations", 0x50, "read", "Elements that saturated during the latest request.")
+BEATS = Register("beats", 0x54, "read", "Beats that the latest request has brought, modulo 65536.")
+COUNTER_REGISTERS = (REQUESTS, CYCLES, TOKENS, STEPS, SATURATIONS, BEATS)
+
+REQUEST = Register(
+    "request",
+    0x60,
+    "write",
+    "Takes a beat as `s_axis_tdata` would. A request's first is refused while busy or not loaded.",
+)
+REQUEST_LAST = Register(
+    "request_last", 0x64, "write", "Takes a request's last beat. Its reply goes only to the windows."
+)
+
+NOW = Field("now", 0, 1, "Give up the request, if there is one, and forget the latest reply.")
+CUT = Field("cut", 1, 1, "The rest of its packet will never come, so do not wait for it.")
+ABORT = Register("abort", 0x68, "write", "Leaves the weights and the settings alone.", (NOW, CUT))
+
+OFFERING = Field("offering", 0, 1, "`m_axis_tvalid` is high.")
+ABORTING = Field("aborting", 1, 1, "An abort is not over.")
+REPLACED = Field("replaced", 2, 1, "The weights came from a whole load.")
+ACTIVITY = Register("activity", 0x6C, "read", "More of the core's state.", (OFFERING, ABORTING, REPLACED))
+
+INTERRUPT_ENABLE = Register(
+    "interrupt_enable",
+    0x70,
+    "read, write",
+    "What raises `irq`.",
+    (Field("done", 0, 1, "`irq` follows `interrupt.done`."),),
+)
+INTERRUPT = Register(
+    "interrupt",
+    0x74,
+    "read, write",
+    "What has happened. Write 1 to a bit to clear it.",
+    (Field("done", 0, 1, "`status.busy` has fallen: a reply or an abort is over."),),
+)
 
 REGISTERS = (
     *(IDENTITY, FINGERPRINT, STATUS, LOAD_START, LOAD_DATA),
     *SETTING_REGISTERS,
-    *(REQUESTS, CYCLES, TOKENS, STEPS, SATURATIONS),
+    *COUNTER_REGISTERS,
+    *(REQUEST, REQUEST_LAST, ABORT, ACTIVITY, INTERRUPT_ENABLE, INTERRUPT),
 )
 
 TOKEN_ID = Field("id", 0, 16, "The token.")
@@ -116,12 +155,13 @@ _REGION_MEANINGS = {
 
 
 def reply_windows(profile: Profile) -> tuple[Register, Register]:
-    """A word for each token of the latest reply. Those not yet delivered read as 0."""
+    """An entry for each token of the latest reply. Those not yet delivered read as 0."""
     token, length = (TOKEN_ID, TOKEN_PROBABILITY), profile.max_tokens
-    return (
-        Register("reply", REPLY_OFFSET, "read", "The tokens of the latest reply.", token, length),
-        Register("reply_steps", REPLY_STEPS_OFFSET, "read", "The step count of each.", (), length),
-    )
+    reply = Register("reply", REPLY_OFFSET, "read", "The tokens of the latest reply.", token, length)
+    if profile.is_wide:
+        meaning = "The latest reply, two words a token: the id, then its probability, where 65535 is 1."
+        reply = Register("reply", REPLY_OFFSET, "read", meaning, (), 2 * length)
+    return reply, Register("reply_steps", REPLY_STEPS_OFFSET, "read", "The step count of each.", (), length)
 
 
 def vector_windows(profile: Profile) -> dict[Region, Register]:

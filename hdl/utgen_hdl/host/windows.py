@@ -1,16 +1,16 @@
 """The two RAMs that a host can read: the latest reply, and the newest symbol's vectors."""
 
 from itertools import accumulate
-from typing import Any
 
-from amaranth import Array, Cat, Module, Mux, Signal
-from amaranth.lib import data, wiring
+from amaranth import Array, Cat, Module, Mux, Signal, signed
+from amaranth.lib import data, enum, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.geometry import ceiling
 from utgen_hdl.host.profile import Profile
 from utgen_hdl.memory.ram import Ram
-from utgen_hdl.ports import ACTIVATION, REPLY, Region, published_layout
+from utgen_hdl.pipeline import flow
+from utgen_hdl.ports import Ports, Region, published_layout, reply_layout
 
 
 class ReplyWindow(wiring.Component):
@@ -19,11 +19,13 @@ class ReplyWindow(wiring.Component):
     `token` follows `index` by 2 cycles, and is 0 from `count` on, where the RAM holds older replies.
     """
 
+    latency = 2
+
     offered: Signal
-    beat: Any
+    beat: data.View
     count: Signal
     index: Signal
-    token: Any
+    token: data.View
 
     def __init__(self, profile: Profile) -> None:
         self._depth = profile.max_tokens
@@ -33,7 +35,7 @@ class ReplyWindow(wiring.Component):
         super().__init__(
             {
                 "offered": In(1),
-                "beat": In(REPLY),
+                "beat": In(reply_layout(profile.id_bits)),
                 "count": In(range(self._depth + 1)),
                 "index": In(range(max(2, self._depth))),
                 "token": Out(self._layout),
@@ -64,37 +66,38 @@ class VectorWindow(wiring.Component):
     before the engine publishes until every region is whole.
     """
 
-    publishing: Signal
-    published: Any
+    latency = 4
+
+    published: Ports
     readable: Signal
-    region: Any
+    region: enum.EnumView
     index: Signal
     element: Signal
 
     def __init__(self, profile: Profile) -> None:
         self._rows = profile.rows
+        self._word = data.ArrayLayout(signed(profile.activation_bits), profile.rows)
         words = [ceiling(length, profile.rows) for length in profile.regions.values()]
         self._bases = dict(zip(profile.regions, accumulate(words, initial=0), strict=False))
         self._depth = sum(words)
         super().__init__(
             {
-                "publishing": In(1),
-                "published": In(published_layout(profile.rows)),
+                "published": In(flow(published_layout(profile.rows, profile.activation_bits))),
                 "readable": In(1),
                 "region": In(Region),
                 "index": In(range(max(2, *profile.regions.values()))),
-                "element": Out(ACTIVATION),
+                "element": Out(self._word.elem_shape),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.ram = ram = Ram(data.ArrayLayout(ACTIVATION, self._rows), self._depth)
+        m.submodules.ram = ram = Ram(self._word, self._depth)
         self._write(m, ram)
         self._read(m, ram)
         return m
 
-    def _base(self, m: Module, region: Any, name: str) -> Signal:
+    def _base(self, m: Module, region: enum.EnumView, name: str) -> Signal:
         base = Signal(range(self._depth), name=name)
         with m.Switch(region):
             for known, address in self._bases.items():
@@ -103,20 +106,22 @@ class VectorWindow(wiring.Component):
         return base
 
     def _write(self, m: Module, ram: Ram) -> None:
-        beat = self.published
+        beat, kept = self.published.payload, self.published.valid
+        if Region.DISTRIBUTION not in self._bases:
+            kept &= beat.region != Region.DISTRIBUTION
         base = self._base(m, beat.region, "write_base")
         address = Signal.like(ram.write_address, reset_less=True)
         values = Signal(ram.width, reset_less=True)
         writing = Signal()
-        m.d.sync += [writing.eq(self.publishing), values.eq(beat["values"])]
-        with m.If(self.publishing):
+        m.d.sync += [writing.eq(kept), values.eq(beat["values"])]
+        with m.If(kept):
             m.d.sync += address.eq(Mux(beat.first, base, address + 1))
         m.d.comb += [ram.write_enable.eq(writing), ram.write_address.eq(address), ram.write_data.eq(values)]
 
     def _read(self, m: Module, ram: Ram) -> None:
         lane_bits = self._rows.bit_length() - 1
         address = Signal.like(ram.read_address, reset_less=True)
-        word = Signal(data.ArrayLayout(ACTIVATION, self._rows), reset_less=True)
+        word = Signal(self._word, reset_less=True)
         lane = Signal(max(1, lane_bits), reset_less=True)  # Verilog has no empty vectors.
         was_readable = Signal(3)
         m.d.comb += ram.read_address.eq(address)

@@ -9,12 +9,12 @@ from amaranth import Shape
 from amaranth.lib import wiring
 
 from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_units
-from utgen.integration.vectors import VECTORS_TAG, samples, vectors_path, vectors_text
+from utgen.integration.vectors import VECTORS_TAG, probe, samples, vectors_path, vectors_text
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload, replay
-from utgen_hdl.core import PORTS
+from utgen_hdl.core import core_ports
 from utgen_hdl.export.verilog import RamModule
 from utgen_hdl.host import axi_lite, registers
 from utgen_hdl.host.profile import Profile
@@ -54,6 +54,7 @@ def integration_files(
         "builtin": builtin,
         "paths": paths,
         "samples": runs,
+        "probe": probe(design, inputs) if builtin else None,
         "rams": rams,
         "image_bytes": len(image),
         **_design_facts(design),
@@ -72,6 +73,9 @@ def _design_facts(design: Design) -> dict[str, Any]:
         "model": design.model,
         "options": design.model.options,
         "profile": profile,
+        "ports": _ports(profile),
+        "beat_type": f"uint{profile.id_bits}_t",
+        "input_type": "int16_t" if design.host_encoder else f"uint{profile.id_bits}_t",
         "register_map": registers.register_map(profile),
         "reset_values": registers.reset_values(profile),
         "longest_cycles": replay(design, longest, Settings.sampling(1.0, seed=0)).cycles,
@@ -90,10 +94,10 @@ def _rtl_facts(rtl: Collection[str]) -> dict[str, Any]:
     }
 
 
-def _ports() -> list[dict[str, Any]]:
+def _ports(profile: Profile) -> list[dict[str, Any]]:
     return [
         {"name": "_".join(path), "input": member.flow == wiring.In, "width": Shape.cast(member.shape).width}
-        for path, member in PORTS.members.flatten()
+        for path, member in core_ports(profile.id_bits).members.flatten()
         if member.is_port
     ]
 
@@ -113,7 +117,6 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters |= {"c_string": _c_string, "grouped": "{:,}".format, "hex": "0x{:X}".format}
 _TEMPLATES.globals |= {
-    "ports": _ports(),
     "image_file": image_file,
     "registers": registers,
     "axi_lite": axi_lite,

@@ -1,4 +1,4 @@
-"""What the plain-Verilog testbench sends, and what the integer model says must come back."""
+"""What the Verilog testbench and the driver's probe send, and what the integer model says comes back."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import estimate
 from utgen_hdl.host import registers
 from utgen_hdl.host.profile import fingerprint
-from utgen_hdl.ports import Refusal
+from utgen_hdl.ports import Refusal, id_bits
 
 VECTORS_TAG = "utgen-vectors"
 
@@ -24,10 +24,25 @@ Line = tuple[str, int, int, int]
 
 @dataclass(frozen=True)
 class Sample:
+    """`input` is what a host sends after any start symbol: the ids, or the encoder's output for them."""
+
     ids: Sequence[int]
+    input: list[int]
     settings: Settings
     reply: Reply
     cycles: int
+
+    @classmethod
+    def of(cls, design: Design, ids: Sequence[int], settings: Settings) -> "Sample":
+        [reply] = design.model.decode([ids], settings)
+        sent = design.model.encode(ids, settings).ravel().tolist() if design.host_encoder else list(ids)
+        return cls(ids, sent, settings, reply, estimate(design, reply, settings).cycles)
+
+    @property
+    def beats(self) -> list[tuple[int, int, int]]:
+        """Each token's id, probability and steps, as they leave the core."""
+        probabilities = [round(probability * PORT_CERTAIN) for probability in self.reply.probabilities]
+        return list(zip(self.reply.tokens, probabilities, self.reply.steps, strict=True))
 
 
 def vectors_path(name: str) -> str:
@@ -35,31 +50,34 @@ def vectors_path(name: str) -> str:
 
 
 def samples(design: Design, inputs: Sequence[Sequence[int]]) -> list[Sample]:
-    """The shortest few inputs decoded greedily, then the very shortest sampled."""
+    """The briefest of requests, the shortest few inputs decoded greedily, and the very shortest sampled."""
     shortest = sorted(dict.fromkeys(map(tuple, inputs)), key=len)[:SAMPLES]
-    taken = [
-        _sample(design, list(shortest[0]), each) for each in (Settings(), Settings.sampling(1.0, seed=1))
-    ]
+    greedy, sampled = (
+        replace(each, token_limit=LONGEST) for each in (Settings(), Settings.sampling(1.0, seed=1))
+    )
+    runs = [(shortest[0][:1], Settings(token_limit=1)), (shortest[0], greedy), (shortest[0], sampled)]
+    taken = [Sample.of(design, ids, settings) for ids, settings in runs]
     for ids in shortest[1:]:
         if sum(sample.cycles for sample in taken) < _ENOUGH_CYCLES:
-            taken.insert(-1, _sample(design, list(ids), Settings()))
-    # Settings stay in their registers, so the requests that need none go first.
-    return sorted(taken, key=lambda sample: sample.settings != Settings())
+            taken.insert(-1, Sample.of(design, ids, greedy))
+    return taken
 
 
-def _sample(design: Design, ids: list[int], settings: Settings) -> Sample:
-    limited = replace(settings, token_limit=LONGEST)
-    [reply] = design.model.decode([ids], limited)
-    settings = limited if len(reply.tokens) == LONGEST else settings
-    return Sample(ids, settings, reply, estimate(design, reply, settings).cycles)
+def probe(design: Design, inputs: Sequence[Sequence[int]]) -> Sample:
+    """The request by which the driver knows that built-in weights are this model's."""
+    settings = replace(Settings.sampling(8.0, seed=1), token_limit=LONGEST)
+    return Sample.of(design, max(inputs, key=len), settings)
 
 
 def vectors_text(design: Design, runs: Sequence[Sample]) -> str:
-    """Each line is a command and three hexadecimal numbers."""
+    """Each line is a command and three hexadecimal numbers. The tag's second line ends a quick run."""
+    brief, *others = runs
     lines = [
         (VECTORS_TAG, 1, 0, 0),
         ("read", registers.FINGERPRINT.offset, fingerprint(design), 0),
-        *(line for sample in runs for line in _request(design, sample)),
+        *_request(design, brief),
+        (VECTORS_TAG, 1, 1, 0),
+        *(line for sample in others for line in _request(design, sample)),
         *_overlong_request(design),
         ("end", 0, 0, 0),
     ]
@@ -67,18 +85,15 @@ def vectors_text(design: Design, runs: Sequence[Sample]) -> str:
 
 
 def _request(design: Design, sample: Sample) -> Iterator[Line]:
-    model, reply = design.model, sample.reply
-    if sample.settings != Settings():
-        for offset, word in registers.setting_writes(sample.settings, model.options):
-            yield "write", offset, word, 0
-    if design.host_encoder:
-        yield from _send(model.encode(sample.ids).view("uint16").ravel().tolist())
-    else:
-        yield from _send(sample.ids if model.encoder else [model.options.decoder.start, *sample.ids])
-    beats = zip(reply.tokens, reply.probabilities, reply.steps, strict=True)
+    model, beats = design.model, sample.beats
+    bits, start = id_bits(model.source_vocabulary, model.vocabulary), model.options.decoder.start
+    for offset, word in registers.setting_writes(sample.settings, model.options):
+        yield "write", offset, word, 0
+    opening = [] if model.options.encoder or start is None else [start]
+    yield from _send([beat % (1 << bits) for beat in (*opening, *sample.input)])
     for count, (token, probability, steps) in enumerate(beats, 1):
-        yield "expect", round(probability * PORT_CERTAIN) << 16 | token, steps, count == len(reply.tokens)
-    yield "read", registers.TOKENS.offset, len(reply.tokens), 0
+        yield "expect", probability << bits | token, steps, count == len(beats)
+    yield "read", registers.TOKENS.offset, len(beats), 0
     yield "read", registers.CYCLES.offset, sample.cycles, 0
 
 

@@ -2,7 +2,8 @@
 
 # Each comes from how Amaranth writes Verilog, and not from the design: the rule, its messages, the reason.
 _WAIVERS = [
-    ("PROCASSINIT", ["*"], "A register's power-up value is given in its declaration."),
+    # By its message alone, since Verilator before 5.038 refuses the name PROCASSINIT.
+    (None, ["Procedural assignment to declaration with initial value*"], "That is the power-up value."),
     (
         "UNUSEDSIGNAL",
         ["*"],
@@ -21,7 +22,7 @@ def waivers(top: str) -> str:
     for rule, messages, reason in _WAIVERS:
         lines += ["", f"// {reason}"]
         lines += [
-            f'lint_off -rule {rule} -file "{file}" -match "{message}"'
+            f'lint_off{f" -rule {rule}" if rule else ""} -file "{file}" -match "{message}"'
             for file in (f"*{top}.v", f"*{top}_*.v")
             for message in messages
         ]

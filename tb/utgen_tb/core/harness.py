@@ -9,7 +9,7 @@ runs on without cocotb.
 from amaranth import Shape
 from amaranth.lib.wiring import In
 
-from utgen_hdl.core import PORTS
+from utgen_hdl.core import bus_ports
 
 LOG_FILE = "harness.log"
 
@@ -87,7 +87,8 @@ _TRACE = """\
 def harness(top: str, *, trace: bool) -> str:
     """The module `TOP_harness`, which has the core's ports. Without `trace` it looks at nothing inside."""
     ports = {"clk": "input wire", "rst": "input wire"}
-    for path, member, _ in PORTS.flatten(PORTS.create()):
+    buses = bus_ports()
+    for path, member, _ in buses.flatten(buses.create()):
         direction = "input" if member.flow == In else "output"
         ports["_".join(map(str, path))] = f"{direction} wire [{Shape.cast(member.shape).width - 1}:0]"
     declarations = ",\n".join(f"  {kind.removesuffix(' [0:0]')} {name}" for name, kind in ports.items())

@@ -45,7 +45,7 @@ async def _answer_reads(dut: Any) -> None:
 @cocotb.test(timeout_time=1, timeout_unit="ms")
 async def every_transfer_is_made_once_in_any_order_of_channels(dut: Any) -> None:
     host = Host(dut, "bus")
-    await start(dut, "write_accepted", "read_data", "read_mapped")
+    await start(dut, "write_stalled", "write_accepted", "read_data", "read_mapped")
     for channel in host.channels:
         channel.set_pause_generator(stalls())
     taken: list[tuple[int, int, int]] = []

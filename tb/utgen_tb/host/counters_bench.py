@@ -13,7 +13,7 @@ COUNTERS = ("requests", "cycles", "tokens", "steps", "saturations")
 @cocotb.test(timeout_time=1, timeout_unit="ms")
 async def each_request_is_counted_from_zero(dut: Any) -> None:
     profile = read_profile()
-    await start(dut, "busy", "delivered", "token_steps", "saturated")
+    await start(dut, "busy", "stopped", "received", "delivered", "token_steps", "saturated")
     assert [int(getattr(dut, name).value) for name in COUNTERS] == [0] * len(COUNTERS)
 
     longest, refused = [profile.max_steps] * profile.max_tokens, [0]

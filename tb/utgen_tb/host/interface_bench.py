@@ -8,7 +8,7 @@ from cocotb.triggers import RisingEdge
 
 from utgen_hdl.host import registers
 from utgen_hdl.host.registers import LOAD_DATA, LOAD_START, SETTING_REGISTERS
-from utgen_hdl.ports import REPLY, SETTINGS, Region
+from utgen_hdl.ports import SETTINGS, Region, reply_layout
 from utgen_tb.host.processor import Host
 from utgen_tb.host.unit import read_profile, reset, start, wait
 from utgen_tb.host.windows_bench import publish, random_vector
@@ -17,16 +17,10 @@ from utgen_tb.job import read_job
 
 async def _start(dut: Any) -> Host:
     host = Host(dut, "bus")
+    engine = ("busy", "refusal", "saturations", "request_ready", "published_valid", "published_payload")
+    engine += ("reply_valid", "reply_payload")
     await start(
-        dut,
-        "busy",
-        "refusal",
-        "saturations",
-        "publishing",
-        "published",
-        "reply_valid",
-        "reply_ready",
-        "reply",
+        dut, "request_valid", "request_payload", "reply_ready", *(f"engine_{name}" for name in engine)
     )
     return host
 
@@ -46,7 +40,8 @@ async def only_the_described_addresses_answer(dut: Any) -> None:
         name, access = (owners[offset].name, owners[offset].access) if offset in owners else ("", "")
         expected = registers.reset_values(profile).get(name, 0) if "read" in access else None
         assert await host.try_read(offset) == expected, f"Reading {offset:#x}"
-        assert await host.try_write(offset, 1) == (access == "read, write"), f"Writing {offset:#x}"
+        writable = access == "read, write" or name == "abort"  # The others need a load first.
+        assert await host.try_write(offset, 0) == writable, f"Writing {offset:#x}"
 
 
 @cocotb.test(timeout_time=1, timeout_unit="ms")
@@ -62,7 +57,7 @@ async def settings_are_written_byte_by_byte(dut: Any) -> None:
             word = values[register.name] & ~(0xFF << 8 * byte) | new << 8 * byte
             values[register.name] = register.fields[0].of(word)
             assert await host.read(register) == values[register.name]
-            assert int(dut.settings.value) == SETTINGS.const(values).as_bits()
+            assert int(dut.engine_settings.value) == SETTINGS.const(values).as_bits()
 
 
 @cocotb.test(timeout_time=1, timeout_unit="ms")
@@ -70,23 +65,30 @@ async def the_windows_show_a_finished_request(dut: Any) -> None:
     host, profile = await _start(dut), read_profile()
     windows, (reply, steps) = registers.vector_windows(profile), registers.reply_windows(profile)
     vectors = {region: random_vector(region, length) for region, length in profile.regions.items()}
-    dut.busy.value, dut.refusal.value = 1, 3
+    dut.engine_busy.value, dut.engine_refusal.value = 1, 3
     await wait(dut, 2)
     for region, values in vectors.items():
-        await publish(dut, profile.rows, region, values)
-    dut.reply.value = REPLY.const({"token": 5, "probability": 0x7ABC, "steps": 2}).as_bits()
-    dut.reply_valid.value = 1
+        await publish(dut, profile.rows, region, values, "engine_published")
+    if profile.is_wide:
+        await publish(dut, profile.rows, Region.DISTRIBUTION, [7] * 9, "engine_published")
+    dut.engine_reply_payload.value = (
+        reply_layout(profile.id_bits).const({"token": 5, "probability": 0x7ABC, "steps": 2}).as_bits()
+    )
+    dut.engine_reply_valid.value = 1
     assert await host.read(reply) == 0, "A token shows before it is taken"
     await wait(dut)
     dut.reply_ready.value = 1
     await wait(dut)
-    dut.reply_valid.value = 0
+    dut.engine_reply_valid.value = 0
     assert await host.read(registers.STATUS) == registers.BUSY.mask | registers.REFUSAL.mask
-    assert (await host.read_all(reply))[:2] + (await host.read_all(steps))[:2] == [0x7ABC0005, 0, 2, 0]
+    assert (await host.read_all(reply))[:3] == ([5, 0x7ABC, 0] if profile.is_wide else [0x7ABC0005, 0, 0])[
+        : reply.words
+    ]
+    assert (await host.read_all(steps))[:2] == [2, 0]
     assert not any(await host.read_all(windows[Region.A])), "A vector shows while it may change"
 
-    dut.busy.value = 0
-    vectors[Region.DISTRIBUTION][0] = 32768
+    dut.engine_busy.value = 0
+    vectors.get(Region.DISTRIBUTION, [0])[0] = 32768
     assert {region: await host.read_all(window) for region, window in windows.items()} == vectors
     await reset(dut)
     assert await host.read(windows[Region.C]) == await host.read(reply) == 0
@@ -101,11 +103,11 @@ async def bad_weight_writes_are_refused(dut: Any) -> None:
     assert await host.read(registers.STATUS) == registers.LOADING.mask
     assert not await host.try_write(LOAD_DATA.offset, 0, size=3), "That was not a whole word"
     for word in others:
-        assert dut.hold.value == 1
+        assert dut.engine_hold.value == 1
         await host.write(LOAD_DATA, word)
     assert not await host.try_write(LOAD_DATA.offset, 0), "The load was over"
     assert await host.read(registers.STATUS) == registers.LOADED.mask
-    assert dut.hold.value == 0
+    assert dut.engine_hold.value == 0
 
 
 async def _request(dut: Any, delay: int) -> None:
@@ -114,9 +116,9 @@ async def _request(dut: Any, delay: int) -> None:
     for cycle in range(delay + 30):
         await RisingEdge(dut.clk)
         if ready and cycle >= delay:
-            dut.busy.value = 1
+            dut.engine_busy.value = 1
             return
-        ready = not dut.hold.value
+        ready = not dut.engine_hold.value
 
 
 @cocotb.test(timeout_time=1, timeout_unit="ms")
@@ -129,8 +131,8 @@ async def a_load_and_a_request_never_both_begin(dut: Any) -> None:
         loading = await host.try_write(LOAD_START.offset, words[0])
         await request
         await wait(dut)
-        assert loading != bool(dut.busy.value), f"With the request {delay} cycles late"
+        assert loading != bool(dut.engine_busy.value), f"With the request {delay} cycles late"
         assert await host.status(registers.LOADED) != loading
         outcomes.add(loading)
-        dut.busy.value = 0
+        dut.engine_busy.value = 0
     assert outcomes == {False, True}

@@ -77,12 +77,23 @@ class System:
         await self.host.load(self.image(design))
         self.design = design
 
-    def send(self, ids: Sequence[int], settings: Settings = _DEFAULTS) -> None:
+    def beats(self, ids: Sequence[int], settings: Settings = _DEFAULTS) -> list[int]:
         model = self.design.model
         if self.design.host_encoder:
-            self.source.send_nowait(model.encode(ids, settings).view("uint16").ravel().tolist())
-        else:
-            self.source.send_nowait([*ids] if model.encoder else [self.options.decoder.start, *ids])
+            return list(model.encode(ids, settings).view("uint16").ravel().tolist())
+        start = self.options.decoder.start
+        return [*ids] if self.options.encoder or start is None else [start, *ids]
+
+    def send(self, ids: Sequence[int], settings: Settings = _DEFAULTS) -> None:
+        self.source.send_nowait(self.beats(ids, settings))
+
+    async def write_request(self, beats: Sequence[int]) -> None:
+        for count, beat in enumerate(beats, 1):
+            await self.host.write(registers.REQUEST_LAST if count == len(beats) else registers.REQUEST, beat)
+
+    async def interrupt(self) -> None:
+        await with_timeout(RisingEdge(self.dut.irq), self.patience_ns, "ns")
+        await self.host.write(registers.INTERRUPT, 1)
 
     async def receive(self) -> tuple[list[int], list[int]]:
         frame = await with_timeout(self.sink.recv(compact=False), self.patience_ns, "ns")
@@ -155,6 +166,33 @@ async def a_request_keeps_the_settings_that_it_began_with(dut: Any) -> None:
         await system.host.apply(following, system.options)
         await system.expect_reply(ids, settings)
         await system.expect_registers(system.expected(ids, settings))
+
+
+@cocotb.test()
+async def the_registers_can_stand_in_for_the_streams(dut: Any) -> None:
+    system = await _system(dut)
+    host, ids = system.host, system.inputs[0]
+    await host.write(registers.INTERRUPT_ENABLE, 1)
+    beats, expected = system.beats(ids), system.expected(ids)
+    await system.write_request(beats)
+    assert not await host.try_write(registers.REQUEST.offset, 0), "A request began while busy"
+    await system.interrupt()
+    del expected["cycles"]  # The beats came slowly.
+    await system.expect_registers(expected | {"beats": [len(beats)], "interrupt": [0]})
+    assert system.sink.empty() and dut.irq.value == 0
+
+    # Whichever comes first, the other is refused or waits.
+    outcomes = set()
+    for delay in range(1, 7):
+        writing = cocotb.start_soon(host.try_write(registers.REQUEST.offset, beats[0]))
+        await wait(dut, delay)
+        system.source.send_nowait([0] * (system.own.request_length + 1) * system.profile.width)
+        outcomes.add(began := await writing)
+        if began:
+            await host.write(registers.ABORT, registers.NOW.mask)
+        assert await system.receive() == ([0], [0])
+        assert await host.status(registers.REFUSAL) == Refusal.TOO_LONG.value
+    assert outcomes == {False, True}
 
 
 @cocotb.test()

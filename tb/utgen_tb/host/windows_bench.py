@@ -5,17 +5,18 @@ from typing import Any
 
 import cocotb
 
-from utgen_hdl.ports import REPLY, Region, published_layout
+from utgen_hdl.ports import Region, published_layout, reply_layout
 from utgen_tb.host.unit import read_profile, start, wait
 
 
-async def publish(dut: Any, rows: int, region: Region, values: list[int]) -> None:
+async def publish(dut: Any, rows: int, region: Region, values: list[int], port: str = "published") -> None:
     """As the engine does, with gaps, and with rubbish past the end of the vector."""
+    valid, payload = dut[f"{port}_valid"], dut[f"{port}_payload"]
     for low in range(0, len(values), rows):
         beat = {"region": region, "first": low == 0, "values": [*values[low:], *[-1] * rows][:rows]}
-        dut.publishing.value, dut.published.value = 1, published_layout(rows).const(beat).as_bits()
+        valid.value, payload.value = 1, published_layout(rows).const(beat).as_bits()
         await wait(dut)
-        dut.publishing.value, dut.published.value = 0, random.getrandbits(len(dut.published))
+        valid.value, payload.value = 0, random.getrandbits(len(payload))
         await wait(dut, random.randint(0, 1))
 
 
@@ -43,9 +44,11 @@ async def reply_window_shows_only_delivered_tokens(dut: Any) -> None:
                 break
             token, steps = random.randrange(profile.vocabulary), random.randint(1, profile.max_steps)
             probability = random.getrandbits(16)
-            dut.beat.value = REPLY.const(
-                {"token": token, "probability": probability, "steps": steps}
-            ).as_bits()
+            dut.beat.value = (
+                reply_layout(profile.id_bits)
+                .const({"token": token, "probability": probability, "steps": steps})
+                .as_bits()
+            )
             dut.offered.value = 1
             await wait(dut)
             dut.offered.value = 0
@@ -55,7 +58,7 @@ async def reply_window_shows_only_delivered_tokens(dut: Any) -> None:
 @cocotb.test(timeout_time=1, timeout_unit="ms")
 async def vector_window_shows_the_newest_of_each_region(dut: Any) -> None:
     profile = read_profile()
-    await start(dut, "publishing", "published", "readable", "region", "index")
+    await start(dut, "published_valid", "published_payload", "readable", "region", "index")
     await wait(dut, 4)
     assert int(dut.element.value) == 0
 

@@ -49,7 +49,7 @@ def check(kind, **options):
 def test_registers_of_a_loadable_core(simulator):
     simulation = check("loadable", simulator=simulator)
     simulation.check()
-    assert simulation.tests == 4
+    assert simulation.tests == 5
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from utgen_golden.model.options import MAX_LENGTH
-from utgen_golden.model.tensors import MAX_WIDTH
+from utgen_golden.model.tensors import MAX_VOCABULARY, MAX_WIDTH
 from utgen_hdl.compiler.images import Image
 from utgen_hdl.export.verilog import convert
 from utgen_hdl.host import registers
@@ -17,6 +17,7 @@ from utgen_hdl.host.interface import HostInterface
 from utgen_hdl.host.loader import Loader, load_words
 from utgen_hdl.host.profile import Profile
 from utgen_hdl.host.windows import ReplyWindow, VectorWindow
+from utgen_hdl.ports import id_bits
 from utgen_tb.simulator import SIMULATORS, simulate
 
 PROFILE = Profile(
@@ -72,14 +73,21 @@ def test_registers_of_a_decoder_with_one_row():
     run(HostInterface(EDGES, builtin=False), "interface_bench", "icarus", "addresses|windows", EDGES)
 
 
+def test_registers_of_a_core_with_wide_ids():
+    wide = replace(PROFILE, vocabulary=70000, id_bits=32)
+    run(HostInterface(wide, builtin=False), "interface_bench", "icarus", "addresses|windows", wide)
+
+
 def test_an_image_is_the_rams_words_between_two_fingerprints():
     assert len(WORDS) == 2 + 9 + 4 + 1 + 4
     assert WORDS[0] == WORDS[-1] == PROFILE.fingerprint
     assert WORDS[1:4].tolist() == [CONTENTS[0][0] >> shift & 0xFFFFFFFF for shift in (64, 32, 0)]
 
 
-def test_the_largest_windows_do_not_overlap():
-    largest = replace(PROFILE, width=MAX_WIDTH, vocabulary=1 << 16, max_tokens=MAX_LENGTH)
+@pytest.mark.parametrize("vocabulary", [1 << 16, MAX_VOCABULARY])
+def test_the_largest_windows_do_not_overlap(vocabulary):
+    sizes = {"vocabulary": vocabulary, "id_bits": id_bits(vocabulary), "max_tokens": MAX_LENGTH}
+    largest = replace(PROFILE, width=MAX_WIDTH, **sizes)
     ends = [(each.offset, each.offset + 4 * each.words) for each in registers.register_map(largest)]
     bounds = [bound for pair in ends for bound in pair]
     assert bounds == sorted(bounds)

@@ -156,7 +156,7 @@ def test_the_datasheet_and_the_header_describe_the_actual_core(loadable):
     datasheet, header = ((loadable / path).read_text() for path in ("DATASHEET.md", "driver/alpha.h"))
     top = (loadable / "rtl/alpha.v").read_text()
     ports = re.findall(r"^  (in|out)put \w+ (?:\[(\d+):0\] )?(\w+)", top, re.MULTILINE)
-    assert len(ports) == 30
+    assert len(ports) == 31
     for direction, high, port in ports:
         assert f"| `{port}` | {direction} | {int(high or 0) + 1} |" in datasheet
     for register in register_map(Profile.of(read_core(loadable).design())):

@@ -1,0 +1,77 @@
+"""The driver and the core when transfers fail, requests are aborted and weights are wrong."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import utgen
+from utgen.cores.folder import read_core
+from utgen_support import toolchain
+from utgen_tb import verilator
+
+HARNESS = Path(__file__).with_name("faults_harness.cpp")
+FIRST, SECOND = [2, 0, 1], [1]
+BUS_ERROR, BUSY, TIMEOUT, ABORTED, WRONG_WEIGHTS = (f"result {n}" for n in (5, 8, 10, 11, 12))
+
+
+class System:
+    def __init__(self, folder):
+        self.core = read_core(folder)
+        header, driver = (self.core.read(f"driver/gamma.{kind}").decode() for kind in "hc")
+        main = header + driver.replace('#include "gamma.h"', "") + HARNESS.read_text()
+        sources = {name: text for name, text in self.core.rtl().items() if name.endswith(".v")}
+        self.program = verilator.executable(sources, verilator.Build("gamma", optimization=1, main=main))
+
+    def run(self, carrier, trial, change=lambda files: files):
+        words = (" ".join(map(str, ids)) for ids in (FIRST, SECOND))
+        with toolchain.scratch(change(self.core.rtl())) as folder:
+            printed = toolchain.check([self.program, carrier, trial, *words], folder)
+        return {line for line in printed.splitlines() if "readmem" not in line}
+
+    def reply(self, ids):
+        [reply] = self.core.integer_model().decode([ids])
+        beats = zip(reply.tokens, reply.probabilities, reply.steps, strict=True)
+        return "result 0" + "".join(f" {token} {round(p * 65535)} {steps}" for token, p, steps in beats)
+
+
+@pytest.fixture(scope="module")
+def system(speller, tmp_path_factory):
+    system = System(
+        utgen.generate(speller(2, max_steps=1), tmp_path_factory.mktemp("cores") / "gamma", lanes=4, name="gamma")
+    )
+    assert system.reply(FIRST) != system.reply(SECOND)
+    return system
+
+
+@pytest.mark.parametrize("carrier", ["wires", "queues", "registers"])
+def test_any_failed_transfer_gives_an_error_and_the_next_reply_is_right(system, carrier):
+    expected = {"probe: result 0", f"first: {BUS_ERROR}", f"second: {system.reply(SECOND)}"}
+    assert system.run(carrier, "faults") == expected
+
+
+def test_an_abort_at_any_cycle_keeps_the_streams_rules_and_leaves_nothing_behind(system):
+    expected = {"probe: result 0", "first: whole", "first: ends in the error beat"}
+    assert system.run("wires", "aborts") == expected | {f"second: {system.reply(SECOND)}"}
+
+
+def test_a_request_that_never_arrives_times_out(system):
+    assert system.run("queues", "silence") > {f"first: {TIMEOUT}", f"second: {system.reply(SECOND)}"}
+
+
+def test_the_interrupt_says_when_to_collect(system):
+    expected = {f"early: {BUSY}", f"first: {system.reply(FIRST)}", f"after an abort: {ABORTED}"}
+    assert system.run("registers", "interrupt") == expected | {"probe: result 0"}
+
+
+def test_the_probe_finds_images_that_are_missing(system):
+    assert system.run("wires", "none", lambda files: {}) == {f"probe: {WRONG_WEIGHTS}"}
+
+
+@pytest.mark.parametrize("image", ["weights", "scales", "biases"])
+def test_the_probe_finds_an_image_that_is_cut_short(system, image):
+    def cut(files):
+        words = re.findall(rb".*\n", files[name := f"gamma_{image}.hex"])
+        return files | {name: b"".join(words[: len(words) * 3 // 4])}
+
+    assert system.run("wires", "none", cut) == {f"probe: {WRONG_WEIGHTS}"}
