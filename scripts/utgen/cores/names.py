@@ -21,7 +21,7 @@ _TAKEN = {
         r"(SB|TRELLIS)_[A-Z0-9_]+|LUT\d|MUXF\d|FD[CPRS]E|(DSP48|RAMB|MULT18|DP16)\w+|CARRY\d|CCU2C|[IO]?BUFG?"
         "|INV|VCC|GND|GSR"
     ),
-    "the core's ports have such names": "clk|rst|[sm]_axi[sl]?_.*",
+    "the core's ports have such names": "clk|rst|rst_n|irq|[sm]_axi[sl]?_.*",
 }
 
 

@@ -41,7 +41,7 @@ def test_the_datasheets_own_commands_run_the_testbench(builtin, tmp_path):
 def test_other_weights_give_their_own_tokens_with_no_new_verilog(loadable, speller, tmp_path):
     image, vectors = tmp_path / "other.bin", tmp_path / "other.txt"
     utgen.pack(speller(7), loadable, image, vectors=vectors)
-    assert run_testbench(loadable, tmp_path, IMAGE=image, VECTORS=vectors).stdout.startswith("PASS")
+    assert "PASS: " in run_testbench(loadable, tmp_path, IMAGE=image, VECTORS=vectors).stdout
     mixed = run_testbench(loadable, tmp_path, IMAGE=image)
     assert "FAIL: a reply differs" in mixed.stdout
     assert mixed.returncode != 0
@@ -76,12 +76,12 @@ def test_macros_made_from_the_datasheet_can_replace_every_memory(loadable, tmp_p
         (core / "rtl" / f"{module}.v").write_text(macro)
     assert not [path for path in core.glob("rtl/*.v") if "ram_words" in path.read_text()]
     run = run_testbench(core, tmp_path)
-    assert run.stdout.startswith("PASS"), run.stdout
+    assert "PASS: " in run.stdout, run.stdout
 
 
 def test_the_testbench_of_a_core_with_the_encoder_on_the_host(speller, tmp_path):
     core = utgen.generate(speller(2), tmp_path / "core", lanes=1, encoder="host")
-    assert run_testbench(core, tmp_path).stdout.startswith("PASS")
+    assert "PASS: " in run_testbench(core, tmp_path).stdout
     assert f"A 1 stands for {read_core(core).manifest.encoder_scale}." in (core / "DATASHEET.md").read_text()
 
 
