@@ -8,6 +8,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
+from utgen.training.recipe import Recipe
 from utgen.training.trainer import Trainer
 from utgen_support.errors import InputError
 from utgen_support.output import write_file
@@ -56,6 +57,9 @@ class Checkpoint:
             ) from None
 
     def _require_same_run(self, saved: dict[str, object]) -> None:
+        saved = (
+            Recipe.model_validate({}).model_dump(mode="json") | saved
+        )  # An earlier release had fewer settings.
         if changed := [name for name, value in self._run.items() if saved.get(name) != value]:
             raise InputError(
                 f"{self.path} is from a run that differs in {', '.join(changed)}; "

@@ -1,21 +1,23 @@
 """From pairs of text to symbols, ids, and the split into training and held-out examples."""
 
 import random
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from utgen.training.datasets import END, START, Dataset
 from utgen.training.recipe import DECODER, ENCODER, Recipe, Split
 from utgen_golden.model.options import MAX_LENGTH
-from utgen_golden.model.tensors import MAX_PARAMETERS, MAX_VOCABULARY
+from utgen_golden.model.tensors import MAX_VOCABULARY
 from utgen_support.errors import InputError
 
 CALIBRATION_INPUTS = 200
+MAX_PARAMETERS = 100_000_000
 
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """One pair as ids. The prompt begins with the start symbol, and the reply ends with the end symbol."""
+    """One pair as ids. The prompt begins with any start symbol, and the reply ends with the end symbol."""
 
     text: str
     source: list[int]
@@ -42,20 +44,26 @@ class Corpus:
 
 def make_corpus(dataset: Dataset, recipe: Recipe) -> Corpus:
     columns = [[pair[side] for pair in dataset.pairs] for side in (ENCODER, DECODER)]
-    if "" in columns[ENCODER] and not recipe.decoder_only:
+    if "" in columns[ENCODER] and not (recipe.decoder_only and recipe.start_symbol):
         place = dataset.places(columns[ENCODER].index(""))
-        raise InputError(f"{place} has an empty input, which an encoder cannot take; drop the pair")
-    # Without an encoder, both columns are the decoder's text.
-    texts = [[], columns[ENCODER] + columns[DECODER]] if recipe.decoder_only else columns
-    separators = [_separator(texts[side], recipe.split[side]) for side in (ENCODER, DECODER)]
-    symbols = [_symbols(texts[side], separators[side], dataset.reserved[side]) for side in (ENCODER, DECODER)]
+        taker = "a model without a start symbol" if recipe.decoder_only else "an encoder"
+        raise InputError(f"{place} has an empty input, which {taker} cannot take; drop the pair")
+    texts, reserved, both = columns, dataset.reserved, columns[ENCODER] + columns[DECODER]
+    if recipe.decoder_only:
+        texts = [[], both]
+    elif recipe.shared_embedding:
+        texts, reserved = [both, both], (reserved[DECODER], reserved[DECODER])
+    separators = [_separator(texts[side], recipe.split[side], dataset) for side in (ENCODER, DECODER)]
+    if recipe.shared_embedding and separators[ENCODER] != separators[DECODER]:
+        raise InputError("shared_embedding needs the same split on both sides")
+    symbols = [_symbols(texts[side], separators[side], reserved[side]) for side in (ENCODER, DECODER)]
     _require_modest_size(recipe, symbols)
     ids = [{symbol: number for number, symbol in enumerate(side)} for side in symbols]
 
     def parse(text: str, side: int) -> list[int]:
         return [ids[side][symbol] for symbol in _split(text, separators[side])]
 
-    start, end = [ids[DECODER][START]], [ids[DECODER][END]]
+    start, end = [ids[DECODER][START]] if recipe.start_symbol else [], [ids[DECODER][END]]
     examples = [
         Example(text, [], start + parse(text, DECODER), parse(output, DECODER) + end)
         if recipe.decoder_only
@@ -78,8 +86,23 @@ def make_corpus(dataset: Dataset, recipe: Recipe) -> Corpus:
     )
 
 
-def _separator(texts: list[str], split: Split) -> str:
-    return " " if split == "words" or (split == "auto" and any(" " in text for text in texts)) else ""
+def _separator(texts: list[str], split: Split, dataset: Dataset) -> str:
+    if split != "auto":
+        return " " if split == "words" else ""
+    if not (spaced := [index for index, text in enumerate(texts) if " " in text]):
+        return ""
+    # Where a column really is of words, a row of one word seldom has a word of its own.
+    words = {word for index in spaced for word in texts[index].split()}
+    strangers = sum(" " not in text and text not in words for text in texts if text)
+    if strangers > len(texts) / 100:
+        place = dataset.places(spaced[0] % len(dataset.pairs))
+        warnings.warn(
+            f"{place}: {texts[spaced[0]][:40]!r} holds a space, so its column is split into words, and each "
+            f"text without a space is a single symbol (there are {strangers:,}); give --split characters if "
+            "that is wrong, or --split words if it is right",
+            stacklevel=1,
+        )
+    return " "
 
 
 def _split(text: str, separator: str) -> Sequence[str]:
@@ -99,11 +122,13 @@ def _symbols(texts: list[str], separator: str, reserved: tuple[str, ...]) -> lis
 
 
 def _require_modest_size(recipe: Recipe, symbols: list[list[str]]) -> None:
-    """Refuse, before any memory is taken, a model that could not be loaded afterwards."""
+    """Refuse, before any memory is taken, a model that is too large to train here."""
     width, sides = recipe.width, [DECODER] if recipe.decoder_only else [ENCODER, DECODER]
-    blocks = sum(recipe.layers[side] * (4 * width + 2 * recipe.transition[side]) for side in sides)
-    crossings = 0 if recipe.decoder_only else recipe.layers[DECODER] * 4 * width
-    count = width * (blocks + crossings + len(symbols[ENCODER]) + 2 * len(symbols[DECODER]))
+    attention = 2 * (recipe.heads + (recipe.key_value_heads or recipe.heads)) * recipe.each_head
+    layers = [recipe.prelude + count + recipe.coda for count in recipe.layers]
+    blocks = sum(layers[side] * (attention + (2 + recipe.gated) * recipe.transition[side]) for side in sides)
+    crossings = 0 if recipe.decoder_only else layers[DECODER] * attention
+    count = width * (blocks + crossings + len(symbols[ENCODER]) + (2 - recipe.tied) * len(symbols[DECODER]))
     if count > MAX_PARAMETERS:
         raise InputError(
             f"the model would have over {count:,} parameters, and the limit is {MAX_PARAMETERS:,}; "

@@ -8,7 +8,6 @@ from utgen.training.datasets import END, START, Dataset
 from utgen.training.network import Network
 from utgen.training.recipe import DECODER, ENCODER, Recipe
 from utgen_golden.formats.model_folder import write_model_files
-from utgen_golden.model.options import HaltingOptions, Options
 from utgen_golden.reference.model import Model
 from utgen_support.output import replace_folder
 
@@ -16,20 +15,16 @@ from utgen_support.output import replace_folder
 def to_model(network: Network, corpus: Corpus, recipe: Recipe) -> Model:
     def table(side: int) -> dict[str, Any]:
         return {
-            "max_steps": recipe.max_steps[side],
             "max_length": corpus.max_lengths[side],
             "symbols": corpus.symbols[side],
             "separator": corpus.separators[side],
         }
 
     ids = corpus.symbols[DECODER].index
-    keys = recipe.model_dump(include=set(Options.model_fields)) | {
-        "encoder": None if recipe.decoder_only else table(ENCODER),
-        "decoder": table(DECODER) | {"start": ids(START), "end": ids(END)},
-        "halting": recipe.model_dump(include=set(HaltingOptions.model_fields)) if recipe.halting else None,
-    }
+    start = ids(START) if recipe.start_symbol else None
+    options = recipe.options(table(ENCODER), table(DECODER) | {"start": start, "end": ids(END)})
     tensors = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
-    return Model(Options.parse(keys), tensors, corpus.calibration)
+    return Model(options, tensors, corpus.calibration)
 
 
 def write_folder(path: Path, model: Model, dataset: Dataset) -> None:
@@ -48,5 +43,5 @@ def _fits(model: Model, text: str, output: str) -> bool:
     given, wanted = len(model.source_symbols.parse(text)), len(model.target_symbols.parse(output))
     encoder, decoder = model.options.encoder, model.options.decoder
     if encoder is None:
-        return given + wanted < decoder.max_length
+        return len(model.decoder_input([])) + given + wanted <= decoder.max_length
     return given <= encoder.max_length and wanted < decoder.max_length

@@ -6,12 +6,21 @@ only the positions that are asked for.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from utgen.training.recipe import DECODER, Recipe
+from utgen_golden.model.positions import rotary_angles
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": torch.relu_,
+    "gelu": functional.gelu,
+    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
+    "silu": functional.silu,
+}
 
 
 class Selection:
@@ -52,33 +61,56 @@ class Memory:
         return Memory(*(selection.sequences(part) for part in (self.keys, self.values, self.mask)))
 
 
-class Attention(nn.Module):
+class Rotation(nn.Module):
+    """Rotary positions, on [batch, heads, positions, head size]."""
+
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()
-        self.heads, self.width = recipe.heads, recipe.width
-        self.in_proj_weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(3 * self.width, self.width)))
-        self.in_proj_bias = nn.Parameter(torch.zeros(3 * self.width)) if recipe.bias else None
-        self.out_proj = nn.Linear(self.width, self.width, bias=recipe.bias)
+        rotary = recipe.options().rotary
+        assert rotary is not None
+        frequencies = rotary_angles(2, recipe.each_head, rotary)[1]
+        self.frequencies = nn.Buffer(torch.tensor(frequencies).float(), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        angles = torch.arange(x.shape[2], device=x.device)[:, None] * self.frequencies
+        (first, second), cosine, sine = x.chunk(2, dim=-1), angles.cos(), angles.sin()
+        return torch.cat([first * cosine - second * sine, second * cosine + first * sine], dim=-1)
+
+
+class Attention(nn.Module):
+    def __init__(self, recipe: Recipe, *, crosses: bool = False) -> None:
+        super().__init__()
+        size, shared = recipe.each_head, recipe.key_value_heads or recipe.heads
+        self.head_size, self.group = size, recipe.heads // shared
+        self.scale = recipe.score_scale or size**-0.5
+        self.rows = [recipe.heads * size, shared * size, shared * size]  # of Q, K and V
+        self.in_proj_weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(sum(self.rows), recipe.width)))
+        self.in_proj_bias = nn.Parameter(torch.zeros(sum(self.rows))) if recipe.bias else None
+        self.out_proj = nn.Linear(self.rows[0], recipe.width, bias=recipe.bias)
+        self.q_norm, self.k_norm = (make_norm(recipe, recipe.head_norm, size) for _ in range(2))
+        self.rotate = Rotation(recipe) if recipe.positions == "rotary" and not crosses else nn.Identity()
 
     def remember(self, grid: Tensor, mask: Tensor) -> Memory:
         keys, values = (self._split_heads(self._project(grid, part)) for part in (1, 2))
+        keys = self.rotate(self.k_norm(keys))
+        if self.group > 1:
+            keys, values = (part.repeat_interleave(self.group, dim=1) for part in (keys, values))
         return Memory(keys, values, mask)
 
     def forward(self, rows: Tensor, selection: Selection, memory: Memory) -> Tensor:
-        scale = (self.width // self.heads) ** -0.5
-        queries = self._split_heads(selection.unpack(self._project(rows, 0)))
+        queries = self.rotate(self.q_norm(self._split_heads(selection.unpack(self._project(rows, 0)))))
         # On short sequences, this order of axes is more than twice as fast as PyTorch's fused attention.
-        scores = torch.add(memory.mask, memory.keys @ queries.mT, alpha=scale)
+        scores = torch.add(memory.mask, memory.keys @ queries.mT, alpha=self.scale)
         mixed = scores.softmax(dim=-2).mT @ memory.values
         return self.out_proj(selection.pack(mixed.transpose(1, 2).flatten(2)))
 
     def _project(self, x: Tensor, part: int) -> Tensor:
-        span = slice(part * self.width, (part + 1) * self.width)
+        span = slice(sum(self.rows[:part]), sum(self.rows[: part + 1]))
         bias = None if self.in_proj_bias is None else self.in_proj_bias[span]
         return functional.linear(x, self.in_proj_weight[span], bias)
 
     def _split_heads(self, grid: Tensor) -> Tensor:
-        return grid.unflatten(2, (self.heads, -1)).transpose(1, 2).contiguous()
+        return grid.unflatten(2, (-1, self.head_size)).transpose(1, 2).contiguous()
 
 
 class Depthwise(nn.Conv1d):
@@ -92,10 +124,12 @@ class Depthwise(nn.Conv1d):
         return selection.pack(self(functional.pad(selection.unpack(rows).mT, self.margins)).mT)
 
 
-def make_norm(recipe: Recipe) -> nn.Module:
+def make_norm(recipe: Recipe, wanted: bool = True, size: int | None = None) -> nn.Module:
+    if not wanted:
+        return nn.Identity()
     if recipe.norm == "rms":
-        return nn.RMSNorm(recipe.width, eps=recipe.norm_epsilon)
-    return nn.LayerNorm(recipe.width, eps=recipe.norm_epsilon, bias=recipe.bias)
+        return nn.RMSNorm(size or recipe.width, eps=recipe.norm_epsilon)
+    return nn.LayerNorm(size or recipe.width, eps=recipe.norm_epsilon, bias=recipe.bias)
 
 
 class Layer(nn.Module):
@@ -105,40 +139,52 @@ class Layer(nn.Module):
         super().__init__()
         width, inner, bias, causal = recipe.width, recipe.transition[side], recipe.bias, side == DECODER
         crosses = causal and not recipe.decoder_only
-        self.pre_norm = recipe.norm_place == "pre"
+        self.norm_place, self.activate = recipe.norm_place, ACTIVATIONS[recipe.activation]
         self.dropout = nn.Dropout(recipe.dropout)
         self.self_attn = Attention(recipe)
-        self.multihead_attn = Attention(recipe) if crosses else None
+        self.multihead_attn = Attention(recipe, crosses=True) if crosses else None
         self.linear1 = nn.Linear(width, inner, bias=bias)
         self.linear2 = nn.Linear(inner, width, bias=bias)
+        self.gate = nn.Linear(width, inner, bias=bias) if recipe.gated else None
         taps = recipe.kernels
         self.depthwise1 = Depthwise(width, taps[0], causal=causal, bias=bias) if taps else None
         self.depthwise2 = Depthwise(inner, taps[1], causal=causal, bias=bias) if taps else None
-        self.norm1 = make_norm(recipe)
-        self.norm2 = make_norm(recipe)
-        self.norm3 = make_norm(recipe) if crosses else None
+        self.sublayers = 3 if crosses else 2
+        for number in range(1, self.sublayers + 1):
+            self.add_module(f"norm{number}", make_norm(recipe))
+            self.add_module(
+                f"second_norm{number}", make_norm(recipe, recipe.norm_place in ("sandwich", "both"))
+            )
 
     def forward(
         self, read: Tensor, residual: Tensor, selection: Selection, mask: Tensor, source: Memory | None
     ) -> Tensor:
         """The new state of the selected positions. Self-attention reads all of `read`."""
-        read = self.norm1(read) if self.pre_norm else read
+        read = self._open(1, read)
         attended = self.self_attn(selection.pack(read), selection, self.self_attn.remember(read, mask))
-        x = selection.pack(residual) + self.dropout(attended)
-        x = x if self.pre_norm else self.norm1(x)
-        if (cross := self.multihead_attn) and source:
-            x = self._wrap(x, self.norm2, lambda rows: cross(rows, selection, source.within(selection)))
-        return self._wrap(x, self.norm3 or self.norm2, lambda rows: self._transition(rows, selection))
+        x = self._close(1, selection.pack(residual), attended)
+        if self.multihead_attn and source:
+            x = self._close(2, x, self.multihead_attn(self._open(2, x), selection, source.within(selection)))
+        return self._close(self.sublayers, x, self._transition(self._open(self.sublayers, x), selection))
 
-    def _wrap(self, x: Tensor, norm: nn.Module, sublayer: Callable[[Tensor], Tensor]) -> Tensor:
-        if self.pre_norm:
-            return x + self.dropout(sublayer(norm(x)))
-        return norm(x + self.dropout(sublayer(x)))
+    def _open(self, sublayer: int, x: Tensor) -> Tensor:
+        return x if self.norm_place == "post" else self.get_submodule(f"norm{sublayer}")(x)
+
+    def _close(self, sublayer: int, residual: Tensor, result: Tensor) -> Tensor:
+        norm = self.get_submodule(
+            f"norm{sublayer}" if self.norm_place == "post" else f"second_norm{sublayer}"
+        )
+        if self.norm_place == "sandwich":
+            return residual + self.dropout(norm(result))
+        return norm(residual + self.dropout(result))
 
     def _transition(self, rows: Tensor, selection: Selection) -> Tensor:
         if self.depthwise1:
             rows = self.depthwise1.over(rows, selection)
-        rows = self.linear1(rows).relu_()
+        if self.gate:
+            rows = self.activate(self.gate(rows)) * self.linear1(rows)
+        else:
+            rows = self.activate(self.linear1(rows))
         if self.depthwise2:
             rows = self.depthwise2.over(rows, selection)
         return self.linear2(rows)

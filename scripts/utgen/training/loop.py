@@ -9,8 +9,8 @@ from utgen.training.checkpoint import Checkpoint
 from utgen.training.corpus import Corpus
 from utgen.training.datasets import Dataset
 from utgen.training.export import to_model, write_folder
-from utgen.training.recipe import Recipe
-from utgen.training.results import Score, Training
+from utgen.training.recipe import DECODER, ENCODER, Recipe
+from utgen.training.results import Score, Training, Vocabulary
 from utgen.training.trainer import Diverged, Trainer
 from utgen.training.warm_start import take_weights
 from utgen_golden.formats.model_folder import read_model
@@ -39,12 +39,17 @@ def fit(dataset: Dataset, corpus: Corpus, recipe: Recipe, folder: Path) -> Train
     checkpoint.path.unlink()
     return Training(
         folder=folder,
-        parameters=sum(tensor.size for tensor in model.tensors.values()),
+        parameters=model.parameters,
         pairs=len(corpus.training),
         updates=recipe.updates,
         resumed_at=resumed_at,
         device=trainer.device.type,
         held_out=score,
+        vocabularies={
+            name: Vocabulary("words" if corpus.separators[side] else "characters", len(symbols), symbols[:12])
+            for name, side in {"encoder": ENCODER, "decoder": DECODER}.items()
+            if (side == DECODER or model.encoder) and (symbols := corpus.symbols[side])
+        },
     )
 
 

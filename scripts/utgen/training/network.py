@@ -1,15 +1,15 @@
 """The Universal Transformer in PyTorch. Its state dict is a model folder's tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from utgen.training.batches import PADDING, Batch
-from utgen.training.layers import Attention, Layer, Memory, Selection, make_norm
+from utgen.training.layers import Layer, Memory, Selection, make_norm
 from utgen.training.recipe import DECODER, ENCODER, Recipe
+from utgen_golden.model.positions import distance_buckets, sinusoids
 
 HIDDEN = -1e9
 """Added to a masked score. It is finite, so that no row of padding turns into NaN."""
@@ -28,10 +28,34 @@ class Coordinates(nn.Module):
 
     def __init__(self, rows: int, width: int, *, learned: bool) -> None:
         super().__init__()
-        elements = torch.arange(width, dtype=torch.float64)
-        angles = torch.arange(1, rows + 1)[:, None] / 10000 ** (elements // 2 * 2 / width)
-        table = torch.where(elements % 2 == 0, angles.sin(), angles.cos()).float()
+        table = torch.tensor(sinusoids(rows, width)).float()
         self.weight = nn.Parameter(table) if learned else nn.Buffer(table, persistent=False)
+
+
+class RelativeBias(nn.Module):
+    """A learned addition to each head's scores, by the bucket of the distance."""
+
+    def __init__(self, recipe: Recipe, max_length: int, *, causal: bool) -> None:
+        super().__init__()
+        relative = recipe.options().relative
+        assert relative is not None
+        self.weight = nn.Parameter(torch.randn(relative.buckets, recipe.heads))
+        buckets = distance_buckets(max_length, relative, causal=causal)
+        self.buckets = nn.Buffer(torch.tensor(buckets), persistent=False)
+
+    def forward(self, length: int) -> Tensor:
+        """[heads, keys, queries]."""
+        places = torch.arange(length, device=self.weight.device)
+        return self.weight[self.buckets[places[:, None] - places + len(self.buckets) // 2]].permute(2, 0, 1)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What all of a stack's layers share for one batch. `sources` is what each cross-attention reads."""
+
+    present: Tensor
+    mask: Tensor
+    sources: Mapping[nn.Module, Memory]
 
 
 class Stack(nn.Module):
@@ -40,78 +64,115 @@ class Stack(nn.Module):
     def __init__(self, recipe: Recipe, side: int, vocabulary: int, max_length: int) -> None:
         super().__init__()
         self.recipe, self.causal, self.max_steps = recipe, side == DECODER, recipe.max_steps[side]
-        self.embedding = nn.Embedding(vocabulary, recipe.width)
-        nn.init.normal_(self.embedding.weight, std=1 / recipe.embedding_scale)
-        self.embedding_norm = make_norm(recipe) if recipe.embedding_norm else None
-        self.positions = Coordinates(max_length, recipe.width, learned=recipe.learned_positions)
-        self.steps = Coordinates(self.max_steps, recipe.width, learned=recipe.learned_steps)
-        self.layers = nn.ModuleList(Layer(recipe, side) for _ in range(recipe.layers[side]))
-        self.halting = nn.Linear(recipe.width, 1, bias=recipe.bias) if recipe.halting else None
+        width, bias = recipe.width, recipe.bias
+
+        def layers(count: int) -> nn.ModuleList:
+            return nn.ModuleList(Layer(recipe, side) for _ in range(count))
+
+        self.embedding = (
+            None if recipe.shared_embedding and side == ENCODER else nn.Embedding(vocabulary, width)
+        )
+        if self.embedding:
+            # As an output layer too, it has to begin with modest logits.
+            spread = width**-0.5 if recipe.tied and side == DECODER else 1
+            nn.init.normal_(self.embedding.weight, std=spread / recipe.embedding_scale)
+        self.embedding_norm = make_norm(recipe, recipe.embedding_norm)
+        added, relative = recipe.positions == "added", recipe.positions == "relative"
+        self.positions = Coordinates(max_length, width, learned=recipe.learned_positions) if added else None
+        self.relative_bias = RelativeBias(recipe, max_length, causal=self.causal) if relative else None
+        self.steps = Coordinates(self.max_steps, width, learned=recipe.learned_steps)
+        self.prelude = layers(recipe.prelude)
+        self.injection = nn.Linear(2 * width, width, bias=bias) if recipe.injection == "linear" else None
+        self.layers = layers(recipe.layers[side])
+        self.step_norm = make_norm(recipe, recipe.step_norm)
+        self.halting = nn.Linear(width, 1, bias=bias) if recipe.halting else None
         if self.halting:
             # Every position starts out at the same middling depth, whatever the seed.
             nn.init.zeros_(self.halting.weight)
-            if recipe.bias:
+            if bias:
                 nn.init.constant_(self.halting.bias, -0.5)
-        self.norm = make_norm(recipe) if recipe.final_norm else None
+        self.coda_norm = make_norm(recipe, recipe.coda_norm)
+        self.coda = layers(recipe.coda)
+        self.norm = make_norm(recipe, recipe.final_norm)
 
     def forward(
-        self, ids: Tensor, offsets: Tensor, sources: Sequence[Memory | None]
+        self, embedded: Tensor, present: Tensor, offsets: Tensor, source: tuple[Tensor, Tensor] | None = None
     ) -> tuple[Tensor, Depths]:
-        recipe, present = self.recipe, ids != PADDING
-        places = offsets[:, None] + torch.arange(ids.shape[1], device=ids.device)
-        position = nn.functional.embedding(places * present, self.positions.weight)
+        """`source` is the encoder's output and its mask."""
         mask = attention_mask(present, causal=self.causal)
-        h = self._embed(ids, position)
+        if self.relative_bias:
+            mask = mask + self.relative_bias(present.shape[1])
+        readers = [layer for layer in self.modules() if isinstance(layer, Layer)]
+        sources: dict[nn.Module, Memory] = {
+            layer: layer.multihead_attn.remember(*source)
+            for layer in readers
+            if layer.multihead_attn and source
+        }
+        scene = Scene(present, mask, sources)
 
-        y = torch.zeros_like(h)
-        running = present
-        total, steps, remainders = (h.new_zeros(ids.shape) for _ in range(3))
+        places = offsets[:, None] + torch.arange(present.shape[1], device=present.device)
+        position = nn.functional.embedding(places * present, self.positions.weight) if self.positions else 0
+        h = embedded * self.recipe.embedding_scale
+        h = self.embedding_norm(h + position if self.recipe.coordinates == "embedding" else h)
+        y, depths = self._loop(self._once(self.prelude, h, scene), position, scene)
+        return self.norm(self._once(self.coda, self.coda_norm(y), scene)), depths
+
+    def _once(self, layers: nn.ModuleList, x: Tensor, scene: Scene) -> Tensor:
+        for layer in layers:
+            selection = Selection(scene.present)
+            x = selection.unpack(layer(x, x, selection, scene.mask, scene.sources.get(layer)))
+        return x
+
+    def _loop(self, embedded: Tensor, position: Tensor | int, scene: Scene) -> tuple[Tensor, Depths]:
+        recipe, present = self.recipe, scene.present
+        y = torch.zeros_like(embedded)
+        h = y if recipe.initial_state == "zero" else embedded
+        running, hint = present, y
+        total, steps, remainders = (h.new_zeros(present.shape) for _ in range(3))
         for step in range(self.max_steps):
-            u = h if recipe.coordinates == "embedding" else h + position + self.steps.weight[step]
-            changing = running if recipe.halted == "copy" else present
-            h = self._block(h, u, changing, present, mask, sources)
+            x = self._inject(h, embedded)
+            u = x if recipe.coordinates == "embedding" else x + position + self.steps.weight[step]
+            h = self._block(h, x, u, running if recipe.halted == "copy" else present, scene)
             steps = steps + running
             if not self.halting:
                 y = h
                 continue
-            p = self.halting(u)[..., 0].sigmoid()
-            capped = recipe.remainder_at_cap and step == self.max_steps - 1
-            stop = running & ((total + p > recipe.threshold) | capped)
+            if recipe.halting_rule == "survival":
+                p = self.halting(h)[..., 0].sigmoid() * (1 - total)
+                enough = (total + p >= recipe.threshold) & (recipe.threshold < 1)
+            else:
+                p = self.halting(u)[..., 0].sigmoid()
+                enough = total + p > recipe.threshold
+            stop = running & (enough | (recipe.remainder_at_cap and step == self.max_steps - 1))
             g = torch.where(stop, 1 - total, p * running)
             y = self._mix(y, h, g[..., None], running[..., None])
+            if recipe.halting_rule == "survival":
+                # Zero, with the gradient of the states' mean under g. A hard exit teaches the gate nothing.
+                hint = hint + (g - g.detach())[..., None] * h.detach()
             total, remainders, running = total + g, remainders + g * stop, running & ~stop
             if not running.any():
                 break
-        return self.norm(y) if self.norm else y, Depths(steps[present], remainders[present])
+        return y + hint, Depths(steps[present], remainders[present])
 
-    def _embed(self, ids: Tensor, position: Tensor) -> Tensor:
-        h = self.embedding(ids.clamp(min=0)) * self.recipe.embedding_scale
-        if self.recipe.coordinates == "embedding":
-            h = h + position
-        return self.embedding_norm(h) if self.embedding_norm else h
+    def _inject(self, h: Tensor, embedded: Tensor) -> Tensor:
+        if self.injection:
+            return self.injection(torch.cat([h, embedded], dim=-1))
+        return h + embedded if self.recipe.injection == "add" else h
 
-    def _block(
-        self,
-        h: Tensor,
-        u: Tensor,
-        changing: Tensor,
-        present: Tensor,
-        mask: Tensor,
-        sources: Sequence[Memory | None],
-    ) -> Tensor:
+    def _block(self, h: Tensor, x: Tensor, u: Tensor, changing: Tensor, scene: Scene) -> Tensor:
         """`h`, with the changing positions replaced by what the layers make of them."""
         wanted = Selection(changing)
         # Neighbours read a halted position's inner layers and convolutions, so those cannot be skipped.
         shared = len(self.layers) > 1 or self.recipe.kernels
-        computed = Selection(present & changing.any(dim=1, keepdim=True)) if shared else wanted
-        read, mask = wanted.sequences(u), wanted.sequences(mask)
-        residual = wanted.sequences(h) if self.recipe.coordinates == "attention" else read
-        for layer, source in zip(self.layers, sources, strict=True):
-            rows = layer(read, residual, computed, mask, source)
+        computed = Selection(scene.present & changing.any(dim=1, keepdim=True)) if shared else wanted
+        read, mask = wanted.sequences(u), wanted.sequences(scene.mask)
+        residual = wanted.sequences(x) if self.recipe.coordinates == "attention" else read
+        for layer in self.layers:
+            rows = layer(read, residual, computed, mask, scene.sources.get(layer))
             if shared:
                 read = residual = computed.unpack(rows)
                 rows = wanted.pack(read)
-        return h.flatten(0, 1).index_copy(0, wanted.places, rows).view_as(h)
+        return h.flatten(0, 1).index_copy(0, wanted.places, self.step_norm(rows)).view_as(h)
 
     def _mix(self, y: Tensor, new: Tensor, g: Tensor, running: Tensor) -> Tensor:
         if self.recipe.mix == "last":
@@ -137,18 +198,20 @@ class Network(nn.Module):
         self.encoder = None if recipe.decoder_only else stack(ENCODER)
         self.decoder = stack(DECODER)
         self.output = nn.Linear(recipe.width, vocabularies[DECODER], bias=recipe.bias)
+        self.output_scale = recipe.output_scale
+        if recipe.tied:
+            self.output.register_parameter("weight", None)
 
     def forward(self, batch: Batch) -> tuple[Tensor, dict[int, Depths]]:
         """The logits at each of the decoder's positions, and the depths of each side that there is."""
-        depths = {}
-        sources: list[Memory | None] = [None] * len(self.decoder.layers)
+        depths, source, embedding = {}, None, self.decoder.embedding
+        assert embedding is not None
         if self.encoder:
-            encoded, depths[ENCODER] = self.encoder(
-                batch.source, batch.offsets, [None] * len(self.encoder.layers)
-            )
-            mask = attention_mask(batch.source != PADDING, causal=False)
-            sources = [
-                cast(Attention, layer.multihead_attn).remember(encoded, mask) for layer in self.decoder.layers
-            ]
-        decoded, depths[DECODER] = self.decoder(batch.decoder_input, batch.offsets, sources)
-        return self.output(decoded), depths
+            present = batch.source != PADDING
+            embedded = (self.encoder.embedding or embedding)(batch.source.clamp(min=0))
+            encoded, depths[ENCODER] = self.encoder(embedded, present, batch.offsets)
+            source = encoded, attention_mask(present, causal=False)
+        embedded, present = embedding(batch.decoder_input.clamp(min=0)), batch.decoder_input != PADDING
+        decoded, depths[DECODER] = self.decoder(embedded, present, batch.offsets, source)
+        head = embedding.weight if self.output.weight is None else self.output.weight
+        return nn.functional.linear(decoded * self.output_scale, head, self.output.bias), depths

@@ -1,5 +1,6 @@
 """Muon (Jordan et al., 2024) for the block's matrices, AdamW for the rest, and their schedule."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -34,9 +35,12 @@ class Muon(torch.optim.Optimizer):
 
     MOMENTUM = 0.95
 
-    def __init__(self, matrices: Iterable[tuple[str, nn.Parameter]], weight_decay: float) -> None:
-        groups = [{"params": [matrix], "parts": 3 if "in_proj" in name else 1} for name, matrix in matrices]
-        super().__init__(groups, {"lr": 0.0, "weight_decay": weight_decay})
+    def __init__(self, matrices: Iterable[tuple[str, nn.Parameter]], recipe: Recipe) -> None:
+        joint = 3 if recipe.key_value_heads in (None, recipe.heads) else 1  # Only equal parts make a batch.
+        groups = [
+            {"params": [matrix], "parts": joint if "in_proj" in name else 1} for name, matrix in matrices
+        ]
+        super().__init__(groups, {"lr": 0.0, "weight_decay": recipe.weight_decay})
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -53,10 +57,11 @@ class Muon(torch.optim.Optimizer):
 
 def make_optimizers(network: nn.Module, recipe: Recipe) -> list[torch.optim.Optimizer]:
     named = dict(network.named_parameters())
-    matrices = {name: value for name, value in named.items() if ".layers." in name and value.ndim == 2}
+    inner = re.compile(r"\.(prelude|injection|layers|coda)\.")
+    matrices = {name: value for name, value in named.items() if inner.search(name) and value.ndim == 2}
     halting = [value for name, value in named.items() if ".halting." in name]
     rest = [value for name, value in named.items() if name not in matrices and ".halting." not in name]
     # At the full rate, the halting units would move every position's depth in a single update.
     groups: list[dict[str, Any]] = [{"params": rest}, {"params": halting, "pace": 0.1}]
     adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0, fused=True)
-    return [Muon(matrices.items(), recipe.weight_decay), adam]
+    return [Muon(matrices.items(), recipe), adam]

@@ -14,10 +14,19 @@ from pydantic import (
     model_validator,
 )
 
-from utgen_support.errors import InputError
+from utgen_golden.model.options import Activation, HaltingOptions, Injection, NormPlace, Options, Positions
+from utgen_support.errors import InputError, prefixed
 
 ENCODER, DECODER = 0, 1
-HALTING_SETTINGS = {"threshold", "halted", "mix", "remainder_at_cap", "ponder_weight", "mean_steps"}
+HALTING_SETTINGS = {
+    "halting_rule", "threshold", "halted", "mix", "remainder_at_cap", "ponder_weight", "mean_steps"
+}  # fmt: skip
+POSITION_SETTINGS = {
+    "added": {"learned_positions", "position_offsets"},
+    "rotary": {"rotary_base", "rotary_scaling", "rotary_factor", "rotary_original_length"},
+    "relative": {"relative_buckets", "relative_max_distance"},
+}
+_ANY_SIDE = {"max_length": 1}
 
 Item = TypeVar("Item")
 Split = Literal["characters", "words", "auto"]
@@ -45,36 +54,64 @@ class Recipe(BaseModel):
     # Shape
     width: Size = Field(64, description="Elements in a position's state.")
     heads: Size = Field(4, description="Attention heads; they must divide the width.")
+    key_value_heads: Size | None = Field(None, description="Heads of K and V, if fewer than of Q.")
+    head_size: Size | None = Field(None, description="Elements in a head, if not width / heads.")
     transition: Two[Size] = Field((128, 128), description="Width inside the transition.")
     layers: Two[Few] = Field((1, 1), description="Layers in the block that each step applies.")
+    prelude: int = Field(0, ge=0, le=64, description="Layers that come once, before the steps.")
+    coda: int = Field(0, ge=0, le=64, description="Layers that come once, after the steps.")
     max_steps: Two[Few] = Field((4, 4), description="Most steps that a position takes.")
     max_length: Two[Size] | None = Field(None, description="Positions; by default, what the data needs.")
     kernels: Two[Few] | None = Field(
         None, description="Make the transition a separable convolution with these two odd kernels, as 3,5."
     )
     decoder_only: bool = Field(False, description="No encoder: the input is the prompt.")
+    start_symbol: bool = Field(True, description="Put a start symbol before a decoder-only model's prompt.")
     split: Two[Split] = Field(
         ("auto", "auto"),
         description="What the symbols are: characters, words, or auto (words if the text has spaces).",
     )
 
     # Options of the model
-    norm_place: Literal["post", "pre"] = Field("post", description="Norm after or before each sublayer.")
+    norm_place: NormPlace = Field("post", description="Norm after or before each sublayer, or twice.")
     norm: Literal["layer", "rms"] = Field("layer", description="The kind of norm.")
     norm_epsilon: float = Field(1e-5, gt=0, description="Added to the variance in each norm.")
     final_norm: bool = Field(False, description="Norm each side's output; wise with pre-norm.")
     embedding_norm: bool = Field(False, description="Norm the embeddings.")
+    step_norm: bool = Field(False, description="Norm the state after each step.")
+    coda_norm: bool = Field(False, description="Norm the steps' result, before the coda.")
+    head_norm: bool = Field(False, description="Norm each head of Q and K; needs --norm rms.")
+    activation: Activation = Field("relu", description="The transition's activation.")
+    gated: bool = Field(False, description="Multiply the activation by a second linear map.")
+    injection: Injection = Field("none", description="How each step is given the input again.")
+    initial_state: Literal["embedding", "zero"] = Field("embedding", description="The first step's state.")
+    tied: bool = Field(False, description="The decoder's embedding is also the output layer.")
+    shared_embedding: bool = Field(False, description="Both sides have one vocabulary and one embedding.")
+    score_scale: float | None = Field(
+        None, description="Multiplies scores, if not 1 / root of the head size."
+    )
+    output_scale: float = Field(1.0, description="Multiplies what the output layer reads.")
     embedding_scale: float = Field(1.0, gt=0, description="Multiplies the embeddings.")
     coordinates: Literal["attention", "state", "embedding"] = Field(
         "attention", description="Where the position and step signals are added."
     )
+    positions: Positions = Field("added", description="How positions are told apart.")
+    rotary_base: float = Field(10000.0, description="The base of the rotary frequencies.")
+    rotary_scaling: Literal["default", "linear", "llama3"] = Field(
+        "default", description="Slows the rotation."
+    )
+    rotary_factor: float = Field(1.0, description="By how much the scaling slows it.")
+    rotary_original_length: int = Field(8192, description="The length that llama3 scaling starts from.")
+    relative_buckets: int = Field(32, description="Distances that the relative bias tells apart.")
+    relative_max_distance: int = Field(128, description="The distance of its last bucket.")
     learned_positions: bool = Field(False, description="Learn a position table in place of sinusoids.")
     learned_steps: bool = Field(False, description="Learn a step table in place of sinusoids.")
     bias: bool = Field(True, description="Give linear maps, convolutions and layer norms a bias.")
 
     # Halting
     halting: bool = Field(True, description="Let each position choose its depth.")
-    threshold: float = Field(0.99, gt=0, lt=1, description="A position halts once its total passes this.")
+    halting_rule: Literal["act", "survival"] = Field("act", description="Graves's rule, or Ouro's exit gate.")
+    threshold: float = Field(0.99, gt=0, le=1, description="A position halts once its total passes this.")
     halted: Literal["copy", "evolve"] = Field("copy", description="What becomes of a halted state.")
     mix: Literal["sum", "blend", "last"] = Field("sum", description="How the steps make the output.")
     remainder_at_cap: bool = Field(True, description="The last step allowed takes the remainder.")
@@ -99,8 +136,12 @@ class Recipe(BaseModel):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if self.width % self.heads:
+        if self.head_size is None and self.width % self.heads:
             raise ValueError(f"heads ({self.heads}) must divide width ({self.width})")
+        if self.positions == "rotary" and self.each_head % 2:
+            raise ValueError(f"rotary positions need an even head size, not {self.each_head}")
+        if not (self.start_symbol or self.decoder_only):
+            raise ValueError("only a decoder_only model can do without start_symbol")
         if self.kernels and not self.decoder_only and not all(taps % 2 for taps in self.kernels):
             raise ValueError(f"kernels {self.kernels} must be odd, since the encoder centres them")
         if self.learned_steps and self.coordinates == "embedding":
@@ -110,9 +151,33 @@ class Recipe(BaseModel):
                 raise ValueError(f"mean_steps ({wanted}) must lie between 1 and max_steps ({most})")
         return self
 
+    @property
+    def each_head(self) -> int:
+        return self.head_size or self.width // self.heads
+
+    def options(
+        self, encoder: Mapping[str, Any] = _ANY_SIDE, decoder: Mapping[str, Any] = _ANY_SIDE | {"start": 0}
+    ) -> Options:
+        """The model's options. `encoder` and `decoder` hold the keys that the data decides."""
+        keys = self.model_dump(include=set(Options.model_fields)) | {
+            "encoder": None if self.decoder_only else {"max_steps": self.max_steps[ENCODER], **encoder},
+            "decoder": {"max_steps": self.max_steps[DECODER], **decoder},
+            "halting": None,
+        }
+        if self.halting:
+            keys["halting"] = {"rule": self.halting_rule} | self.model_dump(
+                include=set(HaltingOptions.model_fields)
+            )
+        if self.positions in ("rotary", "relative"):
+            names = POSITION_SETTINGS[self.positions]
+            keys[self.positions] = {name.partition("_")[2]: getattr(self, name) for name in names}
+        return Options.parse(keys)
+
 
 def make_recipe(settings: Mapping[str, Any], suggested: Mapping[str, Any]) -> Recipe:
     """Lay the user's settings over those suggested for the data, naming each one that is wrong."""
+    if settings.get("halting_rule") == "survival":
+        suggested = {**suggested, "mix": "last"}
     try:
         recipe = Recipe.model_validate({**suggested, **settings})
     except ValidationError as error:
@@ -120,6 +185,11 @@ def make_recipe(settings: Mapping[str, Any], suggested: Mapping[str, Any]) -> Re
         raise InputError(f"cannot train with these settings: {'; '.join(faults)}") from None
     if not recipe.halting and (idle := sorted(HALTING_SETTINGS.intersection(settings))):
         raise InputError(f"{idle[0]} does nothing without halting; leave it out")
+    for kind, names in POSITION_SETTINGS.items():
+        if recipe.positions != kind and (idle := sorted(name for name in names if settings.get(name))):
+            raise InputError(f'{idle[0]} does nothing without positions = "{kind}"; leave it out')
+    with prefixed("cannot train with these settings"):
+        recipe.options()
     return recipe
 
 

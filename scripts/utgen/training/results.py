@@ -1,6 +1,6 @@
 """What training reports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -26,6 +26,15 @@ class Score:
 
 
 @dataclass(frozen=True)
+class Vocabulary:
+    """How one side's text was split: into "characters" or "words". `size` counts special symbols too."""
+
+    split: str
+    size: int
+    first_symbols: list[str]
+
+
+@dataclass(frozen=True)
 class Training:
     """`resumed_at` counts the updates that came from a checkpoint. Too few inputs leave none `held_out`."""
 
@@ -36,3 +45,4 @@ class Training:
     resumed_at: int
     device: str
     held_out: Score | None
+    vocabularies: dict[str, Vocabulary] = field(default_factory=dict)

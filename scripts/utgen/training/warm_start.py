@@ -21,7 +21,7 @@ def take_weights(network: Network, corpus: Corpus, model: Model) -> None:
     for name, tensor in network.state_dict().items():
         if name not in model.tensors:
             continue
-        given = torch.tensor(model.tensors[name]).to(tensor)
+        given = torch.tensor(model.tensors[name].astype(float)).to(tensor)
         if name in SYMBOL_TENSORS and given.shape[1:] == tensor.shape[1:]:
             side = SYMBOL_TENSORS[name]
             symbols = (model.source_symbols, model.target_symbols)[side]

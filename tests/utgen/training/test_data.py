@@ -95,3 +95,19 @@ def test_an_unknown_heading_and_a_comment_are_not_learned(tmp_path):
     (tmp_path / "pairs.csv").write_text(f"# Made in May, by hand\nNumber,Reversed digits\n{text}")
     with pytest.warns(UserWarning, match="comment"), pytest.warns(UserWarning, match="line 2: .* heading"):
         assert read_dataset(tmp_path / "pairs.csv").pairs == rows
+
+
+@pytest.mark.parametrize("spaced", [[1500], range(1500, 3000, 2)])
+def test_a_stray_space_is_pointed_out(spaced):
+    pairs = [(f"12 {n}" if n in spaced else str(10_000 + n), "x") for n in range(3000)]
+    with pytest.warns(UserWarning, match="row 1500: '12 1500' holds a space.* --split characters"):
+        make_corpus(Dataset(pairs, "row {}".format), Recipe())
+
+
+@pytest.mark.filterwarnings("error")
+def test_real_words_and_a_chosen_split_bring_no_warning(pairs):
+    assert make_corpus(read_dataset(pairs), Recipe()).separators == ["", " "]
+    assert make_corpus(Dataset([("1 2", "x"), ("34", "x")], str), Recipe(split="words")).separators == [
+        " ",
+        " ",
+    ]

@@ -14,6 +14,7 @@ from utgen.training.export import to_model
 from utgen.training.recipe import DECODER, ENCODER, Recipe
 from utgen.training.trainer import Trainer
 from utgen_golden.reference.model import Model
+from utgen_golden.reference.random_model import draw_options
 
 HALTINGS = [{"halting": False}] + [
     {"halted": halted, "mix": mix} for halted in ("copy", "evolve") for mix in ("sum", "blend", "last")
@@ -46,6 +47,10 @@ def draw_recipes():
         )
 
 
+RECIPES = list(draw_recipes())
+SHAPE = {"width": 12, "heads": 4, "norm": "rms", "encoder": True, "vocabulary": 5}
+
+
 def random_trainer(recipe):
     pairs = [("a", "xyzzy"), ("cabbac", "z"), ("bca", "yx"), ("ccccab", "xxyyzz"), ("ab", "")]
     trainer = Trainer(make_corpus(Dataset(pairs, str), recipe), recipe)
@@ -70,9 +75,7 @@ def assert_same_as_golden(trainer, model, offset=0):
 @pytest.mark.parametrize("halting", HALTINGS, ids=lambda keys: "-".join(map(str, keys.values())))
 def test_forward_pass_equals_the_golden_model(halting):
     recipes = [
-        recipe
-        for recipe in draw_recipes()
-        if recipe.model_dump(exclude_unset=True).items() >= halting.items()
+        recipe for recipe in RECIPES if recipe.model_dump(exclude_unset=True).items() >= halting.items()
     ]
     spreads = []
     for recipe in recipes:
@@ -82,6 +85,29 @@ def test_forward_pass_equals_the_golden_model(halting):
     # Unless positions halt at different steps, nothing is skipped and the test shows little.
     assert len(recipes) == 18
     assert np.median(spreads) >= (2 if recipe.halting else 1)
+
+
+def draw_newer_recipe(seed):
+    """The options of published and looped models, over one of the paper's recipes."""
+    rng, drawn = random.Random(seed), draw_options(seed, SHAPE)
+    keys = rng.choice(RECIPES).model_dump(exclude_unset=True) | SHAPE
+    keys |= {name: value for name, value in drawn.items() if name in Recipe.model_fields}
+    keys["shared_embedding"] &= not keys["decoder_only"]
+    keys["start_symbol"] = not keys["decoder_only"] or rng.random() < 0.5
+    keys["rotary_factor"] = 1 if keys["rotary_scaling"] == "default" else 3
+    keys |= {
+        "rotary_base": 30,
+        "rotary_original_length": 20,
+        "relative_buckets": 8,
+        "relative_max_distance": 7,
+    }
+    return Recipe(**{name: value for name, value in keys.items() if name in Recipe.model_fields})
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_so_it_does_with_the_options_of_published_and_looped_models(seed):
+    trainer = random_trainer(recipe := draw_newer_recipe(seed))
+    assert_same_as_golden(trainer, to_model(trainer.network, trainer.corpus, recipe))
 
 
 def test_an_offset_shifts_the_position_signal():
@@ -94,7 +120,36 @@ def test_an_offset_shifts_the_position_signal():
         assert_same_as_golden(trainer, model, offset=13)
 
 
-@pytest.mark.parametrize("settings", [{}, {"mix": "last"}, {"layers": 2, "kernels": 3, "decoder_only": True}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"mix": "last"},
+        {"layers": 2, "kernels": 3, "decoder_only": True},
+        {
+            "halting_rule": "survival",
+            "mix": "last",
+            "ponder_weight": 0,
+            "tied": True,
+            "shared_embedding": True,
+        },
+        {
+            "prelude": 1,
+            "coda": 1,
+            "injection": "linear",
+            "gated": True,
+            "norm_place": "both",
+            "step_norm": True,
+        },
+        {
+            "positions": "relative",
+            "key_value_heads": 1,
+            "norm": "rms",
+            "head_norm": True,
+            "norm_place": "sandwich",
+        },
+    ],
+)
 def test_every_parameter_is_trained(settings):
     recipe = Recipe(width=8, heads=2, batch_size=4, learned_positions=True, learned_steps=True, **settings)
     trainer = random_trainer(recipe)

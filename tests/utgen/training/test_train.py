@@ -182,3 +182,39 @@ def test_without_pytorch_the_command_gives_the_cure(tmp_path):
         2,
         'error: training needs PyTorch; run: pip install "utgen[train]"\n',
     )
+
+
+def test_a_looped_model_of_newer_parts_learns_and_its_split_is_printed(tmp_path, capsys):
+    pairs = tmp_path / "pairs.tsv"
+    pairs.write_text("".join(f"{number}=\t{str(number)[::-1]}\n" for number in range(100, 1000)))
+    shape = (
+        "--width 16 --heads 2 --key-value-heads 1 --transition 32 --max-steps 2 --prelude 1 --injection add"
+    )
+    parts = "--positions rotary --coordinates embedding --activation silu --gated --norm rms"
+    rest = "--norm-place sandwich --step-norm --halting-rule survival --tied --decoder-only --no-start-symbol"
+    run = "--updates 160 --batch-size 32 --learning-rate 0.02"
+    assert (
+        main(["train", str(pairs), "-o", str(tmp_path / "model"), *f"{shape} {parts} {rest} {run}".split()])
+        == 0
+    )
+    assert "The decoder has 13 symbols, from a split into characters: <s> </s> 0 1" in capsys.readouterr().out
+    model = utgen.load(tmp_path / "model")
+    texts = [str(number) for number in range(100, 1000, 45)]
+    assert (
+        sum(model.spell(model.decode(model.parse(f"{text}=")).tokens) == text[::-1] for text in texts) >= 16
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"key_value_heads": 3}, "does not divide heads"),
+        ({"head_norm": True}, 'needs norm = "rms"'),
+        ({"positions": "rotary", "head_size": 3}, "even head size"),
+        ({"rotary_base": 500}, 'does nothing without positions = "rotary"'),
+        ({"start_symbol": False}, "only a decoder_only model"),
+    ],
+)
+def test_options_that_conflict_are_refused_before_training(settings, message, pairs, tmp_path):
+    with pytest.raises(utgen.InputError, match=message):
+        utgen.train(pairs, tmp_path / "model", **settings)

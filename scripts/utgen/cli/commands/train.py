@@ -10,9 +10,15 @@ from rich.console import RenderableType
 
 import utgen
 from utgen.cli.outcome import Outcome, table
-from utgen.training.recipe import Recipe
+from utgen.training.recipe import Recipe, Size
 
-_METAVARS: dict[object, str] = {int: "N", float: "X", Path | None: "MODEL"}
+_METAVARS: dict[object, str] = {
+    int: "N",
+    float: "X",
+    Size | None: "N",
+    float | None: "X",
+    Path | None: "MODEL",
+}
 
 
 def train(
@@ -34,6 +40,12 @@ def train(
         f"Wrote {result.folder}: {result.parameters:,} parameters, after {result.updates:,} updates "
         f"on {result.pairs:,} pairs ({result.device})."
     ]
+    for side, vocabulary in result.vocabularies.items():
+        shown = " ".join(symbol if symbol.strip() else repr(symbol) for symbol in vocabulary.first_symbols)
+        more = " ..." if vocabulary.size > len(vocabulary.first_symbols) else ""
+        text.append(
+            f"The {side} has {vocabulary.size:,} symbols, from a split into {vocabulary.split}: {shown}{more}"
+        )
     if score := result.held_out:
         sides = {"encoder": score.encoder_depths, "decoder": score.decoder_depths}
         steps = range(1, max(map(len, sides.values())) + 1)
