@@ -30,6 +30,7 @@ class Translator(nn.Module):
 torch.manual_seed(0)
 network = Translator().eval()  # Load your checkpoint here.
 folder = Path(sys.argv[1])
+source, target = torch.tensor([4, 2, 4, 6]), torch.tensor([0, 6, 4])
 
 side = {"max_steps": 1, "max_length": LENGTH, "symbols": SYMBOLS}
 model = utgen.from_state_dict(
@@ -45,13 +46,8 @@ model = utgen.from_state_dict(
     encoder=side,
     decoder={**side, "start": 0, "end": 1},
     calibration=["31415926", "2718", "0", "99887766", "505"],
+    check=(source, target, network(source, target)),
 )
-
-# A wrong option or another activation still loads, so compare the two models once.
-source, target = model.parse("2024"), [0, 6, 4]
-theirs = network(torch.tensor(source), torch.tensor(target)).detach().numpy()
-difference = abs(model.forward(source, target).logits - theirs).max()
-assert difference < 1e-4, f"the logits differ by {difference}"
 
 utgen.save(model, folder / "model")
 utgen.generate(model, folder / "core")

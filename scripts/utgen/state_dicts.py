@@ -1,5 +1,6 @@
 """Bringing a model that was trained elsewhere, and saving a model as a folder."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,41 +11,47 @@ from utgen.cores.subject import ModelLike, Subject
 from utgen_golden.formats.model_folder import write_model
 from utgen_golden.model.options import Options
 from utgen_golden.reference.model import Model
-from utgen_support.errors import InputError
+from utgen_support.errors import InputError, prefixed
 from utgen_support.output import PathLike
+
+Rename = Mapping[str, str | Sequence[str] | None]
 
 
 def from_state_dict(
     state_dict: Mapping[str, Any],
     *,
-    rename: Mapping[str, str | Sequence[str] | None] | None = None,
+    rename: Rename | None = None,
     calibration: Sequence[str] = (),
+    check: Sequence[Any] | None = None,
+    tolerance: float = 1e-4,
     **options: Any,
 ) -> Model:
     """Make a model of PyTorch or NumPy tensors that have the names of `torch.nn.Transformer`.
 
     `options` are the keys of `model.toml`, with a dict for each table. Those that the tensors cannot tell,
-    such as `heads` and `norm_place`, are required. The activation is taken to be ReLU.
+    such as `heads` and `norm_place`, are required. The activation is ReLU unless `activation` names another.
 
-    `rename` maps your modules' or tensors' names to the model's; the longest match applies. A list of names
-    ties one tensor to all of them, "" removes a prefix, and None drops the tensor.
+    `rename` maps your modules' or tensors' names to the model's; the longest match applies. A `*` stands for
+    one part of a name, such as a layer's number, and fills the `*` of the new name. A list of names ties one
+    tensor to all of them, "" removes a prefix, and None drops the tensor.
+
+    `check` is `(ids, logits)` from your own network, or with an encoder `(source, ids, logits)`. The model is
+    refused unless it gives those logits, to within `tolerance` of the largest.
     """
     if not isinstance(state_dict, Mapping):
         raise InputError(f"expected a state dict, not a {type(state_dict).__name__}; call its .state_dict()")
     if isinstance(calibration, str) or not all(isinstance(text, str) for text in calibration):
         raise InputError("calibration must be a list of sample inputs, each of them text")
-    rename = rename or {}
-    for prefix in rename:
-        if not any(_lies_in(name, prefix) for name in state_dict):
-            raise InputError(f"rename has {prefix!r}, but the state dict has no such module or tensor")
-    tensors = {}
-    origins: dict[str, str] = {}
-    for name, tensor in state_dict.items():
-        for new_name in _new_names(name, rename):
-            if new_name in tensors:
-                raise InputError(f"both {origins[new_name]} and {name} would become {new_name}")
-            tensors[new_name], origins[new_name] = _to_numpy(name, tensor), name
-    return Model(Options.parse(options), tensors, calibration)
+    parsed, tensors = Options.parse(options), _renamed(state_dict, rename or {})
+    # A state dict lists a tied tensor under each of its names.
+    ties = {"output.weight": parsed.tied, "encoder.embedding.weight": parsed.shared_embedding}
+    for name in [name for name in ties if ties[name] and name in tensors]:
+        if not np.array_equal(tensors.pop(name), tensors.get("decoder.embedding.weight", ())):
+            raise InputError(f"the options tie {name} to decoder.embedding.weight, but the two differ")
+    model = Model(parsed, tensors, calibration)
+    if check is not None:
+        _require_same_logits(model, check, tolerance)
+    return model
 
 
 def save(model: ModelLike, folder: PathLike) -> None:
@@ -52,23 +59,78 @@ def save(model: ModelLike, folder: PathLike) -> None:
     write_model(Subject(model).model, folder)
 
 
-def _lies_in(name: str, prefix: str) -> bool:
-    return f"{name}.".startswith(f"{prefix.rstrip('.')}.")
+def _renamed(state_dict: Mapping[str, Any], rename: Rename) -> dict[str, NDArray[Any]]:
+    for pattern in rename:
+        if not any(_match(pattern, name) for name in state_dict):
+            raise InputError(f"rename has {pattern!r}, but the state dict has no such module or tensor")
+    tensors = {}
+    origins: dict[str, str] = {}
+    for name, tensor in state_dict.items():
+        for new_name in _new_names(name, rename):
+            if new_name in tensors:
+                raise InputError(f"both {origins[new_name]} and {name} would become {new_name}")
+            tensors[new_name], origins[new_name] = _to_numpy(name, tensor), name
+    return tensors
 
 
-def _new_names(name: str, rename: Mapping[str, str | Sequence[str] | None]) -> list[str]:
-    prefix = max((prefix for prefix in rename if _lies_in(name, prefix)), key=len, default=None)
-    if prefix is None:
+def _match(pattern: str, name: str) -> re.Match[str] | None:
+    """Whether `name` is the tensor that `pattern` stands for, or lies in that module."""
+    return re.match(re.escape(pattern.rstrip(".")).replace(r"\*", r"([^.]+)") + r"(?=\.|$)", name)
+
+
+def _new_names(name: str, rename: Rename) -> list[str]:
+    matches = {pattern: match for pattern in rename if (match := _match(pattern, name))}
+    if not matches:
         return [name]
-    targets, rest = rename[prefix], name.removeprefix(prefix.rstrip("."))
-    targets = [targets] if isinstance(targets, str) else targets or []
-    return [(target.rstrip(".") + rest).lstrip(".") for target in targets]
+    pattern = max(matches, key=lambda pattern: (matches[pattern].end(), -pattern.count("*")))
+    match, targets = matches[pattern], rename[pattern]
+    names = []
+    for target in [targets] if isinstance(targets, str) else targets or []:
+        if target.count("*") > pattern.count("*"):
+            raise InputError(f"rename maps {pattern!r} to {target!r}, which has more of * to fill")
+        for part in match.groups():
+            target = target.replace("*", part, 1)
+        whole = (target.rstrip(".") + name[match.end() :]).lstrip(".")
+        names.append(whole.replace(".in_proj.", ".in_proj_"))  # PyTorch's joint projection is no module.
+    return names
 
 
 def _to_numpy(name: str, tensor: Any) -> NDArray[Any]:
     if isinstance(tensor, Mapping):
         raise InputError(f"{name!r} holds a dict, not a tensor; if it is the state dict, pass that alone")
-    if hasattr(tensor, "detach"):  # PyTorch's; NumPy has no bfloat16, and float64 holds every value of it.
-        tensor = tensor.detach().cpu()
-        return np.asarray(tensor.double() if tensor.is_floating_point() else tensor)
-    return np.asarray(tensor)
+    if not hasattr(tensor, "detach"):
+        return np.asarray(tensor)
+    if tensor.is_meta:
+        raise InputError(f"tensor {name} is on the meta device, and so has no values; load the weights first")
+    if tensor.is_quantized or tensor.is_sparse:
+        raise InputError(f"tensor {name} is quantized or sparse; give it as a dense floating-point tensor")
+    tensor = tensor.detach().cpu()
+    # NumPy has no bfloat16, and float32 holds every value of it.
+    return np.asarray(tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor)
+
+
+def _require_same_logits(model: Model, check: Sequence[Any], tolerance: float) -> None:
+    parts = ("source", "ids", "logits") if model.encoder else ("ids", "logits")
+    if not isinstance(check, tuple | list) or len(check) != len(parts):
+        raise InputError(f"check should be ({', '.join(parts)}), as your network took and gave them")
+    *inputs, theirs = (_to_numpy(f"check's {part}", given) for part, given in zip(parts, check, strict=True))
+    with prefixed("check"):
+        sources, batch = (np.atleast_2d(ids).tolist() for ids in (inputs[0], inputs[-1]))
+        if len(sources) != len(batch) or not batch:
+            raise InputError(f"there are {len(sources)} sources for {len(batch)} sequences of ids")
+        pairs = zip(sources, batch, strict=True)
+        ours = np.stack([model.forward(source if model.encoder else [], ids).logits for source, ids in pairs])
+    # Code for inference often gives the last position's logits alone.
+    shapes = {ours.shape: ours, ours[:, -1:].shape: ours[:, -1:], ours[:, -1].shape: ours[:, -1]}
+    if len(batch) == 1:
+        shapes |= {ours[0].shape: ours[0], ours[0, -1].shape: ours[0, -1]}
+    if theirs.shape not in shapes or theirs.dtype.kind != "f" or not np.isfinite(theirs).all():
+        raise InputError(f"check's logits should be finite numbers of shape {list(ours.shape)}")
+    difference, largest = np.abs(shapes[theirs.shape] - theirs).max(), np.abs(theirs).max()
+    if not difference <= tolerance * largest:
+        raise InputError(
+            f"the model's logits differ from yours by up to {difference:.2g}, where the largest is "
+            f"{largest:.2g}, so it is not your network. Compare the options with your code: activation = "
+            f"{model.options.activation!r}, positions = {model.options.positions!r}, injection = "
+            f"{model.options.injection!r}, heads, norms and max_steps. Run yours in float32, after .eval()"
+        )

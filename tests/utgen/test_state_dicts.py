@@ -1,3 +1,7 @@
+import runpy
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import safetensors.torch
@@ -6,6 +10,7 @@ from torch import nn
 
 import utgen
 
+DOCS = Path(__file__).parents[2] / "docs"
 SIDE = {"max_steps": 1, "max_length": 6}
 OPTIONS = {"heads": 2, "norm_place": "pre", "coordinates": "embedding", "decoder": SIDE | {"start": 0}}
 RENAME = {
@@ -69,6 +74,13 @@ def test_what_the_tensors_cannot_tell_is_asked_for():
         ({"rename": RENAME | {"head": "decoder.embedding"}}, r"both tokens\.weight and head\.weight"),
         ({"dropout": 0.1}, "dropout is not a known key"),
         ({"calibration": ["1 2", "7"]}, "calibration input '7'"),
+        ({"rename": RENAME | {"head": "output.*"}}, r"more of \* to fill"),
+        ({"state_dict": Language().to("meta").state_dict()}, "tensor places is on the meta device"),
+        ({"tied": True, "state_dict": Language().state_dict() | {"head.weight": torch.ones(5, 8)}}, "differ"),
+        ({"check": torch.ones(2, 5)}, r"check should be \(ids, logits\)"),
+        ({"check": ([0, 1, 2], torch.ones(2, 5))}, r"of shape \[1, 3, 5\]"),
+        ({"check": ([0, 1], torch.full((2, 5), torch.nan))}, "finite"),
+        ({"check": ([0, 9], torch.ones(2, 5))}, "check: the decoder's input holds 9"),
         ({"calibration": "1 2"}, "list of sample inputs"),
         ({"state_dict": Language()}, r"call its \.state_dict"),
         ({"state_dict": {"model": {}}, "rename": {}}, "'model' holds a dict"),
@@ -79,3 +91,24 @@ def test_mistakes_are_named(keywords, message):
         utgen.from_state_dict(
             **{"state_dict": Language().state_dict(), "rename": RENAME, **OPTIONS} | keywords
         )
+
+
+@pytest.mark.parametrize("part", [np.s_[:], np.s_[-1], np.s_[None, -1:]])
+def test_logits_of_every_position_or_of_the_last_are_checked(part):
+    network, ids = Language(), torch.tensor([0, 3, 1, 4])
+    keywords = {"rename": RENAME, "check": (ids, network(ids)[part]), **OPTIONS}
+    utgen.from_state_dict(network.state_dict(), **keywords)
+    with pytest.raises(utgen.InputError, match="logits differ from yours"):
+        utgen.from_state_dict(network.state_dict(), **keywords, activation="gelu")
+
+
+def test_the_manuals_looped_model_loads_and_a_wrong_option_is_refused(tmp_path, monkeypatch):
+    example = DOCS / "examples" / "looped.py"
+    excerpt = (DOCS / "own-model.md").read_text().rpartition("```py\n")[2].partition("```")[0]
+    assert excerpt in example.read_text()
+    monkeypatch.setattr(sys, "argv", [str(example), str(tmp_path)])
+    names = runpy.run_path(str(example))
+    assert utgen.load(tmp_path).parameters == sum(tensor.numel() for tensor in names["network"].parameters())
+    for right, wrong in [('"gelu"', '"silu"'), ('"zero"', '"embedding"'), ("LOOPS", "2"), ("HEADS", "4")]:
+        with pytest.raises(utgen.InputError, match="logits differ from yours"):
+            exec(excerpt.replace(right, wrong), names)

@@ -57,7 +57,7 @@ def test_the_tutorial_leads_from_pairs_to_a_verified_core(tmp_path, monkeypatch,
 
 def test_the_example_brings_stock_layers_to_a_verified_core(tmp_path, monkeypatch, capsys):
     example = DOCS / "examples" / "bring.py"
-    (excerpt,) = blocks("own-model.md", "py")
+    excerpt = blocks("own-model.md", "py")[0]
     assert excerpt in example.read_text()
     monkeypatch.setattr(sys, "argv", [str(example), str(tmp_path)])
     runpy.run_path(str(example))
