@@ -77,7 +77,7 @@ def _family(config: Mapping[str, Any]) -> Family:
 
 def _ends(given: object, vocabulary: int) -> list[int]:
     """A default from a larger vocabulary is often left in a small model's files, and can end nothing."""
-    ids = given if isinstance(given, list) else [] if given is None else [given]
+    ids: list[Any] = given if isinstance(given, list) else [] if given is None else [given]
     if not all(isinstance(id_, int) for id_ in ids):
         raise InputError(f"eos_token_id = {given!r:.60} should be an id or a list of ids")
     return [id_ for id_ in ids if 0 <= id_ < vocabulary]

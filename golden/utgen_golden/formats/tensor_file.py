@@ -28,7 +28,7 @@ def map_tensors(path: Path, *, masks: bool = False) -> dict[str, Stored]:
         raise InputError(f"{path} is cut short or is not a safetensors file ({error})") from None
     header.pop("__metadata__", None)
     types = _FLOATS | _MASKS if masks else _FLOATS
-    tensors = {}
+    tensors: dict[str, Stored] = {}
     for name, entry in sorted(header.items()):
         if entry["dtype"] not in types:
             raise InputError(
