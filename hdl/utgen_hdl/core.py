@@ -1,6 +1,8 @@
 """The top of a core: the engine and its registers, behind AXI ports."""
 
-from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, Signal
+from typing import Literal
+
+from amaranth import Cat, ClockDomain, DomainRenamer, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -10,6 +12,9 @@ from utgen_hdl.host.axi_lite import AXI_LITE
 from utgen_hdl.host.interface import HostInterface
 from utgen_hdl.host.profile import Profile
 from utgen_hdl.ports import NARROW_IDS, Ports
+
+Reset = Literal["high", "low"]
+RESET_PORTS: dict[Reset, str] = {"high": "rst", "low": "rst_n"}
 
 _HANDSHAKE = {"tvalid": Out(1), "tready": In(1), "tlast": Out(1)}
 
@@ -21,8 +26,10 @@ def bus_ports(id_bits: int = NARROW_IDS) -> wiring.Signature:
     return wiring.Signature({"s_axis": In(request), "m_axis": Out(reply), "s_axil": In(AXI_LITE)})
 
 
-def core_ports(id_bits: int) -> wiring.Signature:
-    return wiring.Signature({**bus_ports(id_bits).members, "irq": Out(1)})
+def core_ports(id_bits: int, reset: Reset) -> wiring.Signature:
+    return wiring.Signature(
+        {"clk": In(1), RESET_PORTS[reset]: In(1), **bus_ports(id_bits).members, "irq": Out(1)}
+    )
 
 
 class Core(wiring.Component):
@@ -32,24 +39,31 @@ class Core(wiring.Component):
     its lengths and step counts; DATASHEET.md gives them, with the ports and the registers.
     """
 
+    clk: Signal
     s_axis: Ports
     m_axis: Ports
     s_axil: Ports
     irq: Signal
 
-    def __init__(self, design: Design, builtin: bool = True) -> None:
+    def __init__(self, design: Design, builtin: bool = True, reset: Reset = "high") -> None:
         self._design = design
         self._builtin = builtin
+        self._reset = reset
         self._profile = Profile.of(design)
-        super().__init__(core_ports(self._profile.id_bits))
+        super().__init__(core_ports(self._profile.id_bits, reset))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         engine, host = Engine(self._design, self._builtin), HostInterface(self._profile, self._builtin)
         m.submodules.engine = DomainRenamer("abortable")(engine)
         m.submodules.host = host
-        m.domains.abortable = abortable = ClockDomain(local=True)
-        m.d.comb += [abortable.clk.eq(ClockSignal()), abortable.rst.eq(host.stopped)]
+        reset = getattr(self, RESET_PORTS[self._reset])
+        for name, active in {
+            "sync": reset if self._reset == "high" else ~reset,
+            "abortable": host.stopped,
+        }.items():
+            m.domains += (domain := ClockDomain(name, local=True))
+            m.d.comb += [domain.clk.eq(self.clk), domain.rst.eq(active)]
 
         wiring.connect(m, host.engine, engine)
         wiring.connect(m, wiring.flipped(self.s_axil), host.bus)

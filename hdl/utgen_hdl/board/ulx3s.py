@@ -1,4 +1,6 @@
-"""The top for Radiona's ULX3S with an LFE5U-85F. The pins are those of its constraint file, ulx3s_v20.lpf."""
+"""The top for Radiona's ULX3S with an LFE5U-85F. Its revisions differ in one of the pins used here."""
+
+from typing import Literal
 
 from amaranth import ClockDomain, ClockSignal, Instance, Module, ResetSignal, Signal, Value
 from amaranth.lib import cdc, fifo, wiring
@@ -22,13 +24,16 @@ _PINS = {
     "serial_in": ("M1", "UP"),
     "serial_out": ("L4", "UP"),
     "led": ("B2", "NONE"),
-    "wifi_gpio0": ("L2", "UP"),
 }
 
+Revision = Literal["3.0", "3.1"]
+_WIFI_GPIO0: dict[Revision, str] = {"3.0": "L2", "3.1": "F1"}
+REVISIONS = tuple(_WIFI_GPIO0)
 
-def constraints() -> str:
-    lines = [f'FREQUENCY PORT "clk" {CLOCK_HZ // 10**6} MHZ;']
-    for port, (site, pull) in _PINS.items():
+
+def constraints(revision: Revision) -> str:
+    lines = [f"# For the ULX3S v{revision}.", f'FREQUENCY PORT "clk" {CLOCK_HZ // 10**6} MHZ;']
+    for port, (site, pull) in (_PINS | {"wifi_gpio0": (_WIFI_GPIO0[revision], "UP")}).items():
         lines += [
             f'LOCATE COMP "{port}" SITE "{site}";',
             f'IOBUF PORT "{port}" PULLMODE={pull} IO_TYPE=LVCMOS33;',

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.core import Core
+from utgen_hdl.core import Core, Reset
+from utgen_hdl.export.attributes import port_attributes
 from utgen_hdl.export.verilog import RamModule, export
 from utgen_hdl.memory.ram import image_file, image_text
 from utgen_support.progress import stage
@@ -22,10 +23,14 @@ class Rtl:
     rams: list[RamModule]
 
 
-def core_rtl(design: Design, name: str = DEFAULT_NAME, weights: Weights = "builtin") -> Rtl:
+def core_rtl(
+    design: Design, name: str = DEFAULT_NAME, weights: Weights = "builtin", reset: Reset = "high"
+) -> Rtl:
     builtin = weights == "builtin"
     with stage("Writing Verilog"):
-        verilog = export(Core(design, builtin), name, initial_values=builtin)
+        verilog = export(
+            Core(design, builtin, reset), name, initial_values=builtin, attributes=port_attributes
+        )
     files = {file: text.encode() for file, text in verilog.files.items()}
     for image in design.images if builtin else []:
         files[image_file(name, image.name)] = image_text(image.words, image.bits)

@@ -30,7 +30,9 @@ class Unit:
     rtlil: str = ""
     ports: dict[str, str] = field(default_factory=dict)  # "input" or "output", by name
     children: dict[str, "Unit"] = field(default_factory=dict)
-    passed_on: set[str] = field(default_factory=set)  # the wires that stand for its children's ports
+    passed_on: set[str] = field(
+        default_factory=set
+    )  # the wires that stand for clocks and its children's ports
     paths: list[Path] = field(default_factory=list)  # of its instances
 
 
@@ -87,7 +89,8 @@ class _Splitter:
                 wires[signal] = names.add(inner.get(signal, signal.name))
         design.fragments[alone].signal_names = SignalDict(_makers_first(alone, ports, wires, inner))
         text, _ = rtlil.convert_fragment(design, emit_src=False)
-        passed_on = {wires[signal] for signal in inner if signal in wires} - set(ports)
+        clocking = [signal for domain in alone.domains.values() for signal in (domain.clk, domain.rst)]
+        passed_on = {wires[signal] for signal in [*inner, *clocking] if signal in wires} - set(ports)
         ways = {name: _WAYS[way].value for name, (_, way) in ports.items()}
         return Unit(f"unit{len(self.found)}", _component(fragment), text, ways, children, passed_on)
 

@@ -4,6 +4,7 @@ import inspect
 import re
 import subprocess
 import sys
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from utgen_hdl.memory.ram import Form, Ram
 from utgen_support.limits import blame_address_limit
 
 TIMESCALE = "`timescale 1ns / 1ps"
+
+Attributes = Mapping[str, Mapping[str, str]]
 
 _MODULE = re.compile(r"^module (\w+).*?^endmodule\n", re.MULTILINE | re.DOTALL)
 
@@ -40,11 +43,17 @@ def convert(component: wiring.Component, name: str, *, initial_values: bool = Tr
     return export(component, name, initial_values=initial_values).files
 
 
-def export(component: wiring.Component, name: str, *, initial_values: bool = True) -> Verilog:
+def export(
+    component: wiring.Component,
+    name: str,
+    *,
+    initial_values: bool = True,
+    attributes: Callable[[Iterable[str]], Attributes] | None = None,
+) -> Verilog:
     """`NAME.v` is the top, and `NAME_engine.v` its `engine`. Like instances share a module.
 
     Nested ports are joined by one underscore. Without `initial_values`, registers power up unknown, as they
-    do in an ASIC.
+    do in an ASIC. `attributes` gives those of each of the top's ports.
     """
     names = _module_names(units(component), name)
     written = _write_with_yosys(names)
@@ -56,6 +65,8 @@ def export(component: wiring.Component, name: str, *, initial_values: bool = Tru
         else:
             tidy = TidyModule(written[module], unit, initial_values=initial_values)
             description, ports, body = _docstring(unit.component), tidy.ports, tidy.body
+            if attributes and unit.component is component:
+                ports = list(map(_with_attributes, ports, attributes(unit.ports).values()))
         for child in {names[each] for each in unit.children.values() if _reads_images(each)}:
             body = body.replace(f"  {child} ", f"  {child} #(.{IMAGE_FOLDER}({IMAGE_FOLDER})) ")
         parameter = f' #(\n  parameter {IMAGE_FOLDER} = ""  // where the .hex files are, if not at hand\n)'
@@ -103,6 +114,10 @@ def _write_with_yosys(names: dict[Unit, str]) -> dict[str, str]:
         blame_address_limit(yosys.stderr)
         raise RuntimeError(f"Yosys could not write the Verilog: {yosys.stderr}")
     return {match[1]: match[0] for match in _MODULE.finditer(yosys.stdout)}
+
+
+def _with_attributes(port: str, attributes: Mapping[str, str]) -> str:
+    return "".join(f'(* {key} = "{value}" *)\n  ' for key, value in attributes.items()) + port
 
 
 def _reads_images(unit: Unit) -> bool:

@@ -16,6 +16,7 @@ from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
 from utgen_hdl.export.verilog import convert
 from utgen_hdl.geometry import ceiling
 from utgen_support import toolchain
+from utgen_support.errors import InputError
 from utgen_support.output import PathLike, replace_folder, require_replaceable_folder
 from utgen_support.progress import stage
 
@@ -34,11 +35,24 @@ class Board:
     fmax_mhz: float
     clock_mhz: int = ulx3s.CLOCK_HZ // 10**6
     baud: int = ulx3s.BAUD
+    revision: str = "3.0"
 
 
 @takes_choices()
-def board(model: ModelLike, output: PathLike, *, seed: int = 0, **choices: Unpack[LaneChoices]) -> Board:
-    """Put a model behind the board's serial port. `output` gets the bitstream, its sources and the logs."""
+def board(
+    model: ModelLike,
+    output: PathLike,
+    *,
+    seed: int = 0,
+    revision: ulx3s.Revision = "3.0",
+    **choices: Unpack[LaneChoices],
+) -> Board:
+    """Put a model behind the board's serial port. `output` gets the bitstream, its sources and the logs.
+
+    `revision` is the one printed on the board.
+    """
+    if revision not in ulx3s.REVISIONS:
+        raise InputError(f"revision is {revision!r}; give {' or '.join(map(repr, ulx3s.REVISIONS))}")
     require_replaceable_folder(output, "board")
     pack_command = routing.yowasp("ecppack")
     subject = Subject(model, **choices)
@@ -46,14 +60,14 @@ def board(model: ModelLike, output: PathLike, *, seed: int = 0, **choices: Unpac
     design = subject.design(choices["lanes"] or (None if subject.core else DEFAULT_LANES), "chip")
     blocks = ceiling(sum(memory.bits for memory in design.memories), routing.BLOCK_RAM_BITS)
     routing.require_fit({"DSPs": design.multipliers, "block RAMs": blocks})
-    files = board_files(design, subject.model)
+    files = board_files(design, subject.model, revision)
 
     with toolchain.scratch(files) as folder:
         netlist = mapping.map_to_cells(folder, TOP, "ecp5").netlist
         options = [*ulx3s.DEVICE, "--lpf", _CONSTRAINTS, "--textcfg", _ROUTED]
         fmax_mhz = routing.place_and_route(netlist, folder, options, seed).fmax_mhz
         if fmax_mhz * 1e6 < ulx3s.CLOCK_HZ:
-            return Board(None, design.geometry.lanes, fmax_mhz)
+            return Board(None, design.geometry.lanes, fmax_mhz, revision=revision)
         with stage("Packing the bitstream"):
             toolchain.check([*pack_command, "--compress", _ROUTED, _BITSTREAM], folder)
         with replace_folder(output, "board") as staging:
@@ -62,10 +76,10 @@ def board(model: ModelLike, output: PathLike, *, seed: int = 0, **choices: Unpac
                 shutil.copy(folder / file, staging / "rtl")
             for file in (_BITSTREAM, mapping.LOG_FILE, routing.LOG_FILE):
                 shutil.copy(folder / file, staging)
-    return Board(Path(output, _BITSTREAM), design.geometry.lanes, fmax_mhz)
+    return Board(Path(output, _BITSTREAM), design.geometry.lanes, fmax_mhz, revision=revision)
 
 
-def board_files(design: Design, model: Model) -> dict[str, bytes]:
+def board_files(design: Design, model: Model, revision: ulx3s.Revision = "3.0") -> dict[str, bytes]:
     """The core just as `generate` writes it, the top around it, and the pins."""
-    around = convert(ulx3s.Ulx3s(DEFAULT_NAME, model), TOP) | {_CONSTRAINTS: ulx3s.constraints()}
+    around = convert(ulx3s.Ulx3s(DEFAULT_NAME, model), TOP) | {_CONSTRAINTS: ulx3s.constraints(revision)}
     return rtl_files(design) | {file: text.encode() for file, text in around.items()}

@@ -42,7 +42,8 @@ def core_files(
     subject: Subject, design: Design, name: str, weights: Weights
 ) -> tuple[Manifest, dict[str, bytes]]:
     """The manifest, and by their paths the other files but the float model's."""
-    written, inputs = core_rtl(design, name, weights), subject.short_samples(CANDIDATES, LONGEST)
+    reset = subject.choices["reset"]
+    written, inputs = core_rtl(design, name, weights, reset), subject.short_samples(CANDIDATES, LONGEST)
     rtl = {f"rtl/{file}": text for file, text in written.files.items()}
     integers = integer_file.to_bytes(design.model)
     manifest = Manifest(
@@ -66,6 +67,8 @@ def core_files(
     rtl[manifest.waivers] = waivers(name).encode()
     return manifest, {
         **rtl,
-        **integration_files(design, name, weights == "builtin", rtl, written.rams, inputs),
+        **integration_files(
+            design, subject.model, name, weights == "builtin", reset, rtl, written.rams, inputs
+        ),
         manifest.integer_model: integers,
     }

@@ -95,7 +95,7 @@ def _count(target: str, mapped: mapping.Mapping) -> Synthesis:
         dsps=total(family.dsps),
         block_rams=total(family.block_rams),
         cells=cells,
-        warnings=mapped.warnings,
+        warnings=[*mapped.warnings, *filter(None, [family.caveat])],
     )
 
 

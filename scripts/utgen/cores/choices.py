@@ -16,6 +16,7 @@ from utgen_support.output import PathLike
 
 Encoder = Literal["chip", "host"]
 Weights = Literal["builtin", "loadable"]
+Reset = Literal["high", "low"]
 Numbers = Literal["auto", "static", "dynamic"]
 Memory = Literal["chip", "external"]
 
@@ -68,6 +69,7 @@ class CoreChoices(DesignChoices, total=False):
     """Those, and how the core is written."""
 
     weights: Annotated[Weights, Choice("Memory images, or none until a host loads them.", "builtin")]
+    reset: Annotated[Reset, Choice("The level that resets: high on the port rst, or low on rst_n.", "high")]
     name: Annotated[
         str, Choice("The top module, and the prefix of every module and file.", "utgen_core", "NAME")
     ]

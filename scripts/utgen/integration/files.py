@@ -12,20 +12,24 @@ from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_u
 from utgen.integration.vectors import VECTORS_TAG, probe, samples, vectors_path, vectors_text
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.settings import Settings
+from utgen_golden.model.symbols import Symbols
+from utgen_golden.reference.model import Model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload, replay
-from utgen_hdl.core import core_ports
+from utgen_hdl.core import RESET_PORTS, Reset, core_ports
 from utgen_hdl.export.verilog import RamModule
 from utgen_hdl.host import axi_lite, registers
 from utgen_hdl.host.profile import Profile
 from utgen_hdl.memory.ram import image_file
-from utgen_hdl.ports import Refusal
+from utgen_hdl.ports import RESET_CYCLES, Refusal
 
 # Each template, and the file that it becomes.
 _FILES = {
     "datasheet.md": "DATASHEET.md",
     "files.f": "{}.f",
     "fusesoc.core": "{}.core",
+    "constraints.sdc": "{}.sdc",
+    "litex.py": "{}_litex.py",
     "driver.h": "driver/{}.h",
     "driver.c": "driver/{}.c",
     "symbols.c": "driver/{}_symbols.c",
@@ -35,8 +39,10 @@ _FILES = {
 
 def integration_files(
     design: Design,
+    model: Model,
     name: str,
     builtin: bool,
+    reset: Reset,
     rtl: Collection[str],
     rams: Sequence[RamModule],
     inputs: Sequence[Sequence[int]],
@@ -52,6 +58,10 @@ def integration_files(
         "name": name,
         "NAME": name.upper(),
         "builtin": builtin,
+        "reset": reset,
+        "reset_port": RESET_PORTS[reset],
+        "source_names": _names(model, model.source_symbols),
+        "target_names": _names(model, model.target_symbols),
         "paths": paths,
         "samples": runs,
         "probe": probe(design, inputs) if builtin else None,
@@ -95,10 +105,22 @@ def _rtl_facts(rtl: Collection[str]) -> dict[str, Any]:
 
 
 def _ports(profile: Profile) -> list[dict[str, Any]]:
+    """All but the clock and the reset."""
     return [
         {"name": "_".join(path), "input": member.flow == wiring.In, "width": Shape.cast(member.shape).width}
-        for path, member in core_ports(profile.id_bits).members.flatten()
-        if member.is_port
+        for path, member in core_ports(profile.id_bits, "high").members.flatten()
+        if member.is_port and path not in (("clk",), ("rst",))
+    ]
+
+
+def _names(model: Model, symbols: Symbols) -> list[str]:
+    if (tokenizer := model.tokenizer) is None:
+        return [symbols.name(id_) for id_ in range(len(symbols))]
+    # A tokenizer drops the space before a text's first word, so each piece is spelt after another.
+    before = tokenizer.encode("a", framed=False)
+    opening = tokenizer.decode(before, special=True)
+    return [
+        tokenizer.decode([*before, id_], special=True).removeprefix(opening) for id_ in range(len(symbols))
     ]
 
 
@@ -121,6 +143,7 @@ _TEMPLATES.globals |= {
     "registers": registers,
     "axi_lite": axi_lite,
     "Refusal": Refusal,
+    "RESET_CYCLES": RESET_CYCLES,
     "IMAGE_TAG": IMAGE_TAG,
     "VECTORS_TAG": VECTORS_TAG,
 }

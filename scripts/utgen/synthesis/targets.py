@@ -21,6 +21,7 @@ class Target:
     block_rams: dict[str, int]
     dsp_operand_bits: tuple[int, int] | None
     note: str
+    caveat: str | None = None
 
 
 TARGETS: dict[str, Target] = {
@@ -46,7 +47,6 @@ TARGETS: dict[str, Target] = {
         dsp_operand_bits=(25, 18),
         note="Xilinx 7 series: 6-input LUTs, 25 x 18 DSPs, block RAMs of 18 Kbit (a RAMB36 counts as two)",
     ),
-    # With -dsp, Yosys 0.69 silently drops multipliers from a registered multiply-add tree.
     "ice40": Target(
         script="synth_ice40 -top {top}",
         luts={"SB_LUT4": 1},
@@ -57,6 +57,8 @@ TARGETS: dict[str, Target] = {
         block_rams={"SB_RAM40*": 1},
         dsp_operand_bits=None,
         note="Lattice iCE40: 4-input LUTs, which also make the multipliers, and block RAMs of 4 Kbit",
+        caveat="The multipliers are counted in LUTs, and not in DSPs: only UltraPlus parts have any, and "
+        "with `synth_ice40 -dsp` Yosys 0.69 silently drops multipliers from a registered multiply-add tree.",
     ),
     "generic": Target(
         script="synth -top {top} -flatten -noalumacc -run :fine; opt -fast -full; maccmap; "

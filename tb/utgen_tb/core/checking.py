@@ -70,8 +70,9 @@ def check_core(
         "patience": 2 * replay(design, longest).cycles + 20_000 + 40 * design.request_length * model.width,
         "brief_cycles": replay(design, brief).cycles,
     }
+    shell = harness(top, trace=trace, reset_low=" rst_n" in str(files[f"{top}.v"]))
     simulation = simulate(
-        {**files, f"{top}_harness.v": harness(top, trace=trace), MODEL_FILE: integer_file.to_bytes(model)},
+        {**files, f"{top}_harness.v": shell, MODEL_FILE: integer_file.to_bytes(model)},
         f"{top}_harness",
         "utgen_tb.core.core_bench,utgen_tb.core.directed_bench",
         job=job,

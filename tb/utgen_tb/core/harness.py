@@ -84,7 +84,7 @@ _TRACE = """\
                   core.engine.trace_step, core.engine.trace_values);"""
 
 
-def harness(top: str, *, trace: bool) -> str:
+def harness(top: str, *, trace: bool, reset_low: bool = False) -> str:
     """The module `TOP_harness`, which has the core's ports. Without `trace` it looks at nothing inside."""
     ports = {"clk": "input wire", "rst": "input wire"}
     buses = bus_ports()
@@ -93,6 +93,7 @@ def harness(top: str, *, trace: bool) -> str:
         ports["_".join(map(str, path))] = f"{direction} wire [{Shape.cast(member.shape).width - 1}:0]"
     declarations = ",\n".join(f"  {kind.removesuffix(' [0:0]')} {name}" for name, kind in ports.items())
     connections = ", ".join(f".{name}({name})" for name in ports)
+    connections = connections.replace(".rst(rst)", ".rst_n(!rst)") if reset_low else connections
     events = "\n".join(f"    if ({event}) seen[{bit}] <= 1;" for bit, event in enumerate(EVENTS.values()))
     watch = _WATCH.format(log_file=LOG_FILE, events=events, trace=_TRACE if trace else "")
     return (

@@ -8,6 +8,7 @@ from utgen.cores.subject import Subject
 from utgen_golden.model.options import Options
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_model
+from utgen_hdl.board.ulx3s import constraints
 from utgen_tb.simulator import simulate
 
 REFUSED = "(too long, or an unknown symbol)"
@@ -41,6 +42,13 @@ def test_a_decoder_only_model_takes_a_prompt_or_none():
     empty, prompted = (result.text for result in utgen.decode(model, ["", "y"]))
     exchange = {"typed": "\ry\r", "shown": f"\r\n{empty}\r\ny\r\n{prompted}\r\n"}
     converse(model, 2, [exchange], simulator="icarus")
+
+
+def test_the_revision_decides_the_pin_that_keeps_the_esp32_out_of_its_boot_loader(tmp_path):
+    assert '"wifi_gpio0" SITE "L2"' in constraints("3.0")
+    assert '"wifi_gpio0" SITE "F1"' in constraints("3.1")
+    with pytest.raises(utgen.InputError, match=r"revision is '2'; give '3\.0' or '3\.1'"):
+        utgen.board("reverse", tmp_path / "board", revision="2")
 
 
 def test_what_the_board_cannot_take_is_refused_before_synthesis(speller, tmp_path):

@@ -38,7 +38,9 @@ class System:
 @pytest.fixture(scope="module")
 def system(speller, tmp_path_factory):
     system = System(
-        utgen.generate(speller(2, max_steps=1), tmp_path_factory.mktemp("cores") / "gamma", lanes=4, name="gamma")
+        utgen.generate(
+            speller(2, max_steps=1), tmp_path_factory.mktemp("cores") / "gamma", lanes=4, name="gamma"
+        )
     )
     assert system.reply(FIRST) != system.reply(SECOND)
     return system

@@ -2,12 +2,15 @@
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from litex.build.sim import SimPlatform
+from litex.soc.integration.soc_core import SoCCore
 
 import utgen
 from utgen.cores.folder import read_core
@@ -104,22 +107,80 @@ def test_the_testbench_can_fail(builtin, tmp_path, file, pattern, replacement, c
     assert "PASS" not in run.stdout
 
 
-@pytest.mark.parametrize(("name", "target"), [("alpha", "sim"), ("beta", "sim"), ("beta", "lint")])
-def test_fusesoc(loadable, builtin, tmp_path, name, target):
-    shutil.copytree({"alpha": loadable, "beta": builtin}[name], tmp_path / name)
+def fusesoc(folder, root, target, name):
     command = [
         Path(sys.executable).with_name("fusesoc"),
         "--cores-root",
-        name,
+        root,
         "run",
         "--target",
         target,
         name,
     ]
-    homes = dict.fromkeys(("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"), str(tmp_path))
-    run = subprocess.run(command, cwd=tmp_path, env=with_tools() | homes, capture_output=True, text=True)
+    homes = dict.fromkeys(("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"), str(folder))
+    return subprocess.run(command, cwd=folder, env=with_tools() | homes, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(("name", "target"), [("alpha", "sim"), ("beta", "sim"), ("beta", "lint")])
+def test_fusesoc(loadable, builtin, tmp_path, name, target):
+    shutil.copytree({"alpha": loadable, "beta": builtin}[name], tmp_path / name)
+    run = fusesoc(tmp_path, name, target, name)
     assert run.returncode == 0, run.stdout + run.stderr
     assert ("PASS:" in run.stdout) == (target == "sim")
+
+
+DEPENDENT = """CAPI=2:
+name: ::system:0
+filesets:
+  rtl: {file_type: verilogSource, files: [system.v], depend: [beta]}
+targets:
+  lint:
+    filesets: [rtl]
+    toplevel: beta
+    flow: lint
+    flow_options: {tool: verilator, verilator_options: [-Wall]}
+"""
+
+
+def test_the_core_is_clean_as_a_dependency_beside_files_with_a_timescale(builtin, tmp_path):
+    shutil.copytree(builtin, tmp_path / "cores/beta")
+    (tmp_path / "cores/system.core").write_text(DEPENDENT)
+    (tmp_path / "cores/system.v").write_text("`timescale 1ns / 1ps\nmodule system;\nendmodule\n")
+    run = fusesoc(tmp_path, "cores", "lint", "system")
+    assert (run.returncode, "%Warning" in run.stdout + run.stderr) == (0, False), run.stdout + run.stderr
+
+
+def test_a_parameter_says_where_the_images_are(builtin, tmp_path):
+    (tmp_path / "folder.v").write_text(
+        f'module folder; defparam beta_testbench.core.IMAGE_FOLDER = "{builtin / "rtl"}"; endmodule'
+    )
+    vectors = f'-Pbeta_testbench.VECTORS="{builtin / "testbench/beta_vectors.txt"}"'
+    for extra, verdict in (([], "FAIL"), ([tmp_path / "folder.v"], "PASS")):
+        sources = ["-f", "beta.f", "testbench/beta_testbench.v", *extra]
+        toolchain.check([toolchain.find("iverilog").path, "-o", tmp_path / "run", vectors, *sources], builtin)
+        assert verdict in toolchain.run([toolchain.find("vvp").path, "-n", "run", "+quick"], tmp_path).stdout
+
+
+def test_a_core_whose_reset_is_active_low(speller, tmp_path):
+    core = utgen.generate(speller(2, max_steps=1), tmp_path / "core", lanes=2, reset="low")
+    assert "| `rst_n` | in | 1 | Synchronous, active low" in (core / "DATASHEET.md").read_text()
+    assert '"POLARITY ACTIVE_LOW" *)\n  input wire rst_n,' in (core / "rtl/utgen_core.v").read_text()
+    assert "PASS: " in run_testbench(core, tmp_path).stdout
+    assert utgen.lint(core).passed
+    assert utgen.verify(core, count=1, simulator="icarus").passed
+
+
+def test_litex_takes_the_core_and_connects_every_port(builtin):
+    soc = SoCCore(
+        SimPlatform("SIM", []), 10**8, cpu_variant="lite", with_uart=False, integrated_rom_size=4096
+    )
+    core = runpy.run_path(builtin / "beta_litex.py")["add_core"](soc)
+    soc.finalize()
+    assert not soc.bus.regions["beta"].cached
+    assert "BETA_INTERRUPT" in soc.constants
+    [instance] = (each for each in core._fragment.specials if getattr(each, "of", None) == "beta")
+    ports = re.findall(r"(?m)^  (?:in|out)put .*?(\w+),?$", (builtin / "rtl/beta.v").read_text())
+    assert {item.name for item in instance.items} == {*ports, "IMAGE_FOLDER"}
 
 
 def test_two_cores_share_a_design(loadable, builtin, tmp_path):

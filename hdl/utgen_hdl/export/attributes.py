@@ -1,0 +1,30 @@
+"""The attributes by which Vivado's block designs know a core's ports as interfaces."""
+
+from collections.abc import Iterable
+
+_STREAM, _BUS = "xilinx.com:interface:axis:1.0", "xilinx.com:interface:aximm:1.0"
+_INTERFACES = {"s_axis": _STREAM, "m_axis": _STREAM, "s_axil": _BUS}
+
+
+def port_attributes(ports: Iterable[str]) -> dict[str, dict[str, str]]:
+    ports = list(ports)
+    reset, polarity = ("rst", "HIGH") if "rst" in ports else ("rst_n", "LOW")
+    signals = {"clk": ("clock", "CLK"), reset: ("reset", "RST"), "irq": ("interrupt", "INTERRUPT")}
+    parameters = {
+        "clk": f"ASSOCIATED_BUSIF {':'.join(_INTERFACES)}, ASSOCIATED_RESET {reset}",
+        reset: f"POLARITY ACTIVE_{polarity}",
+        "irq": "SENSITIVITY LEVEL_HIGH",
+        "s_axil_awaddr": "PROTOCOL AXI4LITE",
+    }
+    attributes = {}
+    for port in ports:
+        if port in signals:
+            kind, role = signals[port]
+            info = f"xilinx.com:signal:{kind}:1.0 {port} {role}"
+        else:
+            interface, _, role = port.rpartition("_")
+            info = f"{_INTERFACES[interface]} {interface} {role.upper()}"
+        attributes[port] = {"X_INTERFACE_INFO": info}
+        if port in parameters:
+            attributes[port]["X_INTERFACE_PARAMETER"] = parameters[port]
+    return attributes
