@@ -33,8 +33,9 @@ Memories = dict[str, tuple[int, int]]
 def find_memories(folder: Path, top: str) -> Memories:
     """The depth and width of each RAM of the design that lies in `folder`, by its instance's path."""
     _yosys(folder, "Finding the memories", [_read(folder, top), "flatten; dump -o memories.il m:*"])
+    # In Yosys 0.71 the name stands in a comment, after a number.
     found = re.findall(
-        r"memory (?:width (\d+) )?size (\d+) \\(\S+)\.ram_words", (folder / "memories.il").read_text()
+        r"memory (?:width (\d+) )?size (\d+) .*?\\(\S+)\.ram_words", (folder / "memories.il").read_text()
     )
     return {path: (int(depth), int(width or 1)) for width, depth, path in found}
 
@@ -72,7 +73,13 @@ def map_to_cells(folder: Path, top: str, target: str) -> Mapping:
         coarse = Netlist(folder / "coarse.json", top)
         hard_registers.pack_hard_registers(coarse)
         coarse.write(folder / "coarse.json")
-        resume = ["read_json coarse.json", f"{synthesize} -run :coarse", "opt_clean; opt_dff"]
+        # A second Yosys would number its new cells from 1 again, and could meet a name that the first gave.
+        (folder / "numbering.il").write_text("autoidx 100000000\n")
+        resume = [
+            "read_rtlil numbering.il; read_json coarse.json",
+            f"{synthesize} -run :coarse",
+            "opt_clean; opt_dff",
+        ]
         log += _yosys(
             folder, f"Synthesizing for {target}: logic", [*resume, f"{synthesize} -run map_ffram:", write]
         )
