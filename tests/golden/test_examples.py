@@ -7,7 +7,7 @@ import numpy as np
 
 from utgen_golden.formats.model_folder import find_model, read_model
 from utgen_golden.formats.samples import read_answers
-from utgen_golden.quantizer import quantize
+from utgen_golden.passes.pipeline import quantize
 
 
 def sample(name, count):

@@ -1,7 +1,7 @@
 import pytest
 
 from utgen_golden.formats.integer_file import from_bytes, to_bytes
-from utgen_golden.quantizer import quantize
+from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import draw_model, random_inputs
 
 

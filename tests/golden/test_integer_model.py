@@ -10,7 +10,7 @@ import pytest
 from utgen_golden.formats.model_folder import read_model
 from utgen_golden.model.settings import Settings
 from utgen_golden.operations import IntegerStack
-from utgen_golden.quantizer import quantize
+from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.equations import softmax
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import draw_model, random_inputs, random_model

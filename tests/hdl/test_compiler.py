@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from amaranth import Fragment
 
-from utgen_golden.quantizer import quantize
+from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.design import Design, compile_model
 from utgen_hdl.compiler.estimate import Workload, replay

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from utgen_golden.formats.model_folder import read_model
-from utgen_golden.quantizer import quantize
+from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs, random_model
 from utgen_hdl.compiler.design import compile_model

@@ -7,7 +7,7 @@ import utgen
 from utgen.cli import main
 from utgen.reporting.fidelity import Fidelity
 from utgen_golden.model.options import Options
-from utgen_golden.quantizer import quantize
+from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs, random_model
 

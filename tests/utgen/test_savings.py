@@ -1,7 +1,7 @@
 import pytest
 
 from utgen.benchmarks import savings
-from utgen_golden.quantizer import quantize
+from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.design import compile_model
 from utgen_hdl.compiler.estimate import Workload, replay

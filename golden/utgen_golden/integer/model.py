@@ -1,50 +1,86 @@
 """The quantized model, which the RTL equals bit for bit."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from utgen_golden import numbers
-from utgen_golden.integer.run import Observer, Run
+from utgen_golden.integer.machine import Job, Observer
+from utgen_golden.integer.matrices import Matrices
+from utgen_golden.integer.run import Run
+from utgen_golden.ir.fused import Decision, Fused
+from utgen_golden.ir.interpreter import Depths
+from utgen_golden.ir.program import Program, Side
+from utgen_golden.ir.values import Numeric, Value
 from utgen_golden.model.options import Options
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
-from utgen_golden.numbers import Integers, Mask
-from utgen_golden.operations import IntegerStack, Operation, softmax_operations
+from utgen_golden.numbers import Formats, Integers
 from utgen_support.progress import stage
 
 PORT_CERTAIN = (1 << 16) - 1
 _DEFAULTS = Settings()
 _BATCH_ELEMENTS = 1 << 22
-
-Depths = Mapping[str, Sequence[int]]
-"""Step counts that overrule the halting unit, for each position of the "encoder" and of the "decoder"."""
+_POSITIONS_AT_ONCE = 64  # in the parallel form, whose results do not depend on it
 
 
 @dataclass(frozen=True, eq=False)
 class IntegerForward:
-    logits: np.typing.NDArray[np.float64]  # in the float model's units
+    logits: Numeric  # in the float model's units
     encoder_steps: Integers
     decoder_steps: Integers
 
 
 @dataclass(frozen=True, eq=False)
 class IntegerModel:
-    options: Options
-    width: int
-    source_vocabulary: int
-    vocabulary: int
-    encoder: IntegerStack | None
-    memory: str | None  # the tensor that is the encoder's output
-    memory_unit: float  # what a 1 in it stands for
-    bridge: tuple[Operation, ...]  # the cross-attention's K and V, made once for each request
-    decoder: IntegerStack
+    program: Program[Fused]
+    formats: Formats
 
     @property
-    def stacks(self) -> list[IntegerStack]:
-        return [stack for stack in (self.encoder, self.decoder) if stack is not None]
+    def options(self) -> Options:
+        return self.program.options
+
+    @property
+    def width(self) -> int:
+        return self.program.width
+
+    @property
+    def source_vocabulary(self) -> int:
+        return self.program.source_vocabulary
+
+    @property
+    def vocabulary(self) -> int:
+        return self.decoder.result.size
+
+    @property
+    def encoder(self) -> Side[Fused] | None:
+        return self.program.encoder
+
+    @property
+    def decoder(self) -> Side[Fused]:
+        return self.program.decoder
+
+    @property
+    def sharers(self) -> int:
+        """How many heads read each K and V."""
+        return self.options.heads // (self.options.key_value_heads or self.options.heads)
+
+    def unit(self, value: Value) -> float:
+        """What a 1 stands for in a value whose elements all have one unit."""
+        unit = next(each for each in self.program if value in (each.result, each.target)).rounding.unit
+        return 0.0 if unit is None else float(unit[0])
+
+    @property
+    def memory_unit(self) -> float:
+        return self.unit(self.encoder.result) if self.encoder else 0.0
+
+    def decoder_input(self, ids: Sequence[int]) -> list[int]:
+        """What the decoder is given for an input: any start symbol, and without an encoder the prompt."""
+        start = self.options.decoder.start
+        return [*([] if start is None else [start]), *([] if self.encoder else ids)]
 
     def forward(
         self,
@@ -55,25 +91,35 @@ class IntegerModel:
         depths: Depths | None = None,
     ) -> IntegerForward:
         """The parallel form, which defines the result: logits for every position of `decoder_input`."""
-        depths = depths or {}
-        encoder = None
+        job, depths, encoder = self._job([0], _DEFAULTS, observe), depths or {}, None
         if self.encoder is not None:
-            encoder = Run(self.encoder, self.options, _DEFAULTS, [0], len(source), observe)
+            encoder = Run(job, self.encoder, len(source))
             encoder.begin(np.array([source]))
             encoder.parallel_steps(depths.get("encoder"))
-            encoder.apply_all(self.encoder.output + self.bridge, encoder.live)
-        run = Run(self.decoder, self.options, _DEFAULTS, [0], len(decoder_input), observe, encoder)
-        run.begin(np.array([decoder_input]))
-        run.parallel_steps(depths.get("decoder"))
-        run.apply_all(self.decoder.output, run.live)
-        logits = self.decoder.output[-1].real(run.tensors["logits"][0], step=0)
-        return IntegerForward(logits, encoder.steps[0] if encoder else np.arange(0), run.steps[0])
+            encoder.apply_all(self.encoder.output)
+        run = Run(job, self.decoder, len(decoder_input), encoder)
+        logits, steps = (
+            np.empty((len(decoder_input), self.vocabulary)),
+            np.empty(len(decoder_input), np.int64),
+        )
+        for part in _in_parallel(run, np.array([decoder_input]), depths.get("decoder")):
+            run.apply_all(self.decoder.output)
+            logits[part] = run.tensors[self.decoder.result][0, :, 0] * self.unit(self.decoder.result)
+            steps[part] = run.steps[0]
+        return IntegerForward(logits, encoder.steps[0] if encoder else np.arange(0), steps)
 
     def encode(self, source: Sequence[int], settings: Settings = _DEFAULTS) -> np.typing.NDArray[np.int16]:
-        """The encoder's output, as a core with `--encoder host` takes it: [positions, width]."""
-        assert self.memory is not None
-        encoder = self._encode(np.array([source]), [0], settings, None, {})
-        return encoder.tensors[self.memory][0].astype(np.int16)
+        """The encoder's output, as a core with `--encoder host` takes it: a row for each position.
+
+        With dynamic numbers a row begins with an exponent, and its elements are in units of 2 to that power.
+        """
+        run = self._encode(np.array([source]), self._job([0], settings, None), {})
+        output = run.tensors[run.side.result][0]
+        if not self.formats.dynamic:
+            return output[:, 0].astype(np.int16)
+        dropped = numbers.exponent(output)
+        narrowed, _ = numbers.saturate(numbers.round_shift(output, dropped), numbers.OPERAND_BITS)
+        return np.concatenate([dropped, narrowed], axis=-1)[:, 0].astype(np.int16)
 
     def decode(
         self,
@@ -81,8 +127,12 @@ class IntegerModel:
         settings: Settings = _DEFAULTS,
         observe: Observer | None = None,
         depths: Depths | None = None,
+        on_token: Callable[[int, int], object] | None = None,
     ) -> list[Reply]:
-        """The cached form. Each input is a source, or a prompt without its start symbol."""
+        """The cached form. Each input is a source, or a prompt without its start symbol.
+
+        `on_token` is given an input's place and each of its tokens, as soon as that is chosen.
+        """
         by_length = defaultdict(list)
         for sequence, ids in enumerate(inputs):
             by_length[len(ids)].append(sequence)
@@ -91,68 +141,103 @@ class IntegerModel:
             for length, sequences in by_length.items():
                 size = self._batch_size(length)
                 for batch in (sequences[first : first + size] for first in range(0, len(sequences), size)):
-                    rows = np.array([inputs[sequence] for sequence in batch], np.int64)
-                    decoded = self._decode_batch(rows, batch, settings, observe, depths or {})
-                    replies.update(zip(batch, decoded, strict=True))
+                    rows, job = [inputs[sequence] for sequence in batch], self._job(batch, settings, observe)
+                    replies.update(
+                        zip(batch, self._decode_batch(rows, job, depths or {}, on_token), strict=True)
+                    )
                     progress.done += len(batch)
         return [replies[sequence] for sequence in range(len(inputs))]
 
-    def _batch_size(self, length: int) -> int:
-        limits = self.options.decoder
-        elements = max(
-            length * length * self.options.heads, limits.max_length * limits.max_steps * self.width
-        )
-        return min(512, max(1, _BATCH_ELEMENTS // max(elements, self.vocabulary)))
+    def draw(self, run: Run, random: int) -> Integers:
+        """Each sequence's sampled token."""
+        [logits] = (each.source for each in self.program.sampled if each.decision is Decision.DRAW)
+        assert logits is not None
+        return numbers.draw(run.tensors[logits][:, 0, 0], random)
 
-    def _encode(
-        self, ids: Integers, batch: list[int], settings: Settings, observe: Observer | None, depths: Depths
-    ) -> Run:
+    @cached_property
+    def _matrices(self) -> Matrices:
+        return Matrices()
+
+    def _job(self, batch: list[int], settings: Settings, observe: Observer | None) -> Job:
+        return Job(self.program, self.formats, self._matrices, settings, np.array(batch), observe)
+
+    def _batch_size(self, length: int) -> int:
+        kept = self.decoder.max_length * self.decoder.max_steps * self.width
+        elements = max(length * length * self.options.heads, kept, self.vocabulary)
+        return min(512, max(1, _BATCH_ELEMENTS // elements))
+
+    def _encode(self, ids: Integers, job: Job, depths: Depths) -> Run:
         assert self.encoder is not None
-        run = Run(self.encoder, self.options, settings, batch, ids.shape[1], observe)
+        run = Run(job, self.encoder, ids.shape[1])
         run.begin(ids)
         run.cached_steps(depths.get("encoder"))
-        run.apply_all(self.encoder.output + self.bridge, run.live)
+        run.apply_all(self.encoder.output)
         return run
 
     def _decode_batch(
-        self, ids: Integers, batch: list[int], settings: Settings, observe: Observer | None, depths: Depths
+        self,
+        inputs: list[Sequence[int]],
+        job: Job,
+        depths: Depths,
+        on_token: Callable[[int, int], object] | None,
     ) -> list[Reply]:
-        limits = self.options.decoder
-        encoder = self._encode(ids, batch, settings, observe, depths) if self.encoder else None
-        given = np.column_stack([np.full(len(ids), limits.start), ids[:, :0] if encoder else ids])
+        encoder = self._encode(np.array(inputs), job, depths) if self.encoder else None
+        given = np.array([self.decoder_input(ids) for ids in inputs])
         replies = [
-            Reply([], [], [], encoder.steps[row].tolist() if encoder else []) for row in range(len(ids))
+            Reply([], [], [], encoder.steps[row].tolist() if encoder else []) for row in range(len(given))
         ]
-        run = Run(self.decoder, self.options, settings, batch, limits.max_length, observe, encoder)
-        live, tokens, random = np.ones(len(ids), bool), given[:, 0], settings.seed
-        for position in range(limits.max_length):
+        run, limit = Run(job, self.decoder, self.decoder.max_length, encoder), self.decoder.max_length
+
+        def note_prompt() -> None:
+            for reply, steps in zip(replies, run.steps.tolist(), strict=True):
+                reply.prompt_steps.extend(steps)
+
+        # Unless somebody watches, a prompt goes the quicker way, which gives the same.
+        quick = 0 if job.observe or depths else given.shape[1] - 1
+        for _ in _in_parallel(run, given[:, :quick]):
+            note_prompt()
+        live, tokens, random = np.ones(len(given), bool), given[:, 0], job.settings.seed
+        for position in range(quick, limit):
             tokens = given[:, position] if position < given.shape[1] else tokens
             run.begin(tokens[:, None], position, live)
             run.cached_steps(depths["decoder"][position] if "decoder" in depths else None)
-            if (count := position + 2 - given.shape[1]) >= 1:
+            if (count := position + 2 - given.shape[1]) < 1:
+                note_prompt()
+            else:
                 random = numbers.next_random(random)
-                tokens, probabilities = self._select(run, settings, random)
+                tokens, probabilities = self._select(run, random)
                 for row in np.flatnonzero(live):
                     replies[row].tokens.append(int(tokens[row]))
                     replies[row].steps.append(int(run.steps[row, 0]))
                     replies[row].probabilities.append(int(probabilities[row]) / PORT_CERTAIN)
-                live = self._goes_on(live, tokens)
-                if not live.any() or count == settings.token_limit or position + 1 == limits.max_length:
+                    if on_token is not None:
+                        on_token(int(job.sequences[row]), int(tokens[row]))
+                live = live & ~np.isin(tokens, self.options.decoder.ends)
+                if not live.any() or count == job.settings.token_limit or position + 1 == limit:
                     break
-            else:
-                for reply, steps in zip(replies, run.steps[:, 0].tolist(), strict=True):
-                    reply.prompt_steps.append(steps)
             run.finish_tail(live)
         return replies
 
-    def _goes_on(self, live: Mask, tokens: Integers) -> Mask:
-        end = self.options.decoder.end
-        return live if end is None else live & (tokens != end)
-
-    def _select(self, run: Run, settings: Settings, random: int) -> tuple[Integers, Integers]:
+    def _select(self, run: Run, random: int) -> tuple[Integers, Integers]:
         """Each sequence's next token, the lowest id on a tie, and its probability as the reply carries it."""
-        sampling = settings.inverse_temperature > 0
-        run.apply_all(self.decoder.output + softmax_operations(self.vocabulary, tempered=sampling), run.live)
-        distribution, best = run.tensors["distribution"][:, 0], run.tensors["logits"][:, 0].argmax(axis=-1)
-        tokens = numbers.draw(distribution, random, best) if sampling else best
-        return tokens, numbers.port_probability(distribution[np.arange(len(tokens)), tokens])
+        sampling = run.job.settings.inverse_temperature > 0
+        *_, reply = selection = [
+            *self.decoder.output,
+            *(self.program.sampled if sampling else self.program.greedy),
+        ]
+        run.apply_all(selection)
+        tokens = (
+            self.draw(run, random) if sampling else run.tensors[self.decoder.result][:, 0, 0].argmax(axis=-1)
+        )
+        return tokens, numbers.port_probability(
+            run.tensors[reply.result][np.arange(len(tokens)), 0, 0, tokens]
+        )
+
+
+def _in_parallel(run: Run, ids: Integers, depths: Sequence[int] | None = None) -> Iterator[slice]:
+    """Takes the decoder through `ids`, and gives each run of positions as it is done."""
+    for first in range(0, ids.shape[1], _POSITIONS_AT_ONCE):
+        part = slice(first, first + _POSITIONS_AT_ONCE)
+        run.begin(ids[:, part], first)
+        run.parallel_steps(None if depths is None else depths[part])
+        yield part

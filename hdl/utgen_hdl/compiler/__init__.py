@@ -1,1 +1,1 @@
-"""From an integer model to a program, its delays, its addresses and its memory images."""
+"""From an integer program to instructions and memory images: lower, allocate, select, roll, schedule, check."""

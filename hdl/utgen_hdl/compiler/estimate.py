@@ -3,17 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from utgen_golden.integer.model import IntegerModel
+from utgen_golden.ir.values import Keys
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
-from utgen_golden.operations import Keys, Role, Scalar
-from utgen_hdl.compiler.program import Action, Condition, Control, Instruction, Work
-from utgen_hdl.compiler.timing import CONTROL_CYCLES, START_LATENCY
-
-if TYPE_CHECKING:
-    from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.isa.instructions import Action, Condition, Control, Watch, Work
 
 _DEFAULTS = Settings()
 
@@ -46,79 +42,74 @@ class Estimate:
     multiply_accumulates: int  # those that the cached model needs, without padding
 
 
-def estimate(design: "Design", reply: Reply, settings: Settings = _DEFAULTS) -> Estimate:
+def estimate(design: Design, reply: Reply, settings: Settings = _DEFAULTS) -> Estimate:
     """The cycles in which the core gives `reply`, with no stalls from outside."""
     return replay(design, Workload.of(reply), settings)
 
 
-def replay(design: "Design", workload: Workload, settings: Settings = _DEFAULTS) -> Estimate:
+def replay(design: Design, workload: Workload, settings: Settings = _DEFAULTS) -> Estimate:
+    instructions, overheads = design.executable.instructions, design.executable.overheads
     walk = _Walk(design, workload, settings)
-    beats = walk.length * (design.model.width if design.host_encoder else 1)
-    by_operation = Counter({"request and reply": beats - 1 + START_LATENCY})
-    by_stage = Counter({"request": by_operation.total()})
-    stage, products, tokens = "request", 0, len(workload.decoder_steps) - workload.given + 1
-    for instruction in walk:
-        if isinstance(instruction, Work):
-            operation = instruction.operation
-            keys = walk.length if operation.keys == Keys.SOURCE else walk.position + 1
-            kind, cycles = kind_of(instruction), instruction.beats(design.geometry, keys)
-            stage = "tail" if instruction.in_tail else instruction.stack
-            if operation.cache is not None:
-                products += design.model.width * keys
-            elif operation.weight is not None and operation.role != Role.HALTING:
-                products += operation.weight.size
-            tokens -= operation.role == Role.DISTRIBUTION
-        else:
-            kind, cycles = "control", CONTROL_CYCLES
-        by_operation.update({kind: cycles, "waiting for operands": instruction.delay})
-        by_stage[stage] += cycles + instruction.delay
-        if not tokens:
-            break
-    drain = design.timing.result + design.timing.reply_latency
-    by_operation["request and reply"] += drain
-    by_stage["request"] += drain
+    outside = walk.length * design.position_beats - 1 + overheads.start + overheads.drain
+    by_operation, by_stage = Counter({"request and reply": outside}), Counter({"request": outside})
+    products = 0
+    for (run, stage), prefixes in walk.runs().items():
+        for instruction in instructions[run.start : run.stop]:
+            cycles, activity = overheads.control * prefixes.total(), "control"
+            if isinstance(instruction, Work):
+                fixed = walk.length if instruction.keys == Keys.SOURCE else 1
+                lengths = prefixes if instruction.keys == Keys.PREFIX else {fixed: prefixes.total()}
+                cycles = sum(instruction.beats(design.geometry, keys) * times for keys, times in lengths.items())
+                products += instruction.note.products * sum(keys * times for keys, times in lengths.items())
+                activity, stage = instruction.note.activity, instruction.note.stage
+            by_operation.update({activity: cycles, "waiting for operands": instruction.delay * prefixes.total()})
+            by_stage[stage] += cycles + instruction.delay * prefixes.total()
     return Estimate(by_operation.total(), dict(by_operation), dict(by_stage), products)
 
 
-def kind_of(work: Work) -> str:
-    operation = work.operation
-    if operation.keys:
-        return "attention"
-    if operation.role in (Role.LOGITS, Role.TEMPERED, Role.EXPONENTIAL, Role.DISTRIBUTION):
-        return "output"
-    if operation.role == Role.HALTING or operation.target.endswith(".mixed"):
-        return "halting"
-    if operation.scalar == Scalar.NORM or operation.name.endswith(".measured"):
-        return "norms"
-    if ".transition" in operation.name:
-        return "transition"
-    return "projections" if "_attention" in operation.name else "embedding"
-
-
 class _Walk:
-    """The instructions that the sequencer runs, with its counters as they stand at each."""
+    """Follows the sequencer from branch to branch, with its counters as they stand at each."""
 
-    def __init__(self, design: "Design", workload: Workload, settings: Settings) -> None:
-        self.design, self.workload, self.settings = design, workload, settings
+    def __init__(self, design: Design, workload: Workload, settings: Settings) -> None:
+        self.instructions, self.workload, self.settings = design.executable.instructions, workload, settings
+        self.halts = design.model.options.halting is not None
+        self.limits = [settings.steps_allowed(side.max_steps) for side in design.model.program.sides]
         self.length = len(workload.encoder_steps) or workload.given
+        self.deepest_source = max(workload.encoder_steps, default=0)
         self.decoding = design.model.encoder is None
-        self.position = self.step = 0
+        self.position = self.step = self.layer = 0
 
-    def __iter__(self) -> Iterator[Instruction]:
-        address = 0
-        while True:
-            instruction = self.design.program.instructions[address]
-            yield instruction
-            address += 1
-            if isinstance(instruction, Control):
-                if instruction.target and self._holds(instruction.condition) == instruction.expected:
-                    address = instruction.target.address
-                self._act(instruction.action)
+    def runs(self) -> dict[tuple[range, str], Counter[int]]:
+        """For each run of instructions and the stage that led to it, how often it ran with each prefix."""
+        found: dict[tuple[range, str], Counter[int]] = {}
+        stage = "request"
+        for run in self._path():
+            found.setdefault((run, stage), Counter())[self.position + 1 if self.decoding else 1] += 1
+            first = self.instructions[run.start]
+            stage = first.note.stage if isinstance(first, Work) else stage
+        return found
 
-    def _holds(self, condition: Condition) -> bool:
-        options, workload = self.design.model.options, self.workload
-        limit = self.settings.steps_allowed(options.of("decoder" if self.decoding else "encoder").max_steps)
-        match condition:
+    def _path(self) -> Iterator[range]:
+        """Each run ends in a control instruction, or in the work that sends a token."""
+        instructions, ends, end = self.instructions, {}, 0
+        for address, each in reversed(list(enumerate(instructions))):
+            ends[address] = end = address if isinstance(each, Control) or Watch.REPLY in each.watch else end
+        address, tokens = 0, len(self.workload.decoder_steps) - self.workload.given + 1
+        while tokens:
+            yield range(address, ends[address] + 1)
+            last, address = instructions[ends[address]], ends[address] + 1
+            if isinstance(last, Work):
+                tokens -= 1
+                continue
+            if last.target is not None and self._holds(last) == last.expected:
+                address = last.target
+            self._act(last)
+
+    def _holds(self, control: Control) -> bool:
+        workload, limit = self.workload, self.limits[-1 if self.decoding else 0]
+        match control.condition:
+            case Condition.MORE_LAYERS:
+                return self.layer < control.last_layer
             case Condition.MORE_POSITIONS:
                 return self.position + 1 < self.length
             case Condition.STEPS_LEFT:
@@ -126,10 +117,8 @@ class _Walk:
             case Condition.MORE_STEPS:
                 return self.step + 1 < limit
             case Condition.ANOTHER_STEP:
-                deepest = (
-                    workload.decoder_steps[self.position] if self.decoding else max(workload.encoder_steps)
-                )
-                return self.step + 1 < (min(deepest, limit) if options.halting else limit)
+                deepest = workload.decoder_steps[self.position] if self.decoding else self.deepest_source
+                return self.step + 1 < (min(deepest, limit) if self.halts else limit)
             case Condition.RUNNING:
                 return self.step < workload.encoder_steps[self.position]
             case Condition.SETTLED:
@@ -141,8 +130,10 @@ class _Walk:
             case _:
                 return True
 
-    def _act(self, action: Action) -> None:
-        match action:
+    def _act(self, control: Control) -> None:
+        match control.action:
+            case Action.NEXT_LAYER:
+                self.layer = (self.layer + 1) % (control.last_layer + 1)
             case Action.NEXT_POSITION:
                 self.position = (self.position + 1) % self.length
             case Action.NEXT_STEP:

@@ -1,20 +1,23 @@
 """The contents of the four memories that hold a model's numbers. All else follows from its shape."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from utgen_golden.numbers import ACTIVATION_BITS, EPSILON_BITS, SHIFT_BITS, WEIGHT_BITS, Integers
-from utgen_hdl.compiler.allocation import Allocation
-from utgen_hdl.compiler.program import Work
-from utgen_hdl.geometry import Geometry, ceiling
+from utgen_golden.integer.model import IntegerModel
+from utgen_golden.ir.fused import Feed, Fused
+from utgen_golden.ir.values import Index, Numeric
+from utgen_golden.numbers import EPSILON_BITS, OPERAND_BITS, SHIFT_BITS, WEIGHT_BITS, Formats
+from utgen_hdl.compiler.executable import Executable
+from utgen_hdl.compiler.layout import distance_groups
+from utgen_hdl.geometry import Geometry
+from utgen_hdl.isa.addresses import Memory
 
 
 @dataclass(frozen=True, eq=False)
 class Image:
     name: str
-    words: Integers  # [depth, fields]; field 0 takes the lowest bits
+    words: Numeric  # [depth, fields]; field 0 takes the lowest bits
     bits: int | list[int]  # of every field, or of each
 
     @property
@@ -26,52 +29,60 @@ class Image:
         return int(np.broadcast_to(self.bits, self.words.shape[1]).sum())
 
 
-def images(allocation: Allocation) -> list[Image]:
-    geometry, tables = allocation.geometry, allocation.tables
-    heads = allocation.model.options.heads
-    scales = [_groups(work.operation.scale, work, geometry) for work in tables["scales"]]
-    biases = [_groups(work.operation.bias, work, geometry) for work in tables["biases"]]
-    return [
-        Image(
-            "weights",
-            np.concatenate([_tiles(work, geometry, heads) for work in tables["weights"]]),
-            WEIGHT_BITS,
-        ),
-        Image("scales", np.concatenate(scales), ACTIVATION_BITS),
-        Image("biases", np.concatenate(biases), ACTIVATION_BITS),
-        Image("constants", np.array(list(_constants(allocation))), [SHIFT_BITS, EPSILON_BITS]),
+def field_bits(geometry: Geometry, formats: Formats) -> dict[Memory, list[int]]:
+    """Of a word of each memory that has an image, in the order in which they are loaded."""
+    return {
+        Memory.WEIGHTS: [WEIGHT_BITS] * geometry.lanes,
+        Memory.SCALES: [OPERAND_BITS] * geometry.rows,
+        Memory.BIASES: [formats.activation_bits] * geometry.rows,
+        Memory.CONSTANTS: [SHIFT_BITS, EPSILON_BITS],
+    }
+
+
+def images(model: IntegerModel, executable: Executable, geometry: Geometry) -> list[Image]:
+    program, bits = model.program, field_bits(geometry, model.formats)
+    operations = {each.label: each for each in (*program, *program.greedy, *program.sampled)}
+    words = {
+        memory: np.zeros((executable.depths[memory], len(fields)), np.int8 if max(fields) <= 8 else np.int32)
+        for memory, fields in bits.items()
+    }
+    for memory, address, label in executable.tables:
+        operation = operations[label]
+        rows = _tiles(operation, geometry) if memory is Memory.WEIGHTS else _groups(operation, memory, geometry)
+        words[memory][address : address + len(rows)] = rows
+    words[Memory.CONSTANTS][:] = [
+        [getattr(operations[part].rounding, name) if isinstance(part, str) else part for name, part in word._asdict().items()]
+        for word in executable.constants
     ]
+    return [Image(memory.value, words[memory], bits[memory]) for memory in bits]
 
 
-def pad_heads(rows: Integers, heads: int, multiple: int) -> Integers:
+def pad_heads(rows: Numeric, heads: int, multiple: int) -> Numeric:
     """Fill each head's part of the last axis with zeros, up to a multiple of `multiple`."""
     parts = rows.reshape(*rows.shape[:-1], heads, -1)
-    padded = np.zeros((*parts.shape[:-1], ceiling(parts.shape[-1], multiple) * multiple), rows.dtype)
-    padded[..., : parts.shape[-1]] = parts
-    return padded.reshape(*rows.shape[:-1], -1)
+    padding = [(0, 0)] * rows.ndim + [(0, -parts.shape[-1] % multiple)]
+    return np.pad(parts, padding).reshape(*rows.shape[:-1], -1)
 
 
-def _groups(table: Integers | None, work: Work, geometry: Geometry) -> Integers:
+def _groups(operation: Fused, memory: Memory, geometry: Geometry) -> Numeric:
+    table = operation.scale if memory is Memory.SCALES else operation.bias
     assert table is not None
-    return pad_heads(table, work.operation.heads, geometry.rows).reshape(-1, geometry.rows)
+    rows = table.rows()
+    if table.index is Index.DISTANCE:
+        before, groups = distance_groups(operation, geometry)
+        query_row = np.arange(geometry.rows)[:, None]
+        distances = np.arange(groups * geometry.rows) - before * geometry.rows - query_row
+        rows = rows.take(distances + rows.shape[1] // 2, axis=1, mode="clip").swapaxes(0, 1)
+        return rows.reshape(-1, geometry.rows)
+    heads = 1 if operation.feed is Feed.ROW else rows.shape[1] // operation.result.head_size
+    return pad_heads(rows, heads, geometry.rows).reshape(-1, geometry.rows)
 
 
-def _tiles(work: Work, geometry: Geometry, heads: int) -> Integers:
-    """Element (i, j) of a matrix lies in lane (i mod rows, j mod columns)."""
-    weight = work.operation.weight
-    assert weight is not None
-    if work.columns != weight.shape[1]:  # It reads a context whose heads are padded.
-        weight = pad_heads(weight, heads, geometry.rows)
-    weight = pad_heads(pad_heads(weight, 1, geometry.columns).T, work.operation.heads, geometry.rows).T
+def _tiles(operation: Fused, geometry: Geometry) -> Numeric:
+    assert operation.weight is not None
+    weight, source = operation.weight(), operation.source
+    if source is not None and source.heads > 1:
+        weight = pad_heads(weight, source.heads, geometry.rows)
+    weight = pad_heads(pad_heads(weight, 1, geometry.columns).T, operation.result.heads, geometry.rows).T
     tiles = weight.reshape(len(weight) // geometry.rows, geometry.rows, -1, geometry.columns)
     return tiles.swapaxes(1, 2).reshape(-1, geometry.lanes)
-
-
-def _constants(allocation: Allocation) -> Iterator[tuple[int, int]]:
-    """A word for each instruction, so that the program's counter is also this memory's address."""
-    for instruction in allocation.program.instructions:
-        yield (
-            (instruction.operation.shift, instruction.epsilon or 0)
-            if isinstance(instruction, Work)
-            else (0, 0)
-        )

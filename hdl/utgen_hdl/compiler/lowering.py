@@ -1,157 +1,179 @@
-"""Puts the integer model's operations into loops over tokens, steps and source positions."""
+"""Puts a program's regions into loops over tokens, steps and source positions. Layers stay unrolled."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
-from utgen_golden.integer.model import IntegerModel
-from utgen_golden.operations import IntegerStack, Operation, Role, Scalar, softmax_operations
-from utgen_hdl.compiler.program import Action, Condition, Control, Label, Program, Work
-from utgen_hdl.geometry import Geometry
-from utgen_hdl.ports import Region
+from utgen_golden.ir.fused import Feed, Fused, Statistic
+from utgen_golden.ir.program import Block, Program, Region, Side
+from utgen_golden.ir.values import Value
+from utgen_hdl.isa.instructions import Action, Condition, Control
 
-NOWHERE = ""  # a target that nothing reads
+# A unit holds these for one vector at a time, and finds them only while that vector is being made.
+_HELD = (Statistic.MOMENTS, Statistic.EXPONENT, Statistic.PEAK)
+# With fewer, no two layers lie between the first and the last, which differ from them.
+_LAYERS_WORTH_A_LOOP = 4
 
 
-def lower(model: IntegerModel, geometry: Geometry, *, host_encoder: bool) -> Program:
-    return _Lowering(model, geometry).request(host_encoder)
+@dataclass(eq=False)
+class Label:
+    address: int = 0
+
+
+@dataclass(eq=False)
+class Branch:
+    control: Control
+    target: Label | None
+
+
+@dataclass(eq=False)
+class Task:
+    """An operation at its place in the program. `measures` has the readers of what is found as it goes by."""
+
+    operation: Fused
+    side: Side[Fused]
+    in_tail: bool
+    makes_nothing: bool = False
+    measures: dict[Statistic, Fused] = field(default_factory=dict)
+
+
+@dataclass
+class Lowered:
+    """The ranges are of addresses."""
+
+    items: list[Task | Branch] = field(default_factory=list)
+    layers: list[range] = field(default_factory=list)
+    position_loops: list[range] = field(default_factory=list)
+
+
+def lower(program: Program[Fused], *, host_encoder: bool) -> Lowered:
+    return _Lowering(program).request(host_encoder)
 
 
 class _Lowering:
-    def __init__(self, model: IntegerModel, geometry: Geometry) -> None:
-        self.model, self.geometry = model, geometry
-        self.program = Program()
-        self.stack = "encoder"
-        self.measured: str | None = None  # the tensor whose mean and root the norm unit holds
-        self.measurable: list[Work] = []  # what has surely run since those were last needed
-        last_layer = next(op.name for op in reversed(model.decoder.step) if op.name.endswith(".transition"))
-        self.regions = {
-            last_layer.replace("transition", "self_attention"): Region.A,
-            last_layer.replace("transition", "cross_attention"): Region.B,
-            last_layer: Region.C,
-            "distribution": Region.DISTRIBUTION,
-        }
+    def __init__(self, program: Program[Fused]) -> None:
+        self.program, self.lowered, self.side = program, Lowered(), program.sides[0]
+        self.forget()
 
-    def request(self, host_encoder: bool) -> Program:
+    def request(self, host_encoder: bool) -> Lowered:
         idle = self.place(Label())
         self.control(Action.START, unless=Condition.REQUESTED)
-        if (encoder := self.model.encoder) is not None:
+        if (encoder := self.program.encoder) is not None:
             if not host_encoder:
-                self.encode(encoder)
-            self.each_position((() if host_encoder else encoder.output) + self.model.bridge)
+                self.over_source(encoder.before.blocks)
+                step = self.place(Label())
+                self.over_source(encoder.step.blocks, halting=bool(encoder.tail) and encoder.max_steps > 1)
+                self.next_step(step)
+            self.over_source((() if host_encoder else encoder.after.blocks) + encoder.output.blocks)
             self.control(Action.DECODE, unless=Condition.ALWAYS)
-        self.stack = "decoder"
-        self.decode(self.model.decoder, idle)
-        return self.program
+        self.side = self.program.decoder
+        self.decode(self.side, idle)
+        return self.lowered
 
-    def encode(self, stack: IntegerStack) -> None:
-        self.each_position(stack.embed)
-        step = self.place(Label())
-        for phase in _phases(stack.step):
-            self.each_position(phase, stack if stack.halts and self.max_steps > 1 else None)
-        self.next_step(step)
+    def over_source(self, blocks: Sequence[Block[Fused]], *, halting: bool = False) -> None:
+        for part in _parts(blocks):
+            start = self.here
+            for phase in _phases(operation for block in part for operation in block.operations):
+                self.each_position(phase, halting)
+            self.lowered.layers.append(range(start, self.here))
 
-    def each_position(self, operations: Sequence[Operation], halting: IntegerStack | None = None) -> None:
-        """A loop over the source. A halted position does only what is in the tail of the `halting` stack."""
+    def each_position(self, operations: Sequence[Fused], halting: bool) -> None:
+        """A position that has halted does only what is in the tail."""
         top, running, done = self.place(Label()), Label(), Label()
-        if halting is not None:
-            if tail := [operation for operation in operations if operation in halting.tail]:
-                self.control(when=Condition.RUNNING, go=running)
-                if halting.tail_settles:
-                    self.control(when=Condition.SETTLED, go=done)
-                self.emit(tail, in_tail=True)
-                self.control(go=done)
-                self.place(running)
-            else:
-                self.control(unless=Condition.RUNNING, go=done)
+        in_tail = set(self.side.tail)
+        if halting and (tail := [operation for operation in operations if operation in in_tail]):
+            self.control(when=Condition.RUNNING, go=running)
+            if self.side.repeat:
+                self.control(when=Condition.SETTLED, go=done)
+            self.emit(tail, in_tail=True)
+            self.control(go=done)
+            self.place(running)
+        elif halting:
+            self.control(unless=Condition.RUNNING, go=done)
         self.emit(operations)
         self.place(done)
         self.control(Action.NEXT_POSITION, when=Condition.MORE_POSITIONS, go=top)
+        self.lowered.position_loops.append(range(top.address, self.here))
 
-        written: set[str] = set()
-        for operation in operations:
-            self.program.per_position |= operation.reads - written
-            written.add(operation.target)
-
-    def decode(self, stack: IntegerStack, idle: Label) -> None:
+    def decode(self, side: Side[Fused], idle: Label) -> None:
         token, step, tail, sample = self.place(Label()), Label(), Label(), Label()
-        self.emit(stack.embed)
-        if self.max_steps > 1:
+        self.emit_region(side.before)
+        if side.max_steps > 1:
             self.place(step)
-        self.emit(stack.step)
+        self.emit_region(side.step)
         self.next_step(step)
-        if self.model.encoder is None:  # A prompt's positions yield no token.
+        self.emit_region(side.after)
+        if self.program.encoder is None:  # A prompt's positions yield no token.
             self.control(when=Condition.MORE_POSITIONS, go=tail)
 
         self.control(Action.CLAIM, when=Condition.PENDING)
-        self.emit(stack.output)
+        self.emit(side.output)
         self.control(when=Condition.SAMPLING, go=sample)
-        self.emit(softmax_operations(self.model.vocabulary, tempered=False))
+        self.emit(self.program.greedy)
         self.control(when=Condition.LAST, go=idle)
 
         # The tail comes after the token, so the token leaves sooner and a reply's last needs none.
         self.place(tail)
-        if stack.tail and self.max_steps > 1:
-            self.finish_tail(stack)
+        if side.tail and side.max_steps > 1:
+            self.finish_tail(side)
         self.control(Action.NEXT_TOKEN, go=token)
 
-        # A drawn token is known later than the best one, so sampling has a path and a delay of its own.
         self.place(sample)
-        self.emit(softmax_operations(self.model.vocabulary, tempered=True))
-        self.program.work[-1].draws = True
+        self.emit(self.program.sampled)
         self.control(unless=Condition.LAST, go=tail)
         self.control(go=idle)
 
-    def finish_tail(self, stack: IntegerStack) -> None:
+    def finish_tail(self, side: Side[Fused]) -> None:
         done = Label()
-        repeated: Sequence[Operation] = stack.tail
         self.control(unless=Condition.STEPS_LEFT, go=done)
-        if stack.tail_settles:
-            self.emit(stack.tail, in_tail=True)
+        if side.repeat:
+            self.emit_region(side.tail, in_tail=True)
             self.control(Action.NEXT_STEP, unless=Condition.MORE_STEPS, go=done)
-            repeated = [_copy(operation) for operation in stack.tail if operation.is_cached]
         again = self.place(Label())
-        self.emit(repeated, in_tail=True)
+        self.emit_region(side.repeat or side.tail, in_tail=True)
         self.control(Action.NEXT_STEP, when=Condition.MORE_STEPS, go=again)
         self.place(done)
 
     def next_step(self, step: Label) -> None:
-        if self.max_steps == 1:
+        if self.side.max_steps == 1:
             self.control(Action.NEXT_STEP, unless=Condition.ALWAYS)
         else:
             self.control(Action.NEXT_STEP, when=Condition.ANOTHER_STEP, go=step)
 
-    def emit(self, operations: Sequence[Operation], *, in_tail: bool = False) -> None:
+    def emit_region(self, region: Region[Fused], *, in_tail: bool = False) -> None:
+        for block in region.blocks:
+            start = self.here
+            self.emit(block.operations, in_tail=in_tail)
+            self.lowered.layers += [range(start, self.here)] * block.is_layer
+
+    def emit(self, operations: Iterable[Fused], *, in_tail: bool = False) -> None:
         for operation in operations:
-            if operation.scalar in (Scalar.NORM, Scalar.ROOT):
-                self.measure(operation, in_tail)
-            region = None if in_tail else self.regions.get(operation.name)
-            work = Work(operation, self.stack, self.columns(operation), in_tail, region=region)
-            self.program.instructions.append(work)
-            self.measurable.append(work)
-            if operation.target == self.measured:
-                self.measured = None
+            if (statistic := operation.scalar.statistic) in _HELD:
+                self.measure(statistic, operation, in_tail)
+            self.add(Task(operation, self.side, in_tail))
 
-    def measure(self, reader: Operation, in_tail: bool) -> None:
-        """Have the norm unit watch the source as it is made, or else pass it by once more."""
-        if self.measured != reader.source:
-            if not any(work.operation.target == reader.source for work in self.measurable):
-                again = Operation(
-                    f"{reader.source}.measured", NOWHERE, self.model.width, source=reader.source
-                )
-                self.emit([again], in_tail=in_tail)
-            *_, maker = (
-                work for work in self.measurable if work.operation.target in (reader.source, NOWHERE)
-            )
-            maker.epsilon = reader.epsilon
-        self.measured, self.measurable = reader.source, []
+    def add(self, task: Task) -> Task:
+        self.lowered.items.append(task)
+        for statistic in _HELD:
+            self.made[statistic][task.operation.target] = task
+            if self.held.get(statistic) is task.operation.target:
+                del self.held[statistic]
+        return task
 
-    def columns(self, operation: Operation) -> int:
-        head_size = self.model.width // self.model.options.heads
-        if operation.weight is None:
-            return {Role.SCORES: head_size, Role.CONTEXT: 0}.get(operation.role, 1)
-        if (operation.source or "").endswith(".context"):  # Each head was padded to whole groups.
-            return self.model.options.heads * self.geometry.groups(head_size) * self.geometry.rows
-        return int(operation.weight.shape[1])
+    def measure(self, statistic: Statistic, reader: Fused, in_tail: bool) -> None:
+        """Have a unit watch the vector as it is made, or else pass it by once more."""
+        vector = reader.measured
+        assert vector is not None
+        if self.held.get(statistic) is not vector:
+            if (maker := self.made[statistic].get(vector)) is None:
+                again = Fused(replace(vector, variable=False), Feed.VECTOR, vector)
+                maker = self.add(Task(again, self.side, in_tail, makes_nothing=True))
+            maker.measures[statistic] = reader
+        self.held[statistic], self.made[statistic] = vector, {}
+
+    def forget(self) -> None:
+        self.held: dict[Statistic, Value] = {}
+        # What has surely been made since each unit's last finding was needed.
+        self.made: dict[Statistic, dict[Value, Task]] = {statistic: {} for statistic in _HELD}
 
     def control(
         self,
@@ -161,33 +183,32 @@ class _Lowering:
         unless: Condition | None = None,
         go: Label | None = None,
     ) -> None:
-        self.program.instructions.append(
-            Control(action, when if unless is None else unless, unless is None, go)
-        )
+        self.lowered.items.append(Branch(Control(action, when if unless is None else unless, unless is None), go))
 
     def place(self, label: Label) -> Label:
-        label.address = len(self.program.instructions)
-        self.measured, self.measurable = None, []
+        label.address = self.here
+        self.forget()
         return label
 
     @property
-    def max_steps(self) -> int:
-        return self.model.options.of(self.stack).max_steps
+    def here(self) -> int:
+        return len(self.lowered.items)
 
 
-def _phases(operations: Sequence[Operation]) -> Iterator[list[Operation]]:
-    """Split a step wherever it reads other positions' results, since those must all be there first."""
-    phase: list[Operation] = []
+def _parts(blocks: Sequence[Block[Fused]]) -> list[Sequence[Block[Fused]]]:
+    """A layer that is to become a loop needs loops over the source of its own. Others share them."""
+    layers = [index for index, block in enumerate(blocks) if block.is_layer]
+    starts = [0, *layers[1:]] if len(layers) >= _LAYERS_WORTH_A_LOOP else [0]
+    return [blocks[start:end] for start, end in zip(starts, [*starts[1:], len(blocks)], strict=True)]
+
+
+def _phases(operations: Iterable[Fused]) -> Iterator[list[Fused]]:
+    """Split wherever other positions' results are read, since those must all be there first."""
+    phase: list[Fused] = []
     for operation in operations:
         from_others = operation.source if operation.tap else operation.cache
-        if any(earlier.target == from_others for earlier in phase):
+        if any(earlier.target is from_others for earlier in phase):
             yield phase
             phase = []
         phase.append(operation)
     yield phase
-
-
-def _copy(cached: Operation) -> Operation:
-    """Stores the same K or V again, in the slot of a later step."""
-    plain = Operation(cached.name, cached.target, cached.size, cached.role, cached.heads)
-    return replace(plain, source=cached.target)

@@ -5,46 +5,52 @@ shortest length: a longer one only moves a write further from its instruction's 
 its instruction's start. Writes cannot overtake reads, since every beat goes through the same stages.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-import numpy as np
+from utgen_golden.ir.fused import Feed, Scalar
+from utgen_hdl.compiler.timing import Timing
+from utgen_hdl.geometry import Geometry, ceiling
+from utgen_hdl.isa.addresses import Port
+from utgen_hdl.isa.instructions import Action, Condition, Control, Instruction, Packing, Scaling, Watch, Work
 
-from utgen_golden.numbers import Integers
-from utgen_golden.operations import Role, Scalar
-from utgen_hdl.compiler.program import Action, Condition, Control, Instruction, Program, Work
-from utgen_hdl.compiler.timing import ADDRESS_LATENCY, CONTROL_CYCLES, GATE_LATENCY, HALTING_LATENCY, Timing
+Place = tuple[str, int]
+"""A memory and a word of it, or what a unit holds and the head that it is for."""
 
-Times = dict[str, Integers]
-"""For each place, a cycle for each of its groups, words or heads, counted from an instruction's start."""
+Times = dict[Place, int]
+"""In cycles from an instruction's first beat."""
 
-_SCALARS = {
-    Scalar.NORM: "root",
-    Scalar.ROOT: "root",
-    Scalar.GATE: "gate",
+_HELD = {
+    Scalar.NORM: "moments",
+    Scalar.ROOT: "moments",
+    Scalar.STEP_WEIGHT: "step weight",
     Scalar.MAXIMUM: "maximum",
     Scalar.TEMPERATURE: "maximum",
     Scalar.RECIPROCAL: "reciprocal",
+    Scalar.NARROW: "exponent",
+    Scalar.RESTORE: "exponent",
+    Scalar.PEAK: "peak",
 }
 
 
-def schedule(program: Program, timing: Timing, *, centred: bool) -> None:
-    instructions = program.instructions
-    accesses = [_accesses(instruction, timing, centred) for instruction in instructions]
-    ready: list[Times] = [{} for _ in instructions]
+def schedule(instructions: Sequence[Instruction], geometry: Geometry, timing: Timing, *, sharers: int, dynamic: bool) -> list[Instruction]:
+    accesses = _Accesses(geometry, timing, sharers, dynamic)
+    reads, writes = [accesses.reads(each) for each in instructions], [accesses.writes(each) for each in instructions]
+    delays = [0] * len(instructions)
+    pending: list[Times] = [{} for _ in instructions]
     changed = True
     while changed:  # Loops carry late writes back to their tops, so go round until nothing grows.
         changed = False
-        for address, (instruction, (reads, writes)) in enumerate(zip(instructions, accesses, strict=True)):
-            before = ready[address]
-            waits = [int((before[place] - reads[place]).max()) for place in reads.keys() & before.keys()]
-            instruction.delay = max([instruction.delay, *waits])
-            duration = (
-                instruction.beats(timing.geometry, 1) if isinstance(instruction, Work) else CONTROL_CYCLES
-            )
-            after = {place: cycles - instruction.delay for place, cycles in before.items()} | writes
-            after = {place: cycles - duration for place, cycles in after.items() if cycles.max() > duration}
+        for address, instruction in enumerate(instructions):
+            waits = (ready - reads[address].get(place, ready) for place, ready in pending[address].items())
+            delays[address] = delay = max([delays[address], *waits])
+            duration = instruction.beats(geometry, 1) if isinstance(instruction, Work) else timing.overheads.control
+            after = {place: ready - delay for place, ready in pending[address].items()} | writes[address]
             for successor in _successors(address, instruction):
-                changed |= _merge(ready[successor], after)
+                later = {place: ready - duration for place, ready in after.items() if ready - duration > pending[successor].get(place, 0)}
+                pending[successor] |= later
+                changed |= bool(later)
+    return [replace(instruction, delay=delay) for instruction, delay in zip(instructions, delays, strict=True)]
 
 
 def _successors(address: int, instruction: Instruction) -> Iterator[int]:
@@ -53,80 +59,97 @@ def _successors(address: int, instruction: Instruction) -> Iterator[int]:
         return
     if instruction.condition != Condition.ALWAYS:
         yield address + 1
-    if instruction.target.address:  # The pipeline is empty by the time that another request starts.
-        yield instruction.target.address
+    if instruction.target:  # The pipeline is empty by the time that another request starts.
+        yield instruction.target
 
 
-def _merge(known: Times, found: Times) -> bool:
-    later = {place for place in found if place not in known or (found[place] > known[place]).any()}
-    known |= {place: np.maximum(found[place], known.get(place, found[place])) for place in later}
-    return bool(later)
+class _Accesses:
+    """When an instruction first reads each thing, and from when what it writes may be read.
 
+    Only its first and last few groups can meet another instruction's. A word is known by its base alone, as
+    if every counter were 0, and K and V by their heads: that can only find too many hazards.
+    """
 
-def _accesses(instruction: Instruction, timing: Timing, centred: bool) -> tuple[Times, Times]:
-    """When the instruction first reads each thing, and from when what it writes may be read."""
-    if isinstance(instruction, Control):
-        return {place: np.zeros(1, np.int64) for place in _tested(instruction)}, {}
-    geometry = timing.geometry
-    groups, period = instruction.groups(geometry, 1), instruction.period(geometry, 1)
-    # The beat that ends each group, as [heads, groups].
-    ends = (np.arange(instruction.operation.heads * groups).reshape(-1, groups) + 1) * period - 1
-    return _reads(instruction, ends, timing), _writes(instruction, ends + timing.result, timing, centred)
+    def __init__(self, geometry: Geometry, timing: Timing, sharers: int, dynamic: bool) -> None:
+        self.geometry, self.timing, self.sharers, self.dynamic = geometry, timing, sharers, dynamic
+        self.horizon = timing.result + timing.cache
+
+    def reads(self, instruction: Instruction) -> Times:
+        if isinstance(instruction, Control):
+            return dict.fromkeys(((place, 0) for place in _tested(instruction)), 0)
+        found: Times = {}
+        for place, cycle in self._reads(instruction):
+            found[place] = min(cycle, found.get(place, cycle))
+        return found
+
+    def _reads(self, work: Work) -> Iterator[tuple[Place, int]]:
+        timing, bases = self.timing, {port: address.base for port, address in work.addresses.items()}
+        groups, period = work.groups(self.geometry, 1), work.period(self.geometry, 1)
+        cache = "keys" if work.feed is Feed.KEYS else "values"
+        for head in range(work.heads):
+            start, shared = head * groups * period, head // (self.sharers if work.shares else 1)
+            for word in range(period if Port.OPERAND in bases and (work.reads_cache or not head) else 0):
+                yield ("operands", bases[Port.OPERAND] + head * period + word), start + word + timing.address
+            if work.reads_cache:
+                yield (cache, shared), start + timing.address
+            if work.scaling is Scaling.CACHE:
+                yield (cache, shared), start + period - 1 + timing.vector_address
+            if work.scalar in _HELD:
+                for each in (head, -1):
+                    yield (_HELD[work.scalar], each), start + period - 1 + timing.command
+        for group in range(min(work.heads * groups, self.horizon)):
+            for port in bases.keys() & {Port.SOURCE, Port.RESIDUAL}:
+                word = group ^ (work.swapped and port is Port.SOURCE and self.geometry.rows == 1)
+                yield ("vectors", bases[port] + word), (group + 1) * period - 1 + timing.vector_address
+        if Port.OPERAND in bases:
+            yield ("exponents", bases[Port.OPERAND]), timing.address
+        for watch, place in ((Watch.DRAW, "target"), (Watch.REPLY, "token")):
+            if watch in work.watch:
+                yield (place, 0), timing.result
+
+    def writes(self, work: Instruction) -> Times:
+        if isinstance(work, Control):
+            return {}
+        timing, banks = self.timing, self.geometry.banks
+        groups, period = work.groups(self.geometry, 1), work.period(self.geometry, 1)
+        bases, found = {port: address.base for port, address in work.addresses.items()}, {}
+        count, to_operands = work.heads * groups, Port.WORD_TARGET in bases and not work.is_cached
+        for index in range(max(0, count - self.horizon), count):
+            ready = (index + 1) * period - 1 + timing.result + timing.activation
+            if Port.VECTOR_TARGET in bases:
+                found["vectors", bases[Port.VECTOR_TARGET] + index] = ready
+            if to_operands:
+                head, group = divmod(index, groups if work.packing is Packing.BY_HEAD else count)
+                found["operands", bases[Port.WORD_TARGET] + head * ceiling(groups, banks) + group // banks] = ready
+
+        ends = [(head + 1) * groups * period - 1 + timing.result for head in range(work.heads)]
+        by_head = {
+            "keys": (work.packing is Packing.KEY) * timing.cache,
+            "values": (work.packing is Packing.VALUE) * timing.cache,
+            "moments": (Watch.MOMENTS in work.watch and work.heads > 1) * timing.moments,
+            "maximum": (Watch.MAXIMUM in work.watch) * timing.maximum,
+            "reciprocal": (Watch.SUM in work.watch) * timing.reciprocal,
+            "peak": (Watch.PEAK in work.watch) * timing.peak,
+        }
+        whole = {  # Head -1 is every head's.
+            ("moments", -1): (Watch.MOMENTS in work.watch and work.heads == 1) * timing.moments,
+            ("exponent", -1): (Watch.EXPONENT in work.watch) * timing.exponent,
+            ("exponents", bases.get(Port.WORD_TARGET, 0)): (to_operands and self.dynamic) * timing.exponent,
+            ("step weight", -1): (Watch.HALT in work.watch) * timing.step_weight,
+            ("halting", 0): (Watch.HALT in work.watch) * timing.halting,
+            ("target", 0): (Watch.SUM in work.watch) * timing.target,
+            ("token", 0): (Watch.BEST in work.watch) * timing.best + (Watch.DRAW in work.watch) * timing.drawn,
+            ("reply", 0): (Watch.REPLY in work.watch) * (timing.reply + 1),
+        }
+        whole["last", 0] = whole["token", 0] and whole["token", 0] + timing.last
+        found |= {(name, head): end + wait for name, wait in by_head.items() if wait for head, end in enumerate(ends)}
+        return found | {place: ends[-1] + wait for place, wait in whole.items() if wait}
 
 
 def _tested(control: Control) -> Iterator[str]:
     if control.action in (Action.NEXT_POSITION, Action.NEXT_STEP):
         yield "halting"  # The halting unit works on the sequencer's own position and step.
     if control.condition == Condition.LAST:
-        yield "token"
+        yield "last"
     if control.condition == Condition.PENDING:
         yield "reply"  # so that only a stall from outside ever makes it wait
-
-
-def _reads(work: Work, ends: Integers, timing: Timing) -> Times:
-    operation, period = work.operation, work.period(timing.geometry, 1)
-    words = ends[:, :1] + 1 - period + np.arange(period) + ADDRESS_LATENCY  # [heads, words]
-    reads = {}
-    if operation.cache is not None:
-        reads = {f"cache {operation.cache}": words[:, 0], f"operands {operation.source}": words.ravel()}
-    elif operation.weight is not None:
-        reads = {f"operands {operation.source}": words[0]}
-    for name in operation.reads - {operation.source} if operation.is_product else operation.reads:
-        reads[f"vectors {name}"] = ends.ravel() + timing.vector_address
-    if operation.scalar != Scalar.ONE:
-        reads[_scalar_place(_SCALARS[operation.scalar], work)] = ends[:, 0] + timing.command
-    return reads
-
-
-def _writes(work: Work, results: Integers, timing: Timing, centred: bool) -> Times:
-    operation, banks = work.operation, timing.geometry.banks
-    runs = results if work.aligns_heads else results.reshape(1, -1)
-    words = np.maximum.reduceat(runs, np.arange(0, runs.shape[1], banks), axis=1)
-    heads, end = results[:, -1], results[-1:, -1]
-    writes = {
-        f"vectors {operation.target}": results.ravel() + 1,
-        f"operands {operation.target}": words.ravel() + 1,
-    }
-    if work.epsilon is not None:
-        writes["root"] = end + timing.norm_latency(centred=centred)
-    if operation.role in (Role.SCORES, Role.LOGITS, Role.TEMPERED):
-        writes[_scalar_place("maximum", work)] = heads + timing.maximum_latency
-    match operation.role:
-        case Role.KEY | Role.VALUE:
-            writes[f"cache {operation.target}"] = heads + 2
-        case Role.EXPONENTIAL:
-            writes[_scalar_place("reciprocal", work)] = heads + timing.reciprocal_latency
-        case Role.HALTING:
-            writes |= {"gate": end + GATE_LATENCY, "halting": end + HALTING_LATENCY}
-        case Role.LOGITS:
-            writes["token"] = end + timing.argmax_latency + 1
-        case Role.DISTRIBUTION:
-            writes["reply"] = end + timing.reply_latency + 1
-            if work.draws:
-                writes["token"] = end + timing.selection_latency + 1
-    return writes
-
-
-def _scalar_place(scalar: str, work: Work) -> str:
-    """Attention has a maximum and a reciprocal for each head, and the output's softmax has one."""
-    return f"attention {scalar}" if work.operation.keys else scalar

@@ -1,69 +1,78 @@
-"""The pipeline's timetable, in cycles from the beat that the sequencer issues.
+"""The pipeline's timetable, put together from the latencies that the units declare.
 
-The engine is wired by it, the compiler's delays come from it, and each unit's bench holds the unit to it.
+The engine is wired by it, the delays come from it, and each unit's bench holds the unit to its own part.
 """
 
 from dataclasses import dataclass
 
-from amaranth.utils import ceil_log2
-
+from utgen_golden.model.options import Options
+from utgen_golden.numbers import Formats, draw_bits
+from utgen_hdl.compiler.executable import Overheads
+from utgen_hdl.control.instruction_decoder import InstructionDecoder
+from utgen_hdl.control.receiver import Receiver
+from utgen_hdl.control.sequencer import Sequencer
+from utgen_hdl.control.transmitter import Transmitter
+from utgen_hdl.datapath.attention_engine import AttentionEngine
+from utgen_hdl.datapath.halting_unit import HaltingUnit
+from utgen_hdl.datapath.matrix_engine import MatrixEngine
+from utgen_hdl.datapath.norm_unit import NormUnit
+from utgen_hdl.datapath.peak_unit import PeakUnit
+from utgen_hdl.datapath.softmax_unit import SoftmaxUnit
+from utgen_hdl.datapath.vector_stage import VectorStage
 from utgen_hdl.geometry import Geometry
-
-CONTROL_CYCLES = 3  # decide, fetch, load
-START_LATENCY = 3  # from a request's last beat to the cycle that decides the first instruction
-ADDRESS_LATENCY = 3
-RAM_LATENCY = 1
-VECTOR_LATENCY = 7
-VECTOR_SUMS = 2  # the vector stage takes its sums this long after its other operands
-INVERSE_LATENCY = 3
-SIGMOID_LATENCY = 5
-GATE_LATENCY = SIGMOID_LATENCY + 2
-HALTING_LATENCY = GATE_LATENCY + 3  # until its record has been written and read again
+from utgen_hdl.memory.activation_store import ActivationStore
+from utgen_hdl.memory.key_value_buffer import KeyValueBuffer
+from utgen_hdl.memory.ram import Ram
 
 
 @dataclass(frozen=True)
 class Timing:
-    geometry: Geometry
+    # In cycles from a beat:
+    address: int  # the matrix and the operand are read
+    vector_address: int  # A pass reads this late, so it waits for the vector stage and not for the lanes.
+    command: int  # the vector stage takes its operands and its scalars
+    result: int
+    # From a result until it, or what is found from the last one, can be used:
+    activation: int
+    cache: int
+    exponent: int
+    peak: int
+    moments: int
+    maximum: int
+    reciprocal: int
+    step_weight: int
+    halting: int  # until the position's record has been written and read again
+    best: int
+    target: int  # the sum of the powers, times the random draw
+    drawn: int
+    reply: int
+    last: int  # from the token to whether it ends the reply
+    overheads: Overheads
 
-    @property
-    def matrix_latency(self) -> int:
-        return 5 + ceil_log2(self.geometry.columns)
-
-    @property
-    def command(self) -> int:
-        """When the vector stage takes its operands and its scalars."""
-        return ADDRESS_LATENCY + RAM_LATENCY + self.matrix_latency - VECTOR_SUMS
-
-    @property
-    def vector_address(self) -> int:
-        """A pass reads this late, so it waits for the vector stage alone and not for the matrix engine."""
-        return self.command - RAM_LATENCY
-
-    @property
-    def result(self) -> int:
-        return self.command + VECTOR_LATENCY
-
-    # The rest count from the last result that they depend on.
-
-    def norm_latency(self, *, centred: bool) -> int:
-        return 4 + self.geometry.row_levels + (3 if centred else 0) + INVERSE_LATENCY
-
-    @property
-    def maximum_latency(self) -> int:
-        return 2 + self.geometry.row_levels
-
-    @property
-    def reciprocal_latency(self) -> int:
-        return 3 + self.geometry.row_levels + INVERSE_LATENCY
-
-    @property
-    def argmax_latency(self) -> int:
-        return 2 + self.geometry.row_levels
-
-    @property
-    def selection_latency(self) -> int:
-        return 3 + self.geometry.row_levels
-
-    @property
-    def reply_latency(self) -> int:
-        return self.selection_latency + 1
+    @classmethod
+    def of(cls, geometry: Geometry, formats: Formats, options: Options, vocabulary: int) -> "Timing":
+        rows, survival = geometry.rows, options.halting is not None and options.halting.rule == "survival"
+        sums = InstructionDecoder.latency + Ram.latency + MatrixEngine.latency_of(geometry, formats)
+        command = sums - VectorStage.sums_late
+        result, reply = command + VectorStage.latency, SoftmaxUnit.reply_latency + Transmitter.latency
+        return cls(
+            address=InstructionDecoder.latency,
+            vector_address=command - Ram.latency,
+            command=command,
+            result=result,
+            activation=ActivationStore.write_latency,
+            cache=KeyValueBuffer.write_latency,
+            exponent=PeakUnit.exponent_latency,
+            peak=PeakUnit.latency_of(rows),
+            moments=NormUnit.latency_of(rows, centred=options.norm == "layer"),
+            maximum=AttentionEngine.maximum_latency(rows),
+            reciprocal=AttentionEngine.reciprocal_latency(rows),
+            step_weight=HaltingUnit.gate_latency(survival=survival),
+            halting=HaltingUnit.latency_of(survival=survival),
+            best=SoftmaxUnit.best_latency(rows),
+            target=SoftmaxUnit.target_latency(draw_bits(vocabulary)),
+            drawn=SoftmaxUnit.draw_latency(rows),
+            reply=reply,
+            last=Transmitter.latency,
+            overheads=Overheads(Receiver.latency, Sequencer.control_cycles, result + reply),
+        )

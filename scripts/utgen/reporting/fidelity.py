@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from utgen_golden.integer.model import IntegerModel
-from utgen_golden.integer.run import Record
+from utgen_golden.integer.machine import Record
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.weights import Array
 from utgen_golden.reference.model import Model

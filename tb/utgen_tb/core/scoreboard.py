@@ -6,7 +6,7 @@ from itertools import groupby, zip_longest
 import numpy as np
 
 from utgen_golden.integer.model import PORT_CERTAIN, IntegerModel
-from utgen_golden.integer.run import Record
+from utgen_golden.integer.machine import Record
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.images import pad_heads

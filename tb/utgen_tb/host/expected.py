@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from utgen_golden.integer.model import PORT_CERTAIN
-from utgen_golden.integer.run import Record
+from utgen_golden.integer.machine import Record
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import estimate

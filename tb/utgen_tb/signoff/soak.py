@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN
-from utgen_golden.quantizer import quantize
+from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import draw_model, random_inputs
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import estimate

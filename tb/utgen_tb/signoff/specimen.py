@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from utgen_golden.quantizer import quantize
+from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_inputs, random_model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files

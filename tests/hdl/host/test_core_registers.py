@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 
 from utgen_golden.model.settings import Settings
-from utgen_golden.quantizer import quantize
+from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_inputs, random_model
 from utgen_hdl.compiler.design import compile_model
 from utgen_hdl.export.files import rtl_files

@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 
 from utgen_golden import numbers
-from utgen_golden.quantizer import quantize
+from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_inputs, random_model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.geometry import Geometry

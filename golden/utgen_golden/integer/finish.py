@@ -1,0 +1,29 @@
+"""What the vector stage does to each element."""
+
+from utgen_golden import numbers
+from utgen_golden.ir.fused import Fused
+from utgen_golden.ir.operations import Function
+from utgen_golden.numbers import Factor, Formats, Integers, Mask
+
+
+def finish(
+    operation: Fused,
+    wide: Integers,
+    factor: Factor,
+    scale: Integers | None,
+    addend: Integers | None,
+    formats: Formats,
+    gate: numbers.Gate | None,
+) -> tuple[Integers, Mask]:
+    """The result, from the guarded feed and bias plus residual, and which elements saturated."""
+    x, saturated = numbers.narrow(wide, operation.rounding.shift + factor.exponent, formats.narrow_bits)
+    if operation.function is Function.EXPONENTIAL:
+        x = numbers.exponential(x)
+    elif operation.function is Function.GATE and gate is not None:
+        x = gate(x)
+    else:
+        x = numbers.rescale(x, numbers.UNIT_SCALE if scale is None else scale, factor.mantissa)
+        x = x if addend is None else x + addend
+    x = x * (x > 0) if operation.function is Function.RELU else x
+    x, clipped = numbers.saturate(x, operation.result.kind.bits(formats))
+    return x, (saturated | clipped) & operation.counts_saturation

@@ -1,0 +1,247 @@
+"""Does one fused operation at some positions of some sequences.
+
+Arrays are [sequences, positions, heads, elements], over the positions that are being advanced.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from utgen_golden import numbers
+from utgen_golden.integer.finish import finish
+from utgen_golden.integer.matrices import Matrices
+from utgen_golden.ir.fused import Feed, Fused, Scalar
+from utgen_golden.ir.program import Program, Side
+from utgen_golden.ir.values import Index, Keys, Kind, Numeric, Table, Value
+from utgen_golden.model.settings import Settings
+from utgen_golden.numbers import Factor, Formats, Integers, Mask
+from utgen_golden.passes.tail import shared_values
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """One operation's results, with a row for each position that did it."""
+
+    operation: Fused
+    side: str
+    step: int  # from 1; 0 outside the loop
+    sequences: Integers  # each row's place among the inputs
+    positions: Integers
+    values: Integers
+    saturated: Integers  # how many elements of each row
+
+
+Observer = Callable[[Record], object]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """What the two sides of a batch have in common. `sequences` numbers the batch for `observe`."""
+
+    program: Program[Fused]
+    formats: Formats
+    matrices: Matrices
+    settings: Settings
+    sequences: Integers
+    observe: Observer | None
+
+
+class Machine:
+    """`cross` holds the source's K and V. `ids`, `positions`, `step` and `gate` are the caller's to set."""
+
+    def __init__(self, job: Job, side: Side[Fused], capacity: int, cross: "Machine | None") -> None:
+        self.job, self.side, self.capacity, self.cross = job, side, capacity, cross
+        self.shared = shared_values(side)
+        self.tensors: dict[Value, Integers] = {}
+        self.dropped: dict[Value, Integers] = {}  # bits, by each narrowed value
+        self.history: dict[tuple[Value, int], Numeric] = {}  # of shared values, by slot
+        self.scales: dict[tuple[Value, int], Numeric] = {}  # of dynamic K and V, likewise
+        self.ids = self.positions = self.gate = np.arange(0)
+        self.step = 0
+
+    def apply(self, operation: Fused, active: Mask) -> None:
+        """Do one operation at the positions that are `active`."""
+        rows = self._rows = np.flatnonzero(active.any(axis=1))
+        if not len(rows):
+            return
+        visible, job = self._visible(operation), self.job
+        offset, factor = self._scalar(operation, visible)
+        wide, exponent = self._feed(operation, offset)
+        values, saturated = finish(
+            operation,
+            wide,
+            Factor(factor.mantissa, factor.exponent + exponent),
+            self._scale(operation),
+            self._addend(operation),
+            job.formats,
+            numbers.GATES.get(job.program.options.activation),
+        )
+        if visible is not None:
+            values, saturated = values * visible, saturated & visible
+        self._keep(operation, active[rows], values)
+        if job.observe is not None:
+            row, column = np.nonzero(active[rows])
+            where = self.side.label, self.step, job.sequences[rows[row]], self.positions[column]
+            counts = saturated[row, column].sum(axis=(1, 2))
+            job.observe(Record(operation, *where, values[row, column].reshape(len(row), -1), counts))
+
+    def _read(self, value: Value | None) -> Integers:
+        assert value is not None
+        tensor = self.tensors[value]
+        return tensor if len(tensor) == len(self._rows) else tensor[self._rows]
+
+    def _visible(self, operation: Fused) -> Mask | None:
+        """The causal mask, where the positions being advanced need one."""
+        if operation.result.keys != Keys.PREFIX or len(self.positions) == 1:
+            return None
+        return np.asarray(np.arange(self.positions[-1] + 1) <= self.positions[:, None, None])
+
+    def _scalar(self, operation: Fused, visible: Mask | None) -> tuple[Integers | int, Factor]:
+        one, rows = numbers.ONE, self._rows
+        match operation.scalar:
+            case Scalar.ONE:
+                return 0, one
+            case Scalar.STEP_WEIGHT:
+                return 0, numbers.gate_factor(self.gate[rows, :, None, None])
+            case Scalar.RESTORE:
+                assert operation.multiplier is not None
+                return 0, Factor(
+                    one.mantissa, self.job.formats.spare_bits - self.dropped[operation.multiplier]
+                )
+        assert operation.measured is not None
+        x = self._read(operation.measured)
+        match operation.scalar:
+            case Scalar.NORM | Scalar.ROOT:
+                epsilon = operation.rounding.epsilon >> 2 * self.dropped.get(operation.measured, 0)
+                return numbers.Moments(x.shape[-1], self.job.program.options.norm == "layer")(x, epsilon)
+            case Scalar.RECIPROCAL:
+                return 0, numbers.reciprocal(np.maximum(x.sum(axis=-1, keepdims=True), 1))
+            case Scalar.MAXIMUM:
+                return (x if visible is None else np.where(visible, x, x.min())).max(
+                    axis=-1, keepdims=True
+                ), one
+            case Scalar.TEMPERATURE:
+                factor = numbers.temperature_factor(self.job.settings.inverse_temperature)
+                return x.max(axis=-1, keepdims=True), factor
+            case Scalar.NARROW:
+                self.dropped[operation.result] = numbers.exponent(x)
+                return 0, Factor(one.mantissa, self.dropped[operation.result])
+            case _:
+                return 0, numbers.reciprocal(numbers.peak_scale(x))
+
+    def _feed(self, operation: Fused, offset: Integers | int) -> tuple[Integers, Integers | int]:
+        """The guarded sums or elements, and how much further down they must be shifted."""
+        formats, result = self.job.formats, operation.result
+        shape = len(self._rows), len(self.positions), result.heads, -1
+        if operation.feed is Feed.NOTHING:
+            return np.zeros((*shape[:3], result.head_size), np.int64), 0
+        if operation.feed is Feed.ROW and operation.weight is not None:
+            row = operation.weight()[self.ids[self._rows]].astype(np.int64)
+            return row.reshape(shape) << numbers.PASS_GUARD, 0
+        if operation.feed is Feed.VECTOR:
+            # A norm reads an operand, which it may have to enlarge to an activation's whole width.
+            lift = formats.spare_bits if operation.scalar == Scalar.NORM else 0
+            return self._moved(operation) - offset << numbers.PASS_GUARD + lift, 0
+        x, dropped = self._read(operation.source), np.array(0)
+        if formats.dynamic:
+            dropped = numbers.exponent(x)
+            x, _ = numbers.saturate(numbers.round_shift(x, dropped), numbers.OPERAND_BITS)
+        return self._multiply(operation, x).reshape(
+            shape
+        ) << formats.product_guard, formats.spare_bits - dropped
+
+    def _moved(self, operation: Fused) -> Integers:
+        if operation.tap and operation.source:
+            wanted = self.positions + operation.tap
+            inside = (wanted >= 0) & (wanted <= self.positions[-1])
+            history = self.history[operation.source, self._slot]
+            return history[self._rows[:, None], wanted * inside].astype(np.int64) * inside[:, None, None]
+        x = self._read(operation.source)
+        return x[..., np.arange(x.shape[-1]) ^ 1] if operation.swapped else x
+
+    def _multiply(self, operation: Fused, x: Integers) -> Integers:
+        if operation.weight is not None:
+            return self.job.matrices.multiply(operation.weight, x.reshape(-1, operation.weight.shape[1]))
+        assert operation.cache is not None
+        owner = self._owner(operation)
+        cache = owner.history[operation.cache, owner._slot][self._rows, : owner.positions[-1] + 1]
+        # [sequences, K/V heads, positions of all the heads that share each, elements]
+        shared = x.swapaxes(1, 2).reshape(len(x), operation.cache.heads, -1, x.shape[-1]).astype(np.float64)
+        axes = (0, 2, 3, 1) if operation.feed is Feed.KEYS else (0, 2, 1, 3)
+        product = shared @ cache.transpose(axes).astype(np.float64)
+        return product.reshape(len(x), x.shape[2], x.shape[1], -1).swapaxes(1, 2).astype(np.int64)
+
+    def _scale(self, operation: Fused) -> Integers | None:
+        multiplier = operation.multiplier
+        if multiplier is not None and multiplier.kind is Kind.CACHED:
+            owner = self._owner(operation)
+            scales = owner.scales[multiplier, owner._slot][self._rows, : owner.positions[-1] + 1, :, 0]
+            return scales.swapaxes(1, 2).repeat(operation.result.heads // multiplier.heads, axis=1)[:, None]
+        if multiplier is not None:
+            return self._read(multiplier)
+        if operation.scale is not None and operation.feed is Feed.ROW:
+            return operation.scale.rows()[0, self.ids[self._rows], None, None].astype(np.int64)
+        return self._look_up(operation.scale, operation)
+
+    def _addend(self, operation: Fused) -> Integers | None:
+        bias = self._look_up(operation.bias, operation)
+        if operation.residual is None:
+            return bias
+        return self._read(operation.residual) + (0 if bias is None else bias)
+
+    def _look_up(self, table: Table | None, operation: Fused) -> Integers | None:
+        if table is None:
+            return None
+        rows = table.rows()
+        if table.index is Index.DISTANCE:
+            distances = np.arange(self.positions[-1] + 1) - self.positions[:, None]
+            return rows[:, distances + rows.shape[1] // 2].swapaxes(0, 1).astype(np.int64)
+        chosen = {
+            Index.TOKEN: self.ids[self._rows],
+            Index.POSITION: self.positions,
+            Index.STEP: self.step - 1,
+        }
+        rows = rows[chosen.get(table.index, 0)]
+        return rows.reshape(*rows.shape[:-1], -1, operation.result.head_size).astype(np.int64)
+
+    def _keep(self, operation: Fused, active: Mask, values: Integers) -> None:
+        target, shape = operation.target, (len(self.job.sequences), *values.shape[1:])
+        if active.size == shape[0] * shape[1] and active.all():
+            self.tensors[target] = values
+        else:
+            before = self.tensors.get(target)
+            kept = (
+                before.copy() if before is not None and before.shape == shape else np.zeros(shape, np.int64)
+            )
+            kept[self._rows] = np.where(active[..., None, None], values, kept[self._rows])
+            self.tensors[target] = kept
+        if target in self.shared:
+            self._remember(self.history, target, active, values, np.int8 if operation.is_cached else np.int32)
+        if operation.scalar == Scalar.PEAK:
+            self._remember(
+                self.scales, target, active, numbers.peak_scale(self._read(operation.source)), np.int64
+            )
+
+    def _remember(
+        self,
+        store: dict[tuple[Value, int], Numeric],
+        value: Value,
+        active: Mask,
+        found: Integers,
+        dtype: type,
+    ) -> None:
+        if (value, self._slot) not in store:
+            store[value, self._slot] = np.zeros(
+                (len(self.job.sequences), self.capacity, *found.shape[2:]), dtype
+            )
+        row, column = np.nonzero(active)
+        store[value, self._slot][self._rows[row], self.positions[column]] = found[row, column]
+
+    def _owner(self, operation: Fused) -> "Machine":
+        return self.cross if self.cross and operation.keys == Keys.SOURCE else self
+
+    @property
+    def _slot(self) -> int:
+        """The decoder keeps every step's shared values. The encoder's positions step together."""
+        return self.step if self.side.causal else 0

@@ -1,0 +1,1 @@
+"""From a model to an integer program, a file for each pass. `pipeline` has their order."""

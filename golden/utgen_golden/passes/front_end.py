@@ -1,0 +1,228 @@
+"""Writes a model's equations as a float program. Each method has its twin in `reference.equations`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from utgen_golden.ir import operations as small
+from utgen_golden.ir.operations import Operation
+from utgen_golden.ir.program import Program, Region, Side
+from utgen_golden.ir.values import Constant, Index, Kind, Table, Value
+from utgen_golden.model.weights import Layer, Linear, Norm, Stack
+from utgen_golden.passes.builder import Builder, like
+from utgen_golden.passes.sublayers import Sublayers
+from utgen_golden.reference.model import Model
+
+
+def float_program(model: Model) -> Program[Operation]:
+    head, bridge = Constant.of(model.output.weight, float), Builder()
+    encoder = None if model.encoder is None else _Writer(model, model.encoder, head, bridge).side()
+    writer = _Writer(model, model.decoder, head, bridge, encoder.result if encoder else None)
+    decoder = writer.side()
+    encoder = encoder and replace(encoder, output=bridge.region())
+    vocabulary = (model.encoder or model.decoder).embedding.shape[0]
+    return Program(model.options, model.width, vocabulary, encoder, decoder, writer.shown)
+
+
+class _Writer:
+    def __init__(
+        self, model: Model, stack: Stack, head: Constant, bridge: Builder, memory: Value | None = None
+    ) -> None:
+        self.model, self.options, self.stack, self.head = model, model.options, stack, head
+        self.builder = Builder()
+        self.sublayers = Sublayers(stack, model.options.activation, self.builder, bridge, memory)
+        self.state, self.mixed, self.carried = (
+            Value(f"{stack.name}.{name}", model.width, Kind.STREAM, variable=True)
+            for name in ("state", "mixed", "carried")
+        )
+        self.shown: tuple[Value | None, ...] = ()
+
+    def side(self) -> Side[Operation]:
+        stack, rule, builder = self.stack, self.options.halting, self.builder
+        injected = self.begin()
+        before = builder.region()
+        self.step(injected)
+        step, shown = builder.region(), self.shown
+        result = self.finish(self.mixed if rule else self.state)
+        after, output, self.shown = builder.region(), Region[Operation](), shown
+        if stack.causal:
+            result, output = self.logits(result), builder.region()
+        held = () if rule is None else (self.mixed,) if rule.halted == "evolve" else (self.mixed, self.state)
+        limits = stack.name, stack.causal, stack.max_length, stack.max_steps
+        return Side(*limits, before, step, after, output, held, result)
+
+    def begin(self) -> Value | None:
+        """Sets the state. Gives what is added to it at each step, if anything is."""
+        stack, rule = self.stack, self.options.halting
+        e = self.embed()
+        injects = self.options.injection != "none"
+        starts = self.options.initial_state == "embedding"
+        e = self.layers("prelude", stack.prelude, e, into=self.state if starts and not injects else None)
+        if not starts:
+            self.clear(f"{stack.name}.zero", self.state)
+        elif e is not self.state:
+            self.assign(self.state, e)
+        if rule is not None and rule.mix != "last":
+            self.clear(f"{stack.name}.cleared", self.mixed)
+        if stack.injection is not None:  # Its half for e is the same at every step.
+            half = Linear(np.asarray(stack.injection.weight)[:, self.model.width :], stack.injection.bias)
+            return self.builder.product(f"{stack.name}.injection", half, e, Kind.STREAM)
+        return e if injects else None
+
+    def embed(self) -> Value:
+        stack, builder, gain = self.stack, self.builder, self.options.embedding_scale
+        label, kind = f"{stack.name}.embedding", Kind.OWN if stack.embedding_norm else Kind.STREAM
+        position = None
+        if self.options.coordinates == "embedding" and stack.positions is not None:
+            table = Table.of(stack.positions, Index.POSITION)
+            position = builder.emit(small.Lookup(like(self.state, f"{stack.name}.position"), table))
+        token = like(self.state, f"{label}.token") if position else like(self.state, label, kind)
+        if self.options.tied and (stack.causal or self.options.shared_embedding):
+            row = builder.emit(small.Pick(like(token, f"{label}.row"), self.head))
+            h = builder.emit(small.Scale(token, row, *map(Table.of, _constant_gain(gain, token.size))))
+        else:
+            rows = Table.of(stack.embedding, Index.TOKEN).map(lambda rows: rows * gain)
+            h = builder.emit(small.Lookup(token, rows))
+        h = builder.add(label, h, position, kind) if position else h
+        return self.normalize("embedding_norm", h, stack.embedding_norm)
+
+    def step(self, injected: Value | None) -> None:
+        stack, rule = self.stack, self.options.halting
+        x = self.inject(injected)
+        u = self.place(x)
+        reads_state_before = rule is not None and rule.rule == "act"
+        gates: list[Value] = []
+
+        def keep(new: Value) -> None:
+            gates.extend([self.halt(u)] if reads_state_before else [])
+            self.assign(self.state, new)
+
+        residual = x if self.options.coordinates == "attention" else u
+        if stack.step_norm is None:
+            self.layers("layers", stack.layers, u, residual, last=keep)
+        else:
+            keep(
+                self.normalize("step_norm", self.layers("layers", stack.layers, u, residual), stack.step_norm)
+            )
+        if rule is not None:
+            self.mix(gates[0] if gates else self.halt(self.state), rule.mix)
+
+    def inject(self, injected: Value | None) -> Value:
+        label, linear, x = f"{self.stack.name}.injected", self.stack.injection, self.state
+        if linear is not None:
+            half = Linear(np.asarray(linear.weight)[:, : self.model.width], np.zeros(self.model.width))
+            x = self.builder.product(f"{label}.state", half, x)
+        return x if injected is None else self.builder.add(label, x, injected, Kind.STREAM)
+
+    def place(self, x: Value) -> Value:
+        """Adds the position and the step's signal."""
+        stack, add_row = self.stack, self.builder.add_row
+        # Where no norm follows, the sum is a sublayer's input as it stands.
+        kind = Kind.STREAM if self.options.norm_place == "post" else Kind.ADDEND
+        if self.options.coordinates != "embedding" and stack.positions is not None:
+            table = Table.of(stack.positions, Index.POSITION)
+            x = add_row(f"{stack.name}.placed", table, x, kind if stack.steps is None else Kind.ADDEND)
+        if stack.steps is not None:
+            x = add_row(f"{stack.name}.stepped", Table.of(stack.steps, Index.STEP), x, kind)
+        return x
+
+    def halt(self, x: Value) -> Value:
+        name, linear = self.stack.name, self.stack.halting
+        assert linear is not None
+        logit = self.builder.product(f"{name}.halting_logit", linear, x, Kind.LOGIT)
+        return self.builder.emit(small.Halt(like(logit, f"{name}.step_weight", Kind.STEP_WEIGHT), logit))
+
+    def mix(self, gate: Value, rule: str) -> None:
+        builder, y = self.builder, self.mixed
+
+        def weighted(label: str, x: Value) -> Value:
+            return builder.emit(small.Multiply(like(x, f"{label}.weighted"), x, gate))
+
+        if rule == "blend":  # (y - g y) + g new stays in range, where new - y might not.
+            label = f"{self.stack.name}.faded"
+            lost = builder.scale(f"{label}.lost", weighted(label, y), Table.of(-np.ones(y.size)))
+            self.assign(y, builder.add(label, lost, y, Kind.ADDEND))
+        new = self.state
+        self.assign(
+            y, new if rule == "last" else builder.add(y.label, weighted(y.label, new), y, Kind.ADDEND)
+        )
+
+    def finish(self, y: Value) -> Value:
+        y = self.layers("coda", self.stack.coda, self.normalize("coda_norm", y, self.stack.coda_norm))
+        return y if self.stack.causal else self.normalize("output", y, self.stack.norm, Kind.NORMED)
+
+    def logits(self, y: Value) -> Value:
+        model, norm, gain = self.model, self.stack.norm, self.model.output_scale
+        if norm is not None:
+            y = self.normalize("output", y, Norm(norm.weight * gain, norm.bias * gain), Kind.NORMED)
+        elif model.tied or gain != 1:
+            gains, bias = map(Table.of, _constant_gain(gain, y.size))
+            y = self.builder.scale(f"{self.stack.name}.output", y, gains, bias)
+        logits = Value("logits", self.head.shape[0], Kind.LOGIT)
+        return self.builder.emit(small.Product(logits, y, self.head, Table.of(model.output.bias)))
+
+    def layers(
+        self,
+        part: str,
+        layers: Sequence[Layer],
+        x: Value,
+        residual: Value | None = None,
+        *,
+        into: Value | None = None,
+        last: Callable[[Value], object] | None = None,
+    ) -> Value:
+        """One variable carries the stream from each layer to the next, so that they can become a loop."""
+        for index, layer in enumerate(layers):
+            with self.builder.layer():
+                x = self.layer(f"{self.stack.name}.{part}.{index}", layer, x, residual or x)
+                residual = None
+                if index + 1 < len(layers):
+                    x = self.assign(self.carried, x)
+                elif into is not None:
+                    x = self.assign(into, x)
+                elif last is not None:
+                    last(x)
+        return x
+
+    def layer(self, name: str, layer: Layer, x: Value, residual: Value) -> Value:
+        sublayers, norms = self.sublayers, zip(layer.norms, layer.second_norms or layer.norms, strict=True)
+        attend = partial(sublayers.attend_self, attention=layer.self_attention)
+        a = self.sublayer(f"{name}.self_attention", attend, *next(norms), x, residual)
+        b = None
+        if layer.cross_attention is not None:
+            attend = partial(sublayers.attend_memory, attention=layer.cross_attention)
+            b = self.sublayer(f"{name}.cross_attention", attend, *next(norms), a, a)
+        transform = partial(sublayers.transition, transition=layer.transition)
+        c = self.sublayer(f"{name}.transition", transform, *next(norms), b or a, b or a)
+        self.shown = a, b, c
+        return c
+
+    def sublayer(
+        self, name: str, f: Callable[..., Value], first: Norm, second: Norm, x: Value, residual: Value
+    ) -> Value:
+        builder, place = self.builder, self.options.norm_place
+        if place != "post":
+            x = builder.normalize(f"{name}.input", x, first, Kind.NORMED)
+        x = f(name, x=x)
+        if place == "sandwich":
+            x = builder.normalize(f"{name}.normed", x, second, Kind.OWN)
+        if place in ("pre", "sandwich"):
+            return builder.add(name, x, residual, Kind.STREAM)
+        return builder.normalize(
+            name, builder.add(f"{name}.sum", x, residual, Kind.STREAM), second, Kind.STREAM
+        )
+
+    def normalize(self, name: str, x: Value, norm: Norm | None, kind: Kind = Kind.STREAM) -> Value:
+        return x if norm is None else self.builder.normalize(f"{self.stack.name}.{name}", x, norm, kind)
+
+    def assign(self, variable: Value, x: Value) -> Value:
+        return self.builder.emit(small.Assign(variable, x))
+
+    def clear(self, label: str, variable: Value) -> None:
+        self.assign(variable, self.builder.emit(small.Lookup(like(variable, label, Kind.ADDEND), None)))
+
+
+def _constant_gain(gain: float, size: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.full(size, gain), np.zeros(size)

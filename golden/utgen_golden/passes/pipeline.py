@@ -1,0 +1,81 @@
+"""The passes in their order, with the verifier after each.
+
+Which operations there are depends on shapes and options alone, never on values, so that other weights can
+be loaded into the same core.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from utgen_golden.integer.model import IntegerModel
+from utgen_golden.ir.fused import Fused
+from utgen_golden.ir.operations import Operation
+from utgen_golden.ir.printing import show
+from utgen_golden.ir.program import Program, Small
+from utgen_golden.ir.verifier import verify
+from utgen_golden.numbers import FORMATS, Formats, Numbers
+from utgen_golden.passes.bounds import bound_ranges
+from utgen_golden.passes.calibration import calibrate
+from utgen_golden.passes.convert import insert_conversions
+from utgen_golden.passes.fold import fold_norms, fold_step_signal
+from utgen_golden.passes.front_end import float_program
+from utgen_golden.passes.fuse import fuse
+from utgen_golden.passes.rounding import round_constants
+from utgen_golden.passes.selection import add_selection
+from utgen_golden.passes.tail import derive_tails
+from utgen_golden.passes.units import Units
+from utgen_golden.reference.model import Model
+
+Printer = Callable[[str, str], object]
+"""Is given each stage's name and its program as text."""
+
+
+def quantize(
+    model: Model,
+    calibration: Sequence[Sequence[int]] | None = None,
+    numbers: Numbers = "static",
+    printer: Printer | None = None,
+) -> IntegerModel:
+    """Static numbers take `calibration`: sample inputs as ids, by default the model's own, or else random."""
+    pipeline = Pipeline(FORMATS[numbers], printer)
+    unfused = pipeline.prepare(model)
+    if pipeline.formats.dynamic:
+        ranges = bound_ranges(unfused)
+    else:
+        inputs = [model.parse(text) for text in model.calibration] if calibration is None else calibration
+        ranges = calibrate(unfused, model, inputs)
+    fused = pipeline.fuse(unfused)
+    units = Units(fused, unfused, ranges, pipeline.formats)
+    return pipeline.finish(pipeline.checked("round", round_constants(fused, units)))
+
+
+def outline(model: Model, numbers: Numbers = "static") -> IntegerModel:
+    """All that the compiler needs, without reading a weight. It has no integers yet, so it cannot run."""
+    pipeline = Pipeline(FORMATS[numbers])
+    return pipeline.finish(pipeline.fuse(pipeline.prepare(model)))
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    formats: Formats
+    printer: Printer | None = None
+
+    def prepare(self, model: Model) -> Program[Operation]:
+        """The last float program of small operations. An integer result stands for its value of that label."""
+        program = self.checked("front end", float_program(model))
+        program = self.checked("fold the step's signal", fold_step_signal(program))
+        if not self.formats.dynamic:  # There, a gain in the weights would double their error.
+            program = self.checked("fold norms", fold_norms(program))
+        return self.checked("convert", insert_conversions(program, self.formats))
+
+    def fuse(self, program: Program[Operation]) -> Program[Fused]:
+        return self.checked("fuse", fuse(program, self.formats))
+
+    def finish(self, program: Program[Fused]) -> IntegerModel:
+        return IntegerModel(self.checked("tail", add_selection(derive_tails(program))), self.formats)
+
+    def checked(self, stage: str, program: Program[Small]) -> Program[Small]:
+        if self.printer is not None:
+            self.printer(stage, show(program))
+        verify(program)
+        return program

@@ -1,0 +1,164 @@
+"""Turns a fused program's constants into integers, and gives each operation its shift."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from utgen_golden import numbers
+from utgen_golden.ir.fused import Feed, Fused, Rounding, Scalar
+from utgen_golden.ir.operations import Function
+from utgen_golden.ir.program import Program
+from utgen_golden.ir.values import Constant, Index, Kind, Numeric, Table
+from utgen_golden.numbers import PASS_GUARD, SCALE_FRACTION, Integers, Moments, to_integers
+from utgen_golden.passes.units import CONTEXT_FRACTION, LARGEST_SHIFT, LARGEST_WEIGHT, Unit, Units, keeps_unit
+from utgen_support.errors import InputError
+from utgen_support.progress import track
+
+# K and V have no bits to spare, so what is rounded on the way to them is kept this much finer.
+_CACHE_FRACTION = 3
+_ROWS_AT_ONCE = 4096  # of a matrix, to keep temporaries small
+
+
+def round_constants(program: Program[Fused], units: Units) -> Program[Fused]:
+    rounder = _Rounder(program, units)
+    return program.replacing({each: rounder.rounded(each) for each in track(list(program), "Quantizing")})
+
+
+class _Rounder:
+    def __init__(self, program: Program[Fused], units: Units) -> None:
+        self.program, self.units, self.formats = program, units, units.formats
+        self.centred = program.options.norm == "layer"
+        # What several operations share in floats, they share in integers.
+        self.rounded, self.table = cache(self._round), cache(self._table)
+
+    def _round(self, operation: Fused) -> Fused:
+        result = operation.result
+        if operation.feed is Feed.ROW:
+            return self._row(operation)
+        if (
+            operation.multiplier is not None
+            and operation.multiplier.kind is Kind.CACHED
+            and operation.feed is Feed.VECTOR
+        ):
+            return replace(operation, rounding=Rounding(shift=0))  # Both factors are kept whole.
+        unit, origin = self.units.of(result), self.units.origin(result)
+        rounded = self._scaled(operation, unit)
+        if operation.bias is not None:
+            rounded = replace(rounded, bias=self._bias(operation, unit, origin))
+        rounding = replace(rounded.rounding, epsilon=self._epsilon(operation))
+        if result.size and operation.scalar not in (Scalar.NARROW, Scalar.PEAK):
+            rounding = replace(rounding, unit=np.broadcast_to(unit, result.size).copy(), origin=origin)
+        # An inverse's exponent is added to the shift, so only then may it start below zero.
+        least = -LARGEST_SHIFT if operation.scalar in (Scalar.NORM, Scalar.ROOT, Scalar.RECIPROCAL) else 0
+        if rounding.shift < least:
+            raise InputError(
+                f"{result.label} is over {2 ** (least - rounding.shift)} times too large for its "
+                f"{self.formats.activation_bits}-bit format; train with weight decay, or with a smaller "
+                "embedding_scale"
+            )
+        return replace(rounded, rounding=rounding)
+
+    def _scaled(self, operation: Fused, unit: Unit) -> Fused:
+        """With the weights, scales and shift that take the feed to `unit`."""
+        units, formats, source, scale = self.units, self.formats, operation.source, operation.scale
+        shift = PASS_GUARD
+        if operation.feed is Feed.WEIGHTS:
+            return self._product(operation, unit)
+        if operation.feed is Feed.KEYS:
+            shift = formats.product_guard + units.query_fraction(operation)
+        elif operation.feed is Feed.VALUES:
+            shift = formats.product_guard - CONTEXT_FRACTION[formats.name] - formats.spare_bits
+        elif operation.multiplier is not None:
+            shift += units.two_vectors_shift(operation)
+        elif source is not None and operation.function is Function.GATE:
+            shift += round(np.log2(numbers.GATES[self.program.options.activation].step / units.of(source)))
+        elif scale is not None and keeps_unit(operation):
+            scale = self.table(scale, 1 / numbers.UNIT_SCALE)
+        elif scale is not None and source is not None:
+            gains = scale.rows() * self._feed_unit(operation) / unit
+            finer = _CACHE_FRACTION if operation.scalar == Scalar.PEAK else 0
+            exponent = _exponent(gains, SCALE_FRACTION - finer)
+            scale, shift = _integers(np.ldexp(gains, exponent), np.int16), shift + exponent - SCALE_FRACTION
+        return replace(operation, scale=scale, rounding=Rounding(shift))
+
+    def _feed_unit(self, operation: Fused) -> Unit:
+        """A norm does not depend on its input's unit."""
+        assert operation.source is not None
+        if operation.scalar in (Scalar.NORM, Scalar.ROOT):
+            return Moments(operation.source.head_size, self.centred).gain / (1 << self.formats.spare_bits)
+        return (self.units.as_operand if operation.feed.is_product else self.units.of)(operation.source)
+
+    def _product(self, operation: Fused, unit: Unit) -> Fused:
+        """Weights of 8 bits, with a scale for each row. Rows that sum to zero take a folded norm's mean away."""
+        assert operation.weight is not None
+        centred = operation.scalar == Scalar.ROOT and self.centred
+        weight = operation.weight() * self._feed_unit(operation)
+        if centred:
+            weight -= weight.mean(axis=1, keepdims=True)
+        weight /= np.reshape(unit, (-1, 1))
+        row_steps = np.maximum(weight.max(axis=1), -weight.min(axis=1)) / LARGEST_WEIGHT
+        exponent = _exponent(row_steps, SCALE_FRACTION - (_CACHE_FRACTION if operation.is_cached else 0))
+        scale = np.maximum(np.ceil(np.ldexp(row_steps, exponent)), 1)
+        rounded = np.empty(weight.shape, np.int8)
+        for first in range(0, len(weight), _ROWS_AT_ONCE):
+            # Dividing by the scale as it was rounded leaves no error in it.
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            steps = np.ldexp(weight[rows], exponent) / scale[rows, None]
+            rounded[rows] = _round_to_zero_sum(steps) if centred else to_integers(steps)
+        rounding = Rounding(exponent + self.formats.product_guard - SCALE_FRACTION)
+        return replace(
+            operation, weight=Constant.of(rounded), scale=_integers(scale[None], np.int16), rounding=rounding
+        )
+
+    def _row(self, operation: Fused) -> Fused:
+        """The matrix is rounded for its product, and a row's unit follows from that."""
+        [product] = (
+            each for each in self.program if each.weight is operation.weight and each.feed is Feed.WEIGHTS
+        )
+        rounded = self.rounded(product)
+        shift = max(0, PASS_GUARD + numbers.WEIGHT_BITS - self.formats.activation_bits)
+        exponent = rounded.rounding.shift - self.formats.product_guard + SCALE_FRACTION
+        unit = float(2.0 ** (shift - exponent) * self.units.of(product.result) / self._feed_unit(product))
+        self.units.known[operation.result] = unit
+        rounding = Rounding(shift, unit=np.full(operation.result.size, unit))
+        return replace(operation, weight=rounded.weight, scale=rounded.scale, rounding=rounding)
+
+    def _bias(self, operation: Fused, unit: Unit, origin: Numeric | None) -> Table:
+        assert operation.bias is not None
+        if operation.bias.index is Index.DISTANCE:
+            return self.table(operation.bias, unit)
+        added = 0 if origin is None else -origin
+        if (
+            operation.weight
+            and operation.source
+            and (centre := self.units.origin(operation.source)) is not None
+        ):
+            added = added + operation.weight() @ centre
+        return self._table(operation.bias.map(lambda rows: rows + added), unit)
+
+    def _table(self, table: Table, unit: Unit) -> Table:
+        limit = 1 << self.formats.activation_bits - 1
+        return _integers(np.clip(table.rows() / unit, -limit, limit - 1), np.int32, table.index)
+
+    def _epsilon(self, operation: Fused) -> int:
+        if operation.scalar not in (Scalar.NORM, Scalar.ROOT) or (x := operation.measured) is None:
+            return 0
+        return round(x.head_size * self.program.options.norm_epsilon / float(self.units.of(x)) ** 2)
+
+
+def _integers(rows: Numeric, dtype: type[np.integer], index: Index = Index.NONE) -> Table:
+    return Table(Constant.of(to_integers(rows).astype(dtype)), index)
+
+
+def _exponent(multipliers: Numeric, bits: int) -> int:
+    """The power of two that brings the largest multiplier just below `2**bits`."""
+    return min(bits - int(np.frexp(np.abs(multipliers).max())[1]), LARGEST_SHIFT)
+
+
+def _round_to_zero_sum(rows: Numeric) -> Integers:
+    """Round rows that sum to zero so that they still do: the largest fractions go up, the rest down."""
+    floor = np.floor(rows)
+    rank = np.argsort(np.argsort(floor - rows, axis=1, kind="stable"), axis=1)
+    raised = floor + (rank < -floor.sum(axis=1, keepdims=True))
+    return np.clip(raised, -LARGEST_WEIGHT - 1, LARGEST_WEIGHT).astype(np.int64)

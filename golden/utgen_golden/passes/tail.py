@@ -1,0 +1,53 @@
+"""Derives what a position must still do after it has halted, from the dataflow of a step."""
+
+from dataclasses import replace
+
+from utgen_golden.ir.fused import Feed, Fused, Scalar
+from utgen_golden.ir.program import Program, Side
+from utgen_golden.ir.values import Index, Value
+
+
+def derive_tails(program: Program[Fused]) -> Program[Fused]:
+    return program.with_sides(_with_tail) if program.options.halting else program
+
+
+def shared_values(side: Side[Fused]) -> set[Value]:
+    """What other positions read: K, V and a convolution's input."""
+    cached = {operation.result for operation in side if operation.is_cached}
+    return cached | {operation.source for operation in side if operation.tap and operation.source}
+
+
+def _with_tail(side: Side[Fused]) -> Side[Fused]:
+    evolving = _carried_between_steps(side) - set(side.held)
+    needed, shared, kept = set(evolving), shared_values(side), set()
+    for operation in reversed(list(side.step)):
+        if operation.target in needed or operation.target in shared:
+            needed = needed - {operation.target} | set(operation.inputs)
+            kept.add(operation)
+    tail = side.step.rewritten(lambda operation: [operation] * (operation in kept))
+    if evolving or any(map(_changes_with_the_step, tail)):
+        return replace(side, tail=tail)
+    return replace(
+        side, tail=tail, repeat=tail.rewritten(lambda each: [_again(each)] if each.is_cached else [])
+    )
+
+
+def _carried_between_steps(side: Side[Fused]) -> set[Value]:
+    read_first: set[Value] = set()
+    written: set[Value] = set()
+    for operation in side.step:
+        read_first |= set(operation.inputs) - written
+        written.add(operation.target)
+    return read_first & written
+
+
+def _changes_with_the_step(operation: Fused) -> bool:
+    by_step = operation.bias is not None and operation.bias.index is Index.STEP
+    return by_step or operation.cache is not None or operation.tap != 0
+
+
+def _again(cached: Fused) -> Fused:
+    """Keeps the same K or V for a later step, by a pass and never by a product."""
+    if cached.feed is Feed.VECTOR and cached.scalar in (Scalar.ONE, Scalar.PEAK):
+        return cached
+    return Fused(cached.result, Feed.VECTOR, cached.result)

@@ -1,0 +1,46 @@
+"""All that the compiler decides. A core stores it, so that no later release need compile that core again."""
+
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.isa.instructions import Instruction, Work
+
+
+class Placed(NamedTuple):
+    """From `address` on, `memory` holds that part of the operation with this label."""
+
+    memory: Memory
+    address: int
+    label: str
+
+
+class Constants(NamedTuple):
+    """Each is a number, or the label of the operation that has it."""
+
+    shift: str | int
+    epsilon: str | int
+
+
+class Overheads(NamedTuple):
+    """The cycles that are neither beats nor delays."""
+
+    start: int  # from a request's last beat to the cycle that decides the first instruction
+    control: int  # of each control instruction
+    drain: int  # from the last beat that is issued to the reply's last
+
+
+@dataclass(frozen=True)
+class Executable:
+    instructions: tuple[Annotated[Instruction, Field(discriminator="kind")], ...]
+    depths: dict[Memory, int]  # in words
+    tables: tuple[Placed, ...]
+    constants: tuple[Constants, ...]  # a word each
+    overheads: Overheads
+    fingerprint: int = 0  # which two cores share when either can run the other's images
+
+    @property
+    def work(self) -> list[Work]:
+        return [instruction for instruction in self.instructions if isinstance(instruction, Work)]

@@ -1,0 +1,43 @@
+"""What a core fixes of its model, and the number by which it knows an image that was made for it."""
+
+import hashlib
+
+from utgen_golden.integer.model import IntegerModel
+from utgen_golden.ir.fused import Fused, Scalar
+from utgen_hdl.compiler.executable import Executable
+from utgen_hdl.geometry import Geometry
+from utgen_hdl.isa.encoding import Encoding
+
+# Options and tables of them that change only the images, or nothing in the core at all.
+DATA_OPTIONS = {
+    *("embedding_scale", "output_scale", "score_scale", "norm_epsilon", "rotary", "relative"),
+    *("symbols", "separator", "published", "shape"),
+}
+
+
+def outline(model: IntegerModel) -> dict[str, object]:
+    """All that a core fixes of its model, by name: the options, then the sizes, then each operation."""
+    facts: dict[str, object] = {}
+    for key, value in model.options.model_dump(exclude_none=True, exclude=DATA_OPTIONS).items():
+        table = {f"{key}.{name}": value[name] for name in value} if isinstance(value, dict) else {key: value}
+        facts |= {name: table[name] for name in table if name.rpartition(".")[2] not in DATA_OPTIONS}
+    facts |= {
+        "the kind of numbers": model.formats.name,
+        "the width": model.width,
+        "the source vocabulary": model.source_vocabulary,
+        "the vocabulary": model.vocabulary,
+    }
+    return facts | {operation.label: _form(operation) for operation in model.program}
+
+
+def _form(operation: Fused) -> str:
+    form = "present" if operation.weight is None else "{} x {}".format(*operation.weight.shape)
+    return f"{form} after a norm" if operation.scalar == Scalar.ROOT else form
+
+
+def fingerprint(model: IntegerModel, geometry: Geometry, executable: Executable) -> int:
+    """32 bits that cover the model's outline, every instruction and every address."""
+    encoding = Encoding(executable.instructions)
+    program = list(encoding.layout.members), encoding.words, list(encoding.modes.values())
+    facts = outline(model), geometry, program, executable.tables, executable.constants, executable.depths
+    return int.from_bytes(hashlib.sha256(repr(facts).encode()).digest()[:4])

@@ -1,0 +1,123 @@
+"""How tables, K and V lie in their memories: where each starts, and the order of its elements.
+
+Element (i, j) of any matrix lies in lane (i mod rows, j mod columns). For K, a tile's rows are positions and
+its columns features; for V it is the other way round. So a new K fills a row of tiles and a new V a column,
+and nothing is ever transposed.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import NamedTuple
+
+from utgen_golden.ir.fused import Feed, Fused
+from utgen_golden.ir.program import Program
+from utgen_golden.ir.values import Index, Keys, Table, Value
+from utgen_hdl.compiler.executable import Placed
+from utgen_hdl.geometry import Geometry
+from utgen_hdl.isa.addresses import Address, Counter, Memory, Term, Walk
+
+_COUNTERS = {Index.TOKEN: Counter.TOKEN, Index.POSITION: Counter.POSITION, Index.STEP: Counter.STEP}
+
+
+def padded_size(value: Value, geometry: Geometry) -> int:
+    """Each head of a vector is padded to whole groups."""
+    return value.size if value.heads == 1 else value.heads * geometry.groups(value.head_size) * geometry.rows
+
+
+def distance_groups(operation: Fused, geometry: Geometry) -> tuple[int, int]:
+    """For a bias by distance: the groups of keys that can lie before the query's own, and those in all."""
+    assert operation.bias is not None
+    before = geometry.groups(operation.bias.rows.shape[1] // 2 + 1) - 1
+    return before, before + 1 + (0 if operation.keys == Keys.PREFIX else before)
+
+
+class _Kept(NamedTuple):
+    """A K or V."""
+
+    positions: int
+    steps: int  # that each have a slot, or 0 if one slot serves all
+    is_value: bool
+
+
+class Layout:
+    """Everything gets its place when it is first asked for. So a layer's things lie together, in order of use."""
+
+    def __init__(self, program: Program[Fused], geometry: Geometry) -> None:
+        self.geometry = geometry
+        self.depths: dict[Memory, int] = defaultdict(int)
+        self.tables: list[Placed] = []
+        self._bases: dict[tuple[Memory, object], int] = {}
+        values = {operation.cache for operation in program if operation.feed is Feed.VALUES}
+        self.kept = {
+            # The encoder's positions step together, so they never need an earlier step's.
+            each.result: _Kept(side.max_length, side.max_steps * (side.causal and region is side.step), each.result in values)
+            for side in program.sides
+            for region in side.regions.values()
+            for each in region
+            if each.is_cached
+        }
+
+    def weights(self, operation: Fused) -> Address:
+        assert operation.weight is not None
+        geometry, (rows, columns) = self.geometry, operation.weight.shape
+        heads = 1 if operation.source is None else operation.result.heads
+        groups = geometry.groups(rows // heads)
+        period = geometry.words(padded_size(operation.source, geometry) if operation.source else columns)
+        base = self._table(Memory.WEIGHTS, operation, operation.weight, heads * groups * period)
+        if operation.feed is Feed.ROW:
+            return Address(base, (Term(Counter.TOKEN_GROUP, period),))
+        return Address(base, walk=Walk(groups * period, period, 1))
+
+    def table(self, memory: Memory, operation: Fused, table: Table) -> Address:
+        geometry, result, (rows, size) = self.geometry, operation.result, table.rows.shape
+        if operation.feed is Feed.ROW:
+            base = self._table(memory, operation, table.rows, geometry.groups(size))
+            return Address(base, (Term(Counter.TOKEN_GROUP, 1),), Walk(0, 0))
+        if table.index is Index.DISTANCE:  # A copy for each row that the query can have, so groups line up.
+            before, groups = distance_groups(operation, geometry)
+            base = self._table(memory, operation, table.rows, geometry.rows * rows * groups)
+            return Address(base + before, (Term(Counter.ROW, rows * groups), Term(Counter.GROUP, -1)), Walk(groups, 1))
+        groups = size // result.head_size * geometry.groups(result.head_size)
+        terms = (Term(_COUNTERS[table.index], groups),) if table.index in _COUNTERS else ()
+        base = self._table(memory, operation, table.rows, rows * groups)
+        return Address(base, terms, None if size == result.size else Walk(0, 1))
+
+    def cache(self, value: Value) -> Address:
+        """For reading every position."""
+        geometry, kept = self.geometry, self.kept[value]
+        if kept.is_value:
+            tiles, slices = geometry.groups(value.head_size), geometry.words(kept.positions)
+            walk = Walk(tiles, 1, value.heads * tiles)
+        else:
+            tiles, slices = geometry.words(value.head_size), geometry.groups(kept.positions)
+            walk = Walk(tiles, value.heads * tiles, 1)
+        return replace(self._slots(Memory.CACHE, value, slices * value.heads * tiles), walk=walk)
+
+    def cache_target(self, value: Value) -> Address:
+        whole = self.cache(value)
+        assert whole.walk is not None
+        own = Term(Counter.WORD if self.kept[value].is_value else Counter.GROUP, value.heads * whole.walk.head)
+        return Address(whole.base, (*whole.terms, own))
+
+    def cache_scales(self, value: Value) -> Address:
+        groups = self.geometry.groups(self.kept[value].positions)
+        return replace(self._slots(Memory.CACHE_SCALES, value, groups * value.heads), walk=Walk(1, value.heads))
+
+    def scale_target(self, value: Value) -> Address:
+        whole = self.cache_scales(value)
+        return Address(whole.base, (*whole.terms, Term(Counter.GROUP, value.heads)))
+
+    def _slots(self, memory: Memory, value: Value, size: int) -> Address:
+        steps = self.kept[value].steps
+        return Address(self._reserve(memory, value, max(steps, 1) * size), (Term(Counter.STEP, size),) * (steps > 1))
+
+    def _table(self, memory: Memory, operation: Fused, owner: object, size: int) -> int:
+        if (memory, owner) not in self._bases:
+            self.tables.append(Placed(memory, self.depths[memory], operation.label))
+        return self._reserve(memory, owner, size)
+
+    def _reserve(self, memory: Memory, owner: object, size: int) -> int:
+        if (memory, owner) not in self._bases:
+            self._bases[memory, owner] = self.depths[memory]
+            self.depths[memory] += size
+        return self._bases[memory, owner]

@@ -1,0 +1,131 @@
+"""Gives each activation room in the vectors or the operands for just as long as something will read it."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from utgen_golden.ir.fused import Feed, Fused
+from utgen_golden.ir.values import Keys, Value
+from utgen_hdl.compiler.lowering import Branch, Lowered, Task
+from utgen_hdl.geometry import Geometry, ceiling
+from utgen_hdl.isa.addresses import Address, Counter, Memory, Term
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A value's room in one memory, between two addresses of the program. A host's value comes before both."""
+
+    value: Value
+    memory: Memory
+    accesses: list[int] = field(default_factory=list)
+    by_head: bool = False  # whether each head starts a word, as a product for each head needs
+    terms: tuple[Term, ...] = ()
+    words: int = 0
+    base: int = 0
+
+    def address(self, tap: int = 0) -> Address:
+        terms = (term._replace(tap=tap) if term.counter is Counter.POSITION else term for term in self.terms)
+        return Address(self.base, tuple(terms))
+
+
+def memory_of(operation: Fused, value: Value) -> Memory:
+    return Memory.OPERANDS if operation.feed.is_product and value is operation.source else Memory.VECTORS
+
+
+class Activations:
+    """`reads` and `writes` have the buffers of each task, and `depths` each memory's words."""
+
+    def __init__(self, lowered: Lowered, geometry: Geometry, most_keys: dict[Keys, int]) -> None:
+        self.lowered, self.geometry, self.most_keys = lowered, geometry, most_keys
+        self.tasks = {address: item for address, item in enumerate(lowered.items) if isinstance(item, Task)}
+        self.reads: dict[Task, dict[tuple[Value, Memory], Buffer]] = defaultdict(dict)
+        self.writes: dict[Task, dict[Memory, Buffer]] = defaultdict(dict)
+        self.per_position = self._outlive_position_loops()
+        self.reach: dict[Value | None, int] = defaultdict(int)  # how far back the decoder's convolutions read
+        for task in self.tasks.values():
+            if task.side.causal:
+                source = task.operation.source
+                self.reach[source] = max(self.reach[source], -task.operation.tap)
+        self.buffers = self._connect()
+        self.depths = {memory: self._pack(memory) for memory in (Memory.OPERANDS, Memory.VECTORS)}
+
+    def _outlive_position_loops(self) -> set[Value]:
+        found: set[Value] = set()
+        for loop in self.lowered.position_loops:
+            made: set[tuple[Value, bool]] = set()
+            for task in (self.tasks[address] for address in loop if address in self.tasks):
+                found |= {value for value in task.operation.vectors if (value, task.in_tail) not in made}
+                made.add((task.operation.target, task.in_tail))
+        return found
+
+    def _connect(self) -> list[Buffer]:
+        """A step and its tail each have buffers of their own, unless the value must be found in one place."""
+        makers: dict[Value, list[tuple[int, Task]]] = defaultdict(list)
+        buffers: dict[tuple[Value, Memory, int], Buffer] = {}
+        links: list[tuple[Buffer, list[tuple[int, Task]]]] = []
+        for address, task in self.tasks.items():
+            operation = task.operation
+            for value in operation.vectors:
+                for memory in {memory_of(operation, value), *[Memory.VECTORS] * (value is operation.residual)}:
+                    whole = value.variable or value in self.per_position or self.reach[value]
+                    key = value, memory, -1 if whole else makers[value][-1][0]
+                    if key not in buffers:
+                        buffers[key] = Buffer(value, memory)
+                        links.append((buffers[key], makers[value] if whole else makers[value][-1:]))
+                    buffers[key].accesses.append(address)
+                    buffers[key].by_head |= operation.feed in (Feed.KEYS, Feed.VALUES)
+                    self.reads[task][value, memory] = buffers[key]
+            makers[operation.target].append((address, task))
+        for buffer, writers in links:
+            buffer.accesses += [address for address, _ in writers] or [0]
+            for _, task in writers:
+                self.writes[task][buffer.memory] = buffer
+            self._size(buffer, self.tasks[buffer.accesses[0]])
+        return list(buffers.values())
+
+    def _size(self, buffer: Buffer, reader: Task) -> None:
+        value, banks = buffer.value, self.geometry.banks
+        groups = self.geometry.groups(value.head_size or self.most_keys[value.keys])
+        size = value.heads * groups
+        if buffer.memory is Memory.OPERANDS:
+            size = value.heads * ceiling(groups, banks) if buffer.by_head else ceiling(size, banks)
+        buffer.words = size
+        if value in self.per_position:
+            buffer.terms, buffer.words = (Term(Counter.POSITION, size),), self.most_keys[Keys.SOURCE] * size
+        elif self._is_history(buffer):  # For each step, a ring of recent positions.
+            ring = 1 << self.reach[value].bit_length()
+            in_step = any(operation.target is value for operation in reader.side.step)
+            buffer.terms = (*[Term(Counter.STEP, ring * size)] * in_step, Term(Counter.POSITION, size, ring))
+            buffer.words = (reader.side.max_steps if in_step else 1) * ring * size
+
+    def _is_history(self, buffer: Buffer) -> bool:
+        return buffer.memory is Memory.VECTORS and self.reach[buffer.value] > 0
+
+    def _pack(self, memory: Memory) -> int:
+        """First fit, in the order of birth. So layers of one shape get the same addresses."""
+        loops = [
+            range(item.target.address, address + 1)
+            for address, item in enumerate(self.lowered.items)
+            if isinstance(item, Branch) and item.target and 0 < item.target.address <= address
+        ]
+        lives = {buffer: self._life(buffer, loops) for buffer in self.buffers if buffer.memory is memory}
+        alive: list[Buffer] = []
+        depth = 0
+        for buffer in sorted(lives, key=lambda buffer: (lives[buffer].start, -lives[buffer].stop)):
+            alive = [other for other in alive if lives[other].stop > lives[buffer].start]
+            for other in sorted(alive, key=lambda other: other.base):
+                if buffer.base + buffer.words > other.base:
+                    buffer.base = max(buffer.base, other.base + other.words)
+            alive.append(buffer)
+            depth = max(depth, buffer.base + buffer.words)
+        return depth
+
+    def _life(self, buffer: Buffer, loops: list[range]) -> range:
+        """It spans every loop that it enters, and every one whose turns hand it on to each other."""
+        if self._is_history(buffer):
+            return range(len(self.lowered.items))
+        first, last = min(buffer.accesses), max(buffer.accesses)
+        spanned = [loop for loop in loops if first not in loop and last in loop]
+        if buffer.value.variable or buffer.terms:
+            around = loops if buffer.value.variable else self.lowered.position_loops
+            spanned += [loop for loop in around if first in loop or last in loop]
+        return range(min([first, *(loop.start for loop in spanned)]), max([last + 1, *(loop.stop for loop in spanned)]))

@@ -1,0 +1,89 @@
+"""The compiler's passes in their order, and the choice of the lanes' arrangement."""
+
+from dataclasses import replace
+
+from utgen_golden.integer.model import IntegerModel
+from utgen_golden.ir.values import Keys
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.estimate import Workload, replay
+from utgen_hdl.compiler.executable import Executable
+from utgen_hdl.compiler.fingerprint import fingerprint
+from utgen_hdl.compiler.hazards import check_hazards
+from utgen_hdl.compiler.layout import Layout
+from utgen_hdl.compiler.liveness import Activations
+from utgen_hdl.compiler.lowering import lower
+from utgen_hdl.compiler.rolling import roll_layers
+from utgen_hdl.compiler.schedule import schedule
+from utgen_hdl.compiler.selection import Selector
+from utgen_hdl.compiler.timing import Timing
+from utgen_hdl.geometry import Geometry
+from utgen_hdl.isa.addresses import Memory
+from utgen_support.errors import InputError
+
+MOST_LANES = 4096
+MOST_MEMORY_BITS = 1 << 31
+WORTHWHILE = 0.97  # More rows mean a wider vector stage, so they must save at least 3% of the cycles.
+
+
+def compile_model(model: IntegerModel, lanes: int | None = None, encoder: str = "chip") -> Design:
+    """Arrange `lanes` multipliers in the way that suits the model best."""
+    if encoder not in ("chip", "host"):
+        raise InputError(f"encoder is {encoder!r}; give 'chip' or 'host'")
+    if encoder == "host" and model.encoder is None:
+        raise InputError("the model has no encoder for a host to run; leave out --encoder host")
+    lanes = default_lanes(model) if lanes is None else lanes
+    if lanes not in range(1, MOST_LANES + 1):
+        raise InputError(f"lanes is {lanes}; give 1 to {MOST_LANES}")
+
+    typical = Workload.uniform(model, length=8, tokens=8, steps=3)
+    best, *others = (_unchecked(model, geometry, encoder == "host") for geometry in Geometry.choices(int(lanes)))
+    for design in others:
+        if replay(design, typical).cycles < WORTHWHILE * replay(best, typical).cycles:
+            best = design
+    return _sealed(best)
+
+
+def compile_for(model: IntegerModel, geometry: Geometry, host_encoder: bool = False) -> Design:
+    return _sealed(_unchecked(model, geometry, host_encoder))
+
+
+def default_lanes(model: IntegerModel) -> int:
+    """About one for each element of the width, which keeps most of them busy, and no more than 64."""
+    return 64 if model.width >= 64 else 32 if model.width >= 32 else 16 if model.width >= 8 else 4
+
+
+def require_buildable(design: Design) -> None:
+    """Any design can be costed, but only one whose memories a simulator can hold is written."""
+    for memory in design.memories:
+        if memory.width * memory.depth > MOST_MEMORY_BITS:
+            raise InputError(
+                f"the {memory.name} memory would hold {memory.width * memory.depth >> 23} MiB, and the "
+                f"limit is {MOST_MEMORY_BITS >> 23} MiB; lower max_length, max_steps, the width or the lanes"
+            )
+
+
+def _unchecked(model: IntegerModel, geometry: Geometry, host_encoder: bool) -> Design:
+    program, formats = model.program, model.formats
+    timing = Timing.of(geometry, formats, model.options, model.vocabulary)
+    lowered = lower(program, host_encoder=host_encoder)
+    most_keys = {Keys.SOURCE: program.sides[0].max_length, Keys.PREFIX: program.decoder.max_length}
+    layout, activations = Layout(program, geometry), Activations(lowered, geometry, most_keys)
+    selector = Selector(program, formats, layout, activations)
+    instructions = roll_layers([selector.select(item) for item in lowered.items], lowered.layers)
+    instructions = schedule(instructions, geometry, timing, sharers=model.sharers, dynamic=formats.dynamic)
+    depths = {**layout.depths, **activations.depths, Memory.CONSTANTS: len(selector.constants)}
+    executable = Executable(tuple(instructions), depths, tuple(layout.tables), tuple(selector.constants), timing.overheads)
+    return Design(model, geometry, host_encoder, executable)
+
+
+def _sealed(design: Design) -> Design:
+    model, executable = design.model, design.executable
+    check_hazards(
+        executable.instructions,
+        design.geometry,
+        design.timing,
+        sharers=model.sharers,
+        dynamic=model.formats.dynamic,
+        most_keys=design.max_length,
+    )
+    return replace(design, executable=replace(executable, fingerprint=fingerprint(model, design.geometry, executable)))

@@ -1,0 +1,76 @@
+"""Turns layers that differ only in their addresses into one loop, so that logic does not grow with depth."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from utgen_hdl.isa.addresses import Counter, Port, Term
+from utgen_hdl.isa.instructions import Action, Condition, Control, Instruction, Work
+
+Strides = list[dict[Port, int]]
+"""For each instruction of a layer, how far on its addresses are in the next."""
+
+
+def roll_layers(instructions: Sequence[Instruction], layers: Sequence[range]) -> list[Instruction]:
+    loops = {run[0].start: (run, strides) for run, strides in _runs(instructions, layers)}
+    rolled: list[Instruction] = []
+    moved: dict[int, int] = {}
+    address = 0
+    while address < len(instructions):
+        run, strides = loops.get(address, ([range(address, address + 1)], [{}]))
+        for offset, by_port in enumerate(strides):
+            moved[address + offset] = len(rolled)
+            rolled.append(_in_loop([instructions[layer[offset]] for layer in run], by_port))
+        if len(run) > 1:
+            rolled.append(Control(Action.NEXT_LAYER, Condition.MORE_LAYERS, True, address, len(run) - 1))
+        address = run[-1].stop
+    return [
+        replace(each, target=moved[each.target]) if isinstance(each, Control) and each.target else each
+        for each in rolled
+    ]
+
+
+def _runs(instructions: Sequence[Instruction], layers: Sequence[range]) -> Iterator[tuple[list[range], Strides]]:
+    """Two or more layers in a row, each the same strides on from the one before."""
+    run: list[range] = []
+    strides: Strides | None = None
+    for layer in [*layers, range(0)]:
+        found = _strides(instructions, run[-1], layer) if run else None
+        if found is not None and strides in (None, found):
+            run, strides = [*run, layer], found
+            continue
+        if strides is not None:
+            yield run, strides
+        run, strides = [layer], None
+
+
+def _strides(instructions: Sequence[Instruction], layer: range, following: range) -> Strides | None:
+    if following.start != layer.stop or len(following) != len(layer):
+        return None
+    pairs = [(instructions[one], instructions[other]) for one, other in zip(layer, following, strict=True)]
+    if any(_form(one, layer.start) != _form(other, following.start) for one, other in pairs):
+        return None
+    return [
+        {port: other.addresses[port].base - address.base for port, address in one.addresses.items()}
+        if isinstance(one, Work) and isinstance(other, Work)
+        else {}
+        for one, other in pairs
+    ]
+
+
+def _form(instruction: Instruction, start: int) -> Instruction:
+    """All but where it is."""
+    if isinstance(instruction, Control):
+        return replace(instruction, target=instruction.target and instruction.target - start)
+    return replace(instruction, addresses={port: replace(each, base=0) for port, each in instruction.addresses.items()})
+
+
+def _in_loop(turns: list[Instruction], strides: dict[Port, int]) -> Instruction:
+    first = turns[0]
+    if isinstance(first, Control):
+        return first
+    addresses = {
+        port: replace(address, terms=(Term(Counter.LAYER, strides[port]), *address.terms)) if strides.get(port) else address
+        for port, address in first.addresses.items()
+    }
+    labels = tuple(label for each in turns if isinstance(each, Work) for label in each.note.labels)
+    return replace(first, addresses=addresses, note=replace(first.note, labels=labels))

@@ -1,0 +1,127 @@
+"""Chooses the instruction for each task."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from utgen_golden.ir.fused import Decision, Feed, Fused, Scalar, Statistic
+from utgen_golden.ir.program import Program
+from utgen_golden.ir.values import Kind, Value
+from utgen_golden.numbers import OPERAND_BITS, PASS_GUARD, WEIGHT_BITS, Formats
+from utgen_hdl.compiler.activities import activities
+from utgen_hdl.compiler.executable import Constants
+from utgen_hdl.compiler.layout import Layout, padded_size
+from utgen_hdl.compiler.liveness import Activations, memory_of
+from utgen_hdl.compiler.lowering import Branch, Task
+from utgen_hdl.isa.addresses import Address, Memory, Port
+from utgen_hdl.isa.instructions import Instruction, Note, Packing, Scaling, Watch, Width, Work
+from utgen_hdl.ports import Region
+
+
+class Selector:
+    """`constants` gets a word for each instruction that is selected."""
+
+    def __init__(self, program: Program[Fused], formats: Formats, layout: Layout, activations: Activations) -> None:
+        self.layout, self.activations, self.geometry = layout, activations, layout.geometry
+        self.formats, self.activities = formats, activities(program)
+        self.widths = {OPERAND_BITS: Width.OPERAND, WEIGHT_BITS: Width.BYTE, formats.activation_bits: Width.ACTIVATION}
+        self.regions = dict(zip(program.shown, Region, strict=False))
+        self.constants: list[Constants] = []
+        # A softmax's vector is always read just after it is made, so these need no second pass.
+        self.watched: dict[Value | None, Watch] = defaultdict(lambda: Watch.NONE)
+        for operation in (*program, *program.greedy, *program.sampled):
+            if (statistic := operation.scalar.statistic) in (Statistic.MAXIMUM, Statistic.SUM):
+                self.watched[operation.measured] |= Watch[statistic.name]
+
+    def select(self, item: Task | Branch) -> Instruction:
+        if isinstance(item, Branch):
+            return replace(item.control, target=item.target.address if item.target else None)
+        operation, result = item.operation, item.operation.result
+        watch = self.watched[result] | Watch[operation.decision.name]
+        for statistic in item.measures:
+            watch |= Watch[statistic.name]
+        region = Region.DISTRIBUTION if operation.decision is Decision.REPLY else self.regions.get(result)
+        cache = operation.cache or (operation.multiplier if self._scaling(operation) is Scaling.CACHE else None)
+        return Work(
+            heads=result.heads,
+            rows=result.head_size,
+            columns=self._columns(operation),
+            keys=operation.keys,
+            feed=operation.feed,
+            shares=cache is not None and cache.heads < result.heads,
+            tap=operation.tap,
+            swapped=operation.swapped,
+            scalar=operation.scalar,
+            scaling=self._scaling(operation),
+            function=operation.function,
+            width=self.widths[result.kind.bits(self.formats)],
+            counted=operation.counts_saturation,
+            packing=self._packing(item),
+            watch=watch,
+            region=None if item.in_tail else region,
+            addresses={Port.CONSTANTS: self._constants(item), **self._reads(item), **self._writes(item)},
+            note=self._note(item),
+        )
+
+    def _columns(self, operation: Fused) -> int:
+        if operation.source is None or not operation.feed.is_product:
+            return 1
+        return padded_size(operation.source, self.geometry) if operation.weight else operation.source.head_size
+
+    @staticmethod
+    def _scaling(operation: Fused) -> Scaling:
+        if operation.multiplier is not None:
+            return Scaling.CACHE if operation.multiplier.kind is Kind.CACHED else Scaling.VECTOR
+        return Scaling.TABLE if operation.scale else Scaling.NONE
+
+    def _packing(self, task: Task) -> Packing:
+        if task.operation.is_cached:
+            return Packing.VALUE if self.layout.kept[task.operation.result].is_value else Packing.KEY
+        operand = self.activations.writes[task].get(Memory.OPERANDS)
+        return Packing.BY_HEAD if operand and operand.by_head else Packing.PACKED
+
+    def _constants(self, task: Task) -> Address:
+        operation, normalizes = task.operation, task.measures.get(Statistic.MOMENTS)
+        copies = task.makes_nothing or operation.source is operation.result
+        self.constants.append(Constants(PASS_GUARD if copies else operation.label, normalizes.label if normalizes else 0))
+        return Address(len(self.constants) - 1)
+
+    def _reads(self, task: Task) -> dict[Port, Address]:
+        operation, layout, buffers = task.operation, self.layout, self.activations.reads[task]
+        found = {}
+        if operation.weight is not None:
+            found[Port.MATRIX] = layout.weights(operation)
+        if operation.cache is not None:
+            found[Port.MATRIX] = layout.cache(operation.cache)
+        if (source := operation.source) is not None:
+            port = Port.OPERAND if operation.feed.is_product else Port.SOURCE
+            found[port] = buffers[source, memory_of(operation, source)].address(operation.tap)
+        if operation.scale is not None:
+            found[Port.SCALE] = layout.table(Memory.SCALES, operation, operation.scale)
+        if operation.bias is not None:
+            found[Port.BIAS] = layout.table(Memory.BIASES, operation, operation.bias)
+        if (second := operation.multiplier or operation.residual) is not None:
+            if second.kind is Kind.CACHED:
+                found[Port.SCALE] = layout.cache_scales(second)
+            else:
+                found[Port.RESIDUAL] = buffers[second, Memory.VECTORS].address()
+        return found
+
+    def _writes(self, task: Task) -> dict[Port, Address]:
+        ports = {Memory.VECTORS: Port.VECTOR_TARGET, Memory.OPERANDS: Port.WORD_TARGET}
+        found = {ports[memory]: buffer.address() for memory, buffer in self.activations.writes[task].items()}
+        if task.operation.is_cached:
+            found[Port.WORD_TARGET] = self.layout.cache_target(task.operation.result)
+        if task.operation.scalar == Scalar.PEAK:
+            found[Port.SCALE_TARGET] = self.layout.scale_target(task.operation.result)
+        return found
+
+    def _note(self, task: Task) -> Note:
+        operation, stage = task.operation, "tail" if task.in_tail else task.side.label
+        if task.makes_nothing:
+            return Note((), stage, "norms")
+        products = 0
+        if operation.cache is not None:
+            products = operation.result.heads * operation.cache.head_size
+        elif operation.feed is Feed.WEIGHTS and operation.weight and operation.decision is not Decision.HALT:
+            products = operation.weight.size
+        return Note((operation.label,), stage, self.activities[operation.result], products)

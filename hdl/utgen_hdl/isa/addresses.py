@@ -1,0 +1,70 @@
+"""Where an instruction reads and writes."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+
+class Memory(StrEnum):
+    WEIGHTS = auto()  # a tile a word
+    SCALES = auto()  # a group a word
+    BIASES = auto()
+    CONSTANTS = auto()  # an instruction's shift and epsilon
+    CACHE = auto()  # K and V, in the weights' layout
+    CACHE_SCALES = auto()  # with dynamic numbers: a group of positions a word
+    OPERANDS = auto()  # what a product reads, `columns` elements a word
+    VECTORS = auto()  # what a pass or a residual reads, a group a word
+
+
+class Port(StrEnum):
+    """An address that the instruction decoder works out for each beat."""
+
+    MATRIX = auto()  # in the weights or the cache
+    OPERAND = auto()
+    SOURCE = auto()
+    RESIDUAL = auto()
+    SCALE = auto()  # in the scales or the cache's scales
+    BIAS = auto()
+    CONSTANTS = auto()
+    VECTOR_TARGET = auto()
+    WORD_TARGET = auto()  # in the operands or the cache
+    SCALE_TARGET = auto()
+
+
+class Counter(StrEnum):
+    """What addresses can follow."""
+
+    TOKEN = auto()
+    TOKEN_GROUP = auto()  # token // rows
+    LAYER = auto()
+    STEP = auto()
+    POSITION = auto()
+    GROUP = auto()  # position // rows
+    ROW = auto()  # position % rows
+    WORD = auto()  # position // columns
+
+
+class Term(NamedTuple):
+    """`(counter + tap) * stride`, or in a ring `(counter + tap) % ring * stride`."""
+
+    counter: Counter
+    stride: int
+    ring: int = 0
+    tap: int = 0
+
+
+class Walk(NamedTuple):
+    """How far it is to the next head, the next group of rows and the next word of columns."""
+
+    head: int
+    group: int
+    word: int = 0
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where an instruction starts. Without a `walk`, what it reads or writes follows in a row."""
+
+    base: int
+    terms: tuple[Term, ...] = ()
+    walk: Walk | None = None
