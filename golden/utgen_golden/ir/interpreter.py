@@ -1,6 +1,7 @@
 """Runs a program of small operations in floating point, with all positions at once."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,13 @@ Depths = Mapping[str, Sequence[int]]
 _KEPT_ELEMENTS = 1 << 25  # of constants, from one run to the next
 
 
+class Tokens(NamedTuple):
+    """One side's input. Its positions rise, and may leave gaps."""
+
+    ids: Numeric
+    positions: Numeric
+
+
 class Interpreter:
     """Arrays are [positions, heads, elements]. A score that is not visible is minus infinity."""
 
@@ -35,14 +43,31 @@ class Interpreter:
         depths: Depths | None = None,
     ) -> Numeric:
         """The logits at each position of `decoder_input`."""
+        given, decoded = (Tokens(np.asarray(ids), np.arange(len(ids))) for ids in (source, decoder_input))
+        return self.run_together([(given, decoded)], observe, depths)
+
+    def run_together(
+        self,
+        sequences: Sequence[tuple[Tokens, Tokens]],
+        observe: Observer | None = None,
+        depths: Depths | None = None,
+    ) -> Numeric:
+        """Sources with their decoder inputs, laid end to end. No position sees another sequence."""
         self._values: dict[Value, Numeric] = {}
         self._observe = observe
         for side in self.program.sides:
-            self._side(side, decoder_input if side.causal else source, (depths or {}).get(side.label))
+            tokens = [pair[side.causal] for pair in sequences]
+            self._owners = np.repeat(np.arange(len(tokens)), [len(each.ids) for each in tokens])
+            if not side.causal:
+                self._source_owners = self._owners
+            self._side(
+                side, Tokens(*map(np.concatenate, zip(*tokens, strict=True))), (depths or {}).get(side.label)
+            )
         return self._values[self.program.decoder.result][:, 0]
 
-    def _side(self, side: Side[Operation], ids: Sequence[int], depths: Sequence[int] | None) -> None:
-        self._ids, self._positions, self._depths = np.asarray(ids), np.arange(len(ids)), depths
+    def _side(self, side: Side[Operation], tokens: Tokens, depths: Sequence[int] | None) -> None:
+        ids = tokens.ids
+        self._ids, self._positions, self._depths = ids, tokens.positions, depths
         self._total, self._running = np.zeros((len(ids), 1, 1)), np.ones((len(ids), 1, 1), bool)
         self._last_step = side.max_steps
         self._region(side.before, 0)
@@ -84,7 +109,9 @@ class Interpreter:
             case small.Apply(function=function), [x]:
                 return self._apply(function, x)
             case small.Move(tap=tap, swapped=swapped), [x]:
-                moved = np.pad(x, ((abs(tap),) * 2, (0, 0), (0, 0)))[abs(tap) + tap :][: len(x)]
+                wanted = np.arange(len(x)) + tap
+                found = wanted.clip(0, len(x) - 1)
+                moved = x[found] * ((found == wanted) & (self._owners[found] == self._owners))[:, None, None]
                 return moved[..., np.arange(x.shape[-1]) ^ swapped]
             case small.Score(gain=gain, bias=bias), [query, keys]:
                 return self._score(query, keys, gain, bias, result)
@@ -107,12 +134,14 @@ class Interpreter:
     ) -> Numeric:
         keys = keys.repeat(result.heads // keys.shape[1], axis=1)
         scores = gain * (query.swapaxes(0, 1) @ keys.transpose(1, 2, 0))  # [heads, queries, keys]
-        distances = np.arange(len(keys)) - self._positions[:, None]
+        distances = self._positions - self._positions[:, None]
         if bias is not None:
             scores += self._constant(bias.rows)[:, distances + bias.rows.shape[1] // 2]
         if result.keys == Keys.PREFIX:
-            scores = np.where(distances <= 0, scores, -np.inf)
-        return scores.swapaxes(0, 1)
+            visible = (self._owners == self._owners[:, None]) & (distances <= 0)
+        else:
+            visible = self._source_owners == self._owners[:, None]
+        return np.where(visible, scores, -np.inf).swapaxes(0, 1)
 
     def _halt(self, p: Numeric) -> Numeric:
         rule = self.options.halting

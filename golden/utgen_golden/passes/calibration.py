@@ -1,18 +1,21 @@
 """The range of every value of a float program, over sample inputs. Static numbers are sized by it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
-from utgen_golden.ir.interpreter import Interpreter
+from utgen_golden.ir.interpreter import Interpreter, Tokens
 from utgen_golden.ir.operations import Operation
 from utgen_golden.ir.program import Program
-from utgen_golden.ir.values import Numeric, Value
+from utgen_golden.ir.values import Kind, Numeric, Value
 from utgen_golden.reference.model import Model
-from utgen_support.progress import track
+from utgen_support.progress import stage
 
-MOST_POSITIONS = 2048  # of the samples; more would not change the ranges
+MOST_POSITIONS = 2048  # of the samples and their replies; more would not change the ranges
 RANDOM_POSITIONS = 512
+LONGEST = 256  # positions of one sequence. Attention only averages, so more of them widen no range.
+_POSITIONS_AT_ONCE = 128
 
 Ranges = dict[Value, Numeric]
 """[2, size]: each element's least and greatest value."""
@@ -22,24 +25,55 @@ def calibrate(program: Program[Operation], model: Model, inputs: Sequence[Sequen
     ranges: Ranges = {}
 
     def observe(value: Value, step: int, found: Numeric) -> None:
-        if value in ranges:
-            least, greatest = ranges[value]
-            np.minimum(least, np.minimum.reduce(found), out=least)
-            np.maximum(greatest, np.maximum.reduce(found), out=greatest)
-        elif value.size:
-            ranges[value] = np.stack([found.min(axis=0), found.max(axis=0)])
+        if not value.size:
+            return
+        rows = np.concatenate([found, ranges.get(value, found[:0])])
+        ranges[value] = np.stack([rows.min(axis=0), rows.max(axis=0)])
+        if value.kind is Kind.CACHED and not found.any(axis=1).all():
+            vanishing.add(value)
 
-    interpreter = Interpreter(program)
-    for ids in track(inputs[: max(1, MOST_POSITIONS // program.decoder.max_length)], "Calibrating"):
-        source, prompt = (ids, []) if model.encoder else ([], ids)
-        interpreter.run(source, [*model.decoder_input(prompt), *model.decode(ids).tokens[:-1]], observe)
+    vanishing: set[Value] = set()
+    samples = (
+        (_thinned(source), _thinned(decoder_input))
+        for source, decoder_input in teacher_forced(model, inputs, MOST_POSITIONS)
+    )
     # Samples seldom reach every symbol and the last position, and greedy replies are much alike.
-    for source, decoder_input in _random_sequences(program, RANDOM_POSITIONS * (1 if inputs else 4)):
-        interpreter.run(source, decoder_input, observe)
-    return ranges
+    made = _random_sequences(program, RANDOM_POSITIONS * (1 if inputs else 4))
+    interpreter = Interpreter(program)
+    with stage("Calibrating"):
+        for batch in _batches(chain(samples, made)):
+            interpreter.run_together(batch, observe)
+    # A vector of zeros must stay exactly that, for a norm would blow its error up. So it becomes the centre.
+    return ranges | {value: np.outer([-1, 1], np.abs(ranges[value]).max(axis=0)) for value in vanishing}
 
 
-def _random_sequences(program: Program[Operation], positions: int) -> Iterator[tuple[list[int], list[int]]]:
+def teacher_forced(
+    model: Model, inputs: Sequence[Sequence[int]], positions: int, seed: int = 0
+) -> Iterator[tuple[list[int], list[int]]]:
+    """Sources and decoder inputs of greedy replies, to inputs drawn from all, until `positions` are spent."""
+    for place in np.random.default_rng(seed).permutation(len(inputs)):
+        ids = list(inputs[place])
+        source, prompt = (ids, []) if model.encoder else ([], ids)
+        decoder_input = [
+            *model.decoder_input(prompt),
+            *model.decode(ids, min(positions, LONGEST)).tokens[:-1],
+        ]
+        yield source, decoder_input
+        if (positions := positions - len(source) - len(decoder_input)) <= 0:
+            return
+
+
+def _thinned(ids: Sequence[int]) -> Tokens:
+    positions = _spread(len(ids))
+    return Tokens(np.asarray(ids, int)[positions], positions)
+
+
+def _spread(length: int) -> Numeric:
+    """All positions of a short sequence, and of a long one some, from the first to the last."""
+    return np.linspace(0, length - 1, min(length, LONGEST)).round().astype(int)
+
+
+def _random_sequences(program: Program[Operation], positions: int) -> Iterator[tuple[Tokens, Tokens]]:
     """Seeded sources and decoder inputs: the longest source, the shortest, then any length."""
     generator = np.random.default_rng(0)
     length, start = program.decoder.max_length, program.options.decoder.start
@@ -49,4 +83,15 @@ def _random_sequences(program: Program[Operation], positions: int) -> Iterator[t
     for source_length in [longest, 1, *generator.integers(1, max(longest, 1) + 1, count - 2)]:
         source = generator.integers(program.source_vocabulary, size=min(source_length, longest))
         ids = generator.integers(program.decoder.result.size, size=length - len(first))
-        yield source.tolist(), [*first, *ids.tolist()]
+        yield _thinned(source.tolist()), _thinned([*first, *ids.tolist()])
+
+
+def _batches(sequences: Iterable[tuple[Tokens, Tokens]]) -> Iterator[list[tuple[Tokens, Tokens]]]:
+    batch, positions = [], 0
+    for source, decoder_input in sequences:
+        batch.append((source, decoder_input))
+        if (positions := positions + max(len(source.ids), len(decoder_input.ids))) >= _POSITIONS_AT_ONCE:
+            yield batch
+            batch, positions = [], 0
+    if batch:
+        yield batch
