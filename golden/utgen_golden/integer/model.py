@@ -69,9 +69,9 @@ class IntegerModel:
         return self.options.heads // (self.options.key_value_heads or self.options.heads)
 
     def unit(self, value: Value) -> float:
-        """What a 1 stands for in a value whose elements all have one unit."""
-        unit = next(each for each in self.program if value in (each.result, each.target)).rounding.unit
-        return 0.0 if unit is None else float(unit[0])
+        """What a 1 stands for in a value, or 0 if its elements do not all have one fixed unit."""
+        *_, unit = (each.rounding.unit for each in self.program if value in (each.result, each.target))
+        return 0.0 if unit is None or unit.min() != unit.max() else float(unit[0])
 
     @property
     def memory_unit(self) -> float:

@@ -2,7 +2,7 @@
 
 A bound may be a thousand times what is ever seen, and 32 bits can afford that. Only the residual stream's
 can be far worse, since it adds up every layer's. So the stream is held to a fixed multiple of its smallest
-part, which leaves published models' largest activations over four times the room that they need.
+part. SmolLM2, GPT-2 and T5 then use at most a sixtieth of its range, and their embeddings have 9 bits or more.
 """
 
 from functools import cache

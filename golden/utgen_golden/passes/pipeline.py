@@ -20,6 +20,7 @@ from utgen_golden.passes.convert import insert_conversions
 from utgen_golden.passes.fold import fold_norms, fold_step_signal
 from utgen_golden.passes.front_end import float_program
 from utgen_golden.passes.fuse import fuse
+from utgen_golden.passes.level import Levelled, level
 from utgen_golden.passes.rounding import round_constants
 from utgen_golden.passes.selection import add_selection
 from utgen_golden.passes.tail import derive_tails
@@ -35,10 +36,14 @@ def quantize(
     calibration: Sequence[Sequence[int]] | None = None,
     numbers: Numbers = "static",
     printer: Printer | None = None,
+    *,
+    levelled: bool = True,
 ) -> IntegerModel:
     """Static numbers take `calibration`: sample inputs as ids, by default the model's own, or else random."""
     pipeline = Pipeline(FORMATS[numbers], printer)
-    unfused = pipeline.prepare(model)
+    program = pipeline.checked("front end", float_program(model))
+    canonical = level(program) if levelled else Levelled(program, {}, {})
+    unfused = pipeline.lower(pipeline.checked("level", canonical.program))
     if pipeline.formats.dynamic:
         ranges = bound_ranges(unfused)
     else:
@@ -46,7 +51,8 @@ def quantize(
         ranges = calibrate(unfused, model, inputs)
     fused = pipeline.fuse(unfused)
     units = Units(fused, unfused, ranges, pipeline.formats)
-    return pipeline.finish(pipeline.checked("round", round_constants(fused, units)))
+    rounded = canonical.restate(round_constants(fused, units), unfused)
+    return pipeline.finish(pipeline.checked("round", rounded))
 
 
 def outline(model: Model, numbers: Numbers = "static") -> IntegerModel:
@@ -61,8 +67,10 @@ class Pipeline:
     printer: Printer | None = None
 
     def prepare(self, model: Model) -> Program[Operation]:
-        """The last float program of small operations. An integer result stands for its value of that label."""
-        program = self.checked("front end", float_program(model))
+        """The last float program, but not levelled. An integer result stands for its value of that label."""
+        return self.lower(self.checked("front end", float_program(model)))
+
+    def lower(self, program: Program[Operation]) -> Program[Operation]:
         program = self.checked("fold the step's signal", fold_step_signal(program))
         if not self.formats.dynamic:  # There, a gain in the weights would double their error.
             program = self.checked("fold norms", fold_norms(program))
