@@ -7,7 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.engine import Engine
+from utgen_hdl.engine.engine import Engine
 from utgen_hdl.host.axi_lite import AXI_LITE
 from utgen_hdl.host.interface import HostInterface
 from utgen_hdl.host.profile import Profile

@@ -9,8 +9,10 @@ from functools import reduce
 from operator import add
 from typing import Any
 
-from amaranth import Const, Module, Mux, Signal, Value, signed
+from amaranth import Array, Const, Module, Mux, Shape, Signal, Value, signed
 from amaranth.lib import stream
+
+from utgen_hdl.ports import Ports
 
 # Amaranth's own ShapeLike is a class that nothing inherits from, so mypy can match no shape with it.
 ShapeLike = Any
@@ -24,6 +26,12 @@ def handshake(shape: ShapeLike) -> stream.Signature:
 def flow(shape: ShapeLike) -> stream.Signature:
     """A stream that cannot be held up."""
     return stream.Signature(shape, always_ready=True)
+
+
+def broadcast(m: Module, source: Ports, *sinks: Ports) -> None:
+    """Connect one flow to any number of others."""
+    for sink in sinks:
+        m.d.comb += [sink.valid.eq(source.valid), sink.payload.eq(source.payload)]
 
 
 def register(m: Module, value: Any, name: str, cycles: int = 1, *, reset: bool = False) -> Any:
@@ -72,8 +80,18 @@ def limit(negative: Any, bits: int) -> Value:
 
 def times(value: Any, constant: int) -> Any:
     """A product with a constant, from shifts and sums so that it takes no DSP."""
+    if constant < 0:
+        return -times(value, -constant)
     terms = [value.shift_left(bit) for bit in range(constant.bit_length()) if constant >> bit & 1]
     return reduce(add, terms)
+
+
+def greater(low: Value, high: Value) -> Value:
+    return Mux(high > low, high, low)
+
+
+def for_each_head(shape: ShapeLike, heads: int, name: str) -> Array:
+    return Array(Signal(Shape.cast(shape), name=f"{name}_{head}", reset_less=True) for head in range(heads))
 
 
 def look_up(m: Module, index: Any, table: Sequence[int], shape: ShapeLike, name: str) -> Any:

@@ -5,9 +5,7 @@ from typing import Any, Protocol
 from amaranth import signed
 from amaranth.lib import data, enum
 
-from utgen_golden.numbers import ACTIVATION_BITS, RANDOM_BITS
-
-ACTIVATION = signed(ACTIVATION_BITS)
+from utgen_golden.numbers import OPERAND_BITS, RANDOM_BITS
 
 RESET_CYCLES = 4  # the shortest reset
 NARROW_IDS, WIDE_IDS = 16, 32
@@ -58,6 +56,6 @@ class Region(enum.Enum, shape=2):
     DISTRIBUTION = 3  # 32768 is 1
 
 
-def published_layout(rows: int, bits: int = ACTIVATION_BITS) -> data.StructLayout:
+def published_layout(rows: int, bits: int = OPERAND_BITS) -> data.StructLayout:
     """`rows` consecutive elements of a region. `first` marks the region's first elements."""
     return data.StructLayout({"region": Region, "first": 1, "values": data.ArrayLayout(signed(bits), rows)})

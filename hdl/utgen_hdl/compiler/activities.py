@@ -12,7 +12,13 @@ def activities(program: Program[Fused]) -> dict[Value, str]:
         for block in (block for region in side.regions.values() for block in region.blocks):
             transition = _start_of_transition(block)
             for index, operation in enumerate(block.operations):
-                rest = "embedding" if not block.is_layer else "projections" if index < transition else "transition"
+                rest = (
+                    "embedding"
+                    if not block.is_layer
+                    else "projections"
+                    if index < transition
+                    else "transition"
+                )
                 found[operation.result] = _particular(operation, side) or rest
     choosing = (*program.decoder.output, *program.greedy, *program.sampled)
     return found | {operation.result: "output" for operation in choosing}

@@ -13,6 +13,7 @@ from utgen_hdl.compiler.timing import Timing
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.instructions import Work
+from utgen_hdl.ports import id_bits
 
 
 class MemorySize(NamedTuple):
@@ -37,7 +38,9 @@ class Design:
     def holding(self, model: IntegerModel) -> "Design":
         """The same core with other weights of the same outline. It keeps its own way of sampling."""
         if not any(operation.decision is Decision.DRAW for operation in self.model.program.sampled):
-            sampled = model.program.sampled.rewritten(lambda each: [each] * (each.decision is not Decision.DRAW))
+            sampled = model.program.sampled.rewritten(
+                lambda each: [each] * (each.decision is not Decision.DRAW)
+            )
             model = replace(model, program=replace(model.program, sampled=sampled))
         return replace(self, model=model)
 
@@ -69,7 +72,11 @@ class Design:
             (Memory.VECTORS, "activations", geometry.rows * bits, 2),
         ]
         depths = self.executable.depths
-        return [MemorySize(name.value, use, width, depths[name], copies) for name, use, width, copies in kinds if name in depths]
+        return [
+            MemorySize(name.value, use, width, depths[name], copies)
+            for name, use, width, copies in kinds
+            if name in depths
+        ]
 
     @property
     def tensors(self) -> list[tuple[str, ...]]:
@@ -90,6 +97,10 @@ class Design:
         mean = (1 if width & width - 1 == 0 else 2) if self.moments.centred else 0
         survival = rule is not None and rule.rule == "survival"
         return self.geometry.lanes + (3 + self.model.formats.dynamic) * self.geometry.rows + mean + survival
+
+    @property
+    def id_bits(self) -> int:
+        return id_bits(self.model.source_vocabulary, self.model.vocabulary)
 
     @property
     def request_length(self) -> int:

@@ -59,10 +59,14 @@ def replay(design: Design, workload: Workload, settings: Settings = _DEFAULTS) -
             if isinstance(instruction, Work):
                 fixed = walk.length if instruction.keys == Keys.SOURCE else 1
                 lengths = prefixes if instruction.keys == Keys.PREFIX else {fixed: prefixes.total()}
-                cycles = sum(instruction.beats(design.geometry, keys) * times for keys, times in lengths.items())
+                cycles = sum(
+                    instruction.beats(design.geometry, keys) * times for keys, times in lengths.items()
+                )
                 products += instruction.note.products * sum(keys * times for keys, times in lengths.items())
                 activity, stage = instruction.note.activity, instruction.note.stage
-            by_operation.update({activity: cycles, "waiting for operands": instruction.delay * prefixes.total()})
+            by_operation.update(
+                {activity: cycles, "waiting for operands": instruction.delay * prefixes.total()}
+            )
             by_stage[stage] += cycles + instruction.delay * prefixes.total()
     return Estimate(by_operation.total(), dict(by_operation), dict(by_stage), products)
 

@@ -36,7 +36,13 @@ Event = tuple[str, int | None, int]
 
 
 def check_hazards(
-    instructions: Sequence[Instruction], geometry: Geometry, timing: Timing, *, sharers: int, dynamic: bool, most_keys: int
+    instructions: Sequence[Instruction],
+    geometry: Geometry,
+    timing: Timing,
+    *,
+    sharers: int,
+    dynamic: bool,
+    most_keys: int,
 ) -> None:
     for keys in {min(length, most_keys) for length in (1, geometry.rows + 1, geometry.columns + 1)}:
         _Player(instructions, geometry, timing, sharers, dynamic, keys).play()
@@ -154,7 +160,10 @@ class _Player:
             Watch.SUM: [("the sum", head, timing.reciprocal), ("the draw's target", None, timing.target)],
             Watch.EXPONENT: [("the exponent", None, timing.exponent)],
             Watch.PEAK: [("the peak", head, timing.peak)],
-            Watch.HALT: [("the step_weight", None, timing.step_weight), ("the halting record", None, timing.halting)],
+            Watch.HALT: [
+                ("the step_weight", None, timing.step_weight),
+                ("the halting record", None, timing.halting),
+            ],
             Watch.REPLY: [("the reply's register", None, timing.reply + 1)],
             **{
                 watch: [("the token", None, latency), ("whether the reply ends", None, latency + timing.last)]

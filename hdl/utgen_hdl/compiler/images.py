@@ -48,10 +48,15 @@ def images(model: IntegerModel, executable: Executable, geometry: Geometry) -> l
     }
     for memory, address, label in executable.tables:
         operation = operations[label]
-        rows = _tiles(operation, geometry) if memory is Memory.WEIGHTS else _groups(operation, memory, geometry)
+        rows = (
+            _tiles(operation, geometry) if memory is Memory.WEIGHTS else _groups(operation, memory, geometry)
+        )
         words[memory][address : address + len(rows)] = rows
     words[Memory.CONSTANTS][:] = [
-        [getattr(operations[part].rounding, name) if isinstance(part, str) else part for name, part in word._asdict().items()]
+        [
+            getattr(operations[part].rounding, name) if isinstance(part, str) else part
+            for name, part in word._asdict().items()
+        ]
         for word in executable.constants
     ]
     return [Image(memory.value, words[memory], bits[memory]) for memory in bits]

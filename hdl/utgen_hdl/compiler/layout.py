@@ -50,7 +50,9 @@ class Layout:
         values = {operation.cache for operation in program if operation.feed is Feed.VALUES}
         self.kept = {
             # The encoder's positions step together, so they never need an earlier step's.
-            each.result: _Kept(side.max_length, side.max_steps * (side.causal and region is side.step), each.result in values)
+            each.result: _Kept(
+                side.max_length, side.max_steps * (side.causal and region is side.step), each.result in values
+            )
             for side in program.sides
             for region in side.regions.values()
             for each in region
@@ -76,7 +78,9 @@ class Layout:
         if table.index is Index.DISTANCE:  # A copy for each row that the query can have, so groups line up.
             before, groups = distance_groups(operation, geometry)
             base = self._table(memory, operation, table.rows, geometry.rows * rows * groups)
-            return Address(base + before, (Term(Counter.ROW, rows * groups), Term(Counter.GROUP, -1)), Walk(groups, 1))
+            return Address(
+                base + before, (Term(Counter.ROW, rows * groups), Term(Counter.GROUP, -1)), Walk(groups, 1)
+            )
         groups = size // result.head_size * geometry.groups(result.head_size)
         terms = (Term(_COUNTERS[table.index], groups),) if table.index in _COUNTERS else ()
         base = self._table(memory, operation, table.rows, rows * groups)
@@ -96,12 +100,16 @@ class Layout:
     def cache_target(self, value: Value) -> Address:
         whole = self.cache(value)
         assert whole.walk is not None
-        own = Term(Counter.WORD if self.kept[value].is_value else Counter.GROUP, value.heads * whole.walk.head)
+        own = Term(
+            Counter.WORD if self.kept[value].is_value else Counter.GROUP, value.heads * whole.walk.head
+        )
         return Address(whole.base, (*whole.terms, own))
 
     def cache_scales(self, value: Value) -> Address:
         groups = self.geometry.groups(self.kept[value].positions)
-        return replace(self._slots(Memory.CACHE_SCALES, value, groups * value.heads), walk=Walk(1, value.heads))
+        return replace(
+            self._slots(Memory.CACHE_SCALES, value, groups * value.heads), walk=Walk(1, value.heads)
+        )
 
     def scale_target(self, value: Value) -> Address:
         whole = self.cache_scales(value)
@@ -109,7 +117,9 @@ class Layout:
 
     def _slots(self, memory: Memory, value: Value, size: int) -> Address:
         steps = self.kept[value].steps
-        return Address(self._reserve(memory, value, max(steps, 1) * size), (Term(Counter.STEP, size),) * (steps > 1))
+        return Address(
+            self._reserve(memory, value, max(steps, 1) * size), (Term(Counter.STEP, size),) * (steps > 1)
+        )
 
     def _table(self, memory: Memory, operation: Fused, owner: object, size: int) -> int:
         if (memory, owner) not in self._bases:

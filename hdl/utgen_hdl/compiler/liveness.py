@@ -65,7 +65,10 @@ class Activations:
         for address, task in self.tasks.items():
             operation = task.operation
             for value in operation.vectors:
-                for memory in {memory_of(operation, value), *[Memory.VECTORS] * (value is operation.residual)}:
+                for memory in {
+                    memory_of(operation, value),
+                    *[Memory.VECTORS] * (value is operation.residual),
+                }:
                     whole = value.variable or value in self.per_position or self.reach[value]
                     key = value, memory, -1 if whole else makers[value][-1][0]
                     if key not in buffers:
@@ -128,4 +131,6 @@ class Activations:
         if buffer.value.variable or buffer.terms:
             around = loops if buffer.value.variable else self.lowered.position_loops
             spanned += [loop for loop in around if first in loop or last in loop]
-        return range(min([first, *(loop.start for loop in spanned)]), max([last + 1, *(loop.stop for loop in spanned)]))
+        return range(
+            min([first, *(loop.start for loop in spanned)]), max([last + 1, *(loop.stop for loop in spanned)])
+        )

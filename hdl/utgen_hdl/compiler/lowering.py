@@ -183,7 +183,9 @@ class _Lowering:
         unless: Condition | None = None,
         go: Label | None = None,
     ) -> None:
-        self.lowered.items.append(Branch(Control(action, when if unless is None else unless, unless is None), go))
+        self.lowered.items.append(
+            Branch(Control(action, when if unless is None else unless, unless is None), go)
+        )
 
     def place(self, label: Label) -> Label:
         label.address = self.here

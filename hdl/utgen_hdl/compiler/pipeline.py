@@ -36,7 +36,9 @@ def compile_model(model: IntegerModel, lanes: int | None = None, encoder: str = 
         raise InputError(f"lanes is {lanes}; give 1 to {MOST_LANES}")
 
     typical = Workload.uniform(model, length=8, tokens=8, steps=3)
-    best, *others = (_unchecked(model, geometry, encoder == "host") for geometry in Geometry.choices(int(lanes)))
+    best, *others = (
+        _unchecked(model, geometry, encoder == "host") for geometry in Geometry.choices(int(lanes))
+    )
     for design in others:
         if replay(design, typical).cycles < WORTHWHILE * replay(best, typical).cycles:
             best = design
@@ -72,7 +74,9 @@ def _unchecked(model: IntegerModel, geometry: Geometry, host_encoder: bool) -> D
     instructions = roll_layers([selector.select(item) for item in lowered.items], lowered.layers)
     instructions = schedule(instructions, geometry, timing, sharers=model.sharers, dynamic=formats.dynamic)
     depths = {**layout.depths, **activations.depths, Memory.CONSTANTS: len(selector.constants)}
-    executable = Executable(tuple(instructions), depths, tuple(layout.tables), tuple(selector.constants), timing.overheads)
+    executable = Executable(
+        tuple(instructions), depths, tuple(layout.tables), tuple(selector.constants), timing.overheads
+    )
     return Design(model, geometry, host_encoder, executable)
 
 
@@ -86,4 +90,6 @@ def _sealed(design: Design) -> Design:
         dynamic=model.formats.dynamic,
         most_keys=design.max_length,
     )
-    return replace(design, executable=replace(executable, fingerprint=fingerprint(model, design.geometry, executable)))
+    return replace(
+        design, executable=replace(executable, fingerprint=fingerprint(model, design.geometry, executable))
+    )

@@ -29,7 +29,9 @@ def roll_layers(instructions: Sequence[Instruction], layers: Sequence[range]) ->
     ]
 
 
-def _runs(instructions: Sequence[Instruction], layers: Sequence[range]) -> Iterator[tuple[list[range], Strides]]:
+def _runs(
+    instructions: Sequence[Instruction], layers: Sequence[range]
+) -> Iterator[tuple[list[range], Strides]]:
     """Two or more layers in a row, each the same strides on from the one before."""
     run: list[range] = []
     strides: Strides | None = None
@@ -61,7 +63,9 @@ def _form(instruction: Instruction, start: int) -> Instruction:
     """All but where it is."""
     if isinstance(instruction, Control):
         return replace(instruction, target=instruction.target and instruction.target - start)
-    return replace(instruction, addresses={port: replace(each, base=0) for port, each in instruction.addresses.items()})
+    return replace(
+        instruction, addresses={port: replace(each, base=0) for port, each in instruction.addresses.items()}
+    )
 
 
 def _in_loop(turns: list[Instruction], strides: dict[Port, int]) -> Instruction:
@@ -69,7 +73,9 @@ def _in_loop(turns: list[Instruction], strides: dict[Port, int]) -> Instruction:
     if isinstance(first, Control):
         return first
     addresses = {
-        port: replace(address, terms=(Term(Counter.LAYER, strides[port]), *address.terms)) if strides.get(port) else address
+        port: replace(address, terms=(Term(Counter.LAYER, strides[port]), *address.terms))
+        if strides.get(port)
+        else address
         for port, address in first.addresses.items()
     }
     labels = tuple(label for each in turns if isinstance(each, Work) for label in each.note.labels)

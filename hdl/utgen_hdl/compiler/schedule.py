@@ -33,9 +33,14 @@ _HELD = {
 }
 
 
-def schedule(instructions: Sequence[Instruction], geometry: Geometry, timing: Timing, *, sharers: int, dynamic: bool) -> list[Instruction]:
+def schedule(
+    instructions: Sequence[Instruction], geometry: Geometry, timing: Timing, *, sharers: int, dynamic: bool
+) -> list[Instruction]:
     accesses = _Accesses(geometry, timing, sharers, dynamic)
-    reads, writes = [accesses.reads(each) for each in instructions], [accesses.writes(each) for each in instructions]
+    reads, writes = (
+        [accesses.reads(each) for each in instructions],
+        [accesses.writes(each) for each in instructions],
+    )
     delays = [0] * len(instructions)
     pending: list[Times] = [{} for _ in instructions]
     changed = True
@@ -44,13 +49,21 @@ def schedule(instructions: Sequence[Instruction], geometry: Geometry, timing: Ti
         for address, instruction in enumerate(instructions):
             waits = (ready - reads[address].get(place, ready) for place, ready in pending[address].items())
             delays[address] = delay = max([delays[address], *waits])
-            duration = instruction.beats(geometry, 1) if isinstance(instruction, Work) else timing.overheads.control
+            duration = (
+                instruction.beats(geometry, 1) if isinstance(instruction, Work) else timing.overheads.control
+            )
             after = {place: ready - delay for place, ready in pending[address].items()} | writes[address]
             for successor in _successors(address, instruction):
-                later = {place: ready - duration for place, ready in after.items() if ready - duration > pending[successor].get(place, 0)}
+                later = {
+                    place: ready - duration
+                    for place, ready in after.items()
+                    if ready - duration > pending[successor].get(place, 0)
+                }
                 pending[successor] |= later
                 changed |= bool(later)
-    return [replace(instruction, delay=delay) for instruction, delay in zip(instructions, delays, strict=True)]
+    return [
+        replace(instruction, delay=delay) for instruction, delay in zip(instructions, delays, strict=True)
+    ]
 
 
 def _successors(address: int, instruction: Instruction) -> Iterator[int]:
@@ -120,7 +133,9 @@ class _Accesses:
                 found["vectors", bases[Port.VECTOR_TARGET] + index] = ready
             if to_operands:
                 head, group = divmod(index, groups if work.packing is Packing.BY_HEAD else count)
-                found["operands", bases[Port.WORD_TARGET] + head * ceiling(groups, banks) + group // banks] = ready
+                found[
+                    "operands", bases[Port.WORD_TARGET] + head * ceiling(groups, banks) + group // banks
+                ] = ready
 
         ends = [(head + 1) * groups * period - 1 + timing.result for head in range(work.heads)]
         by_head = {
@@ -138,11 +153,17 @@ class _Accesses:
             ("step weight", -1): (Watch.HALT in work.watch) * timing.step_weight,
             ("halting", 0): (Watch.HALT in work.watch) * timing.halting,
             ("target", 0): (Watch.SUM in work.watch) * timing.target,
-            ("token", 0): (Watch.BEST in work.watch) * timing.best + (Watch.DRAW in work.watch) * timing.drawn,
+            ("token", 0): (Watch.BEST in work.watch) * timing.best
+            + (Watch.DRAW in work.watch) * timing.drawn,
             ("reply", 0): (Watch.REPLY in work.watch) * (timing.reply + 1),
         }
         whole["last", 0] = whole["token", 0] and whole["token", 0] + timing.last
-        found |= {(name, head): end + wait for name, wait in by_head.items() if wait for head, end in enumerate(ends)}
+        found |= {
+            (name, head): end + wait
+            for name, wait in by_head.items()
+            if wait
+            for head, end in enumerate(ends)
+        }
         return found | {place: ends[-1] + wait for place, wait in whole.items() if wait}
 
 

@@ -20,10 +20,16 @@ from utgen_hdl.ports import Region
 class Selector:
     """`constants` gets a word for each instruction that is selected."""
 
-    def __init__(self, program: Program[Fused], formats: Formats, layout: Layout, activations: Activations) -> None:
+    def __init__(
+        self, program: Program[Fused], formats: Formats, layout: Layout, activations: Activations
+    ) -> None:
         self.layout, self.activations, self.geometry = layout, activations, layout.geometry
         self.formats, self.activities = formats, activities(program)
-        self.widths = {OPERAND_BITS: Width.OPERAND, WEIGHT_BITS: Width.BYTE, formats.activation_bits: Width.ACTIVATION}
+        self.widths = {
+            OPERAND_BITS: Width.OPERAND,
+            WEIGHT_BITS: Width.BYTE,
+            formats.activation_bits: Width.ACTIVATION,
+        }
         self.regions = dict(zip(program.shown, Region, strict=False))
         self.constants: list[Constants] = []
         # A softmax's vector is always read just after it is made, so these need no second pass.
@@ -40,7 +46,9 @@ class Selector:
         for statistic in item.measures:
             watch |= Watch[statistic.name]
         region = Region.DISTRIBUTION if operation.decision is Decision.REPLY else self.regions.get(result)
-        cache = operation.cache or (operation.multiplier if self._scaling(operation) is Scaling.CACHE else None)
+        cache = operation.cache or (
+            operation.multiplier if self._scaling(operation) is Scaling.CACHE else None
+        )
         return Work(
             heads=result.heads,
             rows=result.head_size,
@@ -65,7 +73,9 @@ class Selector:
     def _columns(self, operation: Fused) -> int:
         if operation.source is None or not operation.feed.is_product:
             return 1
-        return padded_size(operation.source, self.geometry) if operation.weight else operation.source.head_size
+        return (
+            padded_size(operation.source, self.geometry) if operation.weight else operation.source.head_size
+        )
 
     @staticmethod
     def _scaling(operation: Fused) -> Scaling:
@@ -82,7 +92,9 @@ class Selector:
     def _constants(self, task: Task) -> Address:
         operation, normalizes = task.operation, task.measures.get(Statistic.MOMENTS)
         copies = task.makes_nothing or operation.source is operation.result
-        self.constants.append(Constants(PASS_GUARD if copies else operation.label, normalizes.label if normalizes else 0))
+        self.constants.append(
+            Constants(PASS_GUARD if copies else operation.label, normalizes.label if normalizes else 0)
+        )
         return Address(len(self.constants) - 1)
 
     def _reads(self, task: Task) -> dict[Port, Address]:

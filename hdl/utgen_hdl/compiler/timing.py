@@ -6,13 +6,14 @@ The engine is wired by it, the delays come from it, and each unit's bench holds 
 from dataclasses import dataclass
 
 from utgen_golden.model.options import Options
-from utgen_golden.numbers import Formats, draw_bits
+from utgen_golden.numbers import Formats
 from utgen_hdl.compiler.executable import Overheads
 from utgen_hdl.control.instruction_decoder import InstructionDecoder
 from utgen_hdl.control.receiver import Receiver
 from utgen_hdl.control.sequencer import Sequencer
 from utgen_hdl.control.transmitter import Transmitter
 from utgen_hdl.datapath.attention_engine import AttentionEngine
+from utgen_hdl.datapath.exponent_unit import ExponentUnit
 from utgen_hdl.datapath.halting_unit import HaltingUnit
 from utgen_hdl.datapath.matrix_engine import MatrixEngine
 from utgen_hdl.datapath.norm_unit import NormUnit
@@ -54,7 +55,7 @@ class Timing:
         rows, survival = geometry.rows, options.halting is not None and options.halting.rule == "survival"
         sums = InstructionDecoder.latency + Ram.latency + MatrixEngine.latency_of(geometry, formats)
         command = sums - VectorStage.sums_late
-        result, reply = command + VectorStage.latency, SoftmaxUnit.reply_latency + Transmitter.latency
+        result, reply = command + VectorStage.latency, SoftmaxUnit.latency + Transmitter.latency
         return cls(
             address=InstructionDecoder.latency,
             vector_address=command - Ram.latency,
@@ -62,7 +63,7 @@ class Timing:
             result=result,
             activation=ActivationStore.write_latency,
             cache=KeyValueBuffer.write_latency,
-            exponent=PeakUnit.exponent_latency,
+            exponent=ExponentUnit.latency,
             peak=PeakUnit.latency_of(rows),
             moments=NormUnit.latency_of(rows, centred=options.norm == "layer"),
             maximum=AttentionEngine.maximum_latency(rows),
@@ -70,7 +71,7 @@ class Timing:
             step_weight=HaltingUnit.gate_latency(survival=survival),
             halting=HaltingUnit.latency_of(survival=survival),
             best=SoftmaxUnit.best_latency(rows),
-            target=SoftmaxUnit.target_latency(draw_bits(vocabulary)),
+            target=SoftmaxUnit.target_latency(vocabulary),
             drawn=SoftmaxUnit.draw_latency(rows),
             reply=reply,
             last=Transmitter.latency,

@@ -1,283 +1,192 @@
 """Turns each beat into what the datapath needs for it: addresses, masks and options."""
 
-from collections.abc import Callable
-from functools import reduce
-from operator import add
-from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal, signed
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_golden.operations import CLIPS_BY_DESIGN, Role, Scalar
-from utgen_hdl.compiler.allocation import Address, Loop, Term
-from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.program import Work
-from utgen_hdl.compiler.timing import ADDRESS_LATENCY
-from utgen_hdl.control.loops import place_layout
-from utgen_hdl.control.sequencer import beat_layout
-from utgen_hdl.datapath.layouts import OPTIONS, counter, enumerated, group_tag
-from utgen_hdl.pipeline import ShapeLike, flow, look_up, register, times, valid_after
-from utgen_hdl.ports import Region
+from utgen_golden.ir.fused import Feed
+from utgen_hdl.control.addressing import Addressing, Fields
+from utgen_hdl.control.commands import Commands
+from utgen_hdl.datapath.layouts import counter
+from utgen_hdl.isa.addresses import Port
+from utgen_hdl.isa.instructions import Packing, Scaling
+from utgen_hdl.pipeline import flow, register, valid_after
+from utgen_hdl.ports import Ports
 
 
 class InstructionDecoder(wiring.Component):
-    """Its outputs come `ADDRESS_LATENCY` cycles after the beat: `tile` for each, `group` for a row's last.
+    """Gives a `tile` for each beat, and a `group` for the last beat of each group of rows.
 
     `place` is sampled in the cycle after a beat, and must have stood for 2 cycles before the beat.
     """
 
-    beat: Any
-    place: Any
+    latency = 3
+
+    beat: Ports
+    place: Ports
     token: Signal
     length: Signal
-    tile: Any
-    group: Any
+    tile: Ports
+    group: Ports
 
-    def __init__(self, design: Design) -> None:
-        self._design = design
-        geometry, depths, beat = design.geometry, design.allocation.depths, beat_layout(design)
-        place = place_layout(design)
-        vector = counter(depths["vectors"])
-        tile = {
-            "matrix": counter(max(depths["weights"], depths["cache"])),
-            "operand": counter(depths["operands"]),
-            "beat": data.StructLayout({"first": 1, "cached": 1, "mask": geometry.columns}),
-        }
-        reads = {
-            "source": vector,
-            "residual": vector,
-            "scale": counter(depths["scales"]),
-            "bias": counter(depths["biases"]),
-            "constants": beat["instruction"].shape,
-        }
-        writes = {
-            "vector_target": vector,
-            "word_target": counter(max(depths["operands"], depths["cache"])),
-            "bank": counter(geometry.banks),
-            "row": counter(geometry.rows),
-            "column": counter(geometry.columns),
-            "region": Region,
-            **dict.fromkeys(("to_vectors", "to_operands", "to_cache", "measured", "published"), 1),
-        }
-        group = {
-            "reads": data.StructLayout(reads),
-            "options": OPTIONS,
-            "scalar": enumerated(Scalar),
-            "tag": group_tag(geometry.rows, design.model.options.heads),
-            "writes": data.StructLayout(writes),
-            # For benches and waveforms alone, so synthesis leaves it out.
-            "origin": data.StructLayout(
-                {
-                    "instruction": reads["constants"],
-                    "position": place["position"].shape,
-                    "step": place["step"].shape,
-                }
-            ),
-        }
+    def __init__(self, commands: Commands, beat: data.StructLayout, tokens: int) -> None:
+        self._commands, self._geometry = commands, commands.geometry
         super().__init__(
             {
                 "beat": In(flow(beat)),
-                "place": In(place),
-                "token": In(counter(max(design.model.source_vocabulary, design.model.vocabulary))),
-                "length": In(range(design.request_length + 1)),
-                "tile": Out(data.StructLayout(tile)),
-                "group": Out(flow(data.StructLayout(group))),
+                "place": In(commands.place),
+                "token": In(counter(tokens)),
+                "length": In(commands.place["prefix"].shape),
+                "tile": Out(commands.tile),
+                "group": Out(flow(commands.group)),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         # Cycle 1 has the instruction's fields, cycle 2 the parts of each address, and cycle 3 their sum.
-        self._displacements: dict[tuple[Term, ...], Any] = {}
+        fields = Fields(m, self._commands.program, self.beat.payload.instruction)
         beat = register(m, self.beat.payload, "beat_at_1")
         valid = valid_after(m, self.beat.valid, "valid_at_1")
-        self._describe_tile(m, beat, valid)
-        self._address_group(m, beat, valid)
-        self._describe_group(m, beat)
+        self._address(m, fields, beat, valid)
+        self._describe_tile(m, fields, beat)
+        self._describe_group(m, fields, beat)
+        self._choose_options(m, fields)
         m.d.comb += self.group.valid.eq(valid_after(m, valid & beat.last_column, "group_valid_at_3", 2))
         return m
 
-    def _describe_tile(self, m: Module, beat: Any, valid: Signal) -> None:
-        shape, placements = self.tile.matrix.shape(), self._design.allocation.placements
-        column_stride, row_stride, head_stride = (
-            self._field(m, f"{name}_stride", lambda work, axis=axis: placements[work].strides[axis], shape)  # type: ignore[misc]
-            for axis, name in enumerate(("column", "row", "head"))
-        )
-        offset, row_start, head_start = (
-            Signal(shape, name=f"matrix_{name}", reset_less=True)
-            for name in ("offset", "row_start", "head_start")
-        )
-        start = Mux(beat.first_column, Mux(beat.first_row, head_start, row_start), offset)
-        stride = Mux(beat.first_column, Mux(beat.first_row, head_stride, row_stride), column_stride)
-        following = Mux(beat.first_column & beat.first_row & (beat.head == 0), 0, start + stride)
-        m.d.sync += offset.eq(following)
-        with m.If(valid & beat.first_column):
-            m.d.sync += row_start.eq(following)
-            with m.If(beat.first_row):
-                m.d.sync += head_start.eq(following)
-        self._address(m, self.tile, "matrix", offset)
+    def _address(self, m: Module, fields: Fields, beat: Ports, valid: Signal) -> None:
+        reads, writes = self.group.payload.reads, self.group.payload.writes
+        addressing = Addressing(fields, beat, valid, self.place, self.token, self._geometry)
+        group, word, bank = self._count_groups(m, fields, beat, valid)
+        partner = group
+        if self._geometry.rows == 1 and fields.program.has("swapped"):  # Then a pair is two groups.
+            partner = group ^ register(m, fields["swapped"], "swapped_at_2")
+        first_word = addressing.drive(self.tile.operand, Port.OPERAND, self._count_words(m, fields, beat))
+        addressing.drive(self.tile.matrix, Port.MATRIX, word)
+        addressing.drive(reads.source, Port.SOURCE, partner)
+        addressing.drive(reads.residual, Port.RESIDUAL, group)
+        addressing.drive(reads.scale, Port.SCALE, group)
+        addressing.drive(reads.bias, Port.BIAS, group)
+        addressing.drive(reads.constants, Port.CONSTANTS, Const(0))
+        addressing.drive(writes.vector_target, Port.VECTOR_TARGET, group)
+        addressing.drive(writes.word_target, Port.WORD_TARGET, word)
+        m.d.comb += writes.bank.eq(register(m, bank, "bank_at_3"))
+        if self._commands.formats.dynamic:
+            addressing.drive(writes.scale_target, Port.SCALE_TARGET, register(m, beat.head, "head_at_2"))
+            m.d.comb += self.tile.first_word.eq(register(m, first_word, "first_word_at_3"))
 
-        # Every row reads the same operand, but in attention each head has its own.
-        cached = self._field(m, "cached", lambda work: work.operation.cache is not None)
+    def _count_words(self, m: Module, fields: Fields, beat: Ports) -> Signal:
+        """Every group reads the same operand, but in attention each head has its own."""
         word, head_word = (
-            Signal(self.tile.operand.shape(), name=name, reset_less=True) for name in ("word", "head_word")
+            Signal(len(self.tile.operand), name=name, reset_less=True) for name in ("word", "head_word")
         )
-        next_head = Mux(cached & (beat.head != 0), word + 1, 0)
+        next_head = Mux(fields.is_one_of("feed", Feed.KEYS, Feed.VALUES) & (beat.head != 0), word + 1, 0)
         with m.If(beat.first_column & beat.first_row):
             m.d.sync += [word.eq(next_head), head_word.eq(next_head)]
         with m.Else():
             m.d.sync += word.eq(Mux(beat.first_column, head_word, word + 1))
-        self._address(m, self.tile, "operand", word)
+        return word
 
-        m.d.comb += [
-            self.tile.beat.first.eq(register(m, beat.first_column, "first_at_3", 2)),
-            self.tile.beat.cached.eq(register(m, cached, "cached_at_3", 2)),
-            self.tile.beat.mask.eq(
-                _mask(m, "column", beat.columns, beat.last_column, self._design.geometry.columns)
-            ),
-        ]
-
-    def _address_group(self, m: Module, beat: Any, valid: Signal) -> None:
+    def _count_groups(self, m: Module, fields: Fields, beat: Ports, valid: Signal) -> tuple[Signal, ...]:
         """Groups follow each other in memory. In the operands and in a K, `banks` of them make a word."""
-        reads, writes, geometry = self.group.payload.reads, self.group.payload.writes, self._design.geometry
+        columns, keys = fields.program.columns, 1 << len(self.place.position)
         most = max(
-            work.operation.heads * geometry.groups(work.rows or self._design.max_length)
-            for work in self._design.program.work
+            (last_head + 1) * self._geometry.groups(rows or keys)
+            for last_head, rows in zip(columns["last_head"], columns["rows"], strict=True)
         )
         group, word = (
             Signal(counter(most), name=name, reset_less=True) for name in ("group_count", "word_count")
         )
-        bank = Signal(writes.bank.shape(), reset_less=True)
-        aligns = self._field(m, "aligns_heads", lambda work: work.aligns_heads)
-        is_value = self._field(m, "is_value", lambda work: work.operation.role == Role.VALUE)
+        bank = Signal(counter(self._geometry.banks), reset_less=True)
+        starts_word = fields.is_one_of("packing", Packing.VALUE) | (bank == self._geometry.banks - 1)
         with m.If(valid & beat.last_column):
             m.d.sync += [group.eq(group + 1), bank.eq(bank + 1)]
             with m.If(beat.first_row & (beat.head == 0)):
                 m.d.sync += [group.eq(0), word.eq(0), bank.eq(0)]
-            with m.Elif(is_value | (bank == geometry.banks - 1) | (beat.first_row & aligns)):
+            with m.Elif(starts_word | (beat.first_row & fields["packing"].any())):
                 m.d.sync += [word.eq(word + 1), bank.eq(0)]
-        for name in ("source", "residual", "scale", "bias"):
-            self._address(m, reads, name, group)
-        self._address(m, writes, "vector_target", group)
-        self._address(m, writes, "word_target", word)
-        m.d.comb += writes.bank.eq(register(m, bank, "bank_at_3"))
+        return group, word, bank
 
-    def _describe_group(self, m: Module, beat: Any) -> None:
-        group, geometry, placements = (
-            self.group.payload,
-            self._design.geometry,
-            self._design.allocation.placements,
+    def _describe_tile(self, m: Module, fields: Fields, beat: Ports) -> None:
+        cached, geometry = fields.is_one_of("feed", Feed.KEYS, Feed.VALUES), self._geometry
+        _give(
+            m,
+            self.tile.beat,
+            "tile",
+            first=beat.first_column,
+            cached=cached,
+            row=self.token[: geometry.row_levels],
+        )
+        m.d.comb += self.tile.beat.mask.eq(
+            _mask(m, "column", beat.columns, beat.last_column, geometry.columns)
         )
 
-        def give(view: Any, name: str, value: Any) -> None:
-            m.d.comb += view[name].eq(register(m, value, f"group_{name}_at_3", ADDRESS_LATENCY - 1))
-
-        def decode(view: Any, **fields: Callable[[Work], object]) -> None:
-            for name, field in fields.items():
-                give(view, name, self._field(m, f"is_{name}", field, view[name].shape()))
-
-        decode(group, scalar=lambda work: work.operation.scalar)
-        decode(group.tag, role=lambda work: work.operation.role)
-        decode(
-            group.options,
-            product=lambda work: work.operation.is_product,
-            scale=lambda work: work.operation.scale is not None,
-            bias=lambda work: work.operation.bias is not None,
-            residual=lambda work: work.operation.residual is not None,
-            relu=lambda work: work.operation.relu,
-            cached=lambda work: work.operation.is_cached,
-            exponential=lambda work: work.operation.role == Role.EXPONENTIAL,
-            counted=lambda work: work.operation.role not in CLIPS_BY_DESIGN,
+    def _describe_group(self, m: Module, fields: Fields, beat: Ports) -> None:
+        group, place = self.group.payload, self.place
+        to_cache = fields.is_one_of("packing", Packing.KEY, Packing.VALUE)
+        _give(
+            m,
+            group.choice,
+            "choice",
+            scalar=fields["scalar"],
+            is_row=fields.is_one_of("feed", Feed.ROW),
+            cached_scales=fields.is_one_of("scaling", Scaling.CACHE),
         )
-        decode(
+        _give(
+            m,
+            group.tag,
+            "tag",
+            watch=fields["watch"],
+            head=beat.head,
+            first=beat.first_row,
+            last=beat.last_row,
+            begins=beat.first_row & (beat.head == 0),
+            ends=beat.last_row & beat.last_head,
+        )
+        m.d.comb += group.tag.mask.eq(_mask(m, "row", beat.rows, beat.last_row, self._geometry.rows))
+        _give(
+            m,
             group.writes,
-            to_vectors=lambda work: placements[work].vector_target is not None,
-            to_operands=lambda work: (
-                placements[work].word_target is not None and not work.operation.is_cached
-            ),
-            to_cache=lambda work: work.operation.is_cached,
-            measured=lambda work: work.epsilon is not None,
-            published=lambda work: work.region is not None,
-            region=lambda work: work.region.value if work.region else 0,
+            "write",
+            to_vectors=fields.uses_port(Port.VECTOR_TARGET),
+            to_operands=fields.uses_port(Port.WORD_TARGET) & ~to_cache,
+            to_cache=to_cache,
+            is_value=fields.is_one_of("packing", Packing.VALUE),
+            row=place.position[: self._geometry.row_levels],
+            column=place.column,
+            published=fields["published"],
+            region=fields["region"],
         )
-        give(group.options, "source", self._has_source(m))
-        give(group.tag, "head", beat.head)
-        give(group.tag, "first", beat.first_row)
-        give(group.tag, "last", beat.last_row)
-        give(
-            group.writes, "row", self.place.position[: geometry.row_levels] if geometry.rows > 1 else Const(0)
-        )
-        give(group.writes, "column", self.place.column)
-        give(group.origin, "instruction", beat.instruction)
-        give(group.origin, "position", self.place.position)
-        give(group.origin, "step", self.place.step)
-        m.d.comb += [
-            group.reads.constants.eq(group.origin.instruction),
-            group.tag.mask.eq(_mask(m, "row", beat.rows, beat.last_row, geometry.rows)),
-        ]
+        where = {"side": place.decoding, "step": place.step, "layer": place.layer, "position": place.position}
+        _give(m, group.origin, "origin", instruction=beat.instruction, **where)
 
-    def _has_source(self, m: Module) -> Any:
-        """A convolution's tap reads zeros beyond either end of the sequence."""
-        has_source = self._field(m, "has_source", lambda work: work.operation.source is not None)
-        if not (reach := max(abs(work.operation.tap) for work in self._design.program.work)):
-            return has_source
-        tap = self._field(m, "tap", lambda work: work.operation.tap, signed(reach.bit_length() + 1))
-        wanted = self.place.position + tap
-        return has_source & (wanted >= 0) & ((tap <= 0) | (wanted < self.length))
-
-    def _field(self, m: Module, name: str, field: Callable[[Work], Any], shape: ShapeLike = 1) -> Any:
-        """One field of the beat's instruction, in cycle 1."""
-        table = [
-            int(field(each)) if isinstance(each, Work) else 0 for each in self._design.program.instructions
-        ]
-        return register(m, look_up(m, self.beat.payload.instruction, table, shape, name), f"{name}_at_1")
-
-    def _address(self, m: Module, view: Any, name: str, offset: Signal) -> None:
-        """The instruction's base, plus what the loops add, plus the beat's `offset` from cycle 2."""
-        shape = view[name].shape()
-        addresses: dict[Work, Address] = {
-            work: getattr(placement, name) or Address(0)
-            for work, placement in self._design.allocation.placements.items()
+    def _choose_options(self, m: Module, fields: Fields) -> None:
+        options = {
+            name: fields.is_one_of(field, *values) for name, (field, values) in self._commands.options.items()
         }
-        base = self._field(m, f"{name}_base", lambda work: addresses[work].base % (1 << shape.width), shape)
-        kinds = list(dict.fromkeys([(), *(address.terms for address in addresses.values())]))
-        kind = self._field(
-            m, f"{name}_kind", lambda work: kinds.index(addresses[work].terms), counter(len(kinds))
-        )
-        displacement = Signal(shape, name=f"{name}_displacement")
-        choices = [self._displacement(m, terms) for terms in kinds[1:]]
-        with m.Switch(kind):
-            for index, choice in enumerate(choices, start=1):
-                with m.Case(index):
-                    m.d.comb += displacement.eq(choice)
-        start = register(m, (base + displacement)[: shape.width], f"{name}_start_at_2")
-        m.d.comb += view[name].eq(register(m, (start + offset)[: shape.width], f"{name}_at_3"))
+        if fields.program.has("tap"):
+            options["source"] &= self._is_inside(fields)
+        if "multiplied" in options:  # Its multiplier comes through the residual's port.
+            options["residual"] &= ~options["multiplied"]
+        _give(m, self.group.payload.options, "option", **options)
 
-    def _displacement(self, m: Module, terms: tuple[Term, ...]) -> Any:
-        """The loops' counters change seldom, so each sum of their multiples is kept ready in a register."""
-        if terms not in self._displacements:
-            name = f"displacement_{len(self._displacements)}"
-            parts = [register(m, self._term(term), f"{name}_{term.loop.name.lower()}") for term in terms]
-            self._displacements[terms] = (
-                parts[0] if len(parts) == 1 else register(m, reduce(add, parts), name)
-            )
-        return self._displacements[terms]
-
-    def _term(self, term: Term) -> Any:
-        count = {
-            Loop.TOKEN: self.token,
-            Loop.POSITION: self.place.position,
-            Loop.STEP: self.place.step,
-            Loop.GROUP: Cat(self.place.position[self._design.geometry.row_levels :], Const(0, 1)),
-            Loop.WORD: self.place.word,
-        }[term.loop]
-        if term.ring:
-            count = (count + term.tap % term.ring)[: term.ring.bit_length() - 1]
-        return times(count, term.stride)
+    def _is_inside(self, fields: Fields) -> Value:
+        """A convolution's tap reads zeros beyond either end of the sequence."""
+        tap = fields["tap"]
+        wanted = self.place.position + tap
+        return (wanted >= 0) & ((tap <= 0) | (wanted < self.length))
 
 
-def _mask(m: Module, name: str, left: Any, last: Any, size: int) -> Any:
+def _give(m: Module, view: Ports, prefix: str, **values: Value) -> None:
+    """From cycle 1 to the outputs. What never changes needs no register."""
+    for name, value in values.items():
+        if len(value) and not isinstance(value, Const):
+            m.d.comb += Value.cast(getattr(view, name)).eq(register(m, value, f"{prefix}_{name}_at_3", 2))
+
+
+def _mask(m: Module, name: str, left: Value, last: Value, size: int) -> Value:
     """A bit for each of `size` rows or columns that is not padding, in cycle 3."""
     count = register(m, Mux(last, left, size)[: size.bit_length()], f"{name}_count_at_2")
     return register(m, Cat(count > index for index in range(size)), f"{name}_mask_at_3")

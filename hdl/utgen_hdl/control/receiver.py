@@ -1,62 +1,74 @@
 """Takes in a request, checks it, and keeps it and its settings until the reply is out."""
 
-from typing import Any
+from typing import NamedTuple
 
-from amaranth import Module, Mux, Signal
-from amaranth.lib import data, wiring
+from amaranth import Module, Mux, Signal, Value
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_golden.numbers import CERTAIN
-from utgen_hdl.compiler.design import Design
-from utgen_hdl.datapath.layouts import counter
+from utgen_golden.numbers import CERTAIN, OPERAND_BITS, Formats
+from utgen_hdl.datapath.layouts import EXPONENT, counter, host_element
+from utgen_hdl.geometry import ceiling
 from utgen_hdl.memory.ram import Ram
 from utgen_hdl.pipeline import flow, handshake, register, valid_after
-from utgen_hdl.ports import ACTIVATION, REQUEST, SETTINGS, Refusal
+from utgen_hdl.ports import SETTINGS, Ports, Refusal, request_layout
+
+
+class Vectors(NamedTuple):
+    """The encoder's output, where a host runs the encoder, and the words that it goes into."""
+
+    width: int
+    columns: int
+    formats: Formats
 
 
 class Receiver(wiring.Component):
-    """A good request raises `requested`, `START_LATENCY` cycles after its last beat, until the sequencer is
-    no longer `idle`. A bad one is drained and pulses `refused`. Either way the next waits for `replied`.
+    """A good request raises `requested` after its last beat, until the sequencer is no longer `idle`.
+
+    A bad one is drained and pulses `refused`. Either way the next waits for `replied`.
 
     `symbol` is the request's id at the previous cycle's `position`. Where the host runs the encoder there are
     no ids, and each element leaves through `element`, with its place in the encoder's output.
     """
 
-    request: Any
-    settings: Any
+    latency = 3
+
+    request: Ports
+    settings: Ports
     hold: Signal
     idle: Signal
     replied: Signal
     position: Signal
-    latched: Any
+    latched: Ports
     busy: Signal
     requested: Signal
     refused: Signal
-    refusal: Any
+    refusal: Signal
     length: Signal
     symbol: Signal
-    element: Any
+    element: Ports
 
-    def __init__(self, design: Design) -> None:
-        self._design = design
-        words = design.request_length * design.geometry.words(design.model.width)
-        element = data.StructLayout(
-            {"word": counter(words), "column": counter(design.geometry.columns), "value": ACTIVATION}
-        )
-        super().__init__(
-            {
-                "request": In(handshake(REQUEST)),
-                "settings": In(SETTINGS),
-                **dict.fromkeys(("hold", "idle", "replied"), In(1)),
-                "position": In(counter(design.request_length)),
-                "latched": Out(SETTINGS),
-                **dict.fromkeys(("busy", "requested", "refused"), Out(1)),
-                "refusal": Out(Refusal),
-                "length": Out(range(design.request_length + 1)),
-                "symbol": Out(counter(design.model.source_vocabulary)),
-                "element": Out(flow(element)),
-            }
-        )
+    def __init__(
+        self, max_length: int, vocabulary: int, id_bits: int, vectors: Vectors | None = None
+    ) -> None:
+        self._max_length, self._vocabulary, self._vectors = max_length, vocabulary, vectors
+        members = {
+            "request": In(handshake(request_layout(id_bits))),
+            "settings": In(SETTINGS),
+            **dict.fromkeys(("hold", "idle", "replied"), In(1)),
+            "position": In(counter(max_length)),
+            "latched": Out(SETTINGS),
+            **dict.fromkeys(("busy", "requested", "refused"), Out(1)),
+            "refusal": Out(Refusal),
+            "length": Out(range(max_length + 1)),
+            "symbol": Out(counter(vocabulary)),
+        }
+        if vectors is not None:
+            words = max_length * ceiling(vectors.width, vectors.columns)
+            members["element"] = Out(
+                flow(host_element(words, vectors.columns, vectors.formats.activation_bits))
+            )
+        super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -68,9 +80,11 @@ class Receiver(wiring.Component):
         storing = valid_after(m, accepted, "storing")
         fault, found = Signal(Refusal), Signal(Refusal)
         good = storing & (fault == Refusal.NONE) & (found == Refusal.NONE)
-        store = self._store_elements if self._design.host_encoder else self._store_ids
-        store(m, beat, good, found)
-        with m.If(self.length == self._design.request_length):
+        if self._vectors is None:
+            self._store_ids(m, beat, good, found)
+        else:
+            self._store_elements(m, self._vectors, beat, good, found)
+        with m.If(self.length == self._max_length):
             m.d.comb += found.eq(Refusal.TOO_LONG)
         with m.If(storing & (fault == Refusal.NONE)):
             m.d.sync += fault.eq(found)
@@ -84,9 +98,9 @@ class Receiver(wiring.Component):
             m.d.sync += self.refusal.eq(fault)
         return m
 
-    def _handshake(self, m: Module, accepted: Any) -> None:
+    def _handshake(self, m: Module, accepted: Value) -> None:
         with m.If(~self.busy):
-            latched: Any = Signal(SETTINGS, name="settings_held", reset_less=True)
+            latched: Ports = Signal(SETTINGS, name="settings_held", reset_less=True)
             m.d.sync += latched.eq(self.settings)
             m.d.sync += latched.threshold.eq(
                 Mux(self.settings.threshold > CERTAIN, CERTAIN, self.settings.threshold)
@@ -98,9 +112,9 @@ class Receiver(wiring.Component):
             m.d.sync += self.busy.eq(0)
         m.d.comb += self.latched.eq(latched)
 
-    def _store_ids(self, m: Module, beat: Any, good: Any, found: Any) -> None:
-        m.submodules.symbols = symbols = Ram(self.symbol.shape(), self._design.request_length)
-        with m.If(beat.data >= self._design.model.source_vocabulary):
+    def _store_ids(self, m: Module, beat: Ports, good: Value, found: Signal) -> None:
+        m.submodules.symbols = symbols = Ram(self.symbol.shape(), self._max_length)
+        with m.If(beat.data >= self._vocabulary):
             m.d.comb += found.eq(Refusal.UNKNOWN_ID)
         with m.If(good):
             m.d.sync += self.length.eq(self.length + 1)
@@ -112,19 +126,32 @@ class Receiver(wiring.Component):
             self.symbol.eq(symbols.read_data),
         ]
 
-    def _store_elements(self, m: Module, beat: Any, good: Any, found: Any) -> None:
-        element, width = self.element.payload, self._design.model.width
-        word, column, feature = Signal.like(element.word), Signal.like(element.column), Signal(counter(width))
-        ends_vector = feature == width - 1
+    def _store_elements(self, m: Module, vectors: Vectors, beat: Ports, good: Value, found: Signal) -> None:
+        element, value, spare_bits = (
+            self.element.payload,
+            beat.data[:OPERAND_BITS],
+            vectors.formats.spare_bits,
+        )
+        word, column = Signal.like(element.word, name="word"), Signal.like(element.column, name="column")
+        beats = vectors.width + vectors.formats.dynamic
+        count = Signal(counter(beats))
+        ends_vector, is_element = count == beats - 1, good
         with m.If(beat.last & ~ends_vector):
             m.d.comb += found.eq(Refusal.PARTIAL_VECTOR)
-        with m.If(~self.busy):
-            m.d.sync += [word.eq(0), column.eq(0), feature.eq(0)]
-        with m.Elif(good):
-            m.d.sync += [feature.eq(Mux(ends_vector, 0, feature + 1)), column.eq(column + 1)]
-            with m.If(ends_vector | (column == self._design.geometry.columns - 1)):
+        if vectors.formats.dynamic:  # A vector's first beat is its exponent.
+            exponent, is_element = Signal(EXPONENT, reset_less=True), good & (count != 0)
+            with m.If(count == 0):
+                m.d.sync += exponent.eq(Mux(value > spare_bits, spare_bits, value))
+            m.d.sync += [element.exponent.eq(exponent), element.value.eq(value.as_signed() << exponent)]
+        else:
+            m.d.sync += element.value.eq(value)
+
+        with m.If(good):
+            m.d.sync += [count.eq(Mux(ends_vector, 0, count + 1)), self.length.eq(self.length + ends_vector)]
+        with m.If(is_element):
+            m.d.sync += column.eq(column + 1)
+            with m.If(ends_vector | (column == vectors.columns - 1)):
                 m.d.sync += [word.eq(word + 1), column.eq(0)]
-            with m.If(ends_vector):
-                m.d.sync += self.length.eq(self.length + 1)
-        m.d.sync += [self.element.valid.eq(good), element.word.eq(word), element.column.eq(column)]
-        m.d.sync += element.value.eq(beat.data)
+        with m.If(~self.busy):
+            m.d.sync += [word.eq(0), column.eq(0), count.eq(0)]
+        m.d.sync += [self.element.valid.eq(is_element), element.word.eq(word), element.column.eq(column)]

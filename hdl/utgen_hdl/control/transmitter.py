@@ -1,13 +1,13 @@
 """Holds each token until it is taken, and says which is a reply's last."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from amaranth import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.pipeline import flow, handshake, register
-from utgen_hdl.ports import REPLY
+from utgen_hdl.ports import Ports, reply_layout
 
 
 class Transmitter(wiring.Component):
@@ -17,31 +17,33 @@ class Transmitter(wiring.Component):
     after `selected`, or after `refused` for the error beat. `last` follows `token` by a cycle.
     """
 
+    latency = 1
+
     start: Signal
     token_limit: Signal  # 0: none
     claim: Signal
     steps: Signal
     final_position: Signal
     token: Signal
-    selected: Any
+    selected: Ports
     refused: Signal
     claimed: Signal
     pending: Signal
     last: Signal
     replied: Signal
-    reply: Any
+    reply: Ports
 
-    def __init__(self, max_length: int, end: int | None) -> None:
-        self._max_length, self._end = max_length, end
+    def __init__(self, max_length: int, ends: Sequence[int], id_bits: int) -> None:
+        self._max_length, self._ends = max_length, ends
         super().__init__(
             {
                 **dict.fromkeys(("start", "claim", "final_position", "refused"), In(1)),
                 "token_limit": In(16),
                 "steps": In(8),
-                "token": In(16),
+                "token": In(id_bits),
                 "selected": In(flow(16)),
                 **dict.fromkeys(("claimed", "pending", "last", "replied"), Out(1)),
-                "reply": Out(handshake(REPLY)),
+                "reply": Out(handshake(reply_layout(id_bits))),
             }
         )
 
@@ -50,7 +52,7 @@ class Transmitter(wiring.Component):
         beat, taken = self.reply.payload, self.reply.valid & self.reply.ready
         number = Signal(range(self._max_length + 2), reset_less=True)  # of the next token, from 1
         final = Signal(reset_less=True)
-        last = final if self._end is None else final | (self.token == self._end)
+        last = final | self.token.matches(*self._ends) if self._ends else final
         m.d.comb += [
             self.claimed.eq(self.claim & ~self.pending),
             self.last.eq(register(m, last, "is_last")),
@@ -65,7 +67,7 @@ class Transmitter(wiring.Component):
             m.d.sync += [self.reply.valid.eq(1), beat.token.eq(self.token), beat.last.eq(last)]
             m.d.sync += beat.probability.eq(self.selected.payload)
         with m.If(self.refused):
-            m.d.sync += [self.reply.valid.eq(1), beat.eq(REPLY.const({"last": 1}))]
+            m.d.sync += [self.reply.valid.eq(1), beat.eq(beat.shape().const({"last": 1}))]
         with m.If(taken):
             m.d.sync += [self.reply.valid.eq(0), self.pending.eq(0)]
         return m

@@ -6,93 +6,98 @@ the powers. The matrix engine multiplies the powers by V, and the vector stage d
 The softmax over the vocabulary goes the same way, as head 0.
 """
 
-from typing import Any
-
-from amaranth import Array, Const, Module, Mux, Signal
+from amaranth import Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from utgen_golden import numbers
-from utgen_golden.operations import Role
-from utgen_hdl.compiler.timing import INVERSE_LATENCY
 from utgen_hdl.datapath.layouts import FACTOR, counter, result
 from utgen_hdl.datapath.tables import Inverse
-from utgen_hdl.pipeline import flow, register, tree, valid_after
-from utgen_hdl.ports import ACTIVATION
+from utgen_hdl.pipeline import flow, for_each_head, greater, register, tree, valid_after
+from utgen_hdl.ports import Ports
 
-LEAST = Const(-(1 << numbers.ACTIVATION_BITS - 1), ACTIVATION)
+
+def candidates(m: Module, group: Ports, name: str) -> list[Value]:
+    """A group's values a cycle later, with the least that there is in each row outside its mask."""
+    bits = len(group.values[0])
+    least = Const(-(1 << bits - 1), signed(bits))
+    return [
+        register(m, Mux(group.tag.mask[row], value, least), f"{name}_{row}")
+        for row, value in enumerate(group.values)
+    ]
 
 
 class AttentionEngine(wiring.Component):
-    """`maximum` and `reciprocal` are those of `head`, from their latencies in `Timing` after its last group.
+    """`maximum` and `reciprocal` are those of `head`: its greatest score, and 1 over its sum of powers.
 
-    A row has at most `longest` elements. Rows outside a group's mask, such as positions that are still to
-    come, count for nothing.
+    The latency is the reciprocal's, from the head's last group; the maximum comes 4 cycles sooner. Rows outside
+    a group's mask, such as positions that are still to come, count for nothing.
     """
 
-    group: Any
+    group: Ports
     head: Signal
     maximum: Signal
-    reciprocal: Any
+    reciprocal: Ports
 
-    def __init__(self, rows: int, heads: int, longest: int) -> None:
+    def __init__(self, rows: int, heads: int, bits: int, longest: int) -> None:
+        """A head has at most `longest` elements."""
         self._levels, self._heads, self._longest = ceil_log2(rows), heads, longest
+        self.latency = self.reciprocal_latency(rows)
         super().__init__(
             {
-                "group": In(flow(result(rows, heads))),
+                "group": In(flow(result(rows, heads, bits))),
                 "head": In(counter(heads)),
-                "maximum": Out(ACTIVATION),
+                "maximum": Out(signed(bits)),
                 "reciprocal": Out(FACTOR),
             }
         )
 
+    @staticmethod
+    def maximum_latency(rows: int) -> int:
+        return 2 + ceil_log2(rows)
+
+    @staticmethod
+    def reciprocal_latency(rows: int) -> int:
+        return 3 + ceil_log2(rows) + Inverse.latency
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
         tag = register(m, self.group.payload.tag, "tag", 1 + self._levels)
-        self._find_maxima(m, tag)
-        self._find_reciprocals(m, tag)
+        watch = self.group.payload.tag.watch
+        self._find_maxima(
+            m, tag, valid_after(m, self.group.valid & watch.maximum, "scoring", 1 + self._levels)
+        )
+        self._find_reciprocals(
+            m, tag, valid_after(m, self.group.valid & watch.sum, "summing", 1 + self._levels)
+        )
         return m
 
-    def _arriving(self, m: Module, name: str, *roles: Role) -> Any:
-        wanted = self.group.valid & self.group.payload.tag.role.matches(*map(int, roles))
-        return valid_after(m, wanted, name, 1 + self._levels)
-
-    def _find_maxima(self, m: Module, tag: Any) -> None:
-        group = self.group.payload
-        scores = [
-            register(m, Mux(group.tag.mask[row], value, LEAST), f"score_{row}")
-            for row, value in enumerate(group.values)
-        ]
-        greatest = tree(m, scores, "greatest", lambda low, high: Mux(high > low, high, low))
-        running = Signal(ACTIVATION, reset_less=True)
-        maxima = Array(
-            Signal(ACTIVATION, name=f"maximum_{head}", reset_less=True) for head in range(self._heads)
-        )
-        with m.If(self._arriving(m, "scoring", Role.SCORES, Role.LOGITS, Role.TEMPERED)):
+    def _find_maxima(self, m: Module, tag: Ports, scoring: Signal) -> None:
+        greatest = tree(m, candidates(m, self.group.payload, "score"), "greatest", greater)
+        running = Signal(self.maximum.shape(), reset_less=True)
+        maxima = for_each_head(self.maximum.shape(), self._heads, "maximum")
+        with m.If(scoring):
             so_far = Mux(tag.first | (greatest > running), greatest, running)
             m.d.sync += running.eq(so_far)
             with m.If(tag.last):
                 m.d.sync += maxima[tag.head].eq(so_far)
         m.d.comb += self.maximum.eq(maxima[self.head])
 
-    def _find_reciprocals(self, m: Module, tag: Any) -> None:
+    def _find_reciprocals(self, m: Module, tag: Ports, summing: Signal) -> None:
         powers = [
             register(m, value[: numbers.PROBABILITY_FRACTION], f"power_{row}")
             for row, value in enumerate(self.group.payload.values)
         ]
         group_sum = tree(m, powers, "powers")
-        summing = self._arriving(m, "summing", Role.EXPONENTIAL)
         total = Signal(numbers.PROBABILITY_FRACTION + ceil_log2(self._longest), reset_less=True)
         with m.If(summing):
             m.d.sync += total.eq(Mux(tag.first, 0, total) + group_sum)
 
         m.submodules.inverse = inverse = Inverse(numbers.reciprocal, len(total))
         m.d.comb += inverse.x.eq(total)
-        held = Array(
-            Signal(FACTOR.size, name=f"reciprocal_{head}", reset_less=True) for head in range(self._heads)
-        )
-        head = register(m, tag.head, "summed_head", 1 + INVERSE_LATENCY)
-        with m.If(valid_after(m, summing & tag.last, "inverted", 1 + INVERSE_LATENCY)):
+        held = for_each_head(FACTOR, self._heads, "reciprocal")
+        head = register(m, tag.head, "summed_head", 1 + inverse.latency)
+        with m.If(valid_after(m, summing & tag.last, "inverted", 1 + inverse.latency)):
             m.d.sync += held[head].eq(inverse.y)
         m.d.comb += self.reciprocal.eq(held[self.head])

@@ -1,27 +1,28 @@
 """What travels between the engine's units."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 
 from amaranth import Shape, signed
 from amaranth.lib import data
 
 from utgen_golden import numbers
-from utgen_golden.operations import Role
 from utgen_hdl.geometry import Geometry
-from utgen_hdl.ports import ACTIVATION
+from utgen_hdl.isa.instructions import Watch
 
-WEIGHT = signed(numbers.WEIGHT_BITS)
-
-FACTOR = data.StructLayout({"mantissa": numbers.MANTISSA_FRACTION + 1, "exponent": 5})
-SCALAR = data.StructLayout({"offset": ACTIVATION, "factor": FACTOR})
+FACTOR = data.StructLayout({"mantissa": numbers.MANTISSA_FRACTION + 1, "exponent": 6})
 CONSTANTS = data.StructLayout({"shift": signed(numbers.SHIFT_BITS), "epsilon": numbers.EPSILON_BITS})
+EXPONENT = range(numbers.DYNAMIC.spare_bits + 1)
 
-# What the vector stage does with a group. An operand that it is not to use may be anything.
-OPTIONS = data.StructLayout(
-    dict.fromkeys(
-        ("product", "source", "scale", "bias", "residual", "relu", "cached", "exponential", "counted"), 1
-    )
+# What the vector stage can do with a group, in order. An input that it is not to use may be anything.
+OPTIONS = (
+    *("product", "source", "swapped", "lifted", "scale", "multiplied", "bias", "residual"),
+    *("relu", "exponential", "gate", "operand", "byte", "counted"),
 )
+
+
+def flags(names: Iterable[str]) -> data.StructLayout:
+    return data.StructLayout(dict.fromkeys(names, 1))
 
 
 def enumerated(kind: type[IntEnum]) -> Shape:
@@ -33,21 +34,37 @@ def counter(count: int) -> Shape:
     return Shape.cast(range(max(count, 2)))
 
 
+def elements(count: int, bits: int = numbers.OPERAND_BITS) -> data.ArrayLayout:
+    return data.ArrayLayout(signed(bits), count)
+
+
 def tile(geometry: Geometry) -> data.ArrayLayout:
-    return data.ArrayLayout(data.ArrayLayout(WEIGHT, geometry.columns), geometry.rows)
+    return data.ArrayLayout(elements(geometry.columns, numbers.WEIGHT_BITS), geometry.rows)
 
 
-def elements(count: int) -> data.ArrayLayout:
-    return data.ArrayLayout(ACTIVATION, count)
+def scalar(bits: int) -> data.StructLayout:
+    return data.StructLayout({"offset": signed(bits), "factor": FACTOR})
 
 
 def group_tag(rows: int, heads: int) -> data.StructLayout:
-    """What a group of results is. `first` and `last` are of its head; `mask` has a bit for each real row."""
+    """`first` and `last` are of the head, `begins` and `ends` of the instruction. `mask` marks real rows."""
     return data.StructLayout(
-        {"role": enumerated(Role), "head": counter(heads), "first": 1, "last": 1, "mask": rows}
+        {
+            "watch": flags(str(each.name).lower() for each in Watch),
+            "head": counter(heads),
+            **dict.fromkeys(("first", "last", "begins", "ends"), 1),
+            "mask": rows,
+        }
     )
 
 
-def result(rows: int, heads: int) -> data.StructLayout:
+def result(rows: int, heads: int, bits: int) -> data.StructLayout:
     """A group as it leaves the vector stage. Rows outside its mask are zero."""
-    return data.StructLayout({"tag": group_tag(rows, heads), "values": elements(rows)})
+    return data.StructLayout({"tag": group_tag(rows, heads), "values": elements(rows, bits)})
+
+
+def host_element(words: int, columns: int, bits: int) -> data.StructLayout:
+    """An element of the encoder's output from a host, with its vector's exponent."""
+    return data.StructLayout(
+        {"word": counter(words), "column": counter(columns), "value": signed(bits), "exponent": EXPONENT}
+    )

@@ -1,40 +1,40 @@
 """The lanes: a dot product for each row, of a tile of weights, K or V with a word of activations."""
 
-from typing import Any
-
-from amaranth import Module, Mux, Signal, signed
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
-from utgen_golden.numbers import ACTIVATION_BITS, WEIGHT_BITS
-from utgen_hdl.datapath.layouts import elements, tile
+from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Formats
+from utgen_hdl.datapath.layouts import EXPONENT, elements, tile
 from utgen_hdl.geometry import Geometry
-from utgen_hdl.pipeline import register, tree
+from utgen_hdl.pipeline import register, round_shift, saturate, tree
 
 
 def sum_bits(longest: int) -> int:
     """Enough for a dot product of `longest` terms, whatever their values."""
-    return WEIGHT_BITS + ACTIVATION_BITS + ceil_log2(longest)
+    return WEIGHT_BITS + OPERAND_BITS + ceil_log2(longest)
 
 
 class MatrixEngine(wiring.Component):
-    """Takes a beat every cycle; `sums` includes it `Timing.matrix_latency` cycles later.
+    """Takes a tile and a word every cycle, and adds each row's products to its sum.
 
     `first` starts new sums. Columns outside `mask` count as zero on both sides, so memory that was never
-    written does no harm.
+    written does no harm. With dynamic numbers, each operand first drops `exponent` bits.
     """
 
     first: Signal
     cached: Signal  # multiply by `cache` and not by `weights`
     mask: Signal
-    weights: Any
-    cache: Any
-    operands: Any
-    sums: Any
+    weights: data.View
+    cache: data.View
+    operands: data.View
+    exponent: Signal
+    sums: data.View
 
-    def __init__(self, geometry: Geometry, longest: int) -> None:
-        self._geometry = geometry
+    def __init__(self, geometry: Geometry, formats: Formats, longest: int) -> None:
+        self._columns, self._dynamic = range(geometry.columns), formats.dynamic
+        self.latency = self.latency_of(geometry, formats)
         super().__init__(
             {
                 "first": In(1),
@@ -42,15 +42,18 @@ class MatrixEngine(wiring.Component):
                 "mask": In(geometry.columns),
                 "weights": In(tile(geometry)),
                 "cache": In(tile(geometry)),
-                "operands": In(elements(geometry.columns)),
-                "sums": Out(data.ArrayLayout(signed(sum_bits(longest)), geometry.rows)),
+                "operands": In(elements(geometry.columns, formats.activation_bits)),
+                **({"exponent": In(EXPONENT)} if formats.dynamic else {}),
+                "sums": Out(elements(geometry.rows, sum_bits(longest))),
             }
         )
 
+    @staticmethod
+    def latency_of(geometry: Geometry, formats: Formats) -> int:
+        return 5 + ceil_log2(geometry.columns) + formats.dynamic
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        columns = range(self._geometry.columns)
-
         # Every RAM's output goes straight to a register.
         weights = register(m, self.weights, "fetched_weights")
         cache = register(m, self.cache, "fetched_cache")
@@ -58,19 +61,29 @@ class MatrixEngine(wiring.Component):
         mask = register(m, self.mask, "fetched_mask")
         cached = register(m, self.cached, "fetched_cached")
 
+        vector = [Mux(mask[column], operands[column], 0) for column in self._columns]
+        vector = self._narrow(m, vector) if self._dynamic else vector
         # RAMs and DSPs lie far apart: one register stands between them, and the second is the DSP's own.
-        vector = [
-            register(m, Mux(mask[column], operands[column], 0), f"operand_{column}", 2) for column in columns
-        ]
-        first = register(m, self.first, "starting", 4 + ceil_log2(len(columns)))
-        for row, output in enumerate(self.sums):
+        vector = [register(m, operand, f"operand_{column}", 2) for column, operand in enumerate(vector)]
+        first = register(m, self.first, "starting", self.latency - 1)
+        for row in range(len(self.sums)):
             products = []
-            for column in columns:
+            for column in self._columns:
                 # The weights' own padding is zero.
                 chosen = Mux(cached, Mux(mask[column], cache[row][column], 0), weights[row][column])
-                weight = register(m, chosen, f"weight_{row}_{column}", 2)
+                weight = register(m, chosen, f"weight_{row}_{column}", 2 + self._dynamic)
                 products.append(register(m, weight * vector[column], f"product_{row}_{column}"))
-            total = Signal(output.shape(), name=f"sum_{row}", reset_less=True)
+            total = Signal(self.sums[row].shape(), name=f"sum_{row}", reset_less=True)
             m.d.sync += total.eq(Mux(first, 0, total) + tree(m, products, f"partial_{row}"))
-            m.d.comb += output.eq(total)
+            m.d.comb += self.sums[row].eq(total)
         return m
+
+    def _narrow(self, m: Module, vector: list[Value]) -> list[Value]:
+        exponent = register(m, self.exponent, "fetched_exponent")
+        halves = [
+            register(
+                m, (operand.shift_left(1) >> exponent)[: OPERAND_BITS + 1].as_signed(), f"halves_{column}"
+            )
+            for column, operand in enumerate(vector)
+        ]
+        return [saturate(round_shift(each, 1), OPERAND_BITS)[0] for each in halves]

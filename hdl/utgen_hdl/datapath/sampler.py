@@ -1,7 +1,5 @@
 """What sampling needs besides the distribution: random draws, and the temperature as a factor."""
 
-from typing import Any
-
 from amaranth import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
@@ -10,23 +8,26 @@ from utgen_golden import numbers
 from utgen_hdl.datapath.layouts import FACTOR
 from utgen_hdl.datapath.tables import leading_one
 from utgen_hdl.pipeline import register
+from utgen_hdl.ports import Ports
 
 
 class Sampler(wiring.Component):
-    """`random` is that of `numbers.next_random` from 9 cycles after `draw`, long before a distribution comes.
+    """After `draw`, `random` becomes the top of `numbers.next_random`, long before any powers come.
 
     `sampling` and `factor` follow the setting within 2 cycles.
     """
+
+    latency = 1 + numbers.RANDOM_ROUNDS
 
     seed: Signal
     inverse_temperature: Signal
     start: Signal
     draw: Signal
     sampling: Signal
-    factor: Any
+    factor: Ports
     random: Signal
 
-    def __init__(self) -> None:
+    def __init__(self, draw_bits: int) -> None:
         super().__init__(
             {
                 "seed": In(numbers.RANDOM_BITS),
@@ -35,7 +36,7 @@ class Sampler(wiring.Component):
                 "draw": In(1),
                 "sampling": Out(1),
                 "factor": Out(FACTOR),
-                "random": Out(numbers.PROBABILITY_FRACTION),
+                "random": Out(draw_bits),
             }
         )
 

@@ -1,124 +1,139 @@
-"""Selects the token: the greatest logit, or a draw from the distribution. It also finds its probability."""
+"""Selects the token: the greatest logit, or a draw from the powers. It also finds its probability."""
 
-from collections.abc import Sequence
 from functools import reduce
 from operator import or_
-from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal, signed
-from amaranth.lib import wiring
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
-from utgen_golden.numbers import ACTIVATION_BITS, PROBABILITY_FRACTION
-from utgen_golden.operations import Role
-from utgen_hdl.datapath.attention_engine import LEAST
+from utgen_golden.numbers import PROBABILITY_FRACTION, draw_bits
+from utgen_hdl.datapath.attention_engine import candidates
 from utgen_hdl.datapath.layouts import counter, result
 from utgen_hdl.geometry import ceiling
 from utgen_hdl.pipeline import flow, register, tree, valid_after
-from utgen_hdl.ports import ACTIVATION
+from utgen_hdl.ports import Ports
 
 
 class SoftmaxUnit(wiring.Component):
-    """Watches the logits go by, and then their distribution.
+    """Watches the logits go by, then their powers, and then their distribution.
 
-    `token` is the argmax, the lowest id on a tie, from `Timing.argmax_latency` cycles after the last logits.
-    If `sampling`, it becomes `numbers.draw` of the distribution. `selected` gives the token's probability, as
-    the reply carries it, `Timing.selection_latency` cycles after the distribution's last group.
+    `token` becomes the argmax, the lowest id on a tie. If the `powers` go by a second time, it becomes
+    `numbers.draw`. `selected` gives its probability as the reply carries it, and the latency is from the
+    distribution's last group to that.
     """
 
-    group: Any
-    sampling: Signal
+    latency = 2
+
+    group: Ports
+    powers: data.View
     random: Signal
     token: Signal
-    selected: Any
+    selected: Ports
 
-    def __init__(self, rows: int, heads: int, vocabulary: int) -> None:
+    def __init__(self, rows: int, heads: int, bits: int, vocabulary: int) -> None:
         self._levels, self._groups = ceil_log2(rows), ceiling(vocabulary, rows)
         super().__init__(
             {
-                "group": In(flow(result(rows, heads))),
-                "sampling": In(1),
-                "random": In(PROBABILITY_FRACTION),
+                "group": In(flow(result(rows, heads, bits))),
+                "powers": In(data.ArrayLayout(draw_bits(vocabulary) + 1, rows)),
+                "random": In(draw_bits(vocabulary)),
                 "token": Out(counter(vocabulary)),
                 "selected": Out(flow(16)),
             }
         )
 
+    @staticmethod
+    def best_latency(rows: int) -> int:
+        return 2 + ceil_log2(rows)
+
+    @staticmethod
+    def target_latency(vocabulary: int) -> int:
+        """From the powers' last group until they may come again."""
+        return 1 + draw_bits(vocabulary)
+
+    @staticmethod
+    def draw_latency(rows: int) -> int:
+        return 3 + ceil_log2(rows)
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        group = self.group.payload
-        # Which group of the vocabulary this is, from the cycle after it comes.
-        index = Signal(counter(self._groups), reset_less=True)
+        tag = self.group.payload.tag
+        previous = Signal(counter(self._groups), name="previous_index", reset_less=True)
+        index = Signal.like(previous, name="index")  # of this group in the vocabulary
+        m.d.comb += index.eq(Mux(tag.first, 0, previous + 1))
         with m.If(self.group.valid):
-            m.d.sync += index.eq(Mux(group.tag.first, 0, index + 1))
-        index = register(m, index, "index_after_trees", self._levels)
-        first = register(m, group.tag.first, "first", 1 + self._levels)
-
+            m.d.sync += previous.eq(index)
         token = Signal(max(len(self.token), self._levels + len(index)), name="chosen", reset_less=True)
         m.d.comb += self.token.eq(token)
-        self._find_best(m, token, index, first)
-        self._select(m, token, index, first)
+
+        late_tag = register(m, tag, "tag_after_trees", 1 + self._levels)
+        late_index = register(m, previous, "index_after_trees", self._levels)
+        self._find_best(m, token, late_tag, late_index)
+        sums = _running_sums(m, [register(m, power, f"power_{row}") for row, power in enumerate(self.powers)])
+        self._draw(m, token, late_tag, late_index, sums, self._aim(m, late_tag, sums[-1]))
+        self._find_share(m, token, index)
         return m
 
-    def _arriving(self, m: Module, role: Role, name: str) -> Any:
-        return valid_after(
-            m, self.group.valid & (self.group.payload.tag.role == int(role)), name, 1 + self._levels
-        )
+    def _arriving(self, m: Module, watched: Value, name: str) -> Signal:
+        return valid_after(m, self.group.valid & watched, name, 1 + self._levels)
 
-    def _find_best(self, m: Module, token: Signal, index: Any, first: Any) -> None:
-        def logit(entry: Any) -> Any:
-            return entry[:ACTIVATION_BITS].as_signed()
+    def _find_best(self, m: Module, token: Signal, tag: Ports, index: Value) -> None:
+        logits = candidates(m, self.group.payload, "logit")
+        best = Signal(logits[0].shape(), reset_less=True)
 
-        group = self.group.payload
-        entries = [
-            Cat(register(m, Mux(group.tag.mask[row], value, LEAST), f"logit_{row}"), Const(row, self._levels))
-            for row, value in enumerate(group.values)
-        ]
+        def logit(entry: Value) -> Value:
+            return entry[: len(best)].as_signed()
+
+        entries = [Cat(each, Const(row, self._levels)) for row, each in enumerate(logits)]
         winner = tree(m, entries, "winner", lambda low, high: Mux(logit(high) > logit(low), high, low))
-        best = Signal(ACTIVATION, reset_less=True)
-        with m.If(self._arriving(m, Role.LOGITS, "comparing") & (first | (logit(winner) > best))):
-            m.d.sync += [best.eq(logit(winner)), token.eq(Cat(winner[ACTIVATION_BITS:], index))]
+        comparing = self._arriving(m, self.group.payload.tag.watch.best, "comparing")
+        with m.If(comparing & (tag.first | (logit(winner) > best))):
+            m.d.sync += [best.eq(logit(winner)), token.eq(Cat(winner[len(best) :], index))]
 
-    def _select(self, m: Module, token: Signal, index: Any, first: Any) -> None:
-        values = [
-            register(m, value[:PROBABILITY_FRACTION], f"share_{row}")
-            for row, value in enumerate(self.group.payload.values)
-        ]
-        sums = _running_sums(m, values)
-        walking = self._arriving(m, Role.DISTRIBUTION, "walking")
-        left = Signal(signed(PROBABILITY_FRACTION + 3), reset_less=True)  # of the draw, after earlier groups
-        target = Mux(first, self.random, left)
+    def _aim(self, m: Module, tag: Ports, group_sum: Value) -> Signal:
+        """The sum of the powers times the random fraction, a bit each cycle."""
+        total = Signal(len(group_sum) + ceil_log2(self._groups), reset_less=True)
+        target = Signal.like(total, name="target")
+        bits_left = Signal(len(self.random) + 1, reset_less=True)  # below a 1 that marks their end
+        with m.If(self._arriving(m, self.group.payload.tag.watch.sum, "summing")):
+            m.d.sync += [total.eq(Mux(tag.first, 0, total) + group_sum), target.eq(0)]
+            m.d.sync += bits_left.eq(Cat(self.random, Const(1, 1)))
+        with m.Elif(bits_left[1:].any()):
+            m.d.sync += [target.eq((target + Mux(bits_left[0], total, 0))[1:]), bits_left.eq(bits_left[1:])]
+        return target
+
+    def _draw(
+        self, m: Module, token: Signal, tag: Ports, index: Value, sums: list[Value], target: Signal
+    ) -> None:
+        left = Signal(signed(len(target) + 1), reset_less=True)  # of the target, after earlier groups
+        to_pass = Mux(tag.first, target, left)
+        walking = self._arriving(m, self.group.payload.tag.watch.draw, "walking")
         with m.If(walking):
-            m.d.sync += left.eq(target - sums[-1])
-
-        # A cycle later: which rows have passed the draw, and which is the argmax.
-        rows = range(len(values))
-        passed = register(m, Cat(self.sampling & (each > target) for each in sums), "passed")
-        is_best = register(m, Cat(token == Cat(Const(row, self._levels), index) for row in rows), "is_best")
-        shares = [register(m, values[row], f"passed_share_{row}", 1 + self._levels) for row in rows]
-        index, first = register(m, index, "passed_index"), register(m, first, "passed_first")
+            m.d.sync += left.eq(to_pass - sums[-1])
+        passed = register(m, Cat(each > to_pass for each in sums), "passed")
+        index = register(m, index, "passed_index")
         # The sums only grow, so every row after one that has passed has too.
-        picked = Mux(passed[-1], passed & ~passed.shift_left(1), is_best)
+        picked = passed & ~passed.shift_left(1)
+        row = reduce(or_, (Mux(picked[each], each, 0) for each in range(len(sums))))
+        with m.If(valid_after(m, walking & (to_pass >= 0), "choosing")):
+            m.d.sync += token.eq(Cat(row[: self._levels], index))
 
-        def of_picked(choices: Sequence[Any]) -> Any:
-            return reduce(or_, (Mux(picked[row], choices[row], 0) for row in rows))
-
-        drawn = Signal(reset_less=True)
+    def _find_share(self, m: Module, token: Signal, index: Value) -> None:
+        group = self.group.payload
+        replying = self.group.valid & group.tag.watch.reply
+        shares = register(m, Cat(value[:PROBABILITY_FRACTION] for value in group.values), "shares")
         share = Signal(PROBABILITY_FRACTION, reset_less=True)
-        with m.If(valid_after(m, walking, "choosing") & (first | ~drawn)):
-            m.d.sync += drawn.eq(passed[-1])
-            with m.If(passed[-1] | is_best.any()):
-                m.d.sync += share.eq(of_picked(shares))
-                m.d.sync += token.eq(Cat(of_picked(rows)[: self._levels], index))
-        last = register(m, self.group.payload.tag.last, "last", 1 + self._levels)
+        with m.If(valid_after(m, replying & (index == token[self._levels :]), "has_token")):
+            m.d.sync += share.eq(shares.word_select(token[: self._levels], len(share)))
         m.d.comb += [
-            self.selected.valid.eq(valid_after(m, walking & last, "finished", 2)),
+            self.selected.valid.eq(valid_after(m, replying & group.tag.last, "finished", self.latency)),
             self.selected.payload.eq(Cat(share[-1], share)),  # `numbers.port_probability`
         ]
 
 
-def _running_sums(m: Module, values: list[Any]) -> list[Any]:
+def _running_sums(m: Module, values: list[Value]) -> list[Value]:
     """Each value plus those before it. At each level, a block's upper half adds its lower half's total."""
     for level in range(ceil_log2(len(values))):
         totals = [

@@ -1,20 +1,18 @@
 """The table functions of `utgen_golden.numbers`, as logic."""
 
-from typing import Any
-
-from amaranth import Cat, Const, Module, Mux, Value, signed
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
 from utgen_hdl.datapath.layouts import FACTOR
 from utgen_hdl.pipeline import look_up, register, round_shift
-from utgen_hdl.ports import ACTIVATION
+from utgen_hdl.ports import Ports
 
 PROBABILITY_BITS = numbers.PROBABILITY_FRACTION + 1
 
 
-def leading_one(value: Any) -> Value:
+def leading_one(value: Value) -> Value:
     """The place of the highest bit that is set, found by halves."""
     if len(value) <= 1:
         return Const(0, 0)
@@ -25,31 +23,64 @@ def leading_one(value: Any) -> Value:
 
 
 class Exponential(wiring.Component):
-    """`numbers.exponential`. The result is there a cycle later, and should go straight to a register."""
+    """`y` is `numbers.exponential`, and `fine` the same power with more fraction bits, for a draw.
 
-    x: Any
-    y: Any
+    Both should go straight to a register.
+    """
 
-    def __init__(self) -> None:
-        super().__init__({"x": In(signed(numbers.MULTIPLIER_BITS)), "y": Out(PROBABILITY_BITS)})
+    latency = 1
+
+    x: Signal
+    y: Signal
+    fine: Signal
+
+    def __init__(self, bits: int, fraction_bits: int) -> None:
+        super().__init__({"x": In(signed(bits)), "y": Out(PROBABILITY_BITS), "fine": Out(fraction_bits + 1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         fraction, halvings = self.x[: numbers.LOGIT_FRACTION], -self.x.shift_right(numbers.LOGIT_FRACTION)
         entry = look_up(m, fraction, list(numbers.EXPONENTIAL_TABLE), PROBABILITY_BITS, "entry")
         amount = register(m, Mux(halvings[5:].any(), 31, halvings[:5]), "amount")
-        m.d.comb += self.y.eq(round_shift(register(m, entry, "power"), amount))
+        finer = len(self.fine) - PROBABILITY_BITS
+        m.d.comb += [
+            self.fine.eq(register(m, entry, "power").shift_left(finer) >> amount),
+            self.y.eq(round_shift(self.fine, finer)),
+        ]
+        return m
+
+
+class Gate(wiring.Component):
+    """What a smooth activation multiplies its input by. The result should go straight to a register."""
+
+    latency = 1
+
+    x: Signal
+    y: Signal
+
+    def __init__(self, function: numbers.Gate, bits: int) -> None:
+        self._table = list(function.table)
+        super().__init__({"x": In(signed(bits)), "y": Out(numbers.SCALE_FRACTION + 1)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        last, magnitude = len(self._table) - 1, abs(self.x)
+        index = register(m, Mux(magnitude > last, last, magnitude)[: last.bit_length()], "index")
+        upper = look_up(m, index, self._table, len(self.y), "upper")
+        m.d.comb += self.y.eq(Mux(register(m, self.x[-1], "negative"), numbers.UNIT_SCALE - upper, upper))
         return m
 
 
 class Sigmoid(wiring.Component):
-    """`numbers.sigmoid`, `SIGMOID_LATENCY` cycles later."""
+    """`numbers.sigmoid`."""
 
-    x: Any
-    y: Any
+    latency = 5
 
-    def __init__(self) -> None:
-        super().__init__({"x": In(ACTIVATION), "y": Out(PROBABILITY_BITS)})
+    x: Signal
+    y: Signal
+
+    def __init__(self, bits: int) -> None:
+        super().__init__({"x": In(signed(bits)), "y": Out(PROBABILITY_BITS)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -66,10 +97,12 @@ class Sigmoid(wiring.Component):
 
 
 class Inverse(wiring.Component):
-    """`function`, the reciprocal or the inverse root, of an unsigned `x`, 3 cycles later. 0 counts as 1."""
+    """`function`, the reciprocal or the inverse root, of an unsigned `x`. 0 counts as 1."""
 
-    x: Any
-    y: Any
+    latency = 3
+
+    x: Signal
+    y: Ports
 
     def __init__(self, function: numbers.Inverse, bits: int) -> None:
         self._function = function

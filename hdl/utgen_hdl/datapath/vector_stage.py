@@ -1,126 +1,181 @@
-"""`Operation.finish` for a group of rows each cycle: narrow, scale, add bias and residual, ReLU, saturate."""
+"""The twin of `integer.finish`, for a group of rows each cycle."""
 
-from typing import Any
+from collections.abc import Collection
 
-from amaranth import Cat, Const, Module, Mux, Signal, signed
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
-from utgen_hdl.compiler.timing import VECTOR_LATENCY
-from utgen_hdl.datapath.layouts import OPTIONS, SCALAR, elements
-from utgen_hdl.datapath.tables import Exponential
+from utgen_golden.numbers import Formats
+from utgen_hdl.datapath.layouts import OPTIONS, elements, flags, scalar
+from utgen_hdl.datapath.tables import Exponential, Gate
 from utgen_hdl.pipeline import limit, register, round_shift, saturate
+from utgen_hdl.ports import Ports
 
 
 class VectorStage(wiring.Component):
-    """`results` come 7 cycles after the inputs, of which `sums` alone comes 2 cycles late.
+    """Narrows sums or a vector, scales them, adds a bias and a residual, applies a function and saturates.
 
-    `saturated` has a bit for each result. Both are zero outside `mask`. A register's name ends in `at` and
-    the cycle in which it holds its value.
+    `sums` comes 2 cycles after the other inputs. `saturated` has a bit for each result, and `powers` an
+    exponential's results with more fraction bits. All are zero outside `mask`. A register's name ends in `at`
+    and the cycle in which it holds its value.
     """
 
-    options: Any
+    latency = 7
+    sums_late = 2
+
+    options: Ports
     mask: Signal
     shift: Signal
-    scalar: Any
-    source: Any
-    scales: Any
-    biases: Any
-    residual: Any
-    sums: Any
-    results: Any
-    saturated: Any
+    scalar: Ports
+    source: data.View
+    scales: data.View
+    biases: data.View
+    residual: data.View
+    sums: data.View
+    results: data.View
+    saturated: Signal
+    powers: data.View
 
-    def __init__(self, rows: int, sum_bits: int) -> None:
+    def __init__(
+        self,
+        rows: int,
+        formats: Formats,
+        *,
+        sum_bits: int,
+        draw_bits: int,
+        options: Collection[str] = OPTIONS,
+        gate: numbers.Gate | None = None,
+    ) -> None:
+        """Only the `options` that a program uses are built."""
+        self._formats, self._draw_bits, self._used = formats, draw_bits, options
+        self._gate = gate if "gate" in options else None
+        group = elements(rows, formats.activation_bits)
         super().__init__(
             {
-                "options": In(OPTIONS),
+                "options": In(flags(options)),
                 "mask": In(rows),
                 "shift": In(signed(numbers.SHIFT_BITS)),
-                "scalar": In(SCALAR),
-                **dict.fromkeys(("source", "scales", "biases", "residual"), In(elements(rows))),
-                "sums": In(data.ArrayLayout(signed(sum_bits), rows)),
-                "results": Out(elements(rows)),
+                "scalar": In(scalar(formats.activation_bits)),
+                "scales": In(elements(rows)),
+                **dict.fromkeys(("source", "biases", "residual"), In(group)),
+                "sums": In(elements(rows, sum_bits)),
+                "results": Out(group),
                 "saturated": Out(rows),
+                "powers": Out(data.ArrayLayout(draw_bits + 1, rows)),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        options = [self.options]  # by cycle
-        for cycle in range(1, VECTOR_LATENCY):
-            options.append(register(m, options[-1], f"options_at_{cycle}"))
-        source, scales, biases, residual = (
+        self._options = [self.options]  # by cycle
+        for cycle in range(1, self.latency):
+            self._options.append(register(m, self._options[-1], f"options_at_{cycle}"))
+        source, scales, biases, residual, found = (
             register(m, getattr(self, name), f"{name}_at_1")
-            for name in ("source", "scales", "biases", "residual")
+            for name in ("source", "scales", "biases", "residual", "scalar")
         )
-        scalar = register(m, self.scalar, "scalar_at_1")
-        shift = register(m, self.shift, "shift_at_1") + scalar.factor.exponent
-        amount = register(m, Mux(shift < 0, 0, Mux(shift > 63, 63, shift))[:6], "amount_at_2")
-        kept_bits = numbers.MULTIPLIER_BITS + 1  # One more than a multiplier takes, for the rounding.
-        wide_bits = max(
-            len(self.sums[0]) + numbers.PRODUCT_GUARD, numbers.ACTIVATION_BITS + 1 + numbers.PASS_GUARD
-        )
-        # The bits that the shift leaves above those. All rows share this, and it shortens their shifters.
-        above = register(m, Cat(shift <= bit for bit in range(wide_bits - kept_bits + 2)), "above_at_2")
-        above = above.shift_left(kept_bits - 2)
-        mantissa = register(m, scalar.factor.mantissa, "mantissa_at_2")
+        amount, above = self._shift(m, register(m, self.shift, "shift_at_1") + found.factor.exponent)
+        mantissa = register(m, found.factor.mantissa, "mantissa_at_2")
         mask = register(m, self.mask, "mask_at_6", 6)
 
-        def narrow(row: int) -> tuple[Any, Any]:
-            centred = register(
-                m, Mux(options[1].source, source[row] - scalar.offset, 0), f"centred_{row}_at_2"
+        for row in range(len(mask)):
+            element = self._when(1, "swapped", source[(row ^ 1) % len(mask)], source[row])
+            x, overflowed = self._narrow(m, row, element - found.offset, amount, above)
+            scale = self._when(
+                1, "multiplied", residual[row][: numbers.OPERAND_BITS].as_signed(), numbers.UNIT_SCALE
             )
-            wide = Mux(
-                options[2].product,
-                self.sums[row].shift_left(numbers.PRODUCT_GUARD),
-                centred.shift_left(numbers.PASS_GUARD),
-            )
-            shifted = register(m, (wide.shift_left(1) >> amount)[: kept_bits - 1], f"shifted_{row}_at_3")
-            negative = register(m, wide[-1], f"negative_{row}_at_3")
-            lost = register(m, ((wide ^ wide[-1].as_signed()) & above).any(), f"lost_{row}_at_3")
-            rounded = round_shift(Cat(shifted, negative).as_signed(), 1)
-            overflows = lost | (~negative & rounded[numbers.MULTIPLIER_BITS - 1])
-            x = Mux(overflows, limit(negative, numbers.MULTIPLIER_BITS), rounded[: kept_bits - 1].as_signed())
-            return register(m, x, f"narrow_{row}_at_4"), register(m, overflows, f"overflowed_{row}_at_6", 3)
-
-        def gain(row: int) -> Any:
-            """Scale times mantissa is worked out beside the data, so the data meets one multiplier."""
-            scale = register(m, Mux(options[1].scale, scales[row], numbers.UNIT_SCALE), f"scale_{row}_at_2")
-            product = register(m, scale * mantissa, f"fine_gain_{row}_at_3")
-            rounded = round_shift(product, numbers.MANTISSA_FRACTION)[: numbers.ACTIVATION_BITS].as_signed()
-            return register(m, rounded, f"gain_{row}_at_4")
-
-        def addend(row: int) -> Any:
-            bias = register(m, Mux(options[1].bias, biases[row], 0), f"bias_{row}_at_2")
-            carried = register(m, Mux(options[1].residual, residual[row], 0), f"residual_{row}_at_2")
-            return register(m, bias + carried, f"addend_{row}_at_5", 3)
-
-        def total(row: int, x: Any) -> Any:
-            m.submodules[f"exponential_{row}"] = exponential = Exponential()
-            m.d.comb += exponential.x.eq(x)
-            product = register(m, x * gain(row), f"product_{row}_at_5")
-            # The half for rounding rides in below the addend, which saves an adder.
-            halves = (
-                product.shift_right(numbers.SCALE_FRACTION - 1) + Cat(Const(1, 1), addend(row)).as_signed()
-            )
-            return register(
-                m, Mux(options[5].exponential, exponential.y, halves.shift_right(1)), f"total_{row}_at_6"
-            )
-
-        def finish(row: int, value: Any, overflowed: Any) -> None:
-            word, past_word = saturate(value, numbers.ACTIVATION_BITS)
-            byte, past_byte = saturate(value, numbers.WEIGHT_BITS)
-            kept = mask[row] & ~(options[6].relu & value[-1])
-            result = Mux(kept, Mux(options[6].cached, byte, word), 0)
-            clipped = (mask[row] & overflowed) | (kept & Mux(options[6].cached, past_byte, past_word))
-            m.d.comb += [
-                self.results[row].eq(register(m, result, f"result_{row}_at_7")),
-                self.saturated[row].eq(register(m, options[6].counted & clipped, f"saturated_{row}_at_7")),
-            ]
-
-        for row in range(len(self.results)):
-            x, overflowed = narrow(row)
-            finish(row, total(row, x), overflowed)
+            gain = self._gain(m, row, self._when(1, "scale", scales[row], scale), mantissa)
+            total = self._rescale(m, row, x, gain, self._addend(m, row, biases[row], residual[row]))
+            self._saturate(m, row, self._look_up(m, row, x, total, mask[row]), overflowed, mask[row])
         return m
+
+    def _when(self, cycle: int, option: str, then: Value, otherwise: Value | int = 0) -> Value:
+        return (
+            Mux(getattr(self._options[cycle], option), then, otherwise)
+            if option in self._used
+            else Value.cast(otherwise)
+        )
+
+    def _shift(self, m: Module, shift: Value) -> tuple[Value, Value]:
+        """Its amount, and the bits that it leaves above a narrow value. Sharing these shortens each shifter."""
+        formats = self._formats
+        wide_bits = max(
+            len(self.sums[0]) + formats.product_guard, formats.activation_bits + 1 + numbers.PASS_GUARD
+        )
+        amount = register(m, Mux(shift < 0, 0, Mux(shift > 63, 63, shift))[:6], "amount_at_2")
+        above = register(
+            m, Cat(shift <= bit for bit in range(wide_bits - formats.narrow_bits + 1)), "above_at_2"
+        )
+        return amount, above.shift_left(formats.narrow_bits - 1)
+
+    def _narrow(
+        self, m: Module, row: int, centred: Value, amount: Value, above: Value
+    ) -> tuple[Value, Value]:
+        formats, bits = self._formats, self._formats.narrow_bits
+        lifted = centred[: numbers.OPERAND_BITS + 1].as_signed().shift_left(formats.spare_bits)
+        centred = register(
+            m, self._when(1, "source", self._when(1, "lifted", lifted, centred)), f"centred_{row}_at_2"
+        )
+        wide = self._when(
+            2,
+            "product",
+            self.sums[row].shift_left(formats.product_guard),
+            centred.shift_left(numbers.PASS_GUARD),
+        )
+        shifted = register(m, (wide.shift_left(1) >> amount)[:bits], f"shifted_{row}_at_3")
+        negative = register(m, wide[-1], f"negative_{row}_at_3")
+        lost = register(m, ((wide ^ wide[-1].as_signed()) & above).any(), f"lost_{row}_at_3")
+        rounded = round_shift(Cat(shifted, negative).as_signed(), 1)
+        overflows = lost | (~negative & rounded[bits - 1])
+        x = Mux(overflows, limit(negative, bits), rounded[:bits].as_signed())
+        return register(m, x, f"narrow_{row}_at_4"), register(m, overflows, f"overflowed_{row}_at_6", 3)
+
+    @staticmethod
+    def _gain(m: Module, row: int, scale: Value, mantissa: Value) -> Value:
+        """Scale times mantissa is worked out beside the data, so the data meets one multiplier."""
+        product = register(m, register(m, scale, f"scale_{row}_at_2") * mantissa, f"fine_gain_{row}_at_3")
+        rounded = round_shift(product, numbers.MANTISSA_FRACTION)[: numbers.OPERAND_BITS].as_signed()
+        return register(m, rounded, f"gain_{row}_at_4")
+
+    def _addend(self, m: Module, row: int, bias: Value, residual: Value) -> Value:
+        bias = register(m, self._when(1, "bias", bias), f"bias_{row}_at_2")
+        residual = register(m, self._when(1, "residual", residual), f"residual_{row}_at_2")
+        return register(m, bias + residual, f"addend_{row}_at_5", 3)
+
+    def _rescale(self, m: Module, row: int, x: Value, gain: Value, addend: Value) -> Value:
+        spare = self._formats.spare_bits
+        product = register(m, x[spare:].as_signed() * gain, f"product_{row}_at_5")
+        if spare:  # One DSP is too narrow for all of it.
+            product = product.shift_left(spare) + register(m, x[:spare] * gain, f"low_product_{row}_at_5")
+        # The half for rounding rides in below the addend, which saves an adder.
+        halves = product.shift_right(numbers.SCALE_FRACTION - 1) + Cat(Const(1, 1), addend).as_signed()
+        return halves.shift_right(1)
+
+    def _look_up(self, m: Module, row: int, x: Value, total: Value, is_real: Value) -> Value:
+        """A table's result takes the place of the total."""
+        m.submodules[f"exponential_{row}"] = exponential = Exponential(len(x), self._draw_bits)
+        power = register(m, exponential.fine, f"power_{row}_at_6")
+        m.d.comb += [
+            exponential.x.eq(x),
+            self.powers[row].eq(register(m, Mux(is_real, power, 0), f"power_{row}_at_7")),
+        ]
+        looked_up = self._when(5, "exponential", exponential.y, total)
+        if self._gate is not None:
+            m.submodules[f"gate_{row}"] = gate = Gate(self._gate, len(x))
+            m.d.comb += gate.x.eq(x)
+            looked_up = self._when(5, "gate", gate.y, looked_up)
+        return register(m, looked_up, f"total_{row}_at_6")
+
+    def _saturate(self, m: Module, row: int, total: Value, overflowed: Value, is_real: Value) -> None:
+        value, past = saturate(total, self._formats.activation_bits)
+        for option, bits in (("operand", numbers.OPERAND_BITS), ("byte", numbers.WEIGHT_BITS)):
+            narrower, past_that = saturate(total, bits)
+            value, past = self._when(6, option, narrower, value), self._when(6, option, past_that, past)
+        kept = is_real & ~self._when(6, "relu", total[-1])
+        clipped = self._when(6, "counted", (is_real & overflowed) | (kept & past))
+        m.d.comb += [
+            self.results[row].eq(register(m, Mux(kept, value, 0), f"result_{row}_at_7")),
+            self.saturated[row].eq(register(m, clipped, f"saturated_{row}_at_7")),
+        ]

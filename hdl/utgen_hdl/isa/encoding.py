@@ -15,7 +15,17 @@ from utgen_golden.ir.fused import Feed, Scalar
 from utgen_golden.ir.operations import Function
 from utgen_golden.ir.values import Keys
 from utgen_hdl.isa.addresses import Address, Port, Term, Walk
-from utgen_hdl.isa.instructions import Action, Condition, Control, Instruction, Packing, Scaling, Watch, Width, Work
+from utgen_hdl.isa.instructions import (
+    Action,
+    Condition,
+    Control,
+    Instruction,
+    Packing,
+    Scaling,
+    Watch,
+    Width,
+    Work,
+)
 from utgen_hdl.pipeline import look_up
 from utgen_hdl.ports import Region
 
@@ -54,17 +64,31 @@ class Encoding:
         rows = [self._fields(instruction) for instruction in instructions]
         self.columns = {name: [row.get(name, 0) for row in rows] for name in FIELDS}
         self.layout = data.StructLayout(
-            {name: Shape.cast(range(min(0, *each), max(each) + 1)) for name, each in self.columns.items() if any(each)}
+            {
+                name: Shape.cast(range(min(0, *each), max(each) + 1))
+                for name, each in self.columns.items()
+                if any(each)
+            }
         )
 
     def __len__(self) -> int:
         return len(self.columns["is_work"])
 
+    @property
+    def heads(self) -> int:
+        """The most that any instruction has."""
+        return max(self.columns["last_head"]) + 1
+
+    @property
+    def layers(self) -> int:
+        """Of the longest loop."""
+        return max(self.columns["last_layer"]) + 1
+
     def has(self, field: str) -> bool:
         return field in self.layout.members
 
-    def uses(self, field: str, value: int) -> bool:
-        return value in self.columns[field]
+    def uses(self, field: str, *values: int) -> bool:
+        return not set(values).isdisjoint(self.columns[field])
 
     def fetch(self, m: Module, address: Value, field: str) -> Value:
         """One field of the instruction at `address`. The program is logic, so it needs no initial contents."""
@@ -75,7 +99,10 @@ class Encoding:
     @cached_property
     def words(self) -> list[int]:
         return [
-            sum((self.columns[str(name)][address] % (1 << field.width)) << field.offset for name, field in self.layout)
+            sum(
+                (self.columns[str(name)][address] % (1 << field.width)) << field.offset
+                for name, field in self.layout
+            )
             for address in range(len(self))
         ]
 
@@ -86,7 +113,11 @@ class Encoding:
         }
         if not fields["is_work"]:
             target = None if fields["waits"] else fields["target"]
-            return Control(target=target, delay=fields["delay"], **{name: kind(fields[name]) for name, kind in _CONTROL.items()})
+            return Control(
+                target=target,
+                delay=fields["delay"],
+                **{name: kind(fields[name]) for name, kind in _CONTROL.items()},
+            )
         return Work(
             heads=fields["last_head"] + 1,
             region=Region(fields["region"]) if fields["published"] else None,
@@ -106,7 +137,12 @@ class Encoding:
         for port, address in instruction.addresses.items():
             if address.terms not in self.modes[port]:
                 self.modes[port].append(address.terms)
-            parts = self.modes[port].index(address.terms) + 1, address.base, bool(address.walk), *(address.walk or ())
+            parts = (
+                self.modes[port].index(address.terms) + 1,
+                address.base,
+                bool(address.walk),
+                *(address.walk or ()),
+            )
             fields |= {f"{port}_{name}": int(part) for name, part in zip(_ADDRESS, parts, strict=False)}
         return fields
 

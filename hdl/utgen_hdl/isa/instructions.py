@@ -103,7 +103,9 @@ class Watch(IntFlag):
 class Note:
     """What people and benches need to know of an instruction. It is not encoded."""
 
-    labels: tuple[str, ...] = ()  # of its result, at each turn of its loop over layers; none if it makes nothing new
+    labels: tuple[
+        str, ...
+    ] = ()  # of its result, at each turn of its loop over layers; none if it makes nothing new
     stage: str = ""  # "encoder", "decoder" or "tail"
     activity: str = ""  # for the breakdown of cycles
     products: int = 0  # that the model needs; in attention, for each key

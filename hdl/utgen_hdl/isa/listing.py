@@ -5,7 +5,17 @@ from collections.abc import Iterator, Sequence
 from utgen_golden.ir.fused import Feed
 from utgen_hdl.isa.addresses import Address, Port, Term
 from utgen_hdl.isa.encoding import Encoding
-from utgen_hdl.isa.instructions import Action, Condition, Control, Instruction, Packing, Scaling, Watch, Width, Work
+from utgen_hdl.isa.instructions import (
+    Action,
+    Condition,
+    Control,
+    Instruction,
+    Packing,
+    Scaling,
+    Watch,
+    Width,
+    Work,
+)
 
 _KEY = """\
 ; Each instruction has its address, the idle cycles before it, and what it does. Work is heads x rows x columns,
@@ -37,8 +47,13 @@ def disassemble(instruction: Instruction) -> list[str]:
     keys = instruction.keys.name.lower()
     shape = f"{instruction.heads}x{instruction.rows or keys}"
     shape += f"x{instruction.columns or keys}" if instruction.feed.is_product else ""
-    addresses = (f"{port}[{_address(instruction.addresses[port])}]" for port in Port if port in instruction.addresses)
-    return [f"{instruction.feed.name.lower():8}{shape:14} {' '.join(_steps(instruction))}".rstrip(), " ".join(addresses)]
+    addresses = (
+        f"{port}[{_address(instruction.addresses[port])}]" for port in Port if port in instruction.addresses
+    )
+    return [
+        f"{instruction.feed.name.lower():8}{shape:14} {' '.join(_steps(instruction))}".rstrip(),
+        " ".join(addresses),
+    ]
 
 
 def _control(control: Control) -> str:
@@ -77,4 +92,6 @@ def _address(address: Address) -> str:
 
 def _term(term: Term) -> str:
     count = f"({term.counter}{term.tap:+})" if term.tap else str(term.counter)
-    return f"{'-' if term.stride < 0 else '+'}{count}{f'%{term.ring}' if term.ring else ''}*{abs(term.stride)}"
+    return (
+        f"{'-' if term.stride < 0 else '+'}{count}{f'%{term.ring}' if term.ring else ''}*{abs(term.stride)}"
+    )

@@ -1,17 +1,14 @@
 """The tensors between operations: words for the matrix engine, and groups for the vector stage."""
 
-from typing import Any
-
 from amaranth import Cat, Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_golden.numbers import ACTIVATION_BITS
-from utgen_hdl.datapath.layouts import counter, elements
+from utgen_hdl.datapath.layouts import counter, elements, host_element
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.memory.ram import Ram
 from utgen_hdl.pipeline import flow
-from utgen_hdl.ports import ACTIVATION
+from utgen_hdl.ports import Ports
 
 
 class ActivationStore(wiring.Component):
@@ -21,25 +18,26 @@ class ActivationStore(wiring.Component):
     `host_writes`, `element` writes one column of a word, in cycles when nothing else is written.
     """
 
-    values: Any
-    vector_write: Any
-    operand_write: Any
-    element: Any
+    latency = Ram.latency
+    write_latency = 1
+
+    values: data.View
+    vector_write: Ports
+    operand_write: Ports
+    element: Ports
     operand_address: Signal
     source_address: Signal
     residual_address: Signal
-    operands: Any
-    source: Any
-    residual: Any
+    operands: data.View
+    source: data.View
+    residual: data.View
 
-    def __init__(self, geometry: Geometry, words: int, groups: int, *, host_writes: bool) -> None:
+    def __init__(self, geometry: Geometry, bits: int, words: int, groups: int, *, host_writes: bool) -> None:
         self._geometry, self._words, self._groups, self._host_writes = geometry, words, groups, host_writes
-        element = data.StructLayout(
-            {"word": counter(words), "column": counter(geometry.columns), "value": ACTIVATION}
-        )
+        element = host_element(words, geometry.columns, bits)
         super().__init__(
             {
-                "values": In(elements(geometry.rows)),
+                "values": In(elements(geometry.rows, bits)),
                 "vector_write": In(flow(counter(groups))),
                 "operand_write": In(
                     flow(data.StructLayout({"word": counter(words), "bank": counter(geometry.banks)}))
@@ -47,8 +45,8 @@ class ActivationStore(wiring.Component):
                 **({"element": In(flow(element))} if host_writes else {}),
                 "operand_address": In(counter(words)),
                 **dict.fromkeys(("source_address", "residual_address"), In(counter(groups))),
-                "operands": Out(elements(geometry.columns)),
-                **dict.fromkeys(("source", "residual"), Out(elements(geometry.rows))),
+                "operands": Out(elements(geometry.columns, bits)),
+                **dict.fromkeys(("source", "residual"), Out(elements(geometry.rows, bits))),
             }
         )
 
@@ -56,7 +54,7 @@ class ActivationStore(wiring.Component):
         m = Module()
         geometry, write = self._geometry, self.operand_write
         for port in ("source", "residual"):  # A copy for each, so that every RAM has one read port.
-            m.submodules[f"{port}_vectors"] = vectors = Ram(elements(geometry.rows), self._groups)
+            m.submodules[f"{port}_vectors"] = vectors = Ram(self.values.shape(), self._groups)
             m.d.comb += [
                 vectors.write_enable.eq(self.vector_write.valid),
                 vectors.write_address.eq(self.vector_write.payload),
@@ -67,7 +65,7 @@ class ActivationStore(wiring.Component):
 
         granule = 1 if self._host_writes else geometry.rows
         m.submodules.words = words = Ram(
-            elements(geometry.columns), self._words, granularity=granule * ACTIVATION_BITS
+            self.operands.shape(), self._words, granularity=granule * len(self.values[0])
         )
         columns = range(0, geometry.columns, granule)
         m.d.comb += [

@@ -1,16 +1,15 @@
 """Keeps every K and V, in the tiles that the matrix engine reads."""
 
-from typing import Any
-
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_golden.numbers import WEIGHT_BITS
+from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS
 from utgen_hdl.datapath.layouts import counter, elements, tile
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.memory.ram import Ram
 from utgen_hdl.pipeline import flow, register, valid_after
+from utgen_hdl.ports import Ports
 
 
 class KeyValueBuffer(wiring.Component):
@@ -20,9 +19,12 @@ class KeyValueBuffer(wiring.Component):
     is part of one position's column: it goes to `column`, in every row. The tile's other bytes stay.
     """
 
-    write: Any
+    latency = Ram.latency
+    write_latency = 2
+
+    write: Ports
     read_address: Signal
-    read_data: Any
+    read_data: data.View
 
     def __init__(self, geometry: Geometry, depth: int) -> None:
         self._geometry, self._depth = geometry, depth
@@ -33,7 +35,7 @@ class KeyValueBuffer(wiring.Component):
                 "row": counter(geometry.rows),
                 "bank": counter(geometry.banks),
                 "column": counter(geometry.columns),
-                "values": elements(geometry.rows),
+                "values": elements(geometry.rows, WEIGHT_BITS),
             }
         )
         super().__init__(
@@ -52,7 +54,7 @@ class KeyValueBuffer(wiring.Component):
         )
         chosen_rows = valid_after(m, chosen_rows, "chosen_rows")
         chosen_columns = register(m, chosen_columns, "chosen_columns")
-        values = [register(m, value[:WEIGHT_BITS], f"value_{row}") for row, value in enumerate(write.values)]
+        values = [register(m, value.as_unsigned(), f"value_{row}") for row, value in enumerate(write.values)]
         is_value = register(m, write.is_value, "is_value")
         m.d.comb += [
             tiles.write_address.eq(register(m, write.address, "address")),
@@ -67,5 +69,35 @@ class KeyValueBuffer(wiring.Component):
             ),
             tiles.read_address.eq(self.read_address),
             self.read_data.eq(tiles.read_data),
+        ]
+        return m
+
+
+class KeyValueScales(wiring.Component):
+    """With dynamic numbers, the scale of each head of each K and V. A word has those of a group of positions."""
+
+    latency = Ram.latency
+
+    write: Ports
+    read_address: Signal
+    read_data: data.View
+
+    def __init__(self, rows: int, depth: int) -> None:
+        self._depth = depth
+        write = data.StructLayout({"address": counter(depth), "row": counter(rows), "scale": OPERAND_BITS})
+        super().__init__(
+            {"write": In(flow(write)), "read_address": In(counter(depth)), "read_data": Out(elements(rows))}
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        write, rows = self.write.payload, len(self.read_data)
+        m.submodules.scales = scales = Ram(self.read_data.shape(), self._depth, granularity=OPERAND_BITS)
+        m.d.comb += [
+            scales.write_enable.eq(Cat(self.write.valid & (write.row == row) for row in range(rows))),
+            scales.write_address.eq(write.address),
+            scales.write_data.eq(write.scale.replicate(rows)),
+            scales.read_address.eq(self.read_address),
+            self.read_data.eq(scales.read_data),
         ]
         return m

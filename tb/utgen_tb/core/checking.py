@@ -11,7 +11,6 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.host.loader import load_words
-from utgen_hdl.host.profile import fingerprint
 from utgen_tb.core.harness import harness
 from utgen_tb.simulator import Simulation, simulate
 
@@ -43,7 +42,6 @@ def check_core(
     settings: Settings = _DEFAULTS,
     builtin: bool = True,
     trace: bool = True,
-    tensors: Sequence[str] | None = None,
     seed: int = 0,
     **options: Any,
 ) -> Checked:
@@ -52,7 +50,6 @@ def check_core(
     settings: Those of the "replies" scenario, which takes every input. The others cut a few inputs short.
     builtin: Otherwise the weights are loaded first.
     trace: Compare every tensor, and not only the replies. A flattened netlist cannot be traced.
-    tensors: `design.tensors` as they were when the Verilog was written.
     """
     model = design.model
     longest = Workload.uniform(model, length=MAX_LENGTH, tokens=MAX_LENGTH, steps=MAX_STEPS)
@@ -64,13 +61,13 @@ def check_core(
         "host_encoder": design.host_encoder,
         "rows": design.geometry.rows,
         "columns": design.geometry.columns,
-        "tensors": (tensors or design.tensors) if trace else None,
-        "load": None if builtin else load_words(design.images, fingerprint(design)),
+        "tensors": design.tensors if trace else None,
+        "load": None if builtin else load_words(design.images, design.executable.fingerprint),
         # Twice the longest request, which leaves room for tails and for the bench's own stalls.
         "patience": 2 * replay(design, longest).cycles + 20_000 + 40 * design.request_length * model.width,
         "brief_cycles": replay(design, brief).cycles,
     }
-    shell = harness(top, trace=trace, reset_low=" rst_n" in str(files[f"{top}.v"]))
+    shell = harness(top, trace=trace, reset_low=" rst_n" in str(files[f"{top}.v"]), id_bits=design.id_bits, layered=any(len(labels) > 1 for labels in design.tensors))
     simulation = simulate(
         {**files, f"{top}_harness.v": shell, MODEL_FILE: integer_file.to_bytes(model)},
         f"{top}_harness",

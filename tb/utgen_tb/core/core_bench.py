@@ -58,15 +58,15 @@ async def stalls(dut: Any) -> None:
 async def refusals(dut: Any) -> None:
     """Each bad request gets the error beat and its cause, and the next request is unharmed."""
     bench = await Bench.begin(dut, Settings(token_limit=1))
-    vector = MODEL.width if JOB["host_encoder"] else 1
+    vector = MODEL.width + MODEL.formats.dynamic if JOB["host_encoder"] else 1
     longest = (MODEL.options.encoder or MODEL.options.decoder).max_length
     bad = [(Refusal.TOO_LONG, [0] * (longest + extra) * vector) for extra in (1, longest + 3)]
     if vector > 1:
         bad += [(Refusal.PARTIAL_VECTOR, [0] * (vector - 1))]
-    if not JOB["host_encoder"] and MODEL.source_vocabulary <= 0xFFFF:
+    if not JOB["host_encoder"] and MODEL.source_vocabulary < 1 << len(dut.s_axis_tdata):
         bad += [
             (Refusal.UNKNOWN_ID, [MODEL.source_vocabulary]),
-            *((Refusal.UNKNOWN_ID, [1 << bit, 0]) for bit in range(MODEL.source_vocabulary.bit_length(), 16)),
+            *((Refusal.UNKNOWN_ID, [1 << bit, 0]) for bit in range(MODEL.source_vocabulary.bit_length(), len(dut.s_axis_tdata))),
         ]
     for cause, beats in bad:
         await bench.exchange(Request(beats))

@@ -81,7 +81,7 @@ class Bench:
         if JOB["host_encoder"]:
             beats = self.model.encode(ids, self.settings).view("uint16").ravel().tolist()
         else:
-            beats = [*ids] if MODEL.encoder else [MODEL.options.decoder.start, *ids]
+            beats = [*ids] if MODEL.encoder else MODEL.decoder_input(ids)
         return Request(
             beats, ids, Expectation(self.model, ids, self.settings, JOB["tensors"], JOB["rows"], reply)
         )
@@ -129,7 +129,7 @@ class Bench:
         except SimTimeoutError:
             self.dut.flush.value = 1
             return None
-        return reply_of(list(frame.tdata), list(frame.tuser))
+        return reply_of(list(frame.tdata), list(frame.tuser), len(self.dut.s_axis_tdata))
 
     async def read_log(self) -> tuple[list[str], int]:
         """The results and the cycles of the next request that the harness saw."""

@@ -10,6 +10,7 @@ from amaranth import Shape
 from amaranth.lib.wiring import In
 
 from utgen_hdl.core import bus_ports
+from utgen_hdl.ports import NARROW_IDS
 
 LOG_FILE = "harness.log"
 
@@ -41,9 +42,9 @@ _WATCH = """
   initial log = $fopen("{log_file}", "w");
 
   reg was_reset = 0, was_stalled = 0, counting = 0, receiving = 0, replying = 0;
-  reg [40:0] stalled_beat;
+  reg [{top_bit}:0] stalled_beat;
   reg [63:0] cycles, stalled_for;
-  wire [40:0] beat = {{m_axis_tlast, m_axis_tuser, m_axis_tdata}};
+  wire [{top_bit}:0] beat = {{m_axis_tlast, m_axis_tuser, m_axis_tdata}};
   wire [6:0] handshake = {{s_axis_tready, m_axis_tvalid, s_axil_awready, s_axil_wready, s_axil_bvalid,
                           s_axil_arready, s_axil_rvalid}};
   wire stalled = !rst && m_axis_tvalid && !m_axis_tready;
@@ -80,14 +81,17 @@ _WATCH = """
 
 _TRACE = """\
       if (core.engine.trace_valid)
-        $fdisplay(log, "%0d %0d %0d %h", core.engine.trace_instruction, core.engine.trace_position,
-                  core.engine.trace_step, core.engine.trace_values);"""
+        $fdisplay(log, "%0d %0d %0d %0d %h", core.engine.trace_instruction, core.engine.trace_position,
+                  core.engine.trace_step, {layer}, core.engine.trace_values);"""
 
 
-def harness(top: str, *, trace: bool, reset_low: bool = False) -> str:
-    """The module `TOP_harness`, which has the core's ports. Without `trace` it looks at nothing inside."""
+def harness(top: str, *, trace: bool, reset_low: bool = False, id_bits: int = NARROW_IDS, layered: bool = False) -> str:
+    """The module `TOP_harness`, which has the core's ports. Without `trace` it looks at nothing inside.
+
+    Only a `layered` core, which has a loop over layers, is sure to have a signal that counts them.
+    """
     ports = {"clk": "input wire", "rst": "input wire"}
-    buses = bus_ports()
+    buses = bus_ports(id_bits)
     for path, member, _ in buses.flatten(buses.create()):
         direction = "input" if member.flow == In else "output"
         ports["_".join(map(str, path))] = f"{direction} wire [{Shape.cast(member.shape).width - 1}:0]"
@@ -95,7 +99,8 @@ def harness(top: str, *, trace: bool, reset_low: bool = False) -> str:
     connections = ", ".join(f".{name}({name})" for name in ports)
     connections = connections.replace(".rst(rst)", ".rst_n(!rst)") if reset_low else connections
     events = "\n".join(f"    if ({event}) seen[{bit}] <= 1;" for bit, event in enumerate(EVENTS.values()))
-    watch = _WATCH.format(log_file=LOG_FILE, events=events, trace=_TRACE if trace else "")
+    tracing = _TRACE.format(layer="core.engine.trace_layer" if layered else 0) if trace else ""
+    watch = _WATCH.format(log_file=LOG_FILE, events=events, trace=tracing, top_bit=2 * id_bits + 8)
     return (
         f"// verilator coverage_off\nmodule {top}_harness (\n{_OWN_PORTS}{declarations}\n);\n"
         f"  {top} core ({connections});\n{watch}endmodule\n"

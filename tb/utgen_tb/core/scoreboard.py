@@ -10,21 +10,21 @@ from utgen_golden.integer.machine import Record
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.images import pad_heads
+from utgen_hdl.ports import NARROW_IDS
 
 
 class Mismatch(AssertionError):
     """The core and the integer model disagree."""
 
 
-def reply_of(words: Sequence[int], steps: Sequence[int]) -> Reply:
+def reply_of(words: Sequence[int], steps: Sequence[int], id_bits: int = NARROW_IDS) -> Reply:
     """A reply as it came out of the core. Its port does not tell the encoder's steps."""
-    return Reply(
-        [word & 0xFFFF for word in words], [*steps], [(word >> 16) / PORT_CERTAIN for word in words], []
-    )
+    probabilities = [(word >> id_bits) / PORT_CERTAIN for word in words]
+    return Reply([word % (1 << id_bits) for word in words], [*steps], probabilities, [])
 
 
 class Expectation:
-    """`tensors` names what each of the core's instructions makes, `rows` elements a cycle. None: no trace.
+    """`tensors` labels what each instruction makes in each layer, `rows` elements a cycle. None: no trace.
 
     Without a trace, `reply` may be the integer model's if it has already been run.
     """
@@ -34,14 +34,15 @@ class Expectation:
         model: IntegerModel,
         ids: Sequence[int],
         settings: Settings,
-        tensors: Sequence[str] | None,
+        tensors: Sequence[Sequence[str]] | None,
         rows: int,
         reply: Reply | None = None,
     ) -> None:
         self._tensors, self._rows = tensors, rows
         self._records: list[Record] = []
         self.reply = reply or model.decode([ids], settings, self._records.append if tensors else None)[0]
-        self._source_side = {operation.name for operation in model.bridge}
+        self._source_side = {operation.label for operation in model.encoder or ()}
+        self._logits, self._element = model.decoder.result.label, f">i{model.formats.activation_bits // 8}"
         self.saw_tie = False  # whether two of the core's own logits shared the lead
 
     def check_reply(self, found: Reply) -> None:
@@ -58,39 +59,43 @@ class Expectation:
         """Compare every tensor, in the order in which the core made them. Returns how many there were."""
         if self._tensors is None:
             return 0
-        looped = {record.operation.name for record in self._records if record.step}
-        on_chip = set(self._tensors)
+        looped = {record.operation.label for record in self._records if record.step}
+        on_chip = {label for labels in self._tensors for label in labels}
         expected = {
-            (record.operation.name, int(position), record.step): (record.operation.heads, values)
+            (record.operation.label, int(position), record.step): (record.operation.result.heads, values)
             for record in self._records
             for position, values in zip(record.positions, record.values, strict=True)
-            if record.operation.name in on_chip
+            if record.operation.label in on_chip
         }
         count = len(expected)
         for origin, groups in groupby(
             (line.rsplit(maxsplit=1) for line in lines), key=lambda parts: parts[0]
         ):
             if not origin.replace(" ", "").isdigit():
-                raise Mismatch(f"a result came from an unknown instruction, position or step: {origin}")
-            instruction, position, step = map(int, origin.split())
-            name = self._tensors[instruction] if instruction < len(self._tensors) else ""
-            if name.endswith(".measured"):  # a tensor that has been checked, going by the norm unit again
-                continue
+                raise Mismatch(f"a result came from an unknown instruction, position, step or layer: {origin}")
+            instruction, position, step, layer = map(int, origin.split())
+            if instruction < len(self._tensors) and not self._tensors[instruction]:
+                continue  # A tensor that has been checked goes by again, for a unit to measure.
+            name = self._label(instruction, layer)
             key = name, position, step + 1 if name in looped else 0
             if key not in expected:
                 raise Mismatch(f"{self._where(*key)}: the core made it, and the integer model did not")
             heads, values = expected.pop(key)
             found = self._compare(key, [group for _, group in groups], pad_heads(values, heads, self._rows))
-            if name == "logits":
+            if name == self._logits:
                 logits = found[: len(values)]
                 self.saw_tie |= bool((logits == logits.max()).sum() > 1)
         if complete and expected:
             raise Mismatch(f"{self._where(*next(iter(expected)))}: the core never made it")
         return count
 
+    def _label(self, instruction: int, layer: int) -> str:
+        labels = self._tensors[instruction] if self._tensors and instruction < len(self._tensors) else ()
+        return labels[layer] if layer < len(labels) else f"of instruction {instruction} in layer {layer}"
+
     def _compare(self, key: tuple[str, int, int], groups: list[str], expected: np.ndarray) -> np.ndarray:
         try:
-            found = np.frombuffer(bytes.fromhex("".join(reversed(groups))), ">i2")[::-1]
+            found = np.frombuffer(bytes.fromhex("".join(reversed(groups))), self._element)[::-1]
         except ValueError:
             raise Mismatch(f"{self._where(*key)}: the core's result has unknown bits") from None
         if len(found) != len(expected):
@@ -104,7 +109,7 @@ class Expectation:
 
     def _where(self, name: str, position: int, step: int) -> str:
         token = position + 1 - len(self.reply.prompt_steps)
-        if name.startswith("encoder.") or name in self._source_side:
+        if name in self._source_side:
             place = f"source position {position + 1} (before token 1)"
         else:
             place = f"token {token}" if token >= 1 else f"prompt position {position + 1} (before token 1)"

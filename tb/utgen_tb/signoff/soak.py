@@ -4,11 +4,11 @@ import random
 from dataclasses import dataclass
 
 from utgen_golden.model.settings import Settings
-from utgen_golden.numbers import CERTAIN
+from utgen_golden.numbers import CERTAIN, FORMATS
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import draw_model, random_inputs
-from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import estimate
+from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
 from utgen_hdl.geometry import Geometry
 from utgen_tb.core import SCENARIOS, check_core
@@ -34,7 +34,7 @@ def soak(seed: int) -> Soaked:
     draw, model = random.Random(f"soak {seed}"), draw_model(seed)
     inputs = random_inputs(model, 3, seed)
     geometry = draw.choice(Geometry.choices(draw.choice(_LANES)))
-    design = Design(quantize(model, inputs), geometry, model.encoder is not None and draw.random() < 0.25)
+    design = compile_for(quantize(model, inputs, draw.choice(tuple(FORMATS))), geometry, model.encoder is not None and draw.random() < 0.25)
     builtin = draw.random() < 0.75
     settings = draw.choice(
         [

@@ -1,0 +1,63 @@
+"""Dynamic numbers: the scale under which each head of a K or V fits in bytes."""
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
+
+from utgen_golden import numbers
+from utgen_hdl.datapath.layouts import FACTOR, counter, result
+from utgen_hdl.datapath.tables import Inverse
+from utgen_hdl.pipeline import flow, for_each_head, greater, register, tree, valid_after
+from utgen_hdl.ports import Ports
+
+
+class PeakUnit(wiring.Component):
+    """`scale` is `numbers.peak_scale` of `head` in the last vector that it watched, beside its `reciprocal`."""
+
+    group: Ports
+    head: Signal
+    scale: Signal
+    reciprocal: Ports
+
+    def __init__(self, rows: int, heads: int, bits: int) -> None:
+        self._levels, self._heads, self.latency = ceil_log2(rows), heads, self.latency_of(rows)
+        super().__init__(
+            {
+                "group": In(flow(result(rows, heads, bits))),
+                "head": In(counter(heads)),
+                "scale": Out(bits - numbers.PEAK_SHIFT),
+                "reciprocal": Out(FACTOR),
+            }
+        )
+
+    @staticmethod
+    def latency_of(rows: int) -> int:
+        return 4 + ceil_log2(rows) + Inverse.latency
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        group = self.group.payload
+        magnitudes = [
+            register(m, (value ^ value[-1].as_signed())[numbers.PEAK_SHIFT : -1], f"magnitude_{row}")
+            for row, value in enumerate(group.values)
+        ]
+        greatest, tag = (
+            tree(m, magnitudes, "greatest", greater),
+            register(m, group.tag, "tag", 1 + self._levels),
+        )
+        comparing = valid_after(m, self.group.valid & group.tag.watch.peak, "comparing", 1 + self._levels)
+        peak = Signal(len(greatest), reset_less=True)
+        with m.If(comparing):
+            m.d.sync += peak.eq(Mux(tag.first, greatest, greater(peak, greatest)))
+
+        m.submodules.inverse = inverse = Inverse(numbers.reciprocal, len(self.scale))
+        m.d.comb += inverse.x.eq(register(m, peak + 1, "fresh_scale"))
+        scales = for_each_head(len(self.scale), self._heads, "scale")
+        reciprocals = for_each_head(FACTOR, self._heads, "reciprocal")
+        head = register(m, tag.head, "inverted_head", 2 + inverse.latency)
+        scale = register(m, inverse.x, "inverted_scale", inverse.latency)
+        with m.If(valid_after(m, comparing & tag.last, "inverted", 2 + inverse.latency)):
+            m.d.sync += [scales[head].eq(scale), reciprocals[head].eq(inverse.y)]
+        m.d.comb += [self.scale.eq(scales[self.head]), self.reciprocal.eq(reciprocals[self.head])]
+        return m

@@ -1,0 +1,1 @@
+"""Where the units meet: the engine, and its controller, datapath and selector."""

@@ -1,0 +1,105 @@
+"""The three parts of the engine, wired together.
+
+request -> controller -> datapath -> selector -> reply
+               ^            |           |
+               +------------+-----------+
+"""
+
+from amaranth import Module, Signal
+from amaranth.lib import wiring
+
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.engine.controller import Controller
+from utgen_hdl.engine.datapath import Datapath
+from utgen_hdl.engine.selector import Selector
+from utgen_hdl.isa.addresses import Port
+from utgen_hdl.pipeline import broadcast
+from utgen_hdl.ports import Ports
+
+_CONTROLLER_PORTS = ("settings", "hold", "busy", "refusal")
+_DATAPATH_PORTS = ("saturations", "load_enable", "load_address", "load_data")
+
+
+class Engine(wiring.Component):
+    """From a request's ids to its reply's tokens.
+
+    `settings` are latched with a request's first beat. `hold` keeps a request from beginning. `busy` lasts
+    from the cycle after the first beat until the reply's last has been taken. The signals named `trace` say
+    which instruction of the listing each result comes from, and at which side, step, layer and position.
+    """
+
+    request: Ports
+    reply: Ports
+    settings: Ports
+    hold: Signal
+    busy: Signal
+    refusal: Signal
+    saturations: Signal
+    published: Ports
+    load_enable: Signal
+    load_address: Signal
+    load_data: Signal
+
+    def __init__(self, design: Design, builtin: bool = True) -> None:
+        self._design = design
+        self._controller = Controller(design)
+        self._datapath = Datapath(design, self._controller.commands, builtin)
+        self._selector = Selector(design, self._controller.commands.program.heads)
+        super().__init__(
+            {
+                **{
+                    name: self._controller.signature.members[name] for name in ("request", *_CONTROLLER_PORTS)
+                },
+                "reply": self._selector.signature.members["reply"],
+                **{name: self._datapath.signature.members[name] for name in ("published", *_DATAPATH_PORTS)},
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.controller = controller = self._controller
+        m.submodules.datapath = datapath = self._datapath
+        m.submodules.selector = selector = self._selector
+        wiring.connect(m, wiring.flipped(self.request), controller.request)
+        wiring.connect(m, selector.reply, wiring.flipped(self.reply))
+        self._pass_on(m, controller, _CONTROLLER_PORTS)
+        self._pass_on(m, datapath, _DATAPATH_PORTS)
+        broadcast(m, datapath.published, self.published)
+
+        result = datapath.result
+        wiring.connect(m, controller.selection, selector.selection)
+        broadcast(m, controller.group, datapath.group)
+        broadcast(m, result, selector.result)
+        m.d.comb += [
+            datapath.tile.eq(controller.tile),
+            datapath.step_weight.eq(controller.step_weight),
+            datapath.inverse_temperature.eq(selector.inverse_temperature),
+            selector.powers.eq(datapath.powers),
+            controller.halting_logit.valid.eq(result.valid & result.payload.tag.watch.halt),
+            controller.halting_logit.payload.eq(result.payload.values[0]),
+        ]
+        if self._design.host_encoder:
+            self._store_elements(m, controller.element, datapath.element)
+        self._trace(m, result, datapath.origin)
+        return m
+
+    def _pass_on(self, m: Module, part: wiring.Component, names: tuple[str, ...]) -> None:
+        for name in names:
+            outer, inner = getattr(self, name), getattr(part, name)
+            m.d.comb += inner.eq(outer) if self.signature.members[name].flow is wiring.In else outer.eq(inner)
+
+    def _store_elements(self, m: Module, received: Ports, stored: Ports) -> None:
+        """The encoder's output goes where the program's first product reads it."""
+        base = self._design.executable.work[0].addresses[Port.OPERAND].base
+        m.d.comb += [
+            stored.valid.eq(received.valid),
+            stored.payload.word.eq(base + received.payload.word),
+            *(stored.payload[name].eq(received.payload[name]) for name in ("column", "value", "exponent")),
+        ]
+
+    @staticmethod
+    def _trace(m: Module, result: Ports, origin: Ports) -> None:
+        """For benches and waveforms. Nothing in the core reads these signals."""
+        values = {"valid": result.valid, "values": result.payload.values.as_value()}
+        for name, value in (values | {name: getattr(origin, name) for name, _ in origin.shape()}).items():
+            m.d.comb += Signal(len(value), name=f"trace_{name}").eq(value)
