@@ -32,8 +32,8 @@ def refusal(cause: Refusal) -> str:
 def of_reply(options: Options, given: int, settings: Settings, reply: Reply) -> Iterator[str]:
     """The bins that the core hit with this `reply` to an input of `given` ids."""
     yield from map(depth, reply.steps)
-    positions = len(reply.tokens) + (0 if options.encoder else given)
-    ended, full = reply.tokens[-1] == options.decoder.end, positions == options.decoder.max_length
+    positions = len(reply.tokens) + (0 if options.encoder else given - (options.decoder.start is None))
+    ended, full = reply.tokens[-1] in options.decoder.ends, positions == options.decoder.max_length
     lengths = input_lengths(options)
     cases = {
         DEEP_AFTER_SHALLOW: any(before < after for before, after in pairwise(reply.steps)),
@@ -48,7 +48,9 @@ def of_reply(options: Options, given: int, settings: Settings, reply: Reply) -> 
 
 
 def input_lengths(options: Options) -> range:
-    return range(1, options.encoder.max_length + 1) if options.encoder else range(options.decoder.max_length)
+    if options.encoder is None and options.decoder.start is not None:
+        return range(options.decoder.max_length)
+    return range(1, (options.encoder or options.decoder).max_length + 1)
 
 
 def possible(design: Design) -> list[str]:
@@ -57,13 +59,13 @@ def possible(design: Design) -> list[str]:
     several_tokens = limits.max_length > 1
     conditions = {
         **dict.fromkeys(map(depth, range(1, limits.max_steps + 1)), True),
-        DEEP_AFTER_SHALLOW: model.decoder.halts and limits.max_steps > 1 and several_tokens,
+        DEEP_AFTER_SHALLOW: model.options.halting is not None and limits.max_steps > 1 and several_tokens,
         **dict.fromkeys((SHORTEST_INPUT, LONGEST_INPUT, LAST_POSITION), True),
-        END_SYMBOL: limits.end is not None,
+        END_SYMBOL: bool(limits.ends),
         TOKEN_LIMIT: several_tokens,
         **dict.fromkeys((SATURATION, TIE, SAMPLED, refusal(Refusal.TOO_LONG)), True),
-        refusal(Refusal.UNKNOWN_ID): not design.host_encoder and model.source_vocabulary <= 0xFFFF,
-        refusal(Refusal.PARTIAL_VECTOR): design.host_encoder and model.width > 1,
+        refusal(Refusal.UNKNOWN_ID): not design.host_encoder and model.source_vocabulary < 1 << design.id_bits,
+        refusal(Refusal.PARTIAL_VECTOR): design.position_beats > 1,
         **dict.fromkeys(EVENTS, True),
         "stall: a later token": several_tokens,
     }

@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from utgen_golden.formats import integer_file
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload, replay
+from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.host.loader import load_words
 from utgen_tb.core.harness import harness
 from utgen_tb.simulator import Simulation, simulate
@@ -61,6 +64,7 @@ def check_core(
         "host_encoder": design.host_encoder,
         "rows": design.geometry.rows,
         "columns": design.geometry.columns,
+        "executable": TypeAdapter(Executable).dump_json(design.executable).decode(),
         "tensors": design.tensors if trace else None,
         "load": None if builtin else load_words(design.images, design.executable.fingerprint),
         # Twice the longest request, which leaves room for tails and for the bench's own stalls.

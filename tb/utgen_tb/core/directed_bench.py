@@ -6,12 +6,14 @@ from typing import Any
 
 import cocotb
 import numpy as np
+from pydantic import TypeAdapter
 from cocotb.triggers import FallingEdge, RisingEdge, Timer, gather
 
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.host import registers
 from utgen_hdl.host.loader import load_words
@@ -34,7 +36,8 @@ class Steered(Bench):
 
     def __init__(self, dut: Any) -> None:
         super().__init__(dut)
-        self.design = Design(MODEL, Geometry(JOB["rows"], JOB["columns"]), JOB["host_encoder"])
+        executable = TypeAdapter(Executable).validate_json(JOB["executable"])
+        self.design = Design(MODEL, Geometry(JOB["rows"], JOB["columns"]), JOB["host_encoder"], executable)
         self.profile = Profile.of(self.design)
 
     async def use(self, model: IntegerModel) -> None:
@@ -64,7 +67,7 @@ def _favouring(token: int) -> IntegerModel:
 
 
 def _endless() -> IntegerModel:
-    return _favouring(MODEL.vocabulary - 1 if LIMITS.end == 0 else 0)
+    return _favouring(max(set(range(MODEL.vocabulary)) - set(LIMITS.ends), default=0))
 
 
 @cocotb.test()
@@ -88,15 +91,15 @@ async def corners(dut: Any) -> None:
     model, probability = hard_weights.with_even_halting(hard_weights.with_logits(MODEL, tied))
     await bench.use(model)
     for depth in range(1, LIMITS.max_steps + 1):
-        if model.decoder.halts:  # A total that equals the threshold goes on, and one a unit above it stops.
+        if model.options.halting:  # A total that equals the threshold goes on, and one a unit above it stops.
             await bench.run(shortest, Settings(1, threshold=depth * probability - 1))
             await bench.run(shortest, Settings(1, threshold=depth * probability))
         await bench.run(shortest, Settings(1, depth, CERTAIN))
     for _ in range(3):
         await bench.run(shortest, replace(Settings.sampling(1, draw.getrandbits(32)), step_limit=1))
 
-    if LIMITS.end is not None:
-        await bench.use(_favouring(LIMITS.end))
+    for end in LIMITS.ends:
+        await bench.use(_favouring(end))
         await bench.run(shortest, Settings())
     await _deep_after_shallow(bench)
 
@@ -121,7 +124,7 @@ async def phases(dut: Any) -> None:
     await bench.run(bench.draw_input(LENGTHS[0]), Settings(step_limit=1))
 
     await bench.apply(Settings(3, step_limit=1))
-    too_long = Request([0] * (bench.design.request_length + 4) * (MODEL.width if JOB["host_encoder"] else 1))
+    too_long = Request([0] * (bench.design.request_length + 4) * bench.design.position_beats)
     bench.source.set_pause_generator(stalls())
     reluctance = cocotb.start_soon(_stall_every_beat(bench))
     await bench.exchange(too_long, *(bench.request(bench.draw_input(LENGTHS[end])) for end in (0, -1)))

@@ -2,40 +2,45 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from utgen_golden import numbers
 from utgen_golden.integer.model import IntegerModel
-from utgen_golden.numbers import ACTIVATION_BITS, WEIGHT_BITS, Integers
-from utgen_golden.operations import IntegerStack, Operation, Role
+from utgen_golden.ir.fused import Decision, Feed, Fused, Scalar
+from utgen_golden.ir.operations import Function
+from utgen_golden.ir.program import Side
+from utgen_golden.ir.values import Constant, Numeric, Table
+from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Integers
 
 
 def scrambled(model: IntegerModel, seed: int) -> IntegerModel:
     """Every number at random, from its whole range. The greater `seed` % 4, the more results saturate."""
     generator, wildness = np.random.default_rng(seed), seed % 4
     epsilon = int(generator.integers(1 << numbers.EPSILON_BITS)) >> 8 * (seed % 3)
+    drawn: dict[Constant, Constant] = {}  # What operations share, they go on sharing.
 
-    def like(table: Integers | None, bits: int) -> Integers | None:
-        if table is None:
-            return None
-        limit = 1 << bits - 1
-        extremes = generator.choice([-limit, limit - 1, -1, 0], table.shape)
-        anything = generator.integers(-limit, limit, table.shape)
-        return np.where(generator.random(table.shape) < 0.1 * wildness, extremes, anything)
+    def like(constant: Constant, bits: int) -> Constant:
+        limit, shape = 1 << bits - 1, constant.shape
+        extremes = generator.choice([-limit, limit - 1, -1, 0], shape)
+        anything = generator.integers(-limit, limit, shape)
+        mixed = np.where(generator.random(shape) < 0.1 * wildness, extremes, anything)
+        return drawn.setdefault(constant, Constant.of(mixed.astype(constant().dtype)))
 
-    def scramble(operation: Operation) -> Operation:
-        if operation.role == Role.EXPONENTIAL:  # Its format is fixed.
-            return operation
+    def table(old: Table | None, bits: int) -> Table | None:
+        return old and replace(old, rows=like(old.rows, bits))
+
+    def scramble(operation: Fused) -> Fused:
         reach = wildness if generator.random() < 0.9 else 12 * wildness
-        bits = operation.bits - generator.choice([0, 2, 4, 6] if wildness else [6])
+        bits = operation.result.kind.bits(model.formats) - generator.choice([0, 2, 4, 6] if wildness else [6])
+        shift = operation.rounding.shift + 1 + generator.integers(-reach, reach + 1)
         return replace(
             operation,
-            weight=like(operation.weight, WEIGHT_BITS),
-            scale=like(operation.scale, ACTIVATION_BITS),
-            bias=like(operation.bias, bits),
-            shift=int(np.clip(operation.shift + 1 + generator.integers(-reach, reach + 1), -64, 63)),
-            epsilon=epsilon,
+            weight=operation.weight and like(operation.weight, WEIGHT_BITS),
+            scale=table(operation.scale, OPERAND_BITS),
+            bias=table(operation.bias, bits),
+            rounding=replace(operation.rounding, shift=int(np.clip(shift, -64, 63)), epsilon=epsilon),
         )
 
     return _changed(model, scramble)
@@ -43,40 +48,52 @@ def scrambled(model: IntegerModel, seed: int) -> IntegerModel:
 
 def faint(model: IntegerModel, halvings: int) -> IntegerModel:
     """Every result that much smaller, and no epsilon, so that the norms meet the least of variances."""
+    smaller = cache(lambda constant: constant.map(lambda rows: rows >> halvings))
 
-    def fade(operation: Operation) -> Operation:
-        if operation.role == Role.EXPONENTIAL:
-            return operation
-        bias = None if operation.bias is None else operation.bias >> halvings
-        return replace(operation, bias=bias, shift=min(operation.shift + halvings, 63), epsilon=0)
+    def fade(operation: Fused) -> Fused:
+        rounding = replace(operation.rounding, shift=min(operation.rounding.shift + halvings, 63), epsilon=0)
+        bias = operation.bias and replace(operation.bias, rows=smaller(operation.bias.rows))
+        return replace(operation, bias=bias, rounding=rounding)
 
     return _changed(model, fade)
 
 
 def with_logits(model: IntegerModel, logits: Integers) -> IntegerModel:
-    """The same logits for every token."""
-    return _changed(model, _constant(Role.LOGITS, logits))
+    """The same logits for every token. A head without a bias can only give zeros."""
+    return _constant(model, Decision.BEST, logits)
 
 
 def with_even_halting(model: IntegerModel) -> tuple[IntegerModel, int]:
     """The same halting probability at every step, too small for a total of 1, and that probability."""
     logit = np.array(round(-np.log2(model.options.decoder.max_steps + 1) * 2**numbers.LOGIT_FRACTION))
-    return _changed(model, _constant(Role.HALTING, logit)), int(numbers.sigmoid(logit))
+    return _constant(model, Decision.HALT, logit), int(numbers.sigmoid(logit))
 
 
-def _constant(role: Role, values: Integers) -> Callable[[Operation], Operation]:
-    def change(operation: Operation) -> Operation:
-        if operation.role != role or operation.weight is None or operation.bias is None:
+def _constant(model: IntegerModel, decision: Decision, values: Numeric) -> IntegerModel:
+    silenced = {each.weight for each in model.program if each.decision is decision}
+    zeros = {weight: weight.map(np.zeros_like) for weight in silenced if weight is not None}
+
+    def change(operation: Fused) -> Fused:
+        if operation.weight is None or operation.weight not in zeros:
             return operation
-        return replace(operation, weight=0 * operation.weight, bias=0 * operation.bias + values)
+        steered = operation.bias and operation.decision is decision
+        bias = operation.bias.map(lambda rows: 0 * rows + values) if operation.bias and steered else None
+        return replace(operation, weight=zeros[operation.weight], bias=bias or operation.bias)
 
-    return change
+    return _changed(model, change)
 
 
-def _changed(model: IntegerModel, change: Callable[[Operation], Operation]) -> IntegerModel:
-    def of(stack: IntegerStack) -> IntegerStack:
-        embed, step, output = (tuple(map(change, part)) for part in (stack.embed, stack.step, stack.output))
-        return replace(stack, embed=embed, step=step, output=output)
+def _changed(model: IntegerModel, change: Callable[[Fused], Fused]) -> IntegerModel:
+    @cache  # A tail shares its operations with the step.
+    def rule(operation: Fused) -> list[Fused]:
+        return [operation if _has_a_fixed_format(operation) else change(operation)]
 
-    encoder = of(model.encoder) if model.encoder else None
-    return replace(model, encoder=encoder, bridge=tuple(map(change, model.bridge)), decoder=of(model.decoder))
+    def of(side: Side[Fused]) -> Side[Fused]:
+        return replace(side.rewritten(rule), tail=side.tail.rewritten(rule), repeat=side.repeat.rewritten(rule))
+
+    return replace(model, program=model.program.with_sides(of))
+
+
+def _has_a_fixed_format(operation: Fused) -> bool:
+    copies = operation.feed is Feed.VECTOR and operation.source is operation.result
+    return copies or operation.function is Function.EXPONENTIAL or operation.scalar == Scalar.NARROW

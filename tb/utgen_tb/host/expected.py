@@ -7,7 +7,6 @@ from utgen_golden.integer.machine import Record
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import estimate
-from utgen_hdl.compiler.program import Work
 from utgen_hdl.host import registers
 from utgen_hdl.host.profile import Profile
 from utgen_tb.host.processor import Host
@@ -17,9 +16,9 @@ def expected_registers(design: Design, ids: Sequence[int], settings: Settings) -
     """What the registers and windows of these names hold after the request."""
     records: list[Record] = []
     [reply] = design.model.decode([ids], settings, records.append)
-    work = [each for each in design.program.instructions if isinstance(each, Work)]
-    on_chip = {each.operation.name for each in work}
-    newest = {record.operation.name: record.values[-1].tolist() for record in records}
+    on_chip = {label for labels in design.tensors for label in labels}
+    newest = {record.operation.label: record.values[-1].tolist() for record in records}
+    shown = {each.region: each.note.labels[-1] for each in design.executable.work if each.region is not None}
     beats = zip(reply.tokens, reply.probabilities, strict=True)
     return {
         "reply": [round(probability * PORT_CERTAIN) << 16 | token for token, probability in beats],
@@ -27,8 +26,8 @@ def expected_registers(design: Design, ids: Sequence[int], settings: Settings) -
         "tokens": [len(reply.tokens)],
         "steps": [sum(reply.steps)],
         "cycles": [estimate(design, reply, settings).cycles],
-        "saturations": [sum(int(each.saturated.sum()) for each in records if each.operation.name in on_chip)],
-        **{each.region.name.lower(): newest[each.operation.name] for each in work if each.region is not None},
+        "saturations": [sum(int(each.saturated.sum()) for each in records if each.operation.label in on_chip)],
+        **{region.name.lower(): newest[label] for region, label in shown.items()},
     }
 
 
