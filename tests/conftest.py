@@ -72,3 +72,49 @@ def edit_json():
         path.write_text(json.dumps({key: value for key, value in keys.items() if value is not ...}))
 
     return edit
+
+
+@pytest.fixture(scope="session")
+def sorter():
+    """`sorter(width, updates, scale)` is a stock `nn.Transformer` that has begun to learn to sort five digits.
+
+    Its embeddings are PyTorch's default times `scale`, so its first scores run into the thousands.
+    """
+    import torch
+    from torch import nn
+
+    import utgen
+
+    def train(width, updates, scale):
+        torch.manual_seed(0)
+        parts = nn.ModuleDict({name: nn.Embedding(12, width) for name in ("embedding", "positions")})
+        parts["transformer"] = nn.Transformer(width, 4, 1, 1, width, dropout=0, batch_first=True)
+        parts["output"] = nn.Linear(width, 12)
+        optimizer = torch.optim.Adam(parts.parameters(), 0.1 / width, fused=True)
+        mask = nn.Transformer.generate_square_subsequent_mask(6)
+        for _ in range(updates):
+            source = torch.randint(2, 12, (32, 5))
+            target = nn.functional.pad(nn.functional.pad(source.sort().values, (1, 0)), (0, 1), value=1)
+            inputs = (
+                parts.embedding(ids) * scale + parts.positions.weight[: ids.shape[1]]
+                for ids in (source, target[:, :-1])
+            )
+            logits = parts.output(parts.transformer(*inputs, tgt_mask=mask))
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(logits.mT, target[:, 1:]).backward()
+            optimizer.step()
+        side = {"max_steps": 1, "max_length": 6, "symbols": ["<s>", "</s>", *"0123456789"]}
+        both = {name: [f"encoder.{name}", f"decoder.{name}"] for name in ("embedding", "positions")}
+        return utgen.from_state_dict(
+            parts.state_dict(),
+            rename={"transformer": "", **both},
+            heads=4,
+            norm_place="post",
+            coordinates="embedding",
+            embedding_scale=scale,
+            encoder=side,
+            decoder={**side, "start": 0, "end": 1},
+            calibration=[f"{number:05}" for number in range(0, 100_000, 997)],
+        )
+
+    return train

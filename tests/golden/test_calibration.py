@@ -6,7 +6,7 @@ import pytest
 from utgen_golden.ir.interpreter import Interpreter, Tokens
 from utgen_golden.passes import calibration
 from utgen_golden.passes.front_end import float_program
-from utgen_golden.reference.random_model import draw_options, draw_shape, random_model
+from utgen_golden.reference.random_model import draw_model, random_model
 
 
 def test_the_budget_counts_real_positions_from_the_whole_file():
@@ -33,8 +33,8 @@ def test_a_long_context_costs_few_positions_and_still_shows_its_last():
 
 @pytest.mark.parametrize("seed", range(12))
 def test_sequences_that_run_together_do_not_see_each_other(seed):
-    shape = draw_shape(seed) | {"max_length": 5, "source_length": 5, "kernels": (3, 2) if seed % 2 else None}
-    model, generator = random_model(seed, **shape | draw_options(seed, shape)), np.random.default_rng(seed)
+    model = draw_model(seed, max_length=5, source_length=5, kernels=(3, 2) if seed % 2 else None)
+    generator = np.random.default_rng(seed)
     pairs = [[generator.integers(2, size=size) for size in sizes] for sizes in ((5, 2), (1, 5), (3, 3))]
     together = Interpreter(float_program(model)).run_together(
         [tuple(Tokens(ids, np.arange(len(ids))) for ids in pair) for pair in pairs]

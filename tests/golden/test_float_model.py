@@ -9,7 +9,7 @@ from utgen_golden.formats.model_folder import read_model
 from utgen_golden.model.options import HaltingOptions
 from utgen_golden.model.weights import Norm
 from utgen_golden.reference.equations import Run, halt, mix, normalize, sigmoid, softmax
-from utgen_golden.reference.random_model import draw_options, draw_shape, random_inputs, random_model
+from utgen_golden.reference.random_model import draw_model, random_inputs, random_model
 
 DATA = Path(__file__).parents[1] / "data"
 NAMES = ["g2p-64", "t2t-defaults", "t2t-fixed-steps", "t2t-post", "t2t-sepconv"]
@@ -79,7 +79,7 @@ def test_norms():
 
 @pytest.mark.parametrize("seed", range(150))
 def test_cached_equals_parallel_with_mixed_depths(seed):
-    model, draw = random_model(seed, **draw_shape(seed) | draw_options(seed)), random.Random(seed)
+    model, draw = draw_model(seed), random.Random(seed)
     limits = model.options.decoder
     source = random_inputs(model, 3, seed)[draw.randrange(3)] if model.encoder else []
     ids = [draw.randrange(len(model.target_symbols)) for _ in range(limits.max_length)]

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from utgen_golden.formats.model_folder import read_model
+from utgen_golden.ir.operations import Function
 from utgen_golden.model.settings import Settings
-from utgen_golden.operations import IntegerStack
+from utgen_golden.passes import tail
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.equations import softmax
 from utgen_golden.reference.model import Model
@@ -30,14 +31,20 @@ LOGIT_BOUNDS = {
 }
 
 
+def centred(logits):
+    """Levelling drops what all of a position's logits have in common."""
+    return logits - np.mean(logits, axis=-1, keepdims=True)
+
+
+@pytest.mark.parametrize("numbers", ["static", "dynamic"])
 @pytest.mark.parametrize(("name", "bound"), LOGIT_BOUNDS.items())
-def test_logits_stay_close_to_those_computed_by_other_code(name, bound):
-    integer = quantize(read_model(DATA / name))
+def test_logits_stay_close_to_those_computed_by_other_code(name, bound, numbers):
+    integer = quantize(read_model(DATA / name), None, numbers)
     cases = json.loads((DATA / name / "expected.json").read_text())
     assert cases
     for case in cases:
         out = integer.forward(case["source"], case["decoder_input"])
-        np.testing.assert_allclose(out.logits, case["logits"], atol=bound, rtol=0)
+        np.testing.assert_allclose(centred(out.logits), centred(case["logits"]), atol=bound, rtol=0)
         assert out.encoder_steps.tolist() == case["encoder_steps"]
         assert out.decoder_steps.tolist() == case["decoder_steps"]
 
@@ -79,17 +86,17 @@ def tensors_by_place(run):
 
     def observe(record):
         for position, values in zip(record.positions, record.values, strict=True):
-            seen[record.operation.name, int(position), record.step] = values
+            seen[record.operation.label, int(position), record.step] = values
 
     return run(observe), seen
 
 
 def differences(integer, given, depths):
     """The tensors in which the cached form departs from the parallel one."""
-    source, prompt = (given, []) if integer.encoder else ([], given)
+    source = given if integer.encoder else []
     depths = depths | {"encoder": depths.get("encoder", [])[: len(source)]}
     [reply], cached = tensors_by_place(lambda observe: integer.decode([given], Settings(), observe, depths))
-    ids = [integer.options.decoder.start, *prompt, *reply.tokens[:-1]]
+    ids = [*integer.decoder_input(given), *reply.tokens[:-1]]
     depths["decoder"] = depths["decoder"][: len(ids)]
     out, parallel = tensors_by_place(
         lambda observe: integer.forward(source, ids, observe=observe, depths=depths)
@@ -99,7 +106,8 @@ def differences(integer, given, depths):
     if integer.options.halting:
         assert out.decoder_steps.tolist() == depths["decoder"]
     # The parallel form has a masked score for each later position, and no softmax over the vocabulary.
-    places = [place for place in cached if not place[0].endswith(("scores", "powers", "distribution"))]
+    apart = "scores", "powers", "powers.scaled", "distribution"
+    places = [place for place in cached if not place[0].endswith(apart)]
     assert ("logits", len(ids) - 1, 0) in places
     return [place for place in places if not np.array_equal(cached[place], parallel[place])]
 
@@ -108,7 +116,8 @@ def differences(integer, given, depths):
 def test_cached_equals_parallel_bit_for_bit_with_mixed_depths(seed):
     model = draw_model(seed)
     inputs = random_inputs(model, 3, seed)
-    assert differences(quantize(model, inputs), inputs[seed % 3], mixed_depths(model, seed)) == []
+    integer = quantize(model, inputs, "dynamic" if seed % 2 else "static")
+    assert differences(integer, inputs[seed % 3], mixed_depths(model, seed)) == []
 
 
 @pytest.mark.parametrize("options", [{}, {"norm_place": "pre"}, {"layers": 2}, {"kernels": (3, 5)}])
@@ -118,20 +127,21 @@ def test_tokens_that_halt_at_1_4_2_4_equal_the_recomputed_prefix(options):
 
 
 def test_a_tail_that_is_taken_to_settle_when_it_does_not_is_caught(monkeypatch):
+    monkeypatch.setattr(tail, "_changes_with_the_step", lambda operation: False)
     integer = quantize(random_model(encoder=False, max_length=4, norm_place="pre"), [[1, 2, 3]])
-    monkeypatch.setattr(IntegerStack, "tail_settles", True)
     assert differences(integer, [], {"decoder": [1, 4, 2, 4]})
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_integers_follow_float_in_every_variant(seed):
+@pytest.mark.parametrize("numbers", ["static", "dynamic"])
+@pytest.mark.parametrize("seed", range(20))
+def test_integers_follow_float_in_every_variant(seed, numbers):
     model = draw_model(seed, width=24, heads=2, source_length=6, max_length=6, max_steps=3, encoder_steps=3)
     inputs, errors = random_inputs(model, 7, seed), []
-    integer = quantize(model, inputs)
+    integer = quantize(model, inputs, numbers)
     for given in inputs:
         source, prompt = (given, []) if model.encoder else ([], given)
-        ids = [model.options.decoder.start, *prompt, *model.decode(given).tokens[:-1]]
-        expected, found = model.forward(source, ids).logits, integer.forward(source, ids).logits
+        ids = [*model.decoder_input(prompt), *model.decode(given).tokens[:-1]]
+        expected, found = (centred(each.forward(source, ids).logits) for each in (model, integer))
         errors.append(np.linalg.norm(found - expected) / np.linalg.norm(expected))
     assert np.median(errors) <= 0.05  # The median, since a total near the threshold can change a depth.
 
@@ -149,7 +159,7 @@ def test_integers_follow_float_in_every_variant(seed):
 )
 def test_the_tail_ends_at_the_last_tensor_that_other_positions_read(options, last, settles):
     decoder = quantize(random_model(**options), [[1, 2]]).decoder
-    assert (decoder.tail[-1].name, decoder.tail_settles) == (f"decoder.{last}", settles)
+    assert (list(decoder.tail)[-1].label, bool(decoder.repeat)) == (f"decoder.{last}", settles)
 
 
 def test_a_prompt_gives_what_decoding_the_same_tokens_gave():
@@ -208,15 +218,19 @@ def test_settings_limit_tokens_and_steps():
 def test_saturation_is_counted_and_named_by_tensor():
     model = random_model()
     integer, counts = quantize(model, random_inputs(model, 50)), Counter()
-    step = [replace(each, shift=0) if each.relu else each for each in integer.decoder.step]
+    [hidden] = (each for each in integer.decoder if each.function is Function.RELU)
+    unshifted = replace(hidden, rounding=replace(hidden.rounding, shift=0))
 
     def count(model):
         model.decode(
-            [[1, 2]], observe=lambda seen: counts.update({seen.operation.name: seen.saturated.sum()})
+            [[1, 2]], observe=lambda seen: counts.update({seen.operation.label: seen.saturated.sum()})
         )
         return next((name for name, count in counts.items() if count), None)
 
     assert count(integer) is None
-    too_large = replace(integer, decoder=replace(integer.decoder, step=tuple(step)))
+    too_large = replace(
+        integer,
+        program=replace(integer.program, decoder=integer.program.replacing({hidden: unshifted}).decoder),
+    )
     assert count(too_large).startswith("decoder.")
     assert counts["decoder.layers.0.transition.hidden"] > 0

@@ -11,12 +11,11 @@ from utgen_golden.passes.front_end import float_program
 from utgen_golden.passes.level import level
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
-from utgen_golden.reference.random_model import draw_options, draw_shape, random_inputs, random_model
+from utgen_golden.reference.random_model import draw_model, random_inputs, random_model
 
 
 def drawn(seed, **fixed):
-    shape = draw_shape(seed) | {"width": 12, "max_steps": 2, "encoder_steps": 2, "layers": 1} | fixed
-    return random_model(seed, **shape | draw_options(seed, shape) | fixed)
+    return draw_model(seed, **{"width": 12, "max_steps": 2, "encoder_steps": 2, "layers": 1} | fixed)
 
 
 def centred(logits):

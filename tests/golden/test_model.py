@@ -25,15 +25,16 @@ def test_decoding_equals_running_the_whole_prefix_again(seed):
     for ids in random_inputs(model, 3, seed):
         reply = model.decode(ids)
         source, prompt = (ids, []) if model.encoder else ([], ids)
-        out = model.forward(source, [limits.start, *prompt, *reply.tokens[:-1]])
-        logits = out.logits[len(prompt) :]
+        given = model.decoder_input(prompt)
+        out = model.forward(source, [*given, *reply.tokens[:-1]])
+        logits = out.logits[len(given) - 1 :]
         assert reply.tokens == logits.argmax(axis=1).tolist()
         assert reply.prompt_steps + reply.steps == out.decoder_steps.tolist()
-        assert len(reply.prompt_steps) == len(prompt)
+        assert len(reply.prompt_steps) == len(given) - 1
         assert reply.encoder_steps == out.encoder_steps.tolist()
         np.testing.assert_allclose(reply.probabilities, softmax(logits).max(axis=1), atol=1e-8)
-        assert limits.end not in reply.tokens[:-1]
-        assert reply.tokens[-1] == limits.end or len(reply.tokens) == limits.max_length - len(prompt)
+        assert not set(limits.ends) & set(reply.tokens[:-1])
+        assert reply.tokens[-1] in limits.ends or len(out.logits) == limits.max_length
 
 
 def test_the_lowest_id_wins_a_tie():

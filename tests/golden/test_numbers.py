@@ -9,38 +9,52 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from utgen_golden import numbers
+from utgen_golden.integer.finish import finish
+from utgen_golden.integer.machine import Job
+from utgen_golden.integer.matrices import Matrices
 from utgen_golden.integer.run import Run
+from utgen_golden.ir.fused import Feed, Fused, Rounding, Scalar
+from utgen_golden.ir.program import Program, Region, Side
+from utgen_golden.ir.values import Constant, Kind, Table, Value
 from utgen_golden.model.options import Options
 from utgen_golden.model.settings import Settings
 from utgen_golden.model.tensors import MAX_VOCABULARY, MAX_WIDTH
-from utgen_golden.numbers import CERTAIN, Moments
-from utgen_golden.operations import IntegerStack, Operation, Role, Scalar, softmax_operations
-from utgen_golden.quantizer import LOGIT_UNIT
+from utgen_golden.numbers import CERTAIN, DYNAMIC, STATIC, Moments
+from utgen_golden.passes.selection import add_selection
+from utgen_golden.passes.units import LOGIT_UNIT
 
 LEAST, MOST = -32768, 32767
 seeded = settings(derandomize=True, database=None, deadline=None)
 
 
-def compute(operations, norm="layer", setting=None, **tensors):
-    """The last operation's result for each row of `tensors`, by the integer model's own machinery."""
+def empty_program(x, norm="layer"):
     limits = {"max_steps": 1, "max_length": 1, "start": 0}
     options = Options.parse(
         {"heads": 1, "norm": norm, "norm_place": "post", "coordinates": "state", "decoder": limits}
     )
-    count = len(next(iter(tensors.values())))
-    run = Run(
-        IntegerStack("decoder", (), (), (), False), options, setting or Settings(), range(count), 1, None
-    )
-    run.begin(np.zeros((count, 1), np.int64))
-    run.tensors |= {name: np.array(rows, np.int64)[:, None] for name, rows in tensors.items()}
-    run.apply_all(operations, run.live)
-    return run.tensors[operations[-1].target][:, 0]
+    return Program(options, x.size, 1, None, Side("decoder", True, 1, 1, *[Region()] * 4, (), x), ())
+
+
+def compute(operations, rows, norm="layer", setting=None, formats=STATIC):
+    """The last operation's result for each row of the first one's source."""
+    program = empty_program(x := operations[0].source, norm)
+    job = Job(program, formats, Matrices(), setting or Settings(), np.arange(len(rows)), None)
+    run = Run(job, program.decoder, 1)
+    run.begin(np.zeros((len(rows), 1), np.int64))
+    run.tensors[x] = np.array(rows, np.int64)[:, None, None]
+    run.apply_all(operations)
+    return run.tensors[operations[-1].target][:, 0, 0]
+
+
+def finished(wide, kind=Kind.OWN, factor=numbers.ONE, scale=None):
+    return finish(Fused(Value("y", len(wide), kind)), np.array(wide), factor, scale, None, STATIC, None)
 
 
 def softmax(logits, temperature=0):
     codes = np.clip(np.round(np.array(logits) / LOGIT_UNIT), LEAST, MOST)
-    operations = softmax_operations(codes.shape[1], tempered=temperature > 0)
-    return compute(operations, setting=Settings.sampling(temperature, 0), logits=codes) / CERTAIN
+    program = add_selection(empty_program(Value("logits", codes.shape[1], Kind.LOGIT)))
+    operations = list(program.sampled if temperature else program.greedy)
+    return compute(operations, codes, setting=Settings.sampling(temperature, 0)) / CERTAIN
 
 
 def float_softmax(logits):
@@ -52,17 +66,18 @@ def normalized(row, norm="layer", bias=0):
     """In units of 2^-12."""
     width = len(row)
     fraction, exponent = math.frexp(Moments(width, norm == "layer").gain * 4096)
-    operation = Operation(
-        "y",
-        "y",
-        width,
-        source="x",
+    x = Value("x", width)
+    operation = Fused(
+        Value("y", width),
+        Feed.VECTOR,
+        x,
         scalar=Scalar.NORM,
-        shift=numbers.PASS_GUARD - exponent,
-        scale=np.full(width, round(fraction * numbers.UNIT_SCALE)),
-        bias=np.full((1, width), bias * 4096),
+        measured=x,
+        scale=Table(Constant.of(np.full((1, width), round(fraction * numbers.UNIT_SCALE)))),
+        bias=Table(Constant.of(np.full((1, width), bias * 4096))),
+        rounding=Rounding(numbers.PASS_GUARD - exponent),
     )
-    return compute([operation], norm, x=[row])[0] / 4096
+    return compute([operation], [row], norm)[0] / 4096
 
 
 def test_halves_go_up():
@@ -87,25 +102,44 @@ def test_saturation_never_wraps_and_says_where(bits):
 
 
 def test_negating_the_most_negative_code_saturates():
-    negate = Operation("y", "y", 2, source="x", scale=np.full(2, -numbers.UNIT_SCALE))
-    values, saturated = negate.finish(np.array([LEAST, MOST]) << numbers.PASS_GUARD, numbers.ONE, 0)
+    values, saturated = finished(np.array([LEAST, MOST]) << numbers.PASS_GUARD, scale=-numbers.UNIT_SCALE)
     assert (values.tolist(), saturated.tolist()) == ([MOST, -MOST], [True, False])
 
 
 @pytest.mark.parametrize(
-    ("role", "top", "counted"), [(Role.KEY, 127, True), (Role.DISTRIBUTION, MOST, False)]
+    ("kind", "top", "counted"), [(Kind.CACHED, 127, True), (Kind.PROBABILITY, MOST, False)]
 )
-def test_saturation_is_counted_unless_it_is_by_design(role, top, counted):
-    values, saturated = Operation("y", "y", 1, role).finish(np.array([1 << 40]), numbers.ONE, 0)
+def test_saturation_is_counted_unless_it_is_by_design(kind, top, counted):
+    values, saturated = finished([1 << 40], kind)
     assert (values[0], saturated[0]) == (top, counted)
+
+
+def product(weights, shift):
+    weight = Constant.of(np.array([weights]))
+    return Fused(
+        Value("y", 1), Feed.WEIGHTS, Value("x", len(weights)), weight=weight, rounding=Rounding(shift)
+    )
 
 
 def test_a_long_dot_product_of_extremes_does_not_wrap():
     # The sum is 2,818,048, and the result has room for it from 2^7 down.
-    product = Operation(
-        "y", "y", 1, source="x", weight=np.full((1, 172), -128), shift=numbers.PRODUCT_GUARD + 7
+    operation = product([-128] * 172, STATIC.product_guard + 7)
+    assert compute([operation], [[-128] * 172]).item() * 128 == 2_818_048
+
+
+@pytest.mark.parametrize("bits", range(0, 17, 4))
+def test_a_dynamic_product_keeps_16_bits_of_its_input_at_any_size(bits):
+    operation = product([1, 1], DYNAMIC.product_guard - DYNAMIC.spare_bits)
+    assert compute([operation], [[20_001 << bits, -3 << bits]], formats=DYNAMIC).item() == 19_998 << bits
+
+
+@pytest.mark.parametrize("activation", numbers.GATES)
+def test_a_gate_is_within_its_bound(activation):
+    gate = numbers.GATES[activation]
+    x = np.linspace(-12, 12, 20_001)
+    assert (
+        np.abs(gate(numbers.to_integers(x / gate.step)) / numbers.UNIT_SCALE - gate.exact(x)).max() <= 0.0021
     )
-    assert compute([product], x=[[-128] * 172]).item() * 128 == 2_818_048
 
 
 def test_exponential_is_within_a_unit_and_never_falls():
@@ -203,9 +237,8 @@ def ponder(probabilities, threshold=32440, remainder_at_cap=True):
 def test_the_last_step_gets_the_remainder():
     gates = ponder([0.25, 0.25, 0.75, 0.5])
     assert gates == [0.25, 0.25, 0.5]
-    weigh = Operation("y", "y", 3, source="x", scalar=Scalar.GATE)
     factor = numbers.gate_factor(np.array([round(gate * CERTAIN) for gate in gates]))
-    shares, _ = weigh.finish(np.array([1, 2, 4]) * 1024 << numbers.PASS_GUARD, factor, 0)
+    shares, _ = finished(np.array([1, 2, 4]) * 1024 << numbers.PASS_GUARD, factor=factor)
     assert shares.sum() / 1024 == 2.75
 
 
@@ -224,13 +257,19 @@ def test_a_position_stops_only_past_the_threshold(threshold, steps):
     assert len(ponder([0.25] * 4, threshold)) == steps
 
 
-def test_a_draw_gives_each_id_its_share_and_the_best_what_rounding_left():
-    distribution = np.array([100, 0, 32000, 600])
-    tokens = [
-        int(numbers.draw(distribution, value << 17, np.array(2)))
-        for value in (0, 99, 100, 32099, 32100, 32699, 32700)
-    ]
-    assert tokens == [0, 0, 2, 2, 3, 3, 2]
+def test_a_draw_gives_each_id_its_share():
+    logits = np.array([-2, -40, 0, -1, -2]) << numbers.LOGIT_FRACTION  # eighths: 1, none, 4, 2 and 1
+    for within in (0, (1 << 29) - 1):
+        assert [numbers.draw(logits, (eighth << 29) + within) for eighth in range(8)] == [
+            0,
+            2,
+            2,
+            2,
+            2,
+            3,
+            3,
+            4,
+        ]
 
 
 def test_neighbouring_seeds_draw_evenly():

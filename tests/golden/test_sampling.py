@@ -15,18 +15,14 @@ LOGITS = {"flat": np.zeros(IDS), "zipf": -np.log(np.random.default_rng(0).permut
 
 
 def exact_distribution(tempered):
-    """How many of the random draws fall to each id: a draw r picks the first bound above total * r >> bits."""
+    """Each id's share of the random draws: a draw r picks the first bound above total * r >> bits."""
     bounds, draws = numbers.draw_bounds(tempered).astype(object), 1 << numbers.draw_bits(IDS)
     ends = (-(-bounds * draws // bounds[-1])).astype(np.int64)
     counts = np.diff(ends, prepend=0)
-    for id_ in np.flatnonzero(counts)[
-        [0, 1, -1]
-    ]:  # The count is the sampler's own, at both ends of an id's run.
-        states = [
-            int(r) << numbers.RANDOM_BITS - numbers.draw_bits(IDS)
-            for r in (ends[id_] - counts[id_], ends[id_] - 1)
-        ]
-        assert [numbers.draw(tempered, state) for state in states] == [id_, id_]
+    unused = numbers.RANDOM_BITS - numbers.draw_bits(IDS)
+    for id_ in np.flatnonzero(counts)[[0, 1, -1]]:  # The sampler agrees, at both ends of an id's run.
+        for r in (ends[id_] - counts[id_], ends[id_] - 1):
+            assert numbers.draw(tempered, int(r) << unused) == id_
     return counts / draws
 
 
@@ -42,6 +38,5 @@ def test_draws_follow_the_softmax(shape, kind):
         [tempered] = (record.values[0] for record in records if record.operation.label == "tempered")
         found = exact_distribution(tempered)
         assert np.abs(found - softmax(LOGITS[shape] / temperature)).sum() / 2 < 0.005
-        assert (
-            shape == "flat" or np.abs(found - softmax(LOGITS[shape] / temperature * 1.05)).sum() / 2 > 0.005
-        )
+        colder = softmax(LOGITS[shape] / temperature * 1.05)
+        assert shape == "flat" or np.abs(found - colder).sum() / 2 > 0.005

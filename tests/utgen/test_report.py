@@ -5,7 +5,7 @@ import pytest
 
 import utgen
 from utgen.cli import main
-from utgen.reporting.fidelity import Fidelity
+from utgen.cores.fidelity import Fidelity
 from utgen_golden.model.options import Options
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
@@ -83,7 +83,7 @@ def test_a_damaged_tensor_is_named_as_the_worst_and_as_saturating():
     assert 0 < healthy.worst[0] < 0.05
     assert name not in healthy.saturations
 
-    next(operation for operation in integer.decoder.step if operation.name == name).bias[:] = 32767
+    next(operation for operation in integer.decoder.step if operation.label == name).bias.rows()[:] = 32767
     damaged = measure()
     assert damaged.worst[1:] == (name, 1)
     assert damaged.saturations[name] > 0

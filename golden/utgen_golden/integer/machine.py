@@ -197,7 +197,7 @@ class Machine:
         if table.index is Index.DISTANCE:
             distances = np.arange(self.positions[-1] + 1) - self.positions[:, None]
             return rows[:, distances + rows.shape[1] // 2].swapaxes(0, 1).astype(np.int64)
-        chosen = {
+        chosen: dict[Index, Integers | int] = {
             Index.TOKEN: self.ids[self._rows],
             Index.POSITION: self.positions,
             Index.STEP: self.step - 1,

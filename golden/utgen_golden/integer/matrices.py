@@ -1,4 +1,4 @@
-"""Exact products with matrices of bytes. Floats hold every sum exactly, and multiply far sooner than integers."""
+"""Exact products with matrices of bytes. Floats hold every sum exactly, and are far quicker than integers."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ _BLOCK_ELEMENTS = 1 << 16  # so that a block stays in the processor's cache
 
 
 class Matrices:
-    """Keeps small models' matrices as floats. A large model's are converted block by block, as they are used."""
+    """Keeps small models' matrices as floats. A large model's are converted a block at a time."""
 
     def __init__(self) -> None:
         self._kept: dict[Constant, Numeric] = {}

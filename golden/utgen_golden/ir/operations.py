@@ -34,9 +34,8 @@ class Operation:
 
     def reading(self, old: Value, new: Value) -> Self:
         """The same operation, with another input."""
-        return replace(
-            self, **{field.name: new for field in fields(self)[1:] if getattr(self, field.name) is old}
-        )  # type: ignore[arg-type]
+        changes = {field.name: new for field in fields(self)[1:] if getattr(self, field.name) is old}
+        return replace(self, **changes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +99,7 @@ class Apply(Operation):
 
 @dataclass(frozen=True, eq=False)
 class Move(Operation):
-    """`x` of the position `tap` ahead, and zero beyond either end. `swapped` exchanges each pair of elements."""
+    """`x` of the position `tap` ahead, and zero beyond either end. `swapped` exchanges neighbours."""
 
     x: Value
     tap: int = 0
@@ -109,7 +108,7 @@ class Move(Operation):
 
 @dataclass(frozen=True, eq=False)
 class Convert(Operation):
-    """The same vector in the format of the result's kind. If that is `CACHED`, other positions can read it."""
+    """The same vector in the format of the result's kind. Other positions can read a `CACHED` one."""
 
     x: Value
 

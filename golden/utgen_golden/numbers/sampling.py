@@ -34,7 +34,7 @@ def draw_bounds(logits: Integers) -> Integers:
 
 
 def draw(logits: Integers, state: int) -> Integers:
-    """For each row, the first id whose bound passes the total times the top bits of `state`, as a fraction."""
+    """In each row, the first id whose bound passes the total times `state`'s top bits, as a fraction."""
     bounds, bits = draw_bounds(logits), draw_bits(logits.shape[-1])
     targets = bounds[..., -1:].astype(object) * (state >> RANDOM_BITS - bits) >> bits
     return np.asarray((bounds > targets.astype(np.int64)).argmax(axis=-1))

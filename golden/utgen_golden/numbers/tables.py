@@ -20,7 +20,7 @@ from utgen_golden.numbers.formats import (
 )
 
 
-def _table(values: NDArray[np.float64], fraction: int) -> Integers:
+def _table(values: NDArray[np.floating], fraction: int) -> Integers:
     return to_integers(values * (1 << fraction))
 
 
@@ -57,7 +57,7 @@ def sigmoid(x: Integers) -> Integers:
 class Gate:
     """What a smooth activation multiplies its input by, as a scale, within 0.0021. A 1 in `x` is `step`."""
 
-    exact: Callable[[NDArray[np.float64]], NDArray[np.float64]]
+    exact: Callable[[NDArray[np.floating]], NDArray[np.floating]]
     step: float
 
     @cached_property

@@ -2,7 +2,7 @@
 
 A bound may be a thousand times what is ever seen, and 32 bits can afford that. Only the residual stream's
 can be far worse, since it adds up every layer's. So the stream is held to a fixed multiple of its smallest
-part. SmolLM2, GPT-2 and T5 then use at most a sixtieth of its range, and their embeddings have 9 bits or more.
+part. SmolLM2, GPT-2 and T5 then use at most a sixtieth of its range, and their embeddings keep 9 bits.
 """
 
 from functools import cache
@@ -95,7 +95,7 @@ def _of_table(table: Table | None) -> _Bound:
 def _of_matrix(weight: Constant) -> _Bound:
     """Of its product with a vector of length 1."""
     matrix = weight()
-    direction = np.random.default_rng(0).normal(size=matrix.shape[1])
+    direction = np.random.default_rng(0).normal(size=matrix.shape[1:])
     for _ in range(_POWER_ITERATIONS):
         direction = (matrix @ direction) @ matrix
         direction /= np.linalg.norm(direction) or 1

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
+
 from utgen_golden.ir import operations as small
 from utgen_golden.ir.operations import Operation
 from utgen_golden.ir.program import Block, Region
@@ -44,7 +46,9 @@ class Builder:
 
     def product(self, label: str, linear: Linear, x: Value, kind: Kind = Kind.OWN, heads: int = 1) -> Value:
         result = Value(label, len(linear.bias), kind, heads)
-        return self.emit(small.Product(result, x, Constant.of(linear.weight, float), Table.of(linear.bias)))
+        return self.emit(
+            small.Product(result, x, Constant.of(linear.weight, np.float64), Table.of(linear.bias))
+        )
 
     def add(self, label: str, x: Value, y: Value, kind: Kind = Kind.OWN) -> Value:
         return self.emit(small.Add(like(x, label, kind), x, y))

@@ -1,4 +1,4 @@
-"""Passes that move work from run time into constants. What they leave unread goes when the program is fused."""
+"""Passes that move work from run time into constants. Fusing drops what they leave unread."""
 
 from dataclasses import replace
 

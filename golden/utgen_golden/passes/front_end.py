@@ -17,7 +17,7 @@ from utgen_golden.reference.model import Model
 
 
 def float_program(model: Model) -> Program[Operation]:
-    head, bridge = Constant.of(model.output.weight, float), Builder()
+    head, bridge = Constant.of(model.output.weight, np.float64), Builder()
     encoder = None if model.encoder is None else _Writer(model, model.encoder, head, bridge).side()
     writer = _Writer(model, model.decoder, head, bridge, encoder.result if encoder else None)
     decoder = writer.side()

@@ -2,7 +2,8 @@
 
 Two measures of an element come from the constants: its likely `size`, and its `effect` on what reads it. A
 rescaling multiplies one and divides the other. So a factor that makes either of them 1 undoes it. Before a
-matrix that is the effect: the columns are then alike, and the input, which has the bits for it, takes the spread.
+matrix that is the effect: the columns are then alike, and the input, which has the bits for it, takes the
+spread.
 """
 
 from collections.abc import Callable
@@ -90,7 +91,7 @@ class Factors:
         return np.ones(first.size) if stays else effect
 
     def _find_size(self, value: Value) -> Numeric:
-        """The root mean square, were elements independent. Of the stream nothing is known, so it counts as 1."""
+        """The root mean square, were elements independent. The stream's is unknown, and counts as 1."""
         operation = self.makers[value]
         match operation, self.flow.inputs[operation]:
             case small.Product(bias=bias) as product, _:

@@ -53,15 +53,14 @@ class Offsets:
     def _can_lose(self, value: Value) -> bool:
         readers = self.flow.readers[value]
         match readers:
-            case [
-                Convert(result=cached)
-            ]:  # The weights on V sum to 1, and all Ks move a query's scores alike.
+            # The weights on V sum to 1, and what all Ks share moves a query's scores alike.
+            case [Convert(result=cached)]:
                 return all(isinstance(each, Score | Weigh) for each in self.flow.readers[cached])
         return value not in self.flow.public and all(isinstance(each, Product) for each in readers)
 
 
 def _common_row(rows: Numeric, *, tied: bool) -> Numeric:
-    """The median, so that one wild row does not spread. An embedding that is far smaller would drown in it."""
+    """The median, so that one wild row does not spread. A far smaller embedding would drown in it."""
     median = np.median(rows[:: -(-len(rows) // _MEDIAN_ROWS)], axis=0)
     drowns = tied and np.einsum("ij,ij->i", rows, rows).min() < median @ median / 16
     return np.asarray(median * (not drowns))

@@ -1,5 +1,6 @@
 """Turns a fused program's constants into integers, and gives each operation its shift."""
 
+import math
 from dataclasses import replace
 from functools import cache
 
@@ -72,7 +73,8 @@ class _Rounder:
         elif operation.multiplier is not None:
             shift += units.two_vectors_shift(operation)
         elif source is not None and operation.function is Function.GATE:
-            shift += round(np.log2(numbers.GATES[self.program.options.activation].step / units.of(source)))
+            step = numbers.GATES[self.program.options.activation].step
+            shift += round(math.log2(step / float(units.of(source))))
         elif scale is not None and keeps_unit(operation):
             scale = self.table(scale, 1 / numbers.UNIT_SCALE)
         elif scale is not None and source is not None:
@@ -90,7 +92,7 @@ class _Rounder:
         return (self.units.as_operand if operation.feed.is_product else self.units.of)(operation.source)
 
     def _product(self, operation: Fused, unit: Unit) -> Fused:
-        """Weights of 8 bits, with a scale for each row. Rows that sum to zero take a folded norm's mean away."""
+        """8 bits, with a scale for each row. Rows that sum to zero take a folded norm's mean away."""
         assert operation.weight is not None
         centred = operation.scalar == Scalar.ROOT and self.centred
         weight = operation.weight() * self._feed_unit(operation)
@@ -127,7 +129,7 @@ class _Rounder:
     def _bias(self, operation: Fused, unit: Unit, origin: Numeric | None) -> Table:
         assert operation.bias is not None
         if operation.bias.index is Index.DISTANCE:
-            return self.table(operation.bias, unit)
+            return self.table(operation.bias, float(unit))
         added = 0 if origin is None else -origin
         if (
             operation.weight

@@ -83,7 +83,7 @@ class Sublayers:
     ) -> Value:
         """A Q, K or V. The rows are reordered so that the elements which rotate together are neighbours."""
         order = np.arange(len(linear.bias)).reshape(heads, 2 if rotates else 1, -1).swapaxes(1, 2).ravel()
-        weight = Constant.of(linear.weight, float)
+        weight = Constant.of(linear.weight, np.float64)
         weight = weight.map(lambda rows: rows[order]) if rotates else weight
         result = Value(f"{label}.projected" if norm or rotates else label, len(order), heads=heads)
         x = builder.emit(small.Product(result, x, weight, Table.of(linear.bias[order])))

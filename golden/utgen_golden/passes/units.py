@@ -76,8 +76,8 @@ class Units:
         if operation.source and (keeps_unit(operation) or operation.scalar == Scalar.NARROW):
             return self.of(operation.source)
         if operation.cache is not None:
-            unit = np.broadcast_to(self.of(operation.cache), operation.cache.size)
-            return share_heads(unit, operation.cache, value) / (1 << CONTEXT_FRACTION[self.formats.name])
+            of_values = np.broadcast_to(self.of(operation.cache), operation.cache.size)
+            return share_heads(of_values, operation.cache, value) / (1 << CONTEXT_FRACTION[self.formats.name])
         if operation.multiplier is not None:
             return self._of_two_vectors(operation) * 2.0 ** self.two_vectors_shift(operation)
         unit = self.fineness * max(self.reach(value), self._floor(operation), self._table_reach(operation))
@@ -87,7 +87,7 @@ class Units:
         return max(unit, self._finest(value.head_size)) if self._is_normalized(value) else unit
 
     def _of_cache(self, operation: Fused) -> Unit:
-        """A dynamic one is that of V times its scale. A static one is centred, and each element has its own."""
+        """A dynamic one is that of V times its scale. A static one is centred, element by element."""
         if self.formats.dynamic:
             assert operation.source is not None
             return self.of(operation.source) * (1 << numbers.PEAK_SHIFT) / LARGEST_WEIGHT
@@ -148,7 +148,7 @@ class Units:
 
     def _least_range(self, operation: Fused) -> float:
         """For when the samples leave a result near zero, as a dead ReLU does."""
-        gains = operation.weight or (operation.scale and operation.scale.rows)
+        gains = operation.weight or (operation.scale.rows if operation.scale else None)
         if gains is None or operation.source is None:
             return 1e-12
         if operation.scalar in (Scalar.NORM, Scalar.ROOT):

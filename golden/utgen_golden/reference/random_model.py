@@ -234,8 +234,9 @@ def draw_options(seed: int, shape: Mapping[str, Any] | None = None) -> dict[str,
 
 
 def draw_model(seed: int, **fixed: Any) -> Model:
-    """A random model of a drawn shape, but for the keywords of `random_model` that are `fixed`."""
-    return random_model(seed, **(draw_shape(seed) | fixed))
+    """A random model of a drawn shape and options, but for `random_model`'s keywords that are `fixed`."""
+    shape = draw_shape(seed) | fixed
+    return random_model(seed, **(shape | draw_options(seed, shape) | fixed))
 
 
 def random_inputs(model: Model, count: int, seed: int = 0) -> list[list[int]]:

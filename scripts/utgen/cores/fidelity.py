@@ -7,10 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from utgen_golden.integer.model import IntegerModel
 from utgen_golden.integer.machine import Record
+from utgen_golden.integer.model import IntegerModel
+from utgen_golden.ir.interpreter import Depths, Interpreter
+from utgen_golden.ir.values import Numeric, Value
 from utgen_golden.model.reply import Reply
-from utgen_golden.model.weights import Array
+from utgen_golden.passes.pipeline import Pipeline
 from utgen_golden.reference.model import Model
 
 
@@ -25,7 +27,7 @@ class Tally:
 
     @property
     def error(self) -> float | None:
-        """Root mean square, as a share of the tensor's own; None if the float model has no such tensor."""
+        """Root mean square, as a share of the tensor's own; None if the tensor has no fixed unit."""
         return (self.squared_error / self.squared_value) ** 0.5 if self.squared_value else None
 
 
@@ -34,44 +36,61 @@ class Fidelity:
 
     def __init__(self, model: Model, integer: IntegerModel) -> None:
         self.model, self.integer = model, integer
-        self.tallies: dict[str, dict[int, Tally]] = defaultdict(lambda: defaultdict(Tally))
+        self.tallies: dict[str, dict[int, Tally]] = defaultdict(dict)
+        self.in_order: list[tuple[str, int, Tally]] = []  # in which they were first computed
         self.positions = self.same_depths = 0
+        self._interpreter = Interpreter(Pipeline(integer.formats).prepare(model))
 
     def count_saturation(self, record: Record) -> None:
         """An observer for decoding, which does just the operations that the core does."""
-        tally = self.tallies[record.operation.name][record.step]
+        tally = self._tally(record)
         tally.saturated += int(record.saturated.sum())
         tally.elements += record.values.size
 
     def compare(self, ids: Sequence[int], reply: Reply) -> None:
         """Give both models the tokens and depths of the float `reply`, so that only rounding differs."""
         arguments = teacher_forced(self.model, ids, reply)
-        floats: dict[tuple[str, int], Array] = {}
-        self.model.forward(*arguments, observe=lambda name, step, value: floats.update({(name, step): value}))
         depths = {"encoder": reply.encoder_steps, "decoder": reply.prompt_steps + reply.steps}
-        self.integer.forward(*arguments, observe=partial(self._add_error, floats, depths), depths=depths)
+        self.add_errors(*arguments, depths)
 
         free = self.integer.forward(*arguments)
         same = np.equal([*free.encoder_steps, *free.decoder_steps], depths["encoder"] + depths["decoder"])
         self.positions += len(same)
         self.same_depths += int(same.sum())
 
-    def _add_error(
-        self, floats: dict[tuple[str, int], Array], depths: dict[str, list[int]], record: Record
-    ) -> None:
+    def add_errors(self, source: Sequence[int], decoder_input: Sequence[int], depths: Depths) -> None:
+        floats: dict[tuple[str, int], Numeric] = {}
+
+        def keep(value: Value, step: int, found: Numeric) -> None:
+            floats[value.label, step] = found
+
+        self._interpreter.run(source, decoder_input, keep, depths)
+        observe = partial(self._add_error, floats, depths)
+        self.integer.forward(source, decoder_input, observe=observe, depths=depths)
+
+    def _add_error(self, floats: dict[tuple[str, int], Numeric], depths: Depths, record: Record) -> None:
         operation, step = record.operation, record.step
-        # The float model shows the cross-attention's K and V at each step; in integers they come before any.
-        twin = floats.get((operation.name, max(step, 1) if operation.is_cached else step))
-        if twin is None or operation.unit is None:
+        twin = floats.get((operation.label, step))
+        if twin is None or operation.rounding.unit is None:
             return
         used = np.ones(len(record.positions), bool)
         if step and not operation.is_cached:
-            used = np.asarray(depths[operation.name.partition(".")[0]])[record.positions] >= step
-        wanted = twin[record.positions[used]]
-        if len(wanted):
-            tally = self.tallies[operation.name][step]
-            tally.squared_error += float(np.square(operation.real(record.values[used], step) - wanted).sum())
-            tally.squared_value += float(np.square(wanted).sum())
+            used = np.asarray(depths[record.side])[record.positions] >= step
+        if not used.any():
+            return
+        found, wanted = operation.rounding.real(record.values[used]), twin[record.positions[used]]
+        if operation.result is self.integer.decoder.result:  # Levelling drops what all logits share.
+            found, wanted = (each - each.mean(axis=1, keepdims=True) for each in (found, wanted))
+        tally = self._tally(record)
+        tally.squared_error += float(np.square(found - wanted).sum())
+        tally.squared_value += float(np.square(wanted).sum())
+
+    def _tally(self, record: Record) -> Tally:
+        label, step = record.operation.label, record.step
+        if step not in self.tallies[label]:
+            self.tallies[label][step] = Tally()
+            self.in_order.append((label, step, self.tallies[label][step]))
+        return self.tallies[label][step]
 
     @property
     def saturations(self) -> dict[str, int]:
@@ -82,11 +101,7 @@ class Fidelity:
     @property
     def worst(self) -> tuple[float, str, int]:
         """The largest error, its tensor and its step."""
-        return max(
-            (tally.error or 0, name, step)
-            for name, steps in self.tallies.items()
-            for step, tally in steps.items()
-        )
+        return max((tally.error or 0, name, step) for name, step, tally in self.in_order)
 
 
 def teacher_forced(model: Model, ids: Sequence[int], reply: Reply) -> tuple[Sequence[int], list[int]]:

@@ -1,0 +1,119 @@
+"""The check of an integer model against the float model, and the choice of numbers that rests on it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.resources import files
+from itertools import islice
+
+from utgen.cores.drift import first_drift
+from utgen.cores.perplexity import Passage, score_passages
+from utgen_golden.integer.machine import Record
+from utgen_golden.integer.model import IntegerModel
+from utgen_golden.ir.values import Kind
+from utgen_golden.passes.calibration import LONGEST, teacher_forced
+from utgen_golden.passes.pipeline import quantize
+from utgen_golden.reference.model import Model
+from utgen_golden.reference.random_model import random_inputs
+from utgen_support.errors import InputError
+
+STATIC_DIVERGENCE = 0.005  # nats; up to this, `auto` takes static numbers
+MOST_DIVERGENCE, LEAST_AGREEMENT = 0.02, 0.8  # past either, a core drifts
+
+_MOST_POSITIONS, _LEAST_POSITIONS = 512, 32
+_MOST_PRODUCTS = 5e10  # so that a large model gets fewer positions
+_MOST_SAMPLES, _MADE_INPUTS = 24, 8
+_CURES = {
+    "static": "Give --numbers dynamic, or samples like the real inputs with --calibration.",
+    "dynamic": "No kind of numbers holds this model: train it with weight decay, or with smaller embeddings.",
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    """`agreement` and `divergence` are as in `evaluate --text`. `drift` is the warning, if they are poor."""
+
+    agreement: float
+    divergence: float
+    checked_on: str
+    drift: str | None
+
+
+class Judge:
+    """Holds integer models against one float model, on the same few hundred positions."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._checks: dict[IntegerModel, Check] = {}
+
+    def choose(self) -> IntegerModel:
+        """Static numbers if they agree with float, since they cost less."""
+        try:
+            static = quantize(self.model)
+        except InputError:
+            return quantize(self.model, numbers="dynamic")
+        check = self.check(static)
+        agrees = check.divergence <= STATIC_DIVERGENCE and not check.drift and not self._overflows(static)
+        return static if agrees else quantize(self.model, numbers="dynamic")
+
+    def check(self, integer: IntegerModel) -> Check:
+        if integer not in self._checks:
+            self._checks[integer] = self._check(integer)
+        return self._checks[integer]
+
+    def _check(self, integer: IntegerModel) -> Check:
+        source, passages = self._inputs
+        score = score_passages(self.model, integer, passages)
+        checked_on, drift = f"{score.tokens:,} positions of {source}", None
+        if score.divergence > MOST_DIVERGENCE or score.agreement < LEAST_AGREEMENT:
+            numbers = integer.formats.name
+            drift = (
+                f"THE CORE DOES NOT FOLLOW THE FLOAT MODEL. With {numbers} numbers, on {checked_on}, "
+                f"{score.agreement:.1%} of its top tokens are float's, and it diverges by "
+                f"{score.divergence:.3g} nats. {first_drift(self.model, integer, passages)} {_CURES[numbers]}"
+            )
+        return Check(score.agreement, max(score.divergence, 0.0), checked_on, drift)
+
+    def _overflows(self, static: IntegerModel) -> bool:
+        """A score or a logit at the top of its format may do no harm here, and yet on the next input."""
+        largest, found = (1 << static.formats.activation_bits - 1) - 1, []
+
+        def observe(record: Record) -> None:
+            result = record.operation.result
+            if result.kind is Kind.LOGIT and result.size != 1:  # A halting logit is certain long before.
+                found.append(record.values.max() == largest)
+
+        for source, decoder_input, _ in self._inputs[1][:_MADE_INPUTS]:
+            static.forward(source, decoder_input, observe=observe)
+        return any(found)
+
+    @cached_property
+    def _inputs(self) -> tuple[str, list[Passage]]:
+        """What the passages are, in words, and the passages."""
+        model = self.model
+        affordable = int(_MOST_PRODUCTS / (model.parameters * model.decoder.max_steps))
+        positions = min(max(affordable, _LEAST_POSITIONS), _MOST_POSITIONS)
+        longest = min(positions, LONGEST)
+        if model.calibration:
+            source, inputs = "the model's samples", [model.parse(text) for text in model.calibration]
+        elif model.tokenizer is not None:
+            source, text = "bundled text", files(__package__).joinpath("ordinary_text.txt").read_text("utf-8")
+            if model.encoder is None:
+                ids = model.decoder_input(model.source_symbols.parse(" ".join(text.split()), False))
+                return source, _windows(ids[:positions], model.decoder.max_length)
+            room = model.encoder.max_length
+            inputs = [model.source_symbols.parse(line, False)[:room] for line in text.splitlines()]
+        else:
+            source, inputs = "random inputs", random_inputs(model, _MADE_INPUTS, seed=1)
+            longest //= _MADE_INPUTS
+        # Another seed than calibration's, so that of many samples these are mostly others.
+        sequences = teacher_forced(model, [ids[:longest] for ids in inputs], positions, seed=1)
+        return source, [_passage(*sequence) for sequence in islice(sequences, _MOST_SAMPLES)]
+
+
+def _windows(ids: list[int], context: int) -> list[Passage]:
+    return [_passage([], ids[first : first + context]) for first in range(0, len(ids), context)]
+
+
+def _passage(source: list[int], decoder_input: list[int]) -> Passage:
+    """No perplexity is wanted, so any targets will do."""
+    return Passage(source, decoder_input, decoder_input)
