@@ -150,9 +150,15 @@ class IntegerModel:
 
     def draw(self, run: Run, random: int) -> Integers:
         """Each sequence's sampled token."""
-        [logits] = (each.source for each in self.program.sampled if each.decision is Decision.DRAW)
-        assert logits is not None
-        return numbers.draw(run.tensors[logits][:, 0, 0], random)
+        for operation in self.program.sampled:
+            if operation.decision is Decision.DRAW and operation.source:
+                return numbers.draw(run.tensors[operation.source][:, 0, 0], random)
+        # A core of format 1 draws from the reply's distribution, whose rounded sum can fall short of the draw.
+        *_, reply = self.program.sampled
+        bounds = run.tensors[reply.result][:, 0, 0].cumsum(axis=-1)
+        passed = bounds > random >> numbers.RANDOM_BITS - numbers.PROBABILITY_FRACTION
+        best = run.tensors[self.decoder.result][:, 0, 0].argmax(axis=-1)
+        return np.where(passed.any(axis=-1), passed.argmax(axis=-1), best)
 
     @cached_property
     def _matrices(self) -> Matrices:
