@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from utgen.benchmarks.workloads import Baseline, Benchmark
 from utgen.cores.decoding import run_replies
-from utgen_golden.numbers import ACTIVATION_BITS, WEIGHT_BITS
+from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS
 from utgen_support.errors import CheckFailed
 
 
@@ -42,7 +42,7 @@ def measure(name: str, benchmark: Benchmark, *, simulate: bool) -> Measurement:
         simulated=simulate,
         lanes=benchmark.lanes,
         dsps=design.multipliers,
-        operands=f"{WEIGHT_BITS} x {ACTIVATION_BITS}",
+        operands=f"{WEIGHT_BITS} x {OPERAND_BITS}",
         inputs=len(benchmark.inputs),
         tokens=tokens,
         cycles=estimate.cycles,

@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Unpack
 
+from utgen.cores import program_file
 from utgen.cores.choices import CoreChoices, Weights, takes_choices
 from utgen.cores.cost import cycles_per_token, sample_requests
 from utgen.cores.folder import MANIFEST, Image, Manifest
@@ -16,6 +17,7 @@ from utgen.integration.waivers import waivers
 from utgen_golden.formats import integer_file
 from utgen_golden.formats.model_folder import write_model_files
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.pipeline import require_buildable
 from utgen_hdl.export.files import core_rtl
 from utgen_support.output import PathLike, replace_folder, require_replaceable_folder
 
@@ -42,6 +44,7 @@ def core_files(
     subject: Subject, design: Design, name: str, weights: Weights
 ) -> tuple[Manifest, dict[str, bytes]]:
     """The manifest, and by their paths the other files but the float model's."""
+    require_buildable(design)
     reset = subject.choices["reset"]
     written, inputs = core_rtl(design, name, weights, reset), subject.short_samples(CANDIDATES, LONGEST)
     rtl = {f"rtl/{file}": text for file, text in written.files.items()}
@@ -62,7 +65,6 @@ def core_files(
         model="model",
         integer_model="model/integer.safetensors",
         integer_model_sha256=hashlib.sha256(integers).hexdigest(),
-        tensors=list(design.tensors),
     )
     rtl[manifest.waivers] = waivers(name).encode()
     return manifest, {
@@ -71,4 +73,5 @@ def core_files(
             design, subject.model, name, weights == "builtin", reset, rtl, written.rams, inputs
         ),
         manifest.integer_model: integers,
+        program_file.PROGRAM_FILE: program_file.to_bytes(design),
     }

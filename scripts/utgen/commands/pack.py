@@ -1,6 +1,6 @@
 """`utgen.pack`: other weights for a core that already exists."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
@@ -11,7 +11,7 @@ from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_u
 from utgen.integration.vectors import CANDIDATES, LONGEST, VECTORS_TAG, samples, vectors_path, vectors_text
 from utgen_golden.integer.model import IntegerModel
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.host.profile import fingerprint, outline
+from utgen_hdl.compiler.fingerprint import outline
 from utgen_support.errors import InputError
 from utgen_support.output import PathLike, require_replaceable_file, write_file
 
@@ -58,14 +58,16 @@ def pack(
     subject.distrust_unrecorded_core()
     _require_fit(subject.integer, built.model, opened)
 
-    design = replace(built, model=subject.integer)
+    design = built.holding(subject.integer)
     image = image_bytes(design)
     if vectors is not None:
         runs = samples(design, subject.short_samples(CANDIDATES, LONGEST))
         write_file(vectors, vectors_text(design, runs), mark=VECTORS_TAG)
     write_file(output, image, mark=IMAGE_TAG)
     encoder_scale = design.model.memory_unit if design.host_encoder else None
-    return Packed(Path(output), len(image), fingerprint(design), encoder_scale, vector_units(design))
+    return Packed(
+        Path(output), len(image), design.executable.fingerprint, encoder_scale, vector_units(design)
+    )
 
 
 def _require_not_part_of(core: Core, path: Path) -> None:
@@ -75,12 +77,12 @@ def _require_not_part_of(core: Core, path: Path) -> None:
 
 
 def _built_design(core: Core) -> Design:
-    """If this release packs the core's own model as the core's was packed, it lays out memories alike."""
+    """The core's own image shows that its layout has been understood, before other weights rely on that."""
     design, path = core.design(), image_path(core.manifest.top)
     if image_bytes(design) != core.read(path):
         raise DamagedCore(
-            f"{core.folder / path} is not what this utgen makes of the core's own model: it has changed, "
-            "or another release wrote the core. Pack with that release, or run `utgen generate` again."
+            f"{core.folder / path} is not the image of the core's own model, so it or core.json has been "
+            "changed. Restore it, or run `utgen generate` again."
         )
     return design
 

@@ -10,6 +10,7 @@ from utgen.cores.subject import Subject
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.pipeline import require_buildable
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
 from utgen_support.errors import CheckFailed, InputError
 from utgen_support.limits import finite_numbers
@@ -71,7 +72,9 @@ def _golden(
     """How to decode on a golden model, which is made ready first."""
     if on == "integer":
         integer = subject.integer
-        return lambda inputs, on_token: integer.decode(inputs, settings)
+        return lambda inputs, on_token: integer.decode(
+            inputs, settings, on_token=on_token and (lambda _, token: on_token(token))
+        )
     if on != "float":
         raise InputError(f"Cannot decode on {on!r}. Choose float, integer, verilator or icarus.")
     if settings.inverse_temperature:
@@ -126,7 +129,8 @@ def run_core(
     )
     if subject.core and design is subject.built_design:
         built = subject.core.manifest
-        return check(subject.core.rtl(), built.top, builtin=built.weights == "builtin", tensors=built.tensors)
+        return check(subject.core.rtl(), built.top, builtin=built.weights == "builtin")
+    require_buildable(design)
     return check(rtl_files(design), DEFAULT_NAME)
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from utgen.cores import format1, program_file
 from utgen.cores.choices import Encoder, Weights
 from utgen.cores.integrity import changes
 from utgen_golden.formats import integer_file
@@ -20,7 +21,7 @@ from utgen_hdl.geometry import Geometry
 from utgen_support.errors import CheckFailed, InputError
 from utgen_support.output import RECORD, PathLike, read_record
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "core.json"
 IDENTIFIER = r"^[A-Za-z][A-Za-z0-9_]*$"
 
@@ -80,8 +81,7 @@ class Manifest(BaseModel):
     model: RelativePath
     integer_model: RelativePath
     integer_model_sha256: str
-    tensors: list[str]  # What each instruction makes, so that a later release can follow this core's trace.
-    files: dict[RelativePath, str] = {}  # The digest of every other file. The first release wrote none.
+    files: dict[RelativePath, str] = {}  # The digest of every other file. Format 1 has none.
 
 
 @dataclass(frozen=True)
@@ -153,16 +153,53 @@ class Core:
         return list(changes(self.folder, expected).values())
 
     def integer_model(self) -> IntegerModel:
+        return self._integer_model
+
+    @cached_property
+    def _integer_model(self) -> IntegerModel:
+        read = format1.integer_model if self.manifest.format == 1 else integer_file.from_bytes
+        try:
+            return read(self._integer_bytes())
+        except (KeyError, TypeError):  # The digest was right, so the file is whole.
+            raise self._unreadable(self.manifest.integer_model) from None
+
+    def _integer_bytes(self) -> bytes:
         data = self.read(self.manifest.integer_model)
         if hashlib.sha256(data).hexdigest() != self.manifest.integer_model_sha256:
             raise DamagedCore(f"{self.folder / self.manifest.integer_model} has been changed. {_CURE}")
-        return integer_file.from_bytes(data)
+        return data
 
     def design(self) -> Design:
-        lanes, rows = self.manifest.lanes, self.manifest.rows
-        if (geometry := Geometry(rows, lanes // rows)) not in Geometry.choices(lanes):
-            raise DamagedCore(f"{self.folder / MANIFEST} has {lanes} lanes in {rows} rows. {_CURE}")
-        return Design(self.integer_model(), geometry, host_encoder=self.manifest.encoder == "host")
+        """As it was built. It describes the Verilog that lies here, and no other may be written from it."""
+        manifest, model = self.manifest, self.integer_model()
+        lanes, rows, on_host = manifest.lanes, manifest.rows, manifest.encoder == "host"
+        geometry = Geometry(rows, lanes // rows)
+        if geometry in Geometry.choices(lanes):
+            if manifest.format == 1:
+                executable = format1.executable(self._integer_bytes(), geometry, on_host)
+                return Design(model, geometry, on_host, executable)
+            design = self._stored_design(model)
+            if (design.geometry, design.host_encoder) == (geometry, on_host):
+                return design
+        raise DamagedCore(
+            f"{self.folder / MANIFEST} has {lanes} lanes in {rows} rows and the encoder on the "
+            f"{manifest.encoder}, and the core was not built so. {_CURE}"
+        )
+
+    def _stored_design(self, model: IntegerModel) -> Design:
+        path = program_file.PROGRAM_FILE
+        for change in changes(self.folder, {path: self.digests.get(path, "")}).values():
+            raise DamagedCore(f"{change} {_CURE}")
+        try:
+            return program_file.from_bytes(self.read(path), model)
+        except ValidationError:
+            raise self._unreadable(path) from None
+
+    def _unreadable(self, path: str) -> InputError:
+        return InputError(
+            f"{self.folder / path} is not of the format that {MANIFEST} gives, {self.manifest.format}, as "
+            f"this utgen knows it. If a later release wrote it, upgrade utgen."
+        )
 
     def changed_images(self) -> list[Path]:
         images = self.manifest.images
@@ -178,8 +215,10 @@ def read_core(path: PathLike) -> Core:
     text = file.read_bytes().removeprefix(b"\xef\xbb\xbf")
     try:
         version = _Versioned.model_validate_json(text).format
-        if version != FORMAT:
-            raise InputError(f"{file} has format {version}, and this utgen reads {FORMAT}. Upgrade utgen.")
+        if not 1 <= version <= FORMAT:
+            raise InputError(
+                f"{file} has format {version}, and this utgen reads 1 to {FORMAT}. Upgrade utgen."
+            )
         return Core(folder, Manifest.model_validate_json(text))
     except ValidationError as error:
         fault = error.errors()[0]

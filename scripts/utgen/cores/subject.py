@@ -17,7 +17,8 @@ from utgen_golden.integer.model import IntegerModel
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
-from utgen_hdl.compiler.design import Design, compile_model
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.pipeline import compile_model
 from utgen_support.errors import InputError, prefixed
 from utgen_support.limits import finite_numbers
 
@@ -82,8 +83,6 @@ class Subject:
         if self.core:
             return self.core.integer_model()
         self.model.require_weights()
-        if self.numbers == "dynamic":
-            raise InputError("this release has no dynamic numbers; give --numbers static, or --on float")
         if self.numbers == "static" and not self.model.calibration:
             warnings.warn(
                 "the model has no calibration inputs, so seeded random ids set its number ranges; for the "
@@ -91,7 +90,7 @@ class Subject:
                 stacklevel=1,
             )
         with finite_numbers():
-            return quantize(self.model)
+            return quantize(self.model, numbers=self.numbers)
 
     @cached_property
     def built_design(self) -> Design | None:

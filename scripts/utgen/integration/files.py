@@ -20,6 +20,7 @@ from utgen_hdl.core import RESET_PORTS, Reset, core_ports
 from utgen_hdl.export.verilog import RamModule
 from utgen_hdl.host import axi_lite, registers
 from utgen_hdl.host.profile import Profile
+from utgen_hdl.isa.listing import listing
 from utgen_hdl.memory.ram import image_file
 from utgen_hdl.ports import RESET_CYCLES, Refusal
 
@@ -53,7 +54,7 @@ def integration_files(
     """
     runs, image = samples(design, inputs), image_bytes(design)
     paths = {template: path.format(name) for template, path in _FILES.items()}
-    paths |= {"image": image_path(name), "vectors": vectors_path(name)}
+    paths |= {"image": image_path(name), "vectors": vectors_path(name), "listing": f"{name}.lst"}
     facts = {
         "name": name,
         "NAME": name.upper(),
@@ -72,6 +73,7 @@ def integration_files(
     }
     files = {paths[template]: _TEMPLATES.get_template(f"{template}.j2").render(facts) for template in _FILES}
     files[paths["vectors"]] = vectors_text(design, runs)
+    files[paths["listing"]] = listing(design.executable.instructions)
     return {path: text.encode() for path, text in files.items()} | {paths["image"]: image}
 
 

@@ -9,7 +9,6 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import estimate
 from utgen_hdl.host import registers
-from utgen_hdl.host.profile import fingerprint
 from utgen_hdl.ports import Refusal, id_bits
 
 VECTORS_TAG = "utgen-vectors"
@@ -74,7 +73,7 @@ def vectors_text(design: Design, runs: Sequence[Sample]) -> str:
     brief, *others = runs
     lines = [
         (VECTORS_TAG, 1, 0, 0),
-        ("read", registers.FINGERPRINT.offset, fingerprint(design), 0),
+        ("read", registers.FINGERPRINT.offset, design.executable.fingerprint, 0),
         *_request(design, brief),
         (VECTORS_TAG, 1, 1, 0),
         *(line for sample in others for line in _request(design, sample)),
@@ -98,7 +97,7 @@ def _request(design: Design, sample: Sample) -> Iterator[Line]:
 
 
 def _overlong_request(design: Design) -> Iterator[Line]:
-    yield from _send([0] * (design.request_length + 1) * (design.model.width if design.host_encoder else 1))
+    yield from _send([0] * (design.request_length + 1) * design.position_beats)
     yield "expect", 0, 0, 1
     status = Refusal.TOO_LONG.value << registers.REFUSAL.low | registers.LOADED.mask
     yield "read", registers.STATUS.offset, status, 0

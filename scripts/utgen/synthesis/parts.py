@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from utgen_golden.numbers import ACTIVATION_BITS
-from utgen_hdl.compiler.design import Design, Memory
+from utgen_hdl.compiler.design import Design, MemorySize
 from utgen_hdl.geometry import ceiling
 
 # The depths and widths of an 18 Kbit block RAM, which are the same in ECP5 and Xilinx parts.
@@ -40,10 +39,10 @@ def block_rams(design: Design) -> int:
 
 def other_blocks(design: Design) -> int:
     """One for the constants and for each of three function tables, and the host's window on the vectors."""
-    return 4 + ceiling(design.geometry.rows * ACTIVATION_BITS, BLOCK_SHAPES[0][1])
+    return 4 + ceiling(design.geometry.rows * design.model.formats.activation_bits, BLOCK_SHAPES[0][1])
 
 
-def blocks_for(memory: Memory) -> int:
+def blocks_for(memory: MemorySize) -> int:
     # A write enable covers 9 bits of a block, of which the K/V buffer's bytes use 8.
     width = memory.width * 9 // 8 if memory.name == "cache" else memory.width
     shapes = [NARROW_BLOCK] if takes_narrow_blocks(memory.depth) else BLOCK_SHAPES

@@ -22,7 +22,7 @@ def generate(
     """Quantize a model and write its core."""
     folder = utgen.generate(model, output, **choices)
     core = json.loads((folder / "core.json").read_bytes())
-    del core["tensors"], core["files"]
+    del core["files"]
     summary = (
         f"Wrote {folder}: {core['top']}, {core['lanes']} lanes, in {len(core['sources'])} Verilog files; "
         f"about {core['cycles_per_token']:,.0f} cycles a token."

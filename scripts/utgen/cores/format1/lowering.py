@@ -149,15 +149,22 @@ class _Lowering:
             if not any(task.operation.target == reader.source for task in self.measurable):
                 again = Operation(_NOWHERE, _NOWHERE, self.network.width, source=reader.source)
                 self.emit([again], in_tail=in_tail)
-            *_, maker = (task for task in self.measurable if task.operation.target in (reader.source, _NOWHERE))
+            *_, maker = (
+                task for task in self.measurable if task.operation.target in (reader.source, _NOWHERE)
+            )
             maker.constants = maker.constants._replace(epsilon=reader.name)
         self.measured, self.measurable = reader.source, []
 
     def work(self, operation: Operation, in_tail: bool) -> Work:
         width, heads = self.network.width, self.network.options["heads"]
-        columns, products = {"SCORES": (width // heads, width), "CONTEXT": (0, width)}.get(operation.role, (1, 0))
+        columns, products = {"SCORES": (width // heads, width), "CONTEXT": (0, width)}.get(
+            operation.role, (1, 0)
+        )
         if operation.weight is not None:
-            columns, products = operation.weight.shape[1], operation.weight.size * (operation.role != "HALTING")
+            columns, products = (
+                operation.weight.shape[1],
+                operation.weight.size * (operation.role != "HALTING"),
+            )
             if (operation.source or "").endswith(".context"):  # Each head was padded to whole groups.
                 columns = heads * self.geometry.groups(width // heads) * self.geometry.rows
         labels = (operation.name,) if operation.name else ()

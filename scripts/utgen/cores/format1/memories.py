@@ -31,7 +31,9 @@ def depths_and_tables(
 
 
 class _Tensors:
-    def __init__(self, network: Network, geometry: Geometry, tasks: Sequence[Task], per_position: set[str]) -> None:
+    def __init__(
+        self, network: Network, geometry: Geometry, tasks: Sequence[Task], per_position: set[str]
+    ) -> None:
         self.network, self.geometry, self.per_position = network, geometry, per_position
         self.operations = [task.operation for task in tasks]
         self.makers = {task.operation.target: task for task in sorted(tasks, key=self.most_keys)}

@@ -58,7 +58,9 @@ class Stack:
         """What a halted position must still do at each step. It is empty only if nothing halts."""
         if not any(each.role == "HALTING" for each in self.step):
             return []
-        shared = {each.source if each.tap else each.target for each in self.step if each.tap or each.is_cached}
+        shared = {
+            each.source if each.tap else each.target for each in self.step if each.tap or each.is_cached
+        }
         needed, tail = {f"{self.name}.state"} if self.evolves else set(), []
         for operation in reversed(self.step):
             if operation.target in needed | shared:
@@ -69,7 +71,9 @@ class Stack:
     @cached_property
     def tail_settles(self) -> bool:
         """Whether the tail gives the same K and V at every step, so that once is enough."""
-        return not (self.evolves or any(each.bias_index == "STEP" or each.cache or each.tap for each in self.tail))
+        return not (
+            self.evolves or any(each.bias_index == "STEP" or each.cache or each.tap for each in self.tail)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +92,9 @@ class Network:
     def shown(self) -> list[str]:
         """The operations that fill the windows a, b and c. Without an encoder, none has b's name."""
         last = next(each.name for each in reversed(self.decoder.step) if each.name.endswith(".transition"))
-        return [last.replace("transition", part) for part in ("self_attention", "cross_attention", "transition")]
+        return [
+            last.replace("transition", part) for part in ("self_attention", "cross_attention", "transition")
+        ]
 
     def softmax(self, *, tempered: bool) -> list[Operation]:
         """From the logits to the distribution. These were the same for every model, and were not stored."""

@@ -57,7 +57,11 @@ def delays(items: Sequence[Task | Branch], timing: Timing) -> list[int]:
 
 
 def _successors(address: int, instruction: Instruction) -> Iterator[int]:
-    if isinstance(instruction, Work) or instruction.target is None or instruction.condition != Condition.ALWAYS:
+    if (
+        isinstance(instruction, Work)
+        or instruction.target is None
+        or instruction.condition != Condition.ALWAYS
+    ):
         yield address + 1
     if isinstance(instruction, Control) and instruction.target:
         yield instruction.target
@@ -80,7 +84,9 @@ def _accesses(item: Task | Branch, timing: Timing) -> tuple[Times, Times]:
         return {place: np.zeros(1, np.int64) for place in tested if tested[place]}, {}
     work = item.instruction
     groups, period = work.groups(timing.geometry, 1), work.period(timing.geometry, 1)
-    ends = (np.arange(work.heads * groups).reshape(-1, groups) + 1) * period - 1  # the beat that ends each group
+    ends = (
+        np.arange(work.heads * groups).reshape(-1, groups) + 1
+    ) * period - 1  # the beat that ends each group
     return _reads(item, ends, period, timing), _writes(item, ends + timing.result, timing)
 
 
@@ -103,7 +109,10 @@ def _writes(task: Task, results: Integers, timing: Timing) -> Times:
     runs = results.reshape(1, -1) if operation.role == "CONTEXT" else results
     words = np.maximum.reduceat(runs, np.arange(0, runs.shape[1], timing.geometry.banks), axis=1)
     heads, end = results[:, -1], results[-1:, -1]
-    writes = {f"vectors {operation.target}": results.ravel() + 1, f"operands {operation.target}": words.ravel() + 1}
+    writes = {
+        f"vectors {operation.target}": results.ravel() + 1,
+        f"operands {operation.target}": words.ravel() + 1,
+    }
     if task.constants.epsilon:
         writes["ROOT"] = end + levels + (10 if timing.centred else 7)
     if operation.role in ("SCORES", "LOGITS", "TEMPERED"):

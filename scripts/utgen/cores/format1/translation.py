@@ -23,7 +23,7 @@ _KINDS = {
 
 
 def translate(network: Network) -> IntegerModel:
-    """Nothing in `sampled` decides on a draw, which tells the integer model that the sampler is format 1's."""
+    """Nothing in `sampled` decides on a draw, so the integer model takes the sampler of format 1."""
     translator = _Translator(network)
     encoder = translator.side(network.encoder) if network.encoder else None
     decoder = translator.side(network.decoder)
@@ -55,7 +55,9 @@ class _Translator:
         in_tail = {operation.name for operation in stack.tail}
         tail = step.rewritten(lambda each: [each] * (each.label in in_tail))
         repeat = tail.rewritten(
-            lambda each: [Fused(each.result, Feed.VECTOR, each.result)] * (each.is_cached and stack.tail_settles)
+            lambda each: (
+                [Fused(each.result, Feed.VECTOR, each.result)] * (each.is_cached and stack.tail_settles)
+            )
         )
         sizes = limits.max_length, limits.max_steps
         return Side(stack.name, causal, *sizes, before, step, after, output, held, result, tail, repeat)
@@ -72,7 +74,9 @@ class _Translator:
         return Region(tuple(Block(tuple(map(self.fused, block)), bool(layer)) for layer, block in blocks))
 
     def fused(self, old: Operation) -> Fused:
-        source, residual, cache, target = map(self.values.get, (old.source, old.residual, old.cache, old.target))
+        source, residual, cache, target = map(
+            self.values.get, (old.source, old.residual, old.cache, old.target)
+        )
         keys = Keys.NONE if old.size else Keys[old.keys]
         result = Value(old.name, old.size, _KINDS.get(old.role, Kind.OWN), old.heads, keys)
         variable = target if target and target.variable else None
