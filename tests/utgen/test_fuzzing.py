@@ -72,6 +72,13 @@ def test_a_model_folder(model, tmp_path, name):
     fuzz(folder / name, lambda: utgen.decode(folder, [[1, 2]]))
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors"])
+def test_a_published_model(checkpoint, family, tmp_path, name):
+    folder = shutil.copytree(checkpoint(family), tmp_path / "model")
+    fuzz(folder / name, lambda: utgen.decode(folder, [[1, 2]], on="float", max_tokens=1))
+
+
 @pytest.mark.parametrize("name", ["core.json", "model/model.toml", "model/integer.safetensors"])
 def test_a_core_folder(core, name):
     fuzz(core / name, lambda: utgen.info(core, [[1]]))

@@ -3,8 +3,8 @@ import pytest
 from utgen.benchmarks import savings
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_model
-from utgen_hdl.compiler.design import compile_model
 from utgen_hdl.compiler.estimate import Workload, replay
+from utgen_hdl.compiler.pipeline import compile_model
 
 
 @pytest.fixture(scope="module")

@@ -4,16 +4,20 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from time import process_time
 
 from utgen.benchmarks.studies import Rows
 from utgen.benchmarks.workloads import BENCHMARKS, tenfold_g2p
 from utgen.cores.decoding import run_inputs
 from utgen.cores.subject import Subject
 from utgen_golden.formats.model_folder import read_model, write_model
+from utgen_golden.model.settings import Settings
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
 from utgen_support import toolchain
 from utgen_support.errors import CheckFailed
 from utgen_tb import verilator
+
+PUBLISHED, PROMPT, TOKENS = "HuggingFaceTB/SmolLM2-135M", "An FPGA is a chip that", 32
 
 _BARE_LOOP = Path(__file__).with_name("bare_loop.cpp")
 
@@ -45,18 +49,33 @@ def generator() -> Rows:
     for name, model in {"g2p": read_model("g2p"), "g2p, tenfold": tenfold_g2p()}.items():
         with toolchain.scratch({}) as folder:
             write_model(model, folder / "model")
-            command = [sys.executable, "-m", "utgen", "generate", "model", "-o", "core"]
-            seconds, peak = toolchain.check([sys.executable, "-c", _METER, *command], folder).split()[-2:]
-        peak_bytes = int(peak) * (1 if sys.platform == "darwin" else 1024)
+            seconds, megabytes = _metered(["generate", "model", "-o", "core"], folder)
         rows.append(
-            {
-                "model": name,
-                "parameters": sum(tensor.size for tensor in model.tensors.values()),
-                "seconds": round(float(seconds), 1),
-                "megabytes": peak_bytes // 10**6,
-            }
+            {"model": name, "parameters": model.parameters, "seconds": seconds, "megabytes": megabytes}
         )
     return rows
+
+
+def published() -> Rows:
+    """A real model in integers. Its quantization is timed as a whole `utgen decode` of one token."""
+    subject = Subject(PUBLISHED)  # Any download comes first, and is not timed.
+    with toolchain.scratch({}) as folder:
+        seconds, megabytes = _metered(["decode", PUBLISHED, PROMPT, "--max-tokens", "1"], folder)
+    times: list[float] = []
+    subject.integer.decode(
+        subject.parse(PROMPT),
+        Settings(token_limit=TOKENS + 1),
+        on_token=lambda *_: times.append(process_time()),
+    )
+    return [
+        {
+            "model": PUBLISHED,
+            "parameters": subject.model.parameters,
+            "seconds": seconds,
+            "megabytes": megabytes,
+            "tokens_per_second": round((len(times) - 1) / (times[-1] - times[0]), 1),
+        }
+    ]
 
 
 def simulator() -> Rows:
@@ -94,6 +113,13 @@ def simulator() -> Rows:
         }
         for name, spent in seconds.items()
     ]
+
+
+def _metered(arguments: list[str], folder: Path) -> tuple[float, int]:
+    """A command's seconds, and the megabytes at its peak."""
+    command = [sys.executable, "-c", _METER, sys.executable, "-m", "utgen", *arguments]
+    seconds, peak = toolchain.check(command, folder).split()[-2:]
+    return round(float(seconds), 1), int(peak) * (1 if sys.platform == "darwin" else 1024) // 10**6
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -30,6 +30,7 @@ def bench(names: str | Sequence[str] = (), *, simulate: bool = True, clock_mhz: 
         "context": lambda: studies.context(simulate=simulate),
         "words": lambda: stopwatch.words(clock_mhz or 0),
         "generator": stopwatch.generator,
+        "published": stopwatch.published,
         "simulator": stopwatch.simulator,
     }
     names = [names] if isinstance(names, str) else list(dict.fromkeys(names or BENCHMARKS))

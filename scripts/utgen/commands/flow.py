@@ -8,10 +8,7 @@ from utgen.commands.generate import generate
 from utgen.commands.lint import lint
 from utgen.commands.synth import Synthesis, synth
 from utgen.commands.verify import verify
-from utgen.cores.choices import (
-    CoreChoices,
-    takes_choices,
-)
+from utgen.cores.choices import CoreChoices, takes_choices
 from utgen.cores.linting import Lint
 from utgen.cores.subject import ModelLike
 from utgen.cores.verifying import Verification

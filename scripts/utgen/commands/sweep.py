@@ -5,10 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from utgen.cores.choices import (
-    PlacementChoices,
-    takes_choices,
-)
+from utgen.cores.choices import PlacementChoices, takes_choices
 from utgen.cores.cost import describe, sample_requests
 from utgen.cores.subject import ModelLike, Subject
 from utgen.reporting import charts
@@ -54,11 +51,11 @@ def sweep(
         if Path(output).suffix.lower() != ".svg":
             raise InputError(f"The plot is an SVG file, so give {output} a name that ends in .svg.")
         require_replaceable_file(output, PLOT_MARK)
-    subject = Subject(model, **choices)
+    subject = Subject(model, download=False, **choices)
     width = min(subject.model.width, LANES[-1])
     rows, requests = [], sample_requests(subject)
     for count in track(sorted(set(lanes)) or [n for n in LANES if width / 12 <= n <= 4 * width], "Sweeping"):
-        core = describe(subject, subject.design(count), requests)
+        core = describe(subject, subject.design(count, outlined=True), requests)
         rows.append(
             Choice(
                 count,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from utgen.cores.subject import Subject
 from utgen.synthesis import parts
+from utgen_golden.model.options import MAX_STEPS
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload, replay
@@ -14,12 +15,16 @@ SAMPLES = 16
 SAMPLE_LENGTH = 64  # of an input, and of its reply
 SAMPLE_POSITIONS = 768  # of all of them together
 
+# One request of these lengths stands for the samples of a model that is not run.
+TYPICAL_SOURCE, TYPICAL_TOKENS = 16, 32
+
 
 class Request(NamedTuple):
     """An input as text, and what its cycles depend on."""
 
     input: str
     workload: Workload
+    decoded: bool = True
 
     @property
     def tokens(self) -> int:
@@ -70,6 +75,11 @@ def given_requests(subject: Subject, inputs: list[list[int]], token_limit: int =
 
 
 def sample_requests(subject: Subject) -> list[Request]:
+    if not subject.is_small:
+        typical = Workload.uniform(
+            subject.outline, length=TYPICAL_SOURCE, tokens=TYPICAL_TOKENS, steps=MAX_STEPS
+        )
+        return [Request("(any, at full depth)", typical, decoded=False)]
     requests: list[Request] = []
     positions = 0
     for ids in subject.short_samples(SAMPLES, SAMPLE_LENGTH):
@@ -111,7 +121,7 @@ def describe(subject: Subject, design: Design, requests: list[Request]) -> Info:
         ],
         cycles_per_token=_per_token(cycles, requests),
         multiplier_use=round(products / (cycles * design.geometry.lanes), 4),
-        halting=_halting(design, workloads, cycles),
+        halting=_halting(design, workloads, cycles, known=requests[0].decoded),
     )
 
 
@@ -127,7 +137,7 @@ def _shape(subject: Subject) -> dict[str, int]:
     return shape
 
 
-def _halting(design: Design, workloads: list[Workload], cycles: int) -> Halting:
+def _halting(design: Design, workloads: list[Workload], cycles: int, *, known: bool) -> Halting:
     options = design.model.options
     if options.halting is None:
         return Halting(0, 0, "Halting saves nothing: the model has none, so every position takes every step.")
@@ -151,6 +161,8 @@ def _halting(design: Design, workloads: list[Workload], cycles: int) -> Halting:
         f"Halting saves {f'{saves:.0%} of the cycles' if saves >= 0.005 else 'nothing'} on these inputs, "
         f"against taking every step, and could save at most {could_save:.0%}."
     )
+    if not known:
+        summary = f"The model was not run, so every step is counted. Halting could save {could_save:.0%}."
     if options.halting.halted == "evolve":
         summary += ' With halted = "evolve", a halted position still runs the whole block for its neighbours.'
     return Halting(saves, could_save, summary)

@@ -14,7 +14,7 @@ from utgen.cores.folder import MANIFEST, Core, read_core
 from utgen_golden.formats.model_folder import on_hub, read_model
 from utgen_golden.formats.samples import read_calibration
 from utgen_golden.integer.model import IntegerModel
-from utgen_golden.passes.pipeline import quantize
+from utgen_golden.passes.pipeline import outline, quantize
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
 from utgen_hdl.compiler.design import Design
@@ -25,6 +25,7 @@ from utgen_support.limits import finite_numbers
 ModelLike = Model | str | PathLike[str]
 Inputs = str | Sequence[str | Sequence[int]]
 
+MOST_SMALL_PARAMETERS = 20_000_000
 _RANDOM_LENGTH = 16
 
 
@@ -92,18 +93,34 @@ class Subject:
         with finite_numbers():
             return quantize(self.model, numbers=self.numbers)
 
+    @property
+    def is_small(self) -> bool:
+        """Whether the model is worth quantizing and running just to tell its cost."""
+        model = self.model
+        return model.has_weights and not model.published and model.parameters <= MOST_SMALL_PARAMETERS
+
+    @cached_property
+    def outline(self) -> IntegerModel:
+        """All that a core's cost depends on. It may have no integers, and then cannot run."""
+        if self.core or self.is_small:
+            return self.integer
+        dynamic = self.model.published or self.choices["numbers"] == "dynamic"
+        return outline(self.model, "dynamic" if dynamic else "static")
+
     @cached_property
     def built_design(self) -> Design | None:
         return self.core.design() if self.core else None
 
-    def design(self, lanes: int | None = None, encoder: Encoder | None = None) -> Design:
-        """What is neither given nor chosen takes its default."""
+    def design(
+        self, lanes: int | None = None, encoder: Encoder | None = None, *, outlined: bool = False
+    ) -> Design:
+        """What is neither given nor chosen takes its default. An `outlined` design can only be costed."""
         lanes = self.choices["lanes"] if lanes is None else lanes
         encoder = encoder or self.choices["encoder"] or "chip"
         built = self.core and self.core.manifest
         if built and self.built_design and (lanes, encoder) == (built.lanes, built.encoder):
             return self.built_design
-        return compile_model(self.integer, lanes, encoder)
+        return compile_model(self.outline if outlined else self.integer, lanes, encoder)
 
     def parse(self, inputs: Inputs, ids: bool = False, chat: bool = False) -> list[list[int]]:
         """Each input is text in the model's symbols, or with `ids` numbers in text, or a list of ids."""

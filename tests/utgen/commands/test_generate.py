@@ -63,7 +63,7 @@ def test_another_core_in_the_same_folder_leaves_nothing_stale(command, model, ti
 
 def test_the_manifest_lists_the_verilog(core):
     manifest = json.loads((core / "core.json").read_text())
-    assert (manifest["format"], manifest["top"], manifest["lanes"]) == (1, "utgen_core", 4)
+    assert (manifest["format"], manifest["top"], manifest["lanes"]) == (2, "utgen_core", 4)
     assert {core / path for path in manifest["sources"]} == set(core.glob("rtl/*.v"))
     assert {core / path for path in manifest["images"]} == set(core.glob("rtl/*.hex"))
 
@@ -71,7 +71,7 @@ def test_the_manifest_lists_the_verilog(core):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format": 2}, "has format 2, and this utgen reads 1"),
+        ({"format": 3}, "has format 3, and this utgen reads 1 to 2"),
         ({"sources": ["../elsewhere.v"]}, "damaged: sources"),
         ({"sources": []}, "damaged: sources"),
         ({"top": "a; shell"}, "damaged: top"),

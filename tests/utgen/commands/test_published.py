@@ -38,7 +38,7 @@ def text(tmp_path):
     return tmp_path / "text.txt"
 
 
-@pytest.mark.parametrize("on", ["float"])
+@pytest.mark.parametrize("on", ["float", "integer"])
 def test_a_reply_is_limited_and_its_text_comes_as_it_is_decoded(command, llama, capsys, on):
     arguments = ["decode", str(llama), "the cat", "sat", "--chat", "--max-tokens", "6", "--on", on]
     results = command(*arguments)["results"]

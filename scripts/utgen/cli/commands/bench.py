@@ -10,7 +10,7 @@ from utgen.cli.outcome import Outcome, table
 
 _NAMES = (
     "Workloads (tiny, small, wide, g2p-64, g2p-128; by default all of these) "
-    "and studies (savings, context, words, generator, simulator)."
+    "and studies (savings, context, words, generator, published, simulator)."
 )
 
 

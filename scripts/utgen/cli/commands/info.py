@@ -46,7 +46,8 @@ def info(
         "",
         table(("input", "tokens", "cycles"), predictions if inputs else predictions[:SAMPLES_SHOWN]),
         "",
-        f"Over {len(predictions)} {'given' if inputs else 'sample'} inputs: {result.cycles_per_token:,.0f} "
+        f"Over {len(predictions)} {'given' if inputs else 'sample'} input{'s' * (len(predictions) > 1)}: "
+        f"{result.cycles_per_token:,.0f} "
         f"cycles a token, with the lanes {result.multiplier_use:.0%} busy.",
         result.halting.summary,
     ]

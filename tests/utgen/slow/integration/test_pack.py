@@ -78,5 +78,5 @@ def test_a_core_with_another_layout_is_refused(loadable, speller, tmp_path):
     image = bytearray((core / "alpha.bin").read_bytes())
     image[8] ^= 1
     (core / "alpha.bin").write_bytes(image)
-    with pytest.raises(utgen.InputError, match="another release"):
+    with pytest.raises(utgen.InputError, match="not the image of the core's own model"):
         utgen.pack(speller(1), core, tmp_path / "image.bin")
