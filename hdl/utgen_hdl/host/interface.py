@@ -127,6 +127,7 @@ class HostInterface(wiring.Component):
             registers.IDENTITY: Const(registers.IDENTITY_VALUE, 32),
             registers.FINGERPRINT: Const(self._profile.fingerprint, 32),
             registers.STATUS: word(registers.STATUS, refusal=self.engine.refusal.as_value(), **status),
+            registers.BEATS: counters.beats,
             registers.ACTIVITY: word(registers.ACTIVITY, **activity),
             **{register: getattr(counters, register.name) for register in registers.COUNTER_REGISTERS},
         }

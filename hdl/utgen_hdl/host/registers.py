@@ -96,9 +96,9 @@ CYCLES = Register(
 TOKENS = Register("tokens", 0x48, "read", "Tokens delivered in the latest reply.")
 STEPS = Register("steps", 0x4C, "read", "The sum of those tokens' step counts.")
 SATURATIONS = Register("saturations", 0x50, "read", "Elements that saturated during the latest request.")
-BEATS = Register("beats", 0x54, "read", "Beats that the latest request has brought, modulo 65536.")
-COUNTER_REGISTERS = (REQUESTS, CYCLES, TOKENS, STEPS, SATURATIONS, BEATS)
+COUNTER_REGISTERS = (REQUESTS, CYCLES, TOKENS, STEPS, SATURATIONS)
 
+BEATS = Register("beats", 0x54, "read", "Beats that the latest request has brought, modulo 65536.")
 REQUEST = Register(
     "request",
     0x60,
@@ -133,11 +133,13 @@ INTERRUPT = Register(
     (Field("done", 0, 1, "`status.busy` has fallen: a reply or an abort is over."),),
 )
 
+PROCESSOR_REGISTERS = (BEATS, REQUEST, REQUEST_LAST, ABORT, ACTIVITY, INTERRUPT_ENABLE, INTERRUPT)
+
 REGISTERS = (
     *(IDENTITY, FINGERPRINT, STATUS, LOAD_START, LOAD_DATA),
     *SETTING_REGISTERS,
     *COUNTER_REGISTERS,
-    *(REQUEST, REQUEST_LAST, ABORT, ACTIVITY, INTERRUPT_ENABLE, INTERRUPT),
+    *PROCESSOR_REGISTERS,
 )
 
 TOKEN_ID = Field("id", 0, 16, "The token.")

@@ -10,6 +10,7 @@ _WAIVERS = [
         "Every name for a net is kept, for waveforms, and results are cut to size later.",
     ),
     ("CASEINCOMPLETE", ["*"], "A default is assigned before each `case`, so no latch can form."),
+    ("UNOPTFLAT", ["*"], "One field of a word may come from another. No bit depends on itself."),
     ("WIDTHEXPAND", ["Operator * expects *"], "Leading zeros and copies of the sign are left to Verilog."),
     ("WIDTHTRUNC", ["Logical operator LOGNOT expects 1 bit*"], "A comparison with zero is written as `!`."),
     ("WIDTHTRUNC", ["*Assign RHS's SHIFTR generates*"], "A part chosen by a signal is written as a shift."),

@@ -14,12 +14,12 @@ from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.host.loader import load_words
-from utgen_tb.core.harness import harness
+from utgen_tb.core.harness import harness, has_port
 from utgen_tb.simulator import Simulation, simulate
 
 MODEL_FILE = "model.safetensors"
 SCENARIOS = ("replies", "stalls", "refusals", "resets", "settings")
-DIRECTED = ("corners", "phases", "bus")  # These load weights of their own, which takes a large core a while.
+DIRECTED = ("corners", "phases", "bus", "processor")  # Some load weights, which takes a large core a while.
 _DEFAULTS = Settings()
 
 
@@ -57,7 +57,10 @@ def check_core(
     model = design.model
     longest = Workload.uniform(model, length=MAX_LENGTH, tokens=MAX_LENGTH, steps=MAX_STEPS)
     brief = Workload.uniform(model, length=2, tokens=2 if model.encoder else 4, steps=MAX_STEPS)
+    verilog = str(files[f"{top}.v"])
+    shell = harness(top, verilog, design, trace=trace)
     job = {
+        "has_irq": has_port(verilog, "irq"),
         "inputs": inputs,
         "settings": asdict(settings),
         "seed": seed,
@@ -71,11 +74,10 @@ def check_core(
         "patience": 2 * replay(design, longest).cycles + 20_000 + 40 * design.request_length * model.width,
         "brief_cycles": replay(design, brief).cycles,
     }
-    shell = harness(top, trace=trace, reset_low=" rst_n" in str(files[f"{top}.v"]), id_bits=design.id_bits, layered=any(len(labels) > 1 for labels in design.tensors))
     simulation = simulate(
         {**files, f"{top}_harness.v": shell, MODEL_FILE: integer_file.to_bytes(model)},
         f"{top}_harness",
-        "utgen_tb.core.core_bench,utgen_tb.core.directed_bench",
+        "utgen_tb.core.core_bench,utgen_tb.core.directed_bench,utgen_tb.core.processor_bench",
         job=job,
         tests=rf"\.({'|'.join(scenarios)})$",
         seed=seed,

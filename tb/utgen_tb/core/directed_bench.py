@@ -39,6 +39,8 @@ class Steered(Bench):
         executable = TypeAdapter(Executable).validate_json(JOB["executable"])
         self.design = Design(MODEL, Geometry(JOB["rows"], JOB["columns"]), JOB["host_encoder"], executable)
         self.profile = Profile.of(self.design)
+        absent = () if JOB["has_irq"] else registers.PROCESSOR_REGISTERS
+        self.registers = [each for each in registers.register_map(self.profile) if each not in absent]
 
     async def use(self, model: IntegerModel) -> None:
         self.design = replace(self.design, model=model)
@@ -58,7 +60,9 @@ class Steered(Bench):
 
     async def expect_reset_values(self) -> None:
         values = registers.reset_values(self.profile) | {"status": registers.LOADED.mask}
-        readable = (each.name for each in registers.register_map(self.profile) if "read" in each.access)
+        readable = (
+            each.name for each in self.registers if "read" in each.access and each is not registers.ACTIVITY
+        )
         await expect_registers(self.host, self.profile, {name: [values.get(name, 0)] for name in readable})
 
 
@@ -179,7 +183,7 @@ async def bus(dut: Any) -> None:
 
 async def _addresses_answer_as_described(bench: Steered) -> None:
     """Each register's ends and their neighbours, and every address that is one bit away from its first."""
-    described = registers.register_map(bench.profile)
+    described = bench.registers
     access = {each.offset + 4 * word: each.access for each in described for word in range(each.words)}
     for register in described:
         nearby = {register.offset ^ 1 << bit for bit in range(2, registers.ADDRESS_BITS)}

@@ -43,7 +43,7 @@ def scrambled(model: IntegerModel, seed: int) -> IntegerModel:
             rounding=replace(operation.rounding, shift=int(np.clip(shift, -64, 63)), epsilon=epsilon),
         )
 
-    return _changed(model, scramble)
+    return changed(model, scramble)
 
 
 def faint(model: IntegerModel, halvings: int) -> IntegerModel:
@@ -55,7 +55,7 @@ def faint(model: IntegerModel, halvings: int) -> IntegerModel:
         bias = operation.bias and replace(operation.bias, rows=smaller(operation.bias.rows))
         return replace(operation, bias=bias, rounding=rounding)
 
-    return _changed(model, fade)
+    return changed(model, fade)
 
 
 def with_logits(model: IntegerModel, logits: Integers) -> IntegerModel:
@@ -80,10 +80,10 @@ def _constant(model: IntegerModel, decision: Decision, values: Numeric) -> Integ
         bias = operation.bias.map(lambda rows: 0 * rows + values) if operation.bias and steered else None
         return replace(operation, weight=zeros[operation.weight], bias=bias or operation.bias)
 
-    return _changed(model, change)
+    return changed(model, change)
 
 
-def _changed(model: IntegerModel, change: Callable[[Fused], Fused]) -> IntegerModel:
+def changed(model: IntegerModel, change: Callable[[Fused], Fused]) -> IntegerModel:
     @cache  # A tail shares its operations with the step.
     def rule(operation: Fused) -> list[Fused]:
         return [operation if _has_a_fixed_format(operation) else change(operation)]

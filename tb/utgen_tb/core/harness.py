@@ -9,8 +9,8 @@ runs on without cocotb.
 from amaranth import Shape
 from amaranth.lib.wiring import In
 
+from utgen_hdl.compiler.design import Design
 from utgen_hdl.core import bus_ports
-from utgen_hdl.ports import NARROW_IDS
 
 LOG_FILE = "harness.log"
 
@@ -85,22 +85,28 @@ _TRACE = """\
                   core.engine.trace_step, {layer}, core.engine.trace_values);"""
 
 
-def harness(top: str, *, trace: bool, reset_low: bool = False, id_bits: int = NARROW_IDS, layered: bool = False) -> str:
-    """The module `TOP_harness`, which has the core's ports. Without `trace` it looks at nothing inside.
+def has_port(verilog: str, name: str) -> bool:
+    """A core from the first release has no interrupt, nor the registers that came with it."""
+    return f" {name}" in verilog
 
-    Only a `layered` core, which has a loop over layers, is sure to have a signal that counts them.
-    """
+
+def harness(top: str, verilog: str, design: Design, *, trace: bool) -> str:
+    """The module `TOP_harness`, with the ports of the core in `verilog`. Without `trace` it looks no deeper."""
     ports = {"clk": "input wire", "rst": "input wire"}
-    buses = bus_ports(id_bits)
+    buses = bus_ports(design.id_bits)
     for path, member, _ in buses.flatten(buses.create()):
         direction = "input" if member.flow == In else "output"
         ports["_".join(map(str, path))] = f"{direction} wire [{Shape.cast(member.shape).width - 1}:0]"
+    ports |= {"irq": "output wire"} if has_port(verilog, "irq") else {}
     declarations = ",\n".join(f"  {kind.removesuffix(' [0:0]')} {name}" for name, kind in ports.items())
     connections = ", ".join(f".{name}({name})" for name in ports)
-    connections = connections.replace(".rst(rst)", ".rst_n(!rst)") if reset_low else connections
+    if has_port(verilog, "rst_n"):
+        connections = connections.replace(".rst(rst)", ".rst_n(!rst)")
     events = "\n".join(f"    if ({event}) seen[{bit}] <= 1;" for bit, event in enumerate(EVENTS.values()))
+    # Only a core with a loop over layers is sure to have a signal that counts them.
+    layered = any(len(labels) > 1 for labels in design.tensors)
     tracing = _TRACE.format(layer="core.engine.trace_layer" if layered else 0) if trace else ""
-    watch = _WATCH.format(log_file=LOG_FILE, events=events, trace=tracing, top_bit=2 * id_bits + 8)
+    watch = _WATCH.format(log_file=LOG_FILE, events=events, trace=tracing, top_bit=2 * design.id_bits + 8)
     return (
         f"// verilator coverage_off\nmodule {top}_harness (\n{_OWN_PORTS}{declarations}\n);\n"
         f"  {top} core ({connections});\n{watch}endmodule\n"

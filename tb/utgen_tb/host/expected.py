@@ -1,6 +1,7 @@
 """What a core's registers should hold after a request, by the integer model."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from utgen_golden.integer.model import PORT_CERTAIN
 from utgen_golden.integer.machine import Record
@@ -19,9 +20,10 @@ def expected_registers(design: Design, ids: Sequence[int], settings: Settings) -
     on_chip = {label for labels in design.tensors for label in labels}
     newest = {record.operation.label: record.values[-1].tolist() for record in records}
     shown = {each.region: each.note.labels[-1] for each in design.executable.work if each.region is not None}
-    beats = zip(reply.tokens, reply.probabilities, strict=True)
+    beats = zip(reply.tokens, (round(each * PORT_CERTAIN) for each in reply.probabilities), strict=True)
+    is_wide = Profile.of(design).is_wide
     return {
-        "reply": [round(probability * PORT_CERTAIN) << 16 | token for token, probability in beats],
+        "reply": [*chain(*beats)] if is_wide else [probability << 16 | token for token, probability in beats],
         "reply_steps": reply.steps,
         "tokens": [len(reply.tokens)],
         "steps": [sum(reply.steps)],

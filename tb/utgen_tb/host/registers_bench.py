@@ -15,6 +15,7 @@ from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload, replay
+from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.host import registers
 from utgen_hdl.host.loader import load_words
@@ -53,14 +54,9 @@ class System:
     def __init__(self, dut: Any) -> None:
         job = read_job()
         self.dut, self.inputs, self.builtin = dut, job["inputs"], job["builtin"]
-        self.own, self.other = (
-            Design(
-                integer_file.from_bytes(Path(file).read_bytes()),
-                Geometry(*job["geometry"]),
-                job["host_encoder"],
-            )
-            for file in _MODEL_FILES
-        )
+        own, other = (integer_file.from_bytes(Path(file).read_bytes()) for file in _MODEL_FILES)
+        self.own = compile_for(own, Geometry(*job["geometry"]), job["host_encoder"])
+        self.other = self.own.holding(other)
         self.design, self.profile, self.options = self.own, Profile.of(self.own), self.own.model.options
         longest = Workload.uniform(self.own.model, length=MAX_LENGTH, tokens=MAX_LENGTH, steps=MAX_STEPS)
         self.patience_ns = PERIOD_NS * (2 * replay(self.own, longest).cycles + 1000)

@@ -8,8 +8,9 @@ import pytest
 from utgen_golden.model.settings import Settings
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_inputs, random_model
-from utgen_hdl.compiler.design import compile_model
+from utgen_hdl.compiler.pipeline import compile_model
 from utgen_hdl.export.files import rtl_files
+from utgen_tb.core.hard_weights import changed
 from utgen_tb.host.registers_bench import check_registers
 
 SHAPE = {"width": 6, "heads": 2, "transition": 5, "vocabulary": 7, "max_length": 3, "max_steps": 3}
@@ -21,11 +22,13 @@ KINDS = {
 
 
 def saturating(model):
-    """The decoder's K and V at four times their size, which 8 bits cannot hold."""
-    step = tuple(
-        replace(each, shift=each.shift - 2) if each.is_cached else each for each in model.decoder.step
-    )
-    return replace(model, decoder=replace(model.decoder, step=step))
+    """K and V at four times their size, which 8 bits cannot hold."""
+
+    def louder(operation):
+        rounding = replace(operation.rounding, shift=operation.rounding.shift - 2)
+        return replace(operation, rounding=rounding) if operation.is_cached else operation
+
+    return changed(model, louder)
 
 
 @cache

@@ -1,0 +1,87 @@
+"""Sign-off's test of what a processor adds: requests through the registers, the interrupt, and aborts."""
+
+from typing import Any
+
+import cocotb
+from cocotb.triggers import RisingEdge, with_timeout
+
+from utgen_golden.model.settings import Settings
+from utgen_hdl.host import registers
+from utgen_hdl.host.registers import ABORT, ACTIVITY, INTERRUPT, INTERRUPT_ENABLE, REQUEST, REQUEST_LAST
+from utgen_tb.core.driver import JOB, Bench
+from utgen_tb.core.scoreboard import reply_of
+from utgen_tb.host.unit import PERIOD_NS, wait
+
+_ERROR_BEAT = reply_of([0], [0])
+
+
+@cocotb.test()
+async def processor(dut: Any) -> None:
+    if not JOB["has_irq"]:
+        return
+    bench = await Bench.begin(dut, Settings(token_limit=2))
+    dut.flush.value = 1
+    for part in (_request_by_registers, _abort_while_working, _abort_a_stalled_reply, _abort_inside_a_packet):
+        await part(bench)
+        await bench.read_log()
+        await bench.exchange(bench.short_request())
+
+
+async def _request_by_registers(bench: Bench) -> None:
+    dut, host, request = bench.dut, bench.host, bench.short_request()
+    assert request.expectation is not None
+    await host.write(INTERRUPT_ENABLE, 1)
+    assert not await host.try_write(REQUEST.offset, 0, size=2), "That was not a whole word"
+    for count, beat in enumerate(request.beats, 1):
+        await host.write(REQUEST_LAST if count == len(request.beats) else REQUEST, beat)
+    assert not await host.try_write(REQUEST.offset, 0), "A request began while busy"
+    await with_timeout(RisingEdge(dut.irq), JOB["patience"] * PERIOD_NS, "ns")
+    request.expectation.check_trace((await bench.read_log())[0])
+    assert await host.read(registers.TOKENS) == len(request.expectation.reply.tokens)
+    assert await host.read(registers.BEATS) == len(request.beats)
+    assert bench.sink.empty(), "The reply came out on the stream too"
+
+    for register, word, raised in (
+        (INTERRUPT, 0, 1),
+        (INTERRUPT_ENABLE, 0, 0),
+        (INTERRUPT_ENABLE, 1, 1),
+        (INTERRUPT, 1, 0),
+    ):
+        await host.write(register, word)
+        assert await host.read(register) == (word if register is INTERRUPT_ENABLE else raised)
+        assert dut.irq.value == raised, f"After {word} was written to {register.name}"
+
+
+async def _abort_while_working(bench: Bench) -> None:
+    bench.source.send_nowait(bench.short_request().beats)
+    await bench.source.wait()
+    await bench.host.write(ABORT, registers.CUT.mask)
+    assert await bench.host.read(ACTIVITY) & registers.ABORTING.mask == 0, "An abort began unasked"
+    await bench.host.write(ABORT, registers.NOW.mask)
+    assert await bench.receive() == _ERROR_BEAT
+
+
+async def _abort_a_stalled_reply(bench: Bench) -> None:
+    host, request = bench.host, bench.short_request()
+    assert request.expectation is not None
+    bench.sink.pause = True
+    bench.source.send_nowait(request.beats)
+    await with_timeout(RisingEdge(bench.dut.m_axis_tvalid), JOB["patience"] * PERIOD_NS, "ns")
+    await host.write(ABORT, registers.NOW.mask)
+    await wait(bench.dut, 20)
+    waiting = registers.OFFERING.mask | registers.ABORTING.mask
+    assert await host.read(ACTIVITY) & waiting == waiting
+    bench.sink.pause = False
+    reply, steps = await bench.receive(), request.expectation.reply.steps
+    assert reply is not None and reply.steps == [steps[0], 0][: len(steps)]
+    await wait(bench.dut, 10)
+    assert await host.read(registers.STATUS) == registers.LOADED.mask
+    assert await host.read(registers.TOKENS) == await host.read(registers.STEPS) == 0
+
+
+async def _abort_inside_a_packet(bench: Bench) -> None:
+    bench.source.send_nowait([0] * 40)
+    await bench.host.write(ABORT, registers.NOW.mask)
+    assert await bench.receive() == _ERROR_BEAT
+    assert bench.source.idle(), "The reply came before the packet's end"
+    assert await bench.host.status(registers.REFUSAL) == 0
