@@ -10,7 +10,7 @@ from operator import add
 from typing import Any
 
 from amaranth import Array, Const, Module, Mux, Shape, Signal, Value, signed
-from amaranth.lib import stream
+from amaranth.lib import data, stream
 
 from utgen_hdl.ports import Ports
 
@@ -32,6 +32,11 @@ def broadcast(m: Module, source: Ports, *sinks: Ports) -> None:
     """Connect one flow to any number of others."""
     for sink in sinks:
         m.d.comb += [sink.valid.eq(source.valid), sink.payload.eq(source.payload)]
+
+
+def record(layout: data.Layout, name: str) -> Any:
+    """A register with fields."""
+    return Signal(layout, name=name, reset_less=True)
 
 
 def register(m: Module, value: Any, name: str, cycles: int = 1, *, reset: bool = False) -> Any:

@@ -3,9 +3,11 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from utgen_golden.formats.model_folder import read_model
+from utgen_golden.model.settings import Settings
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs, random_model
@@ -25,7 +27,9 @@ def run(integer, inputs, lanes, encoder="chip", simulator="icarus", **options):
         rtl_files(design), "utgen_core", design, inputs, scenarios=["replies"], simulator=simulator, **options
     )
     checked.simulation.check()
-    assert checked.cycles == [estimate(design, reply).cycles for reply in integer.decode(inputs)]
+    settings = options.get("settings", Settings())
+    replies = integer.decode(inputs, settings)
+    assert checked.cycles == [estimate(design, reply, settings).cycles for reply in replies]
     return checked
 
 
@@ -60,7 +64,7 @@ def test_padding_never_wins_when_every_logit_is_negative():
     model = read_model(DATA / "torch-odd-sizes")
     model = Model(model.options, model.tensors | {"output.bias": model.tensors["output.bias"] - 20})
     [case, *_] = json.loads((DATA / "torch-odd-sizes" / "expected.json").read_text())
-    integer, inputs = quantize(model, [case["source"]]), [case["source"][:2]]
+    integer, inputs = quantize(model, [case["source"]], levelled=False), [case["source"][:2]]
     assert integer.forward(case["source"], case["decoder_input"]).logits.max() < 0
     assert integer.vocabulary % 2
     assert max(run(integer, inputs, 8).replies[0].tokens) < integer.vocabulary
@@ -82,6 +86,29 @@ def test_a_prompt_gives_what_decoding_gave():
     assert len(set(whole.steps)) > 1
     assert (rest.tokens, rest.steps) == (whole.tokens[3:], whole.steps[3:])
     assert rest.probabilities == whole.probabilities[3:]
+
+
+@pytest.mark.parametrize("numbers", ["static", "dynamic"])
+def test_layers_in_a_loop(numbers):
+    model = random_model(**SMALL | {"max_length": 2, "max_steps": 2, "width": 4}, layers=5)
+    integer = quantize(model, [[1, 2]], numbers)
+    assert sum(len(labels) > 2 for labels in compile_model(integer, 16).tensors) > 20
+    assert run(integer, [[1, 2]], 16, settings=Settings(1)).tensors_checked
+
+
+def test_thirty_layers_are_no_longer_a_program_than_five():
+    models = (random_model(**SMALL, layers=layers) for layers in (5, 30))
+    five, thirty = (compile_model(quantize(model, [[1]]), 4).executable.instructions for model in models)
+    assert len(thirty) == len(five)
+
+
+def test_ids_of_more_than_sixteen_bits():
+    shape = {"width": 2, "heads": 1, "transition": 2, "max_length": 3, "max_steps": 1, "halting": False}
+    model = random_model(**shape, vocabulary=65_540, encoder=False, tied=True, start=None)
+    bias = np.where(np.arange(65_540) == 65_538, 30.0, 0.0)
+    integer = quantize(Model(model.options, model.tensors | {"output.bias": bias}), [[65_539]], "dynamic")
+    [reply] = run(integer, [[65_539, 3]], 16, simulator="verilator").replies
+    assert reply.tokens == [65_538, 65_538]
 
 
 @pytest.mark.parametrize("seed", range(200, 208))

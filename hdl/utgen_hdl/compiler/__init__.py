@@ -1,1 +1,1 @@
-"""From an integer program to instructions and memory images: lower, allocate, select, roll, schedule, check."""
+"""From an integer program to instructions and images: lower, allocate, select, roll, schedule, check."""

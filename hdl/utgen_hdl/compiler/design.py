@@ -80,7 +80,7 @@ class Design:
 
     @property
     def tensors(self) -> list[tuple[str, ...]]:
-        """The label of what each instruction makes in each layer, by which a trace of the core can be read."""
+        """The label of what each instruction makes in each layer, by which a trace is read."""
         return [each.note.labels if isinstance(each, Work) else () for each in self.executable.instructions]
 
     @property
@@ -92,7 +92,7 @@ class Design:
 
     @property
     def multipliers(self) -> int:
-        """The lanes, those for each row of the vector stage and the norm unit, and those for single numbers."""
+        """The lanes, those of each row of the vector stage and the norm unit, and single ones."""
         width, rule = self.model.width, self.model.options.halting
         mean = (1 if width & width - 1 == 0 else 2) if self.moments.centred else 0
         survival = rule is not None and rule.rule == "survival"

@@ -154,7 +154,7 @@ class _Player:
 
     def findings(self, work: Work, head: int, done: int) -> Iterator[Event]:
         timing = self.timing
-        findings = {
+        findings: dict[Watch, list[Event]] = {
             Watch.MOMENTS: [("the moments", head if work.heads > 1 else None, timing.moments)],
             Watch.MAXIMUM: [("the maximum", head, timing.maximum)],
             Watch.SUM: [("the sum", head, timing.reciprocal), ("the draw's target", None, timing.target)],

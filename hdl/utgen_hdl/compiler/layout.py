@@ -40,7 +40,7 @@ class _Kept(NamedTuple):
 
 
 class Layout:
-    """Everything gets its place when it is first asked for. So a layer's things lie together, in order of use."""
+    """Everything gets its place when first asked for, so a layer's things lie together, in order of use."""
 
     def __init__(self, program: Program[Fused], geometry: Geometry) -> None:
         self.geometry = geometry

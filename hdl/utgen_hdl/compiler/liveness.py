@@ -12,7 +12,7 @@ from utgen_hdl.isa.addresses import Address, Counter, Memory, Term
 
 @dataclass(eq=False)
 class Buffer:
-    """A value's room in one memory, between two addresses of the program. A host's value comes before both."""
+    """A value's room in one memory, between two addresses of the program. A host's is there from 0."""
 
     value: Value
     memory: Memory

@@ -1,4 +1,4 @@
-"""Works out each beat's addresses: the instruction's base, plus what the loops add, plus the beat's offset."""
+"""Each beat's addresses: the instruction's base, plus what the loops add, plus the beat's offset."""
 
 from functools import reduce
 from operator import add
@@ -13,7 +13,7 @@ from utgen_hdl.ports import Ports
 
 
 class Fields:
-    """The fields of a beat's instruction in the cycle after the beat. Each is built when it is first asked for."""
+    """The fields of a beat's instruction a cycle after the beat. Each is built when first asked for."""
 
     def __init__(self, m: Module, program: Encoding, instruction: Value) -> None:
         self.m, self.program, self._instruction = m, program, instruction
@@ -34,7 +34,7 @@ class Fields:
 
 
 class Addressing:
-    """`beat` and `valid` are those of cycle 1. An offset is given in cycle 2, and an address comes in cycle 3."""
+    """`beat` and `valid` are those of cycle 1. An offset comes in cycle 2, and an address in cycle 3."""
 
     def __init__(
         self, fields: Fields, beat: Ports, valid: Value, place: Ports, token: Value, geometry: Geometry

@@ -28,7 +28,7 @@ class Commands:
 
     @cached_property
     def options(self) -> dict[str, tuple[str, Sequence[int]]]:
-        """Each option of the vector stage that the program uses: the field that asks for it, and with what."""
+        """The vector stage's options that the program uses: the field that asks for each, and with what."""
         modes = {port: range(1, len(self.program.modes[port]) + 1) for port in Port}
         options: dict[str, tuple[str, Sequence[int]]] = {
             "product": ("feed", [feed for feed in Feed if feed.is_product]),

@@ -1,6 +1,5 @@
 """Turns each beat into what the datapath needs for it: addresses, masks and options."""
 
-
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out

@@ -1,4 +1,4 @@
-"""The counters of the loops over tokens, positions, steps and layers, and the conditions that the program tests on them."""
+"""The counters of the loops over tokens, positions, steps and layers, and the conditions on them."""
 
 from collections.abc import Sequence
 

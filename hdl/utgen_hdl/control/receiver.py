@@ -10,7 +10,7 @@ from utgen_golden.numbers import CERTAIN, OPERAND_BITS, Formats
 from utgen_hdl.datapath.layouts import EXPONENT, counter, host_element
 from utgen_hdl.geometry import ceiling
 from utgen_hdl.memory.ram import Ram
-from utgen_hdl.pipeline import flow, handshake, register, valid_after
+from utgen_hdl.pipeline import flow, handshake, record, register, valid_after
 from utgen_hdl.ports import SETTINGS, Ports, Refusal, request_layout
 
 
@@ -100,7 +100,7 @@ class Receiver(wiring.Component):
 
     def _handshake(self, m: Module, accepted: Value) -> None:
         with m.If(~self.busy):
-            latched: Ports = Signal(SETTINGS, name="settings_held", reset_less=True)
+            latched = record(SETTINGS, "settings_held")
             m.d.sync += latched.eq(self.settings)
             m.d.sync += latched.threshold.eq(
                 Mux(self.settings.threshold > CERTAIN, CERTAIN, self.settings.threshold)

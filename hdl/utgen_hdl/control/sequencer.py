@@ -9,7 +9,7 @@ from utgen_hdl.datapath.layouts import counter, enumerated
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.encoding import Encoding
 from utgen_hdl.isa.instructions import Action, Condition
-from utgen_hdl.pipeline import flow
+from utgen_hdl.pipeline import flow, record
 from utgen_hdl.ports import Ports
 
 # The fields that time an instruction. The decoder looks up the rest.
@@ -40,8 +40,8 @@ def beat_layout(program: Encoding, max_length: int) -> data.StructLayout:
 class Sequencer(wiring.Component):
     """Work takes a cycle for each beat and control takes 3, each after its delay, with no gaps between.
 
-    `conditions` has a bit for each `Condition`. `action` and `last_layer` are those of the control instruction
-    which is being decided, for as long as it waits.
+    `conditions` has a bit for each `Condition`. `action` and `last_layer` are those of the control
+    instruction which is being decided, for as long as it waits.
     """
 
     control_cycles = 3
@@ -73,8 +73,7 @@ class Sequencer(wiring.Component):
         fields = {"address": address[: len(beat.instruction)]}
         fields |= {name: self._program.fetch(m, address, name) for name in _FIELDS}
         layout = data.StructLayout({name: field.shape() for name, field in fields.items()})
-        fetched: Ports = Signal(layout, reset_less=True)
-        current: Ports = Signal(layout, reset_less=True)
+        fetched, current = (record(layout, name) for name in ("fetched", "current"))
         fetching, loading, pausing, deciding = Signal(init=1), Signal(), Signal(), Signal()
         advancing = Signal()
         m.d.comb += [

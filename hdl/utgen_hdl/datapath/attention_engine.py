@@ -31,8 +31,8 @@ def candidates(m: Module, group: Ports, name: str) -> list[Value]:
 class AttentionEngine(wiring.Component):
     """`maximum` and `reciprocal` are those of `head`: its greatest score, and 1 over its sum of powers.
 
-    The latency is the reciprocal's, from the head's last group; the maximum comes 4 cycles sooner. Rows outside
-    a group's mask, such as positions that are still to come, count for nothing.
+    The latency is the reciprocal's, from the head's last group; the maximum comes 4 cycles sooner. Rows
+    outside a group's mask, such as positions that are still to come, count for nothing.
     """
 
     group: Ports

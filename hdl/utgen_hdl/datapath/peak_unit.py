@@ -13,7 +13,7 @@ from utgen_hdl.ports import Ports
 
 
 class PeakUnit(wiring.Component):
-    """`scale` is `numbers.peak_scale` of `head` in the last vector that it watched, beside its `reciprocal`."""
+    """`scale` is `numbers.peak_scale` of `head` in the last vector watched, beside its `reciprocal`."""
 
     group: Ports
     head: Signal

@@ -99,7 +99,7 @@ class VectorStage(wiring.Component):
         )
 
     def _shift(self, m: Module, shift: Value) -> tuple[Value, Value]:
-        """Its amount, and the bits that it leaves above a narrow value. Sharing these shortens each shifter."""
+        """Its amount, and the bits that it leaves above a narrow value. Sharing these shortens shifters."""
         formats = self._formats
         wide_bits = max(
             len(self.sums[0]) + formats.product_guard, formats.activation_bits + 1 + numbers.PASS_GUARD

@@ -22,8 +22,8 @@ from utgen_hdl.ports import Ports
 class Controller(wiring.Component):
     """Takes a request, and runs the program on it: `tile` and `group` tell the datapath what to do.
 
-    The program branches on `halting_logit` and on what the selector says. The latency is from a request's last
-    beat to the cycle that decides the first instruction.
+    The program branches on `halting_logit` and on what the selector says. The latency is from a request's
+    last beat to the cycle that decides the first instruction.
     """
 
     latency = Receiver.latency

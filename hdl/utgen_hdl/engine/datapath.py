@@ -7,6 +7,7 @@ K/V buffer -+         ^             ^    ^        +-> result
 """
 
 from types import SimpleNamespace
+from typing import cast
 
 from amaranth import Module, Mux, Signal
 from amaranth.lib import data, wiring
@@ -32,7 +33,7 @@ from utgen_hdl.ports import Ports, published_layout
 
 
 def load_ports(design: Design) -> dict[str, wiring.Member]:
-    """`load_enable` has a bit for each of the design's images, and goes straight to that memory's write port."""
+    """`load_enable` has a bit for each of the design's images, and goes straight to its write port."""
     widths, depths = zip(*design.image_sizes.values(), strict=True)
     return {
         "load_enable": In(len(widths)),
@@ -202,7 +203,7 @@ class Datapath(wiring.Component):
             published.payload.first.eq(done.tag.first),
             published.payload.values.eq(vector.results),
         ]
-        m.d.sync += self.saturations.eq(Mux(valid, sum(vector.saturated), 0))
+        m.d.sync += self.saturations.eq(Mux(valid, sum(vector.saturated[row] for row in range(len(vector.saturated))), 0))
         broadcast(m, self.result, self._statistics.result)
         if self._design.host_encoder:
             broadcast(m, self.element, activations.element)
@@ -270,6 +271,5 @@ class Datapath(wiring.Component):
 
 def _later(m: Module, group: Ports, parts: tuple[str, ...], name: str, cycles: int) -> Ports:
     """Each part has registers of its own, so that a waveform shows them apart."""
-    return SimpleNamespace(
-        **{part: register(m, getattr(group, part), f"{name}_{part}", cycles) for part in parts}
-    )
+    registers = {part: register(m, getattr(group, part), f"{name}_{part}", cycles) for part in parts}
+    return cast(Ports, SimpleNamespace(**registers))

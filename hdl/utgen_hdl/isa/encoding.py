@@ -32,7 +32,7 @@ from utgen_hdl.ports import Region
 Fields = dict[str, int]
 
 # Those that are encoded as they are.
-_CONTROL = {"action": Action, "condition": Condition, "expected": bool, "last_layer": int}
+_CONTROL: dict[str, type] = {"action": Action, "condition": Condition, "expected": bool, "last_layer": int}
 _WORK = {
     "rows": int,
     "columns": int,
@@ -91,7 +91,7 @@ class Encoding:
         return not set(values).isdisjoint(self.columns[field])
 
     def fetch(self, m: Module, address: Value, field: str) -> Value:
-        """One field of the instruction at `address`. The program is logic, so it needs no initial contents."""
+        """One field of the instruction at `address`. The program is logic, with no initial contents."""
         if not self.has(field):
             return Const(0, 1)
         return look_up(m, address, self.columns[field], self.layout.members[field], f"program_{field}")

@@ -18,8 +18,8 @@ from utgen_hdl.isa.instructions import (
 )
 
 _KEY = """\
-; Each instruction has its address, the idle cycles before it, and what it does. Work is heads x rows x columns,
-; then the steps that the vector stage takes, then its addresses, as base + counter * stride / strides within.
+; Each instruction has its address, the idle cycles before it, and what it does. Work has its heads x rows x
+; columns, the vector stage's steps, and its addresses, as base + counter * stride / strides within.
 ; In a waveform, the engine's trace_instruction gives the address of the result in trace_values.
 """
 

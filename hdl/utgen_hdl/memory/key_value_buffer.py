@@ -74,7 +74,7 @@ class KeyValueBuffer(wiring.Component):
 
 
 class KeyValueScales(wiring.Component):
-    """With dynamic numbers, the scale of each head of each K and V. A word has those of a group of positions."""
+    """With dynamic numbers, the scale of each head of each K and V. A word has a group of positions."""
 
     latency = Ram.latency
 

@@ -64,7 +64,8 @@ def possible(design: Design) -> list[str]:
         END_SYMBOL: bool(limits.ends),
         TOKEN_LIMIT: several_tokens,
         **dict.fromkeys((SATURATION, TIE, SAMPLED, refusal(Refusal.TOO_LONG)), True),
-        refusal(Refusal.UNKNOWN_ID): not design.host_encoder and model.source_vocabulary < 1 << design.id_bits,
+        refusal(Refusal.UNKNOWN_ID): not design.host_encoder
+        and model.source_vocabulary < 1 << design.id_bits,
         refusal(Refusal.PARTIAL_VECTOR): design.position_beats > 1,
         **dict.fromkeys(EVENTS, True),
         "stall: a later token": several_tokens,

@@ -66,7 +66,10 @@ async def refusals(dut: Any) -> None:
     if not JOB["host_encoder"] and MODEL.source_vocabulary < 1 << len(dut.s_axis_tdata):
         bad += [
             (Refusal.UNKNOWN_ID, [MODEL.source_vocabulary]),
-            *((Refusal.UNKNOWN_ID, [1 << bit, 0]) for bit in range(MODEL.source_vocabulary.bit_length(), len(dut.s_axis_tdata))),
+            *(
+                (Refusal.UNKNOWN_ID, [1 << bit, 0])
+                for bit in range(MODEL.source_vocabulary.bit_length(), len(dut.s_axis_tdata))
+            ),
         ]
     for cause, beats in bad:
         await bench.exchange(Request(beats))

@@ -6,8 +6,8 @@ from typing import Any
 
 import cocotb
 import numpy as np
-from pydantic import TypeAdapter
 from cocotb.triggers import FallingEdge, RisingEdge, Timer, gather
+from pydantic import TypeAdapter
 
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.settings import Settings

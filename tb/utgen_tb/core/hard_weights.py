@@ -89,7 +89,9 @@ def changed(model: IntegerModel, change: Callable[[Fused], Fused]) -> IntegerMod
         return [operation if _has_a_fixed_format(operation) else change(operation)]
 
     def of(side: Side[Fused]) -> Side[Fused]:
-        return replace(side.rewritten(rule), tail=side.tail.rewritten(rule), repeat=side.repeat.rewritten(rule))
+        return replace(
+            side.rewritten(rule), tail=side.tail.rewritten(rule), repeat=side.repeat.rewritten(rule)
+        )
 
     return replace(model, program=model.program.with_sides(of))
 

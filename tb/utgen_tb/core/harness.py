@@ -91,7 +91,7 @@ def has_port(verilog: str, name: str) -> bool:
 
 
 def harness(top: str, verilog: str, design: Design, *, trace: bool) -> str:
-    """The module `TOP_harness`, with the ports of the core in `verilog`. Without `trace` it looks no deeper."""
+    """The module `TOP_harness`, with the ports of the core in `verilog`. `trace` looks inside."""
     ports = {"clk": "input wire", "rst": "input wire"}
     buses = bus_ports(design.id_bits)
     for path, member, _ in buses.flatten(buses.create()):

@@ -5,8 +5,8 @@ from itertools import groupby, zip_longest
 
 import numpy as np
 
-from utgen_golden.integer.model import PORT_CERTAIN, IntegerModel
 from utgen_golden.integer.machine import Record
+from utgen_golden.integer.model import PORT_CERTAIN, IntegerModel
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.images import pad_heads
@@ -72,7 +72,9 @@ class Expectation:
             (line.rsplit(maxsplit=1) for line in lines), key=lambda parts: parts[0]
         ):
             if not origin.replace(" ", "").isdigit():
-                raise Mismatch(f"a result came from an unknown instruction, position, step or layer: {origin}")
+                raise Mismatch(
+                    f"a result came from an unknown instruction, position, step or layer: {origin}"
+                )
             instruction, position, step, layer = map(int, origin.split())
             if instruction < len(self._tensors) and not self._tensors[instruction]:
                 continue  # A tensor that has been checked goes by again, for a unit to measure.

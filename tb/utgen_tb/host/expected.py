@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
-from utgen_golden.integer.model import PORT_CERTAIN
 from utgen_golden.integer.machine import Record
+from utgen_golden.integer.model import PORT_CERTAIN
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import estimate
@@ -28,7 +28,9 @@ def expected_registers(design: Design, ids: Sequence[int], settings: Settings) -
         "tokens": [len(reply.tokens)],
         "steps": [sum(reply.steps)],
         "cycles": [estimate(design, reply, settings).cycles],
-        "saturations": [sum(int(each.saturated.sum()) for each in records if each.operation.label in on_chip)],
+        "saturations": [
+            sum(int(each.saturated.sum()) for each in records if each.operation.label in on_chip)
+        ],
         **{region.name.lower(): newest[label] for region, label in shown.items()},
     }
 
