@@ -1,11 +1,17 @@
 """How the results that several commands show are put into words."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from rich.table import Table
 
 import utgen
 from utgen.cli.outcome import table
+
+if TYPE_CHECKING:
+    from utgen.cores.folder import Manifest
+
+_DRIFTS = "; BUT THE INTEGERS DO NOT FOLLOW FLOAT (see the warning)"
 
 
 def replies_table(results: "Sequence[utgen.Decoded]") -> Table:
@@ -24,4 +30,12 @@ def verdict(result: "utgen.Verification") -> str:
     run = f"under {result.simulator.title()}, seed {result.seed}"
     if not result.passed:
         return f"failed {run}"
-    return f"passed {run}: {result.tokens_checked:,} tokens, and every sublayer, equal the integer model's"
+    equal = f"{result.tokens_checked:,} tokens, and every sublayer, equal the integer model's"
+    return f"passed {run}: {equal}{_DRIFTS if result.drift else ''}"
+
+
+def against_float(result: "utgen.Flow | utgen.Packed | Manifest") -> str:
+    return (
+        f"{result.numbers} numbers give the float model's top token at {result.agreement:.1%} of "
+        f"{result.checked_on}, and diverge by {result.divergence:.2g} nats{_DRIFTS if result.drift else ''}"
+    )

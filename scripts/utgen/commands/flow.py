@@ -8,7 +8,9 @@ from utgen.commands.generate import generate
 from utgen.commands.lint import lint
 from utgen.commands.synth import Synthesis, synth
 from utgen.commands.verify import verify
+from utgen.cores.agreement import Check
 from utgen.cores.choices import CoreChoices, takes_choices
+from utgen.cores.folder import read_core
 from utgen.cores.linting import Lint
 from utgen.cores.subject import ModelLike
 from utgen.cores.verifying import Verification
@@ -20,13 +22,18 @@ from utgen_tb.simulator import Simulator, require_simulator
 
 @dataclass(frozen=True)
 class Flow:
-    """A core that fails a check is not synthesized."""
+    """A core that fails a check is not synthesized. `numbers` and the rest are from its `core.json`."""
 
     passed: bool
     core: Path
     lint: Lint
     verification: Verification
     synthesis: Synthesis | None
+    numbers: str
+    agreement: float
+    divergence: float
+    checked_on: str
+    drift: str | None
 
 
 @takes_choices(encoder="chip")
@@ -47,4 +54,5 @@ def flow(
     core = generate(model, output, **choices)
     linted, verified = lint(core), verify(core, simulator=simulator, seed=seed)
     passed = linted.passed and verified.passed
-    return Flow(passed, core, linted, verified, synth(core, target=target) if passed else None)
+    check = read_core(core).manifest.model_dump(include={"numbers", *Check.__annotations__})
+    return Flow(passed, core, linted, verified, synth(core, target=target) if passed else None, **check)

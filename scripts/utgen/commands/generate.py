@@ -1,6 +1,7 @@
 """`utgen.generate`: from a model to a core's folder."""
 
 import hashlib
+from dataclasses import asdict
 from pathlib import Path
 from typing import Unpack
 
@@ -45,7 +46,7 @@ def core_files(
 ) -> tuple[Manifest, dict[str, bytes]]:
     """The manifest, and by their paths the other files but the float model's."""
     require_buildable(design)
-    reset = subject.choices["reset"]
+    reset, check = subject.choices["reset"], subject.check()
     written, inputs = core_rtl(design, name, weights, reset), subject.short_samples(CANDIDATES, LONGEST)
     rtl = {f"rtl/{file}": text for file, text in written.files.items()}
     integers = integer_file.to_bytes(design.model)
@@ -57,6 +58,7 @@ def core_files(
         encoder_scale=design.model.memory_unit if design.host_encoder else None,
         weights=weights,
         numbers=subject.numbers,
+        **asdict(check),
         context=subject.choices["context"],
         cycles_per_token=cycles_per_token(design, sample_requests(subject)),
         sources=[path for path in rtl if path.endswith(".v")],
@@ -70,7 +72,7 @@ def core_files(
     return manifest, {
         **rtl,
         **integration_files(
-            design, subject.model, name, weights == "builtin", reset, rtl, written.rams, inputs
+            design, subject.model, name, weights == "builtin", reset, rtl, written.rams, inputs, check
         ),
         manifest.integer_model: integers,
         program_file.PROGRAM_FILE: program_file.to_bytes(design),

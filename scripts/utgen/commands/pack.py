@@ -1,6 +1,6 @@
 """`utgen.pack`: other weights for a core that already exists."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Unpack
 
@@ -20,13 +20,21 @@ _MISFITS_SHOWN = 4
 
 @dataclass(frozen=True)
 class Packed:
-    """What a 1 stands for changes with the weights: in a request with `encoder="host"`, and in a, b and c."""
+    """What a 1 stands for changes with the weights: in a request with `encoder="host"`, and in a, b and c.
+
+    `numbers` and the rest are the check against float, as in `core.json`.
+    """
 
     image: Path
     bytes: int
     fingerprint: int
     encoder_scale: float | None
     vector_scales: dict[str, float]
+    numbers: str
+    agreement: float
+    divergence: float
+    checked_on: str
+    drift: str | None
 
 
 @takes_choices()
@@ -58,7 +66,7 @@ def pack(
     subject.distrust_unrecorded_core()
     _require_fit(subject.integer, built.model, opened)
 
-    design = built.holding(subject.integer)
+    design, check = built.holding(subject.integer), subject.check()
     image = image_bytes(design)
     if vectors is not None:
         runs = samples(design, subject.short_samples(CANDIDATES, LONGEST))
@@ -66,7 +74,13 @@ def pack(
     write_file(output, image, mark=IMAGE_TAG)
     encoder_scale = design.model.memory_unit if design.host_encoder else None
     return Packed(
-        Path(output), len(image), design.executable.fingerprint, encoder_scale, vector_units(design)
+        Path(output),
+        len(image),
+        design.executable.fingerprint,
+        encoder_scale,
+        vector_units(design),
+        subject.numbers,
+        **asdict(check),
     )
 
 

@@ -1,11 +1,12 @@
 """The check of an integer model against the float model, and the choice of numbers that rests on it."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.resources import files
 from itertools import islice
 
-from utgen.cores.drift import first_drift
+from utgen.cores.fidelity import Fidelity
 from utgen.cores.perplexity import Passage, score_passages
 from utgen_golden.integer.machine import Record
 from utgen_golden.integer.model import IntegerModel
@@ -18,12 +19,14 @@ from utgen_support.errors import InputError
 
 STATIC_DIVERGENCE = 0.005  # nats; up to this, `auto` takes static numbers
 MOST_DIVERGENCE, LEAST_AGREEMENT = 0.02, 0.8  # past either, a core drifts
+_CHANCE_MISSES = 3  # Among few positions, so many near ties may fall the other way.
 
 _MOST_POSITIONS, _LEAST_POSITIONS = 512, 32
 _MOST_PRODUCTS = 5e10  # so that a large model gets fewer positions
 _MOST_SAMPLES, _MADE_INPUTS = 24, 8
+_TRACED_POSITIONS = 64  # Every float tensor of these is kept at once.
 _CURES = {
-    "static": "Give --numbers dynamic, or samples like the real inputs with --calibration.",
+    "static": "Generate the core with --numbers dynamic, or give realistic inputs with --calibration.",
     "dynamic": "No kind of numbers holds this model: train it with weight decay, or with smaller embeddings.",
 }
 
@@ -36,6 +39,12 @@ class Check:
     divergence: float
     checked_on: str
     drift: str | None
+
+
+def warn_of(drift: str | None) -> None:
+    """All commands warn from this one line, so that Python shows a warning once in a `flow`."""
+    if drift:
+        warnings.warn(drift, stacklevel=1)
 
 
 class Judge:
@@ -64,14 +73,26 @@ class Judge:
         source, passages = self._inputs
         score = score_passages(self.model, integer, passages)
         checked_on, drift = f"{score.tokens:,} positions of {source}", None
-        if score.divergence > MOST_DIVERGENCE or score.agreement < LEAST_AGREEMENT:
+        misses = round((1 - score.agreement) * score.tokens)
+        disagrees = score.agreement < LEAST_AGREEMENT and misses > _CHANCE_MISSES
+        if disagrees or score.divergence > MOST_DIVERGENCE:
             numbers = integer.formats.name
             drift = (
                 f"THE CORE DOES NOT FOLLOW THE FLOAT MODEL. With {numbers} numbers, on {checked_on}, "
                 f"{score.agreement:.1%} of its top tokens are float's, and it diverges by "
-                f"{score.divergence:.3g} nats. {first_drift(self.model, integer, passages)} {_CURES[numbers]}"
+                f"{score.divergence:.3g} nats. {self._first_drift(integer)} {_CURES[numbers]}"
             )
-        return Check(score.agreement, max(score.divergence, 0.0), checked_on, drift)
+        # Rounded, so that a core's files do not depend on the order of a machine's float sums.
+        return Check(round(score.agreement, 4), round(max(score.divergence, 0.0), 6), checked_on, drift)
+
+    def _first_drift(self, integer: IntegerModel) -> str:
+        fidelity = Fidelity(self.model, integer)
+        for source, decoder_input, _ in self._inputs[1][:_MADE_INPUTS]:
+            fidelity.compare_forward(source[:_TRACED_POSITIONS], decoder_input[:_TRACED_POSITIONS])
+        error, tensor, step = fidelity.first_drift
+        return (
+            f"The first tensor that drifts is {tensor}, by {error:.0%}{f' at step {step}' if step else ''}."
+        )
 
     def _overflows(self, static: IntegerModel) -> bool:
         """A score or a logit at the top of its format may do no harm here, and yet on the next input."""

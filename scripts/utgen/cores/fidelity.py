@@ -15,6 +15,8 @@ from utgen_golden.model.reply import Reply
 from utgen_golden.passes.pipeline import Pipeline
 from utgen_golden.reference.model import Model
 
+_DRIFTING = 0.05  # Rounding alone leaves a tensor within about a fifth of this.
+
 
 @dataclass
 class Tally:
@@ -51,14 +53,20 @@ class Fidelity:
         """Give both models the tokens and depths of the float `reply`, so that only rounding differs."""
         arguments = teacher_forced(self.model, ids, reply)
         depths = {"encoder": reply.encoder_steps, "decoder": reply.prompt_steps + reply.steps}
-        self.add_errors(*arguments, depths)
+        self._add_errors(*arguments, depths)
 
         free = self.integer.forward(*arguments)
         same = np.equal([*free.encoder_steps, *free.decoder_steps], depths["encoder"] + depths["decoder"])
         self.positions += len(same)
         self.same_depths += int(same.sum())
 
-    def add_errors(self, source: Sequence[int], decoder_input: Sequence[int], depths: Depths) -> None:
+    def compare_forward(self, source: Sequence[int], decoder_input: Sequence[int]) -> None:
+        """Likewise, for any tokens, at the depths that they take in float."""
+        floats = self.model.forward(source, decoder_input)
+        depths = {"encoder": floats.encoder_steps.tolist(), "decoder": floats.decoder_steps.tolist()}
+        self._add_errors(source, decoder_input, depths)
+
+    def _add_errors(self, source: Sequence[int], decoder_input: Sequence[int], depths: Depths) -> None:
         floats: dict[tuple[str, int], Numeric] = {}
 
         def keep(value: Value, step: int, found: Numeric) -> None:
@@ -102,6 +110,13 @@ class Fidelity:
     def worst(self) -> tuple[float, str, int]:
         """The largest error, its tensor and its step."""
         return max((tally.error or 0, name, step) for name, step, tally in self.in_order)
+
+    @property
+    def first_drift(self) -> tuple[float, str, int]:
+        """Likewise, for the first tensor that is clearly wrong, or else nearly the worst."""
+        least = min(_DRIFTING, self.worst[0] / 2)
+        errors = ((tally.error or 0, name, step) for name, step, tally in self.in_order)
+        return next(each for each in errors if each[0] >= least)
 
 
 def teacher_forced(model: Model, ids: Sequence[int], reply: Reply) -> tuple[Sequence[int], list[int]]:

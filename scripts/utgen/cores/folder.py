@@ -73,6 +73,11 @@ class Manifest(BaseModel):
     encoder_scale: float | None  # With the encoder on the host: what a 1 in a request stands for.
     weights: Weights
     numbers: Literal["static", "dynamic"] = "static"
+    # The check against float, which a core of format 1 has not had.
+    agreement: float | None = None
+    divergence: float | None = None
+    checked_on: str | None = None
+    drift: str | None = None
     context: int | None = Field(None, ge=1)  # If one was chosen in place of the model's own.
     cycles_per_token: float = Field(gt=0)  # On the model's sample inputs, from request to reply.
     sources: list[RelativePath] = Field(min_length=1)

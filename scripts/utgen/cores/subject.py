@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal, Unpack
 
+from utgen.cores.agreement import Check, Judge, warn_of
 from utgen.cores.choices import CoreChoices, Encoder, checked
 from utgen.cores.folder import MANIFEST, Core, read_core
 from utgen_golden.formats.model_folder import on_hub, read_model
@@ -75,23 +76,39 @@ class Subject:
 
     @cached_property
     def numbers(self) -> Literal["static", "dynamic"]:
+        """Only `auto`, for a model that is not published, needs the weights to tell."""
         if self.choices["numbers"] != "auto":
             return self.choices["numbers"]
-        return "dynamic" if self.model.published else "static"
+        return "dynamic" if self.model.published else self.integer.formats.name
 
     @cached_property
     def integer(self) -> IntegerModel:
         if self.core:
             return self.core.integer_model()
         self.model.require_weights()
-        if self.numbers == "static" and not self.model.calibration:
+        with finite_numbers():
+            if self.choices["numbers"] == "auto" and not self.model.published:
+                integer = self._judge.choose()
+            else:
+                integer = quantize(self.model, numbers=self.numbers)
+        if not integer.formats.dynamic and not self.model.calibration:
             warnings.warn(
                 "the model has no calibration inputs, so seeded random ids set its number ranges; for the "
                 "best accuracy, put real inputs in its calibration.txt, one a line",
                 stacklevel=1,
             )
+        return integer
+
+    def check(self) -> Check:
+        """How near the integer model is to the float model, with a warning if it is not near."""
         with finite_numbers():
-            return quantize(self.model, numbers=self.numbers)
+            check = self._judge.check(self.integer)
+        warn_of(check.drift)
+        return check
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge(self.model)
 
     @property
     def is_small(self) -> bool:

@@ -5,6 +5,7 @@ import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from utgen.cores.agreement import warn_of
 from utgen.cores.decoding import Decoded, from_rtl, run_core
 from utgen.cores.folder import Core, DamagedCore
 from utgen.cores.integrity import changes
@@ -24,7 +25,10 @@ _DEFAULT_INPUTS = range(1, 25)
 
 @dataclass(frozen=True)
 class Verification:
-    """`results` came out of the RTL. A mismatch names the first token, step and tensor that differ."""
+    """`results` came out of the RTL. A mismatch names the first token, step and tensor that differ.
+
+    `drift` repeats the warning of `generate`, if the integer model itself does not follow the float model.
+    """
 
     passed: bool
     simulator: str
@@ -34,6 +38,7 @@ class Verification:
     tokens_checked: int = 0
     tensors_checked: int = 0
     results: list[Decoded] = field(default_factory=list)
+    drift: str | None = None
 
 
 def verify_core(
@@ -56,6 +61,7 @@ def verify_core(
     except DamagedCore as damage:
         return Verification(False, simulator, seed, [str(damage)])
 
+    warn_of(core.manifest.drift)
     failures = [*checked.simulation.failures, *_damage(core, design)]
     return Verification(
         passed=not failures,
@@ -66,6 +72,7 @@ def verify_core(
         tokens_checked=checked.tokens_checked,
         tensors_checked=checked.tensors_checked,
         results=from_rtl(subject, inputs, checked),
+        drift=core.manifest.drift,
     )
 
 

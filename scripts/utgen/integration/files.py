@@ -8,6 +8,7 @@ import jinja2
 from amaranth import Shape
 from amaranth.lib import wiring
 
+from utgen.cores.agreement import Check
 from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_units
 from utgen.integration.vectors import VECTORS_TAG, probe, samples, vectors_path, vectors_text
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
@@ -47,6 +48,7 @@ def integration_files(
     rtl: Collection[str],
     rams: Sequence[RamModule],
     inputs: Sequence[Sequence[int]],
+    check: Check,
 ) -> dict[str, bytes]:
     """The contents of each file, by its path in the core's folder.
 
@@ -67,6 +69,7 @@ def integration_files(
         "samples": runs,
         "probe": probe(design, inputs) if builtin else None,
         "rams": rams,
+        "check": check,
         "image_bytes": len(image),
         **_design_facts(design),
         **_rtl_facts(rtl),

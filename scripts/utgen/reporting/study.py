@@ -11,9 +11,9 @@ import numpy as np
 
 from utgen.benchmarks.savings import cycles_without_buffer
 from utgen.cores.cost import describe, given_requests
+from utgen.cores.fidelity import Fidelity
 from utgen.cores.scoring import accuracy
 from utgen.cores.subject import Subject
-from utgen.cores.fidelity import Fidelity
 from utgen_golden.formats.samples import Answers
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings

@@ -9,7 +9,7 @@ from rich.console import RenderableType
 import utgen
 from utgen.cli import arguments
 from utgen.cli.outcome import Outcome, table
-from utgen.cli.summaries import lint_faults, replies_table, verdict
+from utgen.cli.summaries import against_float, lint_faults, replies_table, verdict
 from utgen.cores.choices import CoreChoices
 
 INPUTS_SHOWN = 5
@@ -29,6 +29,7 @@ def flow(
     result = utgen.flow(model, output, simulator=simulator, seed=seed, target=target, **choices)
     rows = [
         ("core", result.core),
+        ("float", against_float(result)),
         ("lint", "clean under Verilator, Icarus and Yosys" if result.lint.passed else "not clean"),
         ("verify", verdict(result.verification)),
     ]

@@ -1,6 +1,5 @@
 """`utgen generate`."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Unpack
 
@@ -11,6 +10,7 @@ from utgen.cli.arguments import (
     ModelArgument,
 )
 from utgen.cli.outcome import Outcome
+from utgen.cli.summaries import against_float
 from utgen.cores.choices import CoreChoices
 
 
@@ -20,11 +20,13 @@ def generate(
     **choices: Unpack[CoreChoices],
 ) -> Outcome:
     """Quantize a model and write its core."""
+    from utgen.cores.folder import read_core  # It is slow to import, and `--help` does without it.
+
     folder = utgen.generate(model, output, **choices)
-    core = json.loads((folder / "core.json").read_bytes())
-    del core["files"]
+    core = read_core(folder).manifest
     summary = (
-        f"Wrote {folder}: {core['top']}, {core['lanes']} lanes, in {len(core['sources'])} Verilog files; "
-        f"about {core['cycles_per_token']:,.0f} cycles a token."
+        f"Wrote {folder}: {core.top}, {core.lanes} lanes, in {len(core.sources)} Verilog files; "
+        f"about {core.cycles_per_token:,.0f} cycles a token."
     )
-    return Outcome({"core": folder, **core}, [summary])
+    data = {"core": folder, **core.model_dump(exclude={"files"})}
+    return Outcome(data, [summary, f"Its {against_float(core)}."])

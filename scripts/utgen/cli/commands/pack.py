@@ -8,6 +8,7 @@ import typer
 import utgen
 from utgen.cli.arguments import CoreArgument, ModelArgument
 from utgen.cli.outcome import Outcome
+from utgen.cli.summaries import against_float
 from utgen.cores.choices import NumberChoices
 
 
@@ -25,4 +26,4 @@ def pack(
     text = [f"Wrote {packed.image}: {packed.bytes:,} bytes, for the fingerprint 0x{packed.fingerprint:X}."]
     if packed.encoder_scale is not None:
         text.append(f"With these weights, a 1 in a request stands for {packed.encoder_scale}.")
-    return Outcome(packed, text)
+    return Outcome(packed, [*text, f"Its {against_float(packed)}."])
