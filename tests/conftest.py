@@ -76,7 +76,7 @@ def edit_json():
 
 @pytest.fixture(scope="session")
 def sorter():
-    """`sorter(width, updates, scale)` is a stock `nn.Transformer` that has begun to learn to sort five digits.
+    """`sorter(width, updates, scale)` is a stock `nn.Transformer` that is learning to sort five digits.
 
     Its embeddings are PyTorch's default times `scale`, so its first scores run into the thousands.
     """

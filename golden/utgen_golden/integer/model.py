@@ -153,7 +153,7 @@ class IntegerModel:
         for operation in self.program.sampled:
             if operation.decision is Decision.DRAW and operation.source:
                 return numbers.draw(run.tensors[operation.source][:, 0, 0], random)
-        # A core of format 1 draws from the reply's distribution, whose rounded sum can fall short of the draw.
+        # A core of format 1 draws from the reply's distribution, whose rounded sum can be under the draw.
         *_, reply = self.program.sampled
         bounds = run.tensors[reply.result][:, 0, 0].cumsum(axis=-1)
         passed = bounds > random >> numbers.RANDOM_BITS - numbers.PROBABILITY_FRACTION

@@ -155,7 +155,8 @@ def _integers(rows: Numeric, dtype: type[np.integer], index: Index = Index.NONE)
 
 def _exponent(multipliers: Numeric, bits: int) -> int:
     """The power of two that brings the largest multiplier just below `2**bits`."""
-    return min(bits - int(np.frexp(np.abs(multipliers).max())[1]), LARGEST_SHIFT)
+    largest = np.abs(multipliers).max()
+    return min(bits - int(np.frexp(largest)[1]), LARGEST_SHIFT) if largest else LARGEST_SHIFT
 
 
 def _round_to_zero_sum(rows: Numeric) -> Integers:
