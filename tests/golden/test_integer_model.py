@@ -133,36 +133,18 @@ def test_a_tail_that_is_taken_to_settle_when_it_does_not_is_caught(monkeypatch):
     assert differences(integer, [], {"decoder": [1, 4, 2, 4]})
 
 
-def shaken(model, seed):
-    """In floats, with each weight of a matrix as far off as 8 bits might leave it."""
-    draw = np.random.default_rng(seed).uniform
-    noise = {
-        name: draw(-0.5, 0.5, x.shape) * np.abs(x).max(axis=1, keepdims=True) / 127
-        for name, x in model.tensors.items()
-        if x.ndim == 2
-    }
-    return Model(model.options, {name: x + noise.get(name, 0) for name, x in model.tensors.items()})
-
-
 @pytest.mark.parametrize("numbers", ["static", "dynamic"])
 @pytest.mark.parametrize("seed", range(20))
 def test_integers_follow_float_in_every_variant(seed, numbers):
+    # Two or three logits can be nearly equal, and then no error is small beside their differences.
     sizes = {"width": 24, "heads": 2, "vocabulary": 16, "source_length": 6, "max_length": 6}
     model = draw_model(seed, max_steps=3, encoder_steps=3, **sizes)
-    inputs = random_inputs(model, 7, seed)
-    sequences = list(teacher_forced(model, inputs, positions=100))
-    expected = [centred(model.forward(*sequence).logits) for sequence in sequences]
-
-    def error(other):
-        """The median, since a total near the threshold can change a depth."""
-        found = (centred(other.forward(*sequence).logits) for sequence in sequences)
-        return np.median(
-            [np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(found, expected, strict=True)]
-        )
-
-    # A deep random model magnifies any rounding, as float shows when only its weights are shaken.
-    found = error(quantize(model, inputs, numbers))
-    assert found <= 0.05 or found <= 2 * max(error(shaken(model, draw)) for draw in range(5))
+    inputs, errors = random_inputs(model, 7, seed), []
+    integer = quantize(model, inputs, numbers)
+    for sequence in teacher_forced(model, inputs, positions=100):
+        expected, found = (centred(each.forward(*sequence).logits) for each in (model, integer))
+        errors.append(np.linalg.norm(found - expected) / np.linalg.norm(expected))
+    assert np.median(errors) <= 0.05  # The median, since a total near the threshold can change a depth.
 
 
 @pytest.mark.parametrize(
