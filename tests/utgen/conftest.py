@@ -1,16 +1,20 @@
-"""Tiny models, one core, and a way to run a command as a user would."""
+"""Tiny models, a few cores, and ways to run a command and a testbench as a user would."""
 
 import json
 import shutil
+import tarfile
+from pathlib import Path
 
 import pytest
 
 import utgen
 from utgen.cli import main
+from utgen.cores.folder import read_core
 from utgen_golden.formats.model_folder import write_model
 from utgen_golden.model.options import Options
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_model
+from utgen_support import toolchain
 
 SHAPE = {"width": 4, "heads": 2, "transition": 6, "vocabulary": 6, "max_length": 4, "max_steps": 2}
 
@@ -52,6 +56,34 @@ def pristine(model, tmp_path_factory):
 def core(pristine, tmp_path):
     """A copy to spoil, which has been moved to a path with a space."""
     return shutil.copytree(pristine, tmp_path / "my cores" / "the core")
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """What the first release wrote. No test changes it."""
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(Path(__file__).parents[1] / "data" / "released" / "format1.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(params=["chip", "host", "prompted"])
+def released_core(released, request):
+    return released / request.param
+
+
+@pytest.fixture
+def run_testbench(tmp_path):
+    """`run_testbench(core, **parameters)` runs a core's plain Verilog testbench under Icarus."""
+
+    def run(core, **parameters):
+        name, program = read_core(core).manifest.top, tmp_path / "run.vvp"
+        options = [f'-P{name}_testbench.{key}="{value}"' for key, value in parameters.items()]
+        sources = ["-f", f"{name}.f", f"testbench/{name}_testbench.v"]
+        toolchain.check([toolchain.find("iverilog").path, "-g2005", "-o", program, *options, *sources], core)
+        return toolchain.run([toolchain.find("vvp").path, "-n", program], core / "rtl")
+
+    return run
 
 
 @pytest.fixture

@@ -19,16 +19,6 @@ from utgen_hdl.host.registers import register_map
 from utgen_support import toolchain
 
 
-def run_testbench(core, scratch, **parameters):
-    name = read_core(core).manifest.top
-    options = [f'-P{name}_testbench.{key}="{value}"' for key, value in parameters.items()]
-    sources = ["-f", f"{name}.f", f"testbench/{name}_testbench.v"]
-    toolchain.check(
-        [toolchain.find("iverilog").path, "-g2005", "-o", scratch / "run.vvp", *options, *sources], core
-    )
-    return toolchain.run([toolchain.find("vvp").path, "-n", scratch / "run.vvp"], core / "rtl")
-
-
 def with_tools():
     folders = [str(toolchain.find(tool).path.parent) for tool in ("iverilog", "verilator")]
     return os.environ | {"PATH": os.pathsep.join([*folders, os.environ["PATH"]])}
@@ -41,11 +31,11 @@ def test_the_datasheets_own_commands_run_the_testbench(builtin, tmp_path):
     assert (run.returncode, run.stdout[:5]) == (0, "PASS:"), run.stdout + run.stderr
 
 
-def test_other_weights_give_their_own_tokens_with_no_new_verilog(loadable, speller, tmp_path):
+def test_other_weights_give_their_own_tokens_with_no_new_verilog(loadable, speller, run_testbench, tmp_path):
     image, vectors = tmp_path / "other.bin", tmp_path / "other.txt"
     utgen.pack(speller(7), loadable, image, vectors=vectors)
-    assert "PASS: " in run_testbench(loadable, tmp_path, IMAGE=image, VECTORS=vectors).stdout
-    mixed = run_testbench(loadable, tmp_path, IMAGE=image)
+    assert "PASS: " in run_testbench(loadable, IMAGE=image, VECTORS=vectors).stdout
+    mixed = run_testbench(loadable, IMAGE=image)
     assert "FAIL: a reply differs" in mixed.stdout
     assert mixed.returncode != 0
 
@@ -68,7 +58,7 @@ endmodule
 """
 
 
-def test_macros_made_from_the_datasheet_can_replace_every_memory(loadable, tmp_path):
+def test_macros_made_from_the_datasheet_can_replace_every_memory(loadable, run_testbench, tmp_path):
     core = shutil.copytree(loadable, tmp_path / "core")
     table = re.findall(
         r"(?m)^\| `(alpha_\w+)` \| (\d+) \| (\d+) \| (\d+) \|", (core / "DATASHEET.md").read_text()
@@ -78,13 +68,13 @@ def test_macros_made_from_the_datasheet_can_replace_every_memory(loadable, tmp_p
         macro = MACRO.format(module=module, words=words, bits=bits, parts=parts, address=address)
         (core / "rtl" / f"{module}.v").write_text(macro)
     assert not [path for path in core.glob("rtl/*.v") if "ram_words" in path.read_text()]
-    run = run_testbench(core, tmp_path)
+    run = run_testbench(core)
     assert "PASS: " in run.stdout, run.stdout
 
 
-def test_the_testbench_of_a_core_with_the_encoder_on_the_host(speller, tmp_path):
+def test_the_testbench_of_a_core_with_the_encoder_on_the_host(speller, run_testbench, tmp_path):
     core = utgen.generate(speller(2), tmp_path / "core", lanes=1, encoder="host")
-    assert "PASS: " in run_testbench(core, tmp_path).stdout
+    assert "PASS: " in run_testbench(core).stdout
     assert f"A 1 stands for {read_core(core).manifest.encoder_scale}." in (core / "DATASHEET.md").read_text()
 
 
@@ -98,10 +88,10 @@ def test_the_testbench_of_a_core_with_the_encoder_on_the_host(speller, tmp_path)
         ("testbench/beta_vectors.txt", r"read 4 \w+", "read 4 0", "a register differs"),
     ],
 )
-def test_the_testbench_can_fail(builtin, tmp_path, file, pattern, replacement, cause):
+def test_the_testbench_can_fail(builtin, run_testbench, tmp_path, file, pattern, replacement, cause):
     core = shutil.copytree(builtin, tmp_path / "core")
     (core / file).write_text(re.sub(pattern, replacement, (core / file).read_text()))
-    run = run_testbench(core, tmp_path)
+    run = run_testbench(core)
     assert f"FAIL: {cause}" in run.stdout
     assert run.returncode != 0
     assert "PASS" not in run.stdout
@@ -161,11 +151,11 @@ def test_a_parameter_says_where_the_images_are(builtin, tmp_path):
         assert verdict in toolchain.run([toolchain.find("vvp").path, "-n", "run", "+quick"], tmp_path).stdout
 
 
-def test_a_core_whose_reset_is_active_low(speller, tmp_path):
+def test_a_core_whose_reset_is_active_low(speller, run_testbench, tmp_path):
     core = utgen.generate(speller(2, max_steps=1), tmp_path / "core", lanes=2, reset="low")
     assert "| `rst_n` | in | 1 | Synchronous, active low" in (core / "DATASHEET.md").read_text()
     assert '"POLARITY ACTIVE_LOW" *)\n  input wire rst_n,' in (core / "rtl/utgen_core.v").read_text()
-    assert "PASS: " in run_testbench(core, tmp_path).stdout
+    assert "PASS: " in run_testbench(core).stdout
     assert utgen.lint(core).passed
     assert utgen.verify(core, count=1, simulator="icarus").passed
 

@@ -1,0 +1,69 @@
+"""Cores of format 1, against what the release that wrote them said. `slow/` runs the tools on them."""
+
+import dataclasses
+import hashlib
+import json
+
+import pytest
+
+import utgen
+from utgen.cores import format1
+from utgen.integration.image import image_bytes
+from utgen_golden.model.settings import Settings
+from utgen_golden.reference.model import Model
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.estimate import estimate
+from utgen_hdl.geometry import Geometry
+
+
+def includes(result, released):
+    return {key: value for key, value in dataclasses.asdict(result).items() if key in released} == released
+
+
+def test_info_and_decode_say_what_they_said(released_core):
+    said, inputs = json.loads(released_core.with_suffix(".json").read_text()), ["1 2", "5", "3 3 4"]
+    info = dataclasses.asdict(utgen.info(released_core, inputs))
+    assert said["info"].pop("options").items() <= info["options"].items()
+    assert {key: info[key] for key in said["info"]} == said["info"]
+    for kind, settings in {"greedy": {}, "sampled": {"temperature": 2, "seed": 5}}.items():
+        for result, released in zip(utgen.decode(released_core, inputs, **settings), said[kind], strict=True):
+            assert includes(result, released)
+
+
+def test_packing_its_own_model_gives_its_own_image(released_core, tmp_path):
+    packed = utgen.pack(released_core, released_core, tmp_path / "image")
+    assert packed.image.read_bytes() == (released_core / f"{released_core.name}.bin").read_bytes()
+
+
+def test_other_weights_pass_its_own_testbench(released_core, run_testbench, tmp_path):
+    own = utgen.load(released_core)
+    tensors = {name: tensor[::-1] for name, tensor in own.tensors.items()}
+    image, vectors = tmp_path / "other.bin", tmp_path / "other.txt"
+    utgen.pack(Model(own.options, tensors, own.calibration), released_core, image, vectors=vectors)
+    assert "PASS: " in run_testbench(released_core, IMAGE=image, VECTORS=vectors).stdout
+    assert "FAIL: a reply differs" in run_testbench(released_core, VECTORS=vectors).stdout
+
+
+def test_it_has_no_room_for_dynamic_numbers(released, tmp_path):
+    with pytest.raises(utgen.InputError, match="numbers is dynamic in the model and static in the core"):
+        utgen.pack(released / "model", released / "prompted", tmp_path / "image", numbers="dynamic")
+
+
+def test_generating_from_it_gives_a_core_of_today(released, run_testbench, tmp_path):
+    core = utgen.generate(released / "prompted", tmp_path / "core")
+    assert json.loads((core / "core.json").read_text())["format"] == 2
+    assert "PASS: " in run_testbench(core).stdout
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_program_of_a_random_shape_is_found_again(released, seed):
+    made = json.loads((released / "designs" / f"{seed}.json").read_text())
+    data, geometry = (released / "designs" / f"{seed}.safetensors").read_bytes(), Geometry(**made["geometry"])
+    executable = format1.executable(data, geometry, made["host_encoder"])
+    design = Design(format1.integer_model(data), geometry, made["host_encoder"], executable)
+    assert [each.delay for each in executable.instructions] == made["delays"]
+    assert [memory.depth for memory in design.memories] == made["depths"]
+    assert hashlib.sha256(image_bytes(design)).hexdigest() == made["image"]
+    settings = Settings.sampling(3.0, seed)
+    replies = design.model.decode(made["inputs"], settings)
+    assert [[each.tokens, estimate(design, each, settings).cycles] for each in replies] == made["sampled"]
