@@ -49,10 +49,13 @@ def test_it_has_no_room_for_dynamic_numbers(released, tmp_path):
         utgen.pack(released / "model", released / "prompted", tmp_path / "image", numbers="dynamic")
 
 
-def test_generating_from_it_gives_a_core_of_today(released, run_testbench, tmp_path):
-    core = utgen.generate(released / "prompted", tmp_path / "core")
+def test_generating_from_it_gives_a_core_of_today_with_its_integers(released_core, run_testbench, tmp_path):
+    core = utgen.generate(released_core, tmp_path / "core")
     assert json.loads((core / "core.json").read_text())["format"] == 2
+    assert utgen.decode(core, "3 3 4") == utgen.decode(released_core, "3 3 4")
     assert "PASS: " in run_testbench(core).stdout
+    packed = utgen.pack(released_core, core, tmp_path / "image")
+    assert packed.image.read_bytes() == (core / "utgen_core.bin").read_bytes()
 
 
 @pytest.mark.parametrize("seed", range(12))

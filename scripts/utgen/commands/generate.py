@@ -30,7 +30,7 @@ def generate(model: ModelLike, output: PathLike, **choices: Unpack[CoreChoices])
     subject.distrust_unrecorded_core()
     check_name(choices["name"])
     require_replaceable_folder(output, "core")
-    manifest, files = core_files(subject, subject.design(), choices["name"], choices["weights"])
+    manifest, files = core_files(subject, subject.new_design(), choices["name"], choices["weights"])
     with replace_folder(output, "core") as staging:
         write_model_files(subject.model, staging / "model")
         for path, contents in files.items():

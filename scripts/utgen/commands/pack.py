@@ -6,7 +6,7 @@ from typing import Unpack
 
 from utgen.cores.choices import NumberChoices, takes_choices
 from utgen.cores.folder import Core, DamagedCore, read_core
-from utgen.cores.subject import ModelLike, Subject
+from utgen.cores.subject import ModelLike, Subject, renewed
 from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_units
 from utgen.integration.vectors import CANDIDATES, LONGEST, VECTORS_TAG, samples, vectors_path, vectors_text
 from utgen_golden.integer.model import IntegerModel
@@ -66,7 +66,7 @@ def pack(
     subject.distrust_unrecorded_core()
     _require_fit(subject.integer, built.model, opened)
 
-    design, check = built.holding(subject.integer), subject.check()
+    design, check = built.holding(renewed(subject.integer)), subject.check()
     image = image_bytes(design)
     if vectors is not None:
         runs = samples(design, subject.short_samples(CANDIDATES, LONGEST))

@@ -4,6 +4,7 @@ import random
 import reprlib
 import warnings
 from collections.abc import Sequence, Sized
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -16,6 +17,7 @@ from utgen_golden.formats.model_folder import on_hub, read_model
 from utgen_golden.formats.samples import read_calibration
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.passes.pipeline import outline, quantize
+from utgen_golden.passes.selection import add_selection
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
 from utgen_hdl.compiler.design import Design
@@ -128,16 +130,20 @@ class Subject:
     def built_design(self) -> Design | None:
         return self.core.design() if self.core else None
 
-    def design(
-        self, lanes: int | None = None, encoder: Encoder | None = None, *, outlined: bool = False
-    ) -> Design:
-        """What is neither given nor chosen takes its default. An `outlined` design can only be costed."""
-        lanes = self.choices["lanes"] if lanes is None else lanes
-        encoder = encoder or self.choices["encoder"] or "chip"
-        built = self.core and self.core.manifest
-        if built and self.built_design and (lanes, encoder) == (built.lanes, built.encoder):
+    def design(self, lanes: int | None = None, *, outlined: bool = False) -> Design:
+        """The core's own, unless other lanes or another encoder is chosen. An `outlined` one cannot run."""
+        built, chosen = self.core and self.core.manifest, self._placement(lanes)
+        if built and self.built_design and chosen == (built.lanes, built.encoder):
             return self.built_design
-        return compile_model(self.outline if outlined else self.integer, lanes, encoder)
+        return compile_model(renewed(self.outline if outlined else self.integer), *chosen)
+
+    def new_design(self, lanes: int | None = None, encoder: Encoder | None = None) -> Design:
+        """For new Verilog, which a design that an earlier release stored would not describe."""
+        return compile_model(renewed(self.integer), *self._placement(lanes, encoder))
+
+    def _placement(self, lanes: int | None, encoder: Encoder | None = None) -> tuple[int | None, Encoder]:
+        """What is neither given nor chosen takes its default."""
+        return self.choices["lanes"] if lanes is None else lanes, encoder or self.choices["encoder"] or "chip"
 
     def parse(self, inputs: Inputs, ids: bool = False, chat: bool = False) -> list[list[int]]:
         """Each input is text in the model's symbols, or with `ids` numbers in text, or a list of ids."""
@@ -164,6 +170,11 @@ class Subject:
         """Samples cut to `longest`. Random ones stand for no real input, and so are shorter still."""
         length = longest if self.model.calibration else min(longest, _RANDOM_LENGTH)
         return [ids[:length] for ids in self.samples(count)]
+
+
+def renewed(model: IntegerModel) -> IntegerModel:
+    """The same integers with today's sampler, which a model from a core of format 1 lacks."""
+    return replace(model, program=add_selection(model.program))
 
 
 def listed(inputs: Inputs) -> list[str | Sequence[int]]:

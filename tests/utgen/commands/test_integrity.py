@@ -1,6 +1,5 @@
 """A core whose files are no longer those that were generated."""
 
-import json
 import shutil
 from types import SimpleNamespace
 
@@ -24,14 +23,20 @@ def unsimulated(monkeypatch):
     monkeypatch.setattr(verifying, "run_core", run_core)
 
 
-def forget_digests(core, record):
-    """Leave only what the first release wrote, or less: a copy made with `cp core/*` has no `.utgen`."""
-    manifest = json.loads((core / "core.json").read_text())
-    if record != "core.json":
-        del manifest["files"]
-    if record != ".utgen":
-        shutil.rmtree(core / ".utgen")
-    (core / "core.json").write_text(json.dumps(manifest))
+@pytest.fixture
+def core_with(pristine, released, tmp_path):
+    """A copy of a core that has its digests in `record`.
+
+    The first release kept them only in `.utgen`, which a copy made with `cp core/*` lacks.
+    """
+
+    def copy(record):
+        core = shutil.copytree(pristine if record == "core.json" else released / "chip", tmp_path / "copy")
+        if record != ".utgen":
+            shutil.rmtree(core / ".utgen")
+        return core
+
+    return copy
 
 
 def files_of(core):
@@ -43,8 +48,8 @@ def files_of(core):
 
 
 @pytest.mark.parametrize("record", ["core.json", ".utgen", "none"])
-def test_every_file_that_is_cut_emptied_or_deleted_is_named(core, unsimulated, record):
-    forget_digests(core, record)
+def test_every_file_that_is_cut_emptied_or_deleted_is_named(core_with, unsimulated, record):
+    core = core_with(record)
     assert utgen.verify(core).passed
     for file in files_of(core):
         if (record, file.name) == ("none", "calibration.txt"):
@@ -69,23 +74,27 @@ def test_other_line_ends_are_no_change_and_edited_verilog_is_judged_by_simulatio
 
 @pytest.mark.parametrize("record", ["core.json", ".utgen"])
 @pytest.mark.parametrize("name", ["weights.safetensors", "calibration.txt"])
-def test_another_model_inside_a_core_is_refused(command, core, tiny, tmp_path, record, name):
-    forget_digests(core, record)
+def test_another_model_inside_a_core_is_refused(command, core_with, tiny, tmp_path, record, name):
+    core = core_with(record)
     other = tiny(seed=2)
-    (other / "calibration.txt").write_text("fed\n")
+    (other / "calibration.txt").write_text((core / "model" / "calibration.txt").read_text() * 2)
     shutil.copy(other / name, core / "model")
-    for arguments in (["generate", core, "-o", tmp_path / "other"], ["decode", core, "ab", "--on", "float"]):
+    for arguments in (
+        ["generate", core, "-o", tmp_path / "other"],
+        ["decode", core, "1", "--ids", "--on", "float"],
+    ):
         error = command(*arguments, status=2)["error"]
         assert f"{name} has been changed" in error
         assert f"utgen generate {core / 'model'}" in error
 
 
-def test_with_no_record_the_weights_that_lie_in_a_core_are_taken(core, pristine, tiny, tmp_path):
-    forget_digests(core, "none")
-    other = tiny(seed=2)
-    shutil.copy(other / "weights.safetensors", core / "model")
-    images = [utgen.pack(each, pristine, tmp_path / "image").image.read_bytes() for each in (core, other)]
-    assert images[0] == images[1] != (pristine / "utgen_core.bin").read_bytes()
+def test_with_no_record_the_weights_that_lie_in_a_core_are_taken(core_with, tiny, tmp_path):
+    core = core_with("none")
+    shutil.copy(tiny(seed=2) / "weights.safetensors", core / "model")
+    images = [
+        utgen.pack(each, core, tmp_path / "image").image.read_bytes() for each in (core, core / "model")
+    ]
+    assert images[0] == images[1] != (core / "chip.bin").read_bytes()
 
 
 @pytest.mark.parametrize("arguments", [["verify"], ["lint"], ["synth"], ["decode", "ab", "--on", "icarus"]])

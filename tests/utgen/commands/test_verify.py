@@ -61,7 +61,7 @@ def test_one_changed_weight_is_traced(core, failure):
 
 
 def test_one_changed_operator_is_traced_and_a_warning_fails_lint(command, core, failure):
-    engine = core / "rtl" / "utgen_core_engine_matrix_engine.v"
+    engine = core / "rtl" / "utgen_core_engine_datapath_matrix_engine.v"
     spoil(engine, r"\) \* \$signed", ") + $signed")
     assert re.search(FIRST_DIFFERENCE, failure())
     spoil(engine, "endmodule", "assign undeclared = clk;\nendmodule")
