@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.resources import files
 from itertools import islice
 
@@ -53,6 +53,7 @@ class Judge:
     def __init__(self, model: Model) -> None:
         self.model = model
         self._checks: dict[IntegerModel, Check] = {}
+        self._crowded: set[IntegerModel] = set()
 
     def choose(self) -> IntegerModel:
         """Static numbers if they agree with float, since they cost less."""
@@ -61,7 +62,7 @@ class Judge:
         except InputError:
             return quantize(self.model, numbers="dynamic")
         check = self.check(static)
-        agrees = check.divergence <= STATIC_DIVERGENCE and not check.drift and not self._overflows(static)
+        agrees = check.divergence <= STATIC_DIVERGENCE and not check.drift and static not in self._crowded
         return static if agrees else quantize(self.model, numbers="dynamic")
 
     def check(self, integer: IntegerModel) -> Check:
@@ -71,7 +72,7 @@ class Judge:
 
     def _check(self, integer: IntegerModel) -> Check:
         source, passages = self._inputs
-        score = score_passages(self.model, integer, passages)
+        score = score_passages(self.model, integer, passages, partial(self._note_crowding, integer))
         checked_on, drift = f"{score.tokens:,} positions of {source}", None
         misses = round((1 - score.agreement) * score.tokens)
         disagrees = score.agreement < LEAST_AGREEMENT and misses > _CHANCE_MISSES
@@ -85,27 +86,18 @@ class Judge:
         # Rounded, so that a core's files do not depend on the order of a machine's float sums.
         return Check(round(score.agreement, 4), round(max(score.divergence, 0.0), 6), checked_on, drift)
 
+    def _note_crowding(self, integer: IntegerModel, record: Record) -> None:
+        """A score or a logit near the top of its format does no harm here, but may on the next input."""
+        result, near = record.operation.result, 3 << integer.formats.activation_bits - 3
+        is_halting = result.size == 1  # That logit is certain long before.
+        if result.kind is Kind.LOGIT and not is_halting and record.values.max() >= near:
+            self._crowded.add(integer)
+
     def _first_drift(self, integer: IntegerModel) -> str:
         fidelity = Fidelity(self.model, integer)
         for source, decoder_input, _ in self._inputs[1][:_MADE_INPUTS]:
             fidelity.compare_forward(source[:_TRACED_POSITIONS], decoder_input[:_TRACED_POSITIONS])
-        error, tensor, step = fidelity.first_drift
-        return (
-            f"The first tensor that drifts is {tensor}, by {error:.0%}{f' at step {step}' if step else ''}."
-        )
-
-    def _overflows(self, static: IntegerModel) -> bool:
-        """A score or a logit at the top of its format may do no harm here, and yet on the next input."""
-        largest, found = (1 << static.formats.activation_bits - 1) - 1, []
-
-        def observe(record: Record) -> None:
-            result = record.operation.result
-            if result.kind is Kind.LOGIT and result.size != 1:  # A halting logit is certain long before.
-                found.append(record.values.max() == largest)
-
-        for source, decoder_input, _ in self._inputs[1][:_MADE_INPUTS]:
-            static.forward(source, decoder_input, observe=observe)
-        return any(found)
+        return fidelity.first_drift()
 
     @cached_property
     def _inputs(self) -> tuple[str, list[Passage]]:

@@ -61,9 +61,10 @@ class Fidelity:
         self.same_depths += int(same.sum())
 
     def compare_forward(self, source: Sequence[int], decoder_input: Sequence[int]) -> None:
-        """Likewise, for any tokens, at the depths that they take in float."""
+        """Likewise, for any tokens, at the depths that they take in float. This counts saturation too."""
         floats = self.model.forward(source, decoder_input)
         depths = {"encoder": floats.encoder_steps.tolist(), "decoder": floats.decoder_steps.tolist()}
+        self.integer.forward(source, decoder_input, observe=self.count_saturation, depths=depths)
         self._add_errors(source, decoder_input, depths)
 
     def _add_errors(self, source: Sequence[int], decoder_input: Sequence[int], depths: Depths) -> None:
@@ -111,12 +112,17 @@ class Fidelity:
         """The largest error, its tensor and its step."""
         return max((tally.error or 0, name, step) for name, step, tally in self.in_order)
 
-    @property
-    def first_drift(self) -> tuple[float, str, int]:
-        """Likewise, for the first tensor that is clearly wrong, or else nearly the worst."""
+    def first_drift(self) -> str:
+        """In words: the first tensor that is clearly wrong, and what saturates most up to there."""
         least = min(_DRIFTING, self.worst[0] / 2)
-        errors = ((tally.error or 0, name, step) for name, step, tally in self.in_order)
-        return next(each for each in errors if each[0] >= least)
+        place = next(place for place, (*_, tally) in enumerate(self.in_order) if (tally.error or 0) >= least)
+        name, step, tally = self.in_order[place]
+        drift = f"The first tensor that drifts is {name}, by {tally.error or 0:.0%}"
+        drift += f" at step {step}." if step else "."
+        share, name = max(
+            (tally.saturated / tally.elements, name) for name, _, tally in self.in_order[: place + 1]
+        )
+        return f"{drift} On the way to it, {share:.0%} of {name} saturates." if share >= 0.01 else drift
 
 
 def teacher_forced(model: Model, ids: Sequence[int], reply: Reply) -> tuple[Sequence[int], list[int]]:

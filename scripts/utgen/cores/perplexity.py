@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from utgen_golden.integer.machine import Observer
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.reference.model import Model
 from utgen_support.errors import InputError, prefixed
@@ -55,12 +56,14 @@ def read_passages(path: PathLike, model: Model, ids: bool = False, limit: int | 
     return passages
 
 
-def score_passages(model: Model, integer: IntegerModel | None, passages: Sequence[Passage]) -> TextEvaluation:
-    """Without `integer`, the float model stands in for it."""
+def score_passages(
+    model: Model, integer: IntegerModel | None, passages: Sequence[Passage], observe: Observer | None = None
+) -> TextEvaluation:
+    """Without `integer`, the float model stands in for it. `observe` watches the integer model."""
     tokens, sums = sum(len(passage.targets) for passage in passages), np.zeros(4)
     with stage("Scoring the text", tokens) as progress:
         for passage in passages:
-            sums += _sums(model, integer, passage)
+            sums += _sums(model, integer, passage, observe)
             progress.done += len(passage.targets)
     loss, float_loss, agreement, divergence = (sums / tokens).tolist()
     with np.errstate(over="ignore"):
@@ -68,12 +71,14 @@ def score_passages(model: Model, integer: IntegerModel | None, passages: Sequenc
     return TextEvaluation("integer" if integer else "float", tokens, ours, floats, agreement, divergence)
 
 
-def _sums(model: Model, integer: IntegerModel | None, passage: Passage) -> NDArray[np.float64]:
+def _sums(
+    model: Model, integer: IntegerModel | None, passage: Passage, observe: Observer | None
+) -> NDArray[np.float64]:
     """A window's logits can be most of a gigabyte, so they are never copied whole, nor kept afterwards."""
     source, given, targets = passage
     with finite_numbers():
         floats = model.forward(source, given).logits.astype(np.float32, copy=False)
-    ours = integer.forward(source, given).logits if integer else floats
+    ours = integer.forward(source, given, observe=observe).logits if integer else floats
     sums, rows = np.zeros(4), max(1, _LOGITS_AT_ONCE // floats.shape[1])
     for first in range(0, len(targets), rows):
         part = slice(first, first + rows)
