@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
-from amaranth import Fragment
 
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_model
-from utgen_hdl.compiler.design import Design, compile_model
 from utgen_hdl.compiler.estimate import Workload, replay
-from utgen_hdl.engine import Engine
+from utgen_hdl.compiler.pipeline import compile_for, compile_model, require_buildable
 from utgen_hdl.geometry import Geometry
+from utgen_hdl.isa.addresses import Memory
 from utgen_support.errors import InputError
+from utgen_tb.units.own import own_units
 
 
 def integers(seed=0, **shape):
@@ -25,11 +25,9 @@ def test_any_number_of_lanes_has_a_geometry():
 
 
 def test_the_program_depends_on_the_shape_and_never_on_the_weights():
-    one, other = (Design(integers(seed), Geometry(2, 4), host_encoder=False) for seed in (1, 2))
+    one, other = (compile_for(integers(seed), Geometry(2, 4)) for seed in (1, 2))
     assert one.tensors == other.tensors
-    assert [each.delay for each in one.program.instructions] == [
-        each.delay for each in other.program.instructions
-    ]
+    assert one.executable == other.executable
     assert one.memories == other.memories
     assert not np.array_equal(one.images[0].words, other.images[0].words)
 
@@ -58,15 +56,12 @@ def test_products_are_counted_without_padding():
 
 
 def test_a_core_holds_only_the_hardware_that_its_model_uses():
-    def units(design):
-        return {name for _, name, _ in Fragment.get(Engine(design), None).subfragments}
-
     whole, plain = compile_model(integers(), 4), compile_model(integers(halting=False, norm="rms"), 4)
-    assert units(whole) - units(plain) == {"halting_unit"}
+    assert own_units(whole).keys() - own_units(plain).keys() == {"halting_unit", "records", "sigmoid"}
     assert plain.multipliers < whole.multipliers
     on_host = compile_model(whole.model, 4, "host")
-    assert not any(name.startswith("encoder.") for name in on_host.tensors)
-    assert on_host.allocation.depths["weights"] < 0.7 * whole.allocation.depths["weights"]
+    assert not any(name.startswith("encoder.") for labels in on_host.tensors for name in labels)
+    assert on_host.executable.depths[Memory.WEIGHTS] < 0.7 * whole.executable.depths[Memory.WEIGHTS]
 
 
 @pytest.mark.parametrize(
@@ -84,6 +79,6 @@ def test_what_cannot_be_built_is_refused_by_name(shape, lanes, encoder, message)
 
 
 def test_a_memory_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("utgen_hdl.compiler.design.MOST_MEMORY_BITS", 1000)
+    monkeypatch.setattr("utgen_hdl.compiler.pipeline.MOST_MEMORY_BITS", 1000)
     with pytest.raises(InputError, match="the weights memory would hold"):
-        compile_model(integers(), 4)
+        require_buildable(compile_model(integers(), 4))

@@ -9,9 +9,9 @@ from amaranth.lib.wiring import In, Out
 from amaranth.sim import Simulator
 
 import utgen_hdl
-from utgen_golden.quantizer import quantize
+from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_inputs, random_model
-from utgen_hdl.compiler.design import compile_model
+from utgen_hdl.compiler.pipeline import compile_model
 from utgen_hdl.export.files import core_rtl
 from utgen_hdl.export.verilog import convert, export
 from utgen_hdl.memory.ram import Ram

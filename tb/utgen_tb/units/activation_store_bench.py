@@ -6,18 +6,17 @@ from typing import Any
 import cocotb
 import numpy as np
 
-from utgen_golden.numbers import ACTIVATION_BITS
-from utgen_hdl.compiler.timing import RAM_LATENCY
+from utgen_hdl.memory.activation_store import ActivationStore
 from utgen_tb.units.ports import any_size
 from utgen_tb.units.rack import RAM_DEPTH, start
 
-_UNWRITTEN = 1 << ACTIVATION_BITS
+_UNWRITTEN = 1 << 40
 
 
 @cocotb.test()
 async def activation_store_returns_what_was_written(dut: Any) -> None:
     unit, design = await start(dut, "activation_store")
-    geometry, rows = design.geometry, design.geometry.rows
+    geometry, rows, bits = design.geometry, design.geometry.rows, design.model.formats.activation_bits
     vectors, words = (np.full((RAM_DEPTH, size), _UNWRITTEN) for size in (rows, geometry.columns))
     cycles, expected = [], []
     for _ in range(200):
@@ -34,7 +33,7 @@ async def activation_store_returns_what_was_written(dut: Any) -> None:
             }
         )
 
-        values = [any_size(ACTIVATION_BITS) for _ in range(rows)]
+        values = [any_size(bits) for _ in range(rows)]
         inputs = {
             "values": values,
             "source_address": source,
@@ -43,7 +42,7 @@ async def activation_store_returns_what_was_written(dut: Any) -> None:
         }
         if design.host_encoder and random.random() < 0.3:
             column = random.randrange(geometry.columns)
-            words[word, column] = value = any_size(ACTIVATION_BITS)
+            words[word, column] = value = any_size(bits)
             inputs |= {
                 "element_valid": 1,
                 "element_payload": {"word": word, "column": column, "value": value},
@@ -58,8 +57,8 @@ async def activation_store_returns_what_was_written(dut: Any) -> None:
                 inputs |= {"operand_write_valid": 1, "operand_write_payload": {"word": word, "bank": bank}}
         cycles.append(inputs)
 
-    trace = await unit.play(cycles, RAM_LATENCY)
-    for outputs, ports in zip(trace[RAM_LATENCY:], expected, strict=True):
+    trace = await unit.play(cycles, ActivationStore.latency)
+    for outputs, ports in zip(trace[ActivationStore.latency :], expected, strict=True):
         for port, word_read in ports.items():
             written = word_read != _UNWRITTEN
             assert (np.array(getattr(outputs, port))[written] == word_read[written]).all(), port

@@ -7,69 +7,66 @@ import cocotb
 import numpy as np
 
 from utgen_golden import numbers
-from utgen_golden.operations import Role
-from utgen_golden.quantizer import LOGIT_UNIT
-from utgen_tb.units.ports import Inputs, any_size
+from utgen_golden.passes.units import LOGIT_UNIT
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.isa.instructions import Watch
+from utgen_tb.units.findings import Findings, as_fields
+from utgen_tb.units.ports import Ports, any_size, extremes
 from utgen_tb.units.rack import LONGEST, start
-from utgen_tb.units.stimulus import groups
+from utgen_tb.units.stimulus import groups, other_than
 
-_SCORING = (Role.SCORES, Role.LOGITS, Role.TEMPERED)
-_OTHERS = [role for role in Role if role not in (*_SCORING, Role.EXPONENTIAL)]
+_OURS = Watch.MAXIMUM | Watch.SUM
 
 
-async def _softmax(dut: Any, rows: list[list[int]]) -> list[Any]:
+async def _softmax(unit: Ports, design: Design, rows: list[list[int]]) -> list[Any]:
     """Gives each row's softmax by the unit's reciprocal, having checked both outputs in every cycle."""
-    unit, design = await start(dut, "attention_engine")
     timing, size, heads = design.timing, design.geometry.rows, design.model.options.heads
-    cycles: list[Inputs] = []
-    changes: dict[str, dict[int, tuple[int, Any]]] = {"maximum": {}, "reciprocal": {}}
-    all_powers = [numbers.exponential(np.array(scores) - max(scores)) for scores in rows]
-    all_powers = [numbers.saturate(powers, numbers.ACTIVATION_BITS)[0] for powers in all_powers]
-    for scores, powers in zip(rows, all_powers, strict=True):
+    _, most = extremes(design.model.formats.activation_bits)
+    findings, powers_by_cycle = Findings(heads), {}
+    for scores in rows:
         head = random.randrange(heads)
-        cycles += groups(scores, size, random.choice(_SCORING), head)
-        changes["maximum"][len(cycles) - 1 + timing.maximum_latency] = head, max(scores)
-        cycles += groups([32767] * random.randint(0, size), size, random.choice(_OTHERS), head)
-        cycles += groups(powers.tolist(), size, Role.EXPONENTIAL, head)
-        factor = {name: int(part) for name, part in numbers.reciprocal(powers.sum())._asdict().items()}
-        changes["reciprocal"][len(cycles) - 1 + timing.reciprocal_latency] = head, factor
+        powers, _ = numbers.saturate(
+            numbers.exponential(np.array(scores) - max(scores)), numbers.OPERAND_BITS
+        )
+        findings.cycles += groups(scores, size, Watch.MAXIMUM | other_than(_OURS), head)
+        findings.expect(timing.maximum, [head], maximum=max(scores))
+        findings.cycles += groups([most] * random.randint(0, size), size, other_than(_OURS), head)
+        findings.cycles += groups(powers.tolist(), size, Watch.SUM | other_than(_OURS), head)
+        reciprocal = as_fields(numbers.reciprocal(powers.sum()))
+        powers_by_cycle[findings.expect(timing.reciprocal, [head], reciprocal=reciprocal)] = powers
 
-    # A head is looked at in the cycle in which it changes, and any head in the others.
-    cycles += [{}] * timing.reciprocal_latency
-    due = {cycle: head for port in changes.values() for cycle, (head, _) in port.items()}
-    asked = [due.get(cycle, random.randrange(heads)) for cycle in range(len(cycles))]
-    trace = await unit.play({**inputs, "head": head} for inputs, head in zip(cycles, asked, strict=True))
-    for port, changed in changes.items():
-        held: dict[int, Any] = {}
-        for cycle, head in enumerate(asked):
-            held.update([changed[cycle]] if cycle in changed else [])
-            assert head not in held or getattr(trace[cycle], port) == held[head], f"{port} in cycle {cycle}"
-
-    factors = [trace[cycle].reciprocal for cycle in changes["reciprocal"]]
+    trace = await findings.check(unit)
+    factors = [trace[cycle].reciprocal for cycle in powers_by_cycle]
     return [
         powers * factor["mantissa"] / 2 ** (numbers.MANTISSA_FRACTION + factor["exponent"])
-        for powers, factor in zip(all_powers, factors, strict=True)
+        for powers, factor in zip(powers_by_cycle.values(), factors, strict=True)
     ]
 
 
 @cocotb.test()
 async def attention_engine_finds_maxima_and_reciprocals(dut: Any) -> None:
+    unit, design = await start(dut, "attention_engine")
+    most_bits = design.model.formats.activation_bits - 1
+
     def draw() -> list[int]:
-        centre, bits = any_size(15), random.randint(1, 15)
+        centre, bits = any_size(most_bits), random.randint(1, most_bits)
         return [centre + any_size(bits) for _ in range(random.randint(1, 11))]
 
-    for shares in await _softmax(dut, [draw() for _ in range(40)]):
+    for shares in await _softmax(unit, design, [draw() for _ in range(40)]):
         assert abs(shares.sum() - 1) <= 1e-3
 
 
 @cocotb.test()
 async def attention_engine_copes_with_awkward_rows(dut: Any) -> None:
+    unit, design = await start(dut, "attention_engine")
+    least, most = extremes(design.model.formats.activation_bits)
     cases: list[tuple[list[int], list[float]]] = [
         ([0, 0, round(-1 / LOGIT_UNIT)], [0.422, 0.422, 0.155]),
-        ([-32768, 32767, -32768], [0, 1, 0]),
-        ([-32768] * 5, [0.2] * 5),
+        ([least, most, least], [0, 1, 0]),
+        ([least] * 5, [0.2] * 5),
         ([-7], [1]),
-        ([32767] * LONGEST, [1 / LONGEST] * LONGEST),
+        ([most] * LONGEST, [1 / LONGEST] * LONGEST),
     ]
-    for shares, (_, expected) in zip(await _softmax(dut, [row for row, _ in cases]), cases, strict=True):
+    found = await _softmax(unit, design, [row for row, _ in cases])
+    for shares, (_, expected) in zip(found, cases, strict=True):
         assert np.allclose(shares, expected, rtol=4e-3, atol=0)

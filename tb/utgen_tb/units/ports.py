@@ -9,10 +9,10 @@ from amaranth import Shape, Signal, Value
 from amaranth.lib import data, wiring
 from cocotb.triggers import Timer
 
+from utgen_hdl.ports import RESET_CYCLES
+
 Inputs = Mapping[str, Any]
 """By port. The parts of a stream are joined by an underscore, as in `group_valid`."""
-
-RESET_CYCLES = 4
 
 
 class Outputs:
@@ -71,6 +71,17 @@ def any_size(bits: int) -> int:
     """A signed number that is as likely to be small as large, and is often at an end of its range."""
     limit = 1 << random.choice([bits - 1, random.randrange(bits)])
     return random.choice([-limit, limit - 1]) if random.random() < 0.2 else random.randrange(-limit, limit)
+
+
+def extremes(bits: int) -> tuple[int, int]:
+    return -(1 << bits - 1), (1 << bits - 1) - 1
+
+
+def with_peak(peak: int, size: int) -> list[int]:
+    """`peak` anywhere among numbers of at most half its size."""
+    vector = [random.randint(-(abs(peak) // 2), abs(peak) // 2) for _ in range(size)]
+    vector[random.randrange(size)] = peak
+    return vector
 
 
 def bit_mask(count: int, size: int) -> int:

@@ -1,97 +1,101 @@
 """Every unit side by side, each with its own ports and clock, so that one build serves all the benches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Any
 
-from amaranth import ClockDomain, Module
+from amaranth import ClockDomain, Fragment, Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
-from utgen_golden.passes.pipeline import quantize
-from utgen_golden.reference.random_model import random_inputs, random_model
+from utgen_golden.numbers import Numbers
+from utgen_golden.passes.pipeline import outline
+from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.control.instruction_decoder import InstructionDecoder
-from utgen_hdl.control.loops import Loops
-from utgen_hdl.control.receiver import Receiver
-from utgen_hdl.control.sequencer import Sequencer
-from utgen_hdl.control.transmitter import Transmitter
+from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.datapath.attention_engine import AttentionEngine
+from utgen_hdl.datapath.exponent_unit import ExponentUnit
 from utgen_hdl.datapath.halting_unit import HaltingUnit
 from utgen_hdl.datapath.matrix_engine import MatrixEngine, sum_bits
-from utgen_hdl.datapath.norm_unit import NormUnit
-from utgen_hdl.datapath.sampler import Sampler
-from utgen_hdl.datapath.softmax_unit import SoftmaxUnit
-from utgen_hdl.datapath.tables import Exponential, Inverse, Sigmoid
+from utgen_hdl.datapath.peak_unit import PeakUnit
+from utgen_hdl.datapath.row_picker import RowPicker
+from utgen_hdl.datapath.tables import Exponential, Gate, Inverse, Sigmoid
 from utgen_hdl.datapath.vector_stage import VectorStage
 from utgen_hdl.export.verilog import convert
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.memory.activation_store import ActivationStore
-from utgen_hdl.memory.key_value_buffer import KeyValueBuffer
+from utgen_hdl.memory.key_value_buffer import KeyValueBuffer, KeyValueScales
 from utgen_tb.job import read_job
 from utgen_tb.simulator import Simulation, Simulator, simulate
+from utgen_tb.units.own import own_units
 from utgen_tb.units.ports import Ports
 
 LONGEST = 172  # terms of a dot product, and elements of a softmax's row
 RAM_DEPTH = 5
 SLOTS = 3
+PICKER_LATENCY = 4
+DRAW_BITS = numbers.draw_bits(50_257)
 INVERSE_BITS = {"reciprocal": 31, "inverse_root": 53}
+GATE = numbers.GATES["silu"]
 
-
-def remainder_at_cap(design: Design) -> bool:
-    rule = design.model.options.halting
-    return rule is None or rule.remainder_at_cap
-
-
-def _table(name: str) -> Callable[[Design], Inverse]:
-    return lambda _: Inverse(getattr(numbers, name), INVERSE_BITS[name])
-
+# These are as the design's core has them. The others are sized so that few cycles reach their limits.
+_OWN = (
+    "instruction_decoder",
+    "loops",
+    "norm_unit",
+    "receiver",
+    "sampler",
+    "sequencer",
+    "softmax_unit",
+    "transmitter",
+)
 
 # By bench, the units that it drives.
-BENCHES: dict[str, dict[str, Callable[[Design], wiring.Component]]] = {
-    "activation_store": {
-        "activation_store": lambda design: ActivationStore(
-            design.geometry, RAM_DEPTH, RAM_DEPTH, host_writes=design.host_encoder
-        )
-    },
-    "attention_engine": {
-        "attention_engine": lambda design: AttentionEngine(
-            design.geometry.rows, design.model.options.heads, LONGEST
-        )
-    },
-    "halting_unit": {
-        "halting_unit": lambda design: HaltingUnit(
-            SLOTS, design.max_steps, remainder_at_cap=remainder_at_cap(design)
-        )
-    },
-    "instruction_decoder": {"instruction_decoder": InstructionDecoder},
-    "key_value_buffer": {"key_value_buffer": lambda design: KeyValueBuffer(design.geometry, RAM_DEPTH)},
-    "loops": {"loops": Loops},
-    "matrix_engine": {"matrix_engine": lambda design: MatrixEngine(design.geometry, LONGEST)},
-    "norm_unit": {"norm_unit": lambda design: NormUnit(design.geometry.rows, design.moments)},
-    "receiver": {"receiver": Receiver},
-    "sampler": {"sampler": lambda _: Sampler()},
-    "sequencer": {"sequencer": Sequencer},
-    "softmax_unit": {
-        "softmax_unit": lambda design: SoftmaxUnit(
-            design.geometry.rows, design.model.options.heads, design.model.vocabulary
-        )
-    },
-    "tables": {
-        "exponential": lambda _: Exponential(),
-        "sigmoid": lambda _: Sigmoid(),
-        **{name: _table(name) for name in INVERSE_BITS},
-    },
-    "transmitter": {
-        "transmitter": lambda design: Transmitter(
-            design.model.options.decoder.max_length, design.model.options.decoder.end
-        )
-    },
-    "vector_stage": {"vector_stage": lambda design: VectorStage(design.geometry.rows, sum_bits(LONGEST))},
+BENCHES: dict[str, tuple[str, ...]] = {
+    **{name: (name,) for name in _OWN},
+    **{name: (name,) for name in ("activation_store", "attention_engine", "exponent_unit", "halting_unit")},
+    **{name: (name,) for name in ("matrix_engine", "peak_unit", "row_picker", "vector_stage")},
+    "key_value_buffer": ("key_value_buffer", "key_value_scales"),
+    "tables": ("exponential", "sigmoid", *numbers.GATES, *INVERSE_BITS),
 }
-_UNITS = {name: build for units in BENCHES.values() for name, build in units.items()}
+
+
+def build_units(design: Design) -> dict[str, wiring.Component]:
+    geometry, formats, own = design.geometry, design.model.formats, own_units(design)
+    rows, heads, bits = geometry.rows, design.model.options.heads, formats.activation_bits
+    rule, wide_bits = design.model.options.halting, numbers.DYNAMIC.activation_bits
+    assert rule is not None
+    units: dict[str, wiring.Component] = {
+        "activation_store": ActivationStore(
+            geometry, bits, RAM_DEPTH, RAM_DEPTH, host_writes=design.host_encoder
+        ),
+        "attention_engine": AttentionEngine(rows, heads, bits, LONGEST),
+        "exponent_unit": ExponentUnit(rows, heads, wide_bits, RAM_DEPTH),
+        "halting_unit": HaltingUnit(
+            SLOTS,
+            design.max_steps,
+            bits,
+            remainder_at_cap=rule.remainder_at_cap,
+            survival=rule.rule == "survival",
+        ),
+        "key_value_buffer": KeyValueBuffer(geometry, RAM_DEPTH),
+        "key_value_scales": KeyValueScales(rows, RAM_DEPTH),
+        "matrix_engine": MatrixEngine(geometry, formats, LONGEST),
+        "peak_unit": PeakUnit(rows, heads, wide_bits),
+        "row_picker": RowPicker(geometry, PICKER_LATENCY),
+        "vector_stage": VectorStage(
+            rows, formats, sum_bits=sum_bits(LONGEST), draw_bits=DRAW_BITS, gate=GATE
+        ),
+        "exponential": Exponential(formats.narrow_bits, DRAW_BITS),
+        "sigmoid": Sigmoid(bits),
+        **{name: Gate(gate, formats.narrow_bits) for name, gate in numbers.GATES.items()},
+        **{name: Inverse(getattr(numbers, name), size) for name, size in INVERSE_BITS.items()},
+    }
+    for unit in units.values():  # Amaranth warns of one that is never elaborated, and most are not wanted.
+        Fragment.get(unit, platform=None)
+    return units | {name: own[name] for name in _OWN}
 
 
 @dataclass(frozen=True)
@@ -102,12 +106,11 @@ class Case:
     rows: int
     columns: int
     host_encoder: bool = False
+    numbers: Numbers = "static"
 
     def design(self) -> Design:
-        model = random_model(**self.shape)
-        return Design(
-            quantize(model, random_inputs(model, 2)), Geometry(self.rows, self.columns), self.host_encoder
-        )
+        model = outline(random_model(**self.shape), self.numbers)
+        return compile_for(model, Geometry(self.rows, self.columns), self.host_encoder)
 
 
 class Rack(wiring.Component):
@@ -130,15 +133,15 @@ class Rack(wiring.Component):
         return m
 
 
-def rack_files(case: Case, benches: Sequence[str]) -> dict[str, str]:
+def rack_files(case: Case, benches: Iterable[str]) -> dict[str, str]:
     """The Verilog of the units that `benches` drive, with no power-up values."""
-    design = case.design()
-    units = {name: build(design) for bench in benches for name, build in BENCHES[bench].items()}
-    return convert(Rack(units), "rack", initial_values=False)
+    units = build_units(case.design())
+    wanted = {name: units[name] for bench in benches for name in BENCHES[bench]}
+    return convert(Rack(wanted), "rack", initial_values=False)
 
 
 def check_units(
-    files: dict[str, str], case: Case, benches: Sequence[str], simulator: Simulator, seed: int = 0
+    files: dict[str, str], case: Case, benches: Iterable[str], simulator: Simulator, seed: int = 0
 ) -> Simulation:
     modules = ",".join(f"utgen_tb.units.{bench}_bench" for bench in benches)
     return simulate(
@@ -147,15 +150,16 @@ def check_units(
 
 
 @cache
-def _design() -> Design:
-    return Case(**read_job()).design()
+def _rebuilt() -> tuple[Design, dict[str, wiring.Component]]:
+    """Inside the simulator, the units are wanted for their signatures alone."""
+    design = Case(**read_job()).design()
+    return design, build_units(design)
 
 
 async def start(dut: Any, name: str, **held: Any) -> tuple[Ports, Design]:
     """A bench's first step: its unit, just out of reset."""
-    unit = _UNITS[name](_design())
-    unit._MustUse__silence = True  # It is wanted for its signature alone.
-    ports = Ports(dut, name, unit)
+    design, units = _rebuilt()
+    ports = Ports(dut, name, units[name])
     ports.held |= held
     await ports.reset()
-    return ports, _design()
+    return ports, design

@@ -4,10 +4,12 @@ import random
 from typing import Any
 
 import cocotb
+import numpy as np
 
-from utgen_golden.numbers import ACTIVATION_BITS, CERTAIN
+from utgen_golden.numbers import CERTAIN, OPERAND_BITS
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.timing import RAM_LATENCY, START_LATENCY
+from utgen_hdl.control.receiver import Receiver
+from utgen_hdl.memory.ram import Ram
 from utgen_hdl.ports import SETTINGS, Refusal
 from utgen_tb.units.ports import Outputs, Ports, any_size
 from utgen_tb.units.rack import start
@@ -16,9 +18,13 @@ from utgen_tb.units.rack import start
 def _requests(design: Design) -> list[tuple[list[int], Refusal]]:
     longest, width, symbols = design.request_length, design.model.width, design.model.source_vocabulary
 
+    def vector() -> list[int]:
+        exponent = random.choice([any_size(OPERAND_BITS), *random.sample(range(18), 3)])
+        return [exponent] * design.model.formats.dynamic + [any_size(OPERAND_BITS) for _ in range(width)]
+
     def good(length: int) -> list[int]:
         if design.host_encoder:
-            return [any_size(ACTIVATION_BITS) for _ in range(length * width)]
+            return [beat for _ in range(length) for beat in vector()]
         return [random.choice([0, symbols - 1, random.randrange(symbols)]) for _ in range(length)]
 
     requests = [(good(length), Refusal.NONE) for length in (1, 2, longest, longest)]
@@ -39,22 +45,25 @@ async def _send(unit: Ports, request: list[int], settings: dict[str, int]) -> li
             trace.append(await unit.cycle(**beat, settings=None if index else settings))
             if trace[-1].request_ready:
                 break
-    return trace + await unit.play([{"request_valid": 1}] * START_LATENCY)
+    return trace + await unit.play([{"request_valid": 1}] * Receiver.latency)
 
 
 async def _check_contents(unit: Ports, design: Design, request: list[int], trace: list[Outputs]) -> None:
     if not design.host_encoder:
-        read = await unit.play([{"position": position} for position in range(len(request))], RAM_LATENCY)
-        assert ([each.symbol for each in read[RAM_LATENCY:]], trace[-1].length) == (request, len(request))
+        read = await unit.play([{"position": position} for position in range(len(request))], Ram.latency)
+        assert ([each.symbol for each in read[Ram.latency :]], trace[-1].length) == (request, len(request))
         return
     width, columns = design.model.width, design.geometry.columns
-    expected = []
-    for index, value in enumerate(request):
-        position, feature = divmod(index, width)
-        word = position * design.geometry.words(width) + feature // columns
-        expected.append({"word": word, "column": feature % columns, "value": value})
+    vectors, expected = np.reshape(request, (-1, design.position_beats)).tolist(), []
+    for position, vector in enumerate(vectors):
+        exponent = min(vector[0] % (1 << OPERAND_BITS), design.model.formats.spare_bits)
+        for feature, value in enumerate(vector[-width:]):
+            word, column = divmod(position * design.geometry.words(width) * columns + feature, columns)
+            expected.append(
+                {"word": word, "column": column, "value": value << exponent, "exponent": exponent}
+            )
     assert [each.element_payload for each in trace if each.element_valid] == expected
-    assert trace[-1].length == len(request) // width
+    assert trace[-1].length == len(vectors)
 
 
 @cocotb.test(timeout_time=1, timeout_unit="ms")
@@ -66,7 +75,7 @@ async def receiver_starts_or_refuses_each_request(dut: Any) -> None:
         trace, good = await _send(unit, request, settings), refusal == Refusal.NONE
         verdicts = [(each.requested, each.refused) for each in trace]
         assert verdicts == [(0, 0)] * (len(trace) - 1) + [(good, not good)], request
-        assert not any(each.request_ready for each in trace[-START_LATENCY:])
+        assert not any(each.request_ready for each in trace[-Receiver.latency :])
 
         unit.held["idle"] = not good
         if good:

@@ -6,7 +6,8 @@ from typing import Any
 import cocotb
 
 from utgen_golden import numbers
-from utgen_golden.numbers import PROBABILITY_FRACTION, RANDOM_BITS, RANDOM_ROUNDS
+from utgen_golden.numbers import RANDOM_BITS
+from utgen_hdl.datapath.sampler import Sampler
 from utgen_tb.units.rack import start
 
 _SETTLING = 2  # cycles after the setting changes
@@ -14,14 +15,14 @@ _SETTLING = 2  # cycles after the setting changes
 
 @cocotb.test()
 async def sampler_draws_the_golden_sequence(dut: Any) -> None:
-    unit, _ = await start(dut, "sampler", start=0, draw=0)
+    unit, design = await start(dut, "sampler", start=0, draw=0)
     for state in (0, 1, (1 << RANDOM_BITS) - 1, random.getrandbits(RANDOM_BITS)):
         await unit.play([{"draw": 1}, {"start": 1, "seed": state}])  # A start abandons a draw.
         for _ in range(5):
             state = numbers.next_random(state)
-            trace = await unit.play([{"draw": 1}], RANDOM_ROUNDS + random.randint(1, 4))
-            drawn = {each.random for each in trace[RANDOM_ROUNDS + 1 :]}
-            assert drawn == {state >> RANDOM_BITS - PROBABILITY_FRACTION}
+            trace = await unit.play([{"draw": 1}], Sampler.latency + random.randint(0, 3))
+            drawn = {each.random for each in trace[Sampler.latency :]}
+            assert drawn == {state >> RANDOM_BITS - numbers.draw_bits(design.model.vocabulary)}
 
 
 @cocotb.test()

@@ -5,10 +5,10 @@ from typing import Any
 
 import cocotb
 
-from utgen_golden.operations import Keys
+from utgen_golden.ir.values import Keys
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.program import Action, Condition, Control, Work
-from utgen_hdl.compiler.timing import CONTROL_CYCLES
+from utgen_hdl.control.sequencer import Sequencer
+from utgen_hdl.isa.instructions import Action, Condition, Control, Work
 from utgen_tb.units.ports import Ports
 from utgen_tb.units.rack import start
 from utgen_tb.units.stimulus import beats
@@ -20,8 +20,8 @@ async def _idle(unit: Ports, cycles: int) -> None:
 
 
 async def _work(unit: Ports, design: Design, address: int, work: Work) -> None:
-    keys = unit.held["source_keys" if work.operation.keys == Keys.SOURCE else "prefix_keys"]
-    for *_, beat in beats(address, work, design.geometry, keys):
+    keys = unit.held["source_keys" if work.keys == Keys.SOURCE else "prefix_keys"]
+    for *_, beat in beats(address, work, design, keys):
         outputs = await unit.cycle()
         assert (outputs.beat_valid, outputs.action, outputs.beat_payload) == (1, Action.NONE, beat)
 
@@ -29,13 +29,13 @@ async def _work(unit: Ports, design: Design, address: int, work: Work) -> None:
 async def _decide(unit: Ports, control: Control, holds: bool) -> None:
     others = random.getrandbits(len(Condition)) & ~(1 << control.condition)
     outputs = await unit.cycle(conditions=others | (holds == control.expected) << control.condition)
-    assert (outputs.beat_valid, outputs.action) == (0, control.action)
+    assert (outputs.beat_valid, outputs.action, outputs.last_layer) == (0, control.action, control.last_layer)
 
 
 @cocotb.test(timeout_time=1, timeout_unit="ms")
 async def sequencer_follows_the_program(dut: Any) -> None:
     unit, design = await start(dut, "sequencer")
-    instructions = design.program.instructions
+    instructions = design.executable.instructions
     ways = {
         (address, holds): 0
         for address, each in enumerate(instructions)
@@ -43,7 +43,7 @@ async def sequencer_follows_the_program(dut: Any) -> None:
         for holds in ([each.expected] if each.condition == Condition.ALWAYS else [False, True])
     }
     address = 0
-    await _idle(unit, CONTROL_CYCLES - 1)
+    await _idle(unit, Sequencer.control_cycles - 1)
     while not all(ways.values()):
         instruction = instructions[address]
         await _idle(unit, instruction.delay)
@@ -61,5 +61,5 @@ async def sequencer_follows_the_program(dut: Any) -> None:
             await _decide(unit, instruction, False)
         unit.held["source_keys"] = random.randint(1, design.request_length)
         unit.held["prefix_keys"] = random.randint(1, design.max_length)
-        await _idle(unit, CONTROL_CYCLES - 1)
-        address = instruction.target.address if holds and instruction.target else address + 1
+        await _idle(unit, Sequencer.control_cycles - 1)
+        address = instruction.target if holds and instruction.target is not None else address + 1

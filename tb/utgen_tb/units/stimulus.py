@@ -1,39 +1,59 @@
-"""What several units take in: the groups of a vector, and the beats of an instruction."""
+"""What several units take in: the groups of a result, and the beats of an instruction."""
 
 import random
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
-from utgen_golden.operations import Role
-from utgen_hdl.compiler.program import Work
-from utgen_hdl.geometry import Geometry
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.isa.instructions import Watch, Work
 from utgen_tb.units.ports import Inputs, bit_mask
 
 
-def groups(vector: Sequence[int], rows: int, role: Role = Role.PLAIN, head: int = 0) -> Iterator[Inputs]:
-    """A cycle for each group as it leaves the vector stage, with now and then a gap before one."""
+def watch_flags(watch: Watch) -> dict[str, bool]:
+    return {str(each.name).lower(): each in watch for each in Watch}
+
+
+def other_than(watch: Watch) -> Watch:
+    """Any of the flags that ask other units to watch."""
+    return Watch(random.getrandbits(len(Watch))) & ~watch
+
+
+def groups(vector: Sequence[int], rows: int, watch: Watch, head: int = 0, heads: int = 1) -> Iterator[Inputs]:
+    """A cycle for each group of one head as it leaves the vector stage, with now and then a gap before one."""
     for low in range(0, len(vector), rows):
         yield from [{}] * random.choice([0, 0, 0, 2])
-        tag = {"role": role, "head": head, "first": low == 0, "last": low + rows >= len(vector)}
+        first, last = low == 0, low + rows >= len(vector)
+        tag = {
+            "watch": watch_flags(watch),
+            "head": head,
+            "first": first,
+            "last": last,
+            "begins": first and head == 0,
+            "ends": last and head == heads - 1,
+            "mask": bit_mask(len(vector) - low, rows),
+        }
         values = [*vector[low : low + rows], *[0] * rows][:rows]
-        tag["mask"] = bit_mask(len(vector) - low, rows)
         yield {"group_valid": 1, "group_payload": {"tag": tag, "values": values}}
 
 
-def beats(
-    address: int, work: Work, geometry: Geometry, keys: int
-) -> Iterator[tuple[int, int, dict[str, Any]]]:
+def with_first(cycles: Iterator[Inputs], **given: Any) -> Iterator[Inputs]:
+    """Adds inputs to the cycle of a head's first group."""
+    return ({**each, **given} if each and each["group_payload"]["tag"]["first"] else each for each in cycles)
+
+
+def beats(address: int, work: Work, design: Design, keys: int) -> Iterator[tuple[int, int, dict[str, Any]]]:
     """For each beat: its group of rows, its word of columns, and what the sequencer says of it."""
+    geometry = design.geometry
     last_group, last_word = work.groups(geometry, keys) - 1, work.period(geometry, keys) - 1
-    for head, group, word in product(
-        range(work.operation.heads), range(last_group + 1), range(last_word + 1)
-    ):
+    for head, group, word in product(range(work.heads), range(last_group + 1), range(last_word + 1)):
         beat = {
             "instruction": address,
             "head": head,
             "rows": (work.rows or keys) - group * geometry.rows,
             "columns": (work.columns or keys) - word * geometry.columns,
+            "last_head": head == work.heads - 1,
+            "fresh_cache": not work.shares or head % design.model.sharers == 0,
             "first_row": group == 0,
             "last_row": group == last_group,
             "first_column": word == 0,

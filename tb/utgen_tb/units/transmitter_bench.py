@@ -26,14 +26,16 @@ async def _deliver(unit: Ports, beat: dict[str, int], *, pending: bool) -> None:
 @cocotb.test()
 async def transmitter_holds_each_token_and_marks_the_last(dut: Any) -> None:
     unit, design = await start(dut, "transmitter", **_QUIET)
-    longest, end = design.model.options.decoder.max_length, design.model.options.decoder.end
+    longest, ends = design.model.options.decoder.max_length, design.model.options.decoder.ends
     for limit in [*range(longest + 2), 0x8001]:
         for ends_at in (None, random.randint(1, longest)):
             unit.held["token_limit"] = limit
             await unit.cycle(start=1)
             for number in range(1, longest + 1):
-                token = (end or 0) ^ (0 if number == ends_at else 1 << random.randrange(16))
-                last = number in (limit, longest) or token == end
+                token = random.choice(ends or [0]) ^ (
+                    0 if number == ends_at else 1 << random.randrange(design.id_bits)
+                )
+                last = number in (limit, longest) or token in ends
                 steps, probability = random.randint(1, 255), random.getrandbits(16)
                 assert (await unit.cycle(claim=1, steps=steps, final_position=number == longest)).claimed
                 selected = {"token": token, "selected_valid": 1, "selected_payload": probability}

@@ -1,13 +1,16 @@
 """Each of the engine's units under both simulators, from unknown power-up values."""
 
+import importlib
+import pkgutil
 from functools import cache
-from pathlib import Path
 
 import pytest
+from amaranth.lib import wiring
 
-import utgen_hdl
+from utgen_hdl import control, datapath, memory
+from utgen_hdl.memory.ram import Ram
 from utgen_tb.simulator import SIMULATORS
-from utgen_tb.units.rack import BENCHES, Case, check_units, rack_files
+from utgen_tb.units.rack import BENCHES, Case, build_units, check_units, rack_files
 
 SHAPE = {
     "width": 12,
@@ -18,17 +21,43 @@ SHAPE = {
     "max_steps": 4,
     "end": 3,
 }
+TINY = SHAPE | {"width": 4, "heads": 1, "transition": 3, "vocabulary": 4, "max_length": 4, "end": None}
+LLAMA = {
+    "norm": "rms",
+    "norm_place": "pre",
+    "positions": "rotary",
+    "activation": "silu",
+    "gated": True,
+    "tied": True,
+    "head_norm": True,
+}
 CASES = {
     # Nothing fills its last group or word, and a convolution reads either way.
     "padded": Case(SHAPE | {"source_length": 5, "encoder_steps": 2, "kernels": (2, 1)}, rows=4, columns=8),
     "one_row": Case(
-        SHAPE
-        | {"width": 4, "heads": 1, "transition": 3, "vocabulary": 4, "max_length": 4, "end": None}
-        | {"norm": "rms", "norm_place": "pre", "remainder_at_cap": False},
+        TINY | {"norm": "rms", "norm_place": "pre", "remainder_at_cap": False},
         rows=1,
         columns=3,
         host_encoder=True,
     ),
+    # Its layers are a loop, and its heads share K and V in pairs.
+    "dynamic": Case(
+        SHAPE
+        | LLAMA
+        | {"encoder": False, "layers": 4, "width": 8, "heads": 4, "key_value_heads": 2, "head_size": 4}
+        | {"halting_rule": "survival", "mix": "last", "end": (3, 9)},
+        rows=2,
+        columns=6,
+        numbers="dynamic",
+    ),
+}
+# What the cases above leave out, with the benches that it makes a difference to.
+VARIANTS = {
+    "a_hosts_exponents_and_a_bias_by_distance": (
+        Case(TINY | {"heads": 2, "key_value_heads": 1, "positions": "relative"}, 2, 2, True, "dynamic"),
+        ["activation_store", "instruction_decoder", "norm_unit", "receiver"],
+    ),
+    "rotation_with_one_row": (Case(TINY | LLAMA, rows=1, columns=2), ["instruction_decoder"]),
 }
 
 
@@ -45,10 +74,22 @@ def test_every_unit(case, simulator):
     assert simulation.tests > len(BENCHES)
 
 
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_variants(variant):
+    case, benches = VARIANTS[variant]
+    check_units(rack_files(case, benches), case, benches, "icarus").check()
+
+
 def test_every_unit_has_a_bench():
-    root = Path(utgen_hdl.__file__).parent
-    modules = {path.stem for part in ("control", "datapath", "memory") for path in root.glob(f"{part}/*.py")}
-    assert modules - {"__init__", "layouts", "ram"} == set(BENCHES)
+    components = {
+        each
+        for package in (control, datapath, memory)
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+        for each in vars(importlib.import_module(module.name)).values()
+        if isinstance(each, type) and issubclass(each, wiring.Component)
+    }
+    units = build_units(CASES["one_row"].design())
+    assert components - {Ram} == {type(units[name]) for names in BENCHES.values() for name in names}
 
 
 def test_a_bench_fails_on_a_wrong_operator():
