@@ -11,12 +11,11 @@ import numpy as np
 from utgen_golden import numbers
 from utgen_golden.integer.finish import finish
 from utgen_golden.integer.matrices import Matrices
-from utgen_golden.ir.fused import Feed, Fused, Scalar
+from utgen_golden.ir.fused import Feed, Fused, Scalar, shared_values
 from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Index, Keys, Kind, Numeric, Table, Value
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import Factor, Formats, Integers, Mask
-from utgen_golden.passes.tail import shared_values
 
 
 @dataclass(frozen=True, eq=False)

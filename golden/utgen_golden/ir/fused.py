@@ -10,6 +10,7 @@ from enum import Enum, IntEnum, auto
 from functools import cached_property
 
 from utgen_golden.ir.operations import Function, Operation
+from utgen_golden.ir.program import Side
 from utgen_golden.ir.values import Constant, Keys, Kind, Numeric, Table, Value
 from utgen_golden.numbers import PASS_GUARD
 
@@ -144,3 +145,9 @@ class Fused(Operation):
     @property
     def counts_saturation(self) -> bool:
         return not self.result.kind.clips_by_design and self.scalar != Scalar.TEMPERATURE
+
+
+def shared_values(side: Side[Fused]) -> set[Value]:
+    """What other positions read: K, V and a convolution's input."""
+    cached = {operation.result for operation in side if operation.is_cached}
+    return cached | {operation.source for operation in side if operation.tap and operation.source}

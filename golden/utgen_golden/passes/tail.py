@@ -11,12 +11,6 @@ def derive_tails(program: Program[Fused]) -> Program[Fused]:
     return program.with_sides(_with_tail) if program.options.halting else program
 
 
-def shared_values(side: Side[Fused]) -> set[Value]:
-    """What other positions read: K, V and a convolution's input."""
-    cached = {operation.result for operation in side if operation.is_cached}
-    return cached | {operation.source for operation in side if operation.tap and operation.source}
-
-
 def _with_tail(side: Side[Fused]) -> Side[Fused]:
     evolving = _carried_between_steps(side) - set(side.held)
     needed, shared, kept = set(evolving), shared_values(side), set()

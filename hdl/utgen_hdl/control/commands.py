@@ -10,11 +10,11 @@ from amaranth.lib import data
 from utgen_golden.ir.fused import Feed, Scalar
 from utgen_golden.ir.operations import Function
 from utgen_golden.numbers import Formats
-from utgen_hdl.datapath.layouts import counter, enumerated, flags, group_tag
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Memory, Port
 from utgen_hdl.isa.encoding import Encoding
 from utgen_hdl.isa.instructions import Scaling, Width
+from utgen_hdl.layouts import counter, enumerated, flags, group_tag
 from utgen_hdl.ports import Region
 
 

@@ -7,9 +7,9 @@ from amaranth.lib.wiring import In, Out
 from utgen_golden.ir.fused import Feed
 from utgen_hdl.control.addressing import Addressing, Fields
 from utgen_hdl.control.commands import Commands
-from utgen_hdl.datapath.layouts import counter
 from utgen_hdl.isa.addresses import Port
 from utgen_hdl.isa.instructions import Packing, Scaling
+from utgen_hdl.layouts import counter
 from utgen_hdl.pipeline import flow, register, valid_after
 from utgen_hdl.ports import Ports
 

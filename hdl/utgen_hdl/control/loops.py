@@ -6,9 +6,9 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.datapath.layouts import counter, enumerated
 from utgen_hdl.geometry import ceiling
 from utgen_hdl.isa.instructions import Action
+from utgen_hdl.layouts import counter, enumerated
 from utgen_hdl.pipeline import register
 from utgen_hdl.ports import Ports
 

@@ -7,8 +7,8 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import CERTAIN, OPERAND_BITS, Formats
-from utgen_hdl.datapath.layouts import EXPONENT, counter, host_element
 from utgen_hdl.geometry import ceiling
+from utgen_hdl.layouts import EXPONENT, counter, host_element
 from utgen_hdl.memory.ram import Ram
 from utgen_hdl.pipeline import flow, handshake, record, register, valid_after
 from utgen_hdl.ports import SETTINGS, Ports, Refusal, request_layout

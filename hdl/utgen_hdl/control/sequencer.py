@@ -5,10 +5,10 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.ir.values import Keys
-from utgen_hdl.datapath.layouts import counter, enumerated
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.encoding import Encoding
 from utgen_hdl.isa.instructions import Action, Condition
+from utgen_hdl.layouts import counter, enumerated
 from utgen_hdl.pipeline import flow, record
 from utgen_hdl.ports import Ports
 

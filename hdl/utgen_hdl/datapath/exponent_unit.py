@@ -8,8 +8,8 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import OPERAND_BITS
-from utgen_hdl.datapath.layouts import EXPONENT, counter, result
 from utgen_hdl.datapath.tables import leading_one
+from utgen_hdl.layouts import EXPONENT, counter, result
 from utgen_hdl.memory.ram import Ram
 from utgen_hdl.pipeline import flow, register, valid_after
 from utgen_hdl.ports import Ports

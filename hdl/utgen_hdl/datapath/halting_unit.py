@@ -5,8 +5,8 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import CERTAIN, PROBABILITY_FRACTION
-from utgen_hdl.datapath.layouts import counter
 from utgen_hdl.datapath.tables import PROBABILITY_BITS, Sigmoid
+from utgen_hdl.layouts import counter
 from utgen_hdl.memory.ram import Ram
 from utgen_hdl.pipeline import flow, register, valid_after
 from utgen_hdl.ports import Ports

@@ -6,8 +6,8 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Formats
-from utgen_hdl.datapath.layouts import EXPONENT, elements, tile
 from utgen_hdl.geometry import Geometry
+from utgen_hdl.layouts import EXPONENT, elements, tile
 from utgen_hdl.pipeline import register, round_shift, saturate, tree
 
 

@@ -7,8 +7,8 @@ from amaranth.utils import ceil_log2
 
 from utgen_golden import numbers
 from utgen_golden.numbers import MULTIPLIER_BITS, OPERAND_BITS, Moments
-from utgen_hdl.datapath.layouts import counter, result, scalar
 from utgen_hdl.datapath.tables import Inverse
+from utgen_hdl.layouts import counter, result, scalar
 from utgen_hdl.pipeline import flow, for_each_head, register, round_shift, times, tree, valid_after
 from utgen_hdl.ports import Ports
 

@@ -6,8 +6,8 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from utgen_golden import numbers
-from utgen_hdl.datapath.layouts import FACTOR, counter, result
 from utgen_hdl.datapath.tables import Inverse
+from utgen_hdl.layouts import FACTOR, counter, result
 from utgen_hdl.pipeline import flow, for_each_head, greater, register, tree, valid_after
 from utgen_hdl.ports import Ports
 

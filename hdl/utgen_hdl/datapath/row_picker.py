@@ -5,8 +5,8 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import WEIGHT_BITS
-from utgen_hdl.datapath.layouts import counter, elements, tile
 from utgen_hdl.geometry import Geometry
+from utgen_hdl.layouts import counter, elements, tile
 from utgen_hdl.pipeline import register
 
 

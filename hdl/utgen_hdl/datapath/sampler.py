@@ -5,8 +5,8 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
-from utgen_hdl.datapath.layouts import FACTOR
 from utgen_hdl.datapath.tables import leading_one
+from utgen_hdl.layouts import FACTOR
 from utgen_hdl.pipeline import register
 from utgen_hdl.ports import Ports
 

@@ -10,8 +10,8 @@ from amaranth.utils import ceil_log2
 
 from utgen_golden.numbers import PROBABILITY_FRACTION, draw_bits
 from utgen_hdl.datapath.attention_engine import candidates
-from utgen_hdl.datapath.layouts import counter, result
 from utgen_hdl.geometry import ceiling
+from utgen_hdl.layouts import counter, result
 from utgen_hdl.pipeline import flow, register, tree, valid_after
 from utgen_hdl.ports import Ports
 

@@ -5,7 +5,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
-from utgen_hdl.datapath.layouts import FACTOR
+from utgen_hdl.layouts import FACTOR
 from utgen_hdl.pipeline import look_up, register, round_shift
 from utgen_hdl.ports import Ports
 

@@ -8,8 +8,8 @@ from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
 from utgen_golden.numbers import Formats
-from utgen_hdl.datapath.layouts import OPTIONS, elements, flags, scalar
 from utgen_hdl.datapath.tables import Exponential, Gate
+from utgen_hdl.layouts import OPTIONS, elements, flags, scalar
 from utgen_hdl.pipeline import limit, register, round_shift, saturate
 from utgen_hdl.ports import Ports
 

@@ -18,13 +18,13 @@ from utgen_golden.ir.fused import Feed, Scalar
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.control.commands import Commands
 from utgen_hdl.datapath.exponent_unit import ExponentUnit
-from utgen_hdl.datapath.layouts import CONSTANTS, FACTOR, counter, result
 from utgen_hdl.datapath.matrix_engine import MatrixEngine, sum_bits
 from utgen_hdl.datapath.row_picker import RowPicker
 from utgen_hdl.datapath.tables import PROBABILITY_BITS
 from utgen_hdl.datapath.vector_stage import VectorStage
 from utgen_hdl.engine.statistics import Statistics
 from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.layouts import CONSTANTS, FACTOR, counter, result
 from utgen_hdl.memory.activation_store import ActivationStore
 from utgen_hdl.memory.key_value_buffer import KeyValueBuffer, KeyValueScales
 from utgen_hdl.memory.ram import Ram

@@ -7,9 +7,9 @@ from amaranth.lib.wiring import In, Out
 from utgen_golden.numbers import draw_bits
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.control.transmitter import Transmitter
-from utgen_hdl.datapath.layouts import FACTOR, counter
 from utgen_hdl.datapath.sampler import Sampler
 from utgen_hdl.datapath.softmax_unit import SoftmaxUnit
+from utgen_hdl.layouts import FACTOR, counter
 from utgen_hdl.pipeline import broadcast
 from utgen_hdl.ports import SETTINGS, Ports
 

@@ -8,11 +8,11 @@ from utgen_golden import numbers
 from utgen_golden.ir.fused import Scalar
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.datapath.attention_engine import AttentionEngine
-from utgen_hdl.datapath.layouts import EXPONENT, FACTOR, counter, enumerated, result, scalar
 from utgen_hdl.datapath.norm_unit import NormUnit
 from utgen_hdl.datapath.peak_unit import PeakUnit
 from utgen_hdl.datapath.tables import PROBABILITY_BITS
 from utgen_hdl.datapath.vector_stage import VectorStage
+from utgen_hdl.layouts import EXPONENT, FACTOR, counter, enumerated, result, scalar
 from utgen_hdl.pipeline import broadcast, flow, register
 from utgen_hdl.ports import Ports
 

@@ -4,8 +4,8 @@ from amaranth import Cat, Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.datapath.layouts import counter, elements, host_element
 from utgen_hdl.geometry import Geometry
+from utgen_hdl.layouts import counter, elements, host_element
 from utgen_hdl.memory.ram import Ram
 from utgen_hdl.pipeline import flow
 from utgen_hdl.ports import Ports

@@ -5,8 +5,8 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS
-from utgen_hdl.datapath.layouts import counter, elements, tile
 from utgen_hdl.geometry import Geometry
+from utgen_hdl.layouts import counter, elements, tile
 from utgen_hdl.memory.ram import Ram
 from utgen_hdl.pipeline import flow, register, valid_after
 from utgen_hdl.ports import Ports

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from amaranth import Cat, Module, Mux, Signal
-
-from utgen_golden.numbers import WEIGHT_BITS
 from utgen_golden.operations import Keys, Role
 from utgen_hdl.compiler.program import Work
+
+from utgen_golden.numbers import WEIGHT_BITS
 from utgen_hdl.compiler.timing import ADDRESS_LATENCY, RAM_LATENCY
 from utgen_hdl.control.instruction_decoder import InstructionDecoder
-from utgen_hdl.datapath.layouts import counter
+from utgen_hdl.layouts import counter
 from utgen_hdl.memory.key_value_buffer import KeyValueBuffer
 from utgen_hdl.pipeline import look_up
 from utgen_tb.formal.harness import Harness, Method
