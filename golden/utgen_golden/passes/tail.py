@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from utgen_golden.ir.fused import Feed, Fused, Scalar
+from utgen_golden.ir.fused import Feed, Fused, Scalar, shared_values
 from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Index, Value
 
