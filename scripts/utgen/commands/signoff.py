@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 
 from utgen.cores.folder import DamagedCore, read_core
 from utgen.cores.linting import lint_core
@@ -17,7 +18,7 @@ from utgen_support.progress import listening, stage
 from utgen_tb.formal.proofs import prove
 from utgen_tb.signoff import coverage, mutation
 from utgen_tb.signoff.soak import soak
-from utgen_tb.signoff.specimen import THOROUGH_INPUTS, Specimen, small_core
+from utgen_tb.signoff.specimen import THOROUGH_INPUTS, Specimen, small_cores
 from utgen_tb.signoff.table_bounds import check_tables
 
 PARTS = ("lint", "verify", "coverage", "proofs", "tables", "mutation", "netlists", "soak")
@@ -59,9 +60,9 @@ def signoff(
 ) -> Signoff:
     """Gather the evidence on a core: lint, verify, coverage, proofs, tables, mutation, netlists and soak.
 
-    Coverage and mutation judge the benches, and the netlists judge synthesis, so they take a small core that
-    has every unit. With `itself` they take this core, which may need hours. `shapes` counts the soak's random
-    cores. `parts` and the netlists' `targets` are by default all.
+    Coverage and mutation judge the benches, and the netlists judge synthesis, so they take two small cores
+    that have every unit. With `itself` they take this core, which may need hours. `shapes` counts the soak's
+    random cores. `parts` and the netlists' `targets` are by default all.
     """
     parts, targets = PARTS if parts is None else parts, list(TARGETS) if targets is None else targets
     _require_known(parts, targets)
@@ -107,10 +108,11 @@ class _Gatherer:
     def _own(self) -> Specimen:
         return own_core(self.core, self.seed)
 
-    def _stand_in(self, *, builtin: bool, inputs: int) -> tuple[Specimen, str]:
+    def _specimens(self, *, builtin: bool, inputs: int) -> dict[str, Specimen]:
         if self.itself:
-            return self._own, "this core"
-        return small_core(builtin=builtin, inputs=inputs), "a small core"
+            return {"this core": self._own}
+        cores = small_cores(builtin=builtin, inputs=inputs)
+        return {f"the small {each.design.model.formats.name} core": each for each in cores}
 
     def lint(self) -> Finding:
         result = lint_core(read_core(self.core))
@@ -124,17 +126,18 @@ class _Gatherer:
         return Finding([f"{counts} equal the integer model's"], result.failures, result)
 
     def coverage(self) -> Finding:
-        specimen, name = self._stand_in(builtin=True, inputs=THOROUGH_INPUTS)
-        result = coverage.measure_coverage(specimen, self.seed)
-        lines = [
-            f"lines of {name} {result.lines}, leaving out {result.waived_lines:,} that cannot run",
-            f"toggles {result.toggles}",
-            f"functional bins {result.bins}",
-        ]
-        shortfalls = [f"The bin {name!r} was never hit." for name in result.missed_bins]
-        if result.lines.hit < coverage.LEAST_LINES * result.lines.total:
-            shortfalls.append(f"Fewer than {coverage.LEAST_LINES:.0%} of the lines ran.")
-        return Finding(lines, shortfalls, result)
+        lines, shortfalls, results = [], [], []
+        for name, specimen in self._specimens(builtin=True, inputs=THOROUGH_INPUTS).items():
+            results.append(result := coverage.measure_coverage(specimen, self.seed))
+            lines += [
+                f"lines of {name} {result.lines}, leaving out {result.waived_lines:,} that cannot run",
+                f"toggles {result.toggles}",
+                f"functional bins {result.bins}",
+            ]
+            shortfalls += [f"The bin {each!r} was never hit." for each in result.missed_bins]
+            if result.lines.hit < coverage.LEAST_LINES * result.lines.total:
+                shortfalls.append(f"Fewer than {coverage.LEAST_LINES:.0%} of the lines of {name} ran.")
+        return Finding(lines, shortfalls, reduce(add, results))
 
     def proofs(self) -> Finding:
         proofs = prove(self._own.design)
@@ -158,19 +161,20 @@ class _Gatherer:
 
     def mutation(self) -> Finding:
         # With no initial contents anywhere, a fault in a reset shows too.
-        specimen, name = self._stand_in(builtin=False, inputs=2)
-        result = mutation.mutate(specimen, self.mutants, self.seed)
-        lines = [f"{coverage.Share(result.caught, len(result.mutants))} mutants of {name} caught"]
+        specimens = self._specimens(builtin=False, inputs=2)
+        result = mutation.mutate(list(specimens.values()), self.mutants, self.seed)
+        caught = coverage.Share(result.caught, len(result.mutants))
+        lines = [f"{caught} mutants of {' and '.join(specimens)} caught"]
         lines += [f"survived: {each.source}, {each.fault}" for each in result.survivors[:10]]
         shortfall = f"Fewer than {mutation.LEAST_CAUGHT:.0%} of the mutants were caught."
         return Finding(lines, [] if result.passed else [shortfall], result)
 
     def netlists(self) -> Finding:
-        specimen, name = self._stand_in(builtin=True, inputs=2)
-        runs = [run_netlist(specimen, target) for target in self.targets]
-        lines = [
-            f"{run.target}: {name} in {run.cells:,} cells, {run.tokens_checked} tokens right" for run in runs
-        ]
+        lines, runs = [], []
+        for name, specimen in self._specimens(builtin=True, inputs=2).items():
+            for target in self.targets:
+                runs.append(run := run_netlist(specimen, target))
+                lines.append(f"{target}: {name} in {run.cells:,} cells, {run.tokens_checked} tokens right")
         return Finding(lines, [f"{run.target}: {failure}" for run in runs for failure in run.failures], runs)
 
     def soak(self) -> Finding:
@@ -192,6 +196,4 @@ def own_core(folder: PathLike, seed: int) -> Specimen:
     inputs = subject.samples(THOROUGH_INPUTS // 2, seed)
     inputs += random_inputs(subject.model, THOROUGH_INPUTS - len(inputs), seed + 1)
     manifest = core.manifest
-    return Specimen(
-        core.rtl(), manifest.top, core.design(), manifest.weights == "builtin", inputs, manifest.tensors
-    )
+    return Specimen(core.rtl(), manifest.top, core.design(), manifest.weights == "builtin", inputs)

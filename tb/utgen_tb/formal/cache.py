@@ -1,19 +1,20 @@
 """The K/V buffer returns what was written for a position and step: it keeps each byte, and finds it again."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from amaranth import Cat, Module, Mux, Signal
-from utgen_golden.operations import Keys, Role
-from utgen_hdl.compiler.program import Work
 
+from utgen_golden.ir.fused import Feed
 from utgen_golden.numbers import WEIGHT_BITS
-from utgen_hdl.compiler.timing import ADDRESS_LATENCY, RAM_LATENCY
-from utgen_hdl.control.instruction_decoder import InstructionDecoder
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.isa.instructions import Work
 from utgen_hdl.layouts import counter
 from utgen_hdl.memory.key_value_buffer import KeyValueBuffer
 from utgen_hdl.pipeline import look_up
 from utgen_tb.formal.harness import Harness, Method
+from utgen_tb.units.own import own_units
 
 MOST_BEATS = 160
 WARM_UP = 4  # cycles for which the decoder sees its place before the first beat
@@ -28,7 +29,7 @@ class CacheContents(Harness):
     cover_depth = 8
 
     def monitor(self, m: Module) -> None:
-        geometry, tiles = self.design.geometry, self.design.allocation.depths["cache"]
+        geometry, tiles = self.design.geometry, self.design.executable.depths[Memory.CACHE]
         unit = self.wrap("unit", KeyValueBuffer(geometry, tiles))
         write = unit.write.payload
         address = self.constant(counter(tiles), "address")
@@ -52,9 +53,9 @@ class CacheContents(Harness):
             return tile.as_value().word_select(row * geometry.columns + column, WEIGHT_BITS)
 
         landed, expected = self.before(written), self.before(latest)
-        read = self.before(landed & ~self.before(to_tile) & (unit.read_address == address), RAM_LATENCY)
+        read = self.before(landed & ~self.before(to_tile) & (unit.read_address == address), unit.latency)
         self.rule("byte_is_kept", landed, byte(self.stored("tiles", address)) == expected)
-        self.rule("byte_is_read", read, byte(unit.read_data) == self.before(expected, RAM_LATENCY))
+        self.rule("byte_is_read", read, byte(unit.read_data) == self.before(expected, unit.latency))
         self.cover("value_is_read", read & self.before(to_byte & write.is_value, 3))
         self.cover("key_is_read", read & self.before(to_byte & ~write.is_value, 3))
 
@@ -67,13 +68,48 @@ class Element(NamedTuple):
     located: Any
 
 
+class Access(NamedTuple):
+    """An instruction, at one turn of its loop over layers, and the K or V that it writes or reads there."""
+
+    instruction: int
+    layer: int
+    heads: int
+    shares: bool
+    tensor: int
+    is_value: bool
+    by_step: bool  # whether the tensor is kept for each step
+    length: int  # in positions
+
+
+def _accesses(design: Design, *, reads: bool) -> Iterator[Access]:
+    """What each tensor is comes from the model's program, and never from the addresses that are on trial."""
+    program = design.model.program
+    operations = {each.label: each for each in program}
+    values = {each.cache for each in program if each.feed is Feed.VALUES}
+    tensors = {
+        each.result: (side.causal and region is side.step, side.max_length)
+        for side in program.sides
+        for region in side.regions.values()
+        for each in region
+        if each.is_cached
+    }
+    for address, work in enumerate(design.executable.instructions):
+        if isinstance(work, Work) and (work.reads_cache if reads else work.is_cached):
+            for layer, label in enumerate(work.note.labels):
+                tensor = operations[label].cache or operations[label].result
+                number = list(tensors).index(tensor)
+                yield Access(
+                    address, layer, work.heads, work.shares, number, tensor in values, *tensors[tensor]
+                )
+
+
 class CacheAddresses(Harness):
     """Two decoders run side by side: one any instruction that writes a K or V, and one any that reads it."""
 
     name = "K/V addresses"
     claim = (
         "A read of the K/V buffer and a write meet at the same byte if and only if they are of the same "
-        "tensor, step, position, head and feature."
+        "tensor, step, position, head and feature. Heads that share a K or V count as one."
     )
     assumptions = (
         "Beats come in the sequencer's order; of a write, only those that end a group.",
@@ -83,19 +119,16 @@ class CacheAddresses(Harness):
 
     def monitor(self, m: Module) -> None:
         design = self.design
-        self._makers = {
-            work.operation.target: work for work in design.program.work if work.operation.is_cached
-        }
-        readers = [work for work in design.program.work if work.operation.cache is not None]
-        beats = max(work.beats(design.geometry, self._most_keys(work)) for work in readers)
-        self.depth = 1 + WARM_UP + min(beats, MOST_BEATS) + ADDRESS_LATENCY + 1
+        readers = [work for work in design.executable.work if work.reads_cache]
+        beats = max(work.beats(design.geometry, design.max_length) for work in readers)
+        self.depth = 1 + WARM_UP + min(beats, MOST_BEATS) + design.timing.address + 1
         self.cover_depth = self.depth
+        self._head_size = readers[0].rows or readers[0].columns
         self._cycle = Signal(range(self.depth + 1))
         m.d.sync += self._cycle.eq(self._cycle + 1)
         self.assume(1, ~self.reset)
 
-        writers = [work for work in design.program.work if work.operation.is_cached]
-        written, read = self._follow(m, "writer", writers), self._follow(m, "reader", readers)
+        written, read = self._follow(m, "writer"), self._follow(m, "reader")
         located = written.located & read.located
         same_element, same_byte = written.identity == read.identity, written.location == read.location
         self.rule(
@@ -104,47 +137,40 @@ class CacheAddresses(Harness):
         self.cover("read_finds_write", located & same_element & same_byte)
         self.cover("other_element", located & ~same_element)
 
-    def _most_keys(self, work: Work) -> int:
-        source = work.operation.keys == Keys.SOURCE
-        return self.design.request_length if source else self.design.model.options.decoder.max_length
+    def _choose(self, m: Module, side: str) -> Any:
+        """Any one `Access`, with a signal for each field."""
+        accesses = list(_accesses(self.design, reads=side == "reader"))
+        choice = self.constant(counter(len(accesses)), f"{side}_choice")
+        self.assume(1, choice < len(accesses))
+        columns = zip(Access._fields, zip(*accesses, strict=True), strict=True)
+        return Access._make(
+            look_up(m, choice, column, counter(max(column) + 1), f"{side}_{name}") for name, column in columns
+        )
 
-    def _follow(self, m: Module, side: str, choices: list[Work]) -> Element:
-        design, geometry, heads = self.design, self.design.geometry, self.design.model.options.heads
-        head_size, reads = design.model.width // heads, side == "reader"
-        decoder = self.wrap(side, InstructionDecoder(design))
+    def _follow(self, m: Module, side: str) -> Element:
+        design, geometry, head_size = self.design, self.design.geometry, self._head_size
+        decoder, access = self.wrap(side, own_units(design)["instruction_decoder"]), self._choose(m, side)
         beat, place, writes = decoder.beat.payload, decoder.place, decoder.group.payload.writes
-        choice, step, position, keys, head, feature = (
+        step, position, keys, head, feature = (
             self.constant(counter(size), f"{side}_{name}")
             for name, size in {
-                "choice": len(choices),
-                "step": design.max_steps,
+                "step": design.max_steps + 1,
                 "position": design.max_length,
                 "keys": design.max_length + 1,
-                "head": heads,
+                "head": design.model.options.heads,
                 "feature": head_size,
             }.items()
         )
-
-        def field(name: str, of: Callable[[Work, Work], int]) -> Any:
-            """Of the chosen instruction, and of one that makes the tensor which it writes or reads."""
-            table = [
-                of(work, self._makers[work.operation.cache or work.operation.target]) for work in choices
-            ]
-            return look_up(m, choice, table, counter(max(table) + 1), f"{side}_{name}")
-
-        limits = design.model.options.of
-        tensor = field("tensor", lambda _, maker: list(self._makers).index(maker.operation.target))
-        is_value = field("is_value", lambda _, maker: maker.operation.role == Role.VALUE)
-        by_step = field("by_step", lambda _, maker: maker.stack == "decoder")
-        self.assume(1, (choice < len(choices)) & (head < heads) & (feature < head_size))
-        self.assume(1, step < field("steps", lambda work, _: limits(work.stack).max_steps))
         self.assume(
-            1, (position < keys) & (keys <= field("length", lambda _, maker: limits(maker.stack).max_length))
+            1, (head < access.heads) & (feature < head_size) & (position < keys) & (keys <= access.length)
         )
+        self.assume(access.by_step, step < design.model.decoder.max_steps)
         m.d.comb += [
-            beat.instruction.eq(field("address", lambda work, _: design.program.instructions.index(work))),
+            beat.instruction.eq(access.instruction),
+            place.layer.eq(access.layer),
             place.step.eq(step),
         ]
+        is_value, reads = access.is_value, side == "reader"
         if reads:  # The reader's own position is free: it must not matter.
             row, column = Mux(is_value, feature, position), Mux(is_value, position, feature)
             extents = Mux(is_value, head_size, keys), Mux(is_value, keys, head_size)
@@ -155,9 +181,9 @@ class CacheAddresses(Harness):
                 place.word.eq(position // geometry.columns),
                 place.column.eq(position % geometry.columns),
             ]
-        group, word = self._issue(m, side, decoder.beat, *extents)
+        group, word = self._issue(m, side, decoder.beat, access, *extents)
         passing = (beat.head == head) & (group == row // geometry.rows) & (word == column // geometry.columns)
-        arrived = self.before(decoder.beat.valid & passing, ADDRESS_LATENCY)
+        arrived = self.before(decoder.beat.valid & passing, decoder.latency)
 
         address, lane = (
             Signal(len(decoder.tile.matrix) + len(writes.word_target)),
@@ -171,19 +197,23 @@ class CacheAddresses(Harness):
             else:
                 of_key = writes.row * geometry.columns + writes.bank * geometry.rows + within
                 m.d.sync += address.eq(writes.word_target)
-                m.d.sync += lane.eq(Mux(is_value, within * geometry.columns + writes.column, of_key))
-        identity = Cat(Mux(by_step, step, 0), position, head, feature, tensor)
+                m.d.sync += lane.eq(Mux(writes.is_value, within * geometry.columns + writes.column, of_key))
+        cached_head = Mux(access.shares, head // design.model.sharers, head)
+        identity = Cat(Mux(access.by_step, step, 0), position, cached_head, feature, access.tensor)
         return Element(identity, Cat(address, lane), self.flag(f"{side}_located", arrived, 0))
 
-    def _issue(self, m: Module, side: str, beats: Any, rows: Any, columns: Any) -> tuple[Signal, Signal]:
+    def _issue(
+        self, m: Module, side: str, beats: Any, access: Any, rows: Any, columns: Any
+    ) -> tuple[Signal, Signal]:
         """Columns within rows within heads, once. Gives the beat's group of rows and word of columns."""
-        geometry, beat = self.design.geometry, beats.payload
-        most = max(self.design.max_length, self.design.model.width)
+        design, geometry, beat = self.design, self.design.geometry, beats.payload
+        most = max(design.max_length, self._head_size)
         group, word = (Signal(counter(most), name=f"{side}_{name}") for name in ("group", "word"))
-        head = Signal(range(self.design.model.options.heads + 1), name=f"{side}_heads_done")
+        head = Signal(range(design.model.options.heads + 1), name=f"{side}_heads_done")
         m.d.comb += [
-            beats.valid.eq((self._cycle >= WARM_UP) & (head < self.design.model.options.heads)),
+            beats.valid.eq((self._cycle >= WARM_UP) & (head < access.heads)),
             beat.head.eq(head),
+            beat.fresh_cache.eq(~access.shares | (head % design.model.sharers == 0)),
             beat.first_row.eq(group == 0),
             beat.first_column.eq(word == 0),
             beat.last_row.eq((group + 1) * geometry.rows >= rows),

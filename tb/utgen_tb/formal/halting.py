@@ -7,11 +7,11 @@ from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.asserts import AnySeq
 
 from utgen_golden.numbers import CERTAIN
-from utgen_hdl.compiler.program import Action, Condition, Control
-from utgen_hdl.compiler.timing import CONTROL_CYCLES, GATE_LATENCY, HALTING_LATENCY
 from utgen_hdl.control.loops import Loops
 from utgen_hdl.datapath.halting_unit import HaltingUnit
+from utgen_hdl.isa.instructions import Action, Condition, Control
 from utgen_tb.formal.harness import Harness, Method
+from utgen_tb.units.own import own_units
 
 
 class StepLimit(Harness):
@@ -20,7 +20,7 @@ class StepLimit(Harness):
     name = "step limit"
     claim = (
         "Whatever the halting unit says, the core's program takes no position past the step limit, and every "
-        "request ends: each turn of a loop moves on a step or a position, and both have an end."
+        "request ends: each turn of a loop moves on a layer, a step or a position, and each has an end."
     )
     assumptions = (
         "The sequencer follows the program, as its bench checks for every branch.",
@@ -30,7 +30,7 @@ class StepLimit(Harness):
 
     def monitor(self, m: Module) -> None:
         design, options = self.design, self.design.model.options
-        loops = self.wrap("loops", Loops(design))
+        loops = self.wrap("loops", own_units(design)["loops"])
         place = loops.place
         setting, length = (
             self.constant(len(loops.step_limit), "setting"),
@@ -49,10 +49,15 @@ class StepLimit(Harness):
         self.rule(
             "within_the_last_position", running & place.decoding, place.position < options.decoder.max_length
         )
+        self.rule(
+            "within_the_last_layer", loops.action == int(Action.NEXT_LAYER), place.layer <= loops.last_layer
+        )
 
         # One jump back is no loop: that by which a sampled token rejoins the path of the greedy one.
         back = self.before(deciding) & running & (control <= self.before(control))
-        advanced = (place.position > self.before(place.position)) | (place.step > self.before(place.step))
+        advanced = Cat(
+            count > self.before(count) for count in (place.position, place.step, place.layer)
+        ).any()
         in_vain = back & ~advanced
         self.rule("every_loop_moves_on", in_vain, ~self.flag("jumped_in_vain", in_vain, advanced | ~running))
 
@@ -61,30 +66,35 @@ class StepLimit(Harness):
 
     def _run_program(self, m: Module, loops: Loops) -> tuple[Signal, Any]:
         """Gives which control instruction is next, and whether it is being decided."""
-        instructions = self.design.program.instructions
+        instructions, control_cycles = (
+            self.design.executable.instructions,
+            self.design.timing.overheads.control,
+        )
         addresses = [address for address, each in enumerate(instructions) if isinstance(each, Control)]
-        self.cover_depth = CONTROL_CYCLES * (len(addresses) + 2)
+        turns = sum(each.last_layer for each in instructions if isinstance(each, Control))
+        self.cover_depth = control_cycles * (len(addresses) + 3 * turns + 2)
         final = loops.place.prefix == self.design.model.options.decoder.max_length
         known = {
             Condition.ALWAYS: Const(1),
             Condition.MORE_POSITIONS: loops.more_positions,
+            Condition.MORE_LAYERS: loops.more_layers,
             Condition.STEPS_LEFT: loops.steps_left,
             Condition.MORE_STEPS: loops.more_steps,
             Condition.ANOTHER_STEP: loops.more_steps & AnySeq(1),
             Condition.LAST: final | AnySeq(1),
         }
         control, deciding = Signal(range(len(addresses))), Signal()
-        recent = Cat(self.before(deciding, age) for age in range(1, CONTROL_CYCLES))
+        recent = Cat(self.before(deciding, age) for age in range(1, control_cycles))
         m.d.comb += [deciding.eq(AnySeq(1) & ~recent.any()), loops.action.eq(int(Action.NONE))]
         for index, address in enumerate(addresses):
             each = instructions[address]
             assert isinstance(each, Control)
             with m.If(deciding & (control == index)):
-                m.d.comb += loops.action.eq(int(each.action))
+                m.d.comb += [loops.action.eq(int(each.action)), loops.last_layer.eq(each.last_layer)]
                 m.d.sync += control.eq(index + 1)
                 if each.target is not None:
                     with m.If(known.get(each.condition, AnySeq(1)) == each.expected):
-                        m.d.sync += control.eq(bisect_left(addresses, each.target.address))
+                        m.d.sync += control.eq(bisect_left(addresses, each.target))
         return control, deciding
 
 
@@ -101,13 +111,25 @@ class HaltingWeights(Harness):
     )
     method = Method.INDUCTION
     arbitrary = ("sigmoid",)
-    depth = 2 * HALTING_LATENCY + 2
-    cover_depth = 2 * depth
 
     def monitor(self, m: Module) -> None:
         design, rule = self.design, self.design.model.options.halting
-        slots, at_cap = design.request_length, rule is None or rule.remainder_at_cap
-        unit = self.wrap("unit", HaltingUnit(slots, design.max_steps, remainder_at_cap=at_cap))
+        assert rule is not None
+        slots, latency, bits = (
+            design.request_length,
+            design.timing.halting,
+            design.model.formats.activation_bits,
+        )
+        self.depth = 2 * latency + 2
+        self.cover_depth = 2 * self.depth
+        unit = HaltingUnit(
+            slots,
+            design.max_steps,
+            bits,
+            remainder_at_cap=rule.remainder_at_cap,
+            survival=rule.rule == "survival",
+        )
+        self.wrap("unit", unit)
         slot, threshold = (
             self.constant(len(unit.slot), "slot"),
             self.constant(len(unit.threshold), "threshold"),
@@ -116,7 +138,7 @@ class HaltingWeights(Harness):
         m.d.comb += unit.threshold.eq(threshold)
 
         logit, still = unit.logit.valid, self.steady(Cat(unit.slot, unit.step))
-        deciding = Cat(self.before(logit, age) for age in range(1, HALTING_LATENCY + 1)).any()
+        deciding = Cat(self.before(logit, age) for age in range(1, latency + 1)).any()
         self.assume(1, (threshold <= CERTAIN) & (slot < slots) & (unit.slot < slots))
         self.assume(logit, still & self.before(still & self.before(~self.reset)) & ~deciding)
         self.assume(deciding, still)
@@ -125,10 +147,10 @@ class HaltingWeights(Harness):
         ours = unit.slot == slot
         in_turn = (unit.step == 0) | (unit.step == steps)
         self.assume(logit & ours, unit.running & in_turn & (unit.step < design.max_steps))
-        with m.If(ours & self.before(logit, GATE_LATENCY)):
+        with m.If(ours & self.before(logit, design.timing.step_weight)):
             m.d.sync += [steps.eq(unit.step + 1), total.eq(Mux(unit.step == 0, 0, total) + unit.gate)]
 
-        decided = ours & self.before(logit, HALTING_LATENCY)
+        decided = ours & self.before(logit, latency)
         asked = ours & still & self.before(still) & ~deciding & steps.any() & (unit.step == steps)
         self.rule("at_most_one", 1, total <= CERTAIN)
         self.rule("one_when_stopped", asked & ~unit.running, total == CERTAIN)

@@ -5,12 +5,10 @@ from typing import Any
 from amaranth import Cat, Module, Signal
 from amaranth.lib import wiring
 
-from utgen_hdl.compiler.timing import START_LATENCY
-from utgen_hdl.control.receiver import Receiver
-from utgen_hdl.control.transmitter import Transmitter
 from utgen_hdl.host.axi_lite import OKAY, READ_LATENCY, SLVERR, WRITE_LATENCY, AxiLiteSlave
 from utgen_hdl.pipeline import register
 from utgen_tb.formal.harness import Harness, Method
+from utgen_tb.units.own import own_units
 
 
 class Streams(Harness):
@@ -28,9 +26,8 @@ class Streams(Harness):
     method = Method.PDR
 
     def monitor(self, m: Module) -> None:
-        limits = self.design.model.options.decoder
-        receiver = self.wrap("receiver", Receiver(self.design))
-        transmitter = self.wrap("transmitter", Transmitter(limits.max_length, limits.end))
+        units = own_units(self.design)
+        receiver, transmitter = (self.wrap(name, units[name]) for name in ("receiver", "transmitter"))
         request, reply = receiver.request, transmitter.reply
         m.d.comb += [
             receiver.replied.eq(transmitter.replied),
@@ -52,7 +49,9 @@ class Streams(Harness):
         self.rule("reply_is_owed", reply.valid, owed)
         self.rule("one_request_at_a_time", owed, ~request.ready)
         self.rule(
-            "started_or_refused", self.before(complete, START_LATENCY), receiver.requested != receiver.refused
+            "started_or_refused",
+            self.before(complete, receiver.latency),
+            receiver.requested != receiver.refused,
         )
         self.rule("token_is_offered", self.before(transmitter.selected.valid), reply.valid)
         self.rule("refusal_is_offered", self.before(receiver.refused), ending & (reply.payload.steps == 0))
@@ -70,8 +69,9 @@ class Streams(Harness):
 class AxiLite(Harness):
     name = "AXI4-Lite handshakes"
     claim = (
-        "Each transfer gets one response, OKAY or SLVERR, a fixed time after its address and data, which "
-        "stands unchanged until it is taken. Each write commits once. Valid and ready are low in reset."
+        "Each transfer gets one response, OKAY or SLVERR, which stands unchanged until it is taken. It comes "
+        "a fixed time after the address and data or, for a write, as soon after that as the loader allows. "
+        "Each write commits once. Valid and ready are low in reset."
     )
     assumptions = ()
     method = Method.PDR
@@ -79,26 +79,28 @@ class AxiLite(Harness):
     def monitor(self, m: Module) -> None:
         slave = self.wrap("slave", AxiLiteSlave())
         bus = slave.bus
-        written = self._transfer("write", bus, ("aw", "w"), "b", bus.bresp, WRITE_LATENCY)
-        read = self._transfer("read", bus, ("ar",), "r", Cat(bus.rresp, bus.rdata), READ_LATENCY)
+        write_begins, written = self._transfer("write", bus, ("aw", "w"), "b", bus.bresp)
+        read_begins, read = self._transfer("read", bus, ("ar",), "r", Cat(bus.rresp, bus.rdata))
+        commit, stalled = slave.write.commit, slave.write.stalled
+        waiting = self.flag("waiting", commit & stalled, ~stalled)
+        self.rule("commits_once", 1, commit == self.before(write_begins, WRITE_LATENCY))
         self.rule(
-            "commits_once", 1, self.before(slave.write.commit) == (bus.bvalid & ~self.before(bus.bvalid))
+            "write_response_comes", 1, self._rises(bus.bvalid) == self.before((commit | waiting) & ~stalled)
         )
+        self.rule("read_response_comes", self.before(read_begins, READ_LATENCY + 1), bus.rvalid)
         handshakes = Cat(bus.awready, bus.wready, bus.bvalid, bus.arready, bus.rvalid)
         self.rule("quiet_in_reset", register(m, self.reset, "was_reset"), handshakes == 0)
         self.cover("read_and_write_together", written & read)
+        self.cover("write_after_a_wait", written & self.before(waiting))
         self.cover("data_before_address", self.before(bus.wvalid & bus.wready) & bus.awvalid & bus.awready)
 
+    def _rises(self, level: Any) -> Any:
+        return level & ~self.before(level)
+
     def _transfer(
-        self,
-        kind: str,
-        bus: wiring.PureInterface,
-        asking: tuple[str, ...],
-        answer: str,
-        payload: Any,
-        latency: int,
-    ) -> Any:
-        """Gives whether a response is being taken."""
+        self, kind: str, bus: wiring.PureInterface, asking: tuple[str, ...], answer: str, payload: Any
+    ) -> tuple[Any, Any]:
+        """Gives whether a transfer has just been asked for, and whether a response is being taken."""
         valid, ready, status = (getattr(bus, answer + part) for part in ("valid", "ready", "resp"))
         held = []
         for channel in asking:
@@ -109,7 +111,6 @@ class AxiLite(Harness):
             self.rule(f"{channel}_is_ready_when_empty", self.before(~self.reset), is_ready != held[-1])
         asked, stalled = Cat(held).all(), self.before(valid & ~ready)
         self.rule(f"{kind}_response_was_asked_for", valid, asked & status.matches(OKAY, SLVERR))
-        self.rule(f"{kind}_response_comes", self.before(asked & ~self.before(asked), latency + 1), valid)
         self.rule(f"{kind}_response_stands", stalled, valid & self.steady(payload))
         self.cover(f"{kind}_error_stalled", stalled & valid & ready & (status == SLVERR))
-        return valid & ready
+        return self._rises(asked), valid & ready

@@ -119,7 +119,7 @@ def _symbiyosys(harness: Harness, rtlil: str, mode: str, engine: str, depth: int
         *("[engines]", engine, "[script]", "read_rtlil harness.il"),
         *(f"cutpoint {TOP}.*.{name}" for name in harness.arbitrary),
         "setattr -unset init w:*",  # so that registers power up in any state
-        *(f"prep -flatten -top {TOP}", "opt -keepdc", "[files]", "harness.il", ""),
+        *(f"prep -flatten -top {TOP}", "memory_map", "opt -keepdc", "[files]", "harness.il", ""),
     ]
     yosys, scripts = toolchain.find("yosys").path, _scripts()
     tools = {

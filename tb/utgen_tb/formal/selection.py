@@ -1,11 +1,9 @@
 """The greedy choice of a token."""
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Mux, Signal, signed
 
-from utgen_golden.operations import Role
-from utgen_hdl.datapath.softmax_unit import SoftmaxUnit
-from utgen_hdl.ports import ACTIVATION
 from utgen_tb.formal.harness import Harness, Method
+from utgen_tb.units.own import own_units
 
 
 class Argmax(Harness):
@@ -13,20 +11,22 @@ class Argmax(Harness):
 
     name = "argmax"
     claim = "The token is the id of the greatest logit, the lowest id on a tie, whatever the padding holds."
-    assumptions = ("The logits come in order, with any gaps, and no distribution comes between them.",)
+    assumptions = ("The logits come in order, with any gaps, and no draw comes between them.",)
     method = Method.INDUCTION
 
     def monitor(self, m: Module) -> None:
         design, rows, vocabulary = self.design, self.design.geometry.rows, self.design.model.vocabulary
-        groups, latency = design.geometry.groups(vocabulary), design.timing.argmax_latency
+        groups, latency = design.geometry.groups(vocabulary), design.timing.best
         self.depth, self.cover_depth = latency + 2, latency + 5
 
-        unit = self.wrap("unit", SoftmaxUnit(rows, design.model.options.heads, vocabulary))
-        winner, greatest = self.constant(len(unit.token), "winner"), self.constant(ACTIVATION, "greatest")
+        unit = self.wrap("unit", own_units(design)["softmax_unit"])
+        winner = self.constant(len(unit.token), "winner")
+        greatest = self.constant(signed(design.model.formats.activation_bits), "greatest")
         group, index = unit.group, Signal(range(groups + 1))
         tag = group.payload.tag
         m.d.comb += [
-            tag.role.eq(int(Role.LOGITS)),
+            tag.watch.best.eq(1),
+            tag.watch.draw.eq(0),
             tag.first.eq(index == 0),
             tag.last.eq(index == groups - 1),
         ]
@@ -48,7 +48,11 @@ class Argmax(Harness):
         passed, best = seen * rows > winner, self.inside("best")
         self.rule("greatest_and_lowest", passed, unit.token == winner)
         self.rule("best_so_far", seen.any(), Mux(passed, best == greatest, best < greatest))
-        self.rule("groups_are_counted", index.any(), (self.inside("index") == index - 1) & (index <= groups))
+        self.rule(
+            "groups_are_counted",
+            index.any(),
+            (self.inside("previous_index") == index - 1) & (index <= groups),
+        )
         self.cover("tie", passed & self.before(tied, latency - 1))
         self.cover(
             "second_group_wins_below_zero", passed & (winner == min(rows, vocabulary - 1)) & (greatest < 0)

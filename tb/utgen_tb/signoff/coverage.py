@@ -21,6 +21,9 @@ class Share:
     hit: int
     total: int
 
+    def __add__(self, other: "Share") -> "Share":
+        return Share(self.hit + other.hit, self.total + other.total)
+
     def __str__(self) -> str:
         return f"{self.hit:,} of {self.total:,} ({self.hit / self.total:.1%})"
 
@@ -38,6 +41,17 @@ class Coverage:
     bins: Share
     missed_lines: dict[str, list[int]]
     missed_bins: list[str]
+
+    def __add__(self, other: "Coverage") -> "Coverage":
+        """Of two cores, whose files have other names."""
+        return Coverage(
+            self.lines + other.lines,
+            self.waived_lines + other.waived_lines,
+            self.toggles + other.toggles,
+            self.bins + other.bins,
+            self.missed_lines | other.missed_lines,
+            self.missed_bins + other.missed_bins,
+        )
 
 
 def measure_coverage(specimen: Specimen, seed: int = 0) -> Coverage:

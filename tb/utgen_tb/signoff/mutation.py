@@ -4,6 +4,7 @@ All the mutants are in one build, behind a number that the Verilog reads from a 
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -51,7 +52,16 @@ class Mutation:
         return [mutant for mutant in self.mutants if mutant.caught_by is None]
 
 
-def mutate(specimen: Specimen, count: int, seed: int = 0) -> Mutation:
+def mutate(specimens: Sequence[Specimen], count: int, seed: int = 0) -> Mutation:
+    """The `count` mutants are shared out evenly."""
+    mutants = []
+    for index, specimen in enumerate(specimens[:count]):
+        mutants += _try_mutants(specimen, len(range(index, count, len(specimens))), seed)
+    caught = sum(mutant.caught_by is not None for mutant in mutants)
+    return Mutation(caught >= LEAST_CAUGHT * len(mutants), caught, mutants)
+
+
+def _try_mutants(specimen: Specimen, count: int, seed: int) -> list[Mutant]:
     """Raises `CheckFailed` if the benches fail with no fault chosen, since then they would catch anything."""
     planted, mutants = plant(specimen, count, seed)
     with stage("Running mutants", len(mutants)) as progress:
@@ -61,8 +71,7 @@ def mutate(specimen: Specimen, count: int, seed: int = 0) -> Mutation:
             if failures := run_mutant(planted, index + 1):
                 mutants[index] = replace(mutant, caught_by=failures[0].partition(":")[0])
             progress.done += 1
-    caught = sum(mutant.caught_by is not None for mutant in mutants)
-    return Mutation(caught >= LEAST_CAUGHT * len(mutants), caught, mutants)
+    return mutants
 
 
 def run_mutant(planted: Specimen, number: int) -> list[str]:

@@ -34,7 +34,11 @@ def soak(seed: int) -> Soaked:
     draw, model = random.Random(f"soak {seed}"), draw_model(seed)
     inputs = random_inputs(model, 3, seed)
     geometry = draw.choice(Geometry.choices(draw.choice(_LANES)))
-    design = compile_for(quantize(model, inputs, draw.choice(tuple(FORMATS))), geometry, model.encoder is not None and draw.random() < 0.25)
+    design = compile_for(
+        quantize(model, inputs, draw.choice(tuple(FORMATS))),
+        geometry,
+        model.encoder is not None and draw.random() < 0.25,
+    )
     builtin = draw.random() < 0.75
     settings = draw.choice(
         [

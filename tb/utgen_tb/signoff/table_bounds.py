@@ -8,12 +8,13 @@ from utgen_golden import numbers
 from utgen_golden.model.options import MAX_LENGTH
 from utgen_golden.model.tensors import MAX_VOCABULARY
 from utgen_golden.model.weights import Array
-from utgen_golden.numbers import ACTIVATION_BITS, CERTAIN, LOGIT_FRACTION, Integers, Inverse
+from utgen_golden.numbers import CERTAIN, OPERAND_BITS, Gate, Integers, Inverse
+from utgen_golden.passes.units import LOGIT_UNIT
 
 MAX_WIDTH = 4096  # of a core; a float model may be wider
 LARGEST_SUM = max(MAX_LENGTH, MAX_VOCABULARY) * CERTAIN
 # That of a vector which alternates between the extremes, with the largest epsilon.
-LARGEST_SPREAD = (MAX_WIDTH * ((1 << ACTIVATION_BITS) - 1) // 2) ** 2 + (MAX_WIDTH << numbers.EPSILON_BITS)
+LARGEST_SPREAD = (MAX_WIDTH * ((1 << OPERAND_BITS) - 1) // 2) ** 2 + (MAX_WIDTH << numbers.EPSILON_BITS)
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,17 @@ class TableCheck:
 
 def check_tables() -> list[TableCheck]:
     """The bounds are those that `utgen_golden.numbers` states."""
-    below_zero = np.arange(-(1 << numbers.MULTIPLIER_BITS - 1), 1)
-    logits = np.arange(-(1 << ACTIVATION_BITS - 1), 1 << ACTIVATION_BITS - 1)
-    exponential = numbers.exponential(below_zero) - CERTAIN * _power(below_zero)
-    sigmoid = numbers.sigmoid(logits) / CERTAIN - 1 / (1 + _power(-logits))
+    logits = _logits()
+    below_zero = logits[logits <= 0]
+    exponential = numbers.exponential(below_zero) - CERTAIN * np.exp(below_zero * LOGIT_UNIT)
+    sigmoid = numbers.sigmoid(logits) / CERTAIN - (1 + np.tanh(logits * LOGIT_UNIT / 2)) / 2
     return [
         _check("exponential", exponential, 1, "units of 2^-15"),
         _check("sigmoid", sigmoid, 0.003, "absolute"),
+        *(
+            _check(name, _gate_errors(gate, logits), 0.0021, "absolute")
+            for name, gate in numbers.GATES.items()
+        ),
         _check("reciprocal", _relative_errors(numbers.reciprocal, LARGEST_SUM), 0.001, "relative"),
         _check("inverse root", _relative_errors(numbers.inverse_root, LARGEST_SPREAD), 0.001, "relative"),
     ]
@@ -47,8 +52,17 @@ def _check(name: str, errors: Array, bound: float, unit: str) -> TableCheck:
     return TableCheck(name, len(errors), worst, bound, unit, worst <= bound)
 
 
-def _power(logits: Integers) -> Array:
-    return np.exp2(logits / (1 << LOGIT_FRACTION))
+def _logits() -> Integers:
+    """All that static numbers have. Every function is flat by then, so wider ones go by powers of two."""
+    narrow = 1 << numbers.STATIC.narrow_bits - 1
+    powers = 1 << np.arange(numbers.STATIC.narrow_bits, numbers.DYNAMIC.narrow_bits)
+    return np.concatenate([np.arange(-narrow, narrow), -powers, powers - 1])
+
+
+def _gate_errors(gate: Gate, x: Integers) -> Array:
+    """An input stands for anything within half a step, so the worst error is at one end of that."""
+    ends = [gate(x) / numbers.UNIT_SCALE - gate.exact((x + half) * gate.step) for half in (-0.5, 0.5)]
+    return np.asarray(np.abs(ends).max(axis=0))
 
 
 def _relative_errors(function: Inverse, largest: int) -> Array:

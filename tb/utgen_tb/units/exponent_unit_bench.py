@@ -60,7 +60,8 @@ async def exponent_unit_finds_and_keeps_each_exponent(dut: Any) -> None:
     trace = await unit.play(
         [{**each, "read_address": read} for each, read in zip(cycles, reads, strict=True)], Ram.latency
     )
-    held, words = None, {}
+    held = None
+    words: dict[int, int] = {}
     for cycle, read in enumerate(reads):
         held = watched.get(cycle, held)
         assert held is None or trace[cycle].watched == held, f"cycle {cycle}"

@@ -34,7 +34,7 @@ def _powers(logits: Any, rows: int, watch: Watch) -> list[Inputs]:
 
 async def _select(unit: Ports, design: Design, logits: Any, draw: int | None = None) -> int:
     timing, rows, logits = design.timing, design.geometry.rows, np.array(logits)
-    token = best = np.argmax(logits)
+    token = best = int(np.argmax(logits))
     unit.held["random"] = draw
     cycles = list(groups(logits, rows, Watch.BEST | other_than(_OURS)))
     known = len(cycles) - 1 + timing.best
@@ -42,7 +42,7 @@ async def _select(unit: Ports, design: Design, logits: Any, draw: int | None = N
     cycles += _powers(logits, rows, Watch.SUM)
     drawing, chosen = None, known
     if draw is not None:
-        token = numbers.draw(logits, draw << RANDOM_BITS - numbers.draw_bits(len(logits)))
+        token = int(numbers.draw(logits, draw << RANDOM_BITS - numbers.draw_bits(len(logits))))
         cycles += [{}] * (timing.target - 1)
         drawing = len(cycles)
         cycles += _powers(logits, rows, Watch.DRAW)

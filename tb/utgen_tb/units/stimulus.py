@@ -20,7 +20,7 @@ def other_than(watch: Watch) -> Watch:
 
 
 def groups(vector: Sequence[int], rows: int, watch: Watch, head: int = 0, heads: int = 1) -> Iterator[Inputs]:
-    """A cycle for each group of one head as it leaves the vector stage, with now and then a gap before one."""
+    """A cycle for each group of one head as it leaves the vector stage, now and then after a gap."""
     for low in range(0, len(vector), rows):
         yield from [{}] * random.choice([0, 0, 0, 2])
         first, last = low == 0, low + rows >= len(vector)

@@ -3,14 +3,22 @@
 import inspect
 import sys
 from functools import cache
+from typing import NamedTuple
 
 import pytest
 
 from utgen_golden import numbers
-from utgen_golden.passes.pipeline import quantize
-from utgen_golden.reference.random_model import random_inputs, random_model
-from utgen_hdl.compiler.design import Design
+from utgen_golden.passes.pipeline import outline
+from utgen_golden.reference.random_model import random_model
+from utgen_hdl.compiler.pipeline import compile_for
+from utgen_hdl.control.addressing import Addressing
+from utgen_hdl.control.loops import Loops
+from utgen_hdl.control.transmitter import Transmitter
+from utgen_hdl.datapath.halting_unit import HaltingUnit
+from utgen_hdl.datapath.softmax_unit import SoftmaxUnit
 from utgen_hdl.geometry import Geometry
+from utgen_hdl.host.axi_lite import AxiLiteSlave
+from utgen_hdl.memory.key_value_buffer import KeyValueBuffer
 from utgen_support.errors import InputError
 from utgen_tb.formal import proofs
 from utgen_tb.formal.cache import CacheAddresses, CacheContents
@@ -19,51 +27,82 @@ from utgen_tb.formal.handshakes import AxiLite, Streams
 from utgen_tb.formal.selection import Argmax
 from utgen_tb.signoff.table_bounds import check_tables
 
-# For each proof: the unit, a piece of its source, what that becomes, and the rule that this breaks.
+SHAPE = {"width": 6, "heads": 2, "transition": 4, "vocabulary": 5, "max_length": 3, "max_steps": 3, "end": 1}
+SHAPES = {
+    "static": SHAPE,
+    # Its layers are a loop, and its heads share K and V in pairs.
+    "dynamic": SHAPE
+    | {"encoder": False, "layers": 4, "heads": 4, "key_value_heads": 2, "head_size": 2, "max_steps": 2}
+    | {"halting_rule": "survival", "mix": "last"},
+}
+
+
+class Fault(NamedTuple):
+    """In the source of `unit`, `right` becomes `wrong`, which breaks one of the `rules`."""
+
+    harness: type
+    unit: type
+    right: str
+    wrong: str
+    rules: str
+    numbers: str = "static"
+
+
 FAULTS = {
-    Streams: ("Transmitter", "with m.If(taken):", "with m.If(self.reply.valid):", "reply_stands"),
-    AxiLite: ("AxiLiteSlave", "bus.rvalid & bus.rready", "bus.rvalid", "ar_is_ready|read_response_stands"),
-    StepLimit: ("Loops", "place.step + 1 < limit", "place.step + 1 <= limit", "within_the_limit|every_loop"),
-    HaltingWeights: ("HaltingUnit", "CERTAIN - total", "CERTAIN + 1 - total", "at_most_one"),
-    CacheContents: ("KeyValueBuffer", "write.row == row", "write.row >= row", "byte_is_kept"),
-    CacheAddresses: (
-        "InstructionDecoder",
-        "Loop.STEP: self.place.step",
-        "Loop.STEP: self.place.step >> 1",
-        "same",
+    "a reply that does not wait": Fault(
+        Streams, Transmitter, "with m.If(taken):", "with m.If(self.reply.valid):", "reply_stands"
     ),
-    Argmax: ("SoftmaxUnit", "logit(high) > logit(low)", "logit(high) >= logit(low)", "greatest_and_lowest"),
+    "a response that does not wait": Fault(
+        AxiLite, AxiLiteSlave, "bus.rvalid & bus.rready", "bus.rvalid", "ar_is_ready|read_response_stands"
+    ),
+    "a step too many": Fault(
+        StepLimit, Loops, "place.step + 1 < limit", "place.step + 1 <= limit", "within_the_limit|every_loop"
+    ),
+    "a layer for ever": Fault(StepLimit, Loops, "place.layer + 1", "place.layer", "every_loop", "dynamic"),
+    "too large a remainder": Fault(
+        HaltingWeights, HaltingUnit, "CERTAIN - total", "CERTAIN + 1 - total", "at_most_one"
+    ),
+    "a K in two rows": Fault(
+        CacheContents, KeyValueBuffer, "write.row == row", "write.row >= row", "byte_is_kept"
+    ),
+    "two steps in one slot": Fault(CacheAddresses, Addressing, "place.step", "place.step >> 1", "same"),
+    "two layers in one slot": Fault(
+        CacheAddresses, Addressing, "place.layer", "place.layer >> 1", "same", "dynamic"
+    ),
+    "heads that do not share": Fault(CacheAddresses, Addressing, "beat.fresh_cache", "1", "same", "dynamic"),
+    "the highest id on a tie": Fault(
+        Argmax, SoftmaxUnit, "logit(high) > logit(low)", "logit(high) >= logit(low)", "greatest_and_lowest"
+    ),
 }
 
 
 @cache
-def design():
-    model = random_model(1, width=6, heads=2, transition=4, vocabulary=5, max_length=3, max_steps=3, end=1)
-    return Design(quantize(model, random_inputs(model, 2)), Geometry(2, 4), host_encoder=False)
+def design(numbers="static"):
+    return compile_for(outline(random_model(1, **SHAPES[numbers]), numbers), Geometry(2, 4))
 
 
-def test_every_proof_holds_and_none_is_vacuous():
-    results = proofs.prove(design())
-    assert [each.failure for each in results] == [""] * len(FAULTS)
+@pytest.mark.parametrize("numbers", SHAPES)
+def test_every_proof_holds_and_none_is_vacuous(numbers):
+    results = proofs.prove(design(numbers))
+    assert [each.failure for each in results] == [""] * len({fault.harness for fault in FAULTS.values()})
     assert all(each.passed and each.covers_reached == each.covers > 0 for each in results)
     assert [each.name for each in results if not each.unbounded] == ["K/V addresses"]
 
 
-@pytest.mark.parametrize("harness", FAULTS)
-def test_a_broken_unit_fails_its_proof(harness, monkeypatch):
-    name, right, wrong, rules = FAULTS[harness]
-    wrapper = sys.modules[harness.__module__]
-    module = inspect.getmodule(getattr(wrapper, name))
-    source = inspect.getsource(module)
-    assert right in source
-    broken = dict(vars(module))
-    exec(source.replace(right, wrong), broken)
-    monkeypatch.setattr(wrapper, name, broken[name])
+@pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+def test_a_broken_unit_fails_its_proof(fault, monkeypatch):
+    module, name = inspect.getmodule(fault.unit), fault.unit.__name__
+    source, broken = inspect.getsource(module), dict(vars(module))
+    assert fault.right in source
+    exec(source.replace(fault.right, fault.wrong), broken)
+    for user in [each for path, each in sys.modules.items() if path.startswith("utgen")]:
+        if vars(user).get(name) is fault.unit:
+            monkeypatch.setattr(user, name, broken[name])
 
-    proof = proofs.prove_one(harness, design())
+    proof = proofs.prove_one(fault.harness, design(fault.numbers))
     assert not proof.passed
     assert proof.failure.startswith("a counterexample breaks")
-    assert any(rule in proof.failure for rule in rules.split("|"))
+    assert any(rule in proof.failure for rule in fault.rules.split("|"))
 
 
 def test_a_proof_that_assumes_too_much_fails():
@@ -88,6 +127,7 @@ def test_every_table_is_within_its_bound():
     assert [each.name for each in checks if each.passed] == [
         "exponential",
         "sigmoid",
+        *numbers.GATES,
         "reciprocal",
         "inverse root",
     ]
