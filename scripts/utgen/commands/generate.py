@@ -30,6 +30,8 @@ def generate(model: ModelLike, output: PathLike, **choices: Unpack[CoreChoices])
     subject.distrust_unrecorded_core()
     check_name(choices["name"])
     require_replaceable_folder(output, "core")
+    if not subject.is_small:  # Its refusal should not wait for minutes of quantizing.
+        require_buildable(subject.design(outlined=True))
     manifest, files = core_files(subject, subject.new_design(), choices["name"], choices["weights"])
     with replace_folder(output, "core") as staging:
         write_model_files(subject.model, staging / "model")

@@ -1,6 +1,7 @@
 """Reading a core folder: `core.json`, and the files that it lists."""
 
 import hashlib
+import io
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -10,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from utgen.cores import format1, program_file
 from utgen.cores.choices import Encoder, Weights
-from utgen.cores.integrity import changes
+from utgen.cores.integrity import changes, line_blocks
 from utgen_golden.formats import integer_file
 from utgen_golden.formats.model_folder import WEIGHTS_FILE, read_model
 from utgen_golden.formats.samples import CALIBRATION_FILES
@@ -55,9 +56,12 @@ class Image(BaseModel):
 
     @classmethod
     def of(cls, text: bytes) -> Self:
-        words = text.split()
-        digest = hashlib.sha256(b"\n".join(words)).hexdigest()
-        return cls(words=len(words), digits=min(map(len, words), default=0), sha256=digest)
+        digest, count, lengths = hashlib.sha256(), 0, set[int]()
+        for words in filter(None, map(bytes.split, line_blocks(io.BytesIO(text)))):
+            digest.update(b"\n" * (count > 0) + b"\n".join(words))
+            count += len(words)
+            lengths.update(map(len, words))
+        return cls(words=count, digits=min(lengths, default=0), sha256=digest.hexdigest())
 
 
 class Manifest(BaseModel):

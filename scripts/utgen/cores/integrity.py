@@ -1,17 +1,29 @@
 """Whether a core's files are still those that `generate` wrote."""
 
 import hashlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 _BINARY = (".bin", ".safetensors")
+_BLOCK_BYTES = 1 << 20
 
 
 def digest(file: Path) -> str:
     """A text file's is the same with either kind of line end, since git changes those."""
-    if file.suffix in _BINARY:
-        with file.open("rb") as opened:
+    with file.open("rb") as opened:
+        if file.suffix in _BINARY:
             return hashlib.file_digest(opened, "sha256").hexdigest()
-    return hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+        found = hashlib.sha256()
+        for block in line_blocks(opened):
+            found.update(block.replace(b"\r\n", b"\n"))
+        return found.hexdigest()
+
+
+def line_blocks(text: BinaryIO) -> Iterator[bytes]:
+    """Whole lines, some at a time, since a memory's image may have gigabytes."""
+    while block := text.read(_BLOCK_BYTES):
+        yield block + text.readline()
 
 
 def digests(folder: Path) -> dict[str, str]:

@@ -13,7 +13,7 @@ def image_path(name: str) -> str:
 
 def image_bytes(design: Design) -> bytes:
     words = load_words(design.images, design.executable.fingerprint)
-    return IMAGE_TAG.encode() + words.astype("<u4").tobytes()
+    return IMAGE_TAG.encode() + words.astype("<u4", copy=False).data
 
 
 def vector_units(design: Design) -> dict[str, float]:

@@ -1,3 +1,5 @@
+import json
+import shutil
 from xml.etree import ElementTree
 
 import pytest
@@ -74,3 +76,43 @@ def test_the_sweep_is_info_at_each_number_of_lanes(command, model, tmp_path):
     ]
     plot.write_text("<svg>a drawing</svg>")
     assert "did not write it" in command("sweep", model, "-o", plot, status=2)["error"]
+
+
+@pytest.fixture
+def ten_billion(tmp_path):
+    """A folder with only a Llama's `config.json`."""
+    sizes = {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 41, "vocab_size": 128256}
+    heads = {"num_attention_heads": 32, "num_key_value_heads": 8}
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "llama", **sizes, **heads}))
+    return tmp_path
+
+
+def test_ten_billion_parameters_are_costed_without_weights(command, ten_billion):
+    result = command("info", ten_billion, "--lanes", 1024)
+    matrices = 41 * 4096 * (2 * 4096 + 2 * 1024 + 3 * 14336) + 128256 * 4096
+    assert result["parameters"] == matrices + 128256 * 4096 + (2 * 41 + 1) * 4096
+    assert 1 < result["cycles_per_token"] / (matrices / 1024) < 1.1
+    assert result["fits"] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"), [(["info", "1 2"], "weights"), (["generate", "-o", "core"], "would hold")]
+)
+def test_what_needs_more_than_a_shape_is_refused(command, ten_billion, arguments, cause):
+    assert cause in command(arguments[0], ten_billion, *arguments[1:], status=2)["error"]
+
+
+def test_a_configuration_alone_costs_what_the_core_does(checkpoint, family, tmp_path):
+    shutil.copy((whole := checkpoint(family)) / "config.json", tmp_path)
+    outlined, quantized = utgen.info(tmp_path, lanes=8), utgen.info(whole, [[1]], lanes=8)
+    assert (outlined.parameters, outlined.memories) == (quantized.parameters, quantized.memories)
+    [choice] = utgen.sweep(tmp_path, lanes=[8]).choices
+    assert (choice.dsps, choice.cycles_per_token) == (quantized.multipliers, outlined.cycles_per_token)
+
+
+def test_a_shape_table_predicts_the_cycles_of_a_model_without_halting(tiny, tmp_path):
+    whole = tiny(halting=False, end=None)
+    shape = "[shape]\nwidth = 4\ntransition = 6\nvocabulary = 6\n"
+    (tmp_path / "model.toml").write_text((whole / "model.toml").read_text() + shape)
+    outlined, quantized = utgen.info(tmp_path), utgen.info(whole, "abcd", numbers="static")
+    assert (outlined.memories, outlined.cycles_per_token) == (quantized.memories, quantized.cycles_per_token)

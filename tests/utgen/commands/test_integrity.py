@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 import utgen
-from utgen.cores import verifying
+from utgen.cores import integrity, subject, verifying
+from utgen.cores.folder import read_core
 
 
 @pytest.fixture
@@ -101,3 +102,20 @@ def test_with_no_record_the_weights_that_lie_in_a_core_are_taken(core_with, tiny
 def test_a_missing_rtl_file_is_a_failed_check_for_every_command(command, core, arguments):
     (core / "rtl" / "utgen_core.v").unlink()
     assert "utgen_core.v is missing" in str(command(arguments[0], core, *arguments[1:], status=1))
+
+
+def test_digests_do_not_depend_on_how_much_is_read_at_once(core, monkeypatch):
+    for file in core.glob("rtl/*"):
+        file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    monkeypatch.setattr(integrity, "_BLOCK_BYTES", 3)
+    opened = read_core(core)
+    assert (integrity.changes(core, opened.digests), opened.changed_images()) == ({}, [])
+
+
+def test_a_stored_core_is_not_compiled_again(core, tiny, tmp_path, monkeypatch):
+    monkeypatch.delattr(subject, "compile_model")
+    [reply] = utgen.decode(core, "abc", on="icarus")
+    assert utgen.info(core, "abc").predictions[0].cycles == reply.cycles
+    assert (
+        utgen.pack(tiny(seed=2), core, tmp_path / "image").bytes == (core / "utgen_core.bin").stat().st_size
+    )

@@ -182,6 +182,7 @@ int main(int, char **arguments) {
     core->rst = 0;
     outcomes.insert("probe: " + said(gamma_probe(&bus)));
 
+    if (trial == "plain") outcomes.insert("first: " + decode(first));
     if (trial == "faults") fail_each_transfer(first, second);
     if (trial == "aborts") abort_at_each_cycle(first, second);
     if (trial == "interrupt") wait_for_the_interrupt(first);

@@ -1,47 +1,19 @@
 """The driver and the core when transfers fail, requests are aborted and weights are wrong."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 import utgen
-from utgen.cores.folder import read_core
-from utgen_support import toolchain
-from utgen_tb import verilator
 
-HARNESS = Path(__file__).with_name("faults_harness.cpp")
 FIRST, SECOND = [2, 0, 1], [1]
 BUS_ERROR, BUSY, TIMEOUT, ABORTED, WRONG_WEIGHTS = (f"result {n}" for n in (5, 8, 10, 11, 12))
 
 
-class System:
-    def __init__(self, folder):
-        self.core = read_core(folder)
-        header, driver = (self.core.read(f"driver/gamma.{kind}").decode() for kind in "hc")
-        main = header + driver.replace('#include "gamma.h"', "") + HARNESS.read_text()
-        sources = {name: text for name, text in self.core.rtl().items() if name.endswith(".v")}
-        self.program = verilator.executable(sources, verilator.Build("gamma", optimization=1, main=main))
-
-    def run(self, carrier, trial, change=lambda files: files):
-        words = (" ".join(map(str, ids)) for ids in (FIRST, SECOND))
-        with toolchain.scratch(change(self.core.rtl())) as folder:
-            printed = toolchain.check([self.program, carrier, trial, *words], folder)
-        return {line for line in printed.splitlines() if "readmem" not in line}
-
-    def reply(self, ids):
-        [reply] = self.core.integer_model().decode([ids])
-        beats = zip(reply.tokens, reply.probabilities, reply.steps, strict=True)
-        return "result 0" + "".join(f" {token} {round(p * 65535)} {steps}" for token, p, steps in beats)
-
-
 @pytest.fixture(scope="module")
-def system(speller, tmp_path_factory):
-    system = System(
-        utgen.generate(
-            speller(2, max_steps=1), tmp_path_factory.mktemp("cores") / "gamma", lanes=4, name="gamma"
-        )
-    )
+def system(driven, speller, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cores") / "gamma"
+    system = driven(utgen.generate(speller(2, max_steps=1), folder, lanes=4, name="gamma"), FIRST, SECOND)
     assert system.reply(FIRST) != system.reply(SECOND)
     return system
 
