@@ -1,5 +1,6 @@
 """Weights that compute the same function in floats give the same replies in integers."""
 
+import math
 import re
 
 import numpy as np
@@ -278,3 +279,33 @@ def test_a_start_of_all_zeros_is_as_near_as_usual(options, numbers):
         error(model, quantize(model, None, numbers), ([1, 2, 3] if model.encoder else [], [0, 3, 4, 5]))
         < 0.15
     )
+
+
+PRE_NORM = {"norm_place": "pre", "final_norm": True, "learned_tables": True, "coordinates": "embedding"}
+WRITERS = r"embedding\.weight|positions|out_proj|linear2"
+
+
+@pytest.mark.parametrize("numbers", ["static", "dynamic"])
+@pytest.mark.parametrize(
+    ("options", "times", "plus"),
+    [
+        (PRE_NORM, {WRITERS: 1000}, {}),
+        (PRE_NORM | {"norm": "rms"}, {WRITERS: 1000}, {}),
+        (PRE_NORM | {"tied": True, "encoder": False}, {WRITERS: 1000, r"decoder\.norm\.": 0.001}, {}),
+        (PRE_NORM | {"norm_place": "sandwich"}, {"out_proj|linear2": 1000}, {}),
+        ({"encoder": False}, {"norm1|linear2": 1000, r"linear1\.weight": 0.001}, {}),
+        (PRE_NORM, {}, {WRITERS: 1000}),
+        ({}, {}, {"out_proj|linear2": 1000}),
+    ],
+)
+def test_what_a_norm_drops_from_the_stream_does_no_harm(options, times, plus, numbers):
+    def disguise(tensors):
+        for name, tensor in tensors.items():
+            tensor *= math.prod(factor for pattern, factor in times.items() if re.search(pattern, name))
+            tensor += sum(offset for pattern, offset in plus.items() if re.search(pattern, name))
+
+    model = random_model(halting=False, max_steps=2, **options)
+    disguised, given = changed(model, disguise), sequences(model, 0)
+    np.testing.assert_allclose(*(each.forward(*given).logits for each in (model, disguised)), atol=1e-3)
+    plain, other = (error(model, quantize(each, None, numbers), given) for each in (model, disguised))
+    assert other < 2 * plain

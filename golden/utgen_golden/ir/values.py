@@ -18,7 +18,7 @@ class Kind(Enum):
     """How a value's number format is chosen."""
 
     OWN = auto()  # by its own range, or to suit its reader
-    STREAM = auto()  # the residual stream: one format for a side, wide enough for every value of this kind
+    STREAM = auto()  # the residual stream: a side's values of this kind share a format, if they are alike
     ADDEND = auto()  # in the stream's format, within whose headroom it lies
     NORMED = auto()  # a norm's result on its way to products: of the stream, unless numbers are dynamic
     NARROW = auto()  # an operand's width, with an exponent found at run time

@@ -12,6 +12,7 @@ from utgen_golden.ir.program import Program
 from utgen_golden.ir.values import Constant, Value
 from utgen_golden.passes.level_factors import Factors
 from utgen_golden.passes.level_groups import Dataflow
+from utgen_golden.passes.level_means import centre_writers
 from utgen_golden.passes.level_offsets import Offsets
 
 
@@ -19,7 +20,8 @@ from utgen_golden.passes.level_offsets import Offsets
 class Levelled:
     """A value of `program` is the original's, less its offset, times its factor.
 
-    Scores and logits have also lost something that a softmax drops, which is not recorded.
+    Scores and logits have also lost something that a softmax drops, and the stream may have lost what a
+    layer norm drops. Neither is recorded.
     """
 
     program: Program[Operation]
@@ -47,6 +49,6 @@ class Levelled:
 
 
 def level(program: Program[Operation]) -> Levelled:
-    offsets = Offsets(Dataflow(program))
+    offsets = Offsets(Dataflow(centre_writers(program)))
     factors = Factors(Dataflow(offsets.program))
     return Levelled(factors.program, offsets.removed, factors.applied)

@@ -7,11 +7,12 @@ import numpy as np
 from utgen_golden import numbers
 from utgen_golden.ir.fused import Feed, Fused, Scalar
 from utgen_golden.ir.operations import Function, Operation
-from utgen_golden.ir.program import Program
+from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Index, Kind, Numeric, Table, Value
 from utgen_golden.numbers import Formats
 from utgen_golden.passes.calibration import Ranges
 from utgen_golden.passes.fold import share_heads
+from utgen_golden.passes.stretches import stretches
 
 Unit = Numeric | float  # for each element, or for all
 
@@ -22,6 +23,7 @@ LARGEST_SHIFT = 40  # past this, every sum is shifted to nothing
 HEADROOM = {"static": 4.0, "dynamic": 2.0}  # over the samples' range, and over a bound
 CACHE_HEADROOM = 1.1  # 8 bits can afford no more
 CONTEXT_FRACTION = {"static": 7, "dynamic": 8}  # bits that the mean of the Vs has below V's own
+_SHARING_LOSS, _FINEST_STRETCH = 16, 1 << 16  # ratios of the stream's range to a stretch's
 _FIXED = {
     Kind.LOGIT: LOGIT_UNIT,
     Kind.PROBABILITY: 1 / numbers.CERTAIN,
@@ -45,15 +47,23 @@ class Units:
         self.fineness = HEADROOM[formats.name] / ((1 << formats.activation_bits - 1) - 1)
         self.of = cache(self._choose)
         self.known: dict[Value, Unit] = {}
-        streams = (Kind.STREAM,) if formats.dynamic else (Kind.STREAM, Kind.NORMED)
         for side, fused in zip(unfused.sides, program.sides, strict=True):
-            values = [operation.result for operation in side]
-            reaches = [self.reach(value) for value in values if value.kind in streams]
-            reaches += [
-                self._table_reach(operation) for operation in fused if operation.result.kind in streams
-            ]
-            unit = max(self.fineness * max(reaches), self._finest(program.width))
-            self.known |= {value: unit for value in values if value.kind in (*streams, Kind.ADDEND)}
+            self.known |= self._of_stream(side, fused)
+
+    def _of_stream(self, side: Side[Operation], fused: Side[Fused]) -> dict[Value, Unit]:
+        """A side has one unit for its stream, but for a stretch that would lose too many bits by that."""
+        kinds = (Kind.STREAM,) if self.formats.dynamic else (Kind.STREAM, Kind.NORMED)
+        reaches = {each.result: self.reach(each.result) for each in side if each.result.kind in kinds}
+        for operation in fused:
+            if operation.result in reaches:
+                reaches[operation.result] = max(reaches[operation.result], self._table_reach(operation))
+        widest, units = max(reaches.values()), dict[Value, Unit]()
+        for stretch in stretches(side):
+            reach = max(reaches.get(value, 0) for value in stretch)
+            reach = max(reach, widest / _FINEST_STRETCH) if 0 < reach < widest / _SHARING_LOSS else widest
+            unit = max(self.fineness * reach, self._finest(self.program.width))
+            units |= {value: unit for value in stretch if value.kind in (*kinds, Kind.ADDEND)}
+        return units
 
     def as_operand(self, value: Value) -> Unit:
         """When it has dropped all the bits that it can. Dropping fewer only adds to its reader's shift."""
