@@ -21,7 +21,7 @@ from utgen_hdl.isa.addresses import Memory
 from utgen_support.errors import InputError
 
 MOST_LANES = 4096
-MOST_MEMORY_BITS = 1 << 31
+MOST_MEMORY_BITS = 1 << 34  # in any one memory: 2.1 billion weights
 WORTHWHILE = 0.97  # More rows mean a wider vector stage, so they must save at least 3% of the cycles.
 
 
@@ -55,7 +55,7 @@ def default_lanes(model: IntegerModel) -> int:
 
 
 def require_buildable(design: Design) -> None:
-    """Any design can be costed, but only one whose memories a simulator can hold is written."""
+    """Any design can be costed, but only one whose images a computer can hold is written."""
     for memory in design.memories:
         if memory.width * memory.depth > MOST_MEMORY_BITS:
             raise InputError(

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from utgen_hdl.compiler.images import Image
 from utgen_hdl.geometry import ceiling
 from utgen_hdl.host.profile import Profile
-from utgen_hdl.layouts import counter
-from utgen_hdl.memory.ram import image_text
+from utgen_hdl.memory.ram import image_bytes
 from utgen_hdl.ports import Ports
 
 
@@ -22,12 +21,16 @@ def _parts(width: int) -> int:
 
 def load_words(images: Sequence[Image], fingerprint: int) -> NDArray[np.uint32]:
     """The fingerprint, then every RAM word in 32-bit parts, highest first, then the fingerprint again."""
-    sections = []
+    words, at = (
+        np.full(sum(each.depth * _parts(each.width) for each in images) + 2, fingerprint, np.uint32),
+        1,
+    )
     for image in images:
-        lines = image_text(image.words, image.bits).split()
-        digits = b"".join(line.rjust(8 * _parts(image.width), b"0") for line in lines)
-        sections.append(np.frombuffer(bytes.fromhex(digits.decode()), ">u4"))
-    return np.concatenate([[fingerprint], *sections, [fingerprint]]).astype(np.uint32)
+        for block in image_bytes(image.words, image.bits):
+            parts = np.pad(block, [(0, 0), (-block.shape[1] % 4, 0)]).view(">u4").ravel()
+            words[at : at + len(parts)] = parts
+            at += len(parts)
+    return words
 
 
 def load_signature(profile: Profile) -> wiring.Signature:

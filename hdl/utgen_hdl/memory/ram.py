@@ -1,6 +1,8 @@
 """The one kind of RAM in a core, and the images that fill it."""
 
-from collections.abc import Sequence
+import binascii
+import io
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,14 +10,14 @@ from amaranth import ClockSignal, Instance, Shape, Signal
 from amaranth.hdl import ShapeCastable
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from utgen_hdl.geometry import ceiling
 
 # The export points each instance of this type at a module that it writes for the RAM's form.
 RAM_INSTANCE = "ram"
 
-_HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
+_FIELDS_AT_ONCE = 1 << 20
 
 
 class Form(NamedTuple):
@@ -102,20 +104,39 @@ def image_text(words: ArrayLike, bits: int | Sequence[int]) -> bytes:
     `bits` is the width of every field, or of each. Field 0 takes the lowest bits, and a negative value is
     stored in two's complement. A field wider than 63 bits needs a list of Python's integers.
     """
+    fields, widths = _fields(words, bits)
+    digits, text = ceiling(sum(widths), 4), io.BytesIO()
+    for block in _word_bytes(fields, widths):
+        lines = np.full((len(block), digits + 1), ord("\n"), np.uint8)
+        lines[:, :-1] = np.frombuffer(binascii.hexlify(block), np.uint8).reshape(len(block), -1)[:, -digits:]
+        text.write(lines.data)
+    return text.getvalue()
+
+
+def image_bytes(words: ArrayLike, bits: int | Sequence[int]) -> Iterator[NDArray[np.uint8]]:
+    """The same words, some at a time: a row of bytes for each, with the highest first."""
+    return _word_bytes(*_fields(words, bits))
+
+
+def _fields(words: ArrayLike, bits: int | Sequence[int]) -> tuple[np.ndarray, list[int]]:
     fields = np.asarray(words, None if isinstance(words, np.ndarray) else object)
     fields = fields.reshape(len(fields), -1)
     widths = np.broadcast_to(bits, fields.shape[1]).tolist()
-    digits = ceiling(sum(widths), 4)
-    planes = np.zeros((4 * digits, len(fields)), np.uint8)
-    low = 0
-    for column, width in zip(np.ascontiguousarray(fields.T), widths, strict=True):
-        if not -(1 << width >> 1) <= int(column.min()) <= int(column.max()) < 1 << width:
-            raise ValueError(f"Values from {column.min()} to {column.max()} do not fit {width} bits")
-        values = column.astype(np.int64 if width < 64 else object)
-        for bit in range(width):
-            planes[low + bit] = (values >> bit) & 1
-        low += width
-    nibbles = planes[0::4] | planes[1::4] << 1 | planes[2::4] << 2 | planes[3::4] << 3
-    text = np.full((len(fields), digits + 1), ord("\n"), np.uint8)
-    text[:, :-1] = _HEX_DIGITS[nibbles[::-1].T]
-    return text.tobytes()
+    for least, most, width in zip(fields.min(axis=0), fields.max(axis=0), widths, strict=True):
+        if not -(1 << width >> 1) <= int(least) <= int(most) < 1 << width:
+            raise ValueError(f"Values from {least} to {most} do not fit {width} bits")
+    return fields, widths
+
+
+def _word_bytes(fields: np.ndarray, widths: list[int]) -> Iterator[NDArray[np.uint8]]:
+    step = ceiling(_FIELDS_AT_ONCE, len(widths))
+    for block in (fields[first : first + step] for first in range(0, len(fields), step)):
+        if set(widths) in ({8}, {16}, {32}):  # All the large memories, for which bits would be too slow.
+            yield block[:, ::-1].astype(np.int64).astype(f">u{widths[0] // 8}", "C").view(np.uint8)
+        else:
+            planes = [
+                column >> bit & 1
+                for column, width in zip(block.T, widths, strict=True)
+                for bit in range(width)
+            ]
+            yield np.packbits(np.array(planes, np.uint8).T, axis=1, bitorder="little")[:, ::-1].copy()
