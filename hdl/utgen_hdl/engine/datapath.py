@@ -203,7 +203,8 @@ class Datapath(wiring.Component):
             published.payload.first.eq(done.tag.first),
             published.payload.values.eq(vector.results),
         ]
-        m.d.sync += self.saturations.eq(Mux(valid, sum(vector.saturated[row] for row in range(len(vector.saturated))), 0))
+        saturated = (vector.saturated[row] for row in range(len(vector.saturated)))
+        m.d.sync += self.saturations.eq(Mux(valid, sum(saturated), 0))
         broadcast(m, self.result, self._statistics.result)
         if self._design.host_encoder:
             broadcast(m, self.element, activations.element)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from utgen_hdl.compiler.images import Image
 from utgen_hdl.geometry import ceiling
 from utgen_hdl.host.profile import Profile
+from utgen_hdl.layouts import counter
 from utgen_hdl.memory.ram import image_bytes
 from utgen_hdl.ports import Ports
 
