@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, groupby, pairwise
 
 from utgen_hdl.isa.addresses import Counter, Port, Term
 from utgen_hdl.isa.instructions import Action, Condition, Control, Instruction, Work
@@ -32,17 +33,16 @@ def roll_layers(instructions: Sequence[Instruction], layers: Sequence[range]) ->
 def _runs(
     instructions: Sequence[Instruction], layers: Sequence[range]
 ) -> Iterator[tuple[list[range], Strides]]:
-    """Two or more layers in a row, each the same strides on from the one before."""
-    run: list[range] = []
-    strides: Strides | None = None
-    for layer in [*layers, range(0)]:
-        found = _strides(instructions, run[-1], layer) if run else None
-        if found is not None and strides in (None, found):
-            run, strides = [*run, layer], found
-            continue
-        if strides is not None:
-            yield run, strides
-        run, strides = [layer], None
+    """Two or more layers in a row, each the same strides on from the one before. Long runs choose first."""
+    by_strides = groupby(pairwise(layers), lambda pair: _strides(instructions, *pair))
+    runs = [
+        ([*dict.fromkeys(chain(*pairs))], strides) for strides, pairs in by_strides if strides is not None
+    ]
+    taken: set[range] = set()
+    for run, strides in sorted(runs, key=lambda each: -len(each[0])):
+        if len(free := [layer for layer in run if layer not in taken]) > 1:
+            taken.update(free)
+            yield free, strides
 
 
 def _strides(instructions: Sequence[Instruction], layer: range, following: range) -> Strides | None:
@@ -60,12 +60,11 @@ def _strides(instructions: Sequence[Instruction], layer: range, following: range
 
 
 def _form(instruction: Instruction, start: int) -> Instruction:
-    """All but where it is."""
+    """All but where it is. Every layer of a loop may as well publish what the last one does."""
     if isinstance(instruction, Control):
         return replace(instruction, target=instruction.target and instruction.target - start)
-    return replace(
-        instruction, addresses={port: replace(each, base=0) for port, each in instruction.addresses.items()}
-    )
+    addresses = {port: replace(each, base=0) for port, each in instruction.addresses.items()}
+    return replace(instruction, addresses=addresses, region=None)
 
 
 def _in_loop(turns: list[Instruction], strides: dict[Port, int]) -> Instruction:
@@ -78,5 +77,8 @@ def _in_loop(turns: list[Instruction], strides: dict[Port, int]) -> Instruction:
         else address
         for port, address in first.addresses.items()
     }
-    labels = tuple(label for each in turns if isinstance(each, Work) for label in each.note.labels)
-    return replace(first, addresses=addresses, note=replace(first.note, labels=labels))
+    work = [each for each in turns if isinstance(each, Work)]
+    labels = tuple(label for each in work for label in each.note.labels)
+    return replace(
+        first, addresses=addresses, region=work[-1].region, note=replace(first.note, labels=labels)
+    )
