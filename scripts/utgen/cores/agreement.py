@@ -25,10 +25,6 @@ _MOST_POSITIONS, _LEAST_POSITIONS = 512, 32
 _MOST_PRODUCTS = 5e10  # so that a large model gets fewer positions
 _MOST_SAMPLES, _MADE_INPUTS = 24, 8
 _TRACED_POSITIONS = 64  # Every float tensor of these is kept at once.
-_CURES = {
-    "static": "Generate the core with --numbers dynamic, or give realistic inputs with --calibration.",
-    "dynamic": "No kind of numbers holds this model: train it with weight decay, or with smaller embeddings.",
-}
 
 
 @dataclass(frozen=True)
@@ -77,11 +73,10 @@ class Judge:
         misses = round((1 - score.agreement) * score.tokens)
         disagrees = score.agreement < LEAST_AGREEMENT and misses > _CHANCE_MISSES
         if disagrees or score.divergence > MOST_DIVERGENCE:
-            numbers = integer.formats.name
             drift = (
-                f"THE CORE DOES NOT FOLLOW THE FLOAT MODEL. With {numbers} numbers, on {checked_on}, "
-                f"{score.agreement:.1%} of its top tokens are float's, and it diverges by "
-                f"{score.divergence:.3g} nats. {self._first_drift(integer)} {_CURES[numbers]}"
+                f"THE CORE DOES NOT FOLLOW THE FLOAT MODEL. With {integer.formats.name} numbers, on "
+                f"{checked_on}, {score.agreement:.1%} of its top tokens are float's, and it diverges by "
+                f"{score.divergence:.3g} nats. {self._first_drift(integer)} {self._cure(integer)}"
             )
         # Rounded, so that a core's files do not depend on the order of a machine's float sums.
         return Check(round(score.agreement, 4), round(max(score.divergence, 0.0), 6), checked_on, drift)
@@ -98,6 +93,15 @@ class Judge:
         for source, decoder_input, _ in self._inputs[1][:_MADE_INPUTS]:
             fidelity.compare_forward(source[:_TRACED_POSITIONS], decoder_input[:_TRACED_POSITIONS])
         return fidelity.first_drift()
+
+    def _cure(self, integer: IntegerModel) -> str:
+        if integer.formats.dynamic:
+            return (
+                "The model is too sensitive to 8-bit weights. See what that costs with `utgen evaluate`, or "
+                "train it with weight decay."
+            )
+        samples = "" if self.model.calibration else ", or give real inputs with --calibration"
+        return f"Generate the core with --numbers dynamic{samples}."
 
     @cached_property
     def _inputs(self) -> tuple[str, list[Passage]]:
