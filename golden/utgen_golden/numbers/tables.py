@@ -19,6 +19,8 @@ from utgen_golden.numbers.formats import (
     Integers,
 )
 
+_EXACT_BITS = 53  # `bit_length` goes through a float, and the widest norm's spread has more
+
 
 def _table(values: NDArray[np.floating], fraction: int) -> Integers:
     return to_integers(values * (1 << fraction))
@@ -91,9 +93,11 @@ class Inverse:
         return _table(middle ** (-1 / self.degree), MANTISSA_FRACTION)
 
     def __call__(self, x: Integers) -> Factor:
+        dropped = np.maximum(bit_length(x) - _EXACT_BITS, 0)
+        x = x >> dropped
         leading = bit_length(x) - 1
         fraction = (x << self.fraction_bits >> leading) - (1 << self.fraction_bits)
-        exponent, octave = np.divmod(leading, self.degree)
+        exponent, octave = np.divmod(leading + dropped, self.degree)
         return Factor(self.table[(octave << self.fraction_bits) + fraction], exponent)
 
 

@@ -6,12 +6,11 @@ import numpy as np
 
 from utgen_golden import numbers
 from utgen_golden.model.options import MAX_LENGTH
-from utgen_golden.model.tensors import MAX_VOCABULARY
+from utgen_golden.model.tensors import MAX_VOCABULARY, MAX_WIDTH
 from utgen_golden.model.weights import Array
 from utgen_golden.numbers import CERTAIN, OPERAND_BITS, Gate, Integers, Inverse
 from utgen_golden.passes.units import LOGIT_UNIT
 
-MAX_WIDTH = 4096  # of a core; a float model may be wider
 LARGEST_SUM = max(MAX_LENGTH, MAX_VOCABULARY) * CERTAIN
 # That of a vector which alternates between the extremes, with the largest epsilon.
 LARGEST_SPREAD = (MAX_WIDTH * ((1 << OPERAND_BITS) - 1) // 2) ** 2 + (MAX_WIDTH << numbers.EPSILON_BITS)

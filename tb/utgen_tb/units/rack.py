@@ -37,7 +37,7 @@ RAM_DEPTH = 5
 SLOTS = 3
 PICKER_LATENCY = 4
 DRAW_BITS = numbers.draw_bits(50_257)
-INVERSE_BITS = {"reciprocal": 31, "inverse_root": 53}
+INVERSE_BITS = {"reciprocal": 31, "inverse_root": 57}
 GATE = numbers.GATES["silu"]
 
 # These are as the design's core has them. The others are sized so that few cycles reach their limits.
