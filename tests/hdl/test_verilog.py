@@ -1,21 +1,28 @@
 import random
 import re
+from functools import cache
 from pathlib import Path
 
 import pytest
-from amaranth import Array, Cat, Module, Mux, Signal, signed
+from amaranth import Array, Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.sim import Simulator
 
 import utgen_hdl
+from utgen_golden.model.settings import Settings
+from utgen_golden.numbers import CERTAIN
 from utgen_golden.passes.pipeline import quantize
-from utgen_golden.reference.random_model import random_inputs, random_model
-from utgen_hdl.compiler.pipeline import compile_model
-from utgen_hdl.export.files import core_rtl
+from utgen_golden.reference.random_model import random_model
+from utgen_hdl.compiler.pipeline import compile_for
+from utgen_hdl.export.files import rtl_files
 from utgen_hdl.export.verilog import convert, export
+from utgen_hdl.geometry import Geometry
+from utgen_hdl.isa.instructions import Work
 from utgen_hdl.memory.ram import Ram
 from utgen_support import toolchain
+from utgen_tb.core import check_core
+from utgen_tb.units.own import own_units
 
 
 class Nest(wiring.Component):
@@ -61,14 +68,27 @@ def test_initial_values_can_be_left_out():
     assert "reg [3:0] data\n" in convert(Nest(), "core", initial_values=False)["core.v"]
 
 
-@pytest.fixture(scope="module")
-def small_core():
-    model = random_model(width=8, transition=8, vocabulary=5, max_length=3, max_steps=2)
-    design = compile_model(quantize(model, random_inputs(model, 2)), 16)
-    assert design.geometry.rows > 1
-    return {
-        name: text.decode() for name, text in core_rtl(design, "core").files.items() if name.endswith(".v")
-    }
+SHAPE = {"width": 4, "transition": 4, "vocabulary": 5, "max_length": 3, "max_steps": 2}
+SHAPES = {
+    "static": SHAPE | {"layers": 4},
+    "dynamic": SHAPE | {"encoder": False, "tied": True, "activation": "silu", "positions": "rotary"},
+}
+
+
+@cache
+def core(numbers):
+    design = compile_for(quantize(random_model(**SHAPES[numbers]), [[1, 2]], numbers), Geometry(2, 4))
+    return design, rtl_files(design, "core")
+
+
+@pytest.fixture(params=SHAPES)
+def numbers(request):
+    return request.param
+
+
+@pytest.fixture
+def small_core(numbers):
+    return {name: text.decode() for name, text in core(numbers)[1].items() if name.endswith(".v")}
 
 
 def test_every_module_of_a_core_says_what_it_is(small_core):
@@ -86,6 +106,33 @@ def test_nothing_in_a_core_is_anonymous_or_written_twice(small_core):
     assert len(set(bodies)) == len(bodies)
     for body in bodies:
         assert not re.findall(r"\\\S*|\$(?!signed|readmemh)\w*|#\d+|\b_\w*", body)
+
+
+def test_every_port_has_its_name_from_a_signature(small_core, numbers):
+    units = own_units(core(numbers)[0])
+    for name in ("sequencer", "instruction_decoder", "vector_stage", "softmax_unit", "norm_unit", "datapath"):
+        [text] = (text for file, text in small_core.items() if file.endswith(f"_{name}.v"))
+        members = units[name].signature.flatten(units[name])
+        named = {"_".join(path) for path, _, value in members if isinstance(Value.cast(value), Signal)}
+        assert (
+            set(re.findall(r"(?m)^  (?:input|output) .*?(\w+)(?: = \S+)?,?$", text)) - {"clk", "rst"} == named
+        )
+
+
+def test_a_waveform_can_be_read_beside_the_listing(tmp_path):
+    (design, files), waves = core("static"), tmp_path / "run.vcd"
+    options = {"scenarios": ["replies"], "settings": Settings(1, threshold=CERTAIN), "simulator": "icarus"}
+    check_core(files, "core", design, [[1, 2]], waves=waves, **options).simulation.check()
+    text = waves.read_text()
+
+    def values(signal):
+        [code] = re.findall(rf"\$var \w+ \d+ (\S+) trace_{signal} ", text)
+        return {int(bits, 2) for bits in re.findall(rf"(?m)^b?([01]+) ?{re.escape(code)}$", text)}
+
+    instructions = design.executable.instructions
+    work = {address for address, each in enumerate(instructions) if isinstance(each, Work)}
+    assert len(values("instruction") & work) > len(work) / 2
+    assert all({0, 1} <= values(signal) for signal in ("side", "step", "layer", "position"))
 
 
 PAIR = data.StructLayout({"low": signed(3), "high": 5})

@@ -11,6 +11,7 @@ from utgen_golden.numbers import CERTAIN, RANDOM_BITS
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.datapath.softmax_unit import SoftmaxUnit
 from utgen_hdl.isa.instructions import Watch
+from utgen_tb.draws import runs_of_draws
 from utgen_tb.units.ports import Inputs, Ports, any_size, extremes
 from utgen_tb.units.rack import start
 from utgen_tb.units.stimulus import groups, other_than
@@ -80,11 +81,10 @@ async def softmax_unit_gives_each_id_its_own_run_of_draws(dut: Any) -> None:
     size = design.model.vocabulary
     logits = np.array([random.randrange(-500, 0) for _ in range(size)])
     logits[random.randrange(size)] = -30_000  # It has no share.
-    bounds, draws = numbers.draw_bounds(logits), 1 << numbers.draw_bits(size)
-    ends = (-(-bounds * draws // bounds[-1])).tolist()
-    for token, run in enumerate(map(range, [0, *ends], ends)):
+    for token, run in enumerate(runs_of_draws(logits)):
         for draw in (*run[:1], *run[-1:]):
             assert await _select(unit, design, logits, draw) == token
+    draws = 1 << numbers.draw_bits(size)
     for _ in range(12):
         draw = random.choice([0, draws - 1, random.randrange(draws)])
         await _select(unit, design, [any_size(12) for _ in range(size)], draw)

@@ -1,0 +1,74 @@
+"""Nothing stalls after issue, so a delay that is too short gives a wrong answer. The checker must see it."""
+
+from dataclasses import replace
+
+import pytest
+
+from utgen_golden.passes.pipeline import outline, quantize
+from utgen_golden.reference.random_model import random_model
+from utgen_hdl.compiler import pipeline
+from utgen_hdl.compiler.hazards import Hazard, check_hazards
+from utgen_hdl.compiler.pipeline import compile_for
+from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
+from utgen_hdl.geometry import Geometry
+from utgen_hdl.isa.instructions import Work
+from utgen_tb.core import check_core
+
+SMALL = {"width": 6, "transition": 7, "vocabulary": 5, "max_length": 3, "max_steps": 2}
+LLAMA = {"encoder": False, "norm": "rms", "norm_place": "pre", "positions": "rotary", "key_value_heads": 1}
+LLAMA |= {"head_size": 4, "head_norm": True, "activation": "silu", "gated": True}
+
+
+def hurried(instructions, address):
+    return tuple(
+        replace(each, delay=each.delay - (index == address)) for index, each in enumerate(instructions)
+    )
+
+
+def check(design, instructions):
+    model = design.model
+    options = {"sharers": model.sharers, "dynamic": model.formats.dynamic, "most_keys": design.max_length}
+    check_hazards(instructions, design.geometry, design.timing, **options)
+
+
+@pytest.mark.parametrize(
+    ("shape", "numbers", "geometry"),
+    [({"kernels": (2, 1)}, "static", Geometry(2, 6)), (LLAMA, "dynamic", Geometry(1, 3))],
+)
+def test_every_delay_is_caught_when_it_is_one_cycle_short(shape, numbers, geometry):
+    design = compile_for(outline(random_model(**SMALL | shape), numbers), geometry)
+    instructions = design.executable.instructions
+    check(design, instructions)
+    delayed = [address for address, each in enumerate(instructions) if each.delay]
+    assert len(delayed) > 30
+    for address in delayed:
+        with pytest.raises(Hazard, match=r"reads .* 1 cycles? before instruction \d+ has written it"):
+            check(design, hurried(instructions, address))
+
+
+def test_the_compiler_lets_no_hazard_out(monkeypatch):
+    monkeypatch.setattr(pipeline, "schedule", lambda instructions, *_, **__: instructions)
+    with pytest.raises(Hazard):
+        pipeline.compile_model(outline(random_model(**SMALL)), 4)
+
+
+@pytest.mark.parametrize("result", ["self_attention.powers", "transition"])
+def test_the_rtl_goes_wrong_where_the_checker_says(result):
+    """Too soon for a maximum, and for a norm's moments."""
+    model = random_model(**SMALL | {"max_steps": 1}, encoder=False, halting=False)
+    design = compile_for(quantize(model, [[1]]), Geometry(2, 6))
+    instructions, label = design.executable.instructions, f"decoder.layers.0.{result}"
+    address = next(
+        at for at, each in enumerate(instructions) if isinstance(each, Work) and label in each.note.labels
+    )
+    with pytest.raises(Hazard, match=f"instruction {address} reads"):
+        check(design, hurried(instructions, address))
+
+    hasty = replace(
+        design, executable=replace(design.executable, instructions=hurried(instructions, address))
+    )
+    checked = check_core(
+        rtl_files(hasty), DEFAULT_NAME, hasty, [[]], scenarios=["replies"], simulator="icarus"
+    )
+    [failure] = checked.simulation.failures
+    assert label in failure
