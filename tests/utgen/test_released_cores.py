@@ -10,7 +10,9 @@ import utgen
 from utgen.cores import format1
 from utgen.integration.image import image_bytes
 from utgen_golden.model.settings import Settings
+from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
+from utgen_golden.reference.random_model import draw_shape, random_model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import estimate
 from utgen_hdl.geometry import Geometry
@@ -67,6 +69,10 @@ def test_the_program_of_a_random_shape_is_found_again(released, seed):
     assert [each.delay for each in executable.instructions] == made["delays"]
     assert [memory.depth for memory in design.memories] == made["depths"]
     assert hashlib.sha256(image_bytes(design)).hexdigest() == made["image"]
+    model = random_model(
+        seed, **draw_shape(seed) | {"transition": 3, "vocabulary": 5, "start": 0, "end": None}
+    )
+    assert image_bytes(design.holding(quantize(model, levelled=False))) == image_bytes(design)
     settings = Settings.sampling(3.0, seed)
     replies = design.model.decode(made["inputs"], settings)
     assert [[each.tokens, estimate(design, each, settings).cycles] for each in replies] == made["sampled"]

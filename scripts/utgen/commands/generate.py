@@ -48,7 +48,7 @@ def core_files(
 ) -> tuple[Manifest, dict[str, bytes]]:
     """The manifest, and by their paths the other files but the float model's."""
     require_buildable(design)
-    reset, check = subject.choices["reset"], subject.check()
+    reset, check = subject.choices["reset"], asdict(subject.check())
     written, inputs = core_rtl(design, name, weights, reset), subject.short_samples(CANDIDATES, LONGEST)
     rtl = {f"rtl/{file}": text for file, text in written.files.items()}
     integers = integer_file.to_bytes(design.model)
@@ -60,7 +60,7 @@ def core_files(
         encoder_scale=design.model.memory_unit if design.host_encoder else None,
         weights=weights,
         numbers=subject.numbers,
-        **asdict(check),
+        **check,
         context=subject.choices["context"],
         cycles_per_token=cycles_per_token(design, sample_requests(subject)),
         sources=[path for path in rtl if path.endswith(".v")],

@@ -13,6 +13,7 @@ from utgen_hdl.compiler.estimate import Workload, replay
 # These bound the work on samples, which would otherwise grow with max_length.
 SAMPLES = 16
 SAMPLE_LENGTH = 64  # of an input, and of its reply
+RANDOM_TOKENS = 16  # of a reply to a random input, which seldom finds an end symbol
 SAMPLE_POSITIONS = 768  # of all of them together
 
 # One request of these lengths stands for the samples of a model that is not run.
@@ -81,9 +82,9 @@ def sample_requests(subject: Subject) -> list[Request]:
         )
         return [Request("(any, at full depth)", typical, decoded=False)]
     requests: list[Request] = []
-    positions = 0
+    positions, tokens = 0, SAMPLE_LENGTH if subject.model.calibration else RANDOM_TOKENS
     for ids in subject.short_samples(SAMPLES, SAMPLE_LENGTH):
-        requests += given_requests(subject, [ids], SAMPLE_LENGTH)
+        requests += given_requests(subject, [ids], tokens)
         positions += len(ids) + requests[-1].tokens
         if positions >= SAMPLE_POSITIONS:
             break

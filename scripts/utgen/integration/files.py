@@ -1,14 +1,13 @@
 """Fills the templates from the actual core."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import jinja2
 from amaranth import Shape
 from amaranth.lib import wiring
 
-from utgen.cores.agreement import Check
 from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_units
 from utgen.integration.vectors import VECTORS_TAG, probe, samples, vectors_path, vectors_text
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
@@ -48,11 +47,12 @@ def integration_files(
     rtl: Collection[str],
     rams: Sequence[RamModule],
     inputs: Sequence[Sequence[int]],
-    check: Check,
+    check: Mapping[str, object],
 ) -> dict[str, bytes]:
     """The contents of each file, by its path in the core's folder.
 
-    `rtl` has the paths there of the Verilog, the images and the lint waivers. `inputs` are sample ids.
+    `rtl` has the paths there of the Verilog, the images and the lint waivers. `inputs` are sample ids, and
+    `check` is how near the core is to the float model, as `core.json` has it.
     """
     runs, image = samples(design, inputs), image_bytes(design)
     paths = {template: path.format(name) for template, path in _FILES.items()}
