@@ -173,13 +173,17 @@ class _Writer:
         into: Value | None = None,
         last: Callable[[Value], object] | None = None,
     ) -> Value:
-        """One variable carries the stream from each layer to the next, so that they can become a loop."""
+        """One variable carries the stream from each layer to the next, so that they can become a loop.
+
+        Unless halting must keep the state, it is the state: then the first and the last layer join the loop.
+        """
+        carrier = self.state if layers is self.stack.layers and self.options.halting is None else self.carried
         for index, layer in enumerate(layers):
             with self.builder.layer():
                 x = self.layer(f"{self.stack.name}.{part}.{index}", layer, x, residual or x)
                 residual = None
                 if index + 1 < len(layers):
-                    x = self.assign(self.carried, x)
+                    x = self.assign(carrier, x)
                 elif into is not None:
                     x = self.assign(into, x)
                 elif last is not None:
