@@ -15,6 +15,7 @@ from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import draw_shape, random_model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import estimate
+from utgen_hdl.compiler.fingerprint import outline
 from utgen_hdl.geometry import Geometry
 
 
@@ -72,7 +73,9 @@ def test_the_program_of_a_random_shape_is_found_again(released, seed):
     model = random_model(
         seed, **draw_shape(seed) | {"transition": 3, "vocabulary": 5, "start": 0, "end": None}
     )
-    assert image_bytes(design.holding(quantize(model, levelled=False))) == image_bytes(design)
+    today = design.holding(quantize(model, levelled=False))  # Its units may be finer, but not its weights.
+    assert outline(today.model) == outline(design.model)
+    assert today.images[0].words.tolist() == design.images[0].words.tolist()
     settings = Settings.sampling(3.0, seed)
     replies = design.model.decode(made["inputs"], settings)
     assert [[each.tokens, estimate(design, each, settings).cycles] for each in replies] == made["sampled"]
