@@ -14,6 +14,7 @@ from utgen_support.errors import CheckFailed
 from utgen_support.progress import listening, stage
 from utgen_tb.signoff.specimen import Specimen
 
+# Some faults cannot show at the ports: in a counter's highest bits, or for a sum of powers that never occurs.
 LEAST_CAUGHT = 0.95
 MOST_MUTANTS = 5000
 

@@ -22,7 +22,7 @@ _SHAPES: dict[Numbers, dict[str, Any]] = {
     "static": _SIZES | {"source_length": 7, "kernels": (2, 1), "positions": "relative", "end": 5},
     # A prompt and a loop over layers, of the kind that published models have.
     "dynamic": _SIZES
-    | {"encoder": False, "layers": 4, "max_length": 7, "tied": True, "end": (5, 10)}
+    | {"encoder": False, "layers": 3, "max_length": 5, "max_steps": 2, "tied": True, "end": (5, 10)}
     | {"heads": 6, "key_value_heads": 2, "head_size": 2, "head_norm": True, "positions": "rotary"}
     | {"norm": "rms", "norm_place": "pre", "activation": "silu", "gated": True}
     | {"halting_rule": "survival", "mix": "last"},

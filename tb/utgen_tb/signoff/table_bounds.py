@@ -1,4 +1,4 @@
-"""Each table function against the true one, over every input that the largest core can give it."""
+"""Each table function against the true one, over the whole range that the largest core can give it."""
 
 from dataclasses import dataclass
 
