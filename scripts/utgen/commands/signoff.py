@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import add
 
-from utgen.cores.folder import DamagedCore, read_core
+from utgen.cores.folder import FORMAT, DamagedCore, read_core
 from utgen.cores.linting import lint_core
 from utgen.cores.subject import Subject
 from utgen.cores.verifying import verify_core
@@ -140,12 +140,17 @@ class _Gatherer:
         return Finding(lines, shortfalls, reduce(add, results))
 
     def proofs(self) -> Finding:
-        proofs = prove(self._own.design)
+        is_current = read_core(self.core).manifest.format == FORMAT
+        proofs = prove(self._own.design if is_current else Subject(self.core).new_design())
         lines = [
             f"{proof.name}: {'unbounded' if proof.unbounded else f'bounded at {proof.depth} cycles'}, "
             f"{proof.covers_reached} of {proof.covers} covers reached"
             for proof in proofs
         ]
+        if not is_current:
+            lines.append(
+                "These are of the units that `generate` would write now, and not of this older core's."
+            )
         return Finding(lines, [f"{each.name}: {each.failure}" for each in proofs if not each.passed], proofs)
 
     def tables(self) -> Finding:

@@ -78,9 +78,10 @@ def extremes(bits: int) -> tuple[int, int]:
 
 
 def with_peak(peak: int, size: int) -> list[int]:
-    """`peak` anywhere among numbers of at most half its size."""
+    """`peak`, once or twice, anywhere among numbers of at most half its size."""
     vector = [random.randint(-(abs(peak) // 2), abs(peak) // 2) for _ in range(size)]
-    vector[random.randrange(size)] = peak
+    for index in random.choices(range(size), k=random.randint(1, 2)):
+        vector[index] = peak
     return vector
 
 

@@ -93,7 +93,15 @@ def test_every_unit_has_a_bench():
 
 
 def test_a_bench_fails_on_a_wrong_operator():
-    case, benches = CASES["padded"], ["matrix_engine"]
-    broken = {name: text.replace(" * ", " + ") for name, text in rack_files(case, benches).items()}
-    simulation = check_units(broken, case, benches, "icarus")
-    assert simulation.tests == len(simulation.failures) == 2
+    faults = {
+        "matrix_engine": (" * ", " + "),
+        "exponent_unit": (" | ", " ^ "),
+        "peak_unit": (" > ", " < "),
+        "row_picker": (" >> ", " << "),
+    }
+    broken = dict(files("padded"))
+    for unit, (right, wrong) in faults.items():
+        name = f"rack_{unit}_unit.v"
+        broken[name] = broken[name].replace(right, wrong)
+    simulation = check_units(broken, CASES["padded"], faults, "icarus")
+    assert simulation.tests == len(simulation.failures) == 5

@@ -3,6 +3,8 @@
 import pytest
 
 from utgen_tb.core import bins
+from utgen_tb.formal import proofs
+from utgen_tb.formal.halting import StepLimit
 from utgen_tb.signoff import mutation
 from utgen_tb.signoff.specimen import Specimen
 
@@ -33,6 +35,13 @@ def test_mutants_that_no_bench_notices_are_a_failure(command, core, monkeypatch)
     monkeypatch.setattr(mutation, "run_mutant", lambda planted, number: [])
     parts = command("signoff", core, "--part=mutation", "--itself", "--mutants=3", status=1)["parts"]
     assert sum(line.startswith("survived: ") for line in parts["mutation"]["lines"]) == 3
+
+
+def test_the_proofs_of_an_older_core_say_whose_units_they_are(command, released, monkeypatch):
+    monkeypatch.setattr(proofs, "HARNESSES", (StepLimit,))
+    proved, whose = command("signoff", released / "chip", "--part=proofs")["parts"]["proofs"]["lines"]
+    assert proved == "step limit: unbounded, 2 of 2 covers reached"
+    assert "not of this older core's" in whose
 
 
 def test_a_damaged_core_has_no_evidence(command, core):
