@@ -1,5 +1,6 @@
 """The top of a core: the engine and its registers, behind AXI ports."""
 
+from types import SimpleNamespace
 from typing import Literal
 
 from amaranth import Cat, ClockDomain, DomainRenamer, Module, Signal
@@ -12,6 +13,8 @@ from utgen_hdl.host.axi_lite import AXI_LITE
 from utgen_hdl.host.interface import HostInterface
 from utgen_hdl.host.profile import Profile
 from utgen_hdl.ports import NARROW_IDS, Ports
+from utgen_hdl.memory_port import MemoryPort
+from utgen_hdl.streaming.master import Master, axi_signature
 
 Reset = Literal["high", "low"]
 RESET_PORTS: dict[Reset, str] = {"high": "rst", "low": "rst_n"}
@@ -26,9 +29,10 @@ def bus_ports(id_bits: int = NARROW_IDS) -> wiring.Signature:
     return wiring.Signature({"s_axis": In(request), "m_axis": Out(reply), "s_axil": In(AXI_LITE)})
 
 
-def core_ports(id_bits: int, reset: Reset) -> wiring.Signature:
+def core_ports(id_bits: int, reset: Reset, port: MemoryPort | None = None) -> wiring.Signature:
+    memory = {"m_axi": Out(axi_signature(port))} if port else {}
     return wiring.Signature(
-        {"clk": In(1), RESET_PORTS[reset]: In(1), **bus_ports(id_bits).members, "irq": Out(1)}
+        {"clk": In(1), RESET_PORTS[reset]: In(1), **bus_ports(id_bits).members, "irq": Out(1), **memory}
     )
 
 
@@ -44,13 +48,14 @@ class Core(wiring.Component):
     m_axis: Ports
     s_axil: Ports
     irq: Signal
+    m_axi: Ports
 
     def __init__(self, design: Design, builtin: bool = True, reset: Reset = "high") -> None:
         self._design = design
         self._builtin = builtin
         self._reset = reset
         self._profile = Profile.of(design)
-        super().__init__(core_ports(self._profile.id_bits, reset))
+        super().__init__(core_ports(self._profile.id_bits, reset, design.window.port if design.window else None))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -65,8 +70,14 @@ class Core(wiring.Component):
             m.domains += (domain := ClockDomain(name, local=True))
             m.d.comb += [domain.clk.eq(self.clk), domain.rst.eq(active)]
 
-        wiring.connect(m, host.engine, engine)
+        shared = {name: getattr(engine, name) for name in host.engine.signature.members}
+        wiring.connect(m, host.engine, SimpleNamespace(signature=host.engine.signature.flip(), **shared))
         wiring.connect(m, wiring.flipped(self.s_axil), host.bus)
+        if self._design.window is not None:
+            m.submodules.master = master = Master(self._design.window)
+            wiring.connect(m, engine.transfers, master.transfers)
+            wiring.connect(m, host.memory, master.control)
+            wiring.connect(m, master.bus, wiring.flipped(self.m_axi))
         request, reply = host.request, host.reply
         m.d.comb += [
             request.valid.eq(self.s_axis.tvalid),

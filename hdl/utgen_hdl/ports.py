@@ -47,6 +47,16 @@ class Refusal(enum.Enum, shape=2):
     PARTIAL_VECTOR = 3
 
 
+class Fault(enum.Enum, shape=3):
+    """Why a core with external memory gave a request up."""
+
+    NONE = 0
+    READ = 1  # SLVERR or DECERR
+    WRITE = 2
+    IMAGE = 3  # another core's, or none, or not all of it
+    ADDRESS = 4  # the window passes the port's last address
+
+
 class Region(enum.Enum, shape=2):
     """The vectors of the newest symbol that a host can read. Without an encoder there is no b."""
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.fused import Decision
 from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Moments
-from utgen_hdl.compiler.executable import Executable
-from utgen_hdl.compiler.images import Image, field_bits, images
+from utgen_hdl.compiler.executable import Executable, Window
+from utgen_hdl.compiler.images import Image, external_word_bytes, field_bits, images
 from utgen_hdl.compiler.timing import Timing
 from utgen_hdl.geometry import Geometry
-from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.isa.addresses import RINGS, Memory
 from utgen_hdl.isa.instructions import Work
 from utgen_hdl.ports import id_bits
 
@@ -54,9 +54,35 @@ class Design:
 
     @property
     def image_sizes(self) -> dict[Memory, tuple[int, int]]:
-        """The width and depth of each memory that a load fills."""
+        """The width and depth of each RAM that is filled by a load, or else from external memory."""
         bits = field_bits(self.geometry, self.model.formats)
-        return {memory: (sum(fields), self.executable.depths[memory]) for memory, fields in bits.items()}
+        return {memory: (sum(fields), self.ram_depths[memory]) for memory, fields in bits.items()}
+
+    @property
+    def window(self) -> Window | None:
+        """None, if all memory is on chip."""
+        return self.executable.window
+
+    @cached_property
+    def word_bytes(self) -> dict[Memory, int]:
+        return external_word_bytes(self.geometry, self.model.formats)
+
+    @property
+    def window_words(self) -> dict[Memory, int] | None:
+        """How many of each memory's words the whole window would hold."""
+        return self.window and {memory: self.window.bytes // size for memory, size in self.word_bytes.items()}
+
+    @cached_property
+    def ram_depths(self) -> dict[Memory, int]:
+        """In words, on chip. Of what is in external memory there is only a ring, or nothing."""
+        depths = self.executable.depths
+        if self.window is None:
+            return depths
+        rings = {
+            memory: self.window.port.ring_depth(self.word_bytes[memory], is_buffer=memory is Memory.WEIGHTS)
+            for memory in RINGS.values()
+        }
+        return {memory: depth for memory, depth in depths.items() if memory not in self.window.starts} | rings
 
     @cached_property
     def memories(self) -> list[MemorySize]:
@@ -71,7 +97,7 @@ class Design:
             (Memory.OPERANDS, "activations", geometry.columns * bits, 1),
             (Memory.VECTORS, "activations", geometry.rows * bits, 2),
         ]
-        depths = self.executable.depths
+        depths = self.ram_depths
         return [
             MemorySize(name.value, use, width, depths[name], copies)
             for name, use, width, copies in kinds

@@ -47,7 +47,7 @@ def estimate(design: Design, reply: Reply, settings: Settings = _DEFAULTS) -> Es
     return replay(design, Workload.of(reply), settings)
 
 
-def replay(design: Design, workload: Workload, settings: Settings = _DEFAULTS) -> Estimate:
+def replay(design: Design, workload: Workload, settings: Settings = _DEFAULTS, memory: object = None) -> Estimate:
     instructions, overheads = design.executable.instructions, design.executable.overheads
     walk = _Walk(design, workload, settings)
     outside = walk.length * design.position_beats - 1 + overheads.start + overheads.drain

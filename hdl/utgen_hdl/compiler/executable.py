@@ -7,6 +7,7 @@ from pydantic import Field
 
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.instructions import Instruction, Work
+from utgen_hdl.memory_port import MemoryPort
 
 
 class Placed(NamedTuple):
@@ -33,6 +34,19 @@ class Overheads(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Window:
+    """A core's part of external memory, in bytes: the image, and then the core's own room.
+
+    An instruction's address in one of these memories counts that memory's words from the window's base.
+    """
+
+    port: MemoryPort
+    starts: dict[Memory, int]
+    image_bytes: int
+    bytes: int
+
+
+@dataclass(frozen=True)
 class Executable:
     instructions: tuple[Annotated[Instruction, Field(discriminator="kind")], ...]
     depths: dict[Memory, int]  # in words
@@ -40,6 +54,7 @@ class Executable:
     constants: tuple[Constants, ...]  # a word each
     overheads: Overheads
     fingerprint: int = 0  # which two cores share when either can run the other's images
+    window: Window | None = None
 
     @property
     def work(self) -> list[Work]:

@@ -38,6 +38,6 @@ def _form(operation: Fused) -> str:
 def fingerprint(model: IntegerModel, geometry: Geometry, executable: Executable) -> int:
     """32 bits that cover the model's outline, every instruction and every address."""
     encoding = Encoding(executable.instructions)
-    program = list(encoding.layout.members), encoding.words, list(encoding.modes.values())
+    program = list(encoding.layout.members), encoding.words, [*filter(None, encoding.modes.values())]
     facts = outline(model), geometry, program, executable.tables, executable.constants, executable.depths
     return int.from_bytes(hashlib.sha256(repr(facts).encode()).digest()[:4])

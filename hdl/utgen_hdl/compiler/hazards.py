@@ -164,6 +164,7 @@ class _Player:
                 ("the step_weight", None, timing.step_weight),
                 ("the halting record", None, timing.halting),
             ],
+            Watch.SEAL: [],
             Watch.REPLY: [("the reply's register", None, timing.reply + 1)],
             **{
                 watch: [("the token", None, latency), ("whether the reply ends", None, latency + timing.last)]

@@ -10,9 +10,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from utgen_golden.ir.fused import Feed, Fused
-from utgen_golden.ir.program import Program
+from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Index, Keys, Table, Value
 from utgen_hdl.compiler.executable import Placed
+from utgen_hdl.compiler.keeping import Keeping, tapped
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Address, Counter, Memory, Term, Walk
 
@@ -42,8 +43,11 @@ class _Kept(NamedTuple):
 class Layout:
     """Everything gets its place when first asked for, so a layer's things lie together, in order of use."""
 
-    def __init__(self, program: Program[Fused], geometry: Geometry) -> None:
-        self.geometry = geometry
+    def __init__(self, program: Program[Fused], geometry: Geometry, spills: Keeping | None = None) -> None:
+        """Only external memory has `spills`. There, what a head reads of a V or of scales lies in long runs."""
+        self.geometry, self.spills = geometry, spills
+        self._source_length = program.sides[0].max_length
+        self._reach = max(abs(operation.tap) for operation in program)
         self.depths: dict[Memory, int] = defaultdict(int)
         self.tables: list[Placed] = []
         self._bases: dict[tuple[Memory, object], int] = {}
@@ -91,7 +95,7 @@ class Layout:
         geometry, kept = self.geometry, self.kept[value]
         if kept.is_value:
             tiles, slices = geometry.groups(value.head_size), geometry.words(kept.positions)
-            walk = Walk(tiles, 1, value.heads * tiles)
+            walk = Walk(tiles * slices, slices, 1) if self.spills else Walk(tiles, 1, value.heads * tiles)
         else:
             tiles, slices = geometry.words(value.head_size), geometry.groups(kept.positions)
             walk = Walk(tiles, value.heads * tiles, 1)
@@ -100,20 +104,31 @@ class Layout:
     def cache_target(self, value: Value) -> Address:
         whole = self.cache(value)
         assert whole.walk is not None
-        own = Term(
-            Counter.WORD if self.kept[value].is_value else Counter.GROUP, value.heads * whole.walk.head
-        )
-        return Address(whole.base, (*whole.terms, own))
+        if not self.kept[value].is_value:
+            return Address(whole.base, (*whole.terms, Term(Counter.GROUP, whole.walk.group)))
+        walk = whole.walk._replace(word=0) if self.spills else None
+        return Address(whole.base, (*whole.terms, Term(Counter.WORD, whole.walk.word)), walk)
 
     def cache_scales(self, value: Value) -> Address:
         groups = self.geometry.groups(self.kept[value].positions)
-        return replace(
-            self._slots(Memory.CACHE_SCALES, value, groups * value.heads), walk=Walk(1, value.heads)
-        )
+        walk = Walk(groups, 1) if self.spills else Walk(1, value.heads)
+        return replace(self._slots(Memory.CACHE_SCALES, value, groups * value.heads), walk=walk)
 
     def scale_target(self, value: Value) -> Address:
         whole = self.cache_scales(value)
-        return Address(whole.base, (*whole.terms, Term(Counter.GROUP, value.heads)))
+        assert whole.walk is not None
+        walk = whole.walk._replace(group=0) if self.spills else None
+        return Address(whole.base, (*whole.terms, Term(Counter.GROUP, whole.walk.group)), walk)
+
+    def spill(self, value: Value, side: Side[Fused], tap: int = 0) -> Address:
+        """A tap beyond either end of the source reads whatever lies there, and is ignored."""
+        assert self.spills is not None
+        keys = self._source_length if value.keys == Keys.SOURCE else side.max_length
+        groups = self.geometry.groups(value.head_size or keys)
+        terms, words = self.spills.copies(value, side, value.heads * groups)
+        margin = self._reach * value.heads * groups * (value in self.spills.per_position)
+        base = self._reserve(Memory.SPILLS, value, words + 2 * margin) + margin
+        return Address(base, tapped(terms, tap), Walk(groups, 1) if value.keys else None)
 
     def _slots(self, memory: Memory, value: Value, size: int) -> Address:
         steps = self.kept[value].steps

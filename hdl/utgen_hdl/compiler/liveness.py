@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from utgen_golden.ir.fused import Feed, Fused
 from utgen_golden.ir.values import Keys, Value
+from utgen_hdl.compiler.keeping import Keeping, tapped
 from utgen_hdl.compiler.lowering import Branch, Lowered, Task
 from utgen_hdl.geometry import Geometry, ceiling
-from utgen_hdl.isa.addresses import Address, Counter, Memory, Term
+from utgen_hdl.isa.addresses import Address, Memory, Term
 
 
 @dataclass(eq=False)
@@ -23,8 +24,7 @@ class Buffer:
     base: int = 0
 
     def address(self, tap: int = 0) -> Address:
-        terms = (term._replace(tap=tap) if term.counter is Counter.POSITION else term for term in self.terms)
-        return Address(self.base, tuple(terms))
+        return Address(self.base, tapped(self.terms, tap))
 
 
 def memory_of(operation: Fused, value: Value) -> Memory:
@@ -36,26 +36,11 @@ class Activations:
 
     def __init__(self, lowered: Lowered, geometry: Geometry, most_keys: dict[Keys, int]) -> None:
         self.lowered, self.geometry, self.most_keys = lowered, geometry, most_keys
-        self.tasks = {address: item for address, item in enumerate(lowered.items) if isinstance(item, Task)}
+        self.tasks, self.keeping = lowered.tasks, Keeping(lowered)
         self.reads: dict[Task, dict[tuple[Value, Memory], Buffer]] = defaultdict(dict)
         self.writes: dict[Task, dict[Memory, Buffer]] = defaultdict(dict)
-        self.per_position = self._outlive_position_loops()
-        self.reach: dict[Value | None, int] = defaultdict(int)  # how far back the decoder's convolutions read
-        for task in self.tasks.values():
-            if task.side.causal:
-                source = task.operation.source
-                self.reach[source] = max(self.reach[source], -task.operation.tap)
         self.buffers = self._connect()
         self.depths = {memory: self._pack(memory) for memory in (Memory.OPERANDS, Memory.VECTORS)}
-
-    def _outlive_position_loops(self) -> set[Value]:
-        found: set[Value] = set()
-        for loop in self.lowered.position_loops:
-            made: set[tuple[Value, bool]] = set()
-            for task in (self.tasks[address] for address in loop if address in self.tasks):
-                found |= {value for value in task.operation.vectors if (value, task.in_tail) not in made}
-                made.add((task.operation.target, task.in_tail))
-        return found
 
     def _connect(self) -> list[Buffer]:
         """A step and its tail each have buffers of their own, unless the value must be found in one place."""
@@ -64,12 +49,12 @@ class Activations:
         links: list[tuple[Buffer, list[tuple[int, Task]]]] = []
         for address, task in self.tasks.items():
             operation = task.operation
-            for value in operation.vectors:
+            for value in task.vectors:
                 for memory in {
                     memory_of(operation, value),
                     *[Memory.VECTORS] * (value is operation.residual),
                 }:
-                    whole = value.variable or value in self.per_position or self.reach[value]
+                    whole = value.variable or value in self.keeping
                     key = value, memory, -1 if whole else makers[value][-1][0]
                     if key not in buffers:
                         buffers[key] = Buffer(value, memory)
@@ -92,16 +77,11 @@ class Activations:
         if buffer.memory is Memory.OPERANDS:
             size = value.heads * ceiling(groups, banks) if buffer.by_head else ceiling(size, banks)
         buffer.words = size
-        if value in self.per_position:
-            buffer.terms, buffer.words = (Term(Counter.POSITION, size),), self.most_keys[Keys.SOURCE] * size
-        elif self._is_history(buffer):  # For each step, a ring of recent positions.
-            ring = 1 << self.reach[value].bit_length()
-            in_step = any(operation.target is value for operation in reader.side.step)
-            buffer.terms = (*[Term(Counter.STEP, ring * size)] * in_step, Term(Counter.POSITION, size, ring))
-            buffer.words = (reader.side.max_steps if in_step else 1) * ring * size
+        if value in self.keeping.per_position or self._is_history(buffer):
+            buffer.terms, buffer.words = self.keeping.copies(value, reader.side, size)
 
     def _is_history(self, buffer: Buffer) -> bool:
-        return buffer.memory is Memory.VECTORS and self.reach[buffer.value] > 0
+        return buffer.memory is Memory.VECTORS and buffer.value in self.keeping.reach
 
     def _pack(self, memory: Memory) -> int:
         """First fit, in the order of birth. So layers of one shape get the same addresses."""

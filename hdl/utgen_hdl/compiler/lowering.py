@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from utgen_golden.ir.fused import Feed, Fused, Statistic
 from utgen_golden.ir.program import Block, Program, Region, Side
@@ -33,30 +34,48 @@ class Task:
     side: Side[Fused]
     in_tail: bool
     makes_nothing: bool = False
+    loads: bool = False  # its source, from the spills
+    stores: bool = False  # its result, there
     measures: dict[Statistic, Fused] = field(default_factory=dict)
+
+    @property
+    def vectors(self) -> tuple[Value, ...]:
+        """What it reads on chip."""
+        return tuple(each for each in self.operation.vectors if not (self.loads and each is self.operation.source))
+
+
+@dataclass(eq=False)
+class Seal:
+    """A test of the first or the last word of the image in external memory."""
+
+    word: Literal[0, -1]
 
 
 @dataclass
 class Lowered:
     """The ranges are of addresses."""
 
-    items: list[Task | Branch] = field(default_factory=list)
+    items: list[Task | Branch | Seal] = field(default_factory=list)
     layers: list[range] = field(default_factory=list)
     position_loops: list[range] = field(default_factory=list)
 
+    @property
+    def tasks(self) -> dict[int, Task]:
+        return {address: item for address, item in enumerate(self.items) if isinstance(item, Task)}
+
 
 def lower(program: Program[Fused], *, host_encoder: bool) -> Lowered:
-    return _Lowering(program).request(host_encoder)
+    return Lowering(program).request(host_encoder)
 
 
-class _Lowering:
+class Lowering:
     def __init__(self, program: Program[Fused]) -> None:
         self.program, self.lowered, self.side = program, Lowered(), program.sides[0]
         self.forget()
 
     def request(self, host_encoder: bool) -> Lowered:
         idle = self.place(Label())
-        self.control(Action.START, unless=Condition.REQUESTED)
+        self.start()
         if (encoder := self.program.encoder) is not None:
             if not host_encoder:
                 self.over_source(encoder.before.blocks)
@@ -68,6 +87,9 @@ class _Lowering:
         self.side = self.program.decoder
         self.decode(self.side, idle)
         return self.lowered
+
+    def start(self) -> None:
+        self.control(Action.START, unless=Condition.REQUESTED)
 
     def over_source(self, blocks: Sequence[Block[Fused]], *, halting: bool = False) -> None:
         for part in _parts(blocks):

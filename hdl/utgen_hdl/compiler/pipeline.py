@@ -18,6 +18,10 @@ from utgen_hdl.compiler.selection import Selector
 from utgen_hdl.compiler.timing import Timing
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.compiler.keeping import Keeping
+from utgen_hdl.compiler.spilling import lower_with_spills
+from utgen_hdl.compiler.window import lay_out, relocate, require_fit
+from utgen_hdl.memory_port import MemoryPort
 from utgen_support.errors import InputError
 
 MOST_LANES = 4096
@@ -25,32 +29,38 @@ MOST_MEMORY_BITS = 1 << 34  # in any one memory: 2.1 billion weights
 WORTHWHILE = 0.97  # More rows mean a wider vector stage, so they must save at least 3% of the cycles.
 
 
-def compile_model(model: IntegerModel, lanes: int | None = None, encoder: str = "chip") -> Design:
-    """Arrange `lanes` multipliers in the way that suits the model best."""
+def compile_model(
+    model: IntegerModel, lanes: int | None = None, encoder: str = "chip", port: MemoryPort | None = None
+) -> Design:
+    """Arrange `lanes` multipliers in the way that suits the model best. A `port` leads to external memory."""
     if encoder not in ("chip", "host"):
         raise InputError(f"encoder is {encoder!r}; give 'chip' or 'host'")
     if encoder == "host" and model.encoder is None:
         raise InputError("the model has no encoder for a host to run; leave out --encoder host")
-    lanes = default_lanes(model) if lanes is None else lanes
+    lanes = default_lanes(model, port) if lanes is None else lanes
     if lanes not in range(1, MOST_LANES + 1):
         raise InputError(f"lanes is {lanes}; give 1 to {MOST_LANES}")
 
     typical = Workload.uniform(model, length=8, tokens=8, steps=3)
     best, *others = (
-        _unchecked(model, geometry, encoder == "host") for geometry in Geometry.choices(int(lanes))
+        _unchecked(model, geometry, encoder == "host", port) for geometry in Geometry.choices(int(lanes))
     )
     for design in others:
-        if replay(design, typical).cycles < WORTHWHILE * replay(best, typical).cycles:
+        if _own_cycles(design, typical) < WORTHWHILE * _own_cycles(best, typical):
             best = design
     return _sealed(best)
 
 
-def compile_for(model: IntegerModel, geometry: Geometry, host_encoder: bool = False) -> Design:
-    return _sealed(_unchecked(model, geometry, host_encoder))
+def compile_for(
+    model: IntegerModel, geometry: Geometry, host_encoder: bool = False, port: MemoryPort | None = None
+) -> Design:
+    return _sealed(_unchecked(model, geometry, host_encoder, port))
 
 
-def default_lanes(model: IntegerModel) -> int:
-    """About one for each element of the width, which keeps most of them busy, and no more than 64."""
+def default_lanes(model: IntegerModel, port: MemoryPort | None = None) -> int:
+    """About one for each element of the width, and no more than 64, or than four for each byte of a wide bus."""
+    if port is not None and port.bus_bytes > 16 and model.width >= 4 * port.bus_bytes:
+        return 4 * port.bus_bytes
     return 64 if model.width >= 64 else 32 if model.width >= 32 else 16 if model.width >= 8 else 4
 
 
@@ -64,24 +74,34 @@ def require_buildable(design: Design) -> None:
             )
 
 
-def _unchecked(model: IntegerModel, geometry: Geometry, host_encoder: bool) -> Design:
+def _own_cycles(design: Design, workload: Workload) -> int:
+    """Without the waits for memory. The fewer these are, the sooner the core takes what the bus brings."""
+    return replay(design, workload, memory=None).cycles
+
+
+def _unchecked(model: IntegerModel, geometry: Geometry, host_encoder: bool, port: MemoryPort | None) -> Design:
     program, formats = model.program, model.formats
     timing = Timing.of(geometry, formats, model.options, model.vocabulary)
     lowered = lower(program, host_encoder=host_encoder)
+    if spills := port and Keeping(lowered):
+        lowered = lower_with_spills(program, spills, host_encoder=host_encoder)
     most_keys = {Keys.SOURCE: program.sides[0].max_length, Keys.PREFIX: program.decoder.max_length}
-    layout, activations = Layout(program, geometry), Activations(lowered, geometry, most_keys)
+    layout, activations = Layout(program, geometry, spills), Activations(lowered, geometry, most_keys)
     selector = Selector(program, formats, layout, activations)
     instructions = roll_layers([selector.select(item) for item in lowered.items], lowered.layers)
     instructions = schedule(instructions, geometry, timing, sharers=model.sharers, dynamic=formats.dynamic)
     depths = {**layout.depths, **activations.depths, Memory.CONSTANTS: len(selector.constants)}
-    executable = Executable(
-        tuple(instructions), depths, tuple(layout.tables), tuple(selector.constants), timing.overheads
-    )
+    if window := port and lay_out(port, depths, geometry, formats):
+        instructions = relocate(instructions, window, geometry, formats)
+    tables, constants = tuple(layout.tables), tuple(selector.constants)
+    executable = Executable(tuple(instructions), depths, tables, constants, timing.overheads, window=window)
     return Design(model, geometry, host_encoder, executable)
 
 
 def _sealed(design: Design) -> Design:
     model, executable = design.model, design.executable
+    if executable.window is not None:
+        require_fit(executable.window, design.geometry, model.formats)
     check_hazards(
         executable.instructions,
         design.geometry,

@@ -11,7 +11,7 @@ from utgen_hdl.compiler.activities import activities
 from utgen_hdl.compiler.executable import Constants
 from utgen_hdl.compiler.layout import Layout, padded_size
 from utgen_hdl.compiler.liveness import Activations, memory_of
-from utgen_hdl.compiler.lowering import Branch, Task
+from utgen_hdl.compiler.lowering import Branch, Seal, Task
 from utgen_hdl.isa.addresses import Address, Memory, Port
 from utgen_hdl.isa.instructions import Instruction, Note, Packing, Scaling, Watch, Width, Work
 from utgen_hdl.ports import Region
@@ -38,9 +38,12 @@ class Selector:
             if (statistic := operation.scalar.statistic) in (Statistic.MAXIMUM, Statistic.SUM):
                 self.watched[operation.measured] |= Watch[statistic.name]
 
-    def select(self, item: Task | Branch) -> Instruction:
+    def select(self, item: Task | Branch | Seal) -> Instruction:
         if isinstance(item, Branch):
             return replace(item.control, target=item.target.address if item.target else None)
+        if isinstance(item, Seal):
+            note = Note((), "request", "control")
+            return Work(watch=Watch.SEAL, addresses={Port.CONSTANTS: Address(item.word)}, note=note)
         operation, result = item.operation, item.operation.result
         watch = self.watched[result] | Watch[operation.decision.name]
         for statistic in item.measures:
@@ -58,6 +61,7 @@ class Selector:
             shares=cache is not None and cache.heads < result.heads,
             tap=operation.tap,
             swapped=operation.swapped,
+            spilled=item.loads,
             scalar=operation.scalar,
             scaling=self._scaling(operation),
             function=operation.function,
@@ -104,7 +108,9 @@ class Selector:
             found[Port.MATRIX] = layout.weights(operation)
         if operation.cache is not None:
             found[Port.MATRIX] = layout.cache(operation.cache)
-        if (source := operation.source) is not None:
+        if (source := operation.source) is not None and task.loads:
+            found[Port.BIAS] = layout.spill(source, task.side, operation.tap)
+        elif source is not None:
             port = Port.OPERAND if operation.feed.is_product else Port.SOURCE
             found[port] = buffers[source, memory_of(operation, source)].address(operation.tap)
         if operation.scale is not None:
@@ -123,6 +129,8 @@ class Selector:
         found = {ports[memory]: buffer.address() for memory, buffer in self.activations.writes[task].items()}
         if task.operation.is_cached:
             found[Port.WORD_TARGET] = self.layout.cache_target(task.operation.result)
+        if task.stores:
+            found[Port.SPILL_TARGET] = self.layout.spill(task.operation.target, task.side)
         if task.operation.scalar == Scalar.PEAK:
             found[Port.SCALE_TARGET] = self.layout.scale_target(task.operation.result)
         return found
@@ -130,7 +138,7 @@ class Selector:
     def _note(self, task: Task) -> Note:
         operation, stage = task.operation, "tail" if task.in_tail else task.side.label
         if task.makes_nothing:
-            return Note((), stage, "norms")
+            return Note((), stage, "spills" if task.loads else "norms")
         products = 0
         if operation.cache is not None:
             products = operation.result.heads * operation.cache.head_size

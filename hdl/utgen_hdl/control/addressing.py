@@ -8,6 +8,8 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Counter, Port, Term, Walk
 from utgen_hdl.isa.encoding import Encoding
+from utgen_hdl.isa.instructions import Packing
+from utgen_hdl.layouts import counter
 from utgen_hdl.pipeline import register, times
 from utgen_hdl.ports import Ports
 
@@ -40,7 +42,7 @@ class Addressing:
         self, fields: Fields, beat: Ports, valid: Value, place: Ports, token: Value, geometry: Geometry
     ) -> None:
         self.m, self._fields, self._beat, self._valid = fields.m, fields, beat, valid
-        levels = geometry.row_levels
+        self._geometry, levels = geometry, geometry.row_levels
         self._counters = {
             Counter.TOKEN: token,
             Counter.TOKEN_GROUP: Cat(token[levels:], Const(0, 1)),
@@ -67,6 +69,22 @@ class Addressing:
         m.d.comb += address.eq(register(m, (start + self._offset(port, bits, offset))[:bits], f"{port}_at_3"))
         return start
 
+    def count_groups(self, max_length: int) -> tuple[Signal, ...]:
+        """The group, word and bank. In the operands and in a K, `banks` groups make a word."""
+        m, fields, beat, geometry = self.m, self._fields, self._beat, self._geometry
+        shapes = zip(fields.program.columns["last_head"], fields.program.columns["rows"], strict=True)
+        most = max((last_head + 1) * geometry.groups(rows or max_length) for last_head, rows in shapes)
+        group, word = (Signal(counter(most), name=f"{name}_count", reset_less=True) for name in ("group", "word"))
+        bank = Signal(counter(geometry.banks), reset_less=True)
+        starts_word = fields.is_one_of("packing", Packing.VALUE) | (bank == geometry.banks - 1)
+        with m.If(self._valid & beat.last_column):
+            m.d.sync += [group.eq(group + 1), bank.eq(bank + 1)]
+            with m.If(beat.first_row & (beat.head == 0)):
+                m.d.sync += [group.eq(0), word.eq(0), bank.eq(0)]
+            with m.Elif(starts_word | (beat.first_row & fields["packing"].any())):
+                m.d.sync += [word.eq(word + 1), bank.eq(0)]
+        return group, word, bank
+
     def _offset(self, port: Port, bits: int, in_a_row: Value) -> Value:
         program, walks = self._fields.program, f"{port}_walks"
         if not program.has(walks):
@@ -78,9 +96,7 @@ class Addressing:
     def _walk(self, port: Port, bits: int) -> Value:
         m, beat = self.m, self._beat
         to_head, to_group, to_word = (self._fields[f"{port}_{stride}"] for stride in Walk._fields)
-        if port is not Port.BIAS and self._fields.program.has(
-            "shares"
-        ):  # Heads that share a K have their own biases.
+        if port in (Port.MATRIX, Port.SCALE) and self._fields.program.has("shares"):
             to_head = Mux(beat.fresh_cache, to_head, 0)
         offset, group_start, head_start = (
             Signal(bits, name=f"{port}_{name}", reset_less=True)
@@ -89,10 +105,11 @@ class Addressing:
         start = Mux(beat.first_column, Mux(beat.first_row, head_start, group_start), offset)
         stride = Mux(beat.first_column, Mux(beat.first_row, to_head, to_group), to_word)
         following = Mux(beat.first_column & beat.first_row & (beat.head == 0), 0, start + stride)
-        m.d.sync += offset.eq(following)
-        with m.If(self._valid & beat.first_column):
-            m.d.sync += group_start.eq(following)
-            with m.If(beat.first_row):
+        with m.If(self._valid):
+            m.d.sync += offset.eq(following)
+            with m.If(beat.first_column):
+                m.d.sync += group_start.eq(following)
+            with m.If(beat.first_column & beat.first_row):
                 m.d.sync += head_start.eq(following)
         return offset
 

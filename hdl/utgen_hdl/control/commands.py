@@ -23,8 +23,13 @@ class Commands:
     program: Encoding
     geometry: Geometry
     formats: Formats
-    depths: Mapping[Memory, int]
+    depths: Mapping[Memory, int]  # on chip
     place: data.StructLayout
+    window_words: Mapping[Memory, int] | None = None  # of each memory's size, that external memory has
+
+    @property
+    def streams(self) -> bool:
+        return self.window_words is not None
 
     @cached_property
     def options(self) -> dict[str, tuple[str, Sequence[int]]]:
@@ -78,18 +83,20 @@ class Commands:
         }
         writes = {
             "vector_target": vector,
-            "word_target": self._address(Memory.OPERANDS, Memory.CACHE),
-            **({"scale_target": self._address(Memory.CACHE_SCALES)} if self.formats.dynamic else {}),
+            "word_target": self._target(Memory.OPERANDS, Memory.CACHE),
+            **({"scale_target": self._target(Memory.CACHE_SCALES)} if self.formats.dynamic else {}),
+            **({"spill_target": self._target(Memory.SPILLS), "to_spills": 1} if self.streams else {}),
             "bank": counter(geometry.banks),
             "row": counter(geometry.rows),
             "column": counter(geometry.columns),
             "region": Region,
             **dict.fromkeys(("to_vectors", "to_operands", "to_cache", "is_value", "published"), 1),
         }
+        choices = ["is_row", "cached_scales", *["spilled"] * self.streams]
         return data.StructLayout(
             {
                 "reads": data.StructLayout(reads),
-                "choice": data.StructLayout({"scalar": enumerated(Scalar), "is_row": 1, "cached_scales": 1}),
+                "choice": data.StructLayout({"scalar": enumerated(Scalar), **dict.fromkeys(choices, 1)}),
                 "options": flags(self.options),
                 "tag": group_tag(geometry.rows, self.program.heads),
                 "writes": data.StructLayout(writes),
@@ -105,3 +112,7 @@ class Commands:
 
     def _address(self, *memories: Memory) -> Shape:
         return counter(max(self.depths.get(memory, 1) for memory in memories))
+
+    def _target(self, *memories: Memory) -> Shape:
+        words = {**(self.window_words or {}), **self.depths}
+        return counter(max(words.get(memory, 1) for memory in memories))

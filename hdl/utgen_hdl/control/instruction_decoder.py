@@ -49,7 +49,7 @@ class InstructionDecoder(wiring.Component):
         beat = register(m, self.beat.payload, "beat_at_1")
         valid = valid_after(m, self.beat.valid, "valid_at_1")
         self._address(m, fields, beat, valid)
-        self._describe_tile(m, fields, beat)
+        self._describe_tile(m, fields, beat, valid)
         self._describe_group(m, fields, beat)
         self._choose_options(m, fields)
         m.d.comb += self.group.valid.eq(valid_after(m, valid & beat.last_column, "group_valid_at_3", 2))
@@ -58,17 +58,20 @@ class InstructionDecoder(wiring.Component):
     def _address(self, m: Module, fields: Fields, beat: Ports, valid: Signal) -> None:
         reads, writes = self.group.payload.reads, self.group.payload.writes
         addressing = Addressing(fields, beat, valid, self.place, self.token, self._geometry)
-        group, word, bank = self._count_groups(m, fields, beat, valid)
+        group, word, bank = addressing.count_groups(1 << len(self.place.position))
         partner = group
         if self._geometry.rows == 1 and fields.program.has("swapped"):  # Then a pair is two groups.
             partner = group ^ register(m, fields["swapped"], "swapped_at_2")
-        first_word = addressing.drive(self.tile.operand, Port.OPERAND, self._count_words(m, fields, beat))
-        addressing.drive(self.tile.matrix, Port.MATRIX, word)
+        first_word = addressing.drive(self.tile.operand, Port.OPERAND, self._count_words(m, fields, beat, valid))
         addressing.drive(reads.source, Port.SOURCE, partner)
         addressing.drive(reads.residual, Port.RESIDUAL, group)
-        addressing.drive(reads.scale, Port.SCALE, group)
-        addressing.drive(reads.bias, Port.BIAS, group)
-        addressing.drive(reads.constants, Port.CONSTANTS, Const(0))
+        if self._commands.streams:  # Then the other reads are from rings, in order.
+            addressing.drive(writes.spill_target, Port.SPILL_TARGET, group)
+        else:
+            addressing.drive(self.tile.matrix, Port.MATRIX, word)
+            addressing.drive(reads.scale, Port.SCALE, group)
+            addressing.drive(reads.bias, Port.BIAS, group)
+            addressing.drive(reads.constants, Port.CONSTANTS, Const(0))
         addressing.drive(writes.vector_target, Port.VECTOR_TARGET, group)
         addressing.drive(writes.word_target, Port.WORD_TARGET, word)
         m.d.comb += writes.bank.eq(register(m, bank, "bank_at_3"))
@@ -76,50 +79,31 @@ class InstructionDecoder(wiring.Component):
             addressing.drive(writes.scale_target, Port.SCALE_TARGET, register(m, beat.head, "head_at_2"))
             m.d.comb += self.tile.first_word.eq(register(m, first_word, "first_word_at_3"))
 
-    def _count_words(self, m: Module, fields: Fields, beat: Ports) -> Signal:
+    def _count_words(self, m: Module, fields: Fields, beat: Ports, valid: Signal) -> Signal:
         """Every group reads the same operand, but in attention each head has its own."""
         word, head_word = (
             Signal(len(self.tile.operand), name=name, reset_less=True) for name in ("word", "head_word")
         )
         next_head = Mux(fields.is_one_of("feed", Feed.KEYS, Feed.VALUES) & (beat.head != 0), word + 1, 0)
-        with m.If(beat.first_column & beat.first_row):
+        with m.If(valid & beat.first_column & beat.first_row):
             m.d.sync += [word.eq(next_head), head_word.eq(next_head)]
-        with m.Else():
+        with m.Elif(valid):
             m.d.sync += word.eq(Mux(beat.first_column, head_word, word + 1))
         return word
 
-    def _count_groups(self, m: Module, fields: Fields, beat: Ports, valid: Signal) -> tuple[Signal, ...]:
-        """Groups follow each other in memory. In the operands and in a K, `banks` of them make a word."""
-        columns, keys = fields.program.columns, 1 << len(self.place.position)
-        most = max(
-            (last_head + 1) * self._geometry.groups(rows or keys)
-            for last_head, rows in zip(columns["last_head"], columns["rows"], strict=True)
-        )
-        group, word = (
-            Signal(counter(most), name=name, reset_less=True) for name in ("group_count", "word_count")
-        )
-        bank = Signal(counter(self._geometry.banks), reset_less=True)
-        starts_word = fields.is_one_of("packing", Packing.VALUE) | (bank == self._geometry.banks - 1)
-        with m.If(valid & beat.last_column):
-            m.d.sync += [group.eq(group + 1), bank.eq(bank + 1)]
-            with m.If(beat.first_row & (beat.head == 0)):
-                m.d.sync += [group.eq(0), word.eq(0), bank.eq(0)]
-            with m.Elif(starts_word | (beat.first_row & fields["packing"].any())):
-                m.d.sync += [word.eq(word + 1), bank.eq(0)]
-        return group, word, bank
-
-    def _describe_tile(self, m: Module, fields: Fields, beat: Ports) -> None:
+    def _describe_tile(self, m: Module, fields: Fields, beat: Ports, valid: Signal) -> None:
+        """A tile between beats has no columns, so it leaves the sums as they are."""
         cached, geometry = fields.is_one_of("feed", Feed.KEYS, Feed.VALUES), self._geometry
         _give(
             m,
             self.tile.beat,
             "tile",
-            first=beat.first_column,
+            first=valid & beat.first_column,
             cached=cached,
             row=self.token[: geometry.row_levels],
         )
         m.d.comb += self.tile.beat.mask.eq(
-            _mask(m, "column", beat.columns, beat.last_column, geometry.columns)
+            _mask(m, "column", Mux(valid, beat.columns, 0), beat.last_column | ~valid, geometry.columns)
         )
 
     def _describe_group(self, m: Module, fields: Fields, beat: Ports) -> None:
@@ -158,6 +142,9 @@ class InstructionDecoder(wiring.Component):
             published=fields["published"],
             region=fields["region"],
         )
+        if self._commands.streams:
+            _give(m, group.choice, "choice", spilled=fields["spilled"])
+            _give(m, group.writes, "write", to_spills=fields.uses_port(Port.SPILL_TARGET))
         where = {"side": place.decoding, "step": place.step, "layer": place.layer, "position": place.position}
         _give(m, group.origin, "origin", instruction=beat.instruction, **where)
 
@@ -169,6 +156,8 @@ class InstructionDecoder(wiring.Component):
             options["source"] &= self._is_inside(fields)
         if "multiplied" in options:  # Its multiplier comes through the residual's port.
             options["residual"] &= ~options["multiplied"]
+        if fields.program.has("spilled") and "bias" in options:
+            options["bias"] &= ~fields["spilled"]
         _give(m, self.group.payload.options, "option", **options)
 
     def _is_inside(self, fields: Fields) -> Value:

@@ -4,42 +4,33 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_golden.ir.values import Keys
+from utgen_hdl.control.beats import SHAPE_FIELDS, beat_layout, count_heads, count_tiles, is_final
+from utgen_hdl.isa.addresses import RINGS, Port
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.encoding import Encoding
-from utgen_hdl.isa.instructions import Action, Condition
-from utgen_hdl.layouts import counter, enumerated
+from utgen_hdl.isa.instructions import Action, Condition, Packing
+from utgen_hdl.layouts import counter, enumerated, flags
 from utgen_hdl.pipeline import flow, record
 from utgen_hdl.ports import Ports
 
 # The fields that time an instruction. The decoder looks up the rest.
-_FIELDS = (
-    *("delay", "is_work", "last_head", "shares", "keys", "rows", "columns"),
-    *("action", "condition", "expected", "waits", "target", "last_layer"),
-)
+_FIELDS = ("delay", "is_work", *SHAPE_FIELDS, "action", "condition", "expected", "waits", "target", "last_layer")
+
+# What a beat can need of external memory: a word in each ring, and room for its result.
+NEEDS = flags([*RINGS, "store"])
 
 
-def beat_layout(program: Encoding, max_length: int) -> data.StructLayout:
-    """One tile of an instruction. `rows` and `columns` are those left, this tile's included.
-
-    `fresh_cache` says that this head has another K or V than the one before it.
-    """
-    return data.StructLayout(
-        {
-            "instruction": counter(len(program)),
-            "head": counter(program.heads),
-            "rows": range(max(max_length, *program.columns["rows"]) + 1),
-            "columns": range(max(max_length, *program.columns["columns"]) + 1),
-            **dict.fromkeys(
-                ("last_head", "fresh_cache", "first_row", "last_row", "first_column", "last_column"), 1
-            ),
-        }
+def supply_signature(program: Encoding) -> wiring.Signature:
+    """External memory, as the sequencer sees it. `jump` is where it goes on after each control instruction."""
+    return wiring.Signature(
+        {"jump": Out(flow(counter(len(program)))), "takes": Out(NEEDS), "stocked": In(NEEDS)}
     )
 
 
 class Sequencer(wiring.Component):
     """Work takes a cycle for each beat and control takes 3, each after its delay, with no gaps between.
 
+    With external memory, a beat also waits until what it needs is stocked. That only lengthens a delay.
     `conditions` has a bit for each `Condition`. `action` and `last_layer` are those of the control
     instruction which is being decided, for as long as it waits.
     """
@@ -52,10 +43,13 @@ class Sequencer(wiring.Component):
     action: Signal
     last_layer: Signal
     beat: Ports
+    supply: Ports
 
-    def __init__(self, program: Encoding, geometry: Geometry, max_length: int, sharers: int) -> None:
-        """`sharers` heads read each K and V."""
-        self._program, self._geometry, self._sharers = program, geometry, sharers
+    def __init__(
+        self, program: Encoding, geometry: Geometry, max_length: int, sharers: int, *, streams: bool = False
+    ) -> None:
+        """`sharers` heads read each K and V. If the core `streams`, it has a `supply`."""
+        self._program, self._geometry, self._sharers, self._streams = program, geometry, sharers, streams
         super().__init__(
             {
                 "conditions": In(len(Condition)),
@@ -63,21 +57,23 @@ class Sequencer(wiring.Component):
                 "action": Out(enumerated(Action)),
                 "last_layer": Out(counter(program.layers)),
                 "beat": Out(flow(beat_layout(program, max_length))),
+                **({"supply": Out(supply_signature(program))} if streams else {}),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        beat, issuing = self.beat.payload, self.beat.valid
+        beat, issuing = self.beat.payload, Signal(name="issuing")
         address = Signal(range(len(self._program) + 2))
         fields = {"address": address[: len(beat.instruction)]}
         fields |= {name: self._program.fetch(m, address, name) for name in _FIELDS}
+        fields |= self._needs(m, address) if self._streams else {}
         layout = data.StructLayout({name: field.shape() for name, field in fields.items()})
         fetched, current = (record(layout, name) for name in ("fetched", "current"))
         fetching, loading, pausing, deciding = Signal(init=1), Signal(), Signal(), Signal()
         advancing = Signal()
         m.d.comb += [
-            advancing.eq(loading | (issuing & beat.last_column & beat.last_row & beat.last_head)),
+            advancing.eq(loading | (self.beat.valid & is_final(beat))),
             beat.instruction.eq(current.address),
             self.last_layer.eq(current.last_layer),
         ]
@@ -105,40 +101,26 @@ class Sequencer(wiring.Component):
             m.d.sync += [deciding.eq(0), fetching.eq(1), self.action.eq(int(Action.NONE))]
             m.d.sync += address.eq(Mux(holds, current.target, current.address + 1))
 
-        self._count_beats(m, fetched, advancing)
-        self._count_heads(m, fetched, current, advancing)
+        count_tiles(m, self.beat, fetched, advancing, (self.source_keys, self.prefix_keys), self._geometry)
+        count_heads(m, self.beat, fetched, current, advancing, self._sharers)
+        m.d.comb += self.beat.valid.eq(issuing & self._is_supplied(m, current) if self._streams else issuing)
+        if self._streams:
+            m.d.comb += [self.supply.jump.valid.eq(fetching), self.supply.jump.payload.eq(address)]
         return m
 
-    def _count_beats(self, m: Module, fetched: Ports, advancing: Signal) -> None:
-        """Columns within rows. Each `last` is worked out a beat ahead."""
-        beat, geometry = self.beat.payload, self._geometry
-        keys = Mux(fetched.keys == int(Keys.SOURCE), self.source_keys, self.prefix_keys)
+    def _needs(self, m: Module, address: Value) -> dict[str, Value]:
+        def field(name: str) -> Value:
+            return self._program.fetch(m, address, name)
 
-        def count(name: str, size: int, stepping: Value) -> None:
-            left, first, last = (
-                getattr(beat, field) for field in (f"{name}s", f"first_{name}", f"last_{name}")
-            )
-            extent = Signal(left.shape(), name=f"all_{name}s", reset_less=True)
-            single = Signal(name=f"single_{name}", reset_less=True)
-            stated = getattr(fetched, f"{name}s")
-            fresh = Mux(stated == 0, keys, stated)
-            with m.If(advancing):
-                m.d.sync += [extent.eq(fresh), single.eq(fresh <= size)]
-                m.d.sync += [left.eq(fresh), first.eq(1), last.eq(fresh <= size)]
-            with m.Elif(stepping & last):
-                m.d.sync += [left.eq(extent), first.eq(1), last.eq(single)]
-            with m.Elif(stepping):
-                m.d.sync += [left.eq(left - size), first.eq(0), last.eq(left <= 2 * size)]
+        stores = field(f"{Port.SPILL_TARGET}_mode").any() | (field("packing") >= int(Packing.KEY))
+        return {f"needs_{port}": field(f"{port}_mode").any() for port in RINGS} | {"needs_store": stores}
 
-        count("column", geometry.columns, self.beat.valid)
-        count("row", geometry.rows, self.beat.valid & beat.last_column)
-
-    def _count_heads(self, m: Module, fetched: Ports, current: Ports, advancing: Signal) -> None:
-        beat = self.beat.payload
-        sharer = Signal(range(self._sharers), reset_less=True)
-        with m.If(advancing):
-            m.d.sync += [beat.head.eq(0), beat.last_head.eq(fetched.last_head == 0), sharer.eq(0)]
-        with m.Elif(self.beat.valid & beat.last_column & beat.last_row):
-            m.d.sync += [beat.head.eq(beat.head + 1), beat.last_head.eq(beat.head + 1 == current.last_head)]
-            m.d.sync += sharer.eq(Mux(current.shares & (sharer != self._sharers - 1), sharer + 1, 0))
-        m.d.comb += beat.fresh_cache.eq(sharer == 0 if self._sharers > 1 else 1)
+    def _is_supplied(self, m: Module, current: Ports) -> Value:
+        """Every beat takes a tile, a group's last its scales and biases, and the final one the constants."""
+        beat, supply, lacking = self.beat.payload, self.supply, []
+        for name, _ in NEEDS:
+            needed = getattr(current, f"needs_{name}") & (1 if name == Port.MATRIX else beat.last_column)
+            used_up = is_final(beat) if name == Port.CONSTANTS else needed
+            m.d.comb += supply.takes[name].eq(self.beat.valid & used_up)
+            lacking.append(needed & ~supply.stocked[name])
+        return ~Cat(lacking).any()

@@ -13,6 +13,8 @@ from utgen_hdl.control.sequencer import Sequencer
 from utgen_hdl.datapath.halting_unit import HaltingUnit
 from utgen_hdl.datapath.tables import PROBABILITY_BITS
 from utgen_hdl.engine.selector import selection_signature
+from utgen_hdl.engine.streamer import stream_signature
+from utgen_hdl.streaming.scout import bearings
 from utgen_hdl.isa.encoding import Encoding
 from utgen_hdl.isa.instructions import Action, Condition
 from utgen_hdl.pipeline import broadcast, flow, register
@@ -39,6 +41,7 @@ class Controller(wiring.Component):
     halting_logit: Ports
     step_weight: Signal
     selection: Ports
+    stream: Ports
 
     def __init__(self, design: Design) -> None:
         model, geometry = design.model, design.geometry
@@ -52,14 +55,15 @@ class Controller(wiring.Component):
             program.layers,
             geometry.columns,
         )
-        self._sequencer = Sequencer(program, geometry, design.max_length, model.sharers)
+        self._streams = design.window is not None
+        self._sequencer = Sequencer(program, geometry, design.max_length, model.sharers, streams=self._streams)
         self.commands = Commands(
-            program, geometry, model.formats, design.executable.depths, self._loops.place.shape()
+            program, geometry, model.formats, design.ram_depths, self._loops.place.shape(), design.window_words
         )
+        tokens = max(model.source_vocabulary, model.vocabulary)
+        self.bearings = bearings(self.commands, tokens)
         self._instruction_decoder = InstructionDecoder(
-            self.commands,
-            self._sequencer.beat.payload.shape(),
-            max(model.source_vocabulary, model.vocabulary),
+            self.commands, self._sequencer.beat.payload.shape(), tokens
         )
         self._halting_unit = None
         if (rule := model.options.halting) is not None:
@@ -79,6 +83,7 @@ class Controller(wiring.Component):
                 "halting_logit": In(flow(signed(bits))),
                 "step_weight": Out(PROBABILITY_BITS),
                 "selection": Out(selection_signature(model.vocabulary)),
+                **({"stream": Out(stream_signature(self.commands, self.bearings))} if self._streams else {}),
             }
         )
 
@@ -92,6 +97,8 @@ class Controller(wiring.Component):
         self._direct_selection(m)
         if self._halting_unit is not None:
             self._halt(m, self._halting_unit)
+        if self._streams:
+            self._direct_streamer(m)
         return m
 
     def _receive(self, m: Module) -> None:
@@ -151,6 +158,7 @@ class Controller(wiring.Component):
             Condition.SAMPLING: self.selection.sampling,
             Condition.LAST: self.selection.last,
             Condition.MORE_LAYERS: loops.more_layers if self.commands.program.layers > 1 else Const(0),
+            Condition.STORING: self.stream.storing if self._streams else Const(0),
         }
         m.d.comb += self._sequencer.conditions.eq(Cat(conditions[condition] for condition in Condition))
 
@@ -164,6 +172,12 @@ class Controller(wiring.Component):
             selection.final_position.eq(place.prefix == self._decoder_options.max_length),
             selection.refused.eq(self._receiver.refused),
         ]
+
+    def _direct_streamer(self, m: Module) -> None:
+        stream, decoder = self.stream, self._instruction_decoder
+        wiring.connect(m, self._sequencer.supply, wiring.flipped(stream.supply))
+        m.d.comb += [stream.bearings[name].eq(getattr(decoder, name)) for name, _ in self.bearings]
+        m.d.comb += stream.flush.eq(self._doing(Action.FLUSH))
 
     def _halt(self, m: Module, halting: HaltingUnit) -> None:
         m.submodules.halting_unit, place = halting, self._loops.place

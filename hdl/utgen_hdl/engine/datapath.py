@@ -24,12 +24,26 @@ from utgen_hdl.datapath.tables import PROBABILITY_BITS
 from utgen_hdl.datapath.vector_stage import VectorStage
 from utgen_hdl.engine.statistics import Statistics
 from utgen_hdl.isa.addresses import Memory
-from utgen_hdl.layouts import CONSTANTS, FACTOR, counter, result
+from utgen_hdl.layouts import CONSTANTS, FACTOR, counter, elements, result
 from utgen_hdl.memory.activation_store import ActivationStore
 from utgen_hdl.memory.key_value_buffer import KeyValueBuffer, KeyValueScales
 from utgen_hdl.memory.ram import Ram
 from utgen_hdl.pipeline import broadcast, flow, register, valid_after
 from utgen_hdl.ports import Ports, published_layout
+
+
+_IN_TILE = ("is_value", "row", "bank", "column")
+
+
+def stored_layout(commands: Commands) -> data.StructLayout:
+    """A result on its way to external memory: a group of a K or V, or of a spilled vector."""
+    writes = {name: field.shape for name, field in commands.group["writes"].shape}
+    members = {name: writes[name] for name in ("to_cache", *_IN_TILE)}
+    members["address"] = max(writes[name].width for name in ("word_target", "spill_target"))
+    members["values"] = elements(commands.geometry.rows, commands.formats.activation_bits)
+    if commands.formats.dynamic:
+        members |= {"has_scale": 1, "scale": numbers.OPERAND_BITS, "scale_address": writes["scale_target"]}
+    return data.StructLayout(members)
 
 
 def load_ports(design: Design) -> dict[str, wiring.Member]:
@@ -61,19 +75,20 @@ class Datapath(wiring.Component):
     powers: data.View
     saturations: Signal
     published: Ports
+    stored: Ports
+    wrong_image: Signal
 
     def __init__(self, design: Design, commands: Commands, builtin: bool) -> None:
-        model, geometry, depths = design.model, design.geometry, design.executable.depths
+        model, geometry, depths = design.model, design.geometry, design.ram_depths
         rows, heads, bits = geometry.rows, commands.program.heads, model.formats.activation_bits
         longest = max(design.max_length, *commands.program.columns["columns"])
         self._design, self._commands, self._timing = design, commands, design.timing
         self.latency = self._timing.result - self._timing.address
 
         self._tables = {
-            memory: Ram(width, depth, image=memory.value if builtin else None)
+            memory: Ram(width, depth, image=memory.value if builtin and not commands.streams else None)
             for memory, (width, depth) in design.image_sizes.items()
         }
-        self._key_value_buffer = KeyValueBuffer(geometry, depths[Memory.CACHE])
         self._activation_store = ActivationStore(
             geometry, bits, depths[Memory.OPERANDS], depths[Memory.VECTORS], host_writes=design.host_encoder
         )
@@ -104,12 +119,13 @@ class Datapath(wiring.Component):
                 "powers": self._vector_stage.signature.members["powers"],
                 "saturations": Out(range(rows + 1)),
                 "published": Out(flow(published_layout(rows, bits))),
+                **({"stored": Out(flow(stored_layout(commands))), "wrong_image": Out(1)} if commands.streams else {}),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        for name in ("key_value_buffer", "activation_store", "matrix_engine", "vector_stage", "statistics"):
+        for name in ("activation_store", "matrix_engine", "vector_stage", "statistics"):
             m.submodules[name] = getattr(self, f"_{name}")
         for index, (memory, table) in enumerate(self._tables.items()):
             m.submodules[f"{memory}_ram"] = table
@@ -135,20 +151,21 @@ class Datapath(wiring.Component):
             self._pick_rows(m, beat, command)
         if self._commands.formats.dynamic:
             self._find_exponents(m, command, done)
-            self._keep_scales(m, reads, command, is_command)
+        if self._commands.streams:
+            self._stream(m, command, is_command, done, is_done)
+        else:
+            self._cache(m, beat, done, is_done)
+            if self._commands.formats.dynamic:
+                self._keep_scales(m, reads, command, is_command)
         return m
 
     def _multiply(self, m: Module, beat: Ports) -> None:
         matrix, weights = self._matrix_engine, self._tables[Memory.WEIGHTS]
         m.d.comb += [
             weights.read_address.eq(self.tile.matrix),
-            self._key_value_buffer.read_address.eq(self.tile.matrix),
             self._activation_store.operand_address.eq(self.tile.operand),
             matrix.first.eq(beat.first),
-            matrix.cached.eq(beat.cached),
             matrix.mask.eq(beat.mask),
-            matrix.weights.eq(weights.read_data),
-            matrix.cache.eq(self._key_value_buffer.read_data),
             matrix.operands.eq(self._activation_store.operands),
         ]
 
@@ -180,7 +197,7 @@ class Datapath(wiring.Component):
         ]
 
     def _keep(self, m: Module, done: Ports, valid: Signal) -> None:
-        vector, activations, cache = self._vector_stage, self._activation_store, self._key_value_buffer.write
+        vector, activations = self._vector_stage, self._activation_store
         writes, published = done.writes, self.published
         m.d.comb += [
             self.result.valid.eq(valid),
@@ -194,10 +211,6 @@ class Datapath(wiring.Component):
             activations.operand_write.valid.eq(valid & writes.to_operands),
             activations.operand_write.payload.word.eq(writes.word_target),
             activations.operand_write.payload.bank.eq(writes.bank),
-            cache.valid.eq(valid & writes.to_cache),
-            cache.payload.address.eq(writes.word_target),
-            *(cache.payload[name].eq(writes[name]) for name in ("is_value", "row", "bank", "column")),
-            *(byte.eq(value) for byte, value in zip(cache.payload.values, vector.results, strict=True)),
             published.valid.eq(valid & writes.published),
             published.payload.region.eq(writes.region),
             published.payload.first.eq(done.tag.first),
@@ -253,6 +266,48 @@ class Datapath(wiring.Component):
             m.d.comb += self._vector_stage.scalar.factor.exponent.eq(
                 self._statistics.scalar.factor.exponent + kept
             )
+
+    def _cache(self, m: Module, beat: Ports, done: Ports, valid: Signal) -> None:
+        commands, matrix, writes = self._commands, self._matrix_engine, done.writes
+        m.submodules.key_value_buffer = cache = KeyValueBuffer(commands.geometry, commands.depths[Memory.CACHE])
+        write = cache.write.payload
+        m.d.comb += [
+            cache.read_address.eq(self.tile.matrix),
+            matrix.cached.eq(beat.cached),
+            matrix.weights.eq(self._tables[Memory.WEIGHTS].read_data),
+            matrix.cache.eq(cache.read_data),
+            cache.write.valid.eq(valid & writes.to_cache),
+            write.address.eq(writes.word_target),
+            *(write[name].eq(writes[name]) for name in _IN_TILE),
+            *(byte.eq(value) for byte, value in zip(write.values, self._vector_stage.results, strict=True)),
+        ]
+
+    def _stream(self, m: Module, command: Ports, is_command: Signal, done: Ports, is_done: Signal) -> None:
+        """With external memory, K and V come through the weights' ring and spills through the biases'."""
+        stored, writes, tables = self.stored.payload, done.writes, self._tables
+        m.d.comb += [
+            self._matrix_engine.cached.eq(1),
+            self._matrix_engine.cache.eq(tables[Memory.WEIGHTS].read_data),
+            self.stored.valid.eq(is_done & (writes.to_cache | writes.to_spills)),
+            stored.address.eq(Mux(writes.to_cache, writes.word_target, writes.spill_target)),
+            stored["values"].eq(self._vector_stage.results),
+            *(stored[name].eq(writes[name]) for name in ("to_cache", *_IN_TILE)),
+        ]
+        with m.If(command.choice.spilled):
+            m.d.comb += self._vector_stage.source.eq(tables[Memory.BIASES].read_data)
+        if self._commands.formats.dynamic:
+            has_scale = (command.choice.scalar == int(Scalar.PEAK)) & command.tag.last
+            m.d.comb += [
+                stored.has_scale.eq(register(m, has_scale, "has_scale", VectorStage.latency)),
+                stored.scale.eq(register(m, self._statistics.peak, "stored_scale", VectorStage.latency)),
+                stored.scale_address.eq(writes.scale_target),
+            ]
+        seal = register(m, tables[Memory.CONSTANTS].read_data, "seal")
+        m.d.sync += self.wrong_image.eq(0)
+        with m.If(valid_after(m, is_command & command.tag.watch.seal, "testing_seal")):
+            m.d.sync += self.wrong_image.eq(1)
+            with m.If(seal == self._design.executable.fingerprint):  # So an unknown seal is a wrong one.
+                m.d.sync += self.wrong_image.eq(0)
 
     def _keep_scales(self, m: Module, reads: Ports, command: Ports, valid: Signal) -> None:
         commands = self._commands

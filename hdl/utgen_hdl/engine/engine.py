@@ -1,4 +1,4 @@
-"""The three parts of the engine, wired together.
+"""The parts of the engine, wired together. With external memory, a streamer stands beside the datapath.
 
 request -> controller -> datapath -> selector -> reply
                ^            |           |
@@ -12,12 +12,14 @@ from utgen_hdl.compiler.design import Design
 from utgen_hdl.engine.controller import Controller
 from utgen_hdl.engine.datapath import Datapath
 from utgen_hdl.engine.selector import Selector
-from utgen_hdl.isa.addresses import Port
+from utgen_hdl.isa.addresses import RINGS, Port
+from utgen_hdl.engine.streamer import Streamer
+from utgen_hdl.streaming.master import transfer_signature
 from utgen_hdl.pipeline import broadcast
 from utgen_hdl.ports import Ports
 
 _CONTROLLER_PORTS = ("settings", "hold", "busy", "refusal")
-_DATAPATH_PORTS = ("saturations", "load_enable", "load_address", "load_data")
+_LOAD_PORTS = ("load_enable", "load_address", "load_data")
 
 
 class Engine(wiring.Component):
@@ -39,19 +41,22 @@ class Engine(wiring.Component):
     load_enable: Signal
     load_address: Signal
     load_data: Signal
+    transfers: Ports
 
     def __init__(self, design: Design, builtin: bool = True) -> None:
         self._design = design
         self._controller = Controller(design)
         self._datapath = Datapath(design, self._controller.commands, builtin)
         self._selector = Selector(design, self._controller.commands.program.heads)
+        self._outward = ("saturations", *(() if design.window else _LOAD_PORTS))
         super().__init__(
             {
                 **{
                     name: self._controller.signature.members[name] for name in ("request", *_CONTROLLER_PORTS)
                 },
                 "reply": self._selector.signature.members["reply"],
-                **{name: self._datapath.signature.members[name] for name in ("published", *_DATAPATH_PORTS)},
+                **{name: self._datapath.signature.members[name] for name in ("published", *self._outward)},
+                **({"transfers": wiring.Out(transfer_signature(design.window))} if design.window else {}),
             }
         )
 
@@ -63,7 +68,7 @@ class Engine(wiring.Component):
         wiring.connect(m, wiring.flipped(self.request), controller.request)
         wiring.connect(m, selector.reply, wiring.flipped(self.reply))
         self._pass_on(m, controller, _CONTROLLER_PORTS)
-        self._pass_on(m, datapath, _DATAPATH_PORTS)
+        self._pass_on(m, datapath, self._outward)
         broadcast(m, datapath.published, self.published)
 
         result = datapath.result
@@ -80,6 +85,8 @@ class Engine(wiring.Component):
         ]
         if self._design.host_encoder:
             self._store_elements(m, controller.element, datapath.element)
+        if self._design.window:
+            self._stream(m)
         self._trace(m, result, datapath.origin)
         return m
 
@@ -87,6 +94,21 @@ class Engine(wiring.Component):
         for name in names:
             outer, inner = getattr(self, name), getattr(part, name)
             m.d.comb += inner.eq(outer) if self.signature.members[name].flow is wiring.In else outer.eq(inner)
+
+    def _stream(self, m: Module) -> None:
+        controller, datapath = self._controller, self._datapath
+        m.submodules.streamer = streamer = Streamer(
+            self._design, controller.commands, controller.bearings, datapath.stored.payload.shape()
+        )
+        wiring.connect(m, controller.stream, streamer.stream)
+        wiring.connect(m, streamer.transfers, wiring.flipped(self.transfers))
+        broadcast(m, datapath.stored, streamer.results)
+        m.d.comb += [
+            *(getattr(datapath, name).eq(getattr(streamer, name)) for name in _LOAD_PORTS),
+            datapath.tile.matrix.eq(streamer.addresses.matrix),
+            *(datapath.group.payload.reads[port].eq(streamer.addresses[port]) for port in RINGS if port is not Port.MATRIX),
+            streamer.wrong_image.eq(datapath.wrong_image),
+        ]
 
     def _store_elements(self, m: Module, received: Ports, stored: Ports) -> None:
         """The encoder's output goes where the program's first product reads it."""

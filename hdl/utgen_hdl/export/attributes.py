@@ -3,18 +3,20 @@
 from collections.abc import Iterable
 
 _STREAM, _BUS = "xilinx.com:interface:axis:1.0", "xilinx.com:interface:aximm:1.0"
-_INTERFACES = {"s_axis": _STREAM, "m_axis": _STREAM, "s_axil": _BUS}
+_INTERFACES = {"s_axis": _STREAM, "m_axis": _STREAM, "s_axil": _BUS, "m_axi": _BUS}
 
 
 def port_attributes(ports: Iterable[str]) -> dict[str, dict[str, str]]:
     ports = list(ports)
     reset, polarity = ("rst", "HIGH") if "rst" in ports else ("rst_n", "LOW")
     signals = {"clk": ("clock", "CLK"), reset: ("reset", "RST"), "irq": ("interrupt", "INTERRUPT")}
+    present = dict.fromkeys(port.rpartition("_")[0] for port in ports if port not in signals)
     parameters = {
-        "clk": f"ASSOCIATED_BUSIF {':'.join(_INTERFACES)}, ASSOCIATED_RESET {reset}",
+        "clk": f"ASSOCIATED_BUSIF {':'.join(present)}, ASSOCIATED_RESET {reset}",
         reset: f"POLARITY ACTIVE_{polarity}",
         "irq": "SENSITIVITY LEVEL_HIGH",
         "s_axil_awaddr": "PROTOCOL AXI4LITE",
+        "m_axi_awaddr": "PROTOCOL AXI4",
     }
     attributes = {}
     for port in ports:

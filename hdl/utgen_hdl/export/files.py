@@ -27,12 +27,13 @@ def core_rtl(
     design: Design, name: str = DEFAULT_NAME, weights: Weights = "builtin", reset: Reset = "high"
 ) -> Rtl:
     builtin = weights == "builtin"
+    initialised = builtin and design.window is None
     with stage("Writing Verilog"):
         verilog = export(
-            Core(design, builtin, reset), name, initial_values=builtin, attributes=port_attributes
+            Core(design, builtin, reset), name, initial_values=initialised, attributes=port_attributes
         )
     files = {file: text.encode() for file, text in verilog.files.items()}
-    for image in design.images if builtin else []:
+    for image in design.images if initialised else []:
         files[image_file(name, image.name)] = image_text(image.words, image.bits)
     return Rtl(files, verilog.rams)
 

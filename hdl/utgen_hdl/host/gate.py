@@ -15,8 +15,9 @@ class Gate(wiring.Component):
     and the streams see nothing of either.
 
     `abort` resets the engine through `stopped`, without breaking a rule of the streams. First a beat that is
-    on offer must be taken. Then the rest of the request's packet is dropped, unless `cut` came with an abort
-    to say that it never will come. Last, the error beat ends the reply.
+    on offer must be taken, and external memory must stop `draining`. Then the rest of the request's packet is
+    dropped, unless `cut` came with an abort to say that it never will come. Last, the error beat ends the
+    reply.
     """
 
     latency = 0
@@ -28,6 +29,7 @@ class Gate(wiring.Component):
     from_engine: Ports
     abort: Signal
     cut: Signal
+    draining: Signal
     owned: Signal
     aborting: Signal
     stopped: Signal
@@ -43,6 +45,7 @@ class Gate(wiring.Component):
                 "from_engine": In(reply),
                 "abort": In(1),
                 "cut": In(1),
+                "draining": In(1),
                 "owned": Out(1),
                 "aborting": Out(1),
                 "stopped": Out(1, init=1),
@@ -91,7 +94,7 @@ class Gate(wiring.Component):
             with m.State("run"), m.If(self.aborting & ~(reply.valid & ~reply.ready)):
                 m.d.sync += self.stopped.eq(1)
                 m.next = "reset"
-            with m.State("reset"), m.If(stopped_for.all()):
+            with m.State("reset"), m.If(stopped_for.all() & ~self.draining):
                 m.next = "drop"
             with m.State("drop"):
                 m.d.comb += dropping.eq(inside_packet & ~is_cut)

@@ -14,13 +14,15 @@ from utgen_hdl.host.profile import Profile
 from utgen_hdl.host.registers import Register
 from utgen_hdl.host.windows import ReplyWindow, VectorWindow
 from utgen_hdl.pipeline import flow, handshake
-from utgen_hdl.ports import SETTINGS, Ports, Refusal, Region, published_layout, reply_layout, request_layout
+from utgen_hdl.ports import SETTINGS, Fault, Ports, Refusal, Region, published_layout, reply_layout, request_layout
+from utgen_hdl.streaming.master import PAGE_BITS, control_signature
 
 Contents = dict[Register, Value]
 
 
 def engine_signature(profile: Profile) -> wiring.Signature:
     """The engine's ports, as the host sees them."""
+    loads = {} if profile.window else load_signature(profile).members
     return wiring.Signature(
         {
             "request": Out(handshake(request_layout(profile.id_bits))),
@@ -31,7 +33,7 @@ def engine_signature(profile: Profile) -> wiring.Signature:
             "refusal": In(Refusal),
             "saturations": In(range(profile.rows + 1)),
             "published": In(flow(published_layout(profile.rows, profile.activation_bits))),
-            **{f"load_{name}": member for name, member in load_signature(profile).members.items()},
+            **{f"load_{name}": member for name, member in loads.items()},
         }
     )
 
@@ -50,12 +52,13 @@ class HostInterface(wiring.Component):
     engine: Ports
     stopped: Signal
     irq: Signal
+    memory: Ports
 
     def __init__(self, profile: Profile, builtin: bool) -> None:
         self._profile, self._builtin = profile, builtin
         self._slave = AxiLiteSlave()
         self._gate = Gate(profile.id_bits)
-        self._loader = Loader(profile, builtin)
+        self._loaded, self._loading, self._replaced = (Signal(name=name) for name in ("loaded", "loading", "replaced"))
         self._counters = Counters(profile)
         self._busy = Signal(name="busy")
         engine = engine_signature(profile)
@@ -67,20 +70,21 @@ class HostInterface(wiring.Component):
                 "engine": Out(engine),
                 "stopped": Out(1),
                 "irq": Out(1),
+                **({"memory": Out(control_signature(profile.window))} if profile.window else {}),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.slave, m.submodules.gate = self._slave, self._gate
-        m.submodules.loader, m.submodules.counters = self._loader, self._counters
+        m.submodules.counters = self._counters
         self._connect(m)
 
         write, read = self._slave.write, self._slave.read
         contents, asks_to_load, asks_to_send = self._fixed_contents(), Signal(), Signal()
         accepted = [
             self._write_settings(m, write, contents),
-            self._write_weights(m, write, asks_to_load),
+            self._write_base(m, write, contents) if self._profile.window else self._write_weights(m, write, asks_to_load),
             self._write_request(m, write, asks_to_send),
             self._write_abort(m, write),
             self._write_interrupt(m, write, contents),
@@ -91,14 +95,14 @@ class HostInterface(wiring.Component):
         # before. Counting from the write's first cycle: it asks in 1, `hold` is 2, the last chance for `busy`
         # to rise is 3, and the commit is 4.
         hold = Signal(init=not self._builtin)
-        m.d.sync += hold.eq(asks_to_load | (asks_to_send & ~self._gate.owned) | ~self._loader.loaded)
+        m.d.sync += hold.eq(asks_to_load | (asks_to_send & ~self._gate.owned) | ~self._loaded)
         m.d.comb += self.engine.hold.eq(hold)
 
         answer(m, read, contents | self._reply_window(m, read.address) | self._vector_window(m, read.address))
         return m
 
     def _connect(self, m: Module) -> None:
-        engine, gate, counters, rams = self.engine, self._gate, self._counters, self._loader.rams
+        engine, gate, counters = self.engine, self._gate, self._counters
         wiring.connect(m, wiring.flipped(self.bus), self._slave.bus)
         wiring.connect(m, wiring.flipped(self.request), gate.request)
         wiring.connect(m, gate.reply, wiring.flipped(self.reply))
@@ -107,9 +111,6 @@ class HostInterface(wiring.Component):
         m.d.comb += [
             self.stopped.eq(gate.stopped),
             self._busy.eq(engine.busy | gate.aborting),
-            engine.load_enable.eq(rams.enable),
-            engine.load_address.eq(rams.address),
-            engine.load_data.eq(rams.data),
             counters.busy.eq(engine.busy),
             counters.stopped.eq(gate.stopped),
             counters.received.eq(engine.request.valid & engine.request.ready),
@@ -120,9 +121,9 @@ class HostInterface(wiring.Component):
 
     def _fixed_contents(self) -> Contents:
         """Of the registers that can only be read."""
-        loader, counters = self._loader, self._counters
-        status = {"busy": self._busy, "loaded": loader.loaded, "loading": loader.loading}
-        activity = {"offering": self.reply.valid, "aborting": self._gate.aborting, "replaced": loader.sealed}
+        counters = self._counters
+        status = {"busy": self._busy, "loaded": self._loaded, "loading": self._loading}
+        activity = {"offering": self.reply.valid, "aborting": self._gate.aborting, "replaced": self._replaced}
         return {
             registers.IDENTITY: Const(registers.IDENTITY_VALUE, 32),
             registers.FINGERPRINT: Const(self._profile.fingerprint, 32),
@@ -132,7 +133,7 @@ class HostInterface(wiring.Component):
             **{register: getattr(counters, register.name) for register in registers.COUNTER_REGISTERS},
         }
 
-    # Each of the next five gives whether the write is one of its own, and allowed.
+    # Each of the next six gives whether the write is one of its own, and allowed.
 
     def _write_settings(self, m: Module, write: Ports, contents: Contents) -> Value:
         settings, chosen = Signal(SETTINGS, init={"threshold": self._profile.threshold}), []
@@ -146,7 +147,8 @@ class HostInterface(wiring.Component):
         return Cat(chosen).any()
 
     def _write_weights(self, m: Module, write: Ports, asks: Signal) -> Value:
-        loader, whole_word = self._loader, write.strobes.all()
+        m.submodules.loader = loader = Loader(self._profile, self._builtin)
+        whole_word = write.strobes.all()
         fits, may_start, may_push = Signal(), Signal(), Signal()
         m.d.sync += [
             asks.eq(write.pending & covers(write.address, registers.LOAD_START)),
@@ -158,15 +160,43 @@ class HostInterface(wiring.Component):
             loader.start.eq(write.commit & may_start),
             loader.push.eq(write.commit & may_push),
             loader.word.eq(write.data),
+            Cat(self._loaded, self._loading, self._replaced).eq(Cat(loader.loaded, loader.loading, loader.sealed)),
+            *(getattr(self.engine, f"load_{name}").eq(getattr(loader.rams, name)) for name in loader.rams.signature.members),
         ]
         return may_start | may_push
+
+    def _write_base(self, m: Module, write: Ports, contents: Contents) -> Value:
+        """With external memory, whose faults abort the request."""
+        memory, base, fault, allowed = self.memory, Signal(64), Signal(Fault), []
+        writable = (1 << len(memory.base_page)) - 1 << PAGE_BITS
+        for half, register in enumerate((registers.BASE_LOW, registers.BASE_HIGH)):
+            mask, may_write = writable >> 32 * half & 0xFFFF_FFFF, Signal(name=f"may_write_{register.name}")
+            fits = write.strobes.all() & ~(write.data & (mask ^ 0xFFFF_FFFF)).any()
+            m.d.sync += may_write.eq(decode(m, "write", write.address, register) & fits)
+            with m.If(write.commit & may_write):
+                m.d.sync += base.word_select(half, 32).eq(write.data & mask)
+            contents[register] = base.word_select(half, 32)
+            allowed.append(may_write)
+        with m.If(memory.fault != Fault.NONE):
+            m.d.sync += fault.eq(memory.fault)
+        with m.Elif(self.engine.request.valid & self.engine.request.ready):
+            m.d.sync += fault.eq(Fault.NONE)
+        m.d.comb += [
+            memory.base_page.eq(base[PAGE_BITS:]),
+            memory.running.eq(self.engine.busy),
+            memory.stopped.eq(self.stopped),
+            self._gate.draining.eq(~memory.quiet),
+            self._loaded.eq(1),
+        ]
+        contents[registers.FAULT] = fault.as_value()
+        return Cat(allowed).any()
 
     def _write_request(self, m: Module, write: Ports, asks: Signal) -> Value:
         """The write's answer waits until the engine has taken the beat."""
         written, may_send, unfinished = self._gate.written, Signal(), Signal()
         is_last = decode(m, "write", write.address, registers.REQUEST_LAST)
         is_beat = covers(write.address, registers.REQUEST) | covers(write.address, registers.REQUEST_LAST)
-        has_turn = Mux(unfinished, ~self._gate.aborting, ~self._busy & self._loader.loaded)
+        has_turn = Mux(unfinished, ~self._gate.aborting, ~self._busy & self._loaded)
         sending = write.commit & may_send
         m.d.sync += [
             asks.eq(write.pending & is_beat),
@@ -186,10 +216,9 @@ class HostInterface(wiring.Component):
 
     def _write_abort(self, m: Module, write: Ports) -> Value:
         chosen = decode(m, "write", write.address, registers.ABORT)
-        m.d.comb += [
-            self._gate.abort.eq(write.commit & chosen & write.strobes[0] & write.data[registers.NOW.low]),
-            self._gate.cut.eq(write.data[registers.CUT.low]),
-        ]
+        asked = write.commit & chosen & write.strobes[0] & write.data[registers.NOW.low]
+        failed = self.memory.fault != Fault.NONE if self._profile.window else 0
+        m.d.comb += [self._gate.abort.eq(asked | failed), self._gate.cut.eq(asked & write.data[registers.CUT.low])]
         return chosen
 
     def _write_interrupt(self, m: Module, write: Ports, contents: Contents) -> Value:

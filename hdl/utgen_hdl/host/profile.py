@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import OPERAND_BITS
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.executable import Window
 from utgen_hdl.ports import NARROW_IDS, Region
 
 
@@ -21,6 +22,7 @@ class Profile:
     images: tuple[tuple[int, int], ...]  # the width and depth of each RAM that a load fills
     id_bits: int = NARROW_IDS
     activation_bits: int = OPERAND_BITS
+    window: Window | None = None  # of external memory, which takes the place of loads
 
     @classmethod
     def of(cls, design: Design) -> "Profile":
@@ -34,7 +36,8 @@ class Profile:
             max_tokens=options.decoder.max_length,
             max_steps=options.decoder.max_steps,
             has_encoder=options.encoder is not None,
-            images=tuple(design.image_sizes.values()),
+            images=() if design.window else tuple(design.image_sizes.values()),
+            window=design.window,
             id_bits=design.id_bits,
             activation_bits=design.model.formats.activation_bits,
         )
@@ -46,7 +49,7 @@ class Profile:
     @property
     def regions(self) -> dict[Region, int]:
         """The length of each vector that has a window."""
-        absent = {Region.B: not self.has_encoder, Region.DISTRIBUTION: self.is_wide}
+        absent = {Region.B: not self.has_encoder, Region.DISTRIBUTION: self.is_wide or self.window is not None}
         return {
             region: self.vocabulary if region is Region.DISTRIBUTION else self.width
             for region in Region

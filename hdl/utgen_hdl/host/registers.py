@@ -135,6 +135,24 @@ INTERRUPT = Register(
 
 PROCESSOR_REGISTERS = (BEATS, REQUEST, REQUEST_LAST, ABORT, ACTIVITY, INTERRUPT_ENABLE, INTERRUPT)
 
+BASE_LOW = Register(
+    "base_low",
+    0x80,
+    "read, write",
+    "Bits 31 to 0 of the image's address, for the next request. Refused unless it is a multiple of 4096.",
+)
+BASE_HIGH = Register(
+    "base_high", 0x84, "read, write", "Bits 63 to 32. Either is refused if it sets a bit that the port lacks."
+)
+FAULT = Register(
+    "fault",
+    0x88,
+    "read",
+    "Why the latest request ended in the error beat: 0 for no fault of memory's, 1 a read failed, 2 a write "
+    "failed, 3 this core's whole image is not at the base, 4 the window passes the port's last address.",
+)
+MEMORY_REGISTERS = (BASE_LOW, BASE_HIGH, FAULT)
+
 REGISTERS = (
     *(IDENTITY, FINGERPRINT, STATUS, LOAD_START, LOAD_DATA),
     *SETTING_REGISTERS,
@@ -175,7 +193,9 @@ def vector_windows(profile: Profile) -> dict[Region, Register]:
 
 
 def register_map(profile: Profile) -> tuple[Register, ...]:
-    return (*REGISTERS, *reply_windows(profile), *vector_windows(profile).values())
+    """A core has the registers of a load, or else those of external memory."""
+    plain = [each for each in REGISTERS if not (profile.window and each in (LOAD_START, LOAD_DATA))]
+    return (*plain, *MEMORY_REGISTERS * bool(profile.window), *reply_windows(profile), *vector_windows(profile).values())
 
 
 def reset_values(profile: Profile) -> dict[str, int]:

@@ -14,6 +14,7 @@ class Memory(StrEnum):
     CACHE_SCALES = auto()  # with dynamic numbers: a group of positions a word
     OPERANDS = auto()  # what a product reads, `columns` elements a word
     VECTORS = auto()  # what a pass or a residual reads, a group a word
+    SPILLS = auto()  # with external memory: vectors that are too long or too many for the chip
 
 
 class Port(StrEnum):
@@ -24,11 +25,21 @@ class Port(StrEnum):
     SOURCE = auto()
     RESIDUAL = auto()
     SCALE = auto()  # in the scales or the cache's scales
-    BIAS = auto()
+    BIAS = auto()  # in the biases or the spills
     CONSTANTS = auto()
     VECTOR_TARGET = auto()
     WORD_TARGET = auto()  # in the operands or the cache
     SCALE_TARGET = auto()
+    SPILL_TARGET = auto()
+
+
+# The ports that read external memory where a core has it, and the RAM that each reads through.
+RINGS = {
+    Port.MATRIX: Memory.WEIGHTS,
+    Port.SCALE: Memory.SCALES,
+    Port.BIAS: Memory.BIASES,
+    Port.CONSTANTS: Memory.CONSTANTS,
+}
 
 
 class Counter(StrEnum):

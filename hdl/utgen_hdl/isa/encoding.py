@@ -41,6 +41,7 @@ _WORK = {
     "shares": bool,
     "tap": int,
     "swapped": bool,
+    "spilled": bool,
     "scalar": Scalar,
     "scaling": Scaling,
     "function": Function,

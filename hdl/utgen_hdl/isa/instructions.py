@@ -11,7 +11,7 @@ from utgen_golden.ir.fused import Feed, Scalar
 from utgen_golden.ir.operations import Function
 from utgen_golden.ir.values import Keys
 from utgen_hdl.geometry import Geometry
-from utgen_hdl.isa.addresses import Address, Port
+from utgen_hdl.isa.addresses import Address, Memory, Port
 from utgen_hdl.ports import Region
 
 
@@ -26,6 +26,7 @@ class Action(IntEnum):
     NEXT_TOKEN = 5
     CLAIM = 6  # reserve the reply's register for this position's token
     NEXT_LAYER = 7  # after the last comes the first
+    FLUSH = 8  # send whatever is waiting to fill a burst
 
 
 class Condition(IntEnum):
@@ -43,6 +44,7 @@ class Condition(IntEnum):
     SAMPLING = 9
     LAST = 10  # the token ends the reply
     MORE_LAYERS = 11
+    STORING = 12  # external memory has not answered every write
 
 
 @dataclass(frozen=True)
@@ -97,15 +99,14 @@ class Watch(IntFlag):
     REPLY = 64
     EXPONENT = 128
     PEAK = 256
+    SEAL = 512  # the instruction's constants must be the core's fingerprint
 
 
 @dataclass(frozen=True)
 class Note:
     """What people and benches need to know of an instruction. It is not encoded."""
 
-    labels: tuple[
-        str, ...
-    ] = ()  # of its result, at each turn of its loop over layers; none if it makes nothing new
+    labels: tuple[str, ...] = ()  # of its result in each layer of its loop; none if it makes nothing new
     stage: str = ""  # "encoder", "decoder" or "tail"
     activity: str = ""  # for the breakdown of cycles
     products: int = 0  # that the model needs; in attention, for each key
@@ -123,6 +124,7 @@ class Work:
     shares: bool = False  # whether several heads read one K or V
     tap: int = 0
     swapped: bool = False
+    spilled: bool = False  # whether the source comes through the bias's port
     scalar: Scalar = Scalar.ONE
     scaling: Scaling = Scaling.NONE
     function: Function = Function.NONE
@@ -146,6 +148,18 @@ class Work:
 
     def beats(self, geometry: Geometry, keys: int) -> int:
         return self.heads * self.groups(geometry, keys) * self.period(geometry, keys)
+
+    def memory(self, port: Port) -> Memory:
+        return {
+            Port.MATRIX: Memory.CACHE if self.reads_cache else Memory.WEIGHTS,
+            Port.OPERAND: Memory.OPERANDS,
+            Port.SCALE: Memory.CACHE_SCALES if self.scaling is Scaling.CACHE else Memory.SCALES,
+            Port.BIAS: Memory.SPILLS if self.spilled else Memory.BIASES,
+            Port.CONSTANTS: Memory.CONSTANTS,
+            Port.WORD_TARGET: Memory.CACHE if self.is_cached else Memory.OPERANDS,
+            Port.SCALE_TARGET: Memory.CACHE_SCALES,
+            Port.SPILL_TARGET: Memory.SPILLS,
+        }.get(port, Memory.VECTORS)
 
     @property
     def is_cached(self) -> bool:

@@ -71,10 +71,11 @@ def _steps(work: Work) -> Iterator[str]:
     steps = {
         f"tap{work.tap:+}": work.tap,
         "swapped": work.swapped,
+        "spilled": work.spilled,
         "shared": work.shares,
         work.scalar.name.lower(): work.scalar,
         "*scale" if work.scaling is Scaling.TABLE else f"*{work.scaling.name.lower()}": work.scaling,
-        "+bias": Port.BIAS in work.addresses,
+        "+bias": Port.BIAS in work.addresses and not work.spilled,
         "+residual": Port.RESIDUAL in work.addresses and work.scaling is not Scaling.VECTOR,
         work.function.name.lower(): work.function,
         f"->{work.packing.name.lower()}": work.packing in (Packing.KEY, Packing.VALUE),

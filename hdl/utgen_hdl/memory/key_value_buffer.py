@@ -1,6 +1,8 @@
 """Keeps every K and V, in the tiles that the matrix engine reads."""
 
-from amaranth import Cat, Module, Mux, Signal
+from collections.abc import Sequence
+
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -10,6 +12,19 @@ from utgen_hdl.layouts import counter, elements, tile
 from utgen_hdl.memory.ram import Ram
 from utgen_hdl.pipeline import flow, register, valid_after
 from utgen_hdl.ports import Ports
+
+
+def chosen_lanes(geometry: Geometry, write: Ports) -> tuple[list[Value], list[Value]]:
+    """Whether each row and each column of a tile is written."""
+    return [write.is_value | (write.row == row) for row in range(geometry.rows)], [
+        Mux(write.is_value, write.column == column, write.bank == column // geometry.rows)
+        for column in range(geometry.columns)
+    ]
+
+
+def spread(geometry: Geometry, values: Sequence[Value], is_value: Value) -> Value:
+    """A tile that has a group's bytes in every place to which they might go."""
+    return Cat(Cat(Mux(is_value, own, each) for each in values).replicate(geometry.banks) for own in values)
 
 
 class KeyValueBuffer(wiring.Component):
@@ -44,29 +59,18 @@ class KeyValueBuffer(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        rows, columns, write = range(self._geometry.rows), range(self._geometry.columns), self.write.payload
+        write = self.write.payload
         m.submodules.tiles = tiles = Ram(tile(self._geometry), self._depth, granularity=WEIGHT_BITS)
 
-        chosen_rows = Cat(self.write.valid & (write.is_value | (write.row == row)) for row in rows)
-        chosen_columns = Cat(
-            Mux(write.is_value, write.column == column, write.bank == column // len(rows))
-            for column in columns
-        )
-        chosen_rows = valid_after(m, chosen_rows, "chosen_rows")
-        chosen_columns = register(m, chosen_columns, "chosen_columns")
+        rows, columns = chosen_lanes(self._geometry, write)
+        rows = valid_after(m, Cat(self.write.valid & row for row in rows), "chosen_rows")
+        columns = register(m, Cat(columns), "chosen_columns")
         values = [register(m, value.as_unsigned(), f"value_{row}") for row, value in enumerate(write.values)]
         is_value = register(m, write.is_value, "is_value")
         m.d.comb += [
             tiles.write_address.eq(register(m, write.address, "address")),
-            tiles.write_enable.eq(
-                Cat(chosen_rows[row] & chosen_columns[column] for row in rows for column in columns)
-            ),
-            tiles.write_data.eq(
-                Cat(
-                    Cat(Mux(is_value, values[row], each) for each in values).replicate(self._geometry.banks)
-                    for row in rows
-                )
-            ),
+            tiles.write_enable.eq(Cat(row & column for row in rows for column in columns)),
+            tiles.write_data.eq(spread(self._geometry, values, is_value)),
             tiles.read_address.eq(self.read_address),
             self.read_data.eq(tiles.read_data),
         ]

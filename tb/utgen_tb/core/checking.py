@@ -15,12 +15,15 @@ from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.host.loader import load_words
 from utgen_tb.core.harness import harness, has_port
+from utgen_hdl.compiler.images import flat_image
+from utgen_tb.memory import model as memory_model
+from utgen_tb.memory.model import Conditions
 from utgen_tb.simulator import Simulation, simulate
 
 MODEL_FILE = "model.safetensors"
 SCENARIOS = ("replies", "stalls", "refusals", "resets", "settings")
 DIRECTED = ("corners", "phases", "bus", "processor")  # Some load weights, which takes a large core a while.
-_DEFAULTS = Settings()
+_DEFAULTS, _IDEAL = Settings(), Conditions()
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ def check_core(
     builtin: bool = True,
     trace: bool = True,
     seed: int = 0,
+    memory: Conditions | None = _IDEAL,
     **options: Any,
 ) -> Checked:
     """Check the Verilog in `files` against `design`'s integer model. `options` go to `simulate`.
@@ -53,15 +57,22 @@ def check_core(
     settings: Those of the "replies" scenario, which takes every input. The others cut a few inputs short.
     builtin: Otherwise the weights are loaded first.
     trace: Compare every tensor, and not only the replies. A flattened netlist cannot be traced.
+    memory: Of the Verilog model of external memory. With None, cocotbext-axi's RAM stands in for it.
     """
     model = design.model
     longest = Workload.uniform(model, length=MAX_LENGTH, tokens=MAX_LENGTH, steps=MAX_STEPS)
     brief = Workload.uniform(model, length=2, tokens=2 if model.encoder else 4, steps=MAX_STEPS)
+    slowness = 200 if design.window else 2
     verilog = str(files[f"{top}.v"])
-    shell = harness(top, verilog, design, trace=trace)
+    shell = harness(top, verilog, design, trace=trace, own_memory=memory is not None)
+    if design.window is not None:
+        image = flat_image(design.images, design.executable).tobytes()
+        files = {**files, memory_model.IMAGE_FILE: image, memory_model.MODEL_FILE: memory_model.model_text()}
     job = {
         "has_irq": has_port(verilog, "irq"),
         "inputs": inputs,
+        "window_bytes": design.window and design.window.bytes,
+        "memory": memory and asdict(memory),
         "settings": asdict(settings),
         "seed": seed,
         "host_encoder": design.host_encoder,
@@ -69,9 +80,9 @@ def check_core(
         "columns": design.geometry.columns,
         "executable": TypeAdapter(Executable).dump_json(design.executable).decode(),
         "tensors": design.tensors if trace else None,
-        "load": None if builtin else load_words(design.images, design.executable.fingerprint),
+        "load": None if builtin or design.window else load_words(design.images, design.executable.fingerprint),
         # Twice the longest request, which leaves room for tails and for the bench's own stalls.
-        "patience": 2 * replay(design, longest).cycles + 20_000 + 40 * design.request_length * model.width,
+        "patience": slowness * replay(design, longest).cycles + 20_000 + 40 * design.request_length * model.width,
         "brief_cycles": replay(design, brief).cycles,
     }
     simulation = simulate(

@@ -23,7 +23,8 @@ BRIEF = Settings(token_limit=3)
 async def replies(dut: Any) -> None:
     """Every input, with no stalls from outside, so that its cycles count."""
     bench = await Bench.begin(dut, Settings(**JOB["settings"]))
-    dut.coast_limit.value = JOB["patience"]
+    if JOB["memory"] or not JOB["window_bytes"]:  # A memory in Python needs every edge.
+        dut.coast_limit.value = JOB["patience"]
     inputs, found, cycles = JOB["inputs"], [], []
     # Without a trace to follow, the integer model is many times quicker on all the inputs at once.
     expected = [None] * len(inputs) if JOB["tensors"] else MODEL.decode(inputs, bench.settings)

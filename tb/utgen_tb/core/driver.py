@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from cocotb.triggers import SimTimeoutError, Timer, with_timeout
-from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
+from cocotbext.axi import AxiBus, AxiRam, AxiStreamBus, AxiStreamSink, AxiStreamSource
 
 from utgen_golden.formats import integer_file
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
+from utgen_hdl.host import registers
+from utgen_tb.memory.model import CONTROLS, IMAGE_FILE
 from utgen_tb.core import bins
 from utgen_tb.core.checking import MODEL_FILE
 from utgen_tb.core.harness import EVENTS, LOG_FILE
@@ -52,12 +54,31 @@ class Bench:
     async def begin(cls, dut: Any, settings: Settings) -> Self:
         bench = cls(dut)
         dut.flush.value = dut.coast_limit.value = 0
+        if JOB["window_bytes"]:
+            bench.attach_memory()
         await start(dut)
+        await bench.point_at_image()
         if JOB["load"] and not Bench.loaded:
             await bench.host.load(JOB["load"])
             Bench.loaded = True
         await bench.apply(settings)
         return bench
+
+    def attach_memory(self) -> None:
+        if JOB["memory"] is not None:
+            for name in CONTROLS:
+                getattr(self.dut, f"memory_{name}").value = JOB["memory"].get(name, 0)
+            return
+        ram = AxiRam(AxiBus.from_prefix(self.dut, "m_axi"), self.dut.clk, self.dut.rst, size=JOB["window_bytes"])
+        ram.write(0, self.random.randbytes(JOB["window_bytes"]))
+        ram.write(0, Path(IMAGE_FILE).read_bytes())
+        for side in (ram.read_if, ram.write_if):
+            side.log.setLevel("ERROR")
+
+    async def point_at_image(self) -> None:
+        if JOB["window_bytes"] and JOB["memory"] and (base := JOB["memory"]["base"]):
+            await self.host.write(registers.BASE_LOW, base % (1 << 32))
+            await self.host.write(registers.BASE_HIGH, base >> 32)
 
     async def load(self, model: IntegerModel, words: Iterable[int]) -> None:
         await self.host.load(words)
@@ -75,6 +96,7 @@ class Bench:
         self.sink.clear()
         await wait(self.dut)
         self.read_up_to = Path(LOG_FILE).read_bytes().rindex(b"reset\n")
+        await self.point_at_image()
         await self.apply(settings)
 
     def request(self, ids: Sequence[int], reply: Reply | None = None) -> Request:

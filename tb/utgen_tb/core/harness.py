@@ -11,6 +11,9 @@ from amaranth.lib.wiring import In
 
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.core import bus_ports
+from utgen_hdl.compiler.executable import Window
+from utgen_hdl.streaming.master import axi_signature
+from utgen_tb.memory.model import CONTROLS, FINDINGS, bus_widths, instance
 
 LOG_FILE = "harness.log"
 
@@ -79,6 +82,16 @@ _WATCH = """
   end
 """
 
+_WATCH_MEMORY = """\
+  reg was_violated = 0;
+  always @(posedge clk) begin
+    was_violated <= memory_violation != 0;
+    if (memory_violation != 0 && !was_violated) $fdisplay(log, "fault %0s", memory_violation);
+    if (!rst && s_axis_tready && !counting && (memory_owes || m_axi_arvalid || m_axi_awvalid))
+      $fdisplay(log, "fault the core uses memory without a request");
+  end
+"""
+
 _TRACE = """\
       if (core.engine.trace_valid)
         $fdisplay(log, "%0d %0d %0d %0d %h", core.engine.trace_instruction, core.engine.trace_position,
@@ -90,18 +103,23 @@ def has_port(verilog: str, name: str) -> bool:
     return f" {name}" in verilog
 
 
-def harness(top: str, verilog: str, design: Design, *, trace: bool) -> str:
-    """The module `TOP_harness`, with the ports of the core in `verilog`. `trace` looks inside."""
+def harness(top: str, verilog: str, design: Design, *, trace: bool, own_memory: bool = True) -> str:
+    """The module `TOP_harness`, with the ports of the core in `verilog`. `trace` looks inside.
+
+    Without its `own_memory`, the port to external memory is the harness's too.
+    """
     ports = {"clk": "input wire", "rst": "input wire"}
     buses = bus_ports(design.id_bits)
     for path, member, _ in buses.flatten(buses.create()):
         direction = "input" if member.flow == In else "output"
         ports["_".join(map(str, path))] = f"{direction} wire [{Shape.cast(member.shape).width - 1}:0]"
     ports |= {"irq": "output wire"} if has_port(verilog, "irq") else {}
+    connections = [*ports, *(f"m_axi_{name}" for name in (bus_widths(design.window) if design.window else ()))]
+    memory = _memory(design.window, ports, own_memory) if design.window else ""
     declarations = ",\n".join(f"  {kind.removesuffix(' [0:0]')} {name}" for name, kind in ports.items())
-    connections = ", ".join(f".{name}({name})" for name in ports)
+    wired = ", ".join(f".{name}({name})" for name in connections)
     if has_port(verilog, "rst_n"):
-        connections = connections.replace(".rst(rst)", ".rst_n(!rst)")
+        wired = wired.replace(".rst(rst)", ".rst_n(!rst)")
     events = "\n".join(f"    if ({event}) seen[{bit}] <= 1;" for bit, event in enumerate(EVENTS.values()))
     # Only a core with a loop over layers is sure to have a signal that counts them.
     layered = any(len(labels) > 1 for labels in design.tensors)
@@ -109,5 +127,17 @@ def harness(top: str, verilog: str, design: Design, *, trace: bool) -> str:
     watch = _WATCH.format(log_file=LOG_FILE, events=events, trace=tracing, top_bit=2 * design.id_bits + 8)
     return (
         f"// verilator coverage_off\nmodule {top}_harness (\n{_OWN_PORTS}{declarations}\n);\n"
-        f"  {top} core ({connections});\n{watch}endmodule\n"
+        f"{watch}{memory}  {top} core ({wired});\nendmodule\n"
     )
+
+
+def _memory(window: Window, ports: dict[str, str], own_memory: bool) -> str:
+    """Adds to `ports`, and gives what goes inside the harness."""
+    bus, members = bus_widths(window), axi_signature(window.port).members
+    if not own_memory:
+        ways = {name: "input" if members[name].flow == In else "output" for name in bus}
+        ports |= {f"m_axi_{name}": f"{ways[name]} wire [{bits - 1}:0]" for name, bits in bus.items()}
+        return ""
+    for way, nets in (("input", CONTROLS), ("output", FINDINGS)):
+        ports |= {f"memory_{name}": f"{way} wire [{bits - 1}:0]" for name, bits in nets.items()}
+    return "".join(f"  wire [{bits - 1}:0] m_axi_{name};\n" for name, bits in bus.items()) + instance(window) + _WATCH_MEMORY

@@ -1,0 +1,42 @@
+"""Finds the activations that must be kept for more than one position at a time."""
+
+from utgen_golden.ir.fused import Fused
+from utgen_golden.ir.program import Side
+from utgen_golden.ir.values import Value
+from utgen_hdl.compiler.lowering import Lowered
+from utgen_hdl.isa.addresses import Counter, Term
+
+
+class Keeping:
+    """`per_position` outlive a loop over the source. The decoder's convolutions read `reach` positions back."""
+
+    def __init__(self, lowered: Lowered) -> None:
+        tasks = lowered.tasks
+        self.per_position: set[Value] = set()
+        for loop in lowered.position_loops:
+            made: set[tuple[Value, bool]] = set()
+            for task in (tasks[address] for address in loop if address in tasks):
+                self.per_position |= {value for value in task.vectors if (value, task.in_tail) not in made}
+                made.add((task.operation.target, task.in_tail))
+        self.reach: dict[Value, int] = {}
+        for task in tasks.values():
+            if task.side.causal and task.operation.tap and (source := task.operation.source) in task.vectors:
+                self.reach[source] = max(self.reach.get(source, 0), -task.operation.tap)
+
+    def __contains__(self, value: Value) -> bool:
+        return value in self.per_position or value in self.reach
+
+    def copies(self, value: Value, side: Side[Fused], size: int) -> tuple[tuple[Term, ...], int]:
+        """What picks the copy of a value that takes `size` words, and the words of them all."""
+        if value in self.per_position:
+            return (Term(Counter.POSITION, size),), side.max_length * size
+        if value not in self.reach:
+            return (), size
+        ring = 1 << self.reach[value].bit_length()  # For each step, a ring of recent positions.
+        in_step = any(operation.target is value for operation in side.step)
+        terms = (*[Term(Counter.STEP, ring * size)] * in_step, Term(Counter.POSITION, size, ring))
+        return terms, (side.max_steps if in_step else 1) * ring * size
+
+
+def tapped(terms: tuple[Term, ...], tap: int) -> tuple[Term, ...]:
+    return tuple(term._replace(tap=tap) if term.counter is Counter.POSITION else term for term in terms)

@@ -1,0 +1,78 @@
+"""Lowering for external memory, where nothing on chip may grow with the vocabulary, the layers or the source.
+
+What would is spilled: it is stored as it is made, and read again from there. The memory is read well ahead of
+the sequencer, but never past a control instruction. So one that waits for the writes goes before each read
+that depends on them.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from utgen_golden.ir.fused import Feed, Fused
+from utgen_golden.ir.program import Program
+from utgen_golden.ir.values import Keys, Kind, Value
+from utgen_hdl.compiler.keeping import Keeping
+from utgen_hdl.compiler.lowering import Lowered, Lowering, Seal, Task
+from utgen_hdl.isa.instructions import Action, Condition
+
+
+def lower_with_spills(program: Program[Fused], keeping: Keeping, *, host_encoder: bool) -> Lowered:
+    """`keeping` is of the program as it would be on chip."""
+    return _Spilling(program, keeping, host_encoder).request(host_encoder)
+
+
+def _long_vectors(program: Program[Fused]) -> set[Value]:
+    """The logits and what is made of them, and scores where those would be the chip's longest vector."""
+    selection = {each.source for each in (*program.greedy, *program.sampled) if each.source}
+    longest = max(each.result.size for each in program if each.result not in selection)
+    most_keys = {Keys.SOURCE: program.sides[0].max_length, Keys.PREFIX: program.decoder.max_length}
+    passed = {each.source for each in program if each.feed is Feed.VECTOR and each.source}
+    return selection | {each for each in passed if each.heads * most_keys.get(each.keys, 0) > longest}
+
+
+class _Spilling(Lowering):
+    """A `long` vector is never on chip: a pass reads it as it streams in. A `kept` one is copied back."""
+
+    def __init__(self, program: Program[Fused], keeping: Keeping, host_encoder: bool) -> None:
+        super().__init__(program)
+        self.long = _long_vectors(program)
+        self.per_position = set() if host_encoder else keeping.per_position  # A host writes to the chip.
+        self.kept = self.per_position | {each.source for each in program if each.tap}
+
+    def start(self) -> None:
+        super().start()
+        self.lowered.items += [Seal(0), Seal(-1)]
+
+    def emit(self, operations: Iterable[Fused], *, in_tail: bool = False) -> None:
+        for operation in operations:
+            if operation.tap and operation.source:
+                neighbour = self.load(operation.source, in_tail, operation.tap)
+                operation = replace(operation, source=neighbour, tap=0)
+            for value in (*operation.vectors, operation.measured):
+                if value in self.per_position and value not in self.on_chip:
+                    self.load(value, in_tail)
+            super().emit([operation], in_tail=in_tail)
+
+    def load(self, value: Value, in_tail: bool, tap: int = 0) -> Value:
+        copy = Fused(replace(value, variable=False), Feed.VECTOR, value, tap, variable=None if tap else value)
+        return self.add(Task(copy, self.side, in_tail, makes_nothing=True, loads=True)).operation.target
+
+    def add(self, task: Task) -> Task:
+        operation, target = task.operation, task.operation.target
+        task.loads |= operation.feed is Feed.VECTOR and operation.source in self.long
+        task.stores = not task.makes_nothing and (target in self.long or target in self.kept)
+        assert not (task.loads and operation.bias), "Both would come through one port"
+        fetched = {each for each in (operation.cache, operation.multiplier) if each and each.kind is Kind.CACHED}
+        fetched |= {operation.source} if task.loads and operation.source else set()
+        if fetched and (self.stored is None or self.stored & fetched):
+            self.control(Action.FLUSH, when=Condition.STORING)
+            self.stored = set()
+        if self.stored is not None and (task.stores or operation.is_cached):
+            self.stored.add(target)
+        self.on_chip.add(target)
+        return super().add(task)
+
+    def forget(self) -> None:
+        super().forget()
+        self.on_chip: set[Value] = set()
+        self.stored: set[Value] | None = None  # since the last wait; None: perhaps anything

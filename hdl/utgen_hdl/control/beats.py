@@ -1,0 +1,72 @@
+"""Counts an instruction's beats: columns within rows within heads."""
+
+from amaranth import Module, Mux, Signal, Value
+from amaranth.lib import data
+
+from utgen_golden.ir.values import Keys
+from utgen_hdl.geometry import Geometry
+from utgen_hdl.isa.encoding import Encoding
+from utgen_hdl.layouts import counter
+from utgen_hdl.ports import Ports
+
+SHAPE_FIELDS = ("last_head", "shares", "keys", "rows", "columns")
+
+
+def beat_layout(program: Encoding, max_length: int) -> data.StructLayout:
+    """One tile of an instruction. `rows` and `columns` are those left, this tile's included.
+
+    `fresh_cache` says that this head has another K or V than the one before it.
+    """
+    return data.StructLayout(
+        {
+            "instruction": counter(len(program)),
+            "head": counter(program.heads),
+            "rows": range(max(max_length, *program.columns["rows"]) + 1),
+            "columns": range(max(max_length, *program.columns["columns"]) + 1),
+            **dict.fromkeys(
+                ("last_head", "fresh_cache", "first_row", "last_row", "first_column", "last_column"), 1
+            ),
+        }
+    )
+
+
+def is_final(beat: Ports) -> Value:
+    return beat.last_column & beat.last_row & beat.last_head
+
+
+def count_tiles(
+    m: Module, beats: Ports, coming: Ports, starting: Value, keys: tuple[Value, Value], geometry: Geometry
+) -> None:
+    """Begin the `coming` instruction when `starting`. `keys` are the source's and the prefix's.
+
+    Each `last` is worked out a beat ahead.
+    """
+    beat, seen = beats.payload, Mux(coming.keys == int(Keys.SOURCE), *keys)
+
+    def count(name: str, size: int, stepping: Value) -> None:
+        left, first, last = (getattr(beat, field) for field in (f"{name}s", f"first_{name}", f"last_{name}"))
+        extent = Signal(left.shape(), name=f"all_{name}s", reset_less=True)
+        single = Signal(name=f"single_{name}", reset_less=True)
+        stated = getattr(coming, f"{name}s")
+        fresh = Mux(stated == 0, seen, stated)
+        with m.If(starting):
+            m.d.sync += [extent.eq(fresh), single.eq(fresh <= size)]
+            m.d.sync += [left.eq(fresh), first.eq(1), last.eq(fresh <= size)]
+        with m.Elif(stepping & last):
+            m.d.sync += [left.eq(extent), first.eq(1), last.eq(single)]
+        with m.Elif(stepping):
+            m.d.sync += [left.eq(left - size), first.eq(0), last.eq(left <= 2 * size)]
+
+    count("column", geometry.columns, beats.valid)
+    count("row", geometry.rows, beats.valid & beat.last_column)
+
+
+def count_heads(m: Module, beats: Ports, coming: Ports, current: Ports, starting: Value, sharers: int) -> None:
+    """`sharers` heads read each K and V."""
+    beat, sharer = beats.payload, Signal(range(sharers), name="sharer", reset_less=True)
+    with m.If(starting):
+        m.d.sync += [beat.head.eq(0), beat.last_head.eq(coming.last_head == 0), sharer.eq(0)]
+    with m.Elif(beats.valid & beat.last_column & beat.last_row):
+        m.d.sync += [beat.head.eq(beat.head + 1), beat.last_head.eq(beat.head + 1 == current.last_head)]
+        m.d.sync += sharer.eq(Mux(current.shares & (sharer != sharers - 1), sharer + 1, 0))
+    m.d.comb += beat.fresh_cache.eq(sharer == 0 if sharers > 1 else 1)

@@ -1,0 +1,73 @@
+"""The engine's way to external memory."""
+
+from amaranth import Module, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.control.commands import Commands
+from utgen_hdl.control.sequencer import supply_signature
+from utgen_hdl.isa.addresses import RINGS
+from utgen_hdl.pipeline import broadcast
+from utgen_hdl.ports import Ports
+from utgen_hdl.streaming.fetcher import Fetcher
+from utgen_hdl.streaming.master import transfer_signature
+from utgen_hdl.streaming.writer import Writer
+
+FETCHER_OUTPUTS = ("addresses", "load_enable", "load_address", "load_data")
+
+
+def stream_signature(commands: Commands, bearings: data.StructLayout) -> wiring.Signature:
+    """The streamer, as the controller sees it."""
+    return wiring.Signature(
+        {"supply": Out(supply_signature(commands.program)), "bearings": Out(bearings), "flush": Out(1), "storing": In(1)}
+    )
+
+
+class Streamer(wiring.Component):
+    """Fetches what the program is about to read, and stores the `results` that do not stay on chip."""
+
+    stream: Ports
+    results: Ports
+    wrong_image: Signal
+    addresses: Ports
+    transfers: Ports
+
+    def __init__(
+        self, design: Design, commands: Commands, bearings: data.StructLayout, result: data.StructLayout
+    ) -> None:
+        assert design.window is not None
+        self._fetcher, self._writer = Fetcher(design, commands, bearings), Writer(design, result)
+        super().__init__(
+            {
+                "stream": In(stream_signature(commands, bearings)),
+                "results": self._writer.signature.members["results"],
+                "wrong_image": In(1),
+                **{name: self._fetcher.signature.members[name] for name in FETCHER_OUTPUTS},
+                "transfers": Out(transfer_signature(design.window)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.fetcher, m.submodules.writer = fetcher, writer = self._fetcher, self._writer
+        supply, transfers = self.stream.supply, self.transfers
+        broadcast(m, supply.jump, fetcher.jump)
+        broadcast(m, self.results, writer.results)
+        wiring.connect(m, fetcher.bursts, wiring.flipped(transfers.read_bursts))
+        wiring.connect(m, wiring.flipped(transfers.read_beats), fetcher.beats)
+        wiring.connect(m, writer.bursts, wiring.flipped(transfers.write_bursts))
+        wiring.connect(m, writer.beats, wiring.flipped(transfers.write_beats))
+        m.d.comb += [
+            *(getattr(self, name).eq(getattr(fetcher, name)) for name in FETCHER_OUTPUTS),
+            *(fetcher.takes[port].eq(supply.takes[port]) for port in RINGS),
+            *(supply.stocked[port].eq(fetcher.stocked[port]) for port in RINGS),
+            fetcher.bearings.eq(self.stream.bearings),
+            writer.promised.eq(supply.takes.store),
+            writer.flush.eq(self.stream.flush),
+            writer.unanswered.eq(transfers.unanswered),
+            supply.stocked.store.eq(writer.has_room),
+            self.stream.storing.eq(writer.storing),
+            transfers.wrong_image.eq(self.wrong_image),
+        ]
+        return m

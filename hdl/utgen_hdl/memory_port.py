@@ -1,0 +1,62 @@
+"""The shape of a core's port to external memory."""
+
+from dataclasses import dataclass
+
+from amaranth.utils import ceil_log2
+
+from utgen_support.errors import InputError
+
+PAGE_BYTES = 4096  # No burst may cross one, and the base is a multiple of it.
+OUTSTANDING = 16  # bursts, each way
+BUS_BITS = tuple(32 << power for power in range(6))
+MOST_BUFFER_BYTES = 1 << 28
+
+
+def word_bytes(bits: int) -> int:
+    """What a word takes in external memory. It is a power of two, so that an address needs no multiplier."""
+    return 1 << ceil_log2(-(-bits // 8))
+
+
+def power_within(limit: int) -> int:
+    """The greatest power of two that is at most `limit`, or 1."""
+    return 1 << max(limit.bit_length() - 1, 0)
+
+
+@dataclass(frozen=True)
+class MemoryPort:
+    """`burst_beats` is the longest burst, and `buffer` the bytes on chip for weights that are fetched ahead."""
+
+    bus_bits: int = 128
+    address_bits: int = 64
+    burst_beats: int = 32
+    buffer: int = 32768
+
+    def __post_init__(self) -> None:
+        limits = {
+            "bus_bits": (BUS_BITS, "a power of two from 32 to 1024"),
+            "address_bits": (range(16, 65), "16 to 64"),
+            "burst_beats": (range(1, 257), "1 to 256"),
+            "buffer": (range(1, MOST_BUFFER_BYTES + 1), f"at most {MOST_BUFFER_BYTES} bytes"),
+        }
+        for name, (allowed, cure) in limits.items():
+            if getattr(self, name) not in allowed:
+                raise InputError(f"{name} is {getattr(self, name)}; give {cure}")
+
+    @property
+    def bus_bytes(self) -> int:
+        return self.bus_bits // 8
+
+    @property
+    def burst_bytes(self) -> int:
+        """A burst never crosses a multiple of this."""
+        return min(power_within(self.burst_beats) * self.bus_bytes, PAGE_BYTES)
+
+    def ring_depth(self, size: int, *, is_buffer: bool) -> int:
+        """For words of `size` bytes. A small ring has room for what the bus brings in two usual latencies."""
+        if is_buffer:
+            return max(power_within(self.buffer // size), 4)
+        return min(max(128 * self.bus_bytes // size, 16), 256)
+
+    def run_words(self, size: int, depth: int) -> int:
+        """The most that one burst brings to such a ring, which must hold several."""
+        return min(self.burst_bytes // size, depth // 4)

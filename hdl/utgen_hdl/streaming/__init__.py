@@ -1,0 +1,1 @@
+"""External memory: fetching ahead into rings, storing in bursts, and the AXI4 master."""

@@ -1,0 +1,94 @@
+"""Walks ahead of the sequencer, and gives the addresses that one port will read."""
+
+from amaranth import Cat, Const, Elaboratable, EnableInserter, Module, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from utgen_hdl.control.addressing import Addressing, Fields
+from utgen_hdl.control.beats import SHAPE_FIELDS, beat_layout, count_heads, count_tiles, is_final
+from utgen_hdl.control.commands import Commands
+from utgen_hdl.isa.addresses import Port
+from utgen_hdl.layouts import counter
+from utgen_hdl.pipeline import flow, handshake, record, register, valid_after
+from utgen_hdl.ports import Ports
+
+# What each port's scout leaves uncounted: only a tile is read at every beat.
+_SINGLE = {Port.MATRIX: {}, Port.CONSTANTS: {"columns": 1, "rows": 1, "last_head": 0}}
+
+
+def bearings(commands: Commands, tokens: int) -> data.StructLayout:
+    """All that addresses follow. It stands still from one control instruction to the next."""
+    return data.StructLayout(
+        {"place": commands.place, "token": counter(tokens), "length": commands.place["prefix"].shape}
+    )
+
+
+class Scout(wiring.Component):
+    """From a `jump` to the next control instruction it gives an address a cycle, and is then `done`.
+
+    It never guesses a branch, so nothing that it fetches is wasted. An instruction takes it 2 more cycles.
+    """
+
+    latency = 6
+
+    jump: Ports
+    bearings: Ports
+    addresses: Ports
+    done: Signal
+
+    def __init__(
+        self, port: Port, commands: Commands, bearings: data.StructLayout, words: int, sharers: int
+    ) -> None:
+        self._port, self._commands, self._sharers = port, commands, sharers
+        super().__init__(
+            {
+                "jump": In(flow(counter(len(commands.program)))),
+                "bearings": In(bearings),
+                "addresses": Out(handshake(counter(words))),
+                "done": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Elaboratable:
+        m = Module()
+        program, geometry, at = self._commands.program, self._commands.geometry, self.bearings
+        max_length = 1 << len(at.place.position)
+        beats = flow(beat_layout(program, max_length)).create(path=("beat",))
+        walking = self._walk(m, beats)
+
+        beat, valid = register(m, beats.payload, "beat_at_1"), valid_after(m, beats.valid, "valid_at_1")
+        addressing = Addressing(Fields(m, program, beats.payload.instruction), beat, valid, at.place, at.token, geometry)
+        group, word, _ = addressing.count_groups(max_length)
+        offset = {Port.MATRIX: word, Port.CONSTANTS: Const(0)}.get(self._port, group)
+        addressing.drive(self.addresses.payload, self._port, offset)
+        summing = valid_after(m, valid, "valid_at_2")
+        m.d.sync += [self.addresses.valid.eq(summing), self.done.eq(~(walking | valid | summing | self.jump.valid))]
+
+        moving = Signal()
+        m.d.comb += moving.eq(~self.addresses.valid | self.addresses.ready)
+        return EnableInserter(moving)(m)
+
+    def _walk(self, m: Module, beats: Ports) -> Value:
+        """Gives whether it is still on its way."""
+        program, address, at = self._commands.program, beats.payload.instruction, self.bearings
+        single = _SINGLE.get(self._port, {"columns": 1})
+        fields = {
+            name: Const(single[name], 1) if name in single else program.fetch(m, address, name)
+            for name in (*SHAPE_FIELDS, "is_work")
+        }
+        fields["reads"] = program.fetch(m, address, f"{self._port}_mode").any()
+        current = record(data.StructLayout({name: each.shape() for name, each in fields.items()}), "current")
+        fetching, loading = Signal(), Signal()
+        moving_on = (loading & current.is_work & ~current.reads) | (beats.valid & is_final(beats.payload))
+        m.d.sync += [fetching.eq(self.jump.valid | moving_on), loading.eq(fetching)]
+        with m.If(fetching):
+            m.d.sync += current.eq(Cat(*fields.values()))
+        with m.If(loading):
+            m.d.sync += beats.valid.eq(current.reads)
+        with m.If(moving_on):
+            m.d.sync += [address.eq(address + 1), beats.valid.eq(0)]
+        with m.If(self.jump.valid):  # It may still be passing instructions that have nothing for it.
+            m.d.sync += [address.eq(self.jump.payload), loading.eq(0), beats.valid.eq(0)]
+        count_tiles(m, beats, current, loading, (at.length, at.place.prefix), self._commands.geometry)
+        count_heads(m, beats, current, current, loading, self._sharers)
+        return fetching | loading | beats.valid
