@@ -12,8 +12,8 @@ from utgen_hdl.engine.engine import Engine
 from utgen_hdl.host.axi_lite import AXI_LITE
 from utgen_hdl.host.interface import HostInterface
 from utgen_hdl.host.profile import Profile
-from utgen_hdl.ports import NARROW_IDS, Ports
 from utgen_hdl.memory_port import MemoryPort
+from utgen_hdl.ports import NARROW_IDS, Ports
 from utgen_hdl.streaming.master import Master, axi_signature
 
 Reset = Literal["high", "low"]
@@ -55,7 +55,9 @@ class Core(wiring.Component):
         self._builtin = builtin
         self._reset = reset
         self._profile = Profile.of(design)
-        super().__init__(core_ports(self._profile.id_bits, reset, design.window.port if design.window else None))
+        super().__init__(
+            core_ports(self._profile.id_bits, reset, design.window.port if design.window else None)
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

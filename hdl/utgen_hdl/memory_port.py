@@ -8,6 +8,7 @@ from utgen_support.errors import InputError
 
 PAGE_BYTES = 4096  # No burst may cross one, and the base is a multiple of it.
 OUTSTANDING = 16  # bursts, each way
+STORED_RESULTS = 64  # that can be on their way, which is more than the pipeline holds
 BUS_BITS = tuple(32 << power for power in range(6))
 MOST_BUFFER_BYTES = 1 << 28
 

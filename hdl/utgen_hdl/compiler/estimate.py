@@ -1,14 +1,21 @@
-"""A request's exact cycle count, found by following the program's branches and adding up its delays."""
+"""A request's cycles, found by following the program's branches and adding up its delays.
+
+The count is exact on chip. With external memory, the waits for it are those of a model of the ideal memory.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.values import Keys
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.memory_timing import Backlog, time_run
+from utgen_hdl.compiler.traffic import Traffic
+from utgen_hdl.geometry import ceiling
 from utgen_hdl.isa.instructions import Action, Condition, Control, Watch, Work
 
 _DEFAULTS = Settings()
@@ -40,6 +47,8 @@ class Estimate:
     by_operation: dict[str, int]  # adds up to `cycles`
     by_stage: dict[str, int]  # "request", "encoder", "decoder" and "tail"; so does this
     multiply_accumulates: int  # those that the cached model needs, without padding
+    bytes_read: int = 0  # from external memory
+    bytes_needed: int = 0  # of those, the matrices, K and V themselves, with no padding, scales or repeats
 
 
 def estimate(design: Design, reply: Reply, settings: Settings = _DEFAULTS) -> Estimate:
@@ -47,12 +56,15 @@ def estimate(design: Design, reply: Reply, settings: Settings = _DEFAULTS) -> Es
     return replay(design, Workload.of(reply), settings)
 
 
-def replay(design: Design, workload: Workload, settings: Settings = _DEFAULTS, memory: object = None) -> Estimate:
+def replay(
+    design: Design, workload: Workload, settings: Settings = _DEFAULTS, *, waits: bool = True
+) -> Estimate:
+    """Without `waits`, external memory is as quick as the chip's own."""
     instructions, overheads = design.executable.instructions, design.executable.overheads
     walk = _Walk(design, workload, settings)
     outside = walk.length * design.position_beats - 1 + overheads.start + overheads.drain
     by_operation, by_stage = Counter({"request and reply": outside}), Counter({"request": outside})
-    products = 0
+    products = bytes_read = bytes_needed = 0
     for (run, stage), prefixes in walk.runs().items():
         for instruction in instructions[run.start : run.stop]:
             cycles, activity = overheads.control * prefixes.total(), "control"
@@ -63,12 +75,47 @@ def replay(design: Design, workload: Workload, settings: Settings = _DEFAULTS, m
                     instruction.beats(design.geometry, keys) * times for keys, times in lengths.items()
                 )
                 products += instruction.note.products * sum(keys * times for keys, times in lengths.items())
+                for keys, times in lengths.items() if design.window else ():
+                    traffic = Traffic(design, instruction, keys)
+                    bytes_read += traffic.bytes_read * times
+                    bytes_needed += traffic.bytes_needed * times
                 activity, stage = instruction.note.activity, instruction.note.stage
             by_operation.update(
                 {activity: cycles, "waiting for operands": instruction.delay * prefixes.total()}
             )
             by_stage[stage] += cycles + instruction.delay * prefixes.total()
-    return Estimate(by_operation.total(), dict(by_operation), dict(by_stage), products)
+    if design.window and waits:
+        waited = _waits_for_memory(design, _Walk(design, workload, settings))
+        by_operation["waiting for memory"] = waited.total()
+        by_stage.update(waited)
+    return Estimate(
+        by_operation.total(), dict(by_operation), dict(by_stage), products, bytes_read, bytes_needed
+    )
+
+
+def _waits_for_memory(design: Design, walk: "_Walk") -> Counter[str]:
+    """By stage. Long prefixes are rounded, since each distinct one takes a while to model."""
+
+    @cache
+    def timed(run: range, prefix: int, backlog: Backlog) -> tuple[int, Backlog]:
+        instructions = design.executable.instructions[run.start : run.stop]
+        seen = {Keys.SOURCE: walk.length, Keys.PREFIX: prefix}
+        keys = [seen.get(each.keys, 1) if isinstance(each, Work) else 1 for each in instructions]
+        return time_run(design, instructions, keys, backlog)
+
+    waited, backlog, instructions = Counter[str](), Backlog(), design.executable.instructions
+    attends = cache(
+        lambda run: any(
+            isinstance(each, Work) and each.keys == Keys.PREFIX for each in instructions[run.start : run.stop]
+        )
+    )
+    for run, stage, prefix in walk.visits():
+        grain = max(design.geometry.rows, 1 << max(0, prefix.bit_length() - 4))
+        rounded = ceiling(prefix, grain) * grain - (grain - design.geometry.rows) // 2
+        cycles, backlog = timed(run, rounded if attends(run) else 1, backlog)
+        first = instructions[run.start]
+        waited[first.note.stage if isinstance(first, Work) else stage] += cycles
+    return waited
 
 
 class _Walk:
@@ -86,12 +133,16 @@ class _Walk:
     def runs(self) -> dict[tuple[range, str], Counter[int]]:
         """For each run of instructions and the stage that led to it, how often it ran with each prefix."""
         found: dict[tuple[range, str], Counter[int]] = {}
+        for run, stage, prefix in self.visits():
+            found.setdefault((run, stage), Counter())[prefix] += 1
+        return found
+
+    def visits(self) -> Iterator[tuple[range, str, int]]:
         stage = "request"
         for run in self._path():
-            found.setdefault((run, stage), Counter())[self.position + 1 if self.decoding else 1] += 1
+            yield run, stage, self.position + 1 if self.decoding else 1
             first = self.instructions[run.start]
             stage = first.note.stage if isinstance(first, Work) else stage
-        return found
 
     def _path(self) -> Iterator[range]:
         """Each run ends in a control instruction, or in the work that sends a token."""

@@ -41,7 +41,9 @@ class Task:
     @property
     def vectors(self) -> tuple[Value, ...]:
         """What it reads on chip."""
-        return tuple(each for each in self.operation.vectors if not (self.loads and each is self.operation.source))
+        return tuple(
+            each for each in self.operation.vectors if not (self.loads and each is self.operation.source)
+        )
 
 
 @dataclass(eq=False)

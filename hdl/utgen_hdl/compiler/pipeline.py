@@ -9,18 +9,18 @@ from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.fingerprint import fingerprint
 from utgen_hdl.compiler.hazards import check_hazards
+from utgen_hdl.compiler.keeping import Keeping
 from utgen_hdl.compiler.layout import Layout
 from utgen_hdl.compiler.liveness import Activations
 from utgen_hdl.compiler.lowering import lower
 from utgen_hdl.compiler.rolling import roll_layers
 from utgen_hdl.compiler.schedule import schedule
 from utgen_hdl.compiler.selection import Selector
+from utgen_hdl.compiler.spilling import lower_with_spills
 from utgen_hdl.compiler.timing import Timing
+from utgen_hdl.compiler.window import lay_out, relocate, require_fit
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Memory
-from utgen_hdl.compiler.keeping import Keeping
-from utgen_hdl.compiler.spilling import lower_with_spills
-from utgen_hdl.compiler.window import lay_out, relocate, require_fit
 from utgen_hdl.memory_port import MemoryPort
 from utgen_support.errors import InputError
 
@@ -76,10 +76,12 @@ def require_buildable(design: Design) -> None:
 
 def _own_cycles(design: Design, workload: Workload) -> int:
     """Without the waits for memory. The fewer these are, the sooner the core takes what the bus brings."""
-    return replay(design, workload, memory=None).cycles
+    return replay(design, workload, waits=False).cycles
 
 
-def _unchecked(model: IntegerModel, geometry: Geometry, host_encoder: bool, port: MemoryPort | None) -> Design:
+def _unchecked(
+    model: IntegerModel, geometry: Geometry, host_encoder: bool, port: MemoryPort | None
+) -> Design:
     program, formats = model.program, model.formats
     timing = Timing.of(geometry, formats, model.options, model.vocabulary)
     lowered = lower(program, host_encoder=host_encoder)

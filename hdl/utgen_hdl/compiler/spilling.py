@@ -62,7 +62,9 @@ class _Spilling(Lowering):
         task.loads |= operation.feed is Feed.VECTOR and operation.source in self.long
         task.stores = not task.makes_nothing and (target in self.long or target in self.kept)
         assert not (task.loads and operation.bias), "Both would come through one port"
-        fetched = {each for each in (operation.cache, operation.multiplier) if each and each.kind is Kind.CACHED}
+        fetched = {
+            each for each in (operation.cache, operation.multiplier) if each and each.kind is Kind.CACHED
+        }
         fetched |= {operation.source} if task.loads and operation.source else set()
         if fetched and (self.stored is None or self.stored & fetched):
             self.control(Action.FLUSH, when=Condition.STORING)

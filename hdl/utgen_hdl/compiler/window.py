@@ -40,7 +40,9 @@ def require_fit(window: Window, geometry: Geometry, formats: Formats) -> None:
         )
     if window.bytes > 1 << port.address_bits:
         needed = (window.bytes - 1).bit_length()
-        raise InputError(f"the core needs {window.bytes:,} bytes of memory; give at least {needed} address_bits")
+        raise InputError(
+            f"the core needs {window.bytes:,} bytes of memory; give at least {needed} address_bits"
+        )
 
 
 def relocate(

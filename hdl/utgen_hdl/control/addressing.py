@@ -74,7 +74,9 @@ class Addressing:
         m, fields, beat, geometry = self.m, self._fields, self._beat, self._geometry
         shapes = zip(fields.program.columns["last_head"], fields.program.columns["rows"], strict=True)
         most = max((last_head + 1) * geometry.groups(rows or max_length) for last_head, rows in shapes)
-        group, word = (Signal(counter(most), name=f"{name}_count", reset_less=True) for name in ("group", "word"))
+        group, word = (
+            Signal(counter(most), name=f"{name}_count", reset_less=True) for name in ("group", "word")
+        )
         bank = Signal(counter(geometry.banks), reset_less=True)
         starts_word = fields.is_one_of("packing", Packing.VALUE) | (bank == geometry.banks - 1)
         with m.If(self._valid & beat.last_column):

@@ -61,7 +61,9 @@ def count_tiles(
     count("row", geometry.rows, beats.valid & beat.last_column)
 
 
-def count_heads(m: Module, beats: Ports, coming: Ports, current: Ports, starting: Value, sharers: int) -> None:
+def count_heads(
+    m: Module, beats: Ports, coming: Ports, current: Ports, starting: Value, sharers: int
+) -> None:
     """`sharers` heads read each K and V."""
     beat, sharer = beats.payload, Signal(range(sharers), name="sharer", reset_less=True)
     with m.If(starting):

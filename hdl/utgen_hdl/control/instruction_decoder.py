@@ -62,7 +62,9 @@ class InstructionDecoder(wiring.Component):
         partner = group
         if self._geometry.rows == 1 and fields.program.has("swapped"):  # Then a pair is two groups.
             partner = group ^ register(m, fields["swapped"], "swapped_at_2")
-        first_word = addressing.drive(self.tile.operand, Port.OPERAND, self._count_words(m, fields, beat, valid))
+        first_word = addressing.drive(
+            self.tile.operand, Port.OPERAND, self._count_words(m, fields, beat, valid)
+        )
         addressing.drive(reads.source, Port.SOURCE, partner)
         addressing.drive(reads.residual, Port.RESIDUAL, group)
         if self._commands.streams:  # Then the other reads are from rings, in order.

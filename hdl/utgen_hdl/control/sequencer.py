@@ -5,8 +5,8 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.control.beats import SHAPE_FIELDS, beat_layout, count_heads, count_tiles, is_final
-from utgen_hdl.isa.addresses import RINGS, Port
 from utgen_hdl.geometry import Geometry
+from utgen_hdl.isa.addresses import RINGS, Port
 from utgen_hdl.isa.encoding import Encoding
 from utgen_hdl.isa.instructions import Action, Condition, Packing
 from utgen_hdl.layouts import counter, enumerated, flags
@@ -14,7 +14,17 @@ from utgen_hdl.pipeline import flow, record
 from utgen_hdl.ports import Ports
 
 # The fields that time an instruction. The decoder looks up the rest.
-_FIELDS = ("delay", "is_work", *SHAPE_FIELDS, "action", "condition", "expected", "waits", "target", "last_layer")
+_FIELDS = (
+    "delay",
+    "is_work",
+    *SHAPE_FIELDS,
+    "action",
+    "condition",
+    "expected",
+    "waits",
+    "target",
+    "last_layer",
+)
 
 # What a beat can need of external memory: a word in each ring, and room for its result.
 NEEDS = flags([*RINGS, "store"])

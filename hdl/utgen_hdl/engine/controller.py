@@ -14,11 +14,11 @@ from utgen_hdl.datapath.halting_unit import HaltingUnit
 from utgen_hdl.datapath.tables import PROBABILITY_BITS
 from utgen_hdl.engine.selector import selection_signature
 from utgen_hdl.engine.streamer import stream_signature
-from utgen_hdl.streaming.scout import bearings
 from utgen_hdl.isa.encoding import Encoding
 from utgen_hdl.isa.instructions import Action, Condition
 from utgen_hdl.pipeline import broadcast, flow, register
 from utgen_hdl.ports import Ports
+from utgen_hdl.streaming.scout import bearings
 
 
 class Controller(wiring.Component):
@@ -56,9 +56,16 @@ class Controller(wiring.Component):
             geometry.columns,
         )
         self._streams = design.window is not None
-        self._sequencer = Sequencer(program, geometry, design.max_length, model.sharers, streams=self._streams)
+        self._sequencer = Sequencer(
+            program, geometry, design.max_length, model.sharers, streams=self._streams
+        )
         self.commands = Commands(
-            program, geometry, model.formats, design.ram_depths, self._loops.place.shape(), design.window_words
+            program,
+            geometry,
+            model.formats,
+            design.ram_depths,
+            self._loops.place.shape(),
+            design.window_words,
         )
         tokens = max(model.source_vocabulary, model.vocabulary)
         self.bearings = bearings(self.commands, tokens)

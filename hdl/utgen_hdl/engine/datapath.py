@@ -31,7 +31,6 @@ from utgen_hdl.memory.ram import Ram
 from utgen_hdl.pipeline import broadcast, flow, register, valid_after
 from utgen_hdl.ports import Ports, published_layout
 
-
 _IN_TILE = ("is_value", "row", "bank", "column")
 
 
@@ -119,7 +118,11 @@ class Datapath(wiring.Component):
                 "powers": self._vector_stage.signature.members["powers"],
                 "saturations": Out(range(rows + 1)),
                 "published": Out(flow(published_layout(rows, bits))),
-                **({"stored": Out(flow(stored_layout(commands))), "wrong_image": Out(1)} if commands.streams else {}),
+                **(
+                    {"stored": Out(flow(stored_layout(commands))), "wrong_image": Out(1)}
+                    if commands.streams
+                    else {}
+                ),
             }
         )
 
@@ -269,7 +272,9 @@ class Datapath(wiring.Component):
 
     def _cache(self, m: Module, beat: Ports, done: Ports, valid: Signal) -> None:
         commands, matrix, writes = self._commands, self._matrix_engine, done.writes
-        m.submodules.key_value_buffer = cache = KeyValueBuffer(commands.geometry, commands.depths[Memory.CACHE])
+        m.submodules.key_value_buffer = cache = KeyValueBuffer(
+            commands.geometry, commands.depths[Memory.CACHE]
+        )
         write = cache.write.payload
         m.d.comb += [
             cache.read_address.eq(self.tile.matrix),

@@ -12,11 +12,11 @@ from utgen_hdl.compiler.design import Design
 from utgen_hdl.engine.controller import Controller
 from utgen_hdl.engine.datapath import Datapath
 from utgen_hdl.engine.selector import Selector
-from utgen_hdl.isa.addresses import RINGS, Port
 from utgen_hdl.engine.streamer import Streamer
-from utgen_hdl.streaming.master import transfer_signature
+from utgen_hdl.isa.addresses import RINGS, Port
 from utgen_hdl.pipeline import broadcast
 from utgen_hdl.ports import Ports
+from utgen_hdl.streaming.master import transfer_signature
 
 _CONTROLLER_PORTS = ("settings", "hold", "busy", "refusal")
 _LOAD_PORTS = ("load_enable", "load_address", "load_data")
@@ -106,13 +106,18 @@ class Engine(wiring.Component):
         m.d.comb += [
             *(getattr(datapath, name).eq(getattr(streamer, name)) for name in _LOAD_PORTS),
             datapath.tile.matrix.eq(streamer.addresses.matrix),
-            *(datapath.group.payload.reads[port].eq(streamer.addresses[port]) for port in RINGS if port is not Port.MATRIX),
+            *(
+                datapath.group.payload.reads[port].eq(streamer.addresses[port])
+                for port in RINGS
+                if port is not Port.MATRIX
+            ),
             streamer.wrong_image.eq(datapath.wrong_image),
         ]
 
     def _store_elements(self, m: Module, received: Ports, stored: Ports) -> None:
         """The encoder's output goes where the program's first product reads it."""
-        base = self._design.executable.work[0].addresses[Port.OPERAND].base
+        first = next(each for each in self._design.executable.work if each.feed.is_product)
+        base = first.addresses[Port.OPERAND].base
         m.d.comb += [
             stored.valid.eq(received.valid),
             stored.payload.word.eq(base + received.payload.word),

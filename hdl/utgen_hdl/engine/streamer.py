@@ -20,7 +20,12 @@ FETCHER_OUTPUTS = ("addresses", "load_enable", "load_address", "load_data")
 def stream_signature(commands: Commands, bearings: data.StructLayout) -> wiring.Signature:
     """The streamer, as the controller sees it."""
     return wiring.Signature(
-        {"supply": Out(supply_signature(commands.program)), "bearings": Out(bearings), "flush": Out(1), "storing": In(1)}
+        {
+            "supply": Out(supply_signature(commands.program)),
+            "bearings": Out(bearings),
+            "flush": Out(1),
+            "storing": In(1),
+        }
     )
 
 

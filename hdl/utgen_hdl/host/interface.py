@@ -14,7 +14,16 @@ from utgen_hdl.host.profile import Profile
 from utgen_hdl.host.registers import Register
 from utgen_hdl.host.windows import ReplyWindow, VectorWindow
 from utgen_hdl.pipeline import flow, handshake
-from utgen_hdl.ports import SETTINGS, Fault, Ports, Refusal, Region, published_layout, reply_layout, request_layout
+from utgen_hdl.ports import (
+    SETTINGS,
+    Fault,
+    Ports,
+    Refusal,
+    Region,
+    published_layout,
+    reply_layout,
+    request_layout,
+)
 from utgen_hdl.streaming.master import PAGE_BITS, control_signature
 
 Contents = dict[Register, Value]
@@ -58,7 +67,9 @@ class HostInterface(wiring.Component):
         self._profile, self._builtin = profile, builtin
         self._slave = AxiLiteSlave()
         self._gate = Gate(profile.id_bits)
-        self._loaded, self._loading, self._replaced = (Signal(name=name) for name in ("loaded", "loading", "replaced"))
+        self._loaded, self._loading, self._replaced = (
+            Signal(name=name) for name in ("loaded", "loading", "replaced")
+        )
         self._counters = Counters(profile)
         self._busy = Signal(name="busy")
         engine = engine_signature(profile)
@@ -84,7 +95,9 @@ class HostInterface(wiring.Component):
         contents, asks_to_load, asks_to_send = self._fixed_contents(), Signal(), Signal()
         accepted = [
             self._write_settings(m, write, contents),
-            self._write_base(m, write, contents) if self._profile.window else self._write_weights(m, write, asks_to_load),
+            self._write_base(m, write, contents)
+            if self._profile.window
+            else self._write_weights(m, write, asks_to_load),
             self._write_request(m, write, asks_to_send),
             self._write_abort(m, write),
             self._write_interrupt(m, write, contents),
@@ -160,8 +173,13 @@ class HostInterface(wiring.Component):
             loader.start.eq(write.commit & may_start),
             loader.push.eq(write.commit & may_push),
             loader.word.eq(write.data),
-            Cat(self._loaded, self._loading, self._replaced).eq(Cat(loader.loaded, loader.loading, loader.sealed)),
-            *(getattr(self.engine, f"load_{name}").eq(getattr(loader.rams, name)) for name in loader.rams.signature.members),
+            Cat(self._loaded, self._loading, self._replaced).eq(
+                Cat(loader.loaded, loader.loading, loader.sealed)
+            ),
+            *(
+                getattr(self.engine, f"load_{name}").eq(getattr(loader.rams, name))
+                for name in loader.rams.signature.members
+            ),
         ]
         return may_start | may_push
 
@@ -218,7 +236,10 @@ class HostInterface(wiring.Component):
         chosen = decode(m, "write", write.address, registers.ABORT)
         asked = write.commit & chosen & write.strobes[0] & write.data[registers.NOW.low]
         failed = self.memory.fault != Fault.NONE if self._profile.window else 0
-        m.d.comb += [self._gate.abort.eq(asked | failed), self._gate.cut.eq(asked & write.data[registers.CUT.low])]
+        m.d.comb += [
+            self._gate.abort.eq(asked | failed),
+            self._gate.cut.eq(asked & write.data[registers.CUT.low]),
+        ]
         return chosen
 
     def _write_interrupt(self, m: Module, write: Ports, contents: Contents) -> Value:

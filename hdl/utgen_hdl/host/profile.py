@@ -49,7 +49,10 @@ class Profile:
     @property
     def regions(self) -> dict[Region, int]:
         """The length of each vector that has a window."""
-        absent = {Region.B: not self.has_encoder, Region.DISTRIBUTION: self.is_wide or self.window is not None}
+        absent = {
+            Region.B: not self.has_encoder,
+            Region.DISTRIBUTION: self.is_wide or self.window is not None,
+        }
         return {
             region: self.vocabulary if region is Region.DISTRIBUTION else self.width
             for region in Region

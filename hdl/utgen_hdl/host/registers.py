@@ -195,7 +195,12 @@ def vector_windows(profile: Profile) -> dict[Region, Register]:
 def register_map(profile: Profile) -> tuple[Register, ...]:
     """A core has the registers of a load, or else those of external memory."""
     plain = [each for each in REGISTERS if not (profile.window and each in (LOAD_START, LOAD_DATA))]
-    return (*plain, *MEMORY_REGISTERS * bool(profile.window), *reply_windows(profile), *vector_windows(profile).values())
+    return (
+        *plain,
+        *MEMORY_REGISTERS * bool(profile.window),
+        *reply_windows(profile),
+        *vector_windows(profile).values(),
+    )
 
 
 def reset_values(profile: Profile) -> dict[str, int]:

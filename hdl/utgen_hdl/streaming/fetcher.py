@@ -128,7 +128,7 @@ class Fetcher(wiring.Component):
             runs, run = feeder.gatherer.runs, feeder.gatherer.runs.payload
             if feeder.word_bytes >= bus:
                 levels, skip = exact_log2(feeder.word_bytes // bus), Const(0, 1)
-                first, more = run.first.shift_left(levels), Cat(Const(-1, levels), run.more)
+                first, more = run.first.shift_left(levels), Cat(Const((1 << levels) - 1, levels), run.more)
             else:
                 levels = exact_log2(bus // feeder.word_bytes)
                 skip = run.first[:levels]

@@ -44,7 +44,9 @@ class Gatherer(wiring.Component):
         addresses, runs, levels = self.addresses, self.runs, self._levels
         run, is_open = record(runs.payload.shape(), "open_run"), Signal()
         following = Signal(levels + 1, reset_less=True)  # within the run's block; its top bit: at the end
-        follows = (addresses.payload[levels:] == run.first[levels:]) & (addresses.payload[:levels] == following)
+        follows = (addresses.payload[levels:] == run.first[levels:]) & (
+            addresses.payload[:levels] == following
+        )
         m.d.comb += [addresses.ready.eq(~runs.valid), self.empty.eq(~is_open & ~runs.valid)]
 
         with m.If(runs.valid):

@@ -125,17 +125,23 @@ class Master(wiring.Component):
     ) -> tuple[Signal, Signal]:
         """Gives whether any burst is on its way, and whether one is put on the bus at this edge."""
         window, levels = self._window, self._levels
-        address, length, valid, ready = (getattr(self.bus, channel + each) for each in ("addr", "len", "valid", "ready"))
+        address, length, valid, ready = (
+            getattr(self.bus, channel + each) for each in ("addr", "len", "valid", "ready")
+        )
         fixed = {"size": levels, "burst": _INCREMENTING, "cache": _NORMAL_BUFFERABLE}
         m.d.comb += [getattr(self.bus, channel + name).eq(value) for name, value in fixed.items()]
 
         first, more = bursts.payload.first, bursts.payload.more
         offset = first.shift_left(levels)
         page = base_page + offset[PAGE_BITS:]
-        taken, allowed, begins, active = (Signal(name=f"{channel}_{each}") for each in ("taken", "allowed", "begins", "active"))
+        taken, allowed, begins, active = (
+            Signal(name=f"{channel}_{each}") for each in ("taken", "allowed", "begins", "active")
+        )
         outstanding = Signal(range(OUTSTANDING + 1), name=f"{channel}_outstanding")
         inside = (offset >= (window.image_bytes if channel == "aw" else 0)) & (offset < window.bytes)
-        within_block = (first[: exact_log2(window.port.burst_bytes) - levels] + more).shift_left(levels) < window.port.burst_bytes
+        within_block = (first[: exact_log2(window.port.burst_bytes) - levels] + more).shift_left(
+            levels
+        ) < window.port.burst_bytes
         m.d.comb += [
             bursts.ready.eq(~taken & ~valid & ~waiting & ~self._halted & (outstanding != OUTSTANDING)),
             begins.eq(taken & allowed),
@@ -157,7 +163,10 @@ class Master(wiring.Component):
         bus, beats = self.bus, self.transfers.read_beats
         m.d.comb += bus.rready.eq(~beats.valid | beats.ready | self._halted)
         with m.If(bus.rready):
-            m.d.sync += [beats.valid.eq(bus.rvalid & ~bus.rresp[1] & ~self._halted), beats.payload.eq(bus.rdata)]
+            m.d.sync += [
+                beats.valid.eq(bus.rvalid & ~bus.rresp[1] & ~self._halted),
+                beats.payload.eq(bus.rdata),
+            ]
             with m.If(bus.rvalid & bus.rresp[1]):
                 m.d.comb += self._found.eq(Fault.READ)
 

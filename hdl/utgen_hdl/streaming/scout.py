@@ -57,12 +57,17 @@ class Scout(wiring.Component):
         walking = self._walk(m, beats)
 
         beat, valid = register(m, beats.payload, "beat_at_1"), valid_after(m, beats.valid, "valid_at_1")
-        addressing = Addressing(Fields(m, program, beats.payload.instruction), beat, valid, at.place, at.token, geometry)
+        addressing = Addressing(
+            Fields(m, program, beats.payload.instruction), beat, valid, at.place, at.token, geometry
+        )
         group, word, _ = addressing.count_groups(max_length)
         offset = {Port.MATRIX: word, Port.CONSTANTS: Const(0)}.get(self._port, group)
         addressing.drive(self.addresses.payload, self._port, offset)
         summing = valid_after(m, valid, "valid_at_2")
-        m.d.sync += [self.addresses.valid.eq(summing), self.done.eq(~(walking | valid | summing | self.jump.valid))]
+        m.d.sync += [
+            self.addresses.valid.eq(summing),
+            self.done.eq(~(walking | valid | summing | self.jump.valid)),
+        ]
 
         moving = Signal()
         m.d.comb += moving.eq(~self.addresses.valid | self.addresses.ready)

@@ -65,5 +65,9 @@ class Unpacker(wiring.Component):
         with m.If(self.orders.ready):
             m.d.sync += [working.eq(self.orders.valid), order.eq(coming), is_last.eq(coming.more == 0)]
         with m.Elif(stepping & ends_word):
-            m.d.sync += [order.skip.eq(order.skip + 1), order.more.eq(order.more - 1), is_last.eq(order.more == 1)]
+            m.d.sync += [
+                order.skip.eq(order.skip + 1),
+                order.more.eq(order.more - 1),
+                is_last.eq(order.more == 1),
+            ]
         return m

@@ -15,12 +15,11 @@ from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.layouts import counter
 from utgen_hdl.memory.key_value_buffer import chosen_lanes, spread
 from utgen_hdl.memory.queue import Queue
+from utgen_hdl.memory_port import STORED_RESULTS
 from utgen_hdl.pipeline import flow, handshake, record
 from utgen_hdl.ports import Ports
 from utgen_hdl.streaming.gatherer import Gatherer
 from utgen_hdl.streaming.master import burst_layout, written_beat
-
-RESULTS = 64  # that can be on their way, which is more than the pipeline holds
 
 
 class Writer(wiring.Component):
@@ -44,7 +43,10 @@ class Writer(wiring.Component):
         window, port = design.window, design.window.port
         self._geometry, self._word_bytes, self._bus = design.geometry, design.word_bytes, port.bus_bytes
         self._has_scales, longest = design.model.formats.dynamic, port.burst_bytes // port.bus_bytes
-        self._results, self._beats = Queue(result, RESULTS), Queue(written_beat(window), max(4 * longest, 8))
+        self._results, self._beats = (
+            Queue(result, STORED_RESULTS),
+            Queue(written_beat(window), max(4 * longest, 8)),
+        )
         self._gatherer = Gatherer(window.bytes // port.bus_bytes, longest)
         super().__init__(
             {
@@ -60,20 +62,25 @@ class Writer(wiring.Component):
         m = Module()
         m.submodules.results, m.submodules.beats = results, beats = self._results, self._beats
         m.submodules.gatherer = gatherer = self._gatherer
-        m.d.comb += [results.entering.valid.eq(self.results.valid), results.entering.payload.eq(self.results.payload)]
+        m.d.comb += [
+            results.entering.valid.eq(self.results.valid),
+            results.entering.payload.eq(self.results.payload),
+        ]
         wiring.connect(m, beats.leaving, wiring.flipped(self.beats))
         wiring.connect(m, gatherer.runs, wiring.flipped(self.bursts))
 
-        layout = data.StructLayout({"address": len(gatherer.addresses.payload), "beat": beats.leaving.payload.shape()})
+        layout = data.StructLayout(
+            {"address": len(gatherer.addresses.payload), "beat": beats.leaving.payload.shape()}
+        )
         fresh = handshake(layout).create(path=("fresh",))
         self._spread(m, results.leaving, fresh)
-        owed, flushing = Signal(range(RESULTS)), Signal()
+        owed, flushing = Signal(range(STORED_RESULTS)), Signal()
         holding = self._merge(m, fresh, flushing)
         upstream = self.promised | owed.any() | fresh.valid
         m.d.comb += gatherer.flush.eq(flushing & ~holding)
         m.d.sync += [
             owed.eq(owed + self.promised - (results.leaving.valid & results.leaving.ready)),
-            self.has_room.eq(owed < RESULTS - 3),
+            self.has_room.eq(owed < STORED_RESULTS - 3),
             flushing.eq(self.flush & ~upstream),
             self.storing.eq(upstream | holding | ~gatherer.empty | self.unanswered),
         ]
@@ -82,7 +89,11 @@ class Writer(wiring.Component):
     def _spread(self, m: Module, results: Ports, fresh: Ports) -> None:
         """A result is a word of the spills or a tile. A scale follows the last tile of its head."""
         result, geometry = results.payload, self._geometry
-        part, scaling, ends_word = Signal(counter(max(self._word_bytes.values()) // self._bus)), Signal(), Signal()
+        part, scaling, ends_word = (
+            Signal(counter(max(self._word_bytes.values()) // self._bus)),
+            Signal(),
+            Signal(),
+        )
         moving = ~fresh.valid | fresh.ready
 
         def give(memory: Memory, address: Value, word: Value, strobes: Value) -> None:
@@ -92,7 +103,10 @@ class Writer(wiring.Component):
             if size >= bus:
                 index = part[:levels]
                 address, word = Cat(index, address), word.word_select(index, 8 * bus) if levels else word
-                strobes, last = strobes.word_select(index, bus) if levels else strobes, part == size // bus - 1
+                strobes, last = (
+                    strobes.word_select(index, bus) if levels else strobes,
+                    part == size // bus - 1,
+                )
             else:
                 strobes = Cat(Mux(address[:levels] == each, strobes, 0) for each in range(bus // size))
                 address, word, last = address[levels:], word.replicate(bus // size), Const(1)
@@ -102,8 +116,12 @@ class Writer(wiring.Component):
 
         with m.If(scaling):
             if self._has_scales:
-                strobes = Cat((result.row == row).replicate(OPERAND_BITS // 8) for row in range(geometry.rows))
-                give(Memory.CACHE_SCALES, result.scale_address, result.scale.replicate(geometry.rows), strobes)
+                strobes = Cat(
+                    (result.row == row).replicate(OPERAND_BITS // 8) for row in range(geometry.rows)
+                )
+                give(
+                    Memory.CACHE_SCALES, result.scale_address, result.scale.replicate(geometry.rows), strobes
+                )
         with m.Elif(result.to_cache):
             rows, columns = chosen_lanes(geometry, result)
             tile = spread(geometry, [value[:8] for value in result["values"]], result.is_value)

@@ -13,9 +13,9 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.compiler.executable import Executable
+from utgen_hdl.compiler.images import flat_image
 from utgen_hdl.host.loader import load_words
 from utgen_tb.core.harness import harness, has_port
-from utgen_hdl.compiler.images import flat_image
 from utgen_tb.memory import model as memory_model
 from utgen_tb.memory.model import Conditions
 from utgen_tb.simulator import Simulation, simulate
@@ -80,9 +80,13 @@ def check_core(
         "columns": design.geometry.columns,
         "executable": TypeAdapter(Executable).dump_json(design.executable).decode(),
         "tensors": design.tensors if trace else None,
-        "load": None if builtin or design.window else load_words(design.images, design.executable.fingerprint),
+        "load": None
+        if builtin or design.window
+        else load_words(design.images, design.executable.fingerprint),
         # Twice the longest request, which leaves room for tails and for the bench's own stalls.
-        "patience": slowness * replay(design, longest).cycles + 20_000 + 40 * design.request_length * model.width,
+        "patience": slowness * replay(design, longest).cycles
+        + 20_000
+        + 40 * design.request_length * model.width,
         "brief_cycles": replay(design, brief).cycles,
     }
     simulation = simulate(

@@ -14,7 +14,6 @@ from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.host import registers
-from utgen_tb.memory.model import CONTROLS, IMAGE_FILE
 from utgen_tb.core import bins
 from utgen_tb.core.checking import MODEL_FILE
 from utgen_tb.core.harness import EVENTS, LOG_FILE
@@ -22,6 +21,7 @@ from utgen_tb.core.scoreboard import Expectation, Mismatch, reply_of
 from utgen_tb.host import Host
 from utgen_tb.host.unit import PERIOD_NS, reset, start, wait
 from utgen_tb.job import read_job, write_answer
+from utgen_tb.memory.model import CONTROLS, IMAGE_FILE
 
 JOB = read_job()
 MODEL = integer_file.from_bytes(Path(MODEL_FILE).read_bytes())
@@ -69,7 +69,9 @@ class Bench:
             for name in CONTROLS:
                 getattr(self.dut, f"memory_{name}").value = JOB["memory"].get(name, 0)
             return
-        ram = AxiRam(AxiBus.from_prefix(self.dut, "m_axi"), self.dut.clk, self.dut.rst, size=JOB["window_bytes"])
+        ram = AxiRam(
+            AxiBus.from_prefix(self.dut, "m_axi"), self.dut.clk, self.dut.rst, size=JOB["window_bytes"]
+        )
         ram.write(0, self.random.randbytes(JOB["window_bytes"]))
         ram.write(0, Path(IMAGE_FILE).read_bytes())
         for side in (ram.read_if, ram.write_if):

@@ -10,8 +10,8 @@ from amaranth import Shape
 from amaranth.lib.wiring import In
 
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.core import bus_ports
 from utgen_hdl.compiler.executable import Window
+from utgen_hdl.core import bus_ports
 from utgen_hdl.streaming.master import axi_signature
 from utgen_tb.memory.model import CONTROLS, FINDINGS, bus_widths, instance
 
@@ -114,7 +114,10 @@ def harness(top: str, verilog: str, design: Design, *, trace: bool, own_memory: 
         direction = "input" if member.flow == In else "output"
         ports["_".join(map(str, path))] = f"{direction} wire [{Shape.cast(member.shape).width - 1}:0]"
     ports |= {"irq": "output wire"} if has_port(verilog, "irq") else {}
-    connections = [*ports, *(f"m_axi_{name}" for name in (bus_widths(design.window) if design.window else ()))]
+    connections = [
+        *ports,
+        *(f"m_axi_{name}" for name in (bus_widths(design.window) if design.window else ())),
+    ]
     memory = _memory(design.window, ports, own_memory) if design.window else ""
     declarations = ",\n".join(f"  {kind.removesuffix(' [0:0]')} {name}" for name, kind in ports.items())
     wired = ", ".join(f".{name}({name})" for name in connections)
@@ -140,4 +143,8 @@ def _memory(window: Window, ports: dict[str, str], own_memory: bool) -> str:
         return ""
     for way, nets in (("input", CONTROLS), ("output", FINDINGS)):
         ports |= {f"memory_{name}": f"{way} wire [{bits - 1}:0]" for name, bits in nets.items()}
-    return "".join(f"  wire [{bits - 1}:0] m_axi_{name};\n" for name, bits in bus.items()) + instance(window) + _WATCH_MEMORY
+    return (
+        "".join(f"  wire [{bits - 1}:0] m_axi_{name};\n" for name, bits in bus.items())
+        + instance(window)
+        + _WATCH_MEMORY
+    )

@@ -11,7 +11,15 @@ from utgen_hdl.streaming.master import axi_signature
 MODEL_FILE, IMAGE_FILE = "axi_memory.v", "image.bin"
 
 # The model's inputs and outputs besides the bus, with their widths.
-CONTROLS = {"base": 64, "latency": 16, "stalls": 8, "failing_read": 32, "failing_write": 32, "failure": 2, "reload": 1}
+CONTROLS = {
+    "base": 64,
+    "latency": 16,
+    "stalls": 8,
+    "failing_read": 32,
+    "failing_write": 32,
+    "failure": 2,
+    "reload": 1,
+}
 FINDINGS = {"violation": 8 * 48, "beats_read": 64, "beats_written": 64, "owes": 1}
 
 _IGNORED = ("lock", "cache", "prot", "qos")
@@ -31,15 +39,27 @@ def model_text() -> str:
 
 
 def bus_widths(window: Window) -> dict[str, int]:
-    return {name: Shape.cast(member.shape).width for name, member in axi_signature(window.port).members.items()}
+    return {
+        name: Shape.cast(member.shape).width for name, member in axi_signature(window.port).members.items()
+    }
 
 
 def instance(window: Window, image: str = IMAGE_FILE) -> str:
     """On the nets `m_axi_*` and `memory_*`."""
     port = window.port
-    parameters = {"BUS_BITS": port.bus_bits, "ADDRESS_BITS": port.address_bits, "BURST_BEATS": port.burst_beats}
-    parameters |= {"IMAGE_BYTES": f"64'd{window.image_bytes}", "BYTES": f"64'd{window.bytes}", "IMAGE": f'"{image}"'}
+    parameters = {
+        "BUS_BITS": port.bus_bits,
+        "ADDRESS_BITS": port.address_bits,
+        "BURST_BEATS": port.burst_beats,
+    }
+    parameters |= {
+        "IMAGE_BYTES": f"64'd{window.image_bytes}",
+        "BYTES": f"64'd{window.bytes}",
+        "IMAGE": f'"{image}"',
+    }
     nets = {"clk": "clk", "rst": "rst"} | {name: f"memory_{name}" for name in CONTROLS | FINDINGS}
     nets |= {name: f"m_axi_{name}" for name in bus_widths(window) if not name.endswith(_IGNORED)}
-    settings, connections = (", ".join(f".{key}({value})" for key, value in each.items()) for each in (parameters, nets))
+    settings, connections = (
+        ", ".join(f".{key}({value})" for key, value in each.items()) for each in (parameters, nets)
+    )
     return f"  axi_memory #({settings}) memory ({connections});\n"

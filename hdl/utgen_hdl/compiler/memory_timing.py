@@ -1,0 +1,234 @@
+"""How long a straight run of instructions takes on the ideal memory, from a model of the streamer.
+
+The model follows each beat and each burst, but no handshake, so it is near and not exact. Of a long
+instruction it follows only the beginning, and takes the rest at the rate of whatever limits it.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.traffic import Traffic, run_starts
+from utgen_hdl.geometry import ceiling
+from utgen_hdl.isa.addresses import RINGS, Port
+from utgen_hdl.isa.instructions import Action, Control, Instruction, Work
+from utgen_hdl.memory_port import OUTSTANDING, STORED_RESULTS
+
+LATENCY = 60  # of the ideal memory, which gives one beat a cycle, reads and writes together
+
+_FOLLOWED_BEATS = 2048  # of an instruction
+# In cycles:
+_SCOUT_START, _SCOUT_TURN = 4, 2  # to the first address, and between instructions
+_ASKING = 4  # from the address that ends a run to the bus
+_BURST_GAP = 3  # the least from one burst to the next
+_STOCKING = 3  # from a word's last beat to the sequencer
+_QUEUEING = 5  # from a result to the gatherer
+_ANSWERING = 7  # from a flush to the bus, and from the answer to the sequencer
+
+
+class Backlog(NamedTuple):
+    """What a run leaves the writer with: the beats of a burst that is still open, and the cycles before it."""
+
+    open_beats: int = 0
+    cycles: int = 0
+
+
+def time_run(
+    design: Design, instructions: Sequence[Instruction], keys: Sequence[int], backlog: Backlog
+) -> tuple[int, Backlog]:
+    """The cycles that the run waits for memory. `keys` has each instruction's."""
+    work = [
+        Traffic(design, each, count)
+        for each, count in zip(instructions, keys, strict=True)
+        if isinstance(each, Work)
+    ]
+    bus = _Bus(design)
+    reader, writer = _Reader(design, bus, work), _Writer(design, bus, backlog)
+    now = waited = 0
+    rest = 0.0
+    for traffic in work:
+        now += traffic.work.delay
+        groups, start = _followed(traffic), now
+        stores = writer.beats_of(traffic, groups)
+        now = max(now, reader.arrival(Port.CONSTANTS) - traffic.period + 1)
+        for group in range(groups):
+            for _ in range(traffic.period - 1):
+                now = reader.take([Port.MATRIX], now) + 1
+            last = max(now, writer.has_room) if stores else now
+            now = reader.take([port for port in traffic.reads if port is not Port.CONSTANTS], last) + 1
+            if stores:
+                writer.store(stores[group], now)
+        reader.take([Port.CONSTANTS], now - 1)
+        waited += now - start - groups * traffic.period
+        if groups < traffic.groups:
+            rest += (traffic.groups - groups) * (_steady_cycles(traffic, reader, stores) - traffic.period)
+    if isinstance(last_one := instructions[-1], Control):
+        now += last_one.delay
+        if last_one.action is Action.FLUSH:
+            return round(waited + rest + writer.flush(now) - now), Backlog()
+    return round(waited + rest), writer.backlog(now + design.executable.overheads.control)
+
+
+def _followed(traffic: Traffic) -> int:
+    return min(traffic.groups, ceiling(_FOLLOWED_BEATS, traffic.period))
+
+
+def _steady_cycles(traffic: Traffic, reader: "_Reader", stores: list[list[int]]) -> float:
+    """For each group, by the lanes, the bus, the bursts that may be on their way, or a ring's room."""
+    groups, limits = _followed(traffic), [float(traffic.period)]
+    written = np.array([beat for store in stores for beat in store], np.int64)
+    written = written[np.diff(written, prepend=-1) != 0]
+    busy, bursts = len(written) / groups, 0.0
+    for port in set(traffic.reads) - {Port.CONSTANTS}:
+        ring, words = reader.rings[port], traffic.words(port) / traffic.groups
+        runs = len(run_starts(traffic.addresses(port, groups), ring.longest)) / groups
+        busy, bursts = busy + words * ring.cycles_a_word, bursts + runs
+        round_trip = LATENCY + _ASKING + _STOCKING + reader.held + ring.longest * ring.cycles_a_word
+        limits += [words + runs, words * round_trip / (ring.depth - ring.longest / 2)]
+    write_bursts = len(run_starts(written, reader.bus.longest)) / groups
+    gap = max(_BURST_GAP, (LATENCY + _BURST_GAP) / OUTSTANDING)
+    return max(*limits, busy, gap * bursts, gap * write_bursts, len(written) / groups + 2 * write_bursts)
+
+
+class _Bus:
+    def __init__(self, design: Design) -> None:
+        assert design.window is not None
+        self.port = design.window.port
+        self.longest = self.port.burst_bytes // self.port.bus_bytes
+        self.free = 0  # from when
+
+
+@dataclass
+class _Ring:
+    """`starts` are the words at which runs begin, and `walked` when a scout that never waited would give each."""
+
+    depth: int
+    longest: int
+    cycles_a_word: int
+    starts: list[int]
+    walked: list[int]
+    asked: int = 0  # runs
+    late: int = 0  # how far the scout has fallen behind
+    arrivals: list[int] = field(default_factory=list)
+    takes: list[int] = field(default_factory=list)
+
+
+class _Reader:
+    def __init__(self, design: Design, bus: _Bus, work: Sequence[Traffic]) -> None:
+        self.bus, self.held = bus, design.timing.command + 2
+        self.rings = {port: self._ring(design, port, work) for port in reversed(RINGS)}
+        self.last_asked, self.ends = -_BURST_GAP, deque([0] * OUTSTANDING, OUTSTANDING)
+
+    def _ring(self, design: Design, port: Port, work: Sequence[Traffic]) -> _Ring:
+        size, depth = design.word_bytes[RINGS[port]], design.ram_depths[RINGS[port]]
+        addresses, walked, now = [], [], _SCOUT_START
+        for traffic in work:
+            own = traffic.addresses(port, _followed(traffic)).tolist() if port in traffic.reads else []
+            addresses += own
+            walked += range(now, now + len(own))
+            now += len(own) + _SCOUT_TURN
+        longest = self.bus.port.run_words(size, depth)
+        starts = [*run_starts(np.array(addresses, np.int64), longest).tolist(), len(addresses)]
+        return _Ring(depth, longest, max(1, size // self.bus.port.bus_bytes), starts, [*walked, now])
+
+    def arrival(self, port: Port) -> int:
+        """Of the next word to be taken."""
+        ring = self.rings[port]
+        while len(ring.arrivals) == len(ring.takes):
+            ready = {each: time for each in self.rings if (time := self._ready(self.rings[each])) is not None}
+            first = min(ready, key=lambda each: max(ready[each], self.last_asked + 2))
+            self._ask(self.rings[first], ready[first])
+        return ring.arrivals[len(ring.takes)]
+
+    def take(self, ports: Sequence[Port], now: int) -> int:
+        for port in ports:
+            now = max(now, self.arrival(port))
+        for port in ports:
+            self.rings[port].takes.append(now)
+        return now
+
+    def _ready(self, ring: _Ring) -> int | None:
+        """When the next run ends, if there is one and the ring has room for it."""
+        if ring.asked + 1 == len(ring.starts):
+            return None
+        end, total = ring.starts[ring.asked + 1], ring.starts[-1]
+        if (replaced := min(end, total - 1) - ring.depth) >= len(ring.takes):
+            return None
+        return max(ring.walked[end] + ring.late, ring.takes[replaced] + self.held if replaced >= 0 else 0)
+
+    def _ask(self, ring: _Ring, ready: int) -> None:
+        first, end = ring.starts[ring.asked : ring.asked + 2]
+        asked = max(ready, self.last_asked + _BURST_GAP, self.ends[0] - 1)
+        ring.late = max(ready, self.last_asked) + 1 - ring.walked[end]
+        ring.asked, self.last_asked = ring.asked + 1, asked
+        start = max(asked + _ASKING + LATENCY, self.bus.free)
+        self.bus.free = start + (end - first) * ring.cycles_a_word
+        self.ends.append(self.bus.free)
+        step = ring.cycles_a_word
+        ring.arrivals += range(start + step - 1 + _STOCKING, self.bus.free + _STOCKING, step)
+
+
+class _Writer:
+    def __init__(self, design: Design, bus: _Bus, backlog: Backlog) -> None:
+        self.bus, self.result = bus, design.timing.result
+        self.open_beats, self.address = backlog.open_beats, -2
+        self.gathered = 0  # when the newest beat was
+        self.sent = self.begun = backlog.cycles  # of the newest burst
+        self.answers = deque([0] * OUTSTANDING, OUTSTANDING)
+        self.dequeued = deque([0] * (STORED_RESULTS - 2), STORED_RESULTS - 2)
+
+    def beats_of(self, traffic: Traffic, groups: int) -> list[list[int]]:
+        """The addresses of each group's beats."""
+        if traffic.write is None:
+            return []
+
+        def beats(port: Port, address: int) -> list[int]:
+            size, bus = traffic.word_bytes(port), self.bus.port.bus_bytes
+            return [*range(address * size // bus, ceiling((address + 1) * size, bus))]
+
+        stores = [beats(traffic.write, each) for each in traffic.addresses(traffic.write, groups).tolist()]
+        if Port.SCALE_TARGET in traffic.work.addresses:
+            scales, each_head = (
+                traffic.addresses(Port.SCALE_TARGET, groups),
+                traffic.groups // traffic.work.heads,
+            )
+            for group in range(each_head - 1, groups, each_head):
+                stores[group] += beats(Port.SCALE_TARGET, int(scales[group]))
+        return stores
+
+    @property
+    def has_room(self) -> int:
+        return self.dequeued[0]
+
+    def store(self, beats: Sequence[int], issued: int) -> None:
+        for address in beats:
+            self.gathered = max(self.gathered + 1, issued + self.result + _QUEUEING)
+            if address != self.address:
+                if address != self.address + 1 or address % self.bus.longest == 0:
+                    self.gathered = max(self.gathered, self.begun) + bool(self.open_beats)
+                    self._send(self.gathered)
+                self.open_beats, self.address = self.open_beats + 1, address
+        self.dequeued.append(self.gathered)
+
+    def _send(self, now: int) -> None:
+        if self.open_beats:
+            self.begun = max(now, self.sent, self.answers[0])
+            self.sent = self.begun + self.open_beats + 2
+            self.answers.append(self.sent + LATENCY + 1)
+            if self.bus.free > self.begun:
+                self.bus.free += self.open_beats
+            self.open_beats = 0
+
+    def flush(self, now: int) -> int:
+        """When the sequencer may go on."""
+        if not self.open_beats:
+            return now
+        self._send(max(now + 2, self.gathered + 1))
+        return self.sent + LATENCY + _ANSWERING - 4
+
+    def backlog(self, now: int) -> Backlog:
+        return Backlog(self.open_beats, max(0, self.sent - now, self.gathered - now))

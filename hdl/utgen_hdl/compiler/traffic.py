@@ -1,0 +1,81 @@
+"""What one instruction moves over the bus to external memory."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.geometry import ceiling
+from utgen_hdl.isa.addresses import RINGS, Port
+from utgen_hdl.isa.instructions import Packing, Work
+
+Addresses = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Traffic:
+    """With `keys` keys, and as if every loop's counter were 0."""
+
+    design: Design
+    work: Work
+    keys: int
+
+    @cached_property
+    def groups(self) -> int:
+        """Of all heads."""
+        return self.work.heads * self.work.groups(self.design.geometry, self.keys)
+
+    @cached_property
+    def period(self) -> int:
+        return self.work.period(self.design.geometry, self.keys)
+
+    @cached_property
+    def reads(self) -> list[Port]:
+        return [port for port in RINGS if port in self.work.addresses]
+
+    @cached_property
+    def write(self) -> Port | None:
+        port = Port.WORD_TARGET if self.work.is_cached else Port.SPILL_TARGET
+        return port if port in self.work.addresses else None
+
+    def word_bytes(self, port: Port) -> int:
+        return self.design.word_bytes[self.work.memory(port)]
+
+    def words(self, port: Port) -> int:
+        return {Port.MATRIX: self.groups * self.period, Port.CONSTANTS: 1}.get(port, self.groups)
+
+    @property
+    def bytes_read(self) -> int:
+        return sum(self.words(port) * self.word_bytes(port) for port in self.reads)
+
+    @property
+    def bytes_needed(self) -> int:
+        """Each matrix once, and each K and V once, however many heads share it."""
+        sharers = self.design.model.sharers if self.work.shares else 1
+        return self.work.note.products * self.keys // sharers
+
+    def addresses(self, port: Port, groups: int) -> Addresses:
+        """In words, for the first `groups` groups."""
+        work, geometry, address = self.work, self.design.geometry, self.work.addresses[port]
+        if port is Port.CONSTANTS:
+            return np.array([address.base])
+        each_head = work.groups(geometry, self.keys)
+        head, group = np.divmod(np.arange(groups), each_head)
+        if address.walk is not None:
+            shared = work.shares and port in (Port.MATRIX, Port.SCALE)
+            offsets = head // (self.design.model.sharers if shared else 1) * address.walk.head
+            offsets += group * address.walk.group
+            if port is Port.MATRIX:
+                offsets = (offsets[:, None] + np.arange(self.period) * address.walk.word).ravel()
+        elif port is Port.MATRIX or (port is Port.WORD_TARGET and work.packing is Packing.KEY):
+            offsets = head * ceiling(each_head, geometry.banks) + group // geometry.banks
+        else:
+            offsets = head * each_head + group
+        return np.asarray(address.base + offsets)
+
+
+def run_starts(addresses: Addresses, longest: int) -> Addresses:
+    """The indices at which a gatherer begins a run."""
+    return np.flatnonzero((np.diff(addresses, prepend=-2) != 1) | (addresses % longest == 0))
