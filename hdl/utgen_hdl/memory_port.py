@@ -25,7 +25,7 @@ def power_within(limit: int) -> int:
 
 @dataclass(frozen=True)
 class MemoryPort:
-    """`burst_beats` is the longest burst, and `buffer` the bytes on chip for weights that are fetched ahead."""
+    """`burst_beats` is the longest burst, and `buffer` the bytes on chip for weights fetched ahead."""
 
     bus_bits: int = 128
     address_bits: int = 64

@@ -8,7 +8,7 @@ from utgen_hdl.isa.addresses import Counter, Term
 
 
 class Keeping:
-    """`per_position` outlive a loop over the source. The decoder's convolutions read `reach` positions back."""
+    """`per_position` outlive a loop over the source. The decoder's convolutions `reach` back."""
 
     def __init__(self, lowered: Lowered) -> None:
         tasks = lowered.tasks

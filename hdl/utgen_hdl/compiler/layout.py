@@ -44,7 +44,7 @@ class Layout:
     """Everything gets its place when first asked for, so a layer's things lie together, in order of use."""
 
     def __init__(self, program: Program[Fused], geometry: Geometry, spills: Keeping | None = None) -> None:
-        """Only external memory has `spills`. There, what a head reads of a V or of scales lies in long runs."""
+        """Only external memory has `spills`. There, a head's V and scales lie in long runs."""
         self.geometry, self.spills = geometry, spills
         self._source_length = program.sides[0].max_length
         self._reach = max(abs(operation.tap) for operation in program)

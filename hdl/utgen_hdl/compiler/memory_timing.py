@@ -31,7 +31,7 @@ _ANSWERING = 7  # from a flush to the bus, and from the answer to the sequencer
 
 
 class Backlog(NamedTuple):
-    """What a run leaves the writer with: the beats of a burst that is still open, and the cycles before it."""
+    """What a run leaves to write: the beats of a burst that is still open, and the cycles before it."""
 
     open_beats: int = 0
     cycles: int = 0
@@ -104,7 +104,7 @@ class _Bus:
 
 @dataclass
 class _Ring:
-    """`starts` are the words at which runs begin, and `walked` when a scout that never waited would give each."""
+    """`starts` are the words at which runs begin, and `walked` when an unhindered scout gives each."""
 
     depth: int
     longest: int

@@ -58,7 +58,7 @@ def compile_for(
 
 
 def default_lanes(model: IntegerModel, port: MemoryPort | None = None) -> int:
-    """About one for each element of the width, and no more than 64, or than four for each byte of a wide bus."""
+    """About one for each element of the width, and at most 64, or four for each byte of a wide bus."""
     if port is not None and port.bus_bytes > 16 and model.width >= 4 * port.bus_bytes:
         return 4 * port.bus_bytes
     return 64 if model.width >= 64 else 32 if model.width >= 32 else 16 if model.width >= 8 else 4

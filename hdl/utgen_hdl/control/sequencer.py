@@ -31,7 +31,7 @@ NEEDS = flags([*RINGS, "store"])
 
 
 def supply_signature(program: Encoding) -> wiring.Signature:
-    """External memory, as the sequencer sees it. `jump` is where it goes on after each control instruction."""
+    """External memory, as the sequencer sees it. `jump` is where each control instruction leads."""
     return wiring.Signature(
         {"jump": Out(flow(counter(len(program)))), "takes": Out(NEEDS), "stocked": In(NEEDS)}
     )

@@ -73,9 +73,9 @@ def control_signature(window: Window) -> wiring.Signature:
 class Master(wiring.Component):
     """Adds the base to each burst, and finishes every burst that it has begun, whatever the engine does.
 
-    After a `fault`, or while the engine is `stopped`, it begins no more: reads are dropped, and writes end with
-    no strobes. It is `quiet` when memory owes nothing. A burst that would leave the window, write to the image
-    or pass the port's last address is a fault too, and never reaches the bus.
+    After a `fault`, or while the engine is `stopped`, it begins no more: reads are dropped, and writes end
+    with no strobes. It is `quiet` when memory owes nothing. A burst that would leave the window, write to the
+    image or pass the port's last address is a fault too, and never reaches the bus.
     """
 
     latency = 2

@@ -18,7 +18,7 @@ def order_layout(word_bits: Sequence[int], bus_bits: int, longest: int) -> data.
 
 
 class Unpacker(wiring.Component):
-    """Takes a beat or gives a word in every cycle, whichever is the narrower. `fill` has a bit for each ring."""
+    """Takes a beat or gives a word each cycle, whichever is narrower. `fill` has a bit for each ring."""
 
     latency = 1
 
