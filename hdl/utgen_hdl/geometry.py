@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from amaranth.utils import ceil_log2
 
+from utgen_golden.numbers.codes import BLOCK
+
 MOST_ROWS = 16
 
 
@@ -41,6 +43,16 @@ class Geometry:
     def row_levels(self) -> int:
         """Levels of a tree over a group."""
         return ceil_log2(self.rows)
+
+    @property
+    def block_beats(self) -> int:
+        """Beats that share the scales of four-bit weights."""
+        return ceiling(BLOCK, self.columns)
+
+    @property
+    def tile_blocks(self) -> int:
+        """Such scales in a tile's row."""
+        return ceiling(self.columns, BLOCK)
 
     def groups(self, elements: int) -> int:
         return ceiling(elements, self.rows)

@@ -11,8 +11,8 @@ from utgen_golden.model.settings import Settings
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs, random_model
-from utgen_hdl.compiler.pipeline import compile_model
 from utgen_hdl.compiler.estimate import estimate
+from utgen_hdl.compiler.pipeline import compile_model
 from utgen_hdl.export.files import rtl_files
 from utgen_tb.core import check_core
 from utgen_tb.signoff.soak import soak

@@ -12,7 +12,7 @@ from functools import cached_property
 from utgen_golden.ir.operations import Function, Operation
 from utgen_golden.ir.program import Side
 from utgen_golden.ir.values import Constant, Keys, Kind, Numeric, Table, Value
-from utgen_golden.numbers import PASS_GUARD
+from utgen_golden.numbers import PASS_GUARD, Formats
 
 
 class Feed(IntEnum):
@@ -114,6 +114,7 @@ class Fused(Operation):
     decision: Decision = Decision.NONE
     variable: Value | None = None  # that the result is assigned to
     rounding: Rounding = Rounding()
+    block_scales: Constant | None = None  # [size, blocks], where the weight is made of codes
 
     @cached_property
     def inputs(self) -> tuple[Value, ...]:
@@ -137,6 +138,10 @@ class Fused(Operation):
     @property
     def is_cached(self) -> bool:
         return self.result.kind is Kind.CACHED
+
+    def is_coded(self, formats: Formats) -> bool:
+        """What a decision rests on directly keeps its 8 bits."""
+        return formats.has_codes and self.feed is Feed.WEIGHTS and self.decision is Decision.NONE
 
     @property
     def keys(self) -> Keys:

@@ -36,6 +36,11 @@ class Formats:
     name: Numbers
     activation_bits: int  # biases, scores and logits too
     product_guard: int  # as `PASS_GUARD`, for sums of products
+    weight_bits: int = WEIGHT_BITS  # or 4, for all but the head and the halting units
+
+    @property
+    def has_codes(self) -> bool:
+        return self.weight_bits < WEIGHT_BITS
 
     @property
     def spare_bits(self) -> int:

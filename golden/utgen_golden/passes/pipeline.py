@@ -5,7 +5,7 @@ be loaded into the same core.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.fused import Fused
@@ -13,7 +13,7 @@ from utgen_golden.ir.operations import Operation
 from utgen_golden.ir.printing import show
 from utgen_golden.ir.program import Program, Small
 from utgen_golden.ir.verifier import verify
-from utgen_golden.numbers import FORMATS, Formats, Numbers
+from utgen_golden.numbers import FORMATS, WEIGHT_BITS, Formats, Numbers
 from utgen_golden.passes.bounds import bound_ranges
 from utgen_golden.passes.calibration import calibrate
 from utgen_golden.passes.convert import insert_conversions
@@ -38,9 +38,10 @@ def quantize(
     printer: Printer | None = None,
     *,
     levelled: bool = True,
+    weight_bits: int = WEIGHT_BITS,
 ) -> IntegerModel:
     """Static numbers take `calibration`: sample inputs as ids, by default the model's own, or else random."""
-    pipeline = Pipeline(FORMATS[numbers], printer)
+    pipeline = Pipeline(replace(FORMATS[numbers], weight_bits=weight_bits), printer)
     program = pipeline.checked("front end", float_program(model))
     canonical = level(program) if levelled else Levelled(program, {}, {})
     unfused = pipeline.lower(pipeline.checked("level", canonical.program))
@@ -55,9 +56,9 @@ def quantize(
     return pipeline.finish(pipeline.checked("round", rounded))
 
 
-def outline(model: Model, numbers: Numbers = "static") -> IntegerModel:
+def outline(model: Model, numbers: Numbers = "static", weight_bits: int = WEIGHT_BITS) -> IntegerModel:
     """All that the compiler needs, without reading a weight. It has no integers yet, so it cannot run."""
-    pipeline = Pipeline(FORMATS[numbers])
+    pipeline = Pipeline(replace(FORMATS[numbers], weight_bits=weight_bits))
     return pipeline.finish(pipeline.fuse(pipeline.prepare(model)))
 
 
@@ -72,7 +73,8 @@ class Pipeline:
 
     def lower(self, program: Program[Operation]) -> Program[Operation]:
         program = self.checked("fold the step's signal", fold_step_signal(program))
-        if not self.formats.dynamic:  # There, a gain in the weights would double their error.
+        # With dynamic numbers a gain in the weights would double their error, and codes cannot sum to zero.
+        if not (self.formats.dynamic or self.formats.has_codes):
             program = self.checked("fold norms", fold_norms(program))
         return self.checked("convert", insert_conversions(program, self.formats))
 

@@ -11,7 +11,7 @@ from utgen_golden.ir.fused import Feed, Fused, Rounding, Scalar
 from utgen_golden.ir.operations import Function
 from utgen_golden.ir.program import Program
 from utgen_golden.ir.values import Constant, Index, Kind, Numeric, Table
-from utgen_golden.numbers import PASS_GUARD, SCALE_FRACTION, Integers, Moments, to_integers
+from utgen_golden.numbers import PASS_GUARD, SCALE_FRACTION, Integers, Moments, codes, to_integers
 from utgen_golden.passes.units import CONTEXT_FRACTION, LARGEST_SHIFT, LARGEST_WEIGHT, Unit, Units, keeps_unit
 from utgen_support.errors import InputError
 from utgen_support.progress import track
@@ -102,12 +102,18 @@ class _Rounder:
         row_steps = np.maximum(weight.max(axis=1), -weight.min(axis=1)) / LARGEST_WEIGHT
         exponent = _exponent(row_steps, SCALE_FRACTION - (_CACHE_FRACTION if operation.is_cached else 0))
         scale = np.maximum(np.ceil(np.ldexp(row_steps, exponent)), 1)
-        rounded = np.empty(weight.shape, np.int8)
+        rounded, block_scales = np.empty(weight.shape, np.int8), []
         for first in range(0, len(weight), _ROWS_AT_ONCE):
             # Dividing by the scale as it was rounded leaves no error in it.
             rows = slice(first, first + _ROWS_AT_ONCE)
             steps = np.ldexp(weight[rows], exponent) / scale[rows, None]
-            rounded[rows] = _round_to_zero_sum(steps) if centred else to_integers(steps)
+            if operation.is_coded(self.formats):
+                rounded[rows], found = codes.encode(steps)
+                block_scales.append(found)
+            else:
+                rounded[rows] = _round_to_zero_sum(steps) if centred else to_integers(steps)
+        if block_scales:
+            operation = replace(operation, block_scales=Constant.of(np.concatenate(block_scales)))
         rounding = Rounding(exponent + self.formats.product_guard - SCALE_FRACTION)
         return replace(
             operation, weight=Constant.of(rounded), scale=_integers(scale[None], np.int16), rounding=rounding

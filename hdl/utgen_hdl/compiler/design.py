@@ -11,7 +11,7 @@ from utgen_hdl.compiler.executable import Executable, Window
 from utgen_hdl.compiler.images import Image, external_word_bytes, field_bits, images
 from utgen_hdl.compiler.timing import Timing
 from utgen_hdl.geometry import Geometry
-from utgen_hdl.isa.addresses import RINGS, Memory
+from utgen_hdl.isa.addresses import RINGS, Memory, Port
 from utgen_hdl.isa.instructions import Work
 from utgen_hdl.ports import id_bits
 
@@ -70,7 +70,13 @@ class Design:
     @property
     def window_words(self) -> dict[Memory, int] | None:
         """How many of each memory's words the whole window would hold."""
-        return self.window and {memory: self.window.bytes // size for memory, size in self.word_bytes.items()}
+        if self.window is None:
+            return None
+        return {memory: self.window.bytes // size for memory, size in self.word_bytes.items()}
+
+    @property
+    def rings(self) -> dict[Port, Memory]:
+        return {port: memory for port, memory in RINGS.items() if memory in self.word_bytes}
 
     @cached_property
     def ram_depths(self) -> dict[Memory, int]:
@@ -80,7 +86,7 @@ class Design:
             return depths
         rings = {
             memory: self.window.port.ring_depth(self.word_bytes[memory], is_buffer=memory is Memory.WEIGHTS)
-            for memory in RINGS.values()
+            for memory in self.rings.values()
         }
         return {memory: depth for memory, depth in depths.items() if memory not in self.window.starts} | rings
 
@@ -90,6 +96,7 @@ class Design:
         geometry, bits = self.geometry, self.model.formats.activation_bits
         kinds = [
             (Memory.WEIGHTS, "weights", geometry.lanes * WEIGHT_BITS, 1),
+            (Memory.BLOCK_SCALES, "weights", geometry.rows * geometry.tile_blocks * 8, 1),
             (Memory.SCALES, "scales and biases", geometry.rows * OPERAND_BITS, 1),
             (Memory.BIASES, "scales and biases", geometry.rows * bits, 1),
             (Memory.CACHE, "K/V buffer", geometry.lanes * WEIGHT_BITS, 1),

@@ -23,6 +23,7 @@ def outline(model: IntegerModel) -> dict[str, object]:
         facts |= {name: table[name] for name in table if name.rpartition(".")[2] not in DATA_OPTIONS}
     facts |= {
         "the kind of numbers": model.formats.name,
+        **({"the weights' bits": model.formats.weight_bits} if model.formats.has_codes else {}),
         "the width": model.width,
         "the source vocabulary": model.source_vocabulary,
         "the vocabulary": model.vocabulary,

@@ -1,4 +1,4 @@
-"""The contents of the four memories that hold a model's numbers. All else follows from its shape."""
+"""The contents of the memories that hold a model's numbers. All else follows from its shape."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.fused import Feed, Fused
 from utgen_golden.ir.values import Index, Numeric
-from utgen_golden.numbers import EPSILON_BITS, OPERAND_BITS, SHIFT_BITS, WEIGHT_BITS, Formats
+from utgen_golden.numbers import EPSILON_BITS, OPERAND_BITS, SHIFT_BITS, WEIGHT_BITS, Formats, codes
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.layout import distance_groups
 from utgen_hdl.geometry import Geometry
@@ -41,6 +41,7 @@ def field_bits(geometry: Geometry, formats: Formats) -> dict[Memory, list[int]]:
         Memory.SCALES: [OPERAND_BITS] * geometry.rows,
         Memory.BIASES: [formats.activation_bits] * geometry.rows,
         Memory.CONSTANTS: [SHIFT_BITS, EPSILON_BITS],
+        **({Memory.BLOCK_SCALES: [8] * geometry.rows * geometry.tile_blocks} if formats.has_codes else {}),
     }
 
 
@@ -76,9 +77,8 @@ def images(model: IntegerModel, executable: Executable, geometry: Geometry) -> l
     }
     for memory, address, label in executable.tables:
         operation = operations[label]
-        rows = (
-            _tiles(operation, geometry) if memory is Memory.WEIGHTS else _groups(operation, memory, geometry)
-        )
+        tiled = memory in (Memory.WEIGHTS, Memory.BLOCK_SCALES)
+        rows = (_tiles if tiled else _groups)(operation, memory, geometry)
         words[memory][address : address + len(rows)] = rows
     words[Memory.CONSTANTS][:] = [
         [
@@ -111,11 +111,17 @@ def _groups(operation: Fused, memory: Memory, geometry: Geometry) -> Numeric:
     return pad_heads(rows, heads, geometry.rows).reshape(-1, geometry.rows)
 
 
-def _tiles(operation: Fused, geometry: Geometry) -> Numeric:
+def _tiles(operation: Fused, memory: Memory, geometry: Geometry) -> Numeric:
     assert operation.weight is not None
-    weight, source = operation.weight(), operation.source
-    if source is not None and source.heads > 1:
-        weight = pad_heads(weight, source.heads, geometry.rows)
-    weight = pad_heads(pad_heads(weight, 1, geometry.columns).T, operation.result.heads, geometry.rows).T
-    tiles = weight.reshape(len(weight) // geometry.rows, geometry.rows, -1, geometry.columns)
-    return tiles.swapaxes(1, 2).reshape(-1, geometry.lanes)
+    matrix, source, columns = operation.weight(), operation.source, geometry.columns
+    if operation.block_scales is None:
+        matrix = pad_heads(matrix, source.heads, geometry.rows) if source and source.heads > 1 else matrix
+    elif memory is Memory.BLOCK_SCALES:
+        matrix, columns = operation.block_scales(), geometry.tile_blocks
+    else:  # A lane's byte has its codes for two beats, the first in the low half.
+        pairs = pad_heads(codes.codes_of(matrix, operation.block_scales()), 1, 2 * columns)
+        pairs = pairs.reshape(len(pairs), -1, 2, columns)
+        matrix = (pairs[:, :, 0] | pairs[:, :, 1] << codes.CODE_BITS).view(np.int8).reshape(len(pairs), -1)
+    matrix = pad_heads(pad_heads(matrix, 1, columns).T, operation.result.heads, geometry.rows).T
+    tiles = matrix.reshape(len(matrix) // geometry.rows, geometry.rows, -1, columns)
+    return tiles.swapaxes(1, 2).reshape(-1, geometry.rows * columns)

@@ -14,8 +14,8 @@ from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Index, Keys, Table, Value
 from utgen_hdl.compiler.executable import Placed
 from utgen_hdl.compiler.keeping import Keeping, tapped
-from utgen_hdl.geometry import Geometry
-from utgen_hdl.isa.addresses import Address, Counter, Memory, Term, Walk
+from utgen_hdl.geometry import Geometry, ceiling
+from utgen_hdl.isa.addresses import RINGS, Address, Counter, Memory, Port, Term, Walk
 
 _COUNTERS = {Index.TOKEN: Counter.TOKEN, Index.POSITION: Counter.POSITION, Index.STEP: Counter.STEP}
 
@@ -63,16 +63,25 @@ class Layout:
             if each.is_cached
         }
 
-    def weights(self, operation: Fused) -> Address:
+    def weights(self, operation: Fused, *, coded: bool) -> dict[Port, Address]:
         assert operation.weight is not None
         geometry, (rows, columns) = self.geometry, operation.weight.shape
         heads = 1 if operation.source is None else operation.result.heads
         groups = geometry.groups(rows // heads)
         period = geometry.words(padded_size(operation.source, geometry) if operation.source else columns)
+        if coded:
+            return {
+                port: Address(
+                    self._table(
+                        RINGS[port], operation, operation.weight, heads * groups * ceiling(period, beats)
+                    )
+                )
+                for port, beats in ((Port.MATRIX, 2), (Port.BLOCK_SCALE, geometry.block_beats))
+            }
         base = self._table(Memory.WEIGHTS, operation, operation.weight, heads * groups * period)
         if operation.feed is Feed.ROW:
-            return Address(base, (Term(Counter.TOKEN_GROUP, period),))
-        return Address(base, walk=Walk(groups * period, period, 1))
+            return {Port.MATRIX: Address(base, (Term(Counter.TOKEN_GROUP, period),))}
+        return {Port.MATRIX: Address(base, walk=Walk(groups * period, period, 1))}
 
     def table(self, memory: Memory, operation: Fused, table: Table) -> Address:
         geometry, result, (rows, size) = self.geometry, operation.result, table.rows.shape

@@ -14,7 +14,7 @@ import numpy as np
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.traffic import Traffic, run_starts
 from utgen_hdl.geometry import ceiling
-from utgen_hdl.isa.addresses import RINGS, Port
+from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Port
 from utgen_hdl.isa.instructions import Action, Control, Instruction, Work
 from utgen_hdl.memory_port import OUTSTANDING, STORED_RESULTS
 
@@ -56,10 +56,9 @@ def time_run(
         stores = writer.beats_of(traffic, groups)
         now = max(now, reader.arrival(Port.CONSTANTS) - traffic.period + 1)
         for group in range(groups):
-            for _ in range(traffic.period - 1):
-                now = reader.take([Port.MATRIX], now) + 1
-            last = max(now, writer.has_room) if stores else now
-            now = reader.take([port for port in traffic.reads if port is not Port.CONSTANTS], last) + 1
+            for ports in traffic.takes[:-1]:
+                now = reader.take(ports, now) + 1
+            now = reader.take(traffic.takes[-1], max(now, writer.has_room) if stores else now) + 1
             if stores:
                 writer.store(stores[group], now)
         reader.take([Port.CONSTANTS], now - 1)
@@ -120,17 +119,20 @@ class _Ring:
 class _Reader:
     def __init__(self, design: Design, bus: _Bus, work: Sequence[Traffic]) -> None:
         self.bus, self.held = bus, design.timing.command + 2
-        self.rings = {port: self._ring(design, port, work) for port in reversed(RINGS)}
+        self.rings = {port: self._ring(design, port, work) for port in reversed(design.rings)}
         self.last_asked, self.ends = -_BURST_GAP, deque([0] * OUTSTANDING, OUTSTANDING)
 
     def _ring(self, design: Design, port: Port, work: Sequence[Traffic]) -> _Ring:
         size, depth = design.word_bytes[RINGS[port]], design.ram_depths[RINGS[port]]
-        addresses, walked, now = [], [], _SCOUT_START
+        addresses: list[int] = []
+        walked: list[int] = []
+        now = _SCOUT_START
         for traffic in work:
             own = traffic.addresses(port, _followed(traffic)).tolist() if port in traffic.reads else []
             addresses += own
-            walked += range(now, now + len(own))
-            now += len(own) + _SCOUT_TURN
+            pace = traffic.work.beats_a_word(port, design.geometry) if port in TILE_PORTS else 1
+            walked += range(now, now + len(own) * pace, pace)
+            now += len(own) * pace + _SCOUT_TURN
         longest = self.bus.port.run_words(size, depth)
         starts = [*run_starts(np.array(addresses, np.int64), longest).tolist(), len(addresses)]
         return _Ring(depth, longest, max(1, size // self.bus.port.bus_bytes), starts, [*walked, now])

@@ -43,7 +43,7 @@ def compile_model(
 
     typical = Workload.uniform(model, length=8, tokens=8, steps=3)
     best, *others = (
-        _unchecked(model, geometry, encoder == "host", port) for geometry in Geometry.choices(int(lanes))
+        _unchecked(model, geometry, encoder == "host", port) for geometry in arrangements(model, int(lanes))
     )
     for design in others:
         if _own_cycles(design, typical) < WORTHWHILE * _own_cycles(best, typical):
@@ -55,6 +55,17 @@ def compile_for(
     model: IntegerModel, geometry: Geometry, host_encoder: bool = False, port: MemoryPort | None = None
 ) -> Design:
     return _sealed(_unchecked(model, geometry, host_encoder, port))
+
+
+def arrangements(model: IntegerModel, lanes: int) -> list[Geometry]:
+    """Blocks of four-bit weights must line up with tiles, so no padding may come between their columns."""
+    if not model.formats.has_codes:
+        return Geometry.choices(lanes)
+    if lanes & lanes - 1:
+        raise InputError(f"lanes is {lanes}; four-bit weights need a power of two")
+    sources = [each.source for each in model.program if each.is_coded(model.formats) and each.source]
+    heads = {source.head_size for source in sources if source.heads > 1}
+    return [each for each in Geometry.choices(lanes) if not any(size % each.rows for size in heads)]
 
 
 def default_lanes(model: IntegerModel, port: MemoryPort | None = None) -> int:
@@ -85,7 +96,8 @@ def _unchecked(
     program, formats = model.program, model.formats
     timing = Timing.of(geometry, formats, model.options, model.vocabulary)
     lowered = lower(program, host_encoder=host_encoder)
-    if spills := port and Keeping(lowered):
+    spills = Keeping(lowered) if port else None
+    if spills is not None:
         lowered = lower_with_spills(program, spills, host_encoder=host_encoder)
     most_keys = {Keys.SOURCE: program.sides[0].max_length, Keys.PREFIX: program.decoder.max_length}
     layout, activations = Layout(program, geometry, spills), Activations(lowered, geometry, most_keys)
@@ -93,7 +105,8 @@ def _unchecked(
     instructions = roll_layers([selector.select(item) for item in lowered.items], lowered.layers)
     instructions = schedule(instructions, geometry, timing, sharers=model.sharers, dynamic=formats.dynamic)
     depths = {**layout.depths, **activations.depths, Memory.CONSTANTS: len(selector.constants)}
-    if window := port and lay_out(port, depths, geometry, formats):
+    window = lay_out(port, depths, geometry, formats) if port else None
+    if window is not None:
         instructions = relocate(instructions, window, geometry, formats)
     tables, constants = tuple(layout.tables), tuple(selector.constants)
     executable = Executable(tuple(instructions), depths, tables, constants, timing.overheads, window=window)

@@ -103,9 +103,9 @@ class Selector:
 
     def _reads(self, task: Task) -> dict[Port, Address]:
         operation, layout, buffers = task.operation, self.layout, self.activations.reads[task]
-        found = {}
+        found: dict[Port, Address] = {}
         if operation.weight is not None:
-            found[Port.MATRIX] = layout.weights(operation)
+            found |= layout.weights(operation, coded=operation.is_coded(self.formats))
         if operation.cache is not None:
             found[Port.MATRIX] = layout.cache(operation.cache)
         if (source := operation.source) is not None and task.loads:

@@ -33,6 +33,9 @@ def _long_vectors(program: Program[Fused]) -> set[Value]:
 class _Spilling(Lowering):
     """A `long` vector is never on chip: a pass reads it as it streams in. A `kept` one is copied back."""
 
+    on_chip: set[Value]  # since the last label
+    stored: set[Value] | None  # since the last wait; None: perhaps anything
+
     def __init__(self, program: Program[Fused], keeping: Keeping, host_encoder: bool) -> None:
         super().__init__(program)
         self.long = _long_vectors(program)
@@ -76,5 +79,4 @@ class _Spilling(Lowering):
 
     def forget(self) -> None:
         super().forget()
-        self.on_chip: set[Value] = set()
-        self.stored: set[Value] | None = None  # since the last wait; None: perhaps anything
+        self.on_chip, self.stored = set(), None

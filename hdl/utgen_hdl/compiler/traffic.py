@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.geometry import ceiling
-from utgen_hdl.isa.addresses import RINGS, Port
+from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Port
 from utgen_hdl.isa.instructions import Packing, Work
 
 Addresses = NDArray[np.int64]
@@ -44,7 +44,19 @@ class Traffic:
         return self.design.word_bytes[self.work.memory(port)]
 
     def words(self, port: Port) -> int:
-        return {Port.MATRIX: self.groups * self.period, Port.CONSTANTS: 1}.get(port, self.groups)
+        if port in TILE_PORTS:
+            return self.groups * ceiling(self.period, self.work.beats_a_word(port, self.design.geometry))
+        return 1 if port is Port.CONSTANTS else self.groups
+
+    @cached_property
+    def takes(self) -> list[list[Port]]:
+        """The ports whose words each beat of a group uses up, but for the constants."""
+        tiled = {port: self.work.beats_a_word(port, self.design.geometry) for port in TILE_PORTS}
+        early = [
+            [port for port, beats in tiled.items() if port in self.reads and beat % beats == 0]
+            for beat in range(1, self.period)
+        ]
+        return [*early, [port for port in self.reads if port is not Port.CONSTANTS]]
 
     @property
     def bytes_read(self) -> int:
@@ -54,7 +66,12 @@ class Traffic:
     def bytes_needed(self) -> int:
         """Each matrix once, and each K and V once, however many heads share it."""
         sharers = self.design.model.sharers if self.work.shares else 1
-        return self.work.note.products * self.keys // sharers
+        return (
+            self.work.note.products
+            * self.keys
+            // sharers
+            // self.work.beats_a_word(Port.MATRIX, self.design.geometry)
+        )
 
     def addresses(self, port: Port, groups: int) -> Addresses:
         """In words, for the first `groups` groups."""
@@ -69,6 +86,8 @@ class Traffic:
             offsets += group * address.walk.group
             if port is Port.MATRIX:
                 offsets = (offsets[:, None] + np.arange(self.period) * address.walk.word).ravel()
+        elif port in TILE_PORTS and Port.BLOCK_SCALE in work.addresses:
+            offsets = np.arange(self.words(port) // self.groups * groups)
         elif port is Port.MATRIX or (port is Port.WORD_TARGET and work.packing is Packing.KEY):
             offsets = head * ceiling(each_head, geometry.banks) + group // geometry.banks
         else:

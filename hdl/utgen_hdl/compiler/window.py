@@ -12,7 +12,7 @@ from utgen_hdl.isa.instructions import Instruction, Watch, Work
 from utgen_hdl.memory_port import BUS_BITS, PAGE_BYTES, MemoryPort
 from utgen_support.errors import InputError
 
-_IMAGE = (Memory.CONSTANTS, Memory.SCALES, Memory.BIASES, Memory.WEIGHTS)
+_IMAGE = (Memory.CONSTANTS, Memory.SCALES, Memory.BIASES, Memory.BLOCK_SCALES, Memory.WEIGHTS)
 _ROOM = (Memory.CACHE, Memory.CACHE_SCALES, Memory.SPILLS)
 
 
@@ -22,7 +22,7 @@ def lay_out(port: MemoryPort, depths: Mapping[Memory, int], geometry: Geometry, 
     line = max(*sizes.values(), BUS_BITS[-1] // 8)
 
     def place(memories: Sequence[Memory], end: int) -> int:
-        for memory in memories:
+        for memory in filter(sizes.__contains__, memories):
             starts[memory] = ceiling(end, line) * line
             end = starts[memory] + depths.get(memory, 0) * sizes[memory]
         return end

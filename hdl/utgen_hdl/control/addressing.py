@@ -5,6 +5,7 @@ from operator import add
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 
+from utgen_hdl.control.beats import ends_word
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Counter, Port, Term, Walk
 from utgen_hdl.isa.encoding import Encoding
@@ -86,6 +87,19 @@ class Addressing:
             with m.Elif(starts_word | (beat.first_row & fields["packing"].any())):
                 m.d.sync += [word.eq(word + 1), bank.eq(0)]
         return group, word, bank
+
+    def count_tiles(self, port: Port, bits: int, word: Value) -> Value:
+        """The offset of a tile port that has no walk: `word`, or else that of four-bit weights, in a row."""
+        m, beat, coded = self.m, self._beat, self._fields.uses_port(Port.BLOCK_SCALE)
+        if isinstance(coded, Const):
+            return word
+        count, moves_on = Signal(bits, name=f"{port}_count", reset_less=True), Signal(name=f"{port}_moves_on")
+        with m.If(self._valid):
+            m.d.sync += count.eq(
+                Mux(beat.first_column & beat.first_row & (beat.head == 0), 0, count + moves_on)
+            )
+            m.d.sync += moves_on.eq(ends_word(port, beat, coded, self._geometry))
+        return Mux(register(m, coded, f"{port}_coded_at_2"), count, word)
 
     def _offset(self, port: Port, bits: int, in_a_row: Value) -> Value:
         program, walks = self._fields.program, f"{port}_walks"

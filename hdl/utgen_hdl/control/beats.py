@@ -1,10 +1,13 @@
 """Counts an instruction's beats: columns within rows within heads."""
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
+from amaranth.utils import exact_log2
 
 from utgen_golden.ir.values import Keys
+from utgen_golden.numbers.codes import BLOCK
 from utgen_hdl.geometry import Geometry
+from utgen_hdl.isa.addresses import TILE_PORTS, Port
 from utgen_hdl.isa.encoding import Encoding
 from utgen_hdl.layouts import counter
 from utgen_hdl.ports import Ports
@@ -15,11 +18,13 @@ SHAPE_FIELDS = ("last_head", "shares", "keys", "rows", "columns")
 def beat_layout(program: Encoding, max_length: int) -> data.StructLayout:
     """One tile of an instruction. `rows` and `columns` are those left, this tile's included.
 
-    `fresh_cache` says that this head has another K or V than the one before it.
+    `fresh_cache` says that this head has another K or V than the one before it. With four-bit weights,
+    `phase` has the low bits of the beat's number in its group.
     """
     return data.StructLayout(
         {
             "instruction": counter(len(program)),
+            **({"phase": counter(BLOCK)} if program.modes[Port.BLOCK_SCALE] else {}),
             "head": counter(program.heads),
             "rows": range(max(max_length, *program.columns["rows"]) + 1),
             "columns": range(max(max_length, *program.columns["columns"]) + 1),
@@ -32,6 +37,18 @@ def beat_layout(program: Encoding, max_length: int) -> data.StructLayout:
 
 def is_final(beat: Ports) -> Value:
     return beat.last_column & beat.last_row & beat.last_head
+
+
+def ends_word(port: Port, beat: Ports, coded: Value, geometry: Geometry) -> Value:
+    """Whether a beat is the last to use its word of a port that it reads. The twin of `Work.beats_a_word`."""
+    if port is Port.CONSTANTS:
+        return is_final(beat)
+    if port not in TILE_PORTS:
+        return beat.last_column
+    if "phase" not in beat.shape().members:
+        return Const(1)
+    bits = 1 if port is Port.MATRIX else exact_log2(geometry.block_beats)
+    return ~coded | beat.last_column | Cat(Const(1, 1), beat.phase[:bits]).all()
 
 
 def count_tiles(
@@ -58,6 +75,9 @@ def count_tiles(
             m.d.sync += [left.eq(left - size), first.eq(0), last.eq(left <= 2 * size)]
 
     count("column", geometry.columns, beats.valid)
+    if "phase" in beat.shape().members:
+        with m.If(starting | beats.valid):
+            m.d.sync += beat.phase.eq(Mux(starting | beat.last_column, 0, beat.phase + 1))
     count("row", geometry.rows, beats.valid & beat.last_column)
 
 

@@ -61,9 +61,11 @@ class Commands:
     def tile(self) -> data.StructLayout:
         """For the matrix engine. `row` is the newest symbol's within a tile, for a tied embedding."""
         beat = {"first": 1, "cached": 1, "mask": self.geometry.columns, "row": counter(self.geometry.rows)}
+        beat |= {"coded": 1, "half": 1} if self.formats.has_codes else {}
         return data.StructLayout(
             {
                 "matrix": self._address(Memory.WEIGHTS, Memory.CACHE),
+                **({"block_scale": self._address(Memory.BLOCK_SCALES)} if self.formats.has_codes else {}),
                 "operand": self._address(Memory.OPERANDS),
                 **({"first_word": self._address(Memory.OPERANDS)} if self.formats.dynamic else {}),
                 "beat": data.StructLayout(beat),

@@ -7,7 +7,7 @@ from amaranth.lib.wiring import In, Out
 from utgen_golden.ir.fused import Feed
 from utgen_hdl.control.addressing import Addressing, Fields
 from utgen_hdl.control.commands import Commands
-from utgen_hdl.isa.addresses import Port
+from utgen_hdl.isa.addresses import TILE_PORTS, Port
 from utgen_hdl.isa.instructions import Packing, Scaling
 from utgen_hdl.layouts import counter
 from utgen_hdl.pipeline import flow, register, valid_after
@@ -70,7 +70,9 @@ class InstructionDecoder(wiring.Component):
         if self._commands.streams:  # Then the other reads are from rings, in order.
             addressing.drive(writes.spill_target, Port.SPILL_TARGET, group)
         else:
-            addressing.drive(self.tile.matrix, Port.MATRIX, word)
+            for port in TILE_PORTS[: 1 + self._commands.formats.has_codes]:
+                address = getattr(self.tile, port)
+                addressing.drive(address, port, addressing.count_tiles(port, len(address), word))
             addressing.drive(reads.scale, Port.SCALE, group)
             addressing.drive(reads.bias, Port.BIAS, group)
             addressing.drive(reads.constants, Port.CONSTANTS, Const(0))
@@ -107,6 +109,14 @@ class InstructionDecoder(wiring.Component):
         m.d.comb += self.tile.beat.mask.eq(
             _mask(m, "column", Mux(valid, beat.columns, 0), beat.last_column | ~valid, geometry.columns)
         )
+        if self._commands.formats.has_codes:
+            _give(
+                m,
+                self.tile.beat,
+                "tile",
+                coded=valid & fields.uses_port(Port.BLOCK_SCALE),
+                half=beat.phase[0],
+            )
 
     def _describe_group(self, m: Module, fields: Fields, beat: Ports) -> None:
         group, place = self.group.payload, self.place

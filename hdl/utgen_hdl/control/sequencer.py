@@ -4,9 +4,9 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.control.beats import SHAPE_FIELDS, beat_layout, count_heads, count_tiles, is_final
+from utgen_hdl.control.beats import SHAPE_FIELDS, beat_layout, count_heads, count_tiles, ends_word, is_final
 from utgen_hdl.geometry import Geometry
-from utgen_hdl.isa.addresses import RINGS, Port
+from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Port
 from utgen_hdl.isa.encoding import Encoding
 from utgen_hdl.isa.instructions import Action, Condition, Packing
 from utgen_hdl.layouts import counter, enumerated, flags
@@ -126,11 +126,11 @@ class Sequencer(wiring.Component):
         return {f"needs_{port}": field(f"{port}_mode").any() for port in RINGS} | {"needs_store": stores}
 
     def _is_supplied(self, m: Module, current: Ports) -> Value:
-        """Every beat takes a tile, a group's last its scales and biases, and the final one the constants."""
         beat, supply, lacking = self.beat.payload, self.supply, []
         for name, _ in NEEDS:
-            needed = getattr(current, f"needs_{name}") & (1 if name == Port.MATRIX else beat.last_column)
-            used_up = is_final(beat) if name == Port.CONSTANTS else needed
-            m.d.comb += supply.takes[name].eq(self.beat.valid & used_up)
+            port = Port.SPILL_TARGET if name == "store" else Port(str(name))
+            needed = getattr(current, f"needs_{name}") & (1 if port in TILE_PORTS else beat.last_column)
+            used_up = ends_word(port, beat, current.needs_block_scale, self._geometry)
+            m.d.comb += supply.takes[name].eq(self.beat.valid & needed & used_up)
             lacking.append(needed & ~supply.stocked[name])
         return ~Cat(lacking).any()

@@ -171,6 +171,12 @@ class Datapath(wiring.Component):
             matrix.mask.eq(beat.mask),
             matrix.operands.eq(self._activation_store.operands),
         ]
+        if scales := self._tables.get(Memory.BLOCK_SCALES):
+            m.d.comb += [
+                scales.read_address.eq(self.tile.block_scale),
+                matrix.block_scales.eq(scales.read_data),
+            ]
+            m.d.comb += [matrix.coded.eq(beat.coded), matrix.half.eq(beat.half)]
 
     def _finish(self, m: Module, reads: Ports, command: Ports) -> None:
         vector, activations, statistics = self._vector_stage, self._activation_store, self._statistics

@@ -13,7 +13,7 @@ from utgen_hdl.engine.controller import Controller
 from utgen_hdl.engine.datapath import Datapath
 from utgen_hdl.engine.selector import Selector
 from utgen_hdl.engine.streamer import Streamer
-from utgen_hdl.isa.addresses import RINGS, Port
+from utgen_hdl.isa.addresses import TILE_PORTS, Port
 from utgen_hdl.pipeline import broadcast
 from utgen_hdl.ports import Ports
 from utgen_hdl.streaming.master import transfer_signature
@@ -105,14 +105,11 @@ class Engine(wiring.Component):
         broadcast(m, datapath.stored, streamer.results)
         m.d.comb += [
             *(getattr(datapath, name).eq(getattr(streamer, name)) for name in _LOAD_PORTS),
-            datapath.tile.matrix.eq(streamer.addresses.matrix),
-            *(
-                datapath.group.payload.reads[port].eq(streamer.addresses[port])
-                for port in RINGS
-                if port is not Port.MATRIX
-            ),
             streamer.wrong_image.eq(datapath.wrong_image),
         ]
+        for port in self._design.rings:
+            reads = datapath.tile if port in TILE_PORTS else datapath.group.payload.reads
+            m.d.comb += getattr(reads, port).eq(streamer.addresses[port])
 
     def _store_elements(self, m: Module, received: Ports, stored: Ports) -> None:
         """The encoder's output goes where the program's first product reads it."""

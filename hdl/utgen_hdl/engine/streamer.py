@@ -7,7 +7,6 @@ from amaranth.lib.wiring import In, Out
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.control.commands import Commands
 from utgen_hdl.control.sequencer import supply_signature
-from utgen_hdl.isa.addresses import RINGS
 from utgen_hdl.pipeline import broadcast
 from utgen_hdl.ports import Ports
 from utgen_hdl.streaming.fetcher import Fetcher
@@ -35,7 +34,7 @@ class Streamer(wiring.Component):
     stream: Ports
     results: Ports
     wrong_image: Signal
-    addresses: Ports
+    addresses: data.View
     transfers: Ports
 
     def __init__(
@@ -43,6 +42,7 @@ class Streamer(wiring.Component):
     ) -> None:
         assert design.window is not None
         self._fetcher, self._writer = Fetcher(design, commands, bearings), Writer(design, result)
+        self._ports = list(design.rings)
         super().__init__(
             {
                 "stream": In(stream_signature(commands, bearings)),
@@ -65,8 +65,8 @@ class Streamer(wiring.Component):
         wiring.connect(m, writer.beats, wiring.flipped(transfers.write_beats))
         m.d.comb += [
             *(getattr(self, name).eq(getattr(fetcher, name)) for name in FETCHER_OUTPUTS),
-            *(fetcher.takes[port].eq(supply.takes[port]) for port in RINGS),
-            *(supply.stocked[port].eq(fetcher.stocked[port]) for port in RINGS),
+            *(fetcher.takes[port].eq(supply.takes[port]) for port in self._ports),
+            *(supply.stocked[port].eq(fetcher.stocked[port]) for port in self._ports),
             fetcher.bearings.eq(self.stream.bearings),
             writer.promised.eq(supply.takes.store),
             writer.flush.eq(self.stream.flush),

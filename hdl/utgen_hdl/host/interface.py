@@ -206,7 +206,7 @@ class HostInterface(wiring.Component):
             self._gate.draining.eq(~memory.quiet),
             self._loaded.eq(1),
         ]
-        contents[registers.FAULT] = fault.as_value()
+        contents[registers.FAULT] = Value.cast(fault)
         return Cat(allowed).any()
 
     def _write_request(self, m: Module, write: Ports, asks: Signal) -> Value:

@@ -14,6 +14,7 @@ class Memory(StrEnum):
     CACHE_SCALES = auto()  # with dynamic numbers: a group of positions a word
     OPERANDS = auto()  # what a product reads, `columns` elements a word
     VECTORS = auto()  # what a pass or a residual reads, a group a word
+    BLOCK_SCALES = auto()  # of four-bit weights: those of a tile a word
     SPILLS = auto()  # with external memory: vectors that are too long or too many for the chip
 
 
@@ -31,6 +32,7 @@ class Port(StrEnum):
     WORD_TARGET = auto()  # in the operands or the cache
     SCALE_TARGET = auto()
     SPILL_TARGET = auto()
+    BLOCK_SCALE = auto()  # With it, a word of the weights has the codes of two tiles.
 
 
 # The ports that read external memory where a core has it, and the RAM that each reads through.
@@ -39,7 +41,9 @@ RINGS = {
     Port.SCALE: Memory.SCALES,
     Port.BIAS: Memory.BIASES,
     Port.CONSTANTS: Memory.CONSTANTS,
+    Port.BLOCK_SCALE: Memory.BLOCK_SCALES,
 }
+TILE_PORTS = (Port.MATRIX, Port.BLOCK_SCALE)  # are read at every beat; the others once a group, or less
 
 
 class Counter(StrEnum):

@@ -149,6 +149,12 @@ class Work:
     def beats(self, geometry: Geometry, keys: int) -> int:
         return self.heads * self.groups(geometry, keys) * self.period(geometry, keys)
 
+    def beats_a_word(self, port: Port, geometry: Geometry) -> int:
+        """Of the two ports that are read at every beat. Each group starts a word."""
+        if port is Port.BLOCK_SCALE:
+            return geometry.block_beats
+        return 2 if Port.BLOCK_SCALE in self.addresses else 1
+
     def memory(self, port: Port) -> Memory:
         return {
             Port.MATRIX: Memory.CACHE if self.reads_cache else Memory.WEIGHTS,
@@ -159,6 +165,7 @@ class Work:
             Port.WORD_TARGET: Memory.CACHE if self.is_cached else Memory.OPERANDS,
             Port.SCALE_TARGET: Memory.CACHE_SCALES,
             Port.SPILL_TARGET: Memory.SPILLS,
+            Port.BLOCK_SCALE: Memory.BLOCK_SCALES,
         }.get(port, Memory.VECTORS)
 
     @property

@@ -108,7 +108,9 @@ def image_text(words: ArrayLike, bits: int | Sequence[int]) -> bytes:
     digits, text = ceiling(sum(widths), 4), io.BytesIO()
     for block in _word_bytes(fields, widths):
         lines = np.full((len(block), digits + 1), ord("\n"), np.uint8)
-        lines[:, :-1] = np.frombuffer(binascii.hexlify(block.data), np.uint8).reshape(len(block), -1)[:, -digits:]
+        lines[:, :-1] = np.frombuffer(binascii.hexlify(block.data), np.uint8).reshape(len(block), -1)[
+            :, -digits:
+        ]
         text.write(lines.data)
     return text.getvalue()
 

@@ -1,4 +1,4 @@
-"""Keeps the four rings filled.
+"""Keeps the rings filled.
 
 for each ring:  scout -> gatherer --+-> bursts
                                     +-> orders -> unpacker <- beats
@@ -14,7 +14,7 @@ from amaranth.utils import exact_log2
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.control.commands import Commands
 from utgen_hdl.control.instruction_decoder import InstructionDecoder
-from utgen_hdl.isa.addresses import RINGS, Port
+from utgen_hdl.isa.addresses import Port
 from utgen_hdl.layouts import counter, flags
 from utgen_hdl.memory.queue import Queue
 from utgen_hdl.memory_port import OUTSTANDING
@@ -46,9 +46,9 @@ class Fetcher(wiring.Component):
 
     jump: Ports
     bearings: Ports
-    takes: Ports
-    stocked: Ports
-    addresses: Ports
+    takes: data.View
+    stocked: data.View
+    addresses: data.View
     bursts: Ports
     beats: Ports
     load_enable: Signal
@@ -59,7 +59,7 @@ class Fetcher(wiring.Component):
         assert design.window is not None
         window, self._port = design.window, design.window.port
         self._feeders: dict[Port, _Feeder] = {}
-        for port, memory in RINGS.items():
+        for port, memory in design.rings.items():
             size, depth = design.word_bytes[memory], design.ram_depths[memory]
             self._feeders[port] = _Feeder(
                 Scout(port, commands, bearings, window.bytes // size, design.model.sharers),
@@ -75,12 +75,12 @@ class Fetcher(wiring.Component):
             {
                 "jump": In(flow(counter(len(commands.program)))),
                 "bearings": In(bearings),
-                "takes": In(flags(RINGS)),
-                "stocked": Out(flags(RINGS)),
+                "takes": In(flags(design.rings)),
+                "stocked": Out(flags(design.rings)),
                 "addresses": Out(data.StructLayout(addresses)),
                 "bursts": Out(handshake(burst_layout(window))),
                 "beats": In(handshake(self._port.bus_bits)),
-                "load_enable": Out(len(RINGS)),
+                "load_enable": Out(len(design.rings)),
                 "load_address": Out(max(shape.width for shape in addresses.values())),
                 "load_data": Out(len(self._unpacker.word)),
             }

@@ -1,6 +1,6 @@
 """The AXI4 master. It is outside the engine, since an abort must not break the bus's rules."""
 
-from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
@@ -121,7 +121,7 @@ class Master(wiring.Component):
         return m
 
     def _address(
-        self, m: Module, channel: str, bursts: Ports, base_page: Signal, waiting: Ports, answered: Ports
+        self, m: Module, channel: str, bursts: Ports, base_page: Signal, waiting: Value, answered: Value
     ) -> tuple[Signal, Signal]:
         """Gives whether any burst is on its way, and whether one is put on the bus at this edge."""
         window, levels = self._window, self._levels

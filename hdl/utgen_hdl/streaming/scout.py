@@ -5,15 +5,15 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.control.addressing import Addressing, Fields
-from utgen_hdl.control.beats import SHAPE_FIELDS, beat_layout, count_heads, count_tiles, is_final
+from utgen_hdl.control.beats import SHAPE_FIELDS, beat_layout, count_heads, count_tiles, ends_word, is_final
 from utgen_hdl.control.commands import Commands
-from utgen_hdl.isa.addresses import Port
+from utgen_hdl.isa.addresses import TILE_PORTS, Port
 from utgen_hdl.layouts import counter
 from utgen_hdl.pipeline import flow, handshake, record, register, valid_after
 from utgen_hdl.ports import Ports
 
 # What each port's scout leaves uncounted: only a tile is read at every beat.
-_SINGLE = {Port.MATRIX: {}, Port.CONSTANTS: {"columns": 1, "rows": 1, "last_head": 0}}
+_SINGLE = {Port.MATRIX: {}, Port.BLOCK_SCALE: {}, Port.CONSTANTS: {"columns": 1, "rows": 1, "last_head": 0}}
 
 
 def bearings(commands: Commands, tokens: int) -> data.StructLayout:
@@ -57,13 +57,16 @@ class Scout(wiring.Component):
         walking = self._walk(m, beats)
 
         beat, valid = register(m, beats.payload, "beat_at_1"), valid_after(m, beats.valid, "valid_at_1")
-        addressing = Addressing(
-            Fields(m, program, beats.payload.instruction), beat, valid, at.place, at.token, geometry
-        )
+        port, fields = self._port, Fields(m, program, beats.payload.instruction)
+        addressing = Addressing(fields, beat, valid, at.place, at.token, geometry)
         group, word, _ = addressing.count_groups(max_length)
-        offset = {Port.MATRIX: word, Port.CONSTANTS: Const(0)}.get(self._port, group)
-        addressing.drive(self.addresses.payload, self._port, offset)
-        summing = valid_after(m, valid, "valid_at_2")
+        offset: Value = Const(0) if port is Port.CONSTANTS else group
+        if port in TILE_PORTS:
+            offset = addressing.count_tiles(port, len(self.addresses.payload), word)
+        addressing.drive(self.addresses.payload, port, offset)
+        summing = valid_after(
+            m, valid & ends_word(port, beat, fields.uses_port(Port.BLOCK_SCALE), geometry), "valid_at_2"
+        )
         m.d.sync += [
             self.addresses.valid.eq(summing),
             self.done.eq(~(walking | valid | summing | self.jump.valid)),

@@ -7,7 +7,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.layouts import counter
-from utgen_hdl.pipeline import handshake
+from utgen_hdl.pipeline import handshake, record
 from utgen_hdl.ports import Ports
 
 
@@ -41,7 +41,7 @@ class Unpacker(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         beats, bus, coming = self.beats, self._bus_bits, self.orders.payload
-        order = Signal(coming.shape(), reset_less=True)  # `skip` and `more` count on as words go by.
+        order = record(coming.shape(), "order")  # `skip` and `more` count on as words go by.
         part = Signal(counter(max(self._word_bits) // bus))  # of a word that takes several beats
         word = Signal.like(self.word, name="assembled", reset_less=True)
         working, ends_word, is_last = Signal(), Signal(), Signal(reset_less=True)

@@ -23,6 +23,7 @@ from utgen_tb.simulator import Simulation, simulate
 MODEL_FILE = "model.safetensors"
 SCENARIOS = ("replies", "stalls", "refusals", "resets", "settings")
 DIRECTED = ("corners", "phases", "bus", "processor")  # Some load weights, which takes a large core a while.
+MEMORY_FAULTS = ("bus_errors", "wrong_images", "aborts", "bases")  # for a core with external memory
 _DEFAULTS, _IDEAL = Settings(), Conditions()
 
 
@@ -62,7 +63,7 @@ def check_core(
     model = design.model
     longest = Workload.uniform(model, length=MAX_LENGTH, tokens=MAX_LENGTH, steps=MAX_STEPS)
     brief = Workload.uniform(model, length=2, tokens=2 if model.encoder else 4, steps=MAX_STEPS)
-    slowness = 200 if design.window else 2
+    slowness = 2 if memory and memory.is_ideal else 20
     verilog = str(files[f"{top}.v"])
     shell = harness(top, verilog, design, trace=trace, own_memory=memory is not None)
     if design.window is not None:
@@ -92,7 +93,7 @@ def check_core(
     simulation = simulate(
         {**files, f"{top}_harness.v": shell, MODEL_FILE: integer_file.to_bytes(model)},
         f"{top}_harness",
-        "utgen_tb.core.core_bench,utgen_tb.core.directed_bench,utgen_tb.core.processor_bench",
+        ",".join(f"utgen_tb.core.{name}_bench" for name in ("core", "directed", "processor", "memory")),
         job=job,
         tests=rf"\.({'|'.join(scenarios)})$",
         seed=seed,

@@ -12,7 +12,7 @@ from utgen_golden.ir.fused import Decision, Feed, Fused, Scalar
 from utgen_golden.ir.operations import Function
 from utgen_golden.ir.program import Side
 from utgen_golden.ir.values import Constant, Numeric, Table
-from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Integers
+from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Integers, codes
 
 
 def scrambled(model: IntegerModel, seed: int) -> IntegerModel:
@@ -35,9 +35,15 @@ def scrambled(model: IntegerModel, seed: int) -> IntegerModel:
         reach = wildness if generator.random() < 0.9 else 12 * wildness
         bits = operation.result.kind.bits(model.formats) - generator.choice([0, 2, 4, 6] if wildness else [6])
         shift = operation.rounding.shift + 1 + generator.integers(-reach, reach + 1)
+        weight, block_scales = operation.weight and like(operation.weight, WEIGHT_BITS), None
+        if weight and operation.block_scales:
+            weight, block_scales = map(
+                Constant.of, codes.encode(weight() * generator.random((weight.shape[0], 1)))
+            )
         return replace(
             operation,
-            weight=operation.weight and like(operation.weight, WEIGHT_BITS),
+            weight=weight,
+            block_scales=block_scales,
             scale=table(operation.scale, OPERAND_BITS),
             bias=table(operation.bias, bits),
             rounding=replace(operation.rounding, shift=int(np.clip(shift, -64, 63)), epsilon=epsilon),

@@ -6,6 +6,7 @@ from importlib.resources import files
 from amaranth import Shape
 
 from utgen_hdl.compiler.executable import Window
+from utgen_hdl.compiler.memory_timing import LATENCY
 from utgen_hdl.streaming.master import axi_signature
 
 MODEL_FILE, IMAGE_FILE = "axi_memory.v", "image.bin"
@@ -30,8 +31,12 @@ class Conditions:
     """By default the ideal memory. `stalls` is the share in 256 of cycles in which each channel pauses."""
 
     base: int = 0
-    latency: int = 60
+    latency: int = LATENCY
     stalls: int = 0
+
+    @property
+    def is_ideal(self) -> bool:
+        return (self.latency, self.stalls) == (LATENCY, 0)
 
 
 def model_text() -> str:
@@ -47,7 +52,7 @@ def bus_widths(window: Window) -> dict[str, int]:
 def instance(window: Window, image: str = IMAGE_FILE) -> str:
     """On the nets `m_axi_*` and `memory_*`."""
     port = window.port
-    parameters = {
+    parameters: dict[str, object] = {
         "BUS_BITS": port.bus_bits,
         "ADDRESS_BITS": port.address_bits,
         "BURST_BEATS": port.burst_beats,

@@ -8,16 +8,18 @@ from utgen_golden.numbers import CERTAIN, FORMATS
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import draw_model, draw_options, random_inputs
 from utgen_hdl.compiler.estimate import estimate
-from utgen_hdl.compiler.pipeline import compile_for
+from utgen_hdl.compiler.pipeline import arrangements, compile_for
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
-from utgen_hdl.geometry import Geometry
+from utgen_hdl.memory_port import BUS_BITS, MemoryPort
 from utgen_tb.core import SCENARIOS, check_core
+from utgen_tb.memory.model import Conditions
 from utgen_tb.simulator import Simulator
 
 _LANES = (1, 2, 3, 4, 4, 5, 7, 8, 12, 16, 16, 20, 32, 64)
 
 # Icarus gets through this many cycles in the time that Verilator takes to build.
 _ICARUS_CYCLES = 4000
+PREDICTION_ERROR = 0.03  # of the cycles, with external memory
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,12 @@ def soak(seed: int) -> Soaked:
     """
     draw, model = random.Random(f"soak {seed}"), draw_model(seed, **draw_options(seed) if seed % 2 else {})
     inputs = random_inputs(model, 3, seed)
-    geometry = draw.choice(Geometry.choices(draw.choice(_LANES)))
-    design = compile_for(
-        quantize(model, inputs, draw.choice(tuple(FORMATS))),
-        geometry,
-        model.encoder is not None and draw.random() < 0.25,
-    )
+    weight_bits = draw.choice([8, 8, 8, 4])
+    integer = quantize(model, inputs, draw.choice(tuple(FORMATS)), weight_bits=weight_bits)
+    lanes = draw.choice([each for each in _LANES if weight_bits == 8 or each.bit_count() == 1])
+    port, memory = _draw_memory(draw, lanes) if draw.random() < 0.4 else (None, Conditions())
+    host_encoder = model.encoder is not None and draw.random() < 0.25
+    design = compile_for(integer, draw.choice(arrangements(integer, lanes)), host_encoder, port)
     builtin = draw.random() < 0.75
     settings = draw.choice(
         [
@@ -64,8 +66,24 @@ def soak(seed: int) -> Soaked:
         seed=seed,
         simulator=simulator,
         random_state=True,
+        memory=memory,
     )
     failures = checked.simulation.failures
-    if not failures and checked.cycles != predicted:
+    error = PREDICTION_ERROR if port else 0
+    is_near = all(
+        abs(each - found) <= error * found for each, found in zip(predicted, checked.cycles, strict=False)
+    )
+    if not failures and memory.is_ideal and not is_near:
         failures = [f"The core took {checked.cycles} cycles, and {predicted} were predicted."]
     return Soaked(seed, simulator, checked.tokens_checked, checked.tensors_checked, failures)
+
+
+def _draw_memory(draw: random.Random, lanes: int) -> tuple[MemoryPort, Conditions]:
+    port = MemoryPort(
+        draw.choice(BUS_BITS),
+        draw.choice([40, 64]),
+        draw.choice([16, 32, 256]),
+        lanes << draw.choice([2, 5, 9]),
+    )
+    unsteady = Conditions(draw.choice([4096, (1 << 32) - 4096]), draw.choice([1, 20]), draw.choice([8, 100]))
+    return port, draw.choice([Conditions(), unsteady])

@@ -1,0 +1,110 @@
+"""The cocotb tests of what can go wrong with external memory. No fault may harm the next request."""
+
+from pathlib import Path
+from typing import Any
+
+import cocotb
+from cocotb.triggers import RisingEdge
+
+from utgen_golden.model.settings import Settings
+from utgen_hdl.host import registers
+from utgen_hdl.host.registers import BASE_HIGH, BASE_LOW
+from utgen_hdl.memory_port import PAGE_BYTES
+from utgen_hdl.ports import Fault
+from utgen_tb.core.driver import JOB, Bench
+from utgen_tb.host.unit import wait
+from utgen_tb.memory.model import IMAGE_FILE
+
+SLVERR, DECERR = 0b10, 0b11
+_BRIEF = Settings(token_limit=1, step_limit=1)
+
+
+async def _expect_failure(bench: Bench, fault: Fault) -> None:
+    """The request that is under way gives no token."""
+    reply = await bench.receive()
+    assert reply is not None, "The core hangs"
+    assert reply.steps == [0], f"The reply was {reply} and not the error beat"
+    assert not bench.dut.memory_owes.value, "The reply ended before the bursts had"
+    assert Fault(await bench.host.read(registers.FAULT)) is fault
+    await bench.read_log()
+
+
+async def _expect_recovery(bench: Bench) -> None:
+    await bench.exchange(bench.short_request())
+    assert Fault(await bench.host.read(registers.FAULT)) is Fault.NONE
+
+
+async def _fill(bench: Bench, image: bytes) -> None:
+    Path(IMAGE_FILE).write_bytes(image)
+    bench.dut.memory_reload.value = 1
+    await wait(bench.dut, 2)
+    bench.dut.memory_reload.value = 0
+
+
+@cocotb.test()
+async def bus_errors(dut: Any) -> None:
+    bench = await Bench.begin(dut, _BRIEF)
+    for fault, failure in (
+        (Fault.READ, SLVERR),
+        (Fault.READ, DECERR),
+        (Fault.WRITE, SLVERR),
+        (Fault.WRITE, DECERR),
+    ):
+        await bench.reset()
+        failing = dut.memory_failing_read if fault is Fault.READ else dut.memory_failing_write
+        failing.value, dut.memory_failure.value = (
+            bench.random.randint(1, 8 if fault is Fault.READ else 2),
+            failure,
+        )
+        bench.source.send_nowait(bench.short_request().beats)
+        await _expect_failure(bench, fault)
+        await _expect_recovery(bench)
+        failing.value = 0
+
+
+@cocotb.test()
+async def wrong_images(dut: Any) -> None:
+    """None, another core's, and one whose copying was cut short."""
+    bench, image = await Bench.begin(dut, _BRIEF), Path(IMAGE_FILE).read_bytes()
+    other = (int.from_bytes(image[:4], "little") ^ 1 << bench.random.randrange(32)).to_bytes(4, "little")
+    for wrong in (bytes(len(image)), other + image[4:], image[:-1] + bytes([image[-1] ^ 1])):
+        await _fill(bench, wrong)
+        bench.source.send_nowait(bench.short_request().beats)
+        await _expect_failure(bench, Fault.IMAGE)
+    await _fill(bench, image)
+    await _expect_recovery(bench)
+
+
+@cocotb.test()
+async def aborts(dut: Any) -> None:
+    """With reads in flight, and inside a write."""
+    bench = await Bench.begin(dut, _BRIEF)
+    for valid in (dut.m_axi_arvalid, dut.m_axi_rvalid, dut.m_axi_awvalid, dut.m_axi_wvalid):
+        bench.source.send_nowait(bench.short_request().beats)
+        await RisingEdge(valid)
+        await bench.host.write(registers.ABORT, registers.NOW.mask)
+        await _expect_failure(bench, Fault.NONE)
+        await _expect_recovery(bench)
+
+
+@cocotb.test()
+async def bases(dut: Any) -> None:
+    """Only a base that the port can reach is taken, and a window may not wrap past the last address."""
+    bench, bits = await Bench.begin(dut, _BRIEF), len(dut.m_axi_araddr)
+    host, before = bench.host, JOB["memory"]["base"]
+    for bit in range(64):
+        register, word = (BASE_LOW, BASE_HIGH)[bit // 32], 1 << bit % 32
+        allowed = 1 << bit >= PAGE_BYTES and bit < bits
+        assert await host.try_write(register.offset, word) == allowed, f"Bit {bit} of the base"
+        assert not allowed or await host.read(register) == word
+
+    highest = (1 << bits) - JOB["window_bytes"]
+    for base in (highest, *[(1 << bits) - PAGE_BYTES] * (JOB["window_bytes"] > 2 * PAGE_BYTES), before):
+        dut.memory_base.value = base
+        await host.write(BASE_LOW, base % (1 << 32))
+        await host.write(BASE_HIGH, base >> 32)
+        if base > highest:
+            bench.source.send_nowait(bench.short_request().beats)
+            await _expect_failure(bench, Fault.ADDRESS)
+        else:
+            await _expect_recovery(bench)

@@ -1,0 +1,126 @@
+"""Whole cores with external memory, and what the compiler promises of them."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+
+from utgen_golden.model.settings import Settings
+from utgen_golden.passes.pipeline import outline, quantize
+from utgen_golden.reference.random_model import random_inputs, random_model
+from utgen_hdl.compiler.estimate import estimate
+from utgen_hdl.compiler.images import flat_image
+from utgen_hdl.compiler.pipeline import compile_model
+from utgen_hdl.export.files import rtl_files
+from utgen_hdl.isa.instructions import Action, Condition, Control
+from utgen_hdl.memory_port import MemoryPort
+from utgen_support.errors import InputError
+from utgen_tb.core import SCENARIOS, check_core
+from utgen_tb.core.checking import MEMORY_FAULTS
+from utgen_tb.memory.model import Conditions
+
+SIZES = {"width": 12, "heads": 3, "transition": 40, "vocabulary": 70, "max_steps": 2}
+PUBLISHED = {"norm": "rms", "norm_place": "pre", "activation": "silu", "gated": True, "positions": "rotary"}
+KINDS = {
+    "translator": (
+        SIZES | {"kernels": (2, 1), "max_length": 5},
+        "static",
+        8,
+        12,
+        MemoryPort(64, 40, 16, 256),
+    ),
+    "chat": (
+        SIZES
+        | PUBLISHED
+        | {"encoder": False, "layers": 3, "key_value_heads": 1, "tied": True, "max_length": 18},
+        *("dynamic", 4, 16, MemoryPort(32)),
+    ),
+}
+
+
+@cache
+def core(kind):
+    shape, numbers, weight_bits, lanes, port = KINDS[kind]
+    model = random_model(1, **shape)
+    inputs = [ids[:5] for ids in random_inputs(model, 2)]
+    design = compile_model(quantize(model, inputs, numbers, weight_bits=weight_bits), lanes, port=port)
+    return rtl_files(design), design, inputs
+
+
+def check(kind, **options):
+    files, design, inputs = core(kind)
+    return check_core(files, "utgen_core", design, inputs, random_state=True, **options)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_cycles_on_the_ideal_memory_are_predicted(kind):
+    (_, design, inputs), checked = core(kind), check(kind, scenarios=["replies"])
+    checked.simulation.check()
+    predicted = [estimate(design, reply).cycles for reply in design.model.decode(inputs)]
+    assert predicted == pytest.approx(checked.cycles, rel=0.03)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_results_do_not_depend_on_the_memory_and_faults_leave_nothing_behind(kind):
+    unsteady = Conditions(base=(1 << 32) - 4096, latency=4, stalls=40)
+    scenarios = [*SCENARIOS, *MEMORY_FAULTS] if kind == "translator" else ["replies", "settings"]
+    simulation = check(kind, scenarios=scenarios, memory=unsteady).simulation
+    simulation.check()
+    assert simulation.tests == len(scenarios)
+
+
+def test_an_independent_memory_agrees():
+    check("translator", scenarios=["replies"], settings=Settings(2), memory=None).simulation.check()
+
+
+def test_a_read_that_does_not_wait_for_its_write_is_caught():
+    _, design, inputs = core("translator")
+    hasty = tuple(
+        replace(each, condition=Condition.ALWAYS, expected=False)
+        if isinstance(each, Control) and each.action is Action.FLUSH
+        else each
+        for each in design.executable.instructions
+    )
+    design = replace(design, executable=replace(design.executable, instructions=hasty))
+    checked = check_core(
+        rtl_files(design),
+        "utgen_core",
+        design,
+        inputs[1:],
+        scenarios=["replies"],
+        settings=Settings(1, 1),
+        simulator="icarus",
+    )
+    assert not checked.simulation.passed
+
+
+def bits_on_chip(**shape):
+    model = random_model(**SIZES | {"max_length": 64} | shape)
+    design = compile_model(outline(model, "dynamic"), 16, port=MemoryPort())
+    return sum(memory.bits for memory in design.memories)
+
+
+def test_nothing_on_chip_grows_with_the_vocabulary_or_the_layers_and_little_with_the_context():
+    usual = bits_on_chip(layers=4)
+    assert bits_on_chip(layers=4, vocabulary=7000) == bits_on_chip(layers=12) == usual
+    assert bits_on_chip(layers=4, max_length=128) - usual <= 64 * SIZES["heads"] * 32
+
+
+def test_one_image_serves_every_bus():
+    _, design, _ = core("chat")
+    other = compile_model(design.model, design.geometry.lanes, port=MemoryPort(512, 32, 256, 1024))
+    assert (flat_image(other.images, other.executable) == flat_image(design.images, design.executable)).all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "lanes", "port", "cure"),
+    [
+        ("translator", 128, {"bus_bits": 32, "burst_beats": 16}, "fewer lanes"),
+        ("translator", 4, {"bus_bits": 48}, "power of two"),
+        ("chat", 4096, {"bus_bits": 1024, "address_bits": 16}, "address_bits"),
+        ("chat", 12, {}, "power of two"),
+    ],
+)
+def test_what_cannot_be_built_is_refused(kind, lanes, port, cure):
+    with pytest.raises(InputError, match=cure):
+        compile_model(core(kind)[1].model, lanes, port=MemoryPort(**port))
