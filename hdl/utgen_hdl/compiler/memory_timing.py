@@ -4,6 +4,7 @@ The model follows each beat and each burst, but no handshake, so it is near and 
 instruction it follows only the beginning, and takes the rest at the rate of whatever limits it.
 """
 
+from bisect import bisect
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -99,6 +100,14 @@ class _Bus:
         self.port = design.window.port
         self.longest = self.port.burst_bytes // self.port.bus_bytes
         self.free = 0  # from when
+        self.rings: list[_Ring] = []
+
+    def lend(self, start: int, beats: int) -> None:
+        """To a write, which puts off the reads that are on their way."""
+        self.free += beats * (self.free > start)
+        for ring in self.rings:
+            first = bisect(ring.arrivals, start, len(ring.takes))
+            ring.arrivals[first:] = [arrival + beats for arrival in ring.arrivals[first:]]
 
 
 @dataclass
@@ -120,6 +129,7 @@ class _Reader:
     def __init__(self, design: Design, bus: _Bus, work: Sequence[Traffic]) -> None:
         self.bus, self.held = bus, design.timing.command + 2
         self.rings = {port: self._ring(design, port, work) for port in reversed(design.rings)}
+        bus.rings = list(self.rings.values())
         self.last_asked, self.ends = -_BURST_GAP, deque([0] * OUTSTANDING, OUTSTANDING)
 
     def _ring(self, design: Design, port: Port, work: Sequence[Traffic]) -> _Ring:
@@ -130,9 +140,9 @@ class _Reader:
         for traffic in work:
             own = traffic.addresses(port, _followed(traffic)).tolist() if port in traffic.reads else []
             addresses += own
-            pace = traffic.work.beats_a_word(port, design.geometry) if port in TILE_PORTS else 1
-            walked += range(now, now + len(own) * pace, pace)
-            now += len(own) * pace + _SCOUT_TURN
+            beats = _followed(traffic) * traffic.period if own and port in TILE_PORTS else len(own)
+            walked += (now + (word + 1) * beats // len(own) - 1 for word in range(len(own)))
+            now += beats + _SCOUT_TURN
         longest = self.bus.port.run_words(size, depth)
         starts = [*run_starts(np.array(addresses, np.int64), longest).tolist(), len(addresses)]
         return _Ring(depth, longest, max(1, size // self.bus.port.bus_bytes), starts, [*walked, now])
@@ -221,8 +231,7 @@ class _Writer:
             self.begun = max(now, self.sent, self.answers[0])
             self.sent = self.begun + self.open_beats + 2
             self.answers.append(self.sent + LATENCY + 1)
-            if self.bus.free > self.begun:
-                self.bus.free += self.open_beats
+            self.bus.lend(self.begun + _BURST_GAP, self.open_beats)
             self.open_beats = 0
 
     def flush(self, now: int) -> int:
