@@ -59,7 +59,7 @@ def board(
     keyboard(subject.model)  # Refuses, before any long work, a model that cannot be typed to.
     design = subject.new_design(choices["lanes"] or (None if subject.core else DEFAULT_LANES), "chip")
     blocks = ceiling(sum(memory.bits for memory in design.memories), routing.BLOCK_RAM_BITS)
-    routing.require_fit({"DSPs": design.multipliers, "block RAMs": blocks})
+    routing.LARGEST.require_fit({"DSPs": design.multipliers, "block RAMs": blocks})
     files = board_files(design, subject.model, revision)
 
     with toolchain.scratch(files) as folder:

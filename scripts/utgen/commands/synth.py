@@ -7,7 +7,7 @@ from pathlib import Path
 
 from utgen.cores.folder import Core, read_core
 from utgen.synthesis import mapping, routing
-from utgen.synthesis.targets import TARGETS, TargetName, require_target
+from utgen.synthesis.targets import TARGETS, PartName, TargetName, require_target
 from utgen_hdl.geometry import ceiling
 from utgen_support import toolchain
 from utgen_support.errors import InputError
@@ -40,16 +40,20 @@ def synth(
     *,
     target: TargetName = "ecp5",
     route: bool = False,
+    part: PartName = "LFE5U-85F",
     seed: int = 0,
     output: PathLike | None = None,
 ) -> Synthesis:
-    """Synthesize a core with Yosys and, with `route`, place and route it on an LFE5U-85F with nextpnr.
+    """Synthesize a core with Yosys and, with `route`, place and route it on `part` with nextpnr.
 
     `seed` is the placer's. The netlist and the tools' logs are kept in the folder `output`, if one is given.
     """
     require_target(target)
     if route and target != "ecp5":
         raise InputError(f"Only the target ecp5 can be routed, and not {target}.")
+    if part not in routing.PARTS:
+        raise InputError(f"There is no part {part!r}. Choose {' or '.join(routing.PARTS)}.")
+    chosen = routing.PARTS[part]
     if output is not None:
         require_replaceable_folder(output, "synthesis")
     opened = read_core(core)
@@ -59,16 +63,16 @@ def synth(
 
     with toolchain.scratch(files) as folder:
         if route:
-            routing.require_fit(_least_needs(opened, folder))
+            chosen.require_fit(_least_needs(opened, folder))
         mapped = mapping.map_to_cells(folder, opened.manifest.top, target)
         result = _count(target, mapped)
         if route:
-            routing.require_fit(_needs(result))
+            chosen.require_fit(_needs(result))
             routing.register_ports(mapped.netlist)
-            timing = routing.place_and_route(mapped.netlist, folder, routing.BARE_CORE, seed)
-            result = _with_timing(result, timing, opened)
+            timing = routing.place_and_route(mapped.netlist, folder, chosen.bare_options, seed, chosen)
+            result = _with_timing(result, timing, opened, part)
         elif target == "ecp5":
-            result.warnings.extend(f"The core needs {misfit}." for misfit in routing.misfits(_needs(result)))
+            result.warnings.extend(f"The core needs {misfit}." for misfit in chosen.misfits(_needs(result)))
         if output is not None:
             _keep(folder, output)
     return result
@@ -115,10 +119,10 @@ def _needs(result: Synthesis) -> dict[str, int]:
     }
 
 
-def _with_timing(result: Synthesis, timing: routing.Timing, core: Core) -> Synthesis:
+def _with_timing(result: Synthesis, timing: routing.Timing, core: Core, part: str) -> Synthesis:
     return replace(
         result,
-        part=f"{routing.PART}, speed 8",
+        part=f"{part}, speed 8",
         fmax_mhz=timing.fmax_mhz,
         tokens_per_second=round(timing.fmax_mhz * 1e6 / core.manifest.cycles_per_token, 1),
         critical_path=timing.critical_path,

@@ -1,4 +1,4 @@
-"""Placing and routing on the largest ECP5, for the clock that a core reaches and the path that limits it."""
+"""Placing and routing on an ECP5, for the clock that a core reaches and the path that limits it."""
 
 import importlib.util
 import json
@@ -14,13 +14,11 @@ from utgen_support import toolchain
 from utgen_support.errors import InputError
 from utgen_support.progress import stage
 
-PART = "LFE5U-85F"
-CAPACITY = {"LUTs": 83_640, "flip-flops": 83_640, "DSPs": 156, "block RAMs": 208}
 BLOCK_RAM_BITS = 18 * 1024
 LOG_FILE = "nextpnr.log"
 
-# The package with a pin for every port, at the fastest speed grade; the goal only steers the placer.
-BARE_CORE = ("--package", "CABGA756", "--speed", "8", "--lpf-allow-unconstrained", "--freq", "125")
+# The fastest speed grade; the goal only steers the placer.
+_BARE_CORE = ("--speed", "8", "--lpf-allow-unconstrained", "--freq", "125")
 
 # nextpnr's defaults scatter the block RAMs and DSPs of a full part, and then never finish routing it.
 _ALGORITHMS = ("--placer", "static", "--router", "router2")
@@ -34,20 +32,41 @@ class Timing:
     critical_path: list[tuple[str, float]]
 
 
-def misfits(needs: dict[str, int]) -> list[str]:
-    return [
-        f"{count:,} {resource}, and the {PART} has {CAPACITY[resource]:,}"
-        for resource, count in needs.items()
-        if count > CAPACITY[resource]
-    ]
+@dataclass(frozen=True)
+class Part:
+    """`package` has a pin for every port but the memory's."""
+
+    name: str
+    size: str
+    package: str
+    capacity: dict[str, int]
+
+    @property
+    def bare_options(self) -> tuple[str, ...]:
+        return ("--package", self.package, *_BARE_CORE)
+
+    def misfits(self, needs: dict[str, int]) -> list[str]:
+        return [
+            f"{count:,} {resource}, and the {self.name} has {self.capacity[resource]:,}"
+            for resource, count in needs.items()
+            if count > self.capacity[resource]
+        ]
+
+    def require_fit(self, needs: dict[str, int]) -> None:
+        if lacking := self.misfits(needs):
+            raise InputError(
+                f"The core cannot be routed: it needs at least {'; and '.join(lacking)}. "
+                "Fewer --lanes take fewer DSPs, and a smaller model takes less memory."
+            )
 
 
-def require_fit(needs: dict[str, int]) -> None:
-    if lacking := misfits(needs):
-        raise InputError(
-            f"The core cannot be routed: it needs at least {'; and '.join(lacking)}. "
-            "Fewer --lanes take fewer DSPs, and a smaller model takes less memory."
-        )
+def _part(size: int, package: str, cells: int, dsps: int, block_rams: int) -> Part:
+    capacity = {"LUTs": cells, "flip-flops": cells, "DSPs": dsps, "block RAMs": block_rams}
+    return Part(f"LFE5U-{size}F", f"--{size}k", package, capacity)
+
+
+LARGEST = _part(85, "CABGA756", 83_640, 156, 208)
+PARTS = {part.name: part for part in (_part(45, "CABGA554", 43_848, 72, 108), LARGEST)}
 
 
 def yowasp(program: str) -> list[str]:
@@ -59,26 +78,42 @@ def yowasp(program: str) -> list[str]:
 
 
 def register_ports(netlist: Netlist) -> None:
-    """Put a flip-flop on each port, as a system would have, so that paths through the ports are timed too."""
-    clock = netlist.ports["clk"]["bits"][0]
+    """Put a flip-flop on each port, as a system would have, so that paths through the ports are timed too.
+
+    The memory's port would meet a controller on the chip, so it gets no pins: its inputs come down one chain.
+    """
+    clock, chain = (netlist.ports[name]["bits"][0] for name in ("clk", "s_axis_tlast"))
+
+    def flip_flop(source: Any, sink: Any) -> None:
+        inputs = {"CLK": clock, "DI": source, "LSR": "0"}
+        netlist.add_cell("TRELLIS_FF", inputs, {"Q": sink}, CEMUX="1 ", GSR="DISABLED")
+
+    for name in [name for name in netlist.ports if name.startswith("m_axi_")]:
+        port = netlist.ports.pop(name)
+        for bit in port["bits"]:
+            if port["direction"] == "input":
+                flip_flop(chain, bit)
+                chain = bit
+            else:
+                flip_flop(bit, netlist.new_bit())
     for name, port in netlist.ports.items():
         if name == "clk":
             continue
         inner, outer = port["bits"], [netlist.new_bit() for _ in port["bits"]]
         for pair in zip(outer, inner, strict=True):
-            source, sink = pair if port["direction"] == "input" else pair[::-1]
-            inputs = {"CLK": clock, "DI": source, "LSR": "0"}
-            netlist.add_cell("TRELLIS_FF", inputs, {"Q": sink}, CEMUX="1 ", GSR="DISABLED")
+            flip_flop(*(pair if port["direction"] == "input" else pair[::-1]))
         netlist.wires[f"core.{name}"] = netlist.wires[name]
         netlist.wires[name] = {"hide_name": 0, "bits": outer, "attributes": {}}
         port["bits"] = outer
 
 
-def place_and_route(netlist: Netlist, folder: Path, options: Sequence[str], seed: int) -> Timing:
+def place_and_route(
+    netlist: Netlist, folder: Path, options: Sequence[str], seed: int, part: Part = LARGEST
+) -> Timing:
     netlist.write(folder / "unplaced.json")
-    command = [*yowasp("nextpnr_ecp5"), "--85k", "--json", "unplaced.json", "--report", "timing.json"]
+    command = [*yowasp("nextpnr_ecp5"), part.size, "--json", "unplaced.json", "--report", "timing.json"]
     command += ["--seed", str(seed + 1), "--timing-allow-fail", "--log", LOG_FILE, *_ALGORITHMS, *options]
-    with stage(f"Placing and routing on the {PART}, which takes minutes") as current:
+    with stage(f"Placing and routing on the {part.name}, which takes minutes") as current:
 
         def follow(line: str) -> None:
             if match := re.match(r"Info: +iter=\d+ wires=\d+ overused=(\d+)", line):

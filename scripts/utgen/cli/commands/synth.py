@@ -9,19 +9,21 @@ from rich.console import RenderableType
 import utgen
 from utgen.cli.arguments import CoreArgument, SeedOption, TargetOption
 from utgen.cli.outcome import Outcome, table
+from utgen.synthesis.targets import PartName
 
 
 def synth(
     core: CoreArgument,
     target: TargetOption = "ecp5",
-    route: Annotated[bool, typer.Option("--route", help="Also place and route, on an LFE5U-85F.")] = False,
+    route: Annotated[bool, typer.Option("--route", help="Also place and route.")] = False,
+    part: Annotated[PartName, typer.Option(help="The ECP5 to fit and to route on.")] = "LFE5U-85F",
     seed: SeedOption = 0,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="Keep the netlist and logs here.")
     ] = None,
 ) -> Outcome:
     """Synthesize a core, and count its cells."""
-    result = utgen.synth(core, target=target, route=route, seed=seed, output=output)
+    result = utgen.synth(core, target=target, route=route, part=part, seed=seed, output=output)
     counts = [
         ("LUTs", result.luts),
         ("carry cells", result.carries),
