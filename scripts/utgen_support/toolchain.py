@@ -113,11 +113,14 @@ def companion(tool: Path, name: str) -> Path:
 
 
 @contextmanager
-def scratch(files: Mapping[str, bytes]) -> Iterator[Path]:
+def scratch(files: Mapping[str, bytes | Path]) -> Iterator[Path]:
     """A folder that holds `files` for the length of the block. Tools work there, by short relative names."""
     with tempfile.TemporaryDirectory(prefix="utgen-", dir=_temporary_folder()) as name:
         for file, contents in files.items():
-            Path(name, file).write_bytes(contents)
+            if isinstance(contents, Path):
+                shutil.copyfile(contents, Path(name, file))
+            else:
+                Path(name, file).write_bytes(contents)
         yield Path(name)
 
 

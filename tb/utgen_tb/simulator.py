@@ -51,7 +51,7 @@ class Simulation:
 
 
 def simulate(
-    files: Mapping[str, str | bytes],
+    files: Mapping[str, str | bytes | Path],
     top: str,
     bench: str | Path,
     *,
@@ -68,7 +68,7 @@ def simulate(
 ) -> Simulation:
     """Run the cocotb tests of `bench`, a module's name or a file, on the module `top`.
 
-    files: Contents by name. Those named `*.v` are compiled; all lie in the folder where the bench runs.
+    files: Contents by name, or data to copy. Those named `*.v` are compiled; all lie where the bench runs.
     job: Anything that JSON can hold, for the bench's `job.read_job`.
     tests: A regular expression that picks tests by name.
     optimization: The C++ compiler's level under Verilator: 0 builds soonest and 2 runs fastest.
@@ -79,7 +79,9 @@ def simulate(
     """
     require_simulator(simulator)
     contents = {name: text.encode() if isinstance(text, str) else text for name, text in files.items()}
-    sources = {name: text for name, text in contents.items() if name.endswith(".v")}
+    sources = {
+        name: text for name, text in contents.items() if name.endswith(".v") and isinstance(text, bytes)
+    }
     with toolchain.scratch(contents | {JOB_FILE: to_json(job).encode()}) as folder:
         variables = _cocotb_variables(top, bench, tests, seed) | {"COCOTB_MAX_FAILURES": str(int(fail_fast))}
         try:

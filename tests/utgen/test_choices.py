@@ -27,7 +27,7 @@ def test_each_choice_is_a_documented_keyword_and_a_flag(name, capsys):
     flags = capsys.readouterr().out
     for choice in (defaults.keys() & CoreChoices.__annotations__) - ({"lanes"} if name == "sweep" else set()):
         assert f"\n{choice}: " in function.__doc__
-        assert f"--{choice} " in flags
+        assert f"--{choice.replace('_', '-')} " in flags
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,9 @@ def test_each_choice_is_a_documented_keyword_and_a_flag(name, capsys):
         ({"context": 10**6}, "cannot have a context of 1000000"),
         ({"name": 7}, "give text"),
         ({"calibration": ["abc"]}, "the path of a file"),
-        ({"memory": "external"}, "give --memory chip"),
+        ({"bus_bits": 64}, "give --memory external"),
+        ({"memory": "external", "bus_bits": 48}, "a power of two"),
+        ({"weight_bits": 2}, "give 8 or 4"),
     ],
 )
 def test_a_bad_choice_is_refused_by_name(model, tmp_path, choice, cause):

@@ -31,7 +31,10 @@ def verdict(result: "utgen.Verification") -> str:
     if not result.passed:
         return f"failed {run}"
     equal = f"{result.tokens_checked:,} tokens, and every sublayer, equal the integer model's"
-    return f"passed {run}: {equal}{_DRIFTS if result.drift else ''}"
+    text = f"passed {run}: {equal}{_DRIFTS if result.drift else ''}"
+    if result.cycles_off is not None:
+        text += f". On the ideal memory, its cycles are {result.cycles_off:+.1%} from the prediction"
+    return text + (f". Left out for the core's size: {'; '.join(result.left_out)}" if result.left_out else "")
 
 
 def against_float(result: "utgen.Flow | utgen.Packed | Manifest") -> str:

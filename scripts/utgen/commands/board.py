@@ -55,7 +55,7 @@ def board(
         raise InputError(f"revision is {revision!r}; give {' or '.join(map(repr, ulx3s.REVISIONS))}")
     require_replaceable_folder(output, "board")
     pack_command = routing.yowasp("ecppack")
-    subject = Subject(model, **choices)
+    subject = Subject(model, memory="chip", **choices)
     keyboard(subject.model)  # Refuses, before any long work, a model that cannot be typed to.
     design = subject.new_design(choices["lanes"] or (None if subject.core else DEFAULT_LANES), "chip")
     blocks = ceiling(sum(memory.bits for memory in design.memories), routing.BLOCK_RAM_BITS)

@@ -8,7 +8,7 @@ from typing import Unpack
 from utgen.cores import program_file
 from utgen.cores.choices import CoreChoices, Weights, takes_choices
 from utgen.cores.cost import cycles_per_token, sample_requests
-from utgen.cores.folder import MANIFEST, Image, Manifest
+from utgen.cores.folder import MANIFEST, ExternalMemory, Image, Manifest
 from utgen.cores.integrity import digests
 from utgen.cores.names import check_name
 from utgen.cores.subject import ModelLike, Subject
@@ -48,6 +48,7 @@ def core_files(
 ) -> tuple[Manifest, dict[str, bytes]]:
     """The manifest, and by their paths the other files but the float model's."""
     require_buildable(design)
+    weights = "builtin" if design.window else weights  # Either way, they are in external memory.
     reset, check = subject.choices["reset"], asdict(subject.check())
     written, inputs = core_rtl(design, name, weights, reset), subject.short_samples(CANDIDATES, LONGEST)
     rtl = {f"rtl/{file}": text for file, text in written.files.items()}
@@ -60,6 +61,8 @@ def core_files(
         encoder_scale=design.model.memory_unit if design.host_encoder else None,
         weights=weights,
         numbers=subject.numbers,
+        weight_bits=subject.weight_bits,
+        memory=ExternalMemory.of(design, name),
         **check,
         context=subject.choices["context"],
         cycles_per_token=cycles_per_token(design, sample_requests(subject)),

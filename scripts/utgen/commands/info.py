@@ -2,20 +2,34 @@
 
 from typing import Unpack
 
+from utgen.cores.boards import BoardName, choose_platform
 from utgen.cores.choices import DesignChoices, takes_choices
 from utgen.cores.cost import Info, describe, given_requests, sample_requests
 from utgen.cores.subject import Inputs, ModelLike, Subject, listed
+from utgen_support.errors import InputError
 
 
 @takes_choices()
 def info(
-    model: ModelLike, inputs: Inputs = (), *, ids: bool = False, **choices: Unpack[DesignChoices]
+    model: ModelLike,
+    inputs: Inputs = (),
+    *,
+    ids: bool = False,
+    board: BoardName | None = None,
+    bandwidth: float | None = None,
+    clock_mhz: float | None = None,
+    **choices: Unpack[DesignChoices],
 ) -> Info:
     """Describe a model and its core, with predicted cycles for `inputs`, or else for some of its samples.
 
-    Without `inputs`, the model needs no weights.
+    Without `inputs`, the model needs no weights. With external memory, a `board` or a `bandwidth` in MB/s
+    gives an estimate of tokens a second, at `clock_mhz` or else the board's usual clock, or 100 MHz.
     """
+    platform = choose_platform(board, bandwidth, clock_mhz)
     subject = Subject(model, download=bool(listed(inputs)), **choices)
+    if platform and subject.port is None:
+        raise InputError("a board or a bandwidth is for external memory; give --memory external too")
     given = subject.parse(inputs, ids)
     design = subject.design(outlined=not given)
-    return describe(subject, design, given_requests(subject, given) if given else sample_requests(subject))
+    requests = given_requests(subject, given) if given else sample_requests(subject)
+    return describe(subject, design, requests, platform)

@@ -46,7 +46,7 @@ def pack(
     vectors: PathLike | None = None,
     **choices: Unpack[NumberChoices],
 ) -> Packed:
-    """Quantize a model into an image that a host can load into `core`, or say why it does not fit.
+    """Quantize a model into an image that a host can give to `core`, or say why it does not fit.
 
     `vectors` is where to write this model's vectors for the core's Verilog testbench.
     """
@@ -60,6 +60,7 @@ def pack(
         _require_not_part_of(opened, Path(path))
     built = _built_design(opened)
     choices["context"] = choices["context"] or opened.manifest.context
+    choices["weight_bits"] = choices["weight_bits"] or opened.manifest.weight_bits
     if choices["numbers"] == "auto":
         choices["numbers"] = opened.manifest.numbers
     subject = Subject(model, **choices)

@@ -11,6 +11,7 @@ from utgen.cores.perplexity import Passage, score_passages
 from utgen_golden.integer.machine import Record
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.values import Kind
+from utgen_golden.numbers import WEIGHT_BITS
 from utgen_golden.passes.calibration import LONGEST, teacher_forced
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
@@ -46,20 +47,21 @@ def warn_of(drift: str | None) -> None:
 class Judge:
     """Holds integer models against one float model, on the same few hundred positions."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, weight_bits: int = WEIGHT_BITS) -> None:
         self.model = model
+        self._quantize = partial(quantize, model, weight_bits=weight_bits)
         self._checks: dict[IntegerModel, Check] = {}
         self._crowded: set[IntegerModel] = set()
 
     def choose(self) -> IntegerModel:
         """Static numbers if they agree with float, since they cost less."""
         try:
-            static = quantize(self.model)
+            static = self._quantize()
         except InputError:
-            return quantize(self.model, numbers="dynamic")
+            return self._quantize(numbers="dynamic")
         check = self.check(static)
         agrees = check.divergence <= STATIC_DIVERGENCE and not check.drift and static not in self._crowded
-        return static if agrees else quantize(self.model, numbers="dynamic")
+        return static if agrees else self._quantize(numbers="dynamic")
 
     def check(self, integer: IntegerModel) -> Check:
         if integer not in self._checks:
@@ -73,9 +75,10 @@ class Judge:
         misses = round((1 - score.agreement) * score.tokens)
         disagrees = score.agreement < LEAST_AGREEMENT and misses > _CHANCE_MISSES
         if disagrees or score.divergence > MOST_DIVERGENCE:
+            weights = " and four-bit weights" * integer.formats.has_codes
             drift = (
-                f"THE CORE DOES NOT FOLLOW THE FLOAT MODEL. With {integer.formats.name} numbers, on "
-                f"{checked_on}, {score.agreement:.1%} of its top tokens are float's, and it diverges by "
+                f"THE CORE DOES NOT FOLLOW THE FLOAT MODEL. With {integer.formats.name} numbers{weights}, "
+                f"on {checked_on}, {score.agreement:.1%} of its top tokens are float's, and it diverges by "
                 f"{score.divergence:.3g} nats. {self._first_drift(integer)} {self._cure(integer)}"
             )
         # Rounded, so that a core's files do not depend on the order of a machine's float sums.
@@ -95,6 +98,10 @@ class Judge:
         return fidelity.first_drift()
 
     def _cure(self, integer: IntegerModel) -> str:
+        if integer.formats.has_codes:
+            return (
+                "Four bits cost some accuracy. See how much with `utgen evaluate`, or give --weight-bits 8."
+            )
         if integer.formats.dynamic:
             return (
                 "The model is too sensitive to 8-bit weights. See what that costs with `utgen evaluate`, or "

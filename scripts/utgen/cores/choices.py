@@ -19,6 +19,7 @@ Weights = Literal["builtin", "loadable"]
 Reset = Literal["high", "low"]
 Numbers = Literal["auto", "static", "dynamic"]
 Memory = Literal["chip", "external"]
+WeightBits = Literal[8, 4]
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -46,13 +47,30 @@ class NumberChoices(TypedDict, total=False):
         int | None,
         Choice("Positions on each side: the model's own, and up to 512 for a published one.", metavar="N"),
     ]
+    weight_bits: Annotated[WeightBits | None, Choice("By default 8. With 4, the output layer keeps 8.")]
 
 
-class PlacementChoices(NumberChoices, total=False):
-    """Those, and what lies on the chip."""
+class PortChoices(TypedDict, total=False):
+    """The fields of a `MemoryPort`, which has their defaults."""
+
+    bus_bits: Annotated[
+        int | None,
+        Choice("The memory port's data width: 32, 64 and so on to 1024; by default 128.", metavar="N"),
+    ]
+    address_bits: Annotated[int | None, Choice("Its address width; by default 64.", metavar="N")]
+    burst_beats: Annotated[int | None, Choice("Its longest burst; by default 32.", metavar="N")]
+    buffer: Annotated[
+        int | None, Choice("Room on chip for external weights; by default 32768.", metavar="BYTES")
+    ]
+
+
+class PlacementChoices(NumberChoices, PortChoices, total=False):
+    """Both of those, and what lies on the chip."""
 
     encoder: Annotated[Encoder | None, Choice("Where the encoder runs. With host, see `utgen encode`.")]
-    memory: Annotated[Memory | None, Choice("Where the weights and the K/V buffer lie.")]
+    memory: Annotated[
+        Memory | None, Choice("Where the weights, K and V lie: external for a published model, else chip.")
+    ]
 
 
 class LaneChoices(NumberChoices, total=False):

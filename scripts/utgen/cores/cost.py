@@ -1,14 +1,15 @@
 """What a model is, and what its core would cost in memory and cycles, without building it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
+from utgen.cores.boards import Platform, Speed, speed_on
 from utgen.cores.subject import Subject
 from utgen.synthesis import parts
 from utgen_golden.model.options import MAX_STEPS
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import Workload, replay
+from utgen_hdl.compiler.estimate import Estimate, Workload, replay
 
 # These bound the work on samples, which would otherwise grow with max_length.
 SAMPLES = 16
@@ -18,6 +19,8 @@ SAMPLE_POSITIONS = 768  # of all of them together
 
 # One request of these lengths stands for the samples of a model that is not run.
 TYPICAL_SOURCE, TYPICAL_TOKENS = 16, 32
+
+CYCLE_TOLERANCE = 0.03  # of a prediction, on the ideal external memory
 
 
 class Request(NamedTuple):
@@ -34,7 +37,7 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True)
 class Prediction:
-    """`cycles` is exactly what the RTL takes for this input, with no stalls from outside."""
+    """`cycles` is what the RTL takes with no stalls from outside: exactly, or nearly on the ideal memory."""
 
     input: str
     tokens: int
@@ -67,6 +70,13 @@ class Info:
     cycles_per_token: float
     multiplier_use: float
     halting: Halting
+    weight_bits: int = 8
+    # With external memory only. A generated token's figures leave the prompt out.
+    memory: dict[str, int] | None = None  # the port's shape, and the bytes of the image and of the window
+    bytes_per_token: int | None = None
+    cycles_per_generated_token: int | None = None
+    bus_use: float | None = None  # the bytes of matrices, K and V, over all that the bus could bring
+    speed: Speed | None = None
 
 
 def given_requests(subject: Subject, inputs: list[list[int]], token_limit: int = 0) -> list[Request]:
@@ -99,14 +109,16 @@ def _per_token(cycles: int, requests: list[Request]) -> float:
     return round(cycles / sum(request.tokens for request in requests), 1)
 
 
-def describe(subject: Subject, design: Design, requests: list[Request]) -> Info:
+def describe(
+    subject: Subject, design: Design, requests: list[Request], platform: Platform | None = None
+) -> Info:
     workloads = [request.workload for request in requests]
     estimates = [replay(design, workload) for workload in workloads]
     cycles = sum(estimate.cycles for estimate in estimates)
     products = sum(estimate.multiply_accumulates for estimate in estimates)
     model = subject.model
     symbols = {stack: {"symbols", "separator"} for stack in ("encoder", "decoder")}
-    return Info(
+    info = Info(
         shape=_shape(subject),
         options=model.options.model_dump(exclude_none=True, exclude={"format": True, **symbols}),
         parameters=model.parameters,
@@ -123,7 +135,36 @@ def describe(subject: Subject, design: Design, requests: list[Request]) -> Info:
         cycles_per_token=_per_token(cycles, requests),
         multiplier_use=round(products / (cycles * design.geometry.lanes), 4),
         halting=_halting(design, workloads, cycles, known=requests[0].decoded),
+        weight_bits=subject.weight_bits,
     )
+    if (window := design.window) is None:
+        return info
+    token_bytes, token_cycles = _generated_token(design, requests, estimates)
+    return replace(
+        info,
+        memory=asdict(window.port) | {"image_bytes": window.image_bytes, "bytes": window.bytes},
+        bytes_per_token=token_bytes,
+        cycles_per_generated_token=token_cycles,
+        bus_use=bus_use(design, sum(estimate.bytes_needed for estimate in estimates), cycles),
+        speed=speed_on(platform, token_bytes, token_cycles, window.bytes) if platform else None,
+    )
+
+
+def bus_use(design: Design, bytes_needed: int, cycles: int) -> float | None:
+    return round(bytes_needed / (cycles * design.window.port.bus_bytes), 4) if design.window else None
+
+
+def _generated_token(design: Design, requests: list[Request], estimates: list[Estimate]) -> tuple[int, int]:
+    """The mean bytes and cycles of the tokens after each reply's first, which bears the prompt's work."""
+    read = cycles = tokens = 0
+    for request, whole in zip(requests, estimates, strict=True):
+        workload, steps = request.workload, request.workload.decoder_steps
+        if request.tokens == 1:
+            whole = replay(design, replace(workload, decoder_steps=[*steps, steps[-1]]))
+        first = replay(design, replace(workload, decoder_steps=steps[: workload.given]))
+        read, cycles = read + whole.bytes_read - first.bytes_read, cycles + whole.cycles - first.cycles
+        tokens += max(request.tokens - 1, 1)
+    return round(read / tokens), round(cycles / tokens)
 
 
 def _shape(subject: Subject) -> dict[str, int]:

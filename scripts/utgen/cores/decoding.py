@@ -16,13 +16,15 @@ from utgen_support.errors import CheckFailed, InputError
 from utgen_support.limits import finite_numbers
 from utgen_support.progress import listening, track
 from utgen_tb.core import Checked, check_core
+from utgen_tb.core.checking import MODEL_FILE
 from utgen_tb.core.effort import is_long_run
+from utgen_tb.memory.model import IMAGE_FILE, Conditions
 from utgen_tb.simulator import SIMULATORS
 
 Backend = Literal["float", "integer", "verilator", "icarus"]
 OnToken = Callable[[int], object]
 
-_DEFAULTS = Settings()
+_DEFAULTS, _IDEAL = Settings(), Conditions()
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,7 @@ def run_core(
     settings: Settings = _DEFAULTS,
     seed: int = 0,
     waves: Path | None = None,
+    memory: Conditions = _IDEAL,
 ) -> Checked:
     """Bench the Verilog in the subject's folder if that is `design`'s core, and otherwise new Verilog."""
     check = partial(
@@ -126,10 +129,14 @@ def run_core(
         settings=settings,
         seed=seed,
         waves=waves,
+        memory=memory,
     )
     if subject.core and design is subject.built_design:
-        built = subject.core.manifest
-        return check(subject.core.rtl(), built.top, builtin=built.weights == "builtin")
+        core, built = subject.core, subject.core.manifest
+        files: dict[str, bytes | Path] = {**core.rtl()}
+        if built.memory:
+            files |= {IMAGE_FILE: core.external_image(), MODEL_FILE: core.folder / built.integer_model}
+        return check(files, built.top, builtin=built.weights == "builtin")
     require_buildable(design)
     return check(rtl_files(design), DEFAULT_NAME)
 

@@ -10,8 +10,9 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from utgen.cores import format1, program_file
-from utgen.cores.choices import Encoder, Weights
+from utgen.cores.choices import Encoder, WeightBits, Weights
 from utgen.cores.integrity import changes, line_blocks
+from utgen.integration.image import image_path
 from utgen_golden.formats import integer_file
 from utgen_golden.formats.model_folder import WEIGHTS_FILE, read_model
 from utgen_golden.formats.samples import CALIBRATION_FILES
@@ -19,6 +20,7 @@ from utgen_golden.integer.model import IntegerModel
 from utgen_golden.reference.model import Model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.geometry import Geometry
+from utgen_hdl.memory_port import MemoryPort
 from utgen_support.errors import CheckFailed, InputError
 from utgen_support.output import RECORD, PathLike, read_record
 
@@ -64,6 +66,22 @@ class Image(BaseModel):
         return cls(words=count, digits=min(lengths, default=0), sha256=digest.hexdigest())
 
 
+class ExternalMemory(BaseModel):
+    """A host copies the file `image` to the base. The core may use `bytes` from there."""
+
+    image: RelativePath
+    image_bytes: int
+    bytes: int
+    bus_bits: int
+
+    @classmethod
+    def of(cls, design: Design, top: str) -> Self | None:
+        if (window := design.window) is None:
+            return None
+        sizes = {"image_bytes": window.image_bytes, "bytes": window.bytes, "bus_bits": window.port.bus_bits}
+        return cls(image=image_path(top), **sizes)
+
+
 class Manifest(BaseModel):
     """`core.json`. Keys that this release does not know are kept."""
 
@@ -77,6 +95,8 @@ class Manifest(BaseModel):
     encoder_scale: float | None  # With the encoder on the host: what a 1 in a request stands for.
     weights: Weights
     numbers: Literal["static", "dynamic"] = "static"
+    weight_bits: WeightBits = 8
+    memory: ExternalMemory | None = Field(None, exclude_if=lambda memory: memory is None)
     # The check against float, which a core of format 1 has not had.
     agreement: float | None = None
     divergence: float | None = None
@@ -125,6 +145,17 @@ class Core:
                     f"of {found.digits} digits, and needs {expected.words} of {expected.digits}. {_CURE}"
                 )
         return files
+
+    def external_image(self) -> Path:
+        """The file that external memory begins with. It may be too large to read in one piece."""
+        path = image_path(self.manifest.top)
+        for change in changes(self.folder, {path: self.digests.get(path, "")}).values():
+            raise DamagedRtl(f"{change} {_CURE}")
+        return self.folder / path
+
+    def port(self) -> MemoryPort | None:
+        window = self.design().window if self.manifest.memory else None
+        return window.port if window else None
 
     def model(self) -> Model:
         folder = self.folder / self.manifest.model
@@ -188,6 +219,11 @@ class Core:
                 executable = format1.executable(self._integer_bytes(), geometry, on_host)
                 return Design(model, geometry, on_host, executable)
             design = self._stored_design(model)
+            built = ExternalMemory.of(design, manifest.top), model.formats.weight_bits
+            if built != (manifest.memory, manifest.weight_bits):
+                raise DamagedCore(
+                    f"{self.folder / MANIFEST} has another memory or weight_bits than the core. {_CURE}"
+                )
             if (design.geometry, design.host_encoder) == (geometry, on_host):
                 return design
         raise DamagedCore(

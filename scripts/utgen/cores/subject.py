@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 from utgen.cores.agreement import Check, Judge, warn_of
-from utgen.cores.choices import CoreChoices, Encoder, checked
+from utgen.cores.choices import CoreChoices, Encoder, PortChoices, WeightBits, checked
 from utgen.cores.folder import MANIFEST, Core, read_core
 from utgen_golden.formats.model_folder import on_hub, read_model
 from utgen_golden.formats.samples import read_calibration
@@ -22,6 +22,7 @@ from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import compile_model
+from utgen_hdl.memory_port import MemoryPort
 from utgen_support.errors import InputError, prefixed
 from utgen_support.limits import finite_numbers
 
@@ -41,9 +42,8 @@ class Subject:
 
     def __init__(self, model: ModelLike, *, download: bool = True, **choices: Unpack[CoreChoices]) -> None:
         self.choices = checked(choices)
-        if self.choices["memory"] == "external":
-            raise InputError("this release builds no core with external memory; give --memory chip")
         self.core: Core | None = None
+        self._built_port: MemoryPort | None = None
         if isinstance(model, Model):
             self.model = model
         elif not isinstance(model, str | PathLike):
@@ -60,16 +60,30 @@ class Subject:
             raise InputError(
                 "a published model's ranges are too wide for static numbers; leave out --numbers"
             )
+        self.weight_bits: WeightBits = self.choices["weight_bits"] or 8
+        self.port = self._chosen_port()
 
     def _follow(self, core: Core) -> None:
-        choices, built = self.choices, core.manifest
+        choices, built, self._built_port = self.choices, core.manifest, core.port()
         choices["lanes"] = choices["lanes"] or built.lanes
         choices["encoder"] = choices["encoder"] or built.encoder
         choices["context"] = choices["context"] or built.context
         if choices["numbers"] == "auto":
             choices["numbers"] = built.numbers
-        if choices["numbers"] != built.numbers:
+        choices["weight_bits"] = choices["weight_bits"] or built.weight_bits
+        choices["memory"] = choices["memory"] or ("external" if built.memory else "chip")
+        if (choices["numbers"], choices["weight_bits"]) != (built.numbers, built.weight_bits):
             self.core = None
+
+    def _chosen_port(self) -> MemoryPort | None:
+        """None, with all memory on chip."""
+        choices: dict[str, Any] = {**self.choices}
+        given = {name: choices[name] for name in PortChoices.__annotations__ if choices[name] is not None}
+        if (choices["memory"] or ("external" if self.model.published else "chip")) == "external":
+            return replace(self._built_port or MemoryPort(), **given)
+        for name in given:
+            raise InputError(f"{name} is for a core with external memory; give --memory external too")
+        return None
 
     def distrust_unrecorded_core(self) -> None:
         """Quantize again if nothing shows that the core's float model is still the one it was built from."""
@@ -92,7 +106,7 @@ class Subject:
             if self.choices["numbers"] == "auto" and not self.model.published:
                 integer = self._judge.choose()
             else:
-                integer = quantize(self.model, numbers=self.numbers)
+                integer = quantize(self.model, numbers=self.numbers, weight_bits=self.weight_bits)
         if not integer.formats.dynamic and not self.model.calibration:
             warnings.warn(
                 "the model has no calibration inputs, so seeded random ids set its number ranges; for the "
@@ -110,7 +124,7 @@ class Subject:
 
     @cached_property
     def _judge(self) -> Judge:
-        return Judge(self.model)
+        return Judge(self.model, self.weight_bits)
 
     @property
     def is_small(self) -> bool:
@@ -124,16 +138,16 @@ class Subject:
         if self.core or self.is_small:
             return self.integer
         dynamic = self.model.published or self.choices["numbers"] == "dynamic"
-        return outline(self.model, "dynamic" if dynamic else "static")
+        return outline(self.model, "dynamic" if dynamic else "static", self.weight_bits)
 
     @cached_property
     def built_design(self) -> Design | None:
         return self.core.design() if self.core else None
 
     def design(self, lanes: int | None = None, *, outlined: bool = False) -> Design:
-        """The core's own, unless other lanes or another encoder is chosen. An `outlined` one cannot run."""
+        """The core's own, unless other lanes, encoder or memory are chosen. An `outlined` one cannot run."""
         built, chosen = self.core and self.core.manifest, self._placement(lanes)
-        if built and self.built_design and chosen == (built.lanes, built.encoder):
+        if built and self.built_design and chosen == (built.lanes, built.encoder, self._built_port):
             return self.built_design
         return compile_model(renewed(self.outline if outlined else self.integer), *chosen)
 
@@ -141,9 +155,12 @@ class Subject:
         """For new Verilog, which a design that an earlier release stored would not describe."""
         return compile_model(renewed(self.integer), *self._placement(lanes, encoder))
 
-    def _placement(self, lanes: int | None, encoder: Encoder | None = None) -> tuple[int | None, Encoder]:
+    def _placement(
+        self, lanes: int | None, encoder: Encoder | None = None
+    ) -> tuple[int | None, Encoder, MemoryPort | None]:
         """What is neither given nor chosen takes its default."""
-        return self.choices["lanes"] if lanes is None else lanes, encoder or self.choices["encoder"] or "chip"
+        lanes = self.choices["lanes"] if lanes is None else lanes
+        return lanes, encoder or self.choices["encoder"] or "chip", self.port
 
     def parse(self, inputs: Inputs, ids: bool = False, chat: bool = False) -> list[list[int]]:
         """Each input is text in the model's symbols, or with `ids` numbers in text, or a list of ids."""

@@ -6,21 +6,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from utgen.cores.agreement import warn_of
+from utgen.cores.cost import CYCLE_TOLERANCE
 from utgen.cores.decoding import Decoded, from_rtl, run_core
 from utgen.cores.folder import Core, DamagedCore
 from utgen.cores.integrity import changes
+from utgen.cores.planning import Plan, make_plan
 from utgen.cores.subject import Subject
 from utgen.integration.image import image_bytes, image_path
 from utgen.integration.vectors import vectors_path
-from utgen_golden.reference.random_model import random_inputs
+from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
-from utgen_tb.core import SCENARIOS
-from utgen_tb.core.effort import typical_cycles
+from utgen_hdl.compiler.estimate import replay
+from utgen_hdl.memory_port import PAGE_BYTES
+from utgen_tb.core import SCENARIOS, Checked
+from utgen_tb.core.checking import MEMORY_FAULTS
+from utgen_tb.memory.model import Conditions
 from utgen_tb.simulator import Simulator
 
-# By default, as many inputs are tried as take about this many cycles times lanes.
-_EFFORT = {"verilator": 200_000_000, "icarus": 500_000}
-_DEFAULT_INPUTS = range(1, 25)
+_UNSTEADY_INPUTS, _UNSTEADY_TOKENS = 3, 8
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Verification:
     """`results` came out of the RTL. A mismatch names the first token, step and tensor that differ.
 
     `drift` repeats the warning of `generate`, if the integer model itself does not follow the float model.
+    With external memory, `cycles_off` is the share by which the cycles on the ideal memory pass the
+    prediction, and `left_out` has the checks that would take too long on a core of this size.
     """
 
     passed: bool
@@ -39,6 +44,8 @@ class Verification:
     tensors_checked: int = 0
     results: list[Decoded] = field(default_factory=list)
     drift: str | None = None
+    cycles_off: float | None = None
+    left_out: list[str] = field(default_factory=list)
 
 
 def verify_core(
@@ -47,33 +54,66 @@ def verify_core(
     try:
         subject = Subject(core.folder)
         design = subject.design()
-        inputs = _inputs(subject, count or _default_count(design, simulator), seed)
+        plan = make_plan(subject, design, simulator, seed, count)
         checked = run_core(
             subject,
             design,
-            inputs,
+            plan.inputs,
             simulator,
-            scenarios=SCENARIOS,
+            scenarios=["replies"] if design.window else SCENARIOS,
+            settings=Settings(token_limit=plan.token_limit),
             trace=True,
             seed=seed,
             waves=waves,
         )
+        runs = [checked]
+        if design.window and plan.thorough and checked.simulation.passed:
+            runs.append(_run_unsteadily(subject, design, plan, simulator, seed))
     except DamagedCore as damage:
         return Verification(False, simulator, seed, [str(damage)])
 
     warn_of(core.manifest.drift)
-    failures = [*checked.simulation.failures, *_damage(core, design)]
+    failures = [*(failure for run in runs for failure in run.simulation.failures), *_damage(core, design)]
+    off = _cycles_off(design, checked) if design.window and checked.simulation.passed else None
+    if off is not None and abs(off) > CYCLE_TOLERANCE:
+        failures.append(f"On the ideal memory, the core's cycles are {off:+.1%} from the prediction.")
     return Verification(
         passed=not failures,
         simulator=simulator,
         seed=seed,
         failures=failures,
-        tests=checked.simulation.tests,
-        tokens_checked=checked.tokens_checked,
-        tensors_checked=checked.tensors_checked,
-        results=from_rtl(subject, inputs, checked),
+        tests=sum(run.simulation.tests for run in runs),
+        tokens_checked=sum(run.tokens_checked for run in runs),
+        tensors_checked=sum(run.tensors_checked for run in runs),
+        results=from_rtl(subject, plan.inputs, checked),
         drift=core.manifest.drift,
+        cycles_off=off,
+        left_out=plan.left_out,
     )
+
+
+def _run_unsteadily(subject: Subject, design: Design, plan: Plan, simulator: Simulator, seed: int) -> Checked:
+    """Every test, on a memory that pauses at random, with a window across the top bit of an address."""
+    assert design.window is not None
+    addresses = 1 << design.window.port.address_bits
+    base = min(addresses // 2 - PAGE_BYTES, addresses - design.window.bytes)
+    tokens = min(_UNSTEADY_TOKENS, design.model.options.decoder.max_length)
+    return run_core(
+        subject,
+        design,
+        [ids[:_UNSTEADY_TOKENS] for ids in plan.inputs[:_UNSTEADY_INPUTS]],
+        simulator,
+        scenarios=[*SCENARIOS, *MEMORY_FAULTS],
+        trace=True,
+        settings=Settings(token_limit=tokens),
+        seed=seed,
+        memory=Conditions(base=base, latency=8, stalls=40),
+    )
+
+
+def _cycles_off(design: Design, checked: Checked) -> float:
+    predicted = sum(replay(design, workload).cycles for workload in checked.workloads)
+    return round(sum(checked.cycles) / predicted - 1, 4)
 
 
 def _damage(core: Core, design: Design) -> list[str]:
@@ -108,13 +148,3 @@ def _plain_damage(core: Core, design: Design) -> dict[str, str]:
     damaged = [path for path, ending in endings.items() if not re.search(ending + rb"\Z", contents(path))]
     damaged += [image_path(top)] if contents(image_path(top)) != image_bytes(design) else []
     return {path: f"{core.folder / path} is missing, changed or cut short." for path in damaged}
-
-
-def _default_count(design: Design, simulator: Simulator) -> int:
-    affordable = _EFFORT[simulator] // (typical_cycles(design) * max(16, design.geometry.lanes))
-    return min(max(affordable, _DEFAULT_INPUTS[0]), _DEFAULT_INPUTS[-1])
-
-
-def _inputs(subject: Subject, count: int, seed: int) -> list[list[int]]:
-    samples = subject.samples(count - count // 3, seed)
-    return samples + random_inputs(subject.model, count - len(samples), seed + 1)

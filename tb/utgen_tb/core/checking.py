@@ -1,7 +1,8 @@
 """Runs the core's bench on some Verilog, from outside the simulator."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -11,10 +12,11 @@ from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import Workload, replay
+from utgen_hdl.compiler.estimate import Workload
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.images import flat_image
 from utgen_hdl.host.loader import load_words
+from utgen_tb.core.effort import brief_workload, rough_cycles
 from utgen_tb.core.harness import harness, has_port
 from utgen_tb.memory import model as memory_model
 from utgen_tb.memory.model import Conditions
@@ -37,10 +39,11 @@ class Checked:
     tokens_checked: int
     tensors_checked: int
     bins: list[str]  # the functional bins that were hit
+    workloads: list[Workload] = field(default_factory=list)  # of `replies`, by the integer model
 
 
 def check_core(
-    files: Mapping[str, str | bytes],
+    files: Mapping[str, str | bytes | Path],
     top: str,
     design: Design,
     inputs: Sequence[Sequence[int]],
@@ -55,20 +58,28 @@ def check_core(
 ) -> Checked:
     """Check the Verilog in `files` against `design`'s integer model. `options` go to `simulate`.
 
+    files: They may include the integer model's file and external memory's image, which are otherwise made.
     settings: Those of the "replies" scenario, which takes every input. The others cut a few inputs short.
     builtin: Otherwise the weights are loaded first.
     trace: Compare every tensor, and not only the replies. A flattened netlist cannot be traced.
     memory: Of the Verilog model of external memory. With None, cocotbext-axi's RAM stands in for it.
     """
     model = design.model
-    longest = Workload.uniform(model, length=MAX_LENGTH, tokens=MAX_LENGTH, steps=MAX_STEPS)
-    brief = Workload.uniform(model, length=2, tokens=2 if model.encoder else 4, steps=MAX_STEPS)
-    slowness = 2 if memory and memory.is_ideal else 20
+    length = tokens = MAX_LENGTH
+    if [*scenarios] == ["replies"]:  # A large core that hangs should not be waited for all day.
+        length = max(map(len, inputs), default=1)
+        tokens = (settings.token_limit or MAX_LENGTH) + (0 if model.encoder else length)
+    longest = Workload.uniform(model, length=length, tokens=tokens, steps=MAX_STEPS)
+    slowness = 2 if design.window is None else 4 if memory and memory.is_ideal else 20
     verilog = str(files[f"{top}.v"])
     shell = harness(top, verilog, design, trace=trace, own_memory=memory is not None)
+    files = {**files, f"{top}_harness.v": shell}
+    if MODEL_FILE not in files:
+        files[MODEL_FILE] = integer_file.to_bytes(model)
     if design.window is not None:
-        image = flat_image(design.images, design.executable).tobytes()
-        files = {**files, memory_model.IMAGE_FILE: image, memory_model.MODEL_FILE: memory_model.model_text()}
+        files[memory_model.MODEL_FILE] = memory_model.model_text()
+        if memory_model.IMAGE_FILE not in files:
+            files[memory_model.IMAGE_FILE] = flat_image(design.images, design.executable).tobytes()
     job = {
         "has_irq": has_port(verilog, "irq"),
         "inputs": inputs,
@@ -85,13 +96,13 @@ def check_core(
         if builtin or design.window
         else load_words(design.images, design.executable.fingerprint),
         # Twice the longest request, which leaves room for tails and for the bench's own stalls.
-        "patience": slowness * replay(design, longest).cycles
+        "patience": slowness * rough_cycles(design, longest)
         + 20_000
         + 40 * design.request_length * model.width,
-        "brief_cycles": replay(design, brief).cycles,
+        "brief_cycles": rough_cycles(design, brief_workload(design)),
     }
     simulation = simulate(
-        {**files, f"{top}_harness.v": shell, MODEL_FILE: integer_file.to_bytes(model)},
+        files,
         f"{top}_harness",
         ",".join(f"utgen_tb.core.{name}_bench" for name in ("core", "directed", "processor", "memory")),
         job=job,
@@ -104,4 +115,5 @@ def check_core(
     if simulation.passed and not (counts[0] and (counts[1] or not trace)):
         simulation.failures.append("Nothing was compared.")
     replies = [Reply(**reply) for reply in answer.get("replies", [])]
-    return Checked(simulation, replies, answer.get("cycles", []), *counts, answer.get("bins", []))
+    workloads = [Workload(**workload) for workload in answer.get("workloads", [])]
+    return Checked(simulation, replies, answer.get("cycles", []), *counts, answer.get("bins", []), workloads)

@@ -8,6 +8,7 @@ from cocotb.triggers import Timer
 
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN
+from utgen_hdl.compiler.estimate import Workload
 from utgen_hdl.host import registers
 from utgen_hdl.ports import Refusal
 from utgen_tb.core import bins
@@ -25,17 +26,19 @@ async def replies(dut: Any) -> None:
     bench = await Bench.begin(dut, Settings(**JOB["settings"]))
     if JOB["memory"] or not JOB["window_bytes"]:  # A memory in Python needs every edge.
         dut.coast_limit.value = JOB["patience"]
-    inputs, found, cycles = JOB["inputs"], [], []
+    inputs, found, cycles, workloads = JOB["inputs"], [], [], []
     # Without a trace to follow, the integer model is many times quicker on all the inputs at once.
     expected = [None] * len(inputs) if JOB["tensors"] else MODEL.decode(inputs, bench.settings)
     try:
         for ids, reply in zip(inputs, expected, strict=True):
-            await bench.exchange(bench.request(ids, reply))
+            await bench.exchange(request := bench.request(ids, reply))
+            assert request.expectation is not None
+            workloads.append(asdict(Workload.of(request.expectation.reply)))
             found.append(asdict(bench.reply))
             cycles.append(bench.cycles)
             report_progress(len(found), len(inputs))
     finally:
-        ANSWER.update(replies=found, cycles=cycles)
+        ANSWER.update(replies=found, cycles=cycles, workloads=workloads)
         write_answer(ANSWER)
 
 

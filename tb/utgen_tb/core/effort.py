@@ -1,10 +1,13 @@
 """How long a simulation of a core will be."""
 
+from utgen_golden.model.options import MAX_STEPS
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload, replay
 
 # Past this many cycles, an optimized Verilator build repays the time that it takes.
 _WORTH_OPTIMIZING = 400_000
+# Past this many, a core's waits for memory are nearly all for the bus, and take long to model.
+_WORTH_MODELLING = 2_000_000
 
 
 def is_long_run(design: Design, requests: int) -> bool:
@@ -16,4 +19,18 @@ def typical_cycles(design: Design) -> int:
     """Of one request. A model with no end symbol always fills its context."""
     limits = design.model.options.decoder
     tokens = limits.max_length if limits.end is None else 8
-    return replay(design, Workload.uniform(design.model, length=8, tokens=tokens, steps=3)).cycles
+    return rough_cycles(design, Workload.uniform(design.model, length=8, tokens=tokens, steps=3))
+
+
+def brief_workload(design: Design) -> Workload:
+    """Of the requests that the tests of the streams send."""
+    return Workload.uniform(design.model, length=2, tokens=2 if design.model.encoder else 4, steps=MAX_STEPS)
+
+
+def rough_cycles(design: Design, workload: Workload) -> int:
+    """Exact on chip, and with external memory good enough for a budget."""
+    unhindered = replay(design, workload, waits=False)
+    if design.window is None:
+        return unhindered.cycles
+    beats = unhindered.bytes_read // design.window.port.bus_bytes
+    return max(unhindered.cycles, beats) if beats > _WORTH_MODELLING else replay(design, workload).cycles

@@ -64,7 +64,7 @@ def test_the_most_tokens_on_every_backend(decoder_only, on):
         (["decode", "1", "--ids", "--chat"], "not both"),
         (["decode", "a", "--numbers", "static"], "too wide for static"),
         (["decode", "the cat sat", "--context", 2], "max_length is 2"),
-        (["generate", "-o", "core", "--memory", "external"], "give --memory chip"),
+        (["generate", "-o", "core", "--memory", "chip", "--buffer", 64], "give --memory external"),
         (["evaluate"], "give either"),
         (["evaluate", "pairs", "--text", "text"], "give either"),
         (["evaluate", "--text", "text", "--on", "verilator"], "on float or integer"),

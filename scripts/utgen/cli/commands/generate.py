@@ -29,4 +29,9 @@ def generate(
         f"about {core.cycles_per_token:,.0f} cycles a token."
     )
     data = {"core": folder, **core.model_dump(exclude={"files"})}
-    return Outcome(data, [summary, f"Its {against_float(core)}."])
+    text = [summary, f"Its {against_float(core)}."]
+    if memory := core.memory:
+        text.append(
+            f"It needs {memory.bytes:,} bytes of external memory, with {memory.image} at their start."
+        )
+    return Outcome(data, text)

@@ -9,9 +9,8 @@ from rich.console import RenderableType
 import utgen
 from utgen.cli.arguments import IdsOption, ModelArgument
 from utgen.cli.outcome import Outcome, table
-from utgen.cores.choices import (
-    DesignChoices,
-)
+from utgen.cores.boards import BoardName
+from utgen.cores.choices import DesignChoices
 
 SAMPLES_SHOWN = 4
 
@@ -22,19 +21,29 @@ def info(
         list[str] | None, typer.Argument(metavar="[INPUT]...", help="Inputs to predict the cycles of.")
     ] = None,
     ids: IdsOption = False,
+    board: Annotated[BoardName | None, typer.Option(help="Estimate tokens a second on its memory.")] = None,
+    bandwidth: Annotated[
+        float | None, typer.Option(metavar="MB/S", help="Or on a memory that sustains this.")
+    ] = None,
+    clock: Annotated[
+        float | None, typer.Option(metavar="MHZ", help="For that estimate: the board's usual one, or 100.")
+    ] = None,
     **choices: Unpack[DesignChoices],
 ) -> Outcome:
     """Show a model's shape, options, memory and predicted cycles."""
-    result = utgen.info(model, inputs or (), ids=ids, **choices)
+    result = utgen.info(
+        model, inputs or (), ids=ids, board=board, bandwidth=bandwidth, clock_mhz=clock, **choices
+    )
     tables = {key: value for key, value in result.options.items() if isinstance(value, dict)}
     block = {key: value for key, value in result.options.items() if key not in tables.keys() | result.shape}
     facts = [
         ("shape", _listed(result.shape).replace("_", " ")),
-        ("parameters", f"{result.parameters:,}"),
+        ("parameters", f"{result.parameters:,}, with {result.weight_bits}-bit weights"),
         *((name, _listed(options)) for name, options in {"block": block, **tables}.items()),
         ("core", f"{result.lanes} lanes, {result.multipliers} multipliers in all"),
         ("block RAMs", f"about {result.block_rams:,} of 18 Kbit"),
         ("fits", ", ".join(name.split()[-1] for name in result.fits) or "none of the common FPGAs"),
+        *_external_facts(result),
     ]
     columns = ("name", "purpose", "depth", "width", "bits")
     memories = [[memory[column] for column in columns] for memory in result.memories]
@@ -52,6 +61,23 @@ def info(
         result.halting.summary,
     ]
     return Outcome(result, text)
+
+
+def _external_facts(result: "utgen.Info") -> list[tuple[str, str]]:
+    if (memory := result.memory) is None:
+        return []
+    window = f"{memory['bytes']:,} bytes, of which the image is {memory['image_bytes']:,}"
+    token = f"{result.bytes_per_token:,} bytes read, in about {result.cycles_per_generated_token:,} cycles"
+    facts = [
+        ("external memory", f"{window}, on a bus of {memory['bus_bits']} bits"),
+        ("a generated token", f"{token} on the ideal memory"),
+        ("bus use", f"{result.bus_use:.1%}, predicted"),
+    ]
+    if speed := result.speed:
+        pace = f"{speed.estimated_tokens_per_second:,g} tokens a second at {speed.clock_mhz:g} MHz"
+        room = "; BUT ITS MEMORY IS TOO SMALL" if speed.has_room is False else ""
+        facts.append((f"on {speed.on}", f"an estimated {pace}, limited by the {speed.limited_by}{room}"))
+    return facts
 
 
 def _listed(values: Mapping[str, object]) -> str:

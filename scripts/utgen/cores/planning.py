@@ -1,0 +1,79 @@
+"""How much `verify` tries, so that a core of any size takes minutes."""
+
+from dataclasses import dataclass, field
+
+from utgen.cores.subject import Subject
+from utgen_golden.model.options import MAX_STEPS
+from utgen_golden.reference.random_model import random_inputs
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.estimate import Workload
+from utgen_tb.core.effort import brief_workload, rough_cycles, typical_cycles
+from utgen_tb.simulator import Simulator
+
+# Efforts are in cycles times lanes.
+_USUAL_EFFORT = {"verilator": 200_000_000, "icarus": 500_000}  # of all inputs together
+_LONE_EFFORT = {"verilator": 3_000_000_000, "icarus": 2_000_000}  # of the only input that is affordable
+# Of the brief request that the tests of stalls and faults repeat twenty times, with Python at every edge.
+_BRIEF_EFFORT = {"verilator": 4_000_000, "icarus": 250_000}
+_MOST_INPUTS, _SHORTEST = 24, 2
+
+# A model with a tokenizer is first given something that a person can judge.
+_PROMPT, _SOURCE, _T5_TASK = "The capital of France is", "Good morning.", "translate English to German: "
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Unless it is `thorough`, only the replies to `inputs` are checked. `left_out` says so in words."""
+
+    inputs: list[list[int]]
+    token_limit: int = 0
+    thorough: bool = True
+    left_out: list[str] = field(default_factory=list)
+
+
+def make_plan(subject: Subject, design: Design, simulator: Simulator, seed: int, count: int | None) -> Plan:
+    lanes = max(16, design.geometry.lanes)
+    usual = min(max(_USUAL_EFFORT[simulator] // lanes // typical_cycles(design), 1), _MOST_INPUTS)
+    count = count or usual
+    if design.window is None:
+        return Plan(_drawn(subject, count, seed))
+
+    spoken = _sentences(subject, design)
+    drawn = _drawn(subject, count - len(spoken), seed) if count > len(spoken) else []
+    effort = _LONE_EFFORT[simulator] if usual == 1 else 2 * _USUAL_EFFORT[simulator] // usual
+    length = design.max_length
+    while length > _SHORTEST:
+        longest = max(map(len, [*spoken, *(ids[:length] for ids in drawn)]))
+        if _most_cycles(design, longest, length) * lanes <= effort:
+            break
+        length = max(length * 3 // 4, _SHORTEST)
+
+    left_out = [f"requests and replies of more than {length} symbols"] * (length < design.max_length)
+    thorough = rough_cycles(design, brief_workload(design)) * lanes <= _BRIEF_EFFORT[simulator]
+    if not thorough:
+        left_out.append("stalls, refusals, resets, settings, an unsteady memory and its faults")
+    token_limit = length if length < design.model.options.decoder.max_length else 0
+    return Plan([*spoken, *(ids[:length] for ids in drawn)], token_limit, thorough, left_out)
+
+
+def _drawn(subject: Subject, count: int, seed: int) -> list[list[int]]:
+    samples = subject.samples(count - count // 3, seed)
+    return samples + random_inputs(subject.model, count - len(samples), seed + 1)
+
+
+def _sentences(subject: Subject, design: Design) -> list[list[int]]:
+    """One, if the model reads text, has no samples of its own, and has room for it."""
+    model = subject.model
+    if model.tokenizer is None or model.calibration:
+        return []
+    is_t5 = model.options.positions == "relative"
+    text = _T5_TASK * is_t5 + _SOURCE if model.encoder else _PROMPT
+    ids = model.source_symbols.parse(text, False)
+    return [ids] if 0 < len(ids) < design.request_length else []
+
+
+def _most_cycles(design: Design, length: int, tokens: int) -> int:
+    model = design.model
+    prompt = 0 if model.encoder else min(max(length, 1), design.request_length) - 1
+    deepest = Workload.uniform(model, length=length, tokens=prompt + tokens, steps=MAX_STEPS)
+    return rough_cycles(design, Workload(deepest.encoder_steps, deepest.decoder_steps, prompt + 1))
