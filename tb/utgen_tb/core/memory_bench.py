@@ -1,10 +1,10 @@
 """The cocotb tests of what can go wrong with external memory. No fault may harm the next request."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 import cocotb
-from cocotb.triggers import RisingEdge
 
 from utgen_golden.model.settings import Settings
 from utgen_hdl.host import registers
@@ -79,9 +79,10 @@ async def wrong_images(dut: Any) -> None:
 async def aborts(dut: Any) -> None:
     """With reads in flight, and inside a write."""
     bench = await Bench.begin(dut, _BRIEF)
-    for valid in (dut.m_axi_arvalid, dut.m_axi_rvalid, dut.m_axi_awvalid, dut.m_axi_wvalid):
+    for sign in (dut.memory_owes, dut.memory_beats_read, *[dut.memory_beats_written] * 3):
         bench.source.send_nowait(bench.short_request().beats)
-        await RisingEdge(valid)
+        await sign.value_change
+        await wait(dut, bench.random.randint(1, 20))
         await bench.host.write(registers.ABORT, registers.NOW.mask)
         await _expect_failure(bench, Fault.NONE)
         await _expect_recovery(bench)
@@ -90,7 +91,10 @@ async def aborts(dut: Any) -> None:
 @cocotb.test()
 async def bases(dut: Any) -> None:
     """Only a base that the port can reach is taken, and a window may not wrap past the last address."""
-    bench, bits = await Bench.begin(dut, _BRIEF), len(dut.m_axi_araddr)
+    bench, bits = (
+        await Bench.begin(dut, _BRIEF),
+        json.loads(JOB["executable"])["window"]["port"]["address_bits"],
+    )
     host, before = bench.host, JOB["memory"]["base"]
     for bit in range(64):
         register, word = (BASE_LOW, BASE_HIGH)[bit // 32], 1 << bit % 32
