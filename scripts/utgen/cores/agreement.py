@@ -39,7 +39,6 @@ class Check:
 
 
 def warn_of(drift: str | None) -> None:
-    """All commands warn from this one line, so that Python shows a warning once in a `flow`."""
     if drift:
         warnings.warn(drift, stacklevel=1)
 

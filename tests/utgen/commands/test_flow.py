@@ -27,3 +27,5 @@ def test_a_core_that_fails_is_not_synthesized(command, model, core, monkeypatch)
     result = command("flow", model, status=1)
     assert not (result["passed"] or result["lint"]["passed"] or result["verification"]["passed"])
     assert result["synthesis"] is None
+    assert (result["numbers"], result["drift"]) == ("static", None)
+    assert result["agreement"] > 0.9 and result["divergence"] < 0.005
