@@ -9,6 +9,7 @@ from utgen_support.errors import InputError
 PAGE_BYTES = 4096  # No burst may cross one, and the base is a multiple of it.
 OUTSTANDING = 16  # bursts, each way
 STORED_RESULTS = 64  # that can be on their way, which is more than the pipeline holds
+BUFFER_TILES = 512  # the depth of a block RAM at its widest
 BUS_BITS = tuple(32 << power for power in range(6))
 MOST_BUFFER_BYTES = 1 << 28
 
@@ -30,7 +31,7 @@ class MemoryPort:
     bus_bits: int = 128
     address_bits: int = 64
     burst_beats: int = 32
-    buffer: int = 32768
+    buffer: int | None = None  # by default `BUFFER_TILES`
 
     def __post_init__(self) -> None:
         limits = {
@@ -40,8 +41,8 @@ class MemoryPort:
             "buffer": (range(1, MOST_BUFFER_BYTES + 1), f"at most {MOST_BUFFER_BYTES} bytes"),
         }
         for name, (allowed, cure) in limits.items():
-            if getattr(self, name) not in allowed:
-                raise InputError(f"{name} is {getattr(self, name)}; give {cure}")
+            if (value := getattr(self, name)) is not None and value not in allowed:
+                raise InputError(f"{name} is {value}; give {cure}")
 
     @property
     def bus_bytes(self) -> int:
@@ -55,7 +56,7 @@ class MemoryPort:
     def ring_depth(self, size: int, *, is_buffer: bool) -> int:
         """For words of `size` bytes. A small ring has room for what the bus brings in two usual latencies."""
         if is_buffer:
-            return max(power_within(self.buffer // size), 4)
+            return max(power_within(self.buffer // size), 4) if self.buffer else BUFFER_TILES
         return min(max(128 * self.bus_bytes // size, 16), 256)
 
     def run_words(self, size: int, depth: int) -> int:

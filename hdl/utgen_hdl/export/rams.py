@@ -22,7 +22,8 @@ def ports(ram: Ram) -> list[str]:
 
 
 def body(ram: Ram, core: str) -> str:
-    lines = [f"(* no_rw_check *) reg [{ram.width - 1}:0] ram_words [0:{ram.depth - 1}];"]
+    attributes = "no_rw_check" + ', ram_style = "distributed"' * ram.distributed
+    lines = [f"(* {attributes} *) reg [{ram.width - 1}:0] ram_words [0:{ram.depth - 1}];"]
     if ram.image is not None:
         file = image_file(core, ram.image)
         lines += [

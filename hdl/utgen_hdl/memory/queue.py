@@ -9,6 +9,8 @@ from utgen_hdl.memory.ram import Ram
 from utgen_hdl.pipeline import ShapeLike, handshake, valid_after
 from utgen_hdl.ports import Ports
 
+_SHALLOW = 64  # Such a queue would leave most of each block RAM empty.
+
 
 class Queue(wiring.Component):
     """Takes and gives a word every cycle, and holds at least `depth - 1`. Every output is a register."""
@@ -24,7 +26,7 @@ class Queue(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.ram = ram = Ram(self._shape, self._depth)
+        m.submodules.ram = ram = Ram(self._shape, self._depth, distributed=self._depth <= _SHALLOW)
         entering, leaving, bits = self.entering, self.leaving, exact_log2(self._depth) + 1
         written, read, popping = Signal(bits), Signal(bits), Signal()
         m.d.comb += [

@@ -27,6 +27,7 @@ class Form(NamedTuple):
     width: int
     enables: int
     image: str | None
+    distributed: bool = False
 
 
 class Ram(wiring.Component):
@@ -35,7 +36,7 @@ class Ram(wiring.Component):
     `read_data` is the word at the previous cycle's `read_address`. It is undefined for a word that was never
     written or was being written in that cycle, so no target needs bypass logic. `write_enable` has a bit for
     each `granularity` bits of the word, or a single bit. With `image="weights"`, the initial contents are
-    read from the file `NAME_weights.hex`; without, there are none.
+    read from the file `NAME_weights.hex`; without, there are none. A `distributed` one asks to be in LUTs.
 
     It is written as Verilog directly, and not as an Amaranth memory, so that megabits of weights never pass
     through the generator, and so that its ports are the same in every core for a macro to take its place.
@@ -57,12 +58,14 @@ class Ram(wiring.Component):
         granularity: int | None = None,
         writable: bool = True,
         image: str | None = None,
+        distributed: bool = False,
     ) -> None:
         self.width = Shape.cast(shape).width
         self.depth = depth
         self.granularity = granularity or self.width
         self.writable = writable
         self.image = image
+        self.distributed = distributed
         if self.width < 1 or depth < 1 or self.width % self.granularity:
             raise ValueError(f"No RAM has {depth} words of {self.width} bits in granules of {granularity}")
         if not writable and image is None:
@@ -77,9 +80,8 @@ class Ram(wiring.Component):
 
     @property
     def form(self) -> Form:
-        return Form(
-            self.depth, self.width, self.width // self.granularity if self.writable else 0, self.image
-        )
+        enables = self.width // self.granularity if self.writable else 0
+        return Form(self.depth, self.width, enables, self.image, self.distributed)
 
     def elaborate(self, platform: object) -> Instance:
         ports = [

@@ -45,7 +45,7 @@ class Writer(wiring.Component):
         self._has_scales, longest = design.model.formats.dynamic, port.burst_bytes // port.bus_bytes
         self._results, self._beats = (
             Queue(result, STORED_RESULTS),
-            Queue(written_beat(window), max(4 * longest, 8)),
+            Queue(written_beat(window), max(2 * longest, 8)),
         )
         self._gatherer = Gatherer(window.bytes // port.bus_bytes, longest)
         super().__init__(
