@@ -5,7 +5,9 @@ Here each is converted alone, so like instances come out alike. No other part of
 internals, and its version is pinned.
 """
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from amaranth import Fragment, Instance, Signal, Value
@@ -38,9 +40,22 @@ class Unit:
 
 def units(top: wiring.Component) -> list[Unit]:
     """Each distinct module once, after those that it instantiates."""
-    splitter = _Splitter(top)
-    splitter.visit(splitter.design.fragment, ())
+    with _no_collection():
+        splitter = _Splitter(top)
+        splitter.visit(splitter.design.fragment, ())
     return list(splitter.found.values())
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Amaranth makes millions of objects that all stay alive, and searching them takes a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _Splitter:
