@@ -48,7 +48,7 @@ def units(top: wiring.Component) -> list[Unit]:
 
 @contextmanager
 def _no_collection() -> Iterator[None]:
-    """Amaranth makes millions of objects that all stay alive, and searching them takes a third of the time."""
+    """Amaranth makes millions of objects that stay alive, and searching them takes a third of the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
