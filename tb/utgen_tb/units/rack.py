@@ -11,11 +11,13 @@ from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
 from utgen_golden.numbers import Numbers
+from utgen_golden.numbers.codes import BLOCK
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.datapath.attention_engine import AttentionEngine
+from utgen_hdl.datapath.expander import Expander
 from utgen_hdl.datapath.exponent_unit import ExponentUnit
 from utgen_hdl.datapath.halting_unit import HaltingUnit
 from utgen_hdl.datapath.matrix_engine import MatrixEngine, sum_bits
@@ -27,6 +29,9 @@ from utgen_hdl.export.verilog import convert
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.memory.activation_store import ActivationStore
 from utgen_hdl.memory.key_value_buffer import KeyValueBuffer, KeyValueScales
+from utgen_hdl.memory.queue import Queue
+from utgen_hdl.streaming.gatherer import Gatherer
+from utgen_hdl.streaming.unpacker import Unpacker
 from utgen_tb.job import read_job
 from utgen_tb.simulator import Simulation, Simulator, simulate
 from utgen_tb.units.own import own_units
@@ -39,6 +44,10 @@ PICKER_LATENCY = 4
 DRAW_BITS = numbers.draw_bits(50_257)
 INVERSE_BITS = {"reciprocal": 31, "inverse_root": 57}
 GATE = numbers.GATES["silu"]
+EXPANDED_COLUMNS = BLOCK + 2  # so that there are two scales
+QUEUE_BITS, QUEUE_DEPTH = 12, 8
+GATHERED_WORDS, LONGEST_RUN = 64, 8
+BUS_BITS, RING_BITS = 32, (8, 128, 32, 16, 64)
 
 # These are as the design's core has them. The others are sized so that few cycles reach their limits.
 _OWN = (
@@ -57,6 +66,7 @@ BENCHES: dict[str, tuple[str, ...]] = {
     **{name: (name,) for name in _OWN},
     **{name: (name,) for name in ("activation_store", "attention_engine", "exponent_unit", "halting_unit")},
     **{name: (name,) for name in ("matrix_engine", "peak_unit", "row_picker", "vector_stage")},
+    **{name: (name,) for name in ("expander", "gatherer", "queue", "unpacker")},
     "key_value_buffer": ("key_value_buffer", "key_value_scales"),
     "tables": ("exponential", "sigmoid", *numbers.GATES, *INVERSE_BITS),
 }
@@ -72,7 +82,9 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
             geometry, bits, RAM_DEPTH, RAM_DEPTH, host_writes=design.host_encoder
         ),
         "attention_engine": AttentionEngine(rows, heads, bits, LONGEST),
+        "expander": Expander(EXPANDED_COLUMNS, blocks=2),
         "exponent_unit": ExponentUnit(rows, heads, wide_bits, RAM_DEPTH),
+        "gatherer": Gatherer(GATHERED_WORDS, LONGEST_RUN),
         "halting_unit": HaltingUnit(
             SLOTS,
             design.max_steps,
@@ -84,7 +96,9 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
         "key_value_scales": KeyValueScales(rows, RAM_DEPTH),
         "matrix_engine": MatrixEngine(geometry, formats, LONGEST),
         "peak_unit": PeakUnit(rows, heads, wide_bits),
+        "queue": Queue(QUEUE_BITS, QUEUE_DEPTH),
         "row_picker": RowPicker(geometry, PICKER_LATENCY),
+        "unpacker": Unpacker(RING_BITS, BUS_BITS, LONGEST_RUN),
         "vector_stage": VectorStage(
             rows, formats, sum_bits=sum_bits(LONGEST), draw_bits=DRAW_BITS, gate=GATE
         ),

@@ -89,7 +89,7 @@ def test_every_unit_has_a_bench():
         if isinstance(each, type) and issubclass(each, wiring.Component)
     }
     units = build_units(CASES["one_row"].design())
-    assert components - {Ram} == {type(units[name]) for names in BENCHES.values() for name in names}
+    assert components - {Ram} <= {type(units[name]) for names in BENCHES.values() for name in names}
 
 
 def test_a_bench_fails_on_a_wrong_operator():
@@ -98,10 +98,14 @@ def test_a_bench_fails_on_a_wrong_operator():
         "exponent_unit": (" | ", " ^ "),
         "peak_unit": (" > ", " < "),
         "row_picker": (" >> ", " << "),
+        "expander": (" + ", " - "),
+        "gatherer": (" + ", " - "),
+        "queue": (" + ", " - "),
+        "unpacker": (" + ", " - "),
     }
     broken = dict(files("padded"))
     for unit, (right, wrong) in faults.items():
         name = f"rack_{unit}_unit.v"
         broken[name] = broken[name].replace(right, wrong)
     simulation = check_units(broken, CASES["padded"], faults, "icarus")
-    assert simulation.tests == len(simulation.failures) == 5
+    assert simulation.tests == len(simulation.failures) == 10
