@@ -7,6 +7,7 @@ from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.asserts import AnySeq
 
 from utgen_golden.numbers import CERTAIN
+from utgen_hdl.compiler.design import Design
 from utgen_hdl.control.loops import Loops
 from utgen_hdl.datapath.halting_unit import HaltingUnit
 from utgen_hdl.isa.instructions import Action, Condition, Control
@@ -111,6 +112,10 @@ class HaltingWeights(Harness):
     )
     method = Method.INDUCTION
     arbitrary = ("sigmoid",)
+
+    @staticmethod
+    def applies(design: Design) -> bool:
+        return design.model.options.halting is not None
 
     def monitor(self, m: Module) -> None:
         design, rule = self.design, self.design.model.options.halting

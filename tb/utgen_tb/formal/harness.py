@@ -45,6 +45,10 @@ class Harness:
         m.d.comb += self.reset.eq(Initial() | AnySeq(1))
         self.monitor(m)
 
+    @staticmethod
+    def applies(design: Design) -> bool:
+        return True
+
     def monitor(self, m: Module) -> None:
         raise NotImplementedError
 

@@ -17,6 +17,7 @@ from utgen_tb.formal.cache import CacheAddresses, CacheContents
 from utgen_tb.formal.halting import HaltingWeights, StepLimit
 from utgen_tb.formal.handshakes import AxiLite, Streams
 from utgen_tb.formal.harness import TOP, Harness, Method
+from utgen_tb.formal.master import MasterBursts, MasterHandshakes
 from utgen_tb.formal.selection import Argmax
 
 HARNESSES: tuple[type[Harness], ...] = (
@@ -27,6 +28,8 @@ HARNESSES: tuple[type[Harness], ...] = (
     CacheContents,
     CacheAddresses,
     Argmax,
+    MasterHandshakes,
+    MasterBursts,
 )
 TIMEOUT_SECONDS = 900
 
@@ -60,7 +63,7 @@ class Proof:
 
 def prove(design: Design) -> list[Proof]:
     """Every proof that applies to the design, on units of its own sizes."""
-    harnesses = [each for each in HARNESSES if each is not HaltingWeights or design.model.options.halting]
+    harnesses = [each for each in HARNESSES if each.applies(design)]
     proofs = []
     with stage("Proving", len(harnesses)) as current:
         for harness in harnesses:

@@ -19,11 +19,14 @@ from utgen_hdl.datapath.softmax_unit import SoftmaxUnit
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.host.axi_lite import AxiLiteSlave
 from utgen_hdl.memory.key_value_buffer import KeyValueBuffer
+from utgen_hdl.memory_port import MemoryPort
+from utgen_hdl.streaming.master import Master
 from utgen_support.errors import InputError
 from utgen_tb.formal import proofs
 from utgen_tb.formal.cache import CacheAddresses, CacheContents
 from utgen_tb.formal.halting import HaltingWeights, StepLimit
 from utgen_tb.formal.handshakes import AxiLite, Streams
+from utgen_tb.formal.master import MasterBursts, MasterHandshakes
 from utgen_tb.formal.selection import Argmax
 from utgen_tb.signoff.table_bounds import check_tables
 
@@ -35,6 +38,9 @@ SHAPES = {
     | {"encoder": False, "layers": 4, "heads": 4, "key_value_heads": 2, "head_size": 2, "max_steps": 2}
     | {"halting_rule": "survival", "mix": "last"},
 }
+# The longest burst is 256 beats on one, and a whole page on the other.
+PORTS = {"narrow": MemoryPort(32, 32, 256), "wide": MemoryPort(1024, 64, 256)}
+MASTER = (MasterHandshakes, MasterBursts)
 
 
 class Fault(NamedTuple):
@@ -45,7 +51,7 @@ class Fault(NamedTuple):
     right: str
     wrong: str
     rules: str
-    numbers: str = "static"
+    kind: str = "static"
 
 
 FAULTS = {
@@ -73,20 +79,58 @@ FAULTS = {
     "the highest id on a tie": Fault(
         Argmax, SoftmaxUnit, "logit(high) > logit(low)", "logit(high) >= logit(low)", "greatest_and_lowest"
     ),
+    "an address that does not wait": Fault(
+        MasterHandshakes, Master, "begins | (valid & ~ready)", "begins", "_stands|is_counted", "narrow"
+    ),
+    "an early last beat": Fault(
+        MasterHandshakes,
+        Master,
+        "wlast.eq(more == 0)",
+        "wlast.eq(more <= 1)",
+        "is_marked|are_counted",
+        "narrow",
+    ),
+    "a burst after a halt": Fault(
+        MasterHandshakes, Master, "~waiting & ~self._halted", "~waiting", "halted_begins_nothing", "narrow"
+    ),
+    "quiet too soon": Fault(
+        MasterHandshakes, Master, "~reading & ~writing", "~reading", "quiet_when_nothing_is_owed", "narrow"
+    ),
+    "a burst across 4 KB": Fault(
+        MasterBursts, Master, "inside & within_block", "inside", "keeps_to_a_page|ends_inside", "wide"
+    ),
+    "a write to the image": Fault(
+        MasterBursts, Master, "window.image_bytes", "0", "aw_begins_inside", "narrow"
+    ),
+    "a window that wraps": Fault(
+        MasterBursts, Master, " & ~page[len(base_page) :].any()", "", "begins_inside", "narrow"
+    ),
 }
 
 
 @cache
-def design(numbers="static"):
-    return compile_for(outline(random_model(1, **SHAPES[numbers]), numbers), Geometry(2, 4))
+def design(kind="static"):
+    if kind in PORTS:
+        model = outline(random_model(1, **SHAPE | {"vocabulary": 900}), "static")
+        return compile_for(model, Geometry(2, 4), port=PORTS[kind])
+    return compile_for(outline(random_model(1, **SHAPES[kind]), kind), Geometry(2, 4))
 
 
 @pytest.mark.parametrize("numbers", SHAPES)
 def test_every_proof_holds_and_none_is_vacuous(numbers):
     results = proofs.prove(design(numbers))
-    assert [each.failure for each in results] == [""] * len({fault.harness for fault in FAULTS.values()})
+    on_chip = {fault.harness for fault in FAULTS.values()} - {*MASTER}
+    assert [each.failure for each in results] == [""] * len(on_chip)
     assert all(each.passed and each.covers_reached == each.covers > 0 for each in results)
     assert [each.name for each in results if not each.unbounded] == ["K/V addresses"]
+
+
+@pytest.mark.parametrize("bus", PORTS)
+@pytest.mark.parametrize("harness", MASTER)
+def test_the_masters_proofs_hold_and_are_not_vacuous(harness, bus):
+    assert harness in proofs.HARNESSES and harness.applies(design(bus))
+    proof = proofs.prove_one(harness, design(bus))
+    assert (proof.failure, proof.unbounded, proof.covers_reached) == ("", True, 7)
 
 
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
@@ -99,7 +143,7 @@ def test_a_broken_unit_fails_its_proof(fault, monkeypatch):
         if vars(user).get(name) is fault.unit:
             monkeypatch.setattr(user, name, broken[name])
 
-    proof = proofs.prove_one(fault.harness, design(fault.numbers))
+    proof = proofs.prove_one(fault.harness, design(fault.kind))
     assert not proof.passed
     assert proof.failure.startswith("a counterexample breaks")
     assert any(rule in proof.failure for rule in fault.rules.split("|"))
