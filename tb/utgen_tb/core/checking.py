@@ -19,6 +19,7 @@ from utgen_hdl.host.loader import load_words
 from utgen_tb.core.effort import brief_workload, rough_cycles
 from utgen_tb.core.harness import harness, has_port
 from utgen_tb.memory import model as memory_model
+from utgen_tb.memory.dram import Dram
 from utgen_tb.memory.model import Conditions
 from utgen_tb.simulator import Simulation, simulate
 
@@ -53,7 +54,7 @@ def check_core(
     builtin: bool = True,
     trace: bool = True,
     seed: int = 0,
-    memory: Conditions | None = _IDEAL,
+    memory: Conditions | Dram | None = _IDEAL,
     **options: Any,
 ) -> Checked:
     """Check the Verilog in `files` against `design`'s integer model. `options` go to `simulate`.
@@ -62,7 +63,7 @@ def check_core(
     settings: Those of the "replies" scenario, which takes every input. The others cut a few inputs short.
     builtin: Otherwise the weights are loaded first.
     trace: Compare every tensor, and not only the replies. A flattened netlist cannot be traced.
-    memory: Of the Verilog model of external memory. With None, cocotbext-axi's RAM stands in for it.
+    memory: The Verilog model of external memory, or LiteDRAM. With None it is cocotbext-axi's RAM.
     """
     model = design.model
     length = tokens = MAX_LENGTH
@@ -77,7 +78,8 @@ def check_core(
     if MODEL_FILE not in files:
         files[MODEL_FILE] = integer_file.to_bytes(model)
     if design.window is not None:
-        files[memory_model.MODEL_FILE] = memory_model.model_text()
+        if memory is not None:
+            files[memory_model.MODEL_FILE] = memory.verilog(design.window)
         if memory_model.IMAGE_FILE not in files:
             files[memory_model.IMAGE_FILE] = flat_image(design.images, design.executable).tobytes()
     job = {

@@ -38,6 +38,9 @@ class Conditions:
     def is_ideal(self) -> bool:
         return (self.latency, self.stalls) == (LATENCY, 0)
 
+    def verilog(self, window: Window) -> str:
+        return model_text()
+
 
 def model_text() -> str:
     return (files(__package__) / MODEL_FILE).read_text()

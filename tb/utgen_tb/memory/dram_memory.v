@@ -1,0 +1,88 @@
+// LiteDRAM in the place of axi_memory.v, with the same name and ports. The file IMAGE is put straight into the
+// chip at `base`. The controller has its own timing and never fails, and no rule is checked here.
+`timescale 1ns / 1ps
+
+module axi_memory #(
+  parameter BUS_BITS = 128,
+  parameter ADDRESS_BITS = 64,
+  parameter BURST_BEATS = 256,
+  parameter [63:0] IMAGE_BYTES = 0,
+  parameter [63:0] BYTES = 4096,
+  parameter IMAGE = "image.bin"
+) (
+  input wire clk,
+  input wire rst,
+  input wire [63:0] base,
+  input wire [15:0] latency,
+  input wire [7:0] stalls,
+  input wire [31:0] failing_read,
+  input wire [31:0] failing_write,
+  input wire [1:0] failure,
+  input wire reload,
+  output wire [8*48-1:0] violation,
+  output reg [63:0] beats_read,
+  output reg [63:0] beats_written,
+  output wire owes,
+
+  input wire awid, input wire [ADDRESS_BITS-1:0] awaddr, input wire [7:0] awlen, input wire [2:0] awsize,
+  input wire [1:0] awburst, input wire awvalid, output wire awready,
+  input wire [BUS_BITS-1:0] wdata, input wire [BUS_BITS/8-1:0] wstrb, input wire wlast, input wire wvalid,
+  output wire wready,
+  output wire bid, output wire [1:0] bresp, output wire bvalid, input wire bready,
+  input wire arid, input wire [ADDRESS_BITS-1:0] araddr, input wire [7:0] arlen, input wire [2:0] arsize,
+  input wire [1:0] arburst, input wire arvalid, output wire arready,
+  output wire rid, output wire [BUS_BITS-1:0] rdata, output wire [1:0] rresp, output wire rlast,
+  output wire rvalid, input wire rready
+);
+  // verilator coverage_off
+  litedram dram (
+    .sys_clk(clk), .sys_rst(rst),
+    .awaddr(awaddr), .awlen(awlen), .awsize(awsize), .awburst(awburst), .awvalid(awvalid), .awready(awready),
+    .wdata(wdata), .wstrb(wstrb), .wlast(wlast), .wvalid(wvalid), .wready(wready),
+    .bresp(bresp), .bvalid(bvalid), .bready(bready),
+    .araddr(araddr), .arlen(arlen), .arsize(arsize), .arburst(arburst), .arvalid(arvalid), .arready(arready),
+    .rdata(rdata), .rresp(rresp), .rlast(rlast), .rvalid(rvalid), .rready(rready)
+  );
+
+  reg [7:0] reads_owed, writes_owed;
+  reg is_loaded = 0;
+  reg [BUS_BITS-1:0] in_file, word;
+  reg [13:0] row;
+  reg [2:0] bank;
+  reg [6:0] column;
+  integer file, place, index;
+
+  assign {violation, bid, rid} = 0;
+  assign owes = reads_owed != 0 || writes_owed != 0;
+
+  task load;
+    begin
+      file = $fopen(IMAGE, "rb");
+      for (place = base / 16; $fread(in_file, file) > 0; place = place + 1) begin
+        for (index = 0; index < 16; index = index + 1) word[8*index +: 8] = in_file[BUS_BITS-1-8*index -: 8];
+        {row, bank, column} = place;
+        case (bank)
+          0: dram.bank_0[{row, column}] = word;
+          1: dram.bank_1[{row, column}] = word;
+          2: dram.bank_2[{row, column}] = word;
+          3: dram.bank_3[{row, column}] = word;
+          4: dram.bank_4[{row, column}] = word;
+          5: dram.bank_5[{row, column}] = word;
+          6: dram.bank_6[{row, column}] = word;
+          7: dram.bank_7[{row, column}] = word;
+        endcase
+      end
+      $fclose(file);
+    end
+  endtask
+
+  always @(posedge clk) begin
+    if (reload || !is_loaded) load;
+    is_loaded <= 1;
+    reads_owed <= reads_owed + (arvalid && arready) - (rvalid && rready && rlast);
+    writes_owed <= writes_owed + (awvalid && awready) - (bvalid && bready);
+    beats_read <= beats_read + (rvalid && rready);
+    beats_written <= beats_written + (wvalid && wready);
+    if (rst) {reads_owed, writes_owed, beats_read, beats_written} <= 0;
+  end
+endmodule
