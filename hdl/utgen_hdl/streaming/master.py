@@ -138,7 +138,9 @@ class Master(wiring.Component):
             Signal(name=f"{channel}_{each}") for each in ("taken", "allowed", "begins", "active")
         )
         outstanding = Signal(range(OUTSTANDING + 1), name=f"{channel}_outstanding")
-        inside = (offset >= (window.image_bytes if channel == "aw" else 0)) & (offset < window.bytes)
+        inside = offset < window.bytes
+        if channel == "aw":
+            inside &= offset >= window.image_bytes
         within_block = (first[: exact_log2(window.port.burst_bytes) - levels] + more).shift_left(
             levels
         ) < window.port.burst_bytes

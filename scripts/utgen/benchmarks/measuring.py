@@ -3,14 +3,18 @@
 from dataclasses import dataclass
 
 from utgen.benchmarks.workloads import Baseline, Benchmark
+from utgen.cores.cost import CYCLE_TOLERANCE, bus_use
 from utgen.cores.decoding import run_replies
-from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS
+from utgen_golden.numbers import OPERAND_BITS
 from utgen_support.errors import CheckFailed
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """`speedup` is the baseline's cycles a token over ours. `dsps` counts every multiplier in the core."""
+    """`speedup` is the baseline's cycles a token over ours. `dsps` counts every multiplier in the core.
+
+    With external memory, `cycles` is on the ideal memory, and the breakdowns add up to `predicted_cycles`.
+    """
 
     name: str
     simulated: bool
@@ -26,15 +30,20 @@ class Measurement:
     by_stage: dict[str, int]
     baseline: Baseline | None
     speedup: float | None
+    predicted_cycles: int
+    bus_bits: int | None
+    bus_use: float | None
 
 
 def measure(name: str, benchmark: Benchmark, *, simulate: bool) -> Measurement:
     design, estimate, baseline = benchmark.design, benchmark.estimate, benchmark.baseline
+    cycles, tolerance = estimate.cycles, CYCLE_TOLERANCE if design.window else 0
     if simulate:
         checked = run_replies(benchmark.subject, design, benchmark.inputs, "verilator", benchmark.settings)
-        if (counted := sum(checked.cycles)) != estimate.cycles:
+        cycles = sum(checked.cycles)
+        if abs(cycles - estimate.cycles) > tolerance * estimate.cycles:
             raise CheckFailed(
-                f"{name} took {counted:,} cycles on the RTL, against {estimate.cycles:,} predicted."
+                f"{name} took {cycles:,} cycles on the RTL, against {estimate.cycles:,} predicted."
             )
     tokens = sum(len(reply.tokens) for reply in benchmark.replies)
     return Measurement(
@@ -42,14 +51,17 @@ def measure(name: str, benchmark: Benchmark, *, simulate: bool) -> Measurement:
         simulated=simulate,
         lanes=benchmark.lanes,
         dsps=design.multipliers,
-        operands=f"{WEIGHT_BITS} x {OPERAND_BITS}",
+        operands=f"{design.model.formats.weight_bits} x {OPERAND_BITS}",
         inputs=len(benchmark.inputs),
         tokens=tokens,
-        cycles=estimate.cycles,
-        cycles_per_token=round(estimate.cycles / tokens, 1),
-        multiplier_use=round(estimate.multiply_accumulates / (estimate.cycles * benchmark.lanes), 4),
+        cycles=cycles,
+        cycles_per_token=round(cycles / tokens, 1),
+        multiplier_use=round(estimate.multiply_accumulates / (cycles * benchmark.lanes), 4),
         by_operation=estimate.by_operation,
         by_stage=estimate.by_stage,
         baseline=baseline,
-        speedup=round(baseline.cycles_per_token * tokens / estimate.cycles, 2) if baseline else None,
+        speedup=round(baseline.cycles_per_token * tokens / cycles, 2) if baseline else None,
+        predicted_cycles=estimate.cycles,
+        bus_bits=design.window.port.bus_bits if design.window else None,
+        bus_use=bus_use(design, estimate.bytes_needed, cycles),
     )

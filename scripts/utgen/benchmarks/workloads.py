@@ -3,9 +3,10 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
+from utgen.cores.choices import CoreChoices
 from utgen.cores.scoring import first
 from utgen.cores.subject import Subject
 from utgen_golden.formats.model_folder import EXAMPLES, read_model
@@ -17,7 +18,7 @@ from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Estimate, estimate
 
-TEST_WORDS = 100
+TEST_WORDS, PROMPT_IDS = 100, 16
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,22 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Benchmark:
-    """A model on `lanes` lanes. It decodes `words` test words, or else `tokens` from the start symbol."""
+    """A model on `lanes` lanes. It decodes `words` test words, or else `tokens` from the start symbol.
+
+    A `text` is the source or the prompt, of which the first `PROMPT_IDS` are taken.
+    """
 
     model: Callable[[], Model]
     lanes: int
     tokens: int = 0
     words: int = 0
     baseline: Baseline | None = None
+    text: str = ""
+    choices: CoreChoices = field(default_factory=CoreChoices)
 
     @cached_property
     def subject(self) -> Subject:
-        return Subject(self.model())
+        return Subject(self.model(), **self.choices)
 
     @cached_property
     def design(self) -> Design:
@@ -58,6 +64,8 @@ class Benchmark:
 
     @cached_property
     def inputs(self) -> list[list[int]]:
+        if self.text:
+            return [self.subject.model.parse(self.text)[:PROMPT_IDS]]
         if not self.words:
             return [[]]
         answers = read_answers(EXAMPLES / "g2p" / "test.tsv", self.subject.model, ids=False)
@@ -69,13 +77,20 @@ class Benchmark:
 
     @cached_property
     def estimate(self) -> Estimate:
-        """The exact cycles of all the inputs together, without simulating."""
-        by_operation, by_stage, products = Counter[str](), Counter[str](), 0
-        for each in (estimate(self.design, reply) for reply in self.replies):
+        """The cycles of all the inputs together, without simulating. On chip they are exact."""
+        by_operation, by_stage = Counter[str](), Counter[str]()
+        estimates = [estimate(self.design, reply) for reply in self.replies]
+        for each in estimates:
             by_operation.update(each.by_operation)
             by_stage.update(each.by_stage)
-            products += each.multiply_accumulates
-        return Estimate(by_operation.total(), dict(by_operation.most_common()), dict(by_stage), products)
+        return Estimate(
+            by_operation.total(),
+            dict(by_operation.most_common()),
+            dict(by_stage),
+            sum(each.multiply_accumulates for each in estimates),
+            sum(each.bytes_read for each in estimates),
+            sum(each.bytes_needed for each in estimates),
+        )
 
 
 _gpt = partial(
@@ -113,6 +128,50 @@ BENCHMARKS = {
     ),
     "g2p-64": Benchmark(partial(read_model, "g2p"), lanes=64, words=TEST_WORDS),
     "g2p-128": Benchmark(partial(read_model, "g2p"), lanes=128, words=TEST_WORDS),
+}
+
+_ouro = partial(
+    random_model,
+    width=256,
+    heads=4,
+    transition=704,
+    layers=4,
+    max_steps=4,
+    vocabulary=512,
+    max_length=32,
+    encoder=False,
+    norm="rms",
+    norm_place="sandwich",
+    step_norm=True,
+    biases=False,
+    activation="silu",
+    gated=True,
+    positions="rotary",
+    coordinates="embedding",
+    halting_rule="survival",
+    halted="evolve",
+    mix="last",
+    threshold=0.5,  # This spreads the depths from 1 to 4, at a mean of about 2.
+)
+_chat = Benchmark(
+    partial(read_model, "HuggingFaceTB/SmolLM2-135M-Instruct"),
+    lanes=64,
+    tokens=8,
+    text="An FPGA is a chip whose logic can be changed after it is made, so that it can do many jobs.",
+)
+
+# With external memory. They run only when they are named, since they take minutes and most need a download.
+STREAMING_BENCHMARKS = {
+    "translate": Benchmark(
+        partial(read_model, "google-t5/t5-small"),
+        lanes=64,
+        text="translate English to German: The small house stands at the end of the road.",
+    ),
+    "chat": _chat,
+    "chat-4": replace(_chat, choices={"weight_bits": 4}),
+    "looped": Benchmark(
+        _ouro, lanes=64, tokens=32, choices={"numbers": "dynamic", "memory": "external", "bus_bits": 64}
+    ),
 }
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from utgen.benchmarks import stopwatch, studies
 from utgen.benchmarks.measuring import Measurement, measure
 from utgen.benchmarks.studies import Rows
-from utgen.benchmarks.workloads import BENCHMARKS
+from utgen.benchmarks.workloads import BENCHMARKS, STREAMING_BENCHMARKS
 from utgen_support.errors import InputError
 from utgen_support.progress import stage
 
@@ -20,7 +20,7 @@ class Bench:
 
 
 def bench(names: str | Sequence[str] = (), *, simulate: bool = True, clock_mhz: float | None = None) -> Bench:
-    """Run the workloads and studies that are named, or else every workload.
+    """Run the workloads and studies that are named, or else every workload that has all its memory on chip.
 
     A workload runs on the RTL under Verilator, and `CheckFailed` is raised unless its tokens and cycles are
     the expected ones. Without `simulate` its cycles are only predicted. The study "words" needs `clock_mhz`.
@@ -33,11 +33,12 @@ def bench(names: str | Sequence[str] = (), *, simulate: bool = True, clock_mhz: 
         "published": stopwatch.published,
         "simulator": stopwatch.simulator,
     }
+    workloads = BENCHMARKS | STREAMING_BENCHMARKS
     names = [names] if isinstance(names, str) else list(dict.fromkeys(names or BENCHMARKS))
     for name in names:
-        if name not in BENCHMARKS | known:
+        if name not in workloads | known:
             raise InputError(
-                f"There is no benchmark {name!r}. Choose from {', '.join([*BENCHMARKS, *known])}."
+                f"There is no benchmark {name!r}. Choose from {', '.join([*workloads, *known])}."
             )
     if "words" in names and not 1 <= (clock_mhz or 0) <= 10_000:
         raise InputError(
@@ -47,8 +48,8 @@ def bench(names: str | Sequence[str] = (), *, simulate: bool = True, clock_mhz: 
     result = Bench([], {})
     for name in names:
         with stage(f"Measuring {name}"):
-            if name in BENCHMARKS:
-                result.workloads.append(measure(name, BENCHMARKS[name], simulate=simulate))
+            if name in workloads:
+                result.workloads.append(measure(name, workloads[name], simulate=simulate))
             else:
                 result.studies[name] = known[name]()
     return result

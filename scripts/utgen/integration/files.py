@@ -16,13 +16,16 @@ from utgen_golden.model.symbols import Symbols
 from utgen_golden.reference.model import Model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload, replay
+from utgen_hdl.compiler.memory_timing import LATENCY
 from utgen_hdl.core import RESET_PORTS, Reset, core_ports
 from utgen_hdl.export.verilog import RamModule
 from utgen_hdl.host import axi_lite, registers
 from utgen_hdl.host.profile import Profile
 from utgen_hdl.isa.listing import listing
 from utgen_hdl.memory.ram import image_file
-from utgen_hdl.ports import RESET_CYCLES, Refusal
+from utgen_hdl.memory_port import OUTSTANDING, PAGE_BYTES
+from utgen_hdl.ports import RESET_CYCLES, Fault, Refusal
+from utgen_tb.memory.model import model_text
 
 # Each template, and the file that it becomes.
 _FILES = {
@@ -55,8 +58,10 @@ def integration_files(
     `check` is how near the core is to the float model, as `core.json` has it.
     """
     runs, image = samples(design, inputs), image_bytes(design)
+    builtin = builtin and design.window is None
     paths = {template: path.format(name) for template, path in _FILES.items()}
     paths |= {"image": image_path(name), "vectors": vectors_path(name), "listing": f"{name}.lst"}
+    paths["memory"] = f"testbench/{name}_memory.v"
     facts = {
         "name": name,
         "NAME": name.upper(),
@@ -77,6 +82,8 @@ def integration_files(
     files = {paths[template]: _TEMPLATES.get_template(f"{template}.j2").render(facts) for template in _FILES}
     files[paths["vectors"]] = vectors_text(design, runs)
     files[paths["listing"]] = listing(design.executable.instructions)
+    if design.window is not None:
+        files[paths["memory"]] = model_text().replace("module axi_memory", f"module {name}_memory")
     return {path: text.encode() for path, text in files.items()} | {paths["image"]: image}
 
 
@@ -88,6 +95,7 @@ def _design_facts(design: Design) -> dict[str, Any]:
         "model": design.model,
         "options": design.model.options,
         "profile": profile,
+        "window": design.window,
         "ports": _ports(profile),
         "beat_type": f"uint{profile.id_bits}_t",
         "input_type": "int16_t" if design.host_encoder else f"uint{profile.id_bits}_t",
@@ -111,9 +119,10 @@ def _rtl_facts(rtl: Collection[str]) -> dict[str, Any]:
 
 def _ports(profile: Profile) -> list[dict[str, Any]]:
     """All but the clock and the reset."""
+    signature = core_ports(profile.id_bits, "high", profile.window.port if profile.window else None)
     return [
         {"name": "_".join(path), "input": member.flow == wiring.In, "width": Shape.cast(member.shape).width}
-        for path, member in core_ports(profile.id_bits, "high").members.flatten()
+        for path, member in signature.members.flatten()
         if member.is_port and path not in (("clk",), ("rst",))
     ]
 
@@ -148,6 +157,10 @@ _TEMPLATES.globals |= {
     "registers": registers,
     "axi_lite": axi_lite,
     "Refusal": Refusal,
+    "Fault": Fault,
+    "LATENCY": LATENCY,
+    "OUTSTANDING": OUTSTANDING,
+    "PAGE_BYTES": PAGE_BYTES,
     "RESET_CYCLES": RESET_CYCLES,
     "IMAGE_TAG": IMAGE_TAG,
     "VECTORS_TAG": VECTORS_TAG,

@@ -93,7 +93,8 @@ def _request(design: Design, sample: Sample) -> Iterator[Line]:
     for count, (token, probability, steps) in enumerate(beats, 1):
         yield "expect", probability << bits | token, steps, count == len(beats)
     yield "read", registers.TOKENS.offset, len(beats), 0
-    yield "read", registers.CYCLES.offset, sample.cycles, 0
+    if design.window is None:  # Otherwise they depend on the memory.
+        yield "read", registers.CYCLES.offset, sample.cycles, 0
 
 
 def _overlong_request(design: Design) -> Iterator[Line]:

@@ -9,7 +9,8 @@ import utgen
 from utgen.cli.outcome import Outcome, table
 
 _NAMES = (
-    "Workloads (tiny, small, wide, g2p-64, g2p-128; by default all of these) "
+    "Workloads (tiny, small, wide, g2p-64, g2p-128; by default all of these), "
+    "workloads with external memory (translate, chat, chat-4, looped) "
     "and studies (savings, context, words, generator, published, simulator)."
 )
 
@@ -75,6 +76,14 @@ def _workloads(measured: "list[utgen.Measurement]") -> list[RenderableType]:
     ]
     if theirs:
         text += ["", table(headings, theirs)]
+
+    streamed = [
+        (each.name, each.bus_bits, f"{each.bus_use:.1%}", each.predicted_cycles)
+        for each in measured
+        if each.bus_bits
+    ]
+    if streamed:
+        text += ["", table(("on the ideal memory", "bus bits", "bus use", "predicted cycles"), streamed)]
 
     operations = dict.fromkeys(operation for each in measured for operation in each.by_operation)
     shares = [
