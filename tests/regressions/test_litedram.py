@@ -1,10 +1,12 @@
 """Cores whose external memory is LiteDRAM's own controller. They need the `soc` extra."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import pytest
 
+import utgen
+from utgen.benchmarks.workloads import STREAMING_BENCHMARKS, Benchmark
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_inputs, random_model
 from utgen_hdl.compiler.pipeline import compile_model
@@ -41,6 +43,17 @@ def test_every_tensor_is_exact_and_an_abort_or_a_wrong_image_leaves_nothing_behi
     checked.simulation.check()
     assert checked.simulation.tests == len(scenarios)
     assert [each.tokens for each in checked.replies] == [each.tokens for each in design.model.decode(inputs)]
+
+
+def test_the_benchmark_counts_the_cycles_of_the_real_controller(monkeypatch):
+    """Its matrices are long enough to meet refreshes and changes of row, which the ideal memory lacks."""
+    model = partial(random_model, **SHAPE | {"encoder": False, "width": 64, "transition": 1024})
+    small = Benchmark(model, lanes=32, tokens=2, choices={"numbers": "dynamic", "memory": "external"})
+    monkeypatch.setitem(STREAMING_BENCHMARKS, "chat", small)
+    real, ideal = utgen.bench("chat-dram").studies["chat-dram"]
+    assert 0.8 * ideal["bus_use"] < real["bus_use"] < min(ideal["bus_use"], 0.89)
+    with pytest.raises(InputError, match="cannot be predicted"):
+        utgen.bench("chat-dram", simulate=False)
 
 
 def test_a_core_that_does_not_suit_the_board_is_refused():

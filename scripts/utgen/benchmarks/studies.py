@@ -2,8 +2,11 @@
 
 from utgen.benchmarks.measuring import measure
 from utgen.benchmarks.savings import cycles_without_buffer
-from utgen.benchmarks.workloads import BENCHMARKS, filled_context
+from utgen.benchmarks.workloads import BENCHMARKS, Benchmark, filled_context
+from utgen.cores.cost import bus_use
+from utgen.cores.decoding import run_replies
 from utgen_hdl.compiler.estimate import Workload, replay
+from utgen_tb.memory.dram import Dram
 
 Rows = list[dict[str, str | float]]
 
@@ -45,4 +48,17 @@ def context(*, simulate: bool) -> Rows:
     return [
         {"context": length, "cycles_per_token": round(mean), "ratio": round(mean / means[0], 2)}
         for length, mean in zip(CONTEXTS, means, strict=True)
+    ]
+
+
+def through_dram(benchmark: Benchmark) -> Rows:
+    """A workload on the RTL with LiteDRAM as its memory, beside the prediction for the ideal one."""
+    design, estimate = benchmark.design, benchmark.estimate
+    checked = run_replies(
+        benchmark.subject, design, benchmark.inputs, "verilator", benchmark.settings, Dram()
+    )
+    cycles = {"LiteDRAM, simulated": sum(checked.cycles), "ideal, predicted": estimate.cycles}
+    return [
+        {"memory": name, "cycles": total, "bus_use": bus_use(design, estimate.bytes_needed, total) or 0}
+        for name, total in cycles.items()
     ]

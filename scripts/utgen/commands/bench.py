@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from utgen.benchmarks import stopwatch, studies
 from utgen.benchmarks.measuring import Measurement, measure
@@ -25,6 +26,10 @@ def bench(names: str | Sequence[str] = (), *, simulate: bool = True, clock_mhz: 
     A workload runs on the RTL under Verilator, and `CheckFailed` is raised unless its tokens and cycles are
     the expected ones. Without `simulate` its cycles are only predicted. The study "words" needs `clock_mhz`.
     """
+    through_dram = {
+        f"{name}-dram": partial(studies.through_dram, STREAMING_BENCHMARKS[name])
+        for name in ("translate", "chat")
+    }
     known: dict[str, Callable[[], Rows]] = {
         "savings": studies.savings,
         "context": lambda: studies.context(simulate=simulate),
@@ -32,6 +37,7 @@ def bench(names: str | Sequence[str] = (), *, simulate: bool = True, clock_mhz: 
         "generator": stopwatch.generator,
         "published": stopwatch.published,
         "simulator": stopwatch.simulator,
+        **through_dram,
     }
     workloads = BENCHMARKS | STREAMING_BENCHMARKS
     names = [names] if isinstance(names, str) else list(dict.fromkeys(names or BENCHMARKS))
@@ -40,6 +46,8 @@ def bench(names: str | Sequence[str] = (), *, simulate: bool = True, clock_mhz: 
             raise InputError(
                 f"There is no benchmark {name!r}. Choose from {', '.join([*workloads, *known])}."
             )
+        if name in through_dram and not simulate:
+            raise InputError(f"LiteDRAM's cycles cannot be predicted. Run {name!r} without --no-simulate.")
     if "words" in names and not 1 <= (clock_mhz or 0) <= 10_000:
         raise InputError(
             "The study 'words' needs --clock: 1 to 10,000 MHz, as `utgen synth --route` reports it."

@@ -18,6 +18,7 @@ from utgen_support.progress import listening, track
 from utgen_tb.core import Checked, check_core
 from utgen_tb.core.checking import MODEL_FILE
 from utgen_tb.core.effort import is_long_run
+from utgen_tb.memory.dram import Dram
 from utgen_tb.memory.model import IMAGE_FILE, Conditions
 from utgen_tb.simulator import SIMULATORS
 
@@ -93,11 +94,23 @@ def _golden(
 
 
 def run_replies(
-    subject: Subject, design: Design, inputs: list[list[int]], simulator: str, settings: Settings
+    subject: Subject,
+    design: Design,
+    inputs: list[list[int]],
+    simulator: str,
+    settings: Settings,
+    memory: Conditions | Dram = _IDEAL,
 ) -> Checked:
     """Only send each input and check its reply, which is the quickest way through the RTL."""
     checked = run_core(
-        subject, design, inputs, simulator, scenarios=["replies"], trace=False, settings=settings
+        subject,
+        design,
+        inputs,
+        simulator,
+        scenarios=["replies"],
+        trace=False,
+        settings=settings,
+        memory=memory,
     )
     if failures := checked.simulation.failures:
         raise CheckFailed("\n".join([*failures, "`utgen verify` names the first tensor that differs."]))
@@ -115,7 +128,7 @@ def run_core(
     settings: Settings = _DEFAULTS,
     seed: int = 0,
     waves: Path | None = None,
-    memory: Conditions = _IDEAL,
+    memory: Conditions | Dram = _IDEAL,
 ) -> Checked:
     """Bench the Verilog in the subject's folder if that is `design`'s core, and otherwise new Verilog."""
     check = partial(

@@ -91,7 +91,12 @@ FAULTS = {
         "narrow",
     ),
     "a burst after a halt": Fault(
-        MasterHandshakes, Master, "~waiting & ~self._halted", "~waiting", "halted_begins_nothing", "narrow"
+        MasterHandshakes,
+        Master,
+        "~waiting & ~self._halted",
+        "~waiting",
+        "begins_nothing|in_the_end",
+        "narrow",
     ),
     "quiet too soon": Fault(
         MasterHandshakes, Master, "~reading & ~writing", "~reading", "quiet_when_nothing_is_owed", "narrow"

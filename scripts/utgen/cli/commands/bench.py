@@ -11,7 +11,7 @@ from utgen.cli.outcome import Outcome, table
 _NAMES = (
     "Workloads (tiny, small, wide, g2p-64, g2p-128; by default all of these), "
     "workloads with external memory (translate, chat, chat-4, looped) "
-    "and studies (savings, context, words, generator, published, simulator)."
+    "and studies (savings, context, words, generator, published, simulator, translate-dram, chat-dram)."
 )
 
 
