@@ -106,6 +106,8 @@ def test_nothing_in_a_core_is_anonymous_or_written_twice(small_core):
     assert len(set(bodies)) == len(bodies)
     for body in bodies:
         assert not re.findall(r"\\\S*|\$(?!signed|readmemh)\w*|#\d+|\b_\w*", body)
+        # What Amaranth calls a signal whose variable it cannot see, as when several are assigned in one line.
+        assert not re.findall(r" (?:signal|like)(?:_\d+)?\b", body)
 
 
 def test_every_port_has_its_name_from_a_signature(small_core, numbers):

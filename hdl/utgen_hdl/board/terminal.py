@@ -89,7 +89,9 @@ class Terminal(wiring.Component):
         typed, sent = line.write_port(), line.read_port(domain="comb")
         length = Signal(range(self._capacity + 1), init=len(self._opening))
         m.d.comb += [typed.addr.eq(length), typed.data.eq(key.id)]
-        position, after_return, spelled = Signal.like(sent.addr), Signal(), Signal()
+        position = Signal.like(sent.addr)
+        after_return = Signal()
+        spelled = Signal()
         m.d.comb += [sent.addr.eq(position), self.request.tdata.eq(sent.data)]
 
         def show(start: int | Value, then: str) -> None:

@@ -22,9 +22,11 @@ class Receiver(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        level, before = Signal(init=1), Signal(init=1)
+        level = Signal(init=1)
+        before = Signal(init=1)
         m.submodules.synchronizer = cdc.FFSynchronizer(self.line, level, init=1)
-        timer, bits_left = Signal(range(self._divisor)), Signal(range(FRAME_BITS + 1))
+        timer = Signal(range(self._divisor))
+        bits_left = Signal(range(FRAME_BITS + 1))
         byte = self.received.payload
 
         m.d.sync += [before.eq(level), timer.eq(timer - 1), self.received.valid.eq(0)]
@@ -54,7 +56,8 @@ class Transmitter(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        timer, bits_left = Signal(range(self._divisor)), Signal(range(FRAME_BITS + 1))
+        timer = Signal(range(self._divisor))
+        bits_left = Signal(range(FRAME_BITS + 1))
         byte = Signal(8)
 
         m.d.comb += self.sent.ready.eq(bits_left == 0)

@@ -78,7 +78,8 @@ class Receiver(wiring.Component):
         # In the cycle after a beat: store it, or note the first thing that is wrong.
         beat = register(m, self.request.payload, "beat")
         storing = valid_after(m, accepted, "storing")
-        fault, found = Signal(Refusal), Signal(Refusal)
+        fault = Signal(Refusal)
+        found = Signal(Refusal)
         good = storing & (fault == Refusal.NONE) & (found == Refusal.NONE)
         if self._vectors is None:
             self._store_ids(m, beat, good, found)
@@ -139,7 +140,8 @@ class Receiver(wiring.Component):
         with m.If(beat.last & ~ends_vector):
             m.d.comb += found.eq(Refusal.PARTIAL_VECTOR)
         if vectors.formats.dynamic:  # A vector's first beat is its exponent.
-            exponent, is_element = Signal(EXPONENT, reset_less=True), good & (count != 0)
+            exponent = Signal(EXPONENT, reset_less=True)
+            is_element = good & (count != 0)
             with m.If(count == 0):
                 m.d.sync += exponent.eq(Mux(value > spare_bits, spare_bits, value))
             m.d.sync += [element.exponent.eq(exponent), element.value.eq(value.as_signed() << exponent)]

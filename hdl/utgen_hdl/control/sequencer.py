@@ -80,7 +80,10 @@ class Sequencer(wiring.Component):
         fields |= self._needs(m, address) if self._streams else {}
         layout = data.StructLayout({name: field.shape() for name, field in fields.items()})
         fetched, current = (record(layout, name) for name in ("fetched", "current"))
-        fetching, loading, pausing, deciding = Signal(init=1), Signal(), Signal(), Signal()
+        fetching = Signal(init=1)
+        loading = Signal()
+        pausing = Signal()
+        deciding = Signal()
         advancing = Signal()
         m.d.comb += [
             advancing.eq(loading | (self.beat.valid & is_final(beat))),

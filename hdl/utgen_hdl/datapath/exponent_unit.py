@@ -52,7 +52,8 @@ class ExponentUnit(wiring.Component):
         high = reduce(
             or_, ((each ^ each[-1].as_signed())[OPERAND_BITS - 1 : -1] for each in self.group.payload.values)
         )
-        seen, first_word = Signal(len(high), reset_less=True), Signal.like(self.word, reset_less=True)
+        seen = Signal(len(high), reset_less=True)
+        first_word = Signal.like(self.word, reset_less=True)
         with m.If(valid):
             m.d.sync += seen.eq(Mux(tag.begins, 0, seen) | high)
         with m.If(valid & tag.begins):

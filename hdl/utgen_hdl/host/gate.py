@@ -54,7 +54,8 @@ class Gate(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        dropping, closing = Signal(), Signal()
+        dropping = Signal()
+        closing = Signal()
         self._route(m, dropping, closing)
         self._abort(m, dropping, closing)
         return m
@@ -79,7 +80,9 @@ class Gate(wiring.Component):
 
     def _abort(self, m: Module, dropping: Signal, closing: Signal) -> None:
         request, reply = self.request, self.reply
-        inside_packet, owes_reply, is_cut = Signal(), Signal(), Signal()
+        inside_packet = Signal()
+        owes_reply = Signal()
+        is_cut = Signal()
         with m.If(request.valid & request.ready):
             m.d.sync += [inside_packet.eq(~request.payload.last), owes_reply.eq(1)]
         with m.If(reply.valid & reply.ready & reply.payload.last):

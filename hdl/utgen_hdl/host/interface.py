@@ -92,7 +92,9 @@ class HostInterface(wiring.Component):
         self._connect(m)
 
         write, read = self._slave.write, self._slave.read
-        contents, asks_to_load, asks_to_send = self._fixed_contents(), Signal(), Signal()
+        contents = self._fixed_contents()
+        asks_to_load = Signal()
+        asks_to_send = Signal()
         accepted = [
             self._write_settings(m, write, contents),
             self._write_base(m, write, contents)
@@ -149,7 +151,8 @@ class HostInterface(wiring.Component):
     # Each of the next six gives whether the write is one of its own, and allowed.
 
     def _write_settings(self, m: Module, write: Ports, contents: Contents) -> Value:
-        settings, chosen = Signal(SETTINGS, init={"threshold": self._profile.threshold}), []
+        settings = Signal(SETTINGS, init={"threshold": self._profile.threshold})
+        chosen = []
         m.d.comb += self.engine.settings.eq(settings)
         for register in registers.SETTING_REGISTERS:
             chosen.append(decode(m, "write", write.address, register))
@@ -162,7 +165,9 @@ class HostInterface(wiring.Component):
     def _write_weights(self, m: Module, write: Ports, asks: Signal) -> Value:
         m.submodules.loader = loader = Loader(self._profile, self._builtin)
         whole_word = write.strobes.all()
-        fits, may_start, may_push = Signal(), Signal(), Signal()
+        fits = Signal()
+        may_start = Signal()
+        may_push = Signal()
         m.d.sync += [
             asks.eq(write.pending & covers(write.address, registers.LOAD_START)),
             fits.eq(whole_word & (write.data == self._profile.fingerprint)),
@@ -185,7 +190,10 @@ class HostInterface(wiring.Component):
 
     def _write_base(self, m: Module, write: Ports, contents: Contents) -> Value:
         """With external memory, whose faults abort the request."""
-        memory, base, fault, allowed = self.memory, Signal(64), Signal(Fault), []
+        memory = self.memory
+        base = Signal(64)
+        fault = Signal(Fault)
+        allowed = []
         writable = (1 << len(memory.base_page)) - 1 << PAGE_BITS
         for half, register in enumerate((registers.BASE_LOW, registers.BASE_HIGH)):
             mask, may_write = writable >> 32 * half & 0xFFFF_FFFF, Signal(name=f"may_write_{register.name}")
@@ -211,7 +219,9 @@ class HostInterface(wiring.Component):
 
     def _write_request(self, m: Module, write: Ports, asks: Signal) -> Value:
         """The write's answer waits until the engine has taken the beat."""
-        written, may_send, unfinished = self._gate.written, Signal(), Signal()
+        written = self._gate.written
+        may_send = Signal()
+        unfinished = Signal()
         is_last = decode(m, "write", write.address, registers.REQUEST_LAST)
         is_beat = covers(write.address, registers.REQUEST) | covers(write.address, registers.REQUEST_LAST)
         has_turn = Mux(unfinished, ~self._gate.aborting, ~self._busy & self._loaded)
@@ -245,7 +255,9 @@ class HostInterface(wiring.Component):
     def _write_interrupt(self, m: Module, write: Ports, contents: Contents) -> Value:
         enables = decode(m, "write", write.address, registers.INTERRUPT_ENABLE)
         clears = decode(m, "write", write.address, registers.INTERRUPT)
-        enabled, done, was_busy = Signal(), Signal(), Signal()
+        enabled = Signal()
+        done = Signal()
+        was_busy = Signal()
         with m.If(write.commit & write.strobes[0]):
             with m.If(enables):
                 m.d.sync += enabled.eq(write.data[0])

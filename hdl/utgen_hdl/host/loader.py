@@ -88,7 +88,9 @@ class Loader(wiring.Component):
         images = self._profile.images
         section = Signal(len(images) + 1)  # one bit for each image, and one for the seal
         part = Signal(range(max(_parts(width) for width, _ in images) + 1))
-        last_part, last_word, advance = Signal(), Signal(), Signal()
+        last_part = Signal()
+        last_word = Signal()
+        advance = Signal()
         writing = Signal(len(images))
         address = self.rams.address
 

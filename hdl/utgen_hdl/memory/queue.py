@@ -28,7 +28,9 @@ class Queue(wiring.Component):
         m = Module()
         m.submodules.ram = ram = Ram(self._shape, self._depth, distributed=self._depth <= _SHALLOW)
         entering, leaving, bits = self.entering, self.leaving, exact_log2(self._depth) + 1
-        written, read, popping = Signal(bits), Signal(bits), Signal()
+        written = Signal(bits)
+        read = Signal(bits)
+        popping = Signal()
         m.d.comb += [
             ram.write_enable.eq(entering.valid & entering.ready),
             ram.write_address.eq(written),

@@ -42,7 +42,8 @@ class Gatherer(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         addresses, runs, levels = self.addresses, self.runs, self._levels
-        run, is_open = record(runs.payload.shape(), "open_run"), Signal()
+        run = record(runs.payload.shape(), "open_run")
+        is_open = Signal()
         following = Signal(levels + 1, reset_less=True)  # within the run's block; its top bit: at the end
         follows = (addresses.payload[levels:] == run.first[levels:]) & (
             addresses.payload[:levels] == following

@@ -98,7 +98,8 @@ class Master(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         bus, control, transfers = self.bus, self.control, self.transfers
-        base_page, sending = Signal.like(control.base_page, name="base_page"), Signal()
+        base_page = Signal.like(control.base_page, name="base_page")
+        sending = Signal()
         with m.If(~control.running & control.quiet):
             m.d.sync += base_page.eq(control.base_page)
         m.d.comb += [self._halted.eq(control.stopped | (control.fault != Fault.NONE)), bus.bready.eq(1)]

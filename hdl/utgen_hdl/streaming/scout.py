@@ -86,7 +86,8 @@ class Scout(wiring.Component):
         }
         fields["reads"] = program.fetch(m, address, f"{self._port}_mode").any()
         current = record(data.StructLayout({name: each.shape() for name, each in fields.items()}), "current")
-        fetching, loading = Signal(), Signal()
+        fetching = Signal()
+        loading = Signal()
         moving_on = (loading & current.is_work & ~current.reads) | (beats.valid & is_final(beats.payload))
         m.d.sync += [fetching.eq(self.jump.valid | moving_on), loading.eq(fetching)]
         with m.If(fetching):

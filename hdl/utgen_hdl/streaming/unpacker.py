@@ -44,7 +44,9 @@ class Unpacker(wiring.Component):
         order = record(coming.shape(), "order")  # `skip` and `more` count on as words go by.
         part = Signal(counter(max(self._word_bits) // bus))  # of a word that takes several beats
         word = Signal.like(self.word, name="assembled", reset_less=True)
-        working, ends_word, is_last = Signal(), Signal(), Signal(reset_less=True)
+        working = Signal()
+        ends_word = Signal()
+        is_last = Signal(reset_less=True)
         stepping = working & beats.valid
         m.d.comb += [self.word.eq(word), self.orders.ready.eq(~working | (stepping & ends_word & is_last))]
         m.d.sync += self.fill.eq(Mux(stepping & ends_word, 1 << order.ring, 0))

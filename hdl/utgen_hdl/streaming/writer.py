@@ -74,7 +74,8 @@ class Writer(wiring.Component):
         )
         fresh = handshake(layout).create(path=("fresh",))
         self._spread(m, results.leaving, fresh)
-        owed, flushing = Signal(range(STORED_RESULTS)), Signal()
+        owed = Signal(range(STORED_RESULTS))
+        flushing = Signal()
         holding = self._merge(m, fresh, flushing)
         upstream = self.promised | owed.any() | fresh.valid
         m.d.comb += gatherer.flush.eq(flushing & ~holding)
@@ -142,7 +143,9 @@ class Writer(wiring.Component):
     def _merge(self, m: Module, fresh: Ports, flushing: Signal) -> Signal:
         """Words that are narrower than the bus share a beat. Gives whether one is held for that."""
         addresses, beats = self._gatherer.addresses, self._beats.entering
-        held, holding, joins = record(fresh.payload.shape(), "held"), Signal(), Signal()
+        held = record(fresh.payload.shape(), "held")
+        holding = Signal()
+        joins = Signal()
         has_way = addresses.ready & beats.ready
         leaving = holding & has_way & Mux(fresh.valid, ~joins, flushing)
         m.d.comb += [
