@@ -14,6 +14,7 @@ from utgen_golden.ir.printing import show
 from utgen_golden.ir.program import Program, Small
 from utgen_golden.ir.verifier import verify
 from utgen_golden.numbers import FORMATS, WEIGHT_BITS, Formats, Numbers
+from utgen_golden.passes.biases import drop_absent_biases
 from utgen_golden.passes.bounds import bound_ranges
 from utgen_golden.passes.calibration import calibrate
 from utgen_golden.passes.convert import insert_conversions
@@ -53,13 +54,13 @@ def quantize(
     fused = pipeline.fuse(unfused)
     units = Units(fused, unfused, ranges, pipeline.formats)
     rounded = canonical.restate(round_constants(fused, units), unfused)
-    return pipeline.finish(pipeline.checked("round", rounded))
+    return pipeline.finish(pipeline.checked("round", rounded), model)
 
 
 def outline(model: Model, numbers: Numbers = "static", weight_bits: int = WEIGHT_BITS) -> IntegerModel:
     """All that the compiler needs, without reading a weight. It has no integers yet, so it cannot run."""
     pipeline = Pipeline(replace(FORMATS[numbers], weight_bits=weight_bits))
-    return pipeline.finish(pipeline.fuse(pipeline.prepare(model)))
+    return pipeline.finish(pipeline.fuse(pipeline.prepare(model)), model)
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,9 @@ class Pipeline:
     def fuse(self, program: Program[Operation]) -> Program[Fused]:
         return self.checked("fuse", fuse(program, self.formats))
 
-    def finish(self, program: Program[Fused]) -> IntegerModel:
+    def finish(self, program: Program[Fused], model: Model) -> IntegerModel:
+        if self.formats.dynamic:  # Static numbers keep the offsets of K and V in biases.
+            program = self.checked("drop absent biases", drop_absent_biases(program, model))
         return IntegerModel(self.checked("tail", add_selection(derive_tails(program))), self.formats)
 
     def checked(self, stage: str, program: Program[Small]) -> Program[Small]:

@@ -46,6 +46,7 @@ class Model:
     ) -> None:
         self.tensors = admit(tensors, published=options.published)
         self.has_weights = not are_placeholders(self.tensors.values())
+        self.has_biases = any(name.endswith("bias") for name in self.tensors)
         self.parameters: int = sum(tensor.size for tensor in self.tensors.values())
         self.tokenizer = tokenizer
         self._arrange(options, calibration)

@@ -199,8 +199,10 @@ class _Writer:
             return []
 
         def beats(port: Port, address: int) -> list[int]:
+            """One that is left out still takes a cycle, as if it joined the one before."""
             size, bus = traffic.word_bytes(port), self.bus.port.bus_bytes
-            return [*range(address * size // bus, ceiling((address + 1) * size, bus))]
+            written = {(address * size + byte) // bus for byte in traffic.bytes_written(port)}
+            return [*sorted(written), *[max(written)] * (ceiling(size, bus) - len(written))]
 
         stores = [beats(traffic.write, each) for each in traffic.addresses(traffic.write, groups).tolist()]
         if Port.SCALE_TARGET in traffic.work.addresses:

@@ -1,6 +1,7 @@
 """The compiler's passes in their order, and the choice of the lanes' arrangement."""
 
 from dataclasses import replace
+from functools import cache
 
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.values import Keys
@@ -27,6 +28,7 @@ from utgen_support.errors import InputError
 MOST_LANES = 4096
 MOST_MEMORY_BITS = 1 << 34  # in any one memory: 2.1 billion weights
 WORTHWHILE = 0.97  # More rows mean a wider vector stage, so they must save at least 3% of the cycles.
+WORTHWHILE_ON_A_BUS = 0.997  # There, only a few percent are left to gain, and memory costs more than logic.
 
 
 def compile_model(
@@ -45,8 +47,9 @@ def compile_model(
     best, *others = (
         _unchecked(model, geometry, encoder == "host", port) for geometry in arrangements(model, int(lanes))
     )
+    cycles = cache(lambda design: replay(design, typical).cycles)
     for design in others:
-        if _own_cycles(design, typical) < WORTHWHILE * _own_cycles(best, typical):
+        if cycles(design) < (WORTHWHILE if port is None else WORTHWHILE_ON_A_BUS) * cycles(best):
             best = design
     return _sealed(best)
 
@@ -85,11 +88,6 @@ def require_buildable(design: Design) -> None:
             )
 
 
-def _own_cycles(design: Design, workload: Workload) -> int:
-    """Without the waits for memory. The fewer these are, the sooner the core takes what the bus brings."""
-    return replay(design, workload, waits=False).cycles
-
-
 def _unchecked(
     model: IntegerModel, geometry: Geometry, host_encoder: bool, port: MemoryPort | None
 ) -> Design:
@@ -105,6 +103,7 @@ def _unchecked(
     instructions = roll_layers([selector.select(item) for item in lowered.items], lowered.layers)
     instructions = schedule(instructions, geometry, timing, sharers=model.sharers, dynamic=formats.dynamic)
     depths = {**layout.depths, **activations.depths, Memory.CONSTANTS: len(selector.constants)}
+    depths.setdefault(Memory.BIASES, 1)
     window = lay_out(port, depths, geometry, formats) if port else None
     if window is not None:
         instructions = relocate(instructions, window, geometry, formats)

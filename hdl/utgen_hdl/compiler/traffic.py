@@ -73,6 +73,15 @@ class Traffic:
             // self.work.beats_a_word(Port.MATRIX, self.design.geometry)
         )
 
+    def bytes_written(self, port: Port) -> range:
+        """Of a word, by one group."""
+        geometry = self.design.geometry
+        if port is Port.SPILL_TARGET:
+            return range(self.word_bytes(port))
+        if port is Port.WORD_TARGET and self.work.packing is Packing.VALUE:
+            return range(0, geometry.lanes, geometry.columns)
+        return range(geometry.rows if port is Port.WORD_TARGET else 2)
+
     def addresses(self, port: Port, groups: int) -> Addresses:
         """In words, for the first `groups` groups."""
         work, geometry, address = self.work, self.design.geometry, self.work.addresses[port]

@@ -96,6 +96,7 @@ class Writer(wiring.Component):
             Signal(),
         )
         moving = ~fresh.valid | fresh.ready
+        wanted = Signal()  # A beat with no strobes is left out.
 
         def give(memory: Memory, address: Value, word: Value, strobes: Value) -> None:
             size, bus, beat = self._word_bytes[memory], self._bus, fresh.payload.beat
@@ -111,7 +112,7 @@ class Writer(wiring.Component):
             else:
                 strobes = Cat(Mux(address[:levels] == each, strobes, 0) for each in range(bus // size))
                 address, word, last = address[levels:], word.replicate(bus // size), Const(1)
-            m.d.comb += ends_word.eq(last)
+            m.d.comb += [ends_word.eq(last), wanted.eq(strobes.any())]
             with m.If(moving):
                 m.d.sync += [fresh.payload.address.eq(address), beat.data.eq(word), beat.strobes.eq(strobes)]
 
@@ -134,7 +135,7 @@ class Writer(wiring.Component):
         scale_follows = result.has_scale & ~scaling if self._has_scales else Const(0, 1)
         m.d.comb += results.ready.eq(moving & results.valid & ends_word & ~scale_follows)
         with m.If(moving):
-            m.d.sync += fresh.valid.eq(results.valid)
+            m.d.sync += fresh.valid.eq(results.valid & wanted)
         with m.If(moving & results.valid):
             m.d.sync += part.eq(Mux(ends_word, 0, part + 1))
             with m.If(ends_word):
