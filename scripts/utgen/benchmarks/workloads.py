@@ -165,7 +165,7 @@ STREAMING_BENCHMARKS = {
     "translate": Benchmark(
         partial(read_model, "google-t5/t5-small"),
         lanes=64,
-        text="translate English to German: The small house stands at the end of the road.",
+        text="translate English to German: The house stands at the end of the road.",
     ),
     "chat": _chat,
     "chat-4": replace(_chat, choices={"weight_bits": 4}),

@@ -7,7 +7,7 @@ import pytest
 import utgen
 from utgen.benchmarks import studies
 from utgen.benchmarks.measuring import measure
-from utgen.benchmarks.workloads import BENCHMARKS, tenfold_g2p
+from utgen.benchmarks.workloads import BENCHMARKS, STREAMING_BENCHMARKS, tenfold_g2p
 from utgen.cli import main
 
 
@@ -31,6 +31,15 @@ def test_the_large_workloads_by_prediction(name, inputs, most_cycles, least_use)
     assert (result.simulated, result.inputs) == (False, inputs)
     assert result.cycles <= most_cycles
     assert result.multiplier_use >= least_use
+
+
+def test_the_looped_workload_by_prediction():
+    looped = STREAMING_BENCHMARKS["looped"]
+    result, [reply] = measure("looped", looped, simulate=False), looped.replies
+    assert (result.tokens, result.bus_bits, {*reply.steps}) == (32, 64, {1, 2, 3, 4})
+    assert 1.7 < sum(reply.steps) / 32 < 2.3
+    assert 0.9 < result.bus_use < 1
+    assert sum(result.by_operation.values()) == result.cycles
 
 
 def test_a_wrong_prediction_is_a_failure():

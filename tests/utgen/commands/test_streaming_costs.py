@@ -1,0 +1,70 @@
+"""What is told of a core with external memory before anything is built."""
+
+import json
+
+import pytest
+
+import utgen
+from utgen.cores.planning import make_plan
+from utgen.cores.subject import Subject
+from utgen_golden.reference.random_model import random_model
+
+WIDTH, TRANSITION, LAYERS, VOCABULARY = 256, 512, 3, 1024
+MATRIX_BYTES = LAYERS * WIDTH * (4 * WIDTH + 3 * TRANSITION) + VOCABULARY * WIDTH
+
+
+@pytest.fixture(scope="module")
+def config(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("llama")
+    sizes = {"hidden_size": WIDTH, "intermediate_size": TRANSITION, "num_hidden_layers": LAYERS}
+    sizes |= {"vocab_size": VOCABULARY, "num_attention_heads": 4, "max_position_embeddings": 256}
+    (folder / "config.json").write_text(json.dumps({"model_type": "llama", **sizes}))
+    return folder
+
+
+def test_a_token_reads_each_matrix_once_and_little_else(command, config):
+    eight, four = (command("info", config, "--weight-bits", bits) for bits in (8, 4))
+    assert MATRIX_BYTES < eight["bytes_per_token"] < 1.08 * MATRIX_BYTES
+    assert 0.5 < four["bytes_per_token"] / eight["bytes_per_token"] < 0.65
+    assert eight["cycles_per_generated_token"] >= eight["bytes_per_token"] / 16
+    assert 0.8 < eight["bus_use"] < 1
+
+
+def test_the_slower_of_the_memory_and_the_core_sets_the_pace(command, config):
+    slow = command("info", config, "--board", "ulx3s")
+    assert (slow["speed"]["limited_by"], slow["speed"]["has_room"]) == ("memory", True)
+    assert slow["speed"]["estimated_tokens_per_second"] == pytest.approx(
+        97e6 / slow["bytes_per_token"], rel=0.01
+    )
+    fast = utgen.info(config, bandwidth=20_000, clock_mhz=50)
+    assert fast.speed.limited_by == "core"
+    assert fast.speed.estimated_tokens_per_second == pytest.approx(
+        50e6 / fast.cycles_per_generated_token, rel=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--bandwidth", 0], "above 0"),
+        (["--bandwidth", 100, "--board", "arty"], "not both"),
+        (["--clock", 50], "--board or --bandwidth"),
+        (["--board", "arty", "--memory", "chip"], "give --memory external"),
+        (["--address-bits", 16], "address_bits"),
+    ],
+)
+def test_what_cannot_be_estimated_is_refused(command, config, flags, cause):
+    assert cause in command("info", config, *flags, status=2)["error"]
+
+
+def test_verify_plans_less_for_a_larger_core(config):
+    subject = Subject(config, download=False)
+    plan = make_plan(subject, subject.design(outlined=True), "verilator", seed=0, count=None)
+    assert not plan.thorough
+    assert 0 < max(map(len, plan.inputs)) <= plan.token_limit < 256
+
+
+def test_four_bits_that_drift_are_named_as_the_cause():
+    subject = Subject(random_model(1, encoder=False, width=32, layers=2), numbers="dynamic", weight_bits=4)
+    with pytest.warns(UserWarning, match="four-bit weights.*--weight-bits 8"):
+        assert subject.check().divergence > 0.02

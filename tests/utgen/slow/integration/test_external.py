@@ -1,0 +1,156 @@
+"""Every command, and every file of the folder, on one tiny core with external memory and four-bit weights."""
+
+import json
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from litex.build.sim import SimPlatform
+from litex.soc.integration.soc_core import SoCCore
+
+import utgen
+from utgen.cli.summaries import verdict
+from utgen.cores import planning, verifying
+from utgen.cores.folder import read_core
+from utgen_support import toolchain
+from utgen_tb import verilator
+
+OK, WRONG_IMAGE, READ_FAULT, WRITE_FAULT, BAD_BASE = (f"result {n}" for n in (0, 7, 13, 14, 15))
+
+
+@pytest.fixture(scope="module")
+def external(speller, tmp_path_factory):
+    choices = {
+        "memory": "external",
+        "bus_bits": 32,
+        "address_bits": 40,
+        "weight_bits": 4,
+        "numbers": "static",
+    }
+    return utgen.generate(
+        speller(2), tmp_path_factory.mktemp("cores") / "delta", lanes=4, name="delta", **choices
+    )
+
+
+def test_the_folder_has_the_image_and_its_record(external):
+    memory = json.loads((external / "core.json").read_text())["memory"]
+    assert memory.keys() == {"image", "image_bytes", "bytes", "bus_bits"}
+    assert (external / memory["image"]).stat().st_size == memory["image_bytes"] < memory["bytes"]
+    assert not [*external.glob("rtl/*.hex")]
+
+
+def test_a_core_keeps_its_choices_unless_a_flag_says_otherwise(external):
+    own, wider = utgen.info(external), utgen.info(external, bus_bits=64)
+    assert (own.weight_bits, own.memory["bus_bits"], own.memory["address_bits"]) == (4, 32, 40)
+    assert wider.memory == own.memory | {"bus_bits": 64}
+    on_chip = utgen.info(external, memory="chip", weight_bits=8)
+    assert (on_chip.weight_bits, on_chip.memory, on_chip.bytes_per_token) == (8, None, None)
+
+
+def test_it_is_clean_and_passes_on_both_memories(external):
+    assert utgen.lint(external).passed
+    result = utgen.verify(external, count=2)
+    assert (result.failures, result.tests, result.left_out) == ([], 10, [])
+    assert abs(result.cycles_off) <= 0.03
+
+
+def test_a_large_core_says_what_was_left_out_and_is_held_to_its_cycles(external, monkeypatch):
+    for effort in ("_USUAL_EFFORT", "_LONE_EFFORT", "_BRIEF_EFFORT"):
+        monkeypatch.setattr(planning, effort, {"verilator": 1})
+    replay = verifying.replay
+    monkeypatch.setattr(verifying, "replay", lambda *given: replace(replay(*given), cycles=1000))
+    result = utgen.verify(external)
+    [failure] = result.failures
+    assert "from the prediction" in failure
+    assert (result.tests, len(result.results)) == (1, 1)
+    assert "more than 2 symbols; stalls" in verdict(replace(result, passed=True))
+
+
+def test_the_rtl_decodes_as_the_integers_do(external):
+    [ours], [theirs] = (utgen.decode(external, "cab", on=on) for on in ("verilator", "integer"))
+    assert (ours.tokens, ours.probabilities) == (theirs.tokens, theirs.probabilities)
+    assert ours.cycles == pytest.approx(utgen.info(external, "cab").predictions[0].cycles, rel=0.03)
+
+
+def test_a_damaged_image_is_named(external, tmp_path):
+    core = shutil.copytree(external, tmp_path / "core")
+    image = bytearray((core / "delta.bin").read_bytes())
+    image[-100] ^= 1
+    (core / "delta.bin").write_bytes(image)
+    assert "delta.bin has been changed" in utgen.verify(core).failures[0]
+    with pytest.raises(utgen.CheckFailed, match=r"delta\.bin"):
+        utgen.decode(core, "cab", on="verilator")
+
+
+def test_the_testbench_takes_other_weights_on_a_slow_memory(external, speller, tmp_path):
+    image, vectors = tmp_path / "other.bin", tmp_path / "other.txt"
+    for seed in (3, 7):  # The second replaces the first.
+        utgen.pack(speller(seed), external, image, vectors=vectors)
+    assert image.stat().st_size == (external / "delta.bin").stat().st_size
+
+    def run(**parameters):
+        options = [f"-Pdelta_testbench.{key}={value}" for key, value in parameters.items()]
+        sources = ["-f", "delta.f", *external.glob("testbench/*.v")]
+        compiler = [toolchain.find("iverilog").path, "-g2005", "-o", tmp_path / "run"]
+        toolchain.check([*compiler, *options, *sources], external)
+        command = [toolchain.find("vvp").path, "-n", tmp_path / "run", "+quick"]
+        return toolchain.run(command, external / "rtl").stdout
+
+    other = {"VECTORS": f'"{vectors}"', "LATENCY": 3}
+    assert "PASS:" in run(**other, IMAGE=f'"{image}"', BASE=1 << 36, STALLS=30)
+    assert "FAIL: a reply differs" in run(**other)
+
+
+def test_fusesoc_has_the_memory(external, tmp_path):
+    command = [Path(sys.executable).with_name("fusesoc"), "--cores-root", external, "run", "--setup"]
+    homes = dict.fromkeys(("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"), str(tmp_path))
+    subprocess.run([*command, "--target", "sim", "delta"], cwd=tmp_path, env=homes, check=True)
+    assert {path.name for path in tmp_path.rglob("*")} >= {"delta_memory.v", "delta.bin"}
+
+
+def test_the_driver_sets_the_base_and_reports_each_fault(external, tmp_path):
+    core = read_core(external)
+    header, driver = (core.read(f"driver/delta.{kind}").decode() for kind in "hc")
+    compiler = toolchain.companion(toolchain.find("verilator").path, "c++")
+    strict = ["-x", "c", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Werror", "-c"]
+    toolchain.check([compiler, *strict, external / "driver/delta.c"], tmp_path)
+    harness = Path(__file__).with_name("memory_harness.cpp").read_text()
+    main = header + driver.replace('#include "delta.h"', "") + harness
+    program = verilator.executable(core.rtl(), verilator.Build("delta", main=main))
+
+    [reply] = core.integer_model().decode([[0, 1, 2]])
+    beats = zip(reply.tokens, reply.probabilities, strict=True)
+    right = "".join(f"{token} {round(probability * 65535)} " for token, probability in beats) + OK
+    script = [
+        ("decode", WRONG_IMAGE),
+        ("0x8010", BAD_BASE),
+        ("0x10000008000", BAD_BASE),
+        ("0x100008000", OK),
+        ("decode", right),
+        ("failing reads", READ_FAULT),
+        ("failing writes", WRITE_FAULT),
+        ("decode", right),
+    ]
+    printed = toolchain.check([program, external / "delta.bin", *(step for step, _ in script)], tmp_path)
+    assert printed.splitlines() == [OK, *(said for _, said in script)]
+
+
+def test_litex_and_the_datasheet_have_every_port(external):
+    soc = SoCCore(
+        SimPlatform("SIM", []), 10**8, cpu_variant="lite", with_uart=False, integrated_rom_size=4096
+    )
+    core = runpy.run_path(external / "delta_litex.py")["add_core"](soc)
+    soc.finalize()
+    assert "delta" in soc.bus.masters
+    [instance] = (each for each in core._fragment.specials if getattr(each, "of", None) == "delta")
+    ports = re.findall(r"(?m)^  (?:in|out)put .*?(\w+),?$", (external / "rtl/delta.v").read_text())
+    assert {item.name for item in instance.items} == {*ports} > {"m_axi_araddr"}
+
+    datasheet = (external / "DATASHEET.md").read_text()
+    assert all(f"| `{name}` |" in datasheet for name in (*ports, "base_low", "fault"))
+    assert not re.search("load_start|`distribution", datasheet)
