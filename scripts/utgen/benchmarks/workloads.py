@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
+import numpy as np
+
 from utgen.cores.choices import CoreChoices
 from utgen.cores.scoring import first
 from utgen.cores.subject import Subject
@@ -151,8 +153,18 @@ _ouro = partial(
     halting_rule="survival",
     halted="evolve",
     mix="last",
-    threshold=0.5,  # This spreads the depths from 1 to 4, at a mean of about 2.
+    threshold=0.5,
 )
+
+
+def _looped() -> Model:
+    """A drawn gate is so sure that no token goes deep. This one spreads the depths over 1 to 4, about 2."""
+    drawn = _ouro()
+    weight = 0.3 * drawn.tensors["decoder.halting.weight"]
+    gate = {"decoder.halting.weight": weight, "decoder.halting.bias": np.array([-1.0])}
+    return Model(drawn.options, drawn.tensors | gate)
+
+
 _chat = Benchmark(
     partial(read_model, "HuggingFaceTB/SmolLM2-135M-Instruct"),
     lanes=64,
@@ -170,7 +182,7 @@ STREAMING_BENCHMARKS = {
     "chat": _chat,
     "chat-4": replace(_chat, choices={"weight_bits": 4}),
     "looped": Benchmark(
-        _ouro, lanes=64, tokens=32, choices={"numbers": "dynamic", "memory": "external", "bus_bits": 64}
+        _looped, lanes=64, tokens=32, choices={"numbers": "dynamic", "memory": "external", "bus_bits": 64}
     ),
 }
 

@@ -60,7 +60,8 @@ class PortChoices(TypedDict, total=False):
     address_bits: Annotated[int | None, Choice("Its address width; by default 64.", metavar="N")]
     burst_beats: Annotated[int | None, Choice("Its longest burst; by default 32.", metavar="N")]
     buffer: Annotated[
-        int | None, Choice("Room on chip for external weights; by default 512 for each lane.", metavar="BYTES")
+        int | None,
+        Choice("Room on chip for external weights; by default 512 for each lane.", metavar="BYTES"),
     ]
 
 

@@ -12,10 +12,11 @@ from utgen_tb.simulator import Simulator
 
 # Efforts are in cycles times lanes.
 _USUAL_EFFORT = {"verilator": 200_000_000, "icarus": 500_000}  # of all inputs together
-_LONE_EFFORT = {"verilator": 3_000_000_000, "icarus": 2_000_000}  # of the only input that is affordable
+_LONE_EFFORT = {"verilator": 3_000_000_000, "icarus": 2_000_000}  # the most for one request
 # Of the brief request that the tests of stalls and faults repeat twenty times, with Python at every edge.
-_BRIEF_EFFORT = {"verilator": 4_000_000, "icarus": 250_000}
+_BRIEF_EFFORT = {"verilator": 10_000_000, "icarus": 1_000_000}
 _MOST_INPUTS, _SHORTEST = 24, 2
+_LEAST_LANES = {"chip": 16, "external": 64}  # A cycle takes as long as with so many, however few there are.
 
 # A model with a tokenizer is first given something that a person can judge.
 _PROMPT, _SOURCE, _T5_TASK = "The capital of France is", "Good morning.", "translate English to German: "
@@ -32,19 +33,20 @@ class Plan:
 
 
 def make_plan(subject: Subject, design: Design, simulator: Simulator, seed: int, count: int | None) -> Plan:
-    lanes = max(16, design.geometry.lanes)
-    usual = min(max(_USUAL_EFFORT[simulator] // lanes // typical_cycles(design), 1), _MOST_INPUTS)
+    lanes = max(_LEAST_LANES["external" if design.window else "chip"], design.geometry.lanes)
+    affordable, typical = _USUAL_EFFORT[simulator] // lanes, typical_cycles(design)
+    usual = min(max(affordable // typical, 1), _MOST_INPUTS)
     count = count or usual
     if design.window is None:
         return Plan(_drawn(subject, count, seed))
 
     spoken = _sentences(subject, design)
     drawn = _drawn(subject, count - len(spoken), seed) if count > len(spoken) else []
-    effort = _LONE_EFFORT[simulator] if usual == 1 else 2 * _USUAL_EFFORT[simulator] // usual
+    allowed = min(2 * max(typical, affordable // usual), _LONE_EFFORT[simulator] // lanes)
     length = design.max_length
     while length > _SHORTEST:
         longest = max(map(len, [*spoken, *(ids[:length] for ids in drawn)]))
-        if _most_cycles(design, longest, length) * lanes <= effort:
+        if _most_cycles(design, longest, length) <= allowed:
             break
         length = max(length * 3 // 4, _SHORTEST)
 
