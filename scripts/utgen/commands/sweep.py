@@ -52,9 +52,8 @@ def sweep(
             raise InputError(f"The plot is an SVG file, so give {output} a name that ends in .svg.")
         require_replaceable_file(output, PLOT_MARK)
     subject = Subject(model, download=False, **choices)
-    width = min(subject.model.width, LANES[-1])
     rows, requests = [], sample_requests(subject)
-    for count in track(sorted(set(lanes)) or [n for n in LANES if width / 12 <= n <= 4 * width], "Sweeping"):
+    for count in track(sorted(set(lanes)) or _usual_lanes(subject), "Sweeping"):
         core = describe(subject, subject.design(count, outlined=True), requests)
         rows.append(
             Choice(
@@ -69,6 +68,14 @@ def sweep(
     if output is not None:
         write_file(output, f"{PLOT_MARK}\n{_plot(rows)}", mark=PLOT_MARK)
     return Sweep(rows, None if output is None else Path(output))
+
+
+def _usual_lanes(subject: Subject) -> list[int]:
+    """Four-bit weights need a power of two, and one burst must bring a word for all the lanes."""
+    counts = [count for count in LANES if subject.weight_bits == 8 or count.bit_count() == 1]
+    counts = [count for count in counts if subject.port is None or count <= subject.port.burst_bytes]
+    width = min(subject.model.width, counts[-1])
+    return [count for count in counts if width / 12 <= count <= 4 * width]
 
 
 def _plot(choices: list[Choice]) -> str:

@@ -57,6 +57,11 @@ def test_what_cannot_be_estimated_is_refused(command, config, flags, cause):
     assert cause in command("info", config, *flags, status=2)["error"]
 
 
+def test_a_sweep_takes_only_the_lanes_that_can_be_built(config):
+    swept = utgen.sweep(config, weight_bits=4, burst_beats=8)
+    assert [choice.lanes for choice in swept.choices] == [16, 32, 64, 128]
+
+
 def test_verify_plans_less_for_a_larger_core(config):
     subject = Subject(config, download=False)
     plan = make_plan(subject, subject.design(outlined=True), "verilator", seed=0, count=None)
