@@ -88,7 +88,7 @@ def ten_billion(tmp_path):
 
 
 def test_ten_billion_parameters_are_costed_without_weights(command, ten_billion):
-    result = command("info", ten_billion, "--lanes", 1024)
+    result = command("info", ten_billion, "--lanes", 1024, "--memory", "chip")
     matrices = 41 * 4096 * (2 * 4096 + 2 * 1024 + 3 * 14336) + 128256 * 4096
     assert result["parameters"] == matrices + 128256 * 4096 + (2 * 41 + 1) * 4096
     assert 1 < result["cycles_per_token"] / (matrices / 1024) < 1.1
@@ -96,7 +96,8 @@ def test_ten_billion_parameters_are_costed_without_weights(command, ten_billion)
 
 
 @pytest.mark.parametrize(
-    ("arguments", "cause"), [(["info", "1 2"], "weights"), (["generate", "-o", "core"], "would hold")]
+    ("arguments", "cause"),
+    [(["info", "1 2"], "weights"), (["generate", "-o", "core", "--memory", "chip"], "would hold")],
 )
 def test_what_needs_more_than_a_shape_is_refused(command, ten_billion, arguments, cause):
     assert cause in command(arguments[0], ten_billion, *arguments[1:], status=2)["error"]
@@ -116,3 +117,8 @@ def test_a_shape_table_predicts_the_cycles_of_a_model_without_halting(tiny, tmp_
     (tmp_path / "model.toml").write_text((whole / "model.toml").read_text() + shape)
     outlined, quantized = utgen.info(tmp_path), utgen.info(whole, "abcd", numbers="static")
     assert (outlined.memories, outlined.cycles_per_token) == (quantized.memories, quantized.cycles_per_token)
+
+
+def test_the_sweep_stops_at_the_lanes_that_a_burst_can_feed(checkpoint):
+    choices = utgen.sweep(checkpoint("ouro"), bus_bits=32, burst_beats=4).choices
+    assert choices[-1].lanes == 16
