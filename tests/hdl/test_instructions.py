@@ -16,17 +16,17 @@ from utgen_hdl.isa.addresses import Address, Counter, Port, Term, Walk
 from utgen_hdl.isa.encoding import Encoding
 from utgen_hdl.isa.instructions import Action, Condition, Control, Note, Packing, Scaling, Watch, Width, Work
 from utgen_hdl.isa.listing import disassemble, listing
+from utgen_hdl.memory_port import MemoryPort
 
 
 @cache
 def programs():
     models = [random_model(layers=5, kernels=(3, 3)), random_model()]
     models += [draw_model(seed, **draw_options(seed)) for seed in range(5)]
-    return [
-        compile_for(outline(model, numbers), Geometry(2, 4)).executable.instructions
-        for model in models
-        for numbers in ("static", "dynamic")
-    ]
+    outlines = [outline(model, numbers) for model in models for numbers in ("static", "dynamic")]
+    designs = [compile_for(each, Geometry(2, 4)) for each in outlines]
+    designs.append(compile_for(outlines[3], Geometry(2, 4), port=MemoryPort()))
+    return [design.executable.instructions for design in designs]
 
 
 def test_every_instruction_survives_its_encoding():
