@@ -38,6 +38,12 @@ class Check:
     drift: str | None
 
 
+def as_request(model: Model, sentence: str) -> str:
+    """T5 is trained to be told its task first."""
+    is_t5 = model.published and model.options.positions == "relative"
+    return f"translate English to German: {sentence}" if is_t5 else sentence
+
+
 def warn_of(drift: str | None) -> None:
     if drift:
         warnings.warn(drift, stacklevel=1)
@@ -124,7 +130,10 @@ class Judge:
                 ids = model.decoder_input(model.source_symbols.parse(" ".join(text.split()), False))
                 return source, _windows(ids[:positions], model.decoder.max_length)
             room = model.encoder.max_length
-            inputs = [model.source_symbols.parse(line, False)[:room] for line in text.splitlines()]
+            inputs = [
+                model.source_symbols.parse(as_request(model, line), False)[:room]
+                for line in text.splitlines()
+            ]
         else:
             source, inputs = "random inputs", random_inputs(model, _MADE_INPUTS, seed=1)
             longest //= _MADE_INPUTS

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from utgen.cores.agreement import as_request
 from utgen.cores.subject import Subject
 from utgen_golden.model.options import MAX_STEPS
 from utgen_golden.reference.random_model import random_inputs
@@ -19,7 +20,7 @@ _MOST_INPUTS, _SHORTEST = 24, 2
 _LEAST_LANES = {"chip": 16, "external": 64}  # A cycle takes as long as with so many, however few there are.
 
 # A model with a tokenizer is first given something that a person can judge.
-_PROMPT, _SOURCE, _T5_TASK = "The capital of France is", "Good morning.", "translate English to German: "
+_PROMPT, _SOURCE = "The capital of France is", "Good morning."
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,7 @@ def _sentences(subject: Subject, design: Design) -> list[list[int]]:
     model = subject.model
     if model.tokenizer is None or model.calibration:
         return []
-    is_t5 = model.options.positions == "relative"
-    text = _T5_TASK * is_t5 + _SOURCE if model.encoder else _PROMPT
+    text = as_request(model, _SOURCE) if model.encoder else _PROMPT
     ids = model.source_symbols.parse(text, False)
     return [ids] if 0 < len(ids) < design.request_length else []
 
