@@ -1,5 +1,7 @@
 """Steps through the program: waits each instruction's delay, issues its beats, and takes its branches."""
 
+from collections.abc import Iterable
+
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
@@ -122,11 +124,14 @@ class Sequencer(wiring.Component):
         return m
 
     def _needs(self, m: Module, address: Value) -> dict[str, Value]:
-        def field(name: str) -> Value:
-            return self._program.fetch(m, address, name)
-
-        stores = field(f"{Port.SPILL_TARGET}_mode").any() | (field("packing") >= int(Packing.KEY))
-        return {f"needs_{port}": field(f"{port}_mode").any() for port in RINGS} | {"needs_store": stores}
+        columns = self._program.columns
+        needs: dict[str, Iterable[object]] = {port: columns[f"{port}_mode"] for port in RINGS}
+        targets = zip(columns[f"{Port.SPILL_TARGET}_mode"], columns["packing"], strict=True)
+        needs["store"] = (spills or packing in (Packing.KEY, Packing.VALUE) for spills, packing in targets)
+        return {
+            f"needs_{name}": self._program.fetch_flag(m, address, each, f"needs_{name}")
+            for name, each in needs.items()
+        }
 
     def _is_supplied(self, m: Module, current: Ports) -> Value:
         beat, supply, lacking = self.beat.payload, self.supply, []

@@ -5,7 +5,7 @@ that is zero throughout has no bits, and the logic behind it is never built. An 
 which numbers the sums of counters that its port ever adds; mode 0 leaves the port unused.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from amaranth import Const, Module, Shape, Value
@@ -96,6 +96,11 @@ class Encoding:
         if not self.has(field):
             return Const(0, 1)
         return look_up(m, address, self.columns[field], self.layout.members[field], f"program_{field}")
+
+    def fetch_flag(self, m: Module, address: Value, flags: Iterable[object], name: str) -> Value:
+        """One truth for each instruction. With logic after a table, Yosys would look it up a cycle early."""
+        table = [bool(each) for each in flags]
+        return look_up(m, address, table, 1, f"program_{name}") if any(table) else Const(0, 1)
 
     @cached_property
     def words(self) -> list[int]:

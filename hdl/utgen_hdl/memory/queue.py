@@ -1,6 +1,6 @@
 """A first-in, first-out queue. Unlike Amaranth's, it is made of the core's one kind of RAM."""
 
-from amaranth import Module, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
@@ -31,16 +31,17 @@ class Queue(wiring.Component):
         written = Signal(bits)
         read = Signal(bits)
         popping = Signal()
+        next_read = Mux(popping, read + 1, read)  # `popping` comes late, so it meets no adder.
         m.d.comb += [
             ram.write_enable.eq(entering.valid & entering.ready),
             ram.write_address.eq(written),
             ram.write_data.eq(entering.payload),
             popping.eq((read != valid_after(m, written, "readable")) & (~leaving.valid | leaving.ready)),
-            ram.read_address.eq(read + popping),
+            ram.read_address.eq(next_read),
         ]
         m.d.sync += [
             written.eq(written + ram.write_enable),
-            read.eq(read + popping),
+            read.eq(next_read),
             entering.ready.eq((written - read)[:bits] < self._depth - 1),
             leaving.valid.eq(popping | (leaving.valid & ~leaving.ready)),
         ]

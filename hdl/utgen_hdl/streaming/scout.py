@@ -84,7 +84,7 @@ class Scout(wiring.Component):
             name: Const(single[name], 1) if name in single else program.fetch(m, address, name)
             for name in (*SHAPE_FIELDS, "is_work")
         }
-        fields["reads"] = program.fetch(m, address, f"{self._port}_mode").any()
+        fields["reads"] = program.fetch_flag(m, address, program.columns[f"{self._port}_mode"], "reads")
         current = record(data.StructLayout({name: each.shape() for name, each in fields.items()}), "current")
         fetching = Signal()
         loading = Signal()
