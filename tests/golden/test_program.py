@@ -34,7 +34,8 @@ def test_every_stage_prints(numbers):
     stages = {}
     quantize(random_model(norm_place="pre"), [[1, 2]], numbers, stages.__setitem__)
     folds = ["fold the step's signal", *["fold norms"] * (numbers == "static")]
-    assert list(stages) == ["front end", "level", *folds, "convert", "fuse", "round", "tail"]
+    last = [*["drop absent biases"] * (numbers == "dynamic"), "tail"]
+    assert list(stages) == ["front end", "level", *folds, "convert", "fuse", "round", *last]
     assert re.search(r"%\d+: logit\[12\] = product\(x=\$\d+, weight=\[12x16\].*# logits", stages["front end"])
     assert re.search(r"fused\(feed=weights, .*rounding=>>\d+\)  # logits", stages["round"])
     assert "  tail:" in stages["tail"] and "  tail:" not in stages["round"]

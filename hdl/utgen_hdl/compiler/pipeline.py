@@ -106,6 +106,7 @@ def _unchecked(
     depths.setdefault(Memory.BIASES, 1)
     window = lay_out(port, depths, geometry, formats) if port else None
     if window is not None:
+        require_fit(window, geometry, formats)
         instructions = relocate(instructions, window, geometry, formats)
     tables, constants = tuple(layout.tables), tuple(selector.constants)
     executable = Executable(tuple(instructions), depths, tables, constants, timing.overheads, window=window)
@@ -114,8 +115,6 @@ def _unchecked(
 
 def _sealed(design: Design) -> Design:
     model, executable = design.model, design.executable
-    if executable.window is not None:
-        require_fit(executable.window, design.geometry, model.formats)
     check_hazards(
         executable.instructions,
         design.geometry,
