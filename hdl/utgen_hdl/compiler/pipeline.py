@@ -27,6 +27,7 @@ from utgen_support.errors import InputError
 
 MOST_LANES = 4096
 MOST_MEMORY_BITS = 1 << 34  # in any one memory: 2.1 billion weights
+MOST_IMAGE_BYTES = 1 << 33
 WORTHWHILE = 0.97  # More rows mean a wider vector stage, so they must save at least 3% of the cycles.
 WORTHWHILE_ON_A_BUS = 0.997  # There, only a few percent are left to gain, and memory costs more than logic.
 
@@ -80,6 +81,11 @@ def default_lanes(model: IntegerModel, port: MemoryPort | None = None) -> int:
 
 def require_buildable(design: Design) -> None:
     """Any design can be costed, but only one whose images a computer can hold is written."""
+    if design.window is not None and design.window.image_bytes > MOST_IMAGE_BYTES:
+        raise InputError(
+            f"the image would take {design.window.image_bytes >> 20:,} MiB, and the limit is "
+            f"{MOST_IMAGE_BYTES >> 20:,} MiB; give --weight-bits 4, or see its cost with `utgen info`"
+        )
     for memory in design.memories:
         if memory.width * memory.depth > MOST_MEMORY_BITS:
             raise InputError(
