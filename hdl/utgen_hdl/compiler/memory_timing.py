@@ -20,6 +20,7 @@ from utgen_hdl.isa.instructions import Action, Control, Instruction, Work
 from utgen_hdl.memory_port import OUTSTANDING, STORED_RESULTS
 
 LATENCY = 60  # of the ideal memory, which gives one beat a cycle, reads and writes together
+CYCLE_TOLERANCE = 0.03  # of a prediction on that memory
 
 _FOLLOWED_BEATS = 2048  # of an instruction
 # In cycles:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from utgen.benchmarks.workloads import Baseline, Benchmark
-from utgen.cores.cost import CYCLE_TOLERANCE, bus_use
+from utgen.cores.cost import bus_use
 from utgen.cores.decoding import run_replies
 from utgen_golden.numbers import OPERAND_BITS
+from utgen_hdl.compiler.memory_timing import CYCLE_TOLERANCE
 from utgen_support.errors import CheckFailed
 
 

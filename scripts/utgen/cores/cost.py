@@ -20,8 +20,6 @@ SAMPLE_POSITIONS = 768  # of all of them together
 # One request of these lengths stands for the samples of a model that is not run.
 TYPICAL_SOURCE, TYPICAL_TOKENS = 16, 32
 
-CYCLE_TOLERANCE = 0.03  # of a prediction, on the ideal external memory
-
 
 class Request(NamedTuple):
     """An input as text, and what its cycles depend on."""

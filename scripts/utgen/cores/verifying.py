@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from utgen.cores.agreement import warn_of
-from utgen.cores.cost import CYCLE_TOLERANCE
 from utgen.cores.decoding import Decoded, from_rtl, run_core
 from utgen.cores.folder import Core, DamagedCore
 from utgen.cores.integrity import changes
@@ -17,6 +16,7 @@ from utgen.integration.vectors import vectors_path
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import replay
+from utgen_hdl.compiler.memory_timing import CYCLE_TOLERANCE
 from utgen_hdl.memory_port import PAGE_BYTES
 from utgen_tb.core import SCENARIOS, Checked
 from utgen_tb.core.checking import MEMORY_FAULTS

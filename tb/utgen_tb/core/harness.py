@@ -82,8 +82,6 @@ _WATCH = """
   end
 """
 
-_SHOWN = ("araddr", "arvalid", "rvalid", "awvalid", "wvalid")  # Under Verilator, a bench sees only ports.
-
 _WATCH_MEMORY = """\
   reg was_violated = 0;
   always @(posedge clk) begin
@@ -145,9 +143,8 @@ def _memory(window: Window, ports: dict[str, str], own_memory: bool) -> str:
         return ""
     for way, nets in (("input", CONTROLS), ("output", FINDINGS)):
         ports |= {f"memory_{name}": f"{way} wire [{bits - 1}:0]" for name, bits in nets.items()}
-    ports |= {f"m_axi_{name}": f"output wire [{bus[name] - 1}:0]" for name in _SHOWN}
     return (
-        "".join(f"  wire [{bits - 1}:0] m_axi_{name};\n" for name, bits in bus.items() if name not in _SHOWN)
+        "".join(f"  wire [{bits - 1}:0] m_axi_{name};\n" for name, bits in bus.items())
         + instance(window)
         + _WATCH_MEMORY
     )

@@ -8,6 +8,7 @@ from utgen_golden.numbers import CERTAIN, FORMATS
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import draw_model, draw_options, random_inputs
 from utgen_hdl.compiler.estimate import estimate
+from utgen_hdl.compiler.memory_timing import CYCLE_TOLERANCE
 from utgen_hdl.compiler.pipeline import arrangements, compile_for
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
 from utgen_hdl.memory_port import BUS_BITS, MemoryPort
@@ -19,7 +20,6 @@ _LANES = (1, 2, 3, 4, 4, 5, 7, 8, 12, 16, 16, 20, 32, 64)
 
 # Icarus gets through this many cycles in the time that Verilator takes to build.
 _ICARUS_CYCLES = 4000
-PREDICTION_ERROR = 0.03  # of the cycles, with external memory
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def soak(seed: int) -> Soaked:
         memory=memory,
     )
     failures = checked.simulation.failures
-    error = PREDICTION_ERROR if port else 0
+    error = CYCLE_TOLERANCE if port else 0
     is_near = all(
         abs(each - found) <= error * found for each, found in zip(predicted, checked.cycles, strict=False)
     )
