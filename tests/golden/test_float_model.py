@@ -10,6 +10,7 @@ from utgen_golden.model.options import HaltingOptions
 from utgen_golden.model.weights import Norm
 from utgen_golden.reference.equations import Run, halt, mix, normalize, sigmoid, softmax
 from utgen_golden.reference.random_model import draw_model, random_inputs, random_model
+from utgen_support.errors import InputError
 
 DATA = Path(__file__).parents[1] / "data"
 NAMES = ["g2p-64", "t2t-defaults", "t2t-fixed-steps", "t2t-post", "t2t-sepconv"]
@@ -99,6 +100,29 @@ def test_a_deep_position_reads_its_shallow_neighbour_at_every_step():
     model = random_model()
     shallow, deep = (model.forward([1], [0, 1], depths={"decoder": [first, 4]}).logits[1] for first in (1, 4))
     assert np.abs(shallow - deep).max() > 1e-3
+
+
+def test_later_steps_reuse_a_halted_positions_last_keys_and_values():
+    def shared(halted):
+        seen = {}
+        random_model(encoder=False, layers=2, halted=halted).forward(
+            [], [0, 3], depths={"decoder": [2, 4]}, observe=lambda *at: seen.update({at[:2]: at[2]})
+        )
+        names = [
+            f"decoder.layers.{layer}.self_attention.{part}" for layer in (0, 1) for part in ("key", "value")
+        ]
+        return np.array([[seen[name, step] for name in names] for step in (1, 2, 3, 4)])
+
+    reused, copied = shared("reuse"), shared("copy")  # [steps, tensors, positions, features]
+    assert np.array_equal(reused[:2], copied[:2])
+    assert (reused[2:, :, 0] == reused[1, :, 0]).all()
+    assert (copied[2:, :, 0] != copied[1, :, 0]).all()
+    assert (reused[2:, :, 1] != reused[1, :, 1]).all()
+
+
+def test_reuse_is_refused_with_a_convolution():
+    with pytest.raises(InputError, match=r'has a convolution.*give "copy"'):
+        random_model(kernels=(3, 3), halted="reuse")
 
 
 def test_the_observer_sees_every_tensor_at_every_step():

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from utgen_golden.formats.model_folder import read_model
+from utgen_golden.ir.fused import Feed
 from utgen_golden.ir.operations import Function
 from utgen_golden.model.settings import Settings
 from utgen_golden.passes import tail
@@ -121,7 +122,10 @@ def test_cached_equals_parallel_bit_for_bit_with_mixed_depths(seed):
     assert differences(integer, inputs[seed % 3], mixed_depths(model, seed)) == []
 
 
-@pytest.mark.parametrize("options", [{}, {"norm_place": "pre"}, {"layers": 2}, {"kernels": (3, 5)}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"norm_place": "pre"}, {"layers": 2}, {"kernels": (3, 5)}, {"layers": 2, "halted": "reuse"}],
+)
 def test_tokens_that_halt_at_1_4_2_4_equal_the_recomputed_prefix(options):
     model = random_model(encoder=False, max_length=4, **options)
     assert differences(quantize(model, [[1, 2, 3]]), [], {"decoder": [1, 4, 2, 4]}) == []
@@ -161,6 +165,20 @@ def test_integers_follow_float_in_every_variant(seed, numbers):
 def test_the_tail_ends_at_the_last_tensor_that_other_positions_read(options, last, settles):
     decoder = quantize(random_model(**options), [[1, 2]]).decoder
     assert (list(decoder.tail)[-1].label, bool(decoder.repeat)) == (f"decoder.{last}", settles)
+
+
+@pytest.mark.parametrize("numbers", ["static", "dynamic"])
+def test_reused_keys_and_values_follow_float_and_take_no_product(numbers):
+    model = random_model(layers=2, halted="reuse")
+    integer = quantize(model, random_inputs(model, 30), numbers)
+    given, depths = ([1, 2, 3], [0, 4, 5, 6]), {"encoder": [1, 4, 2], "decoder": [1, 4, 2, 4]}
+    found, reused, copied = (
+        centred(each.forward(*given, depths=depths).logits)
+        for each in (integer, model, model.with_settings(halted="copy"))
+    )
+    assert np.linalg.norm(found - reused) < 0.5 * np.linalg.norm(found - copied)
+    assert not (integer.decoder.tail or integer.encoder.tail or integer.encoder.repeat)
+    assert [each.feed for each in integer.decoder.repeat] == [Feed.VECTOR] * 4
 
 
 def test_a_prompt_gives_what_decoding_the_same_tokens_gave():

@@ -96,8 +96,9 @@ def test_layers_in_a_loop(numbers):
     assert run(integer, [[1, 2]], 16, settings=Settings(1)).tensors_checked
 
 
-def test_thirty_layers_are_no_longer_a_program_than_five():
-    models = (random_model(**SMALL, layers=layers) for layers in (5, 30))
+@pytest.mark.parametrize("halted", ["copy", "reuse"])
+def test_thirty_layers_are_no_longer_a_program_than_five(halted):
+    models = (random_model(**SMALL, layers=layers, halted=halted) for layers in (5, 30))
     five, thirty = (compile_model(quantize(model, [[1]]), 4).executable.instructions for model in models)
     assert len(thirty) == len(five)
 

@@ -103,6 +103,7 @@ def bits_on_chip(**shape):
 def test_nothing_on_chip_grows_with_the_vocabulary_or_the_layers_and_little_with_the_context():
     usual = bits_on_chip(layers=4)
     assert bits_on_chip(layers=4, vocabulary=7000) == bits_on_chip(layers=12) == usual
+    assert bits_on_chip(layers=12, halted="reuse") == bits_on_chip(layers=4, halted="reuse")
     assert bits_on_chip(layers=4, max_length=128) - usual <= 64 * SIZES["heads"] * 32
 
 

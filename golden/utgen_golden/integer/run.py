@@ -33,10 +33,14 @@ class Run(Machine):
         self.apply_all(self.side.before)
 
     def parallel_steps(self, depths: ArrayLike | None = None) -> None:
+        reused = self.side.reused
+        held = {*self.side.held, *reused}
         for _ in self._steps(first=1):
             running = self._count_step()
+            if reused:
+                self.apply_all(self.side.repeat, self.live & ~running)
             for operation in self.side.step:
-                self.apply(operation, running if operation.target in self.side.held else self.live)
+                self.apply(operation, running if operation.target in held else self.live)
                 self._halt_after(operation, running, depths)
         self.apply_all(self.side.after)
 
@@ -83,7 +87,7 @@ class Run(Machine):
 
     def _in_tail(self, wanted: Mask) -> Mask:
         halted = self.steps == self.step - 1 if self.side.repeat else self.steps < self.step
-        return np.asarray(wanted & halted)
+        return np.asarray(wanted & halted & bool(self.side.tail))
 
     def _halt_after(self, operation: Fused, running: Mask, depths: ArrayLike | None) -> None:
         options = self.job.program.options

@@ -57,7 +57,7 @@ class Side(Generic[Small]):
     step: Region[Small]
     after: Region[Small]
     output: Region[Small]  # the decoder's logits, or the K and V that it reads of the source
-    held: tuple[Value, ...]  # variables that stop changing when their position halts
+    held: tuple[Value, ...]  # what stops changing when its position halts
     result: Value  # the logits, or the encoder's output
     # What a halted position must still do at a step. If there is a `repeat`, that is enough at later ones.
     tail: Region[Small] = Region()
@@ -67,6 +67,11 @@ class Side(Generic[Small]):
     def regions(self) -> dict[str, Region[Small]]:
         """Those that every position goes through, in order."""
         return {"before": self.before, "step": self.step, "after": self.after, "output": self.output}
+
+    @property
+    def reused(self) -> set[Value]:
+        """What a `repeat` with no tail before it reads. It is still there from the position's last step."""
+        return set() if self.tail else {value for operation in self.repeat for value in operation.inputs}
 
     def __iter__(self) -> Iterator[Small]:
         return (operation for region in self.regions.values() for operation in region)

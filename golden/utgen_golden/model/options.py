@@ -19,6 +19,7 @@ Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
 NormPlace = Literal["post", "pre", "sandwich", "both"]
 Positions = Literal["added", "rotary", "relative", "none"]
 Injection = Literal["none", "add", "linear"]
+Halted = Literal["copy", "evolve", "reuse"]
 
 
 def unwritten(default: object) -> Any:
@@ -61,7 +62,7 @@ class DecoderOptions(EncoderOptions):
 class HaltingOptions(Table):
     rule: Literal["act", "survival"] = unwritten("act")
     threshold: Annotated[float, Field(strict=True, ge=0, le=1)]
-    halted: Literal["copy", "evolve"]
+    halted: Halted
     mix: Literal["sum", "blend", "last"]
     remainder_at_cap: StrictBool
 
@@ -147,6 +148,11 @@ class Options(Table):
         if found := [message for message, conflict in conflicts.items() if conflict]:
             raise ValueError("; ".join(found))
         return self
+
+    @property
+    def reuses(self) -> bool:
+        """Whether later steps read a halted position's last K and V."""
+        return self.halting is not None and self.halting.halted == "reuse"
 
     def of(self, stack: str) -> EncoderOptions:
         """The table of the stack called "encoder" or "decoder"."""

@@ -169,6 +169,10 @@ class _Shelf:
         linear1 = self.linear(f"{name}.linear1", "transition width", self.width)
         hidden = len(linear1.weight)
         separable = self.has(f"{name}.depthwise1") or self.has(f"{name}.depthwise2")
+        if separable and self.options.reuses:
+            raise InputError(
+                f'{name} has a convolution, and halted = "reuse" keeps only K and V; give "copy"'
+            )
         return Transition(
             self.convolution(f"{name}.depthwise1", self.width) if separable else None,
             linear1,

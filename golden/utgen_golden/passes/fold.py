@@ -14,6 +14,7 @@ def fold_step_signal(program: Program[Operation]) -> Program[Operation]:
 
     K and V get none, so they stop changing once their position halts. The signal would add the same to all
     of a query's scores, which the softmax drops, and the same to every V, which the output projection adds.
+    That does not hold where K and V are reused, since those of different steps then meet.
     """
     changes: dict[Operation, Operation] = {}
 
@@ -34,7 +35,7 @@ def fold_step_signal(program: Program[Operation]) -> Program[Operation]:
             changes[product] = replace(product, x=plain)
             term = _through(product.weight, signal)
             match program.readers[product.result]:
-                case [Convert(result=cache)]:
+                case [Convert(result=cache)] if not program.options.reuses:
                     for weigh in (each for each in program.readers[cache] if isinstance(each, Weigh)):
                         [projection] = program.readers[weigh.result]
                         assert isinstance(projection, Product)

@@ -49,7 +49,11 @@ class _Writer:
         after, output, self.shown = builder.region(), Region[Operation](), shown
         if stack.causal:
             result, output = self.logits(result), builder.region()
-        held = () if rule is None else (self.mixed,) if rule.halted == "evolve" else (self.mixed, self.state)
+        held: tuple[Value, ...] = ()
+        if rule is not None:
+            held = (self.mixed,) if rule.halted == "evolve" else (self.mixed, self.state)
+        if self.options.reuses:
+            held += tuple(each.result for each in step if each.result.kind is Kind.CACHED)
         limits = stack.name, stack.causal, stack.max_length, stack.max_steps
         return Side(*limits, before, step, after, output, held, result)
 

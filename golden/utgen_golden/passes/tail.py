@@ -3,12 +3,19 @@
 from dataclasses import replace
 
 from utgen_golden.ir.fused import Feed, Fused, Scalar, shared_values
-from utgen_golden.ir.program import Program, Side
+from utgen_golden.ir.program import Program, Region, Side
 from utgen_golden.ir.values import Index, Value
 
 
 def derive_tails(program: Program[Fused]) -> Program[Fused]:
-    return program.with_sides(_with_tail) if program.options.halting else program
+    if program.options.halting is None:
+        return program
+    return program.with_sides(_reusing if program.options.reuses else _with_tail)
+
+
+def _reusing(side: Side[Fused]) -> Side[Fused]:
+    """Nothing is computed again. Only the decoder keeps a K and V for each step, and so needs copies."""
+    return replace(side, repeat=_copies(side.step)) if side.causal and side.max_steps > 1 else side
 
 
 def _with_tail(side: Side[Fused]) -> Side[Fused]:
@@ -21,9 +28,7 @@ def _with_tail(side: Side[Fused]) -> Side[Fused]:
     tail = side.step.rewritten(lambda operation: [operation] * (operation in kept))
     if evolving or any(map(_changes_with_the_step, tail)):
         return replace(side, tail=tail)
-    return replace(
-        side, tail=tail, repeat=tail.rewritten(lambda each: [_again(each)] if each.is_cached else [])
-    )
+    return replace(side, tail=tail, repeat=_copies(tail))
 
 
 def _carried_between_steps(side: Side[Fused]) -> set[Value]:
@@ -38,6 +43,10 @@ def _carried_between_steps(side: Side[Fused]) -> set[Value]:
 def _changes_with_the_step(operation: Fused) -> bool:
     by_step = operation.bias is not None and operation.bias.index is Index.STEP
     return by_step or operation.cache is not None or operation.tap != 0
+
+
+def _copies(region: Region[Fused]) -> Region[Fused]:
+    return region.rewritten(lambda each: [_again(each)] if each.is_cached else [])
 
 
 def _again(cached: Fused) -> Fused:

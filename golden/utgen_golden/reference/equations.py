@@ -105,6 +105,7 @@ class Run:
         self.observe = observe
         self.length = 0  # positions that are done
         self.step = 0
+        self.running: Mask = np.ones((0, 1), dtype=bool)  # of the new positions, as this step began
         self.history: dict[tuple[str, int], Array] = {}  # what later positions read, by tensor and step
         self.cross: dict[str, tuple[Array, Array]] = {}  # the memory's K and V, by sublayer
 
@@ -128,7 +129,7 @@ class Run:
 
         # The loop goes on when every position has halted, since later positions read each step's K and V.
         for self.step in range(1, stack.max_steps + 1):
-            steps += running[:, 0]
+            steps, self.running = steps + running[:, 0], running
             x = self.inject(self.show("state", h), embedded)
             u = x if stack.steps is None else self.place(x) + stack.steps[self.step - 1]
             # In the paper's first version the coordinates stay out of the residual.
@@ -206,8 +207,7 @@ class Run:
         angles = None if stack.rotation is None else stack.rotation[new]
         query = self.each_head(attention.query(x), attention.heads, attention.query_norm, angles)
         key = self.each_head(attention.key(x), attention.key_value_heads, attention.key_norm, angles)
-        key = self.remember(f"{name}.key", self.show(f"{name}.key", key))
-        value = self.remember(f"{name}.value", self.show(f"{name}.value", attention.value(x)))
+        key, value = self.share(f"{name}.key", key), self.share(f"{name}.value", attention.value(x))
         offsets = np.arange(len(key)) - new[:, None]  # key - query
         bias = np.where(stack.causal & (offsets > 0), -np.inf, 0)
         if stack.relative_bias is not None:
@@ -266,6 +266,12 @@ class Run:
 
     def normalize(self, x: Array, norm: Norm | None) -> Array:
         return x if norm is None else normalize(x, norm, self.options)
+
+    def share(self, name: str, rows: Array) -> Array:
+        """The K or V of all positions so far, given the new positions'."""
+        if self.options.reuses and self.step > 1:
+            rows = np.where(self.running, rows, self.history[name, self.step - 1][self.length :])
+        return self.remember(name, self.show(name, rows))
 
     def remember(self, name: str, rows: Array) -> Array:
         """Keep the new positions' rows for this step, and give the rows of all positions so far."""

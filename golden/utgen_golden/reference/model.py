@@ -176,16 +176,19 @@ class Model:
                 break
         return reply
 
-    def with_settings(self, *, threshold: float | None = None, max_steps: int | None = None) -> "Model":
-        """The same weights under another halting threshold, or another `max_steps`.
+    def with_settings(
+        self, *, threshold: float | None = None, max_steps: int | None = None, halted: str | None = None
+    ) -> "Model":
+        """The same weights under another halting threshold, `max_steps` or rule for `halted` positions.
 
         Up to the deeper stack's own, `max_steps` is a limit on both stacks. Above that, both take it.
         """
         keys = self.options.model_dump(exclude_none=True)
-        if threshold is not None:
-            if self.options.halting is None:
-                raise InputError("the model has no halting, so it has no threshold to set")
-            keys["halting"]["threshold"] = threshold
+        for key, value in {"threshold": threshold, "halted": halted}.items():
+            if value is not None:
+                if self.options.halting is None:
+                    raise InputError(f"the model has no halting, so it has no {key} to set")
+                keys["halting"][key] = value
         if max_steps is not None:
             tables = [keys[stack] for stack in ("encoder", "decoder") if stack in keys]
             raised = all(max_steps > table["max_steps"] for table in tables)

@@ -188,7 +188,7 @@ def draw_shape(seed: int) -> dict[str, Any]:
 def draw_options(seed: int, shape: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """The other keywords of `random_model`, to be laid over `shape`, which by default is `draw_shape(seed)`.
 
-    `norm_place`, `mix`, `start` and `end` are among them where they take a value that `draw_shape` lacks.
+    Some of `draw_shape`'s own, such as `halted`, are among them where they take a value that it lacks.
     """
     shape = shape or draw_shape(seed)
     draw = random.Random(f"options {seed}")
@@ -230,6 +230,8 @@ def draw_options(seed: int, shape: Mapping[str, Any] | None = None) -> dict[str,
         keywords["start"] = None
     if chance(0.25):
         keywords["end"] = tuple(draw.sample(range(shape["vocabulary"]), 2))
+    if chance(0.35) and not shape.get("kernels"):
+        keywords["halted"] = "reuse"
     return keywords
 
 

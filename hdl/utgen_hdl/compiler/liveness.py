@@ -39,6 +39,7 @@ class Activations:
         self.tasks, self.keeping = lowered.tasks, Keeping(lowered)
         self.reads: dict[Task, dict[tuple[Value, Memory], Buffer]] = defaultdict(dict)
         self.writes: dict[Task, dict[Memory, Buffer]] = defaultdict(dict)
+        self._reused = self.tasks[max(self.tasks)].side.reused  # The last task is the decoder's.
         self.buffers = self._connect()
         self.depths = {memory: self._pack(memory) for memory in (Memory.OPERANDS, Memory.VECTORS)}
 
@@ -83,6 +84,12 @@ class Activations:
     def _is_history(self, buffer: Buffer) -> bool:
         return buffer.memory is Memory.VECTORS and buffer.value in self.keeping.reach
 
+    def _is_reused(self, buffer: Buffer) -> bool:
+        """Whether a step leaves it for the tail. Such lie side by side, so the layers can still be a loop."""
+        if buffer.value not in self._reused:
+            return False
+        return len({self.tasks[address].in_tail for address in buffer.accesses}) > 1
+
     def _pack(self, memory: Memory) -> int:
         """First fit, in the order of birth. So layers of one shape get the same addresses."""
         loops = [
@@ -104,7 +111,7 @@ class Activations:
 
     def _life(self, buffer: Buffer, loops: list[range]) -> range:
         """It spans every loop that it enters, and every one whose turns hand it on to each other."""
-        if self._is_history(buffer):
+        if self._is_history(buffer) or self._is_reused(buffer):
             return range(len(self.lowered.items))
         first, last = min(buffer.accesses), max(buffer.accesses)
         spanned = [loop for loop in loops if first not in loop and last in loop]

@@ -82,7 +82,7 @@ class Lowering:
             if not host_encoder:
                 self.over_source(encoder.before.blocks)
                 step = self.place(Label())
-                self.over_source(encoder.step.blocks, halting=bool(encoder.tail) and encoder.max_steps > 1)
+                self.over_source(encoder.step.blocks, halting=bool(encoder.held) and encoder.max_steps > 1)
                 self.next_step(step)
             self.over_source((() if host_encoder else encoder.after.blocks) + encoder.output.blocks)
             self.control(Action.DECODE, unless=Condition.ALWAYS)
@@ -137,7 +137,7 @@ class Lowering:
 
         # The tail comes after the token, so the token leaves sooner and a reply's last needs none.
         self.place(tail)
-        if side.tail and side.max_steps > 1:
+        if (side.tail or side.repeat) and side.max_steps > 1:
             self.finish_tail(side)
         self.control(Action.NEXT_TOKEN, go=token)
 
@@ -149,7 +149,7 @@ class Lowering:
     def finish_tail(self, side: Side[Fused]) -> None:
         done = Label()
         self.control(unless=Condition.STEPS_LEFT, go=done)
-        if side.repeat:
+        if side.tail and side.repeat:
             self.emit_region(side.tail, in_tail=True)
             self.control(Action.NEXT_STEP, unless=Condition.MORE_STEPS, go=done)
         again = self.place(Label())

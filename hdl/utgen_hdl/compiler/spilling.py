@@ -30,6 +30,12 @@ def _long_vectors(program: Program[Fused]) -> set[Value]:
     return selection | {each for each in passed if each.heads * most_keys.get(each.keys, 0) > longest}
 
 
+def _copy(value: Value, tap: int = 0) -> Fused:
+    """A pass between the chip and the spills. It leaves the K/V buffer alone."""
+    result = replace(value, variable=False, kind=Kind.OWN if value.kind is Kind.CACHED else value.kind)
+    return Fused(result, Feed.VECTOR, value, tap, variable=None if tap else value)
+
+
 class _Spilling(Lowering):
     """A `long` vector is never on chip: a pass reads it as it streams in. A `kept` one is copied back."""
 
@@ -40,7 +46,8 @@ class _Spilling(Lowering):
         super().__init__(program)
         self.long = _long_vectors(program)
         self.per_position = set() if host_encoder else keeping.per_position  # A host writes to the chip.
-        self.kept = self.per_position | {each.source for each in program if each.tap}
+        self.reused = program.decoder.reused
+        self.kept = self.per_position | self.reused | {each.source for each in program if each.tap}
 
     def start(self) -> None:
         super().start()
@@ -52,18 +59,22 @@ class _Spilling(Lowering):
                 neighbour = self.load(operation.source, in_tail, operation.tap)
                 operation = replace(operation, source=neighbour, tap=0)
             for value in (*operation.vectors, operation.measured):
-                if value in self.per_position and value not in self.on_chip:
+                if (value in self.per_position or value in self.reused) and value not in self.on_chip:
                     self.load(value, in_tail)
             super().emit([operation], in_tail=in_tail)
+            if operation.is_cached and operation.result in self.reused and not in_tail:
+                # A result goes to only one place in memory, so a pass takes it to the second.
+                self.add(Task(_copy(operation.result), self.side, in_tail, makes_nothing=True, stores=True))
 
     def load(self, value: Value, in_tail: bool, tap: int = 0) -> Value:
-        copy = Fused(replace(value, variable=False), Feed.VECTOR, value, tap, variable=None if tap else value)
-        return self.add(Task(copy, self.side, in_tail, makes_nothing=True, loads=True)).operation.target
+        task = Task(_copy(value, tap), self.side, in_tail, makes_nothing=True, loads=True)
+        return self.add(task).operation.target
 
     def add(self, task: Task) -> Task:
         operation, target = task.operation, task.operation.target
         task.loads |= operation.feed is Feed.VECTOR and operation.source in self.long
-        task.stores = not task.makes_nothing and (target in self.long or target in self.kept)
+        if not (task.makes_nothing or operation.is_cached):
+            task.stores = target in self.long or target in self.kept
         assert not (task.loads and operation.bias), "Both would come through one port"
         fetched = {
             each for each in (operation.cache, operation.multiplier) if each and each.kind is Kind.CACHED

@@ -31,7 +31,7 @@ class Selection:
         self._sequences = None if occupied.all() else occupied.nonzero()[:, 0]
         self._grid = self.sequences(wanted)
         self._slots = None if self._grid.all() else self._grid.flatten().nonzero()[:, 0]
-        self.places = wanted.flatten().nonzero()[:, 0]
+        self._places = wanted.flatten().nonzero()[:, 0]
 
     def sequences(self, batch: Tensor) -> Tensor:
         """Leave out the sequences in which nothing is wanted."""
@@ -47,6 +47,10 @@ class Selection:
         if self._slots is not None:
             rows = rows.new_zeros(self._grid.numel(), rows.shape[1]).index_copy_(0, self._slots, rows)
         return rows.unflatten(0, self._grid.shape)
+
+    def into(self, batch: Tensor, rows: Tensor) -> Tensor:
+        """A whole batch, with `rows` at the wanted positions."""
+        return batch.flatten(0, 1).index_copy(0, self._places, rows).view_as(batch)
 
 
 @dataclass(frozen=True)

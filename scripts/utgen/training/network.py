@@ -127,12 +127,12 @@ class Stack(nn.Module):
         recipe, present = self.recipe, scene.present
         y = torch.zeros_like(embedded)
         h = y if recipe.initial_state == "zero" else embedded
-        running, hint = present, y
+        running, hint, last_reads = present, y, dict[nn.Module, Tensor]()
         total, steps, remainders = (h.new_zeros(present.shape) for _ in range(3))
         for step in range(self.max_steps):
             x = self._inject(h, embedded)
             u = x if recipe.coordinates == "embedding" else x + position + self.steps.weight[step]
-            h = self._block(h, x, u, running if recipe.halted == "copy" else present, scene)
+            h = self._block(h, x, u, present if recipe.halted == "evolve" else running, scene, last_reads)
             steps = steps + running
             if not self.halting:
                 y = h
@@ -159,20 +159,34 @@ class Stack(nn.Module):
             return self.injection(torch.cat([h, embedded], dim=-1))
         return h + embedded if self.recipe.injection == "add" else h
 
-    def _block(self, h: Tensor, x: Tensor, u: Tensor, changing: Tensor, scene: Scene) -> Tensor:
-        """`h`, with the changing positions replaced by what the layers make of them."""
-        wanted = Selection(changing)
-        # Neighbours read a halted position's inner layers and convolutions, so those cannot be skipped.
-        shared = len(self.layers) > 1 or self.recipe.kernels
-        computed = Selection(scene.present & changing.any(dim=1, keepdim=True)) if shared else wanted
+    def _block(
+        self,
+        h: Tensor,
+        x: Tensor,
+        u: Tensor,
+        changing: Tensor,
+        scene: Scene,
+        last_reads: dict[nn.Module, Tensor],
+    ) -> Tensor:
+        """`h`, with the changing positions replaced by what the layers make of them.
+
+        Where K and V are reused, `last_reads` keeps what each layer last made them from.
+        """
+        computed = wanted = Selection(changing)
+        shared, reuses = len(self.layers) > 1 or self.recipe.kernels, self.recipe.halted == "reuse"
+        if shared and not reuses:  # Neighbours read a halted position's inner layers and convolutions.
+            computed = Selection(scene.present & changing.any(dim=1, keepdim=True))
         read, mask = wanted.sequences(u), wanted.sequences(scene.mask)
         residual = wanted.sequences(x) if self.recipe.coordinates == "attention" else read
         for layer in self.layers:
+            if reuses:
+                last_reads[layer] = wanted.into(last_reads.get(layer, u), wanted.pack(read))
+                read = wanted.sequences(last_reads[layer])
             rows = layer(read, residual, computed, mask, scene.sources.get(layer))
             if shared:
                 read = residual = computed.unpack(rows)
                 rows = wanted.pack(read)
-        return h.flatten(0, 1).index_copy(0, wanted.places, self.step_norm(rows)).view_as(h)
+        return wanted.into(h, self.step_norm(rows))
 
     def _mix(self, y: Tensor, new: Tensor, g: Tensor, running: Tensor) -> Tensor:
         if self.recipe.mix == "last":

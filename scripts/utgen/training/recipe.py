@@ -14,7 +14,15 @@ from pydantic import (
     model_validator,
 )
 
-from utgen_golden.model.options import Activation, HaltingOptions, Injection, NormPlace, Options, Positions
+from utgen_golden.model.options import (
+    Activation,
+    Halted,
+    HaltingOptions,
+    Injection,
+    NormPlace,
+    Options,
+    Positions,
+)
 from utgen_support.errors import InputError, prefixed
 
 ENCODER, DECODER = 0, 1
@@ -112,7 +120,7 @@ class Recipe(BaseModel):
     halting: bool = Field(True, description="Let each position choose its depth.")
     halting_rule: Literal["act", "survival"] = Field("act", description="Graves's rule, or Ouro's exit gate.")
     threshold: float = Field(0.99, gt=0, le=1, description="A position halts once its total passes this.")
-    halted: Literal["copy", "evolve"] = Field("copy", description="What becomes of a halted state.")
+    halted: Halted = Field("copy", description="What later steps read of a halted position.")
     mix: Literal["sum", "blend", "last"] = Field("sum", description="How the steps make the output.")
     remainder_at_cap: bool = Field(True, description="The last step allowed takes the remainder.")
     ponder_weight: Two[NonNegativeFloat] = Field((0.01, 0.01), description="Weight of the ponder cost.")
@@ -144,6 +152,8 @@ class Recipe(BaseModel):
             raise ValueError("only a decoder_only model can do without start_symbol")
         if self.kernels and not self.decoder_only and not all(taps % 2 for taps in self.kernels):
             raise ValueError(f"kernels {self.kernels} must be odd, since the encoder centres them")
+        if self.kernels and self.halting and self.halted == "reuse":
+            raise ValueError('halted = "reuse" keeps only K and V, so it cannot go with kernels')
         if self.learned_steps and self.coordinates == "embedding":
             raise ValueError('coordinates = "embedding" has no step signal; leave out learned_steps')
         for wanted, most in zip(self.mean_steps or (), self.max_steps, strict=False):

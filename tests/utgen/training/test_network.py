@@ -17,7 +17,9 @@ from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import draw_options
 
 HALTINGS = [{"halting": False}] + [
-    {"halted": halted, "mix": mix} for halted in ("copy", "evolve") for mix in ("sum", "blend", "last")
+    {"halted": halted, "mix": mix}
+    for halted in ("copy", "evolve", "reuse")
+    for mix in ("sum", "blend", "last")
 ]
 BLOCKS = [{}, {"layers": (2, 3)}, {"kernels": (3, 5)}]
 SWITCHES = "decoder_only final_norm embedding_norm learned_positions learned_steps bias remainder_at_cap"
@@ -28,6 +30,8 @@ def draw_recipes():
     rng = random.Random(0)
     places, coordinates = ("post", "pre"), ("attention", "state", "embedding")
     for halting, block, place, signal in itertools.product(HALTINGS, BLOCKS, places, coordinates):
+        if halting.get("halted") == "reuse" and "kernels" in block:
+            block = {"layers": 4}
         drawn = {name: rng.random() < 0.5 for name in SWITCHES.split()}
         drawn["learned_steps"] &= signal != "embedding"
         width, heads = rng.choice([(8, 2), (9, 3), (5, 1)])
@@ -92,6 +96,7 @@ def draw_newer_recipe(seed):
     rng, drawn = random.Random(seed), draw_options(seed, SHAPE)
     keys = rng.choice(RECIPES).model_dump(exclude_unset=True) | SHAPE
     keys |= {name: value for name, value in drawn.items() if name in Recipe.model_fields}
+    keys["kernels"] = None if keys.get("halted") == "reuse" else keys.get("kernels")
     keys["shared_embedding"] &= not keys["decoder_only"]
     keys["start_symbol"] = not keys["decoder_only"] or rng.random() < 0.5
     keys["rotary_factor"] = 1 if keys["rotary_scaling"] == "default" else 3
