@@ -1,6 +1,5 @@
 """Verilator builds for cocotb, kept in the user's cache by a digest of everything that goes into them."""
 
-import hashlib
 import os
 import re
 import shutil
@@ -10,9 +9,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from cocotb_tools import config
-from filelock import FileLock
 
-from utgen_support import toolchain
+from utgen_support import cache, toolchain
 from utgen_support.progress import stage
 
 BUILDS_KEPT = 400
@@ -52,24 +50,21 @@ class Build:
 
 def executable(sources: Mapping[str, bytes], build: Build) -> Path:
     """The simulator for `sources`, which is built unless the cache has it."""
-    builds = toolchain.cache_folder() / "builds"
-    builds.mkdir(parents=True, exist_ok=True)
-    path = builds / _digest(build, _COASTING, sorted(sources.items()))
-    with FileLock(f"{path}.lock"):
-        if not path.exists():
-            with stage("Building with Verilator"), toolchain.scratch(sources) as folder:
-                _keep(_build(folder, sources, build), path)
-            _forget_oldest(builds)
-        path.touch()
-    return path
+
+    def make(folder: Path) -> Path:
+        with stage("Building with Verilator"):
+            return _build(folder, sources, build)
+
+    return cache.kept("builds", _digest(build, _COASTING, sorted(sources.items())), make, BUILDS_KEPT)
 
 
 def _digest(*parts: object) -> str:
-    tools = (toolchain.find("verilator"), version("cocotb"), _FLAGS, _COCOTB_FLAGS)
-    return hashlib.sha256(repr((tools, parts)).encode()).hexdigest()[:32]
+    return cache.digest((toolchain.find("verilator"), version("cocotb"), _FLAGS, _COCOTB_FLAGS), parts)
 
 
 def _build(folder: Path, sources: Mapping[str, bytes], build: Build) -> Path:
+    for name, text in sources.items():
+        (folder / name).write_bytes(text)
     # Everything goes by a relative name, since make cannot take a path with a space.
     options = ["--trace"] * build.waves + ["--coverage-line", "--coverage-toggle"] * build.coverage
     if build.main is None:
@@ -107,14 +102,14 @@ def _compile(folder: Path, make: Path, build: Build) -> None:
         if not headers.exists():
             (folder / "headers.h").write_text(_HEADERS)
             toolchain.check([*command, level, headers.name], folder)
-            _keep(folder / headers.name, headers)
+            cache.put(folder / headers.name, headers)
         (folder / "shared.h").write_text(_HEADERS)
         (folder / "shared.h.gch").symlink_to(headers)
         level += " $(if $(CFG_GCH_IF_CLANG),,-include shared.h)"  # Clang's cannot be moved.
     toolchain.check([*command, level], folder)
     for made in folder.glob("verilated*.o"):
         if not (runtime / made.name).exists():
-            _keep(made, runtime / made.name)
+            cache.put(made, runtime / made.name)
 
 
 def _ports(sources: Mapping[str, bytes], top: str) -> list[str]:
@@ -128,18 +123,3 @@ def _public_signals(ports: list[str], build: Build) -> str:
     lines = ["`verilator_config"]
     lines += [f'public_flat_rw -module "{build.top}" -var "{port}"' for port in ports]
     return "\n".join([*lines, ""])
-
-
-def _keep(made: Path, path: Path) -> None:
-    """Nobody ever finds half a file in the cache."""
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    shutil.copy(made, partial)
-    partial.replace(path)
-
-
-def _forget_oldest(builds: Path) -> None:
-    with FileLock(builds / "tidy.lock"):
-        kept = sorted((path for path in builds.iterdir() if not path.suffix), key=os.path.getmtime)
-        for path in kept[:-BUILDS_KEPT]:
-            path.unlink()
-            path.with_suffix(".lock").unlink(missing_ok=True)

@@ -60,7 +60,7 @@ def signoff(
 ) -> Signoff:
     """Gather the evidence on a core: lint, verify, coverage, proofs, tables, mutation, netlists and soak.
 
-    Coverage and mutation judge the benches, and the netlists judge synthesis, so they take two small cores
+    Coverage and mutation judge the benches, and the netlists judge synthesis, so they take three small cores
     that have every unit. With `itself` they take this core, which may need hours. `shapes` counts the soak's
     random cores. `parts` and the netlists' `targets` are by default all.
     """
@@ -112,7 +112,7 @@ class _Gatherer:
         if self.itself:
             return {"this core": self._own}
         cores = small_cores(builtin=builtin, inputs=inputs)
-        return {f"the small {each.design.model.formats.name} core": each for each in cores}
+        return {f"the small {name} core": each for name, each in cores.items()}
 
     def lint(self) -> Finding:
         result = lint_core(read_core(self.core))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from utgen.cores.subject import Subject
+from utgen.cores.trial import trial_core
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
@@ -16,10 +17,9 @@ from utgen_support.errors import CheckFailed, InputError
 from utgen_support.limits import finite_numbers
 from utgen_support.progress import listening, track
 from utgen_tb.core import Checked, check_core
-from utgen_tb.core.checking import MODEL_FILE
 from utgen_tb.core.effort import is_long_run
 from utgen_tb.memory.dram import Dram
-from utgen_tb.memory.model import IMAGE_FILE, Conditions
+from utgen_tb.memory.model import Conditions
 from utgen_tb.simulator import SIMULATORS
 
 Backend = Literal["float", "integer", "verilator", "icarus"]
@@ -44,7 +44,10 @@ class Decoded:
 
 def run_inputs(subject: Subject, inputs: list[list[int]], on: Backend, settings: Settings) -> list[Decoded]:
     if on in SIMULATORS:
-        return from_rtl(subject, inputs, run_replies(subject, subject.design(), inputs, on, settings))
+        design, files = (
+            (subject.design(), None) if subject.core or not subject.is_small else trial_core(subject)
+        )
+        return from_rtl(subject, inputs, run_replies(subject, design, inputs, on, settings, files=files))
     decode = _golden(subject, on, settings)
     return [_decoded(subject, *each) for each in zip(inputs, decode(inputs, None), strict=True)]
 
@@ -100,6 +103,7 @@ def run_replies(
     simulator: str,
     settings: Settings,
     memory: Conditions | Dram = _IDEAL,
+    files: dict[str, bytes] | None = None,
 ) -> Checked:
     """Only send each input and check its reply, which is the quickest way through the RTL."""
     checked = run_core(
@@ -111,6 +115,7 @@ def run_replies(
         trace=False,
         settings=settings,
         memory=memory,
+        files=files,
     )
     if failures := checked.simulation.failures:
         raise CheckFailed("\n".join([*failures, "`utgen verify` names the first tensor that differs."]))
@@ -129,8 +134,9 @@ def run_core(
     seed: int = 0,
     waves: Path | None = None,
     memory: Conditions | Dram = _IDEAL,
+    files: dict[str, bytes] | None = None,
 ) -> Checked:
-    """Bench the Verilog in the subject's folder if that is `design`'s core, and otherwise new Verilog."""
+    """Bench the subject's folder if that is `design`'s core, and otherwise `files` or new Verilog."""
     check = partial(
         check_core,
         design=design,
@@ -145,13 +151,10 @@ def run_core(
         memory=memory,
     )
     if subject.core and design is subject.built_design:
-        core, built = subject.core, subject.core.manifest
-        files: dict[str, bytes | Path] = {**core.rtl()}
-        if built.memory:
-            files |= {IMAGE_FILE: core.external_image(), MODEL_FILE: core.folder / built.integer_model}
-        return check(files, built.top, builtin=built.weights == "builtin")
+        built = subject.core.manifest
+        return check(subject.core.bench_files(), built.top, builtin=built.weights == "builtin")
     require_buildable(design)
-    return check(rtl_files(design), DEFAULT_NAME)
+    return check(files or rtl_files(design), DEFAULT_NAME)
 
 
 def from_rtl(subject: Subject, inputs: list[list[int]], checked: Checked) -> list[Decoded]:

@@ -23,6 +23,8 @@ from utgen_hdl.geometry import Geometry
 from utgen_hdl.memory_port import MemoryPort
 from utgen_support.errors import CheckFailed, InputError
 from utgen_support.output import RECORD, PathLike, read_record
+from utgen_tb.core.checking import MODEL_FILE
+from utgen_tb.memory.model import IMAGE_FILE
 
 FORMAT = 2
 MANIFEST = "core.json"
@@ -145,6 +147,13 @@ class Core:
                     f"of {found.digits} digits, and needs {expected.words} of {expected.digits}. {_CURE}"
                 )
         return files
+
+    def bench_files(self) -> dict[str, bytes | Path]:
+        """For `check_core`. What may be large goes by its path."""
+        if self.manifest.memory is None:
+            return {**self.rtl()}
+        large = {IMAGE_FILE: self.external_image(), MODEL_FILE: self.folder / self.manifest.integer_model}
+        return {**self.rtl(), **large}
 
     def external_image(self) -> Path:
         """The file that external memory begins with. It may be too large to read in one piece."""

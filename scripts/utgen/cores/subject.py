@@ -107,13 +107,16 @@ class Subject:
                 integer = self._judge.choose()
             else:
                 integer = quantize(self.model, numbers=self.numbers, weight_bits=self.weight_bits)
+        self.warn_if_uncalibrated(integer)
+        return integer
+
+    def warn_if_uncalibrated(self, integer: IntegerModel) -> None:
         if not integer.formats.dynamic and not self.model.calibration:
             warnings.warn(
                 "the model has no calibration inputs, so seeded random ids set its number ranges; for the "
                 "best accuracy, put real inputs in its calibration.txt, one a line",
                 stacklevel=1,
             )
-        return integer
 
     def check(self) -> Check:
         """How near the integer model is to the float model, with a warning if it is not near."""

@@ -17,7 +17,6 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import replay
 from utgen_hdl.compiler.memory_timing import CYCLE_TOLERANCE
-from utgen_hdl.memory_port import PAGE_BYTES
 from utgen_tb.core import SCENARIOS, Checked
 from utgen_tb.core.checking import MEMORY_FAULTS
 from utgen_tb.memory.model import Conditions
@@ -93,10 +92,8 @@ def verify_core(
 
 
 def _run_unsteadily(subject: Subject, design: Design, plan: Plan, simulator: Simulator, seed: int) -> Checked:
-    """Every test, on a memory that pauses at random, with a window across the top bit of an address."""
+    """Every test, on a memory that pauses at random."""
     assert design.window is not None
-    addresses = 1 << design.window.port.address_bits
-    base = min(addresses // 2 - PAGE_BYTES, addresses - design.window.bytes)
     tokens = min(_UNSTEADY_TOKENS, design.model.options.decoder.max_length)
     return run_core(
         subject,
@@ -107,7 +104,7 @@ def _run_unsteadily(subject: Subject, design: Design, plan: Plan, simulator: Sim
         trace=True,
         settings=Settings(token_limit=tokens),
         seed=seed,
-        memory=Conditions(base=base, latency=8, stalls=40),
+        memory=Conditions.unsteady(design.window),
     )
 
 

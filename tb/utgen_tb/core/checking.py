@@ -16,6 +16,7 @@ from utgen_hdl.compiler.estimate import Workload
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.images import flat_image
 from utgen_hdl.host.loader import load_words
+from utgen_tb.core import courier
 from utgen_tb.core.effort import brief_workload, rough_cycles
 from utgen_tb.core.harness import harness, has_port
 from utgen_tb.memory import model as memory_model
@@ -73,8 +74,13 @@ def check_core(
     longest = Workload.uniform(model, length=length, tokens=tokens, steps=MAX_STEPS)
     slowness = 2 if design.window is None else 4 if memory and memory.is_ideal else 20
     verilog = str(files[f"{top}.v"])
-    shell = harness(top, verilog, design, trace=trace, own_memory=memory is not None)
-    files = {**files, f"{top}_harness.v": shell}
+    loads = design.window is None and (not builtin or any(each in DIRECTED for each in scenarios))
+    shell = harness(top, verilog, design, trace=trace, loads=loads, own_memory=memory is not None)
+    files = {
+        **files,
+        f"{top}_harness.v": shell,
+        **({courier.MODEL_FILE: courier.model_text()} if loads else {}),
+    }
     if MODEL_FILE not in files:
         files[MODEL_FILE] = integer_file.to_bytes(model)
     if design.window is not None:
@@ -86,6 +92,7 @@ def check_core(
         "has_irq": has_port(verilog, "irq"),
         "inputs": inputs,
         "window_bytes": design.window and design.window.bytes,
+        "address_bits": design.window and design.window.port.address_bits,
         "memory": memory and asdict(memory),
         "settings": asdict(settings),
         "seed": seed,
@@ -106,7 +113,7 @@ def check_core(
     simulation = simulate(
         files,
         f"{top}_harness",
-        ",".join(f"utgen_tb.core.{name}_bench" for name in ("core", "directed", "processor", "memory")),
+        ",".join(f"utgen_tb.core.{name}_bench" for name in ("core", "memory", "directed", "processor")),
         job=job,
         tests=rf"\.({'|'.join(scenarios)})$",
         seed=seed,

@@ -14,6 +14,7 @@ from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.executable import Executable
+from utgen_hdl.compiler.images import flat_image
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.host import registers
 from utgen_hdl.host.loader import load_words
@@ -44,7 +45,11 @@ class Steered(Bench):
 
     async def use(self, model: IntegerModel) -> None:
         self.design = replace(self.design, model=model)
-        await self.load(model, load_words(self.design.images, self.profile.fingerprint))
+        if self.design.window is None:
+            await self.load(model, load_words(self.design.images, self.profile.fingerprint))
+        else:
+            await self.fill_memory(flat_image(self.design.images, self.design.executable).tobytes())
+            self.model = model
 
     def draw_input(self, length: int) -> list[int]:
         return [self.random.randrange(MODEL.source_vocabulary) for _ in range(length)]
@@ -54,12 +59,17 @@ class Steered(Bench):
         self.dut.coast_limit.value = JOB["patience"]
         await self.exchange(self.request(ids))
         self.dut.coast_limit.value = 0
-        await expect_registers(self.host, self.profile, expected_registers(self.design, ids, settings))
+        expected = expected_registers(self.design, ids, settings)
+        if self.design.window is not None:  # They depend on the memory, so the harness's count stands in.
+            expected["cycles"] = [self.cycles]
+        await expect_registers(self.host, self.profile, expected)
         if await self.host.read(registers.SATURATIONS):
             self.hit(bins.SATURATION)
 
     async def expect_reset_values(self) -> None:
         values = registers.reset_values(self.profile) | {"status": registers.LOADED.mask}
+        if self.design.window is not None:
+            values["base_high"], values["base_low"] = divmod(JOB["memory"]["base"], 1 << 32)
         readable = (
             each.name for each in self.registers if "read" in each.access and each is not registers.ACTIVITY
         )
@@ -177,7 +187,11 @@ async def bus(dut: Any) -> None:
         channel.pause = False
     await bench.reset()
     await bench.expect_reset_values()
-    await _bad_loads_are_refused(bench)
+    if bench.design.window is None:
+        await _bad_loads_are_refused(bench)
+    else:
+        await bench.use(MODEL)
+        await bench.exchange(bench.short_request())
     await _a_request_is_not_disturbed(bench)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from cocotb.triggers import SimTimeoutError, Timer, with_timeout
+from cocotb.triggers import RisingEdge, SimTimeoutError, Timer, with_timeout
 from cocotbext.axi import AxiBus, AxiRam, AxiStreamBus, AxiStreamSink, AxiStreamSource
 
 from utgen_golden.formats import integer_file
@@ -16,6 +16,7 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.host import registers
 from utgen_tb.core import bins
 from utgen_tb.core.checking import MODEL_FILE
+from utgen_tb.core.courier import WRITES_FILE
 from utgen_tb.core.harness import EVENTS, LOG_FILE
 from utgen_tb.core.scoreboard import Expectation, Mismatch, reply_of
 from utgen_tb.host import Host
@@ -54,12 +55,14 @@ class Bench:
     async def begin(cls, dut: Any, settings: Settings) -> Self:
         bench = cls(dut)
         dut.flush.value = dut.coast_limit.value = 0
+        if hasattr(dut, "courier_send"):
+            dut.courier_send.value = 0
         if JOB["window_bytes"]:
             bench.attach_memory()
         await start(dut)
         await bench.point_at_image()
         if JOB["load"] and not Bench.loaded:
-            await bench.host.load(JOB["load"])
+            await bench.load(MODEL, JOB["load"])
             Bench.loaded = True
         await bench.apply(settings)
         return bench
@@ -83,8 +86,24 @@ class Bench:
             await self.host.write(registers.BASE_HIGH, base >> 32)
 
     async def load(self, model: IntegerModel, words: Iterable[int]) -> None:
-        await self.host.load(words)
+        dut, (fingerprint, *data) = self.dut, words
+        writes = [(registers.LOAD_START, fingerprint), *((registers.LOAD_DATA, word) for word in data)]
+        Path(WRITES_FILE).write_text("".join(f"{register.offset:x} {word:x}\n" for register, word in writes))
+        await wait(dut, 2)
+        dut.courier_send.value = 1
+        await RisingEdge(dut.courier_done)
+        await wait(dut)
+        assert not dut.courier_unanswered.value, "The core hangs: AXI4-Lite gave no answer during a load"
+        assert not dut.courier_refused.value, "A write of a load gave SLVERR"
+        dut.courier_send.value = 0
+        assert await self.host.status(registers.LOADED), "The core did not take the image as whole"
         self.model = model
+
+    async def fill_memory(self, image: bytes) -> None:
+        Path(IMAGE_FILE).write_bytes(image)
+        self.dut.memory_reload.value = 1
+        await wait(self.dut, 2)
+        self.dut.memory_reload.value = 0
 
     async def apply(self, settings: Settings) -> None:
         if settings != self.settings:

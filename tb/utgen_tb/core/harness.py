@@ -13,6 +13,7 @@ from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.executable import Window
 from utgen_hdl.core import bus_ports
 from utgen_hdl.streaming.master import axi_signature
+from utgen_tb.core import courier
 from utgen_tb.memory.model import CONTROLS, FINDINGS, bus_widths, instance
 
 LOG_FILE = "harness.log"
@@ -52,7 +53,7 @@ _WATCH = """
                           s_axil_arready, s_axil_rvalid}};
   wire stalled = !rst && m_axis_tvalid && !m_axis_tready;
   initial seen = 0;
-  assign coast = counting && cycles < coast_limit && !rst && !s_axis_tvalid && !m_axis_tvalid;
+  assign coast = counting && cycles < coast_limit && !rst && !s_axis_tvalid && !m_axis_tvalid || {loading};
 
   always @(posedge clk) begin
     was_reset <= rst;
@@ -103,10 +104,12 @@ def has_port(verilog: str, name: str) -> bool:
     return f" {name}" in verilog
 
 
-def harness(top: str, verilog: str, design: Design, *, trace: bool, own_memory: bool = True) -> str:
+def harness(
+    top: str, verilog: str, design: Design, *, trace: bool, loads: bool, own_memory: bool = True
+) -> str:
     """The module `TOP_harness`, with the ports of the core in `verilog`. `trace` looks inside.
 
-    Without its `own_memory`, the port to external memory is the harness's too.
+    Without its `own_memory`, the port to external memory is the harness's too. `loads` adds a courier.
     """
     ports = {"clk": "input wire", "rst": "input wire"}
     buses = bus_ports(design.id_bits)
@@ -119,18 +122,26 @@ def harness(top: str, verilog: str, design: Design, *, trace: bool, own_memory: 
         *(f"m_axi_{name}" for name in (bus_widths(design.window) if design.window else ())),
     ]
     memory = _memory(design.window, ports, own_memory) if design.window else ""
+    ports |= courier.PORTS if loads else {}
     declarations = ",\n".join(f"  {kind.removesuffix(' [0:0]')} {name}" for name, kind in ports.items())
-    wired = ", ".join(f".{name}({name})" for name in connections)
+    nets = courier.NETS if loads else {}
+    wired = ", ".join(f".{name}({nets.get(name, name)})" for name in connections)
     if has_port(verilog, "rst_n"):
         wired = wired.replace(".rst(rst)", ".rst_n(!rst)")
     events = "\n".join(f"    if ({event}) seen[{bit}] <= 1;" for bit, event in enumerate(EVENTS.values()))
     # Only a core with a loop over layers is sure to have a signal that counts them.
     layered = any(len(labels) > 1 for labels in design.tensors)
     tracing = _TRACE.format(layer="core.engine.trace_layer" if layered else 0) if trace else ""
-    watch = _WATCH.format(log_file=LOG_FILE, events=events, trace=tracing, top_bit=2 * design.id_bits + 8)
+    watch = _WATCH.format(
+        log_file=LOG_FILE,
+        events=events,
+        trace=tracing,
+        loading=courier.IS_BUSY if loads else 0,
+        top_bit=2 * design.id_bits + 8,
+    )
     return (
         f"// verilator coverage_off\nmodule {top}_harness (\n{_OWN_PORTS}{declarations}\n);\n"
-        f"{watch}{memory}  {top} core ({wired});\nendmodule\n"
+        f"{watch}{memory}{courier.INSTANCE * loads}  {top} core ({wired});\nendmodule\n"
     )
 
 

@@ -1,6 +1,5 @@
 """The cocotb tests of what can go wrong with external memory. No fault may harm the next request."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ import cocotb
 
 from utgen_golden.model.settings import Settings
 from utgen_hdl.host import registers
+from utgen_hdl.host.axi_lite import SLVERR
 from utgen_hdl.host.registers import BASE_HIGH, BASE_LOW
 from utgen_hdl.memory_port import PAGE_BYTES
 from utgen_hdl.ports import Fault
@@ -15,7 +15,7 @@ from utgen_tb.core.driver import JOB, Bench
 from utgen_tb.host.unit import wait
 from utgen_tb.memory.model import IMAGE_FILE
 
-SLVERR, DECERR = 0b10, 0b11
+DECERR = 0b11
 _BRIEF = Settings(token_limit=1, step_limit=1)
 
 
@@ -32,13 +32,6 @@ async def _expect_failure(bench: Bench, fault: Fault) -> None:
 async def _expect_recovery(bench: Bench) -> None:
     await bench.exchange(bench.short_request())
     assert Fault(await bench.host.read(registers.FAULT)) is Fault.NONE
-
-
-async def _fill(bench: Bench, image: bytes) -> None:
-    Path(IMAGE_FILE).write_bytes(image)
-    bench.dut.memory_reload.value = 1
-    await wait(bench.dut, 2)
-    bench.dut.memory_reload.value = 0
 
 
 @cocotb.test()
@@ -68,10 +61,10 @@ async def wrong_images(dut: Any) -> None:
     bench, image = await Bench.begin(dut, _BRIEF), Path(IMAGE_FILE).read_bytes()
     other = (int.from_bytes(image[:4], "little") ^ 1 << bench.random.randrange(32)).to_bytes(4, "little")
     for wrong in (bytes(len(image)), other + image[4:], image[:-1] + bytes([image[-1] ^ 1])):
-        await _fill(bench, wrong)
+        await bench.fill_memory(wrong)
         bench.source.send_nowait(bench.short_request().beats)
         await _expect_failure(bench, Fault.IMAGE)
-    await _fill(bench, image)
+    await bench.fill_memory(image)
     await _expect_recovery(bench)
 
 
@@ -91,10 +84,7 @@ async def aborts(dut: Any) -> None:
 @cocotb.test()
 async def bases(dut: Any) -> None:
     """Only a base that the port can reach is taken, and a window may not wrap past the last address."""
-    bench, bits = (
-        await Bench.begin(dut, _BRIEF),
-        json.loads(JOB["executable"])["window"]["port"]["address_bits"],
-    )
+    bench, bits = await Bench.begin(dut, _BRIEF), JOB["address_bits"]
     host, before = bench.host, JOB["memory"]["base"]
     for bit in range(64):
         register, word = (BASE_LOW, BASE_HIGH)[bit // 32], 1 << bit % 32

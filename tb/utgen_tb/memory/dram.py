@@ -1,11 +1,13 @@
 """A real DRAM controller as a core's external memory."""
 
+import re
 from dataclasses import dataclass
 from importlib.resources import files
 from importlib.util import find_spec
 
 from utgen_hdl.compiler.executable import Window
 from utgen_support.errors import InputError
+from utgen_tb.memory.model import model_text
 
 BUS_BITS, BYTES = 128, 1 << 28
 
@@ -30,4 +32,7 @@ class Dram:
             raise InputError("LiteDRAM is not installed. Install it with `pip install 'utgen[soc]'`.")
         from utgen_tb.memory import litedram_core
 
-        return (files(__package__) / "dram_memory.v").read_text() + litedram_core.verilog()
+        # The controller drives the outputs, so they are nets and not variables.
+        ports = re.sub(r"output reg(?! \[63:0\] beats_)", "output wire", model_text().partition("\n);\n")[0])
+        body = (files(__package__) / "dram_body.vh").read_text()
+        return f"{ports}\n);\n{body}{litedram_core.verilog()}"

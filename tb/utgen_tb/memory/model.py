@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import Self
 
 from amaranth import Shape
 
 from utgen_hdl.compiler.executable import Window
 from utgen_hdl.compiler.memory_timing import LATENCY
+from utgen_hdl.memory_port import PAGE_BYTES
 from utgen_hdl.streaming.master import axi_signature
 
 MODEL_FILE, IMAGE_FILE = "axi_memory.v", "image.bin"
@@ -33,6 +35,12 @@ class Conditions:
     base: int = 0
     latency: int = LATENCY
     stalls: int = 0
+
+    @classmethod
+    def unsteady(cls, window: Window) -> Self:
+        """It pauses at random, and the window lies across the top bit of an address."""
+        addresses = 1 << window.port.address_bits
+        return cls(base=min(addresses // 2 - PAGE_BYTES, addresses - window.bytes), latency=8, stalls=40)
 
     @property
     def is_ideal(self) -> bool:

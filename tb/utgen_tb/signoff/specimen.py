@@ -5,27 +5,60 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from utgen_golden.numbers import Numbers
+from utgen_golden.numbers import WEIGHT_BITS, Numbers
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_inputs, random_model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.export.files import rtl_files
 from utgen_hdl.geometry import Geometry
+from utgen_hdl.memory_port import MemoryPort
 from utgen_tb.core import DIRECTED, SCENARIOS, Checked, check_core
+from utgen_tb.core.checking import MEMORY_FAULTS
+from utgen_tb.memory.model import Conditions
 
 THOROUGH_INPUTS = 40  # enough to reach most entries of the tables, which are most of a small core's lines
 
+
+@dataclass(frozen=True)
+class _Recipe:
+    """Few sizes are a power of two or a multiple of the lanes, so no counter wraps and tiles are padded."""
+
+    shape: dict[str, Any]
+    numbers: Numbers
+    geometry: Geometry
+    weight_bits: int = WEIGHT_BITS
+    port: MemoryPort | None = None
+
+
 _SIZES = {"width": 9, "heads": 3, "transition": 7, "vocabulary": 13, "max_length": 3, "max_steps": 3}
-_SHAPES: dict[Numbers, dict[str, Any]] = {
+_SMALL_CORES = {
     # An encoder, layer norms, the paper's halting, a convolution and a bias by distance.
-    "static": _SIZES | {"source_length": 7, "kernels": (2, 1), "positions": "relative", "end": 5},
+    "static": _Recipe(
+        _SIZES | {"source_length": 7, "kernels": (2, 1), "positions": "relative", "end": 5},
+        "static",
+        Geometry(2, 6),
+    ),
     # A prompt and a loop over layers, of the kind that published models have.
-    "dynamic": _SIZES
-    | {"encoder": False, "layers": 3, "max_length": 5, "max_steps": 2, "tied": True, "end": (5, 10)}
-    | {"heads": 6, "key_value_heads": 2, "head_size": 2, "head_norm": True, "positions": "rotary"}
-    | {"norm": "rms", "norm_place": "pre", "activation": "silu", "gated": True}
-    | {"halting_rule": "survival", "mix": "last"},
+    "dynamic": _Recipe(
+        _SIZES
+        | {"encoder": False, "layers": 3, "max_length": 5, "max_steps": 2, "tied": True, "end": (5, 10)}
+        | {"heads": 6, "key_value_heads": 2, "head_size": 2, "head_norm": True, "positions": "rotary"}
+        | {"norm": "rms", "norm_place": "pre", "activation": "silu", "gated": True}
+        | {"halting_rule": "survival", "mix": "last"},
+        "dynamic",
+        Geometry(2, 6),
+    ),
+    # The memory port, four-bit weights in two blocks, GELU, and the input injected at each step.
+    "external": _Recipe(
+        _SIZES
+        | {"width": 6, "transition": 35, "source_length": 5, "max_steps": 2, "end": 5}
+        | {"activation": "gelu", "injection": "linear", "norm": "rms", "norm_place": "sandwich"},
+        "dynamic",
+        Geometry(2, 4),
+        weight_bits=4,
+        port=MemoryPort(bus_bits=32, address_bits=40, burst_beats=8, buffer=256),
+    ),
 }
 
 
@@ -49,27 +82,24 @@ class Specimen:
 
     def check(self, **options: Any) -> Checked:
         """Run every test of the core's bench, unless `options`, which go to `check_core`, choose some."""
-        options = {"scenarios": SCENARIOS + DIRECTED, "random_state": True, **options}
+        usual: dict[str, Any] = {"scenarios": SCENARIOS + DIRECTED, "random_state": True}
+        if (window := self.design.window) is not None:
+            usual |= {
+                "scenarios": SCENARIOS + MEMORY_FAULTS + DIRECTED,
+                "memory": Conditions.unsteady(window),
+            }
         return check_core(
-            self.files,
-            self.top,
-            self.design,
-            self.inputs,
-            builtin=self.builtin,
-            **options,
+            self.files, self.top, self.design, self.inputs, builtin=self.builtin, **usual | options
         )
 
 
-def small_cores(*, builtin: bool, inputs: int) -> list[Specimen]:
-    """Between them, they have every unit in use.
-
-    Few of their sizes are a power of two or a multiple of their 2 x 6 lanes, so that no counter wraps by
-    itself and padding is everywhere.
-    """
-    specimens = []
-    for numbers, shape in _SHAPES.items():
-        model, name = random_model(1, **shape), f"small_{numbers}_core"
-        design = compile_for(quantize(model, random_inputs(model, 2), numbers), Geometry(2, 6))
-        files = rtl_files(design, name, "builtin" if builtin else "loadable")
-        specimens.append(Specimen(files, name, design, builtin, random_inputs(model, inputs)))
+def small_cores(*, builtin: bool, inputs: int) -> dict[str, Specimen]:
+    """Between them, they have every unit in use."""
+    specimens = {}
+    for name, recipe in _SMALL_CORES.items():
+        model, top = random_model(1, **recipe.shape), f"small_{name}_core"
+        integer = quantize(model, random_inputs(model, 2), recipe.numbers, weight_bits=recipe.weight_bits)
+        design = compile_for(integer, recipe.geometry, port=recipe.port)
+        files = rtl_files(design, top, "builtin" if builtin else "loadable")
+        specimens[name] = Specimen(files, top, design, builtin, random_inputs(model, inputs))
     return specimens

@@ -2,6 +2,8 @@ import pytest
 
 import utgen
 from utgen.cli import main
+from utgen.cores import trial
+from utgen.cores.subject import Subject
 from utgen_golden.formats.model_folder import write_model
 from utgen_golden.reference.random_model import random_model
 
@@ -84,3 +86,22 @@ def test_encode_gives_the_float_encoders_output_at_the_cores_scale(command, mode
         memory.ravel(), abs=0.1
     )
     assert "no encoder" in command("encode", decoder_only, "1", status=2)["error"]
+
+
+def test_a_trial_core_is_made_once_for_each_model_and_choice(tiny, model, tmp_path, monkeypatch):
+    made = []
+    monkeypatch.setenv("UTGEN_CACHE", str(tmp_path))
+    monkeypatch.setattr(
+        trial, "rtl_files", lambda design: made.append(design) or {"top.v": b"%d" % len(made)}
+    )
+    subjects = [Subject(model), Subject(model), Subject(tiny(2)), Subject(model, lanes=2), Subject(model)]
+    cores = [trial.trial_core(subject) for subject in subjects]
+    assert [files["top.v"] for _, files in cores] == [b"1", b"1", b"2", b"3", b"1"]
+    assert "integer" not in vars(subjects[1])
+    assert cores[1][0].executable == made[0].executable
+    assert cores[1][0].model.decode([[0, 1]]) == made[0].model.decode([[0, 1]])
+
+    for file in (tmp_path / "cores").iterdir():
+        file.write_text("damaged")
+    with pytest.raises(utgen.InputError, match="Delete it"):
+        trial.trial_core(subjects[0])

@@ -1,39 +1,5 @@
-// LiteDRAM in the place of axi_memory.v, with the same name and ports. The file IMAGE is put straight into the
-// chip at `base`. The controller has its own timing and never fails, and no rule is checked here.
-`timescale 1ns / 1ps
-
-module axi_memory #(
-  parameter BUS_BITS = 128,
-  parameter ADDRESS_BITS = 64,
-  parameter BURST_BEATS = 256,
-  parameter [63:0] IMAGE_BYTES = 0,
-  parameter [63:0] BYTES = 4096,
-  parameter IMAGE = "image.bin"
-) (
-  input wire clk,
-  input wire rst,
-  input wire [63:0] base,
-  input wire [15:0] latency,
-  input wire [7:0] stalls,
-  input wire [31:0] failing_read,
-  input wire [31:0] failing_write,
-  input wire [1:0] failure,
-  input wire reload,
-  output wire [8*48-1:0] violation,
-  output reg [63:0] beats_read,
-  output reg [63:0] beats_written,
-  output wire owes,
-
-  input wire awid, input wire [ADDRESS_BITS-1:0] awaddr, input wire [7:0] awlen, input wire [2:0] awsize,
-  input wire [1:0] awburst, input wire awvalid, output wire awready,
-  input wire [BUS_BITS-1:0] wdata, input wire [BUS_BITS/8-1:0] wstrb, input wire wlast, input wire wvalid,
-  output wire wready,
-  output wire bid, output wire [1:0] bresp, output wire bvalid, input wire bready,
-  input wire arid, input wire [ADDRESS_BITS-1:0] araddr, input wire [7:0] arlen, input wire [2:0] arsize,
-  input wire [1:0] arburst, input wire arvalid, output wire arready,
-  output wire rid, output wire [BUS_BITS-1:0] rdata, output wire [1:0] rresp, output wire rlast,
-  output wire rvalid, input wire rready
-);
+  // LiteDRAM, as another body for the module of axi_memory.v. The file IMAGE is put straight into the chip at
+  // `base`. The controller has its own timing and never fails, and no rule is checked here.
   // verilator coverage_off
   litedram dram (
     .sys_clk(clk), .sys_rst(rst),
