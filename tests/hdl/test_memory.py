@@ -32,7 +32,7 @@ def test_image_refuses_a_value_that_does_not_fit(value):
 
 def body(ram):
     Fragment.get(ram, None)
-    return rams.body(ram, "core")
+    return rams.body(ram.form, "core")
 
 
 def test_only_a_ram_with_an_image_has_initial_contents():

@@ -55,7 +55,7 @@ def test_each_module_has_a_plain_name_and_a_file_and_like_instances_share_one():
         "right_leaf",
     ]
     [ram] = verilog.rams
-    assert (ram.form, len(ram.instances)) == ((16, 4, 0, "table", False), 4)
+    assert (ram.form, len(ram.instances)) == ((16, 4, 0, "table", False, 0), 4)
 
 
 def test_names_that_would_collide_are_numbered():

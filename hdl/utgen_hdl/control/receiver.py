@@ -114,7 +114,7 @@ class Receiver(wiring.Component):
         m.d.comb += self.latched.eq(latched)
 
     def _store_ids(self, m: Module, beat: Ports, good: Value, found: Signal) -> None:
-        m.submodules.symbols = symbols = Ram(self.symbol.shape(), self._max_length)
+        m.submodules.symbols = symbols = Ram(self.symbol.shape(), self._max_length, single_port=True)
         with m.If(beat.data >= self._vocabulary):
             m.d.comb += found.eq(Refusal.UNKNOWN_ID)
         with m.If(good):

@@ -60,7 +60,7 @@ class HaltingUnit(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         layout = data.StructLayout({"total": PROBABILITY_BITS, "last_step": len(self.step)})
-        m.submodules.records = records = Ram(layout, self._slots)
+        m.submodules.records = records = Ram(layout, self._slots, single_port=True)
         m.submodules.sigmoid = sigmoid = Sigmoid(len(self.logit.payload))
         record, first = records.read_data, register(m, self.step == 0, "first")
         step_before = register(m, (self.step - 1)[: len(self.step)], "step_before")

@@ -9,7 +9,7 @@ K/V buffer -+         ^             ^    ^        +-> result
 from types import SimpleNamespace
 from typing import cast
 
-from amaranth import Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -27,7 +27,7 @@ from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.layouts import CONSTANTS, FACTOR, counter, elements, result
 from utgen_hdl.memory.activation_store import ActivationStore
 from utgen_hdl.memory.key_value_buffer import KeyValueBuffer, KeyValueScales
-from utgen_hdl.memory.ram import Ram
+from utgen_hdl.memory.ram import ASIC, Ram
 from utgen_hdl.pipeline import broadcast, flow, register, valid_after
 from utgen_hdl.ports import Ports, published_layout
 
@@ -84,12 +84,27 @@ class Datapath(wiring.Component):
         self._design, self._commands, self._timing = design, commands, design.timing
         self.latency = self._timing.result - self._timing.address
 
+        # For each RAM, whether a beat uses its word. Only an ASIC asks.
+        self._wanted = {
+            name: Signal(name=f"{name}_wanted") for name in (*map(str, Memory), "source", "residual")
+        }
         self._tables = {
-            memory: Ram(width, depth, image=memory.value if builtin and not commands.streams else None)
+            memory: Ram(
+                width,
+                depth,
+                image=memory.value if builtin and not commands.streams else None,
+                wanted=self._wanted[memory],
+                single_port=not commands.streams,  # No request runs during a load.
+            )
             for memory, (width, depth) in design.image_sizes.items()
         }
         self._activation_store = ActivationStore(
-            geometry, bits, depths[Memory.OPERANDS], depths[Memory.VECTORS], host_writes=design.host_encoder
+            geometry,
+            bits,
+            depths[Memory.OPERANDS],
+            depths[Memory.VECTORS],
+            host_writes=design.host_encoder,
+            wanted=self._wanted,
         )
         self._matrix_engine = MatrixEngine(geometry, model.formats, longest)
         self._vector_stage = VectorStage(
@@ -143,7 +158,11 @@ class Datapath(wiring.Component):
         beat = register(m, self.tile.beat, "tile_beat", Ram.latency)
         reads = register(m, self.group.payload.reads, "reads", timing.vector_address - timing.address)
         to_command, kept = timing.command - timing.address, ("tag", "writes", "origin")
-        command = _later(m, self.group.payload, ("choice", "options", *kept), "command", to_command)
+        command = _later(m, self.group.payload, ("choice", *kept), "command", to_command)
+        # Between groups no option is on, so the vector stage and all that follows it see zeros, and rest.
+        options = self.group.payload.options
+        asked = options.shape()(Mux(self.group.valid, options, 0))
+        command.options = register(m, asked, "command_options", to_command)
         is_command = valid_after(m, self.group.valid, "command_valid", to_command)
         done = _later(m, command, kept, "done", VectorStage.latency)
         is_done = valid_after(m, is_command, "done_valid", VectorStage.latency)
@@ -160,7 +179,35 @@ class Datapath(wiring.Component):
             self._cache(m, beat, done, is_done)
             if self._commands.formats.dynamic:
                 self._keep_scales(m, reads, command, is_command)
+        if platform == ASIC:
+            self._want_words(m)
         return m
+
+    def _want_words(self, m: Module) -> None:
+        streams, beat, group = self._commands.streams, self.tile.beat, self.group.payload
+        choice, is_beat = group.choice, beat.mask[0]
+
+        def uses(*options: str) -> Value:
+            return Cat(group.options[each] for each in options if each in self._commands.options).any()
+
+        by_beat = {
+            Memory.WEIGHTS: choice.is_row | (uses("product") & (1 if streams else ~beat.cached)),
+            Memory.CACHE: beat.cached,
+            Memory.OPERANDS: uses("product"),
+            **({Memory.BLOCK_SCALES: beat.coded} if self._commands.formats.has_codes else {}),
+        }
+        by_group = {
+            "source": uses("source") & ~choice.is_row,
+            "residual": uses("residual", "multiplied"),
+            Memory.SCALES: uses("scale") & (1 if streams else ~choice.cached_scales),
+            Memory.CACHE_SCALES: choice.cached_scales,
+            Memory.BIASES: uses("bias") | (choice.spilled if streams else 0),
+            Memory.CONSTANTS: 1,
+        }
+        m.d.comb += [self._wanted[name].eq(is_beat & used) for name, used in by_beat.items()]
+        later = self._timing.vector_address - self._timing.address
+        for name, used in by_group.items():
+            m.d.comb += self._wanted[name].eq(valid_after(m, self.group.valid & used, f"uses_{name}", later))
 
     def _multiply(self, m: Module, beat: Ports) -> None:
         matrix, weights = self._matrix_engine, self._tables[Memory.WEIGHTS]
@@ -279,7 +326,7 @@ class Datapath(wiring.Component):
     def _cache(self, m: Module, beat: Ports, done: Ports, valid: Signal) -> None:
         commands, matrix, writes = self._commands, self._matrix_engine, done.writes
         m.submodules.key_value_buffer = cache = KeyValueBuffer(
-            commands.geometry, commands.depths[Memory.CACHE]
+            commands.geometry, commands.depths[Memory.CACHE], self._wanted[Memory.CACHE]
         )
         write = cache.write.payload
         m.d.comb += [
@@ -323,7 +370,7 @@ class Datapath(wiring.Component):
     def _keep_scales(self, m: Module, reads: Ports, command: Ports, valid: Signal) -> None:
         commands = self._commands
         m.submodules.key_value_scales = scales = KeyValueScales(
-            commands.geometry.rows, commands.depths[Memory.CACHE_SCALES]
+            commands.geometry.rows, commands.depths[Memory.CACHE_SCALES], self._wanted[Memory.CACHE_SCALES]
         )
         m.d.comb += [
             scales.write.valid.eq(valid & (command.choice.scalar == int(Scalar.PEAK))),

@@ -7,7 +7,7 @@ from utgen_hdl.compiler.design import Design
 from utgen_hdl.core import Core, Reset
 from utgen_hdl.export.attributes import port_attributes
 from utgen_hdl.export.verilog import RamModule, export
-from utgen_hdl.memory.ram import image_file, image_text
+from utgen_hdl.memory.ram import ASIC, image_file, image_text
 from utgen_support.progress import stage
 
 DEFAULT_NAME = "utgen_core"
@@ -24,13 +24,23 @@ class Rtl:
 
 
 def core_rtl(
-    design: Design, name: str = DEFAULT_NAME, weights: Weights = "builtin", reset: Reset = "high"
+    design: Design,
+    name: str = DEFAULT_NAME,
+    weights: Weights = "builtin",
+    reset: Reset = "high",
+    *,
+    asic: bool = False,
 ) -> Rtl:
-    builtin = weights == "builtin"
+    """An `asic` has no initial contents, so its weights are loadable."""
+    builtin = weights == "builtin" and not (asic and design.window is None)
     initialised = builtin and design.window is None
     with stage("Writing Verilog"):
         verilog = export(
-            Core(design, builtin, reset), name, initial_values=initialised, attributes=port_attributes
+            Core(design, builtin, reset),
+            name,
+            initial_values=initialised,
+            platform=ASIC if asic else None,
+            attributes=port_attributes,
         )
     files = {file: text.encode() for file, text in verilog.files.items()}
     for image in design.images if initialised else []:

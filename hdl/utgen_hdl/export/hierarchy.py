@@ -18,14 +18,14 @@ from amaranth.hdl._ir import Design, PortDirection
 from amaranth.lib import wiring
 
 from utgen_hdl.export.names import Names
-from utgen_hdl.memory.ram import RAM_INSTANCE, Ram
+from utgen_hdl.memory.ram import RAM_INSTANCE, Form
 
 Path = tuple[str, ...]
 
 
 @dataclass(eq=False)
 class Unit:
-    """One module. Its RTLIL calls it `self`, and calls the units in it by their `label`. A RAM has none."""
+    """One module. Its RTLIL calls it `self`, and calls the units in it by their `label`. A RAM has a form."""
 
     label: str
     component: wiring.Component | None
@@ -36,12 +36,13 @@ class Unit:
         default_factory=set
     )  # the wires that stand for clocks and its children's ports
     paths: list[Path] = field(default_factory=list)  # of its instances
+    form: Form | None = None
 
 
-def units(top: wiring.Component) -> list[Unit]:
+def units(top: wiring.Component, platform: object = None) -> list[Unit]:
     """Each distinct module once, after those that it instantiates."""
     with _no_collection():
-        splitter = _Splitter(top)
+        splitter = _Splitter(top, platform)
         splitter.visit(splitter.design.fragment, ())
     return list(splitter.found.values())
 
@@ -59,17 +60,17 @@ def _no_collection() -> Iterator[None]:
 
 
 class _Splitter:
-    def __init__(self, top: wiring.Component) -> None:
+    def __init__(self, top: wiring.Component, platform: object) -> None:
         ports = [(name, signal, None) for name, _, signal in _members(top)]
-        self.design = Fragment.get(top, platform=None).prepare(ports)
+        self.design = Fragment.get(top, platform).prepare(ports)
         self.found: dict[object, Unit] = {}
         self._pins: dict[Fragment, dict[str, tuple[Signal, str]]] = {}
 
     def visit(self, fragment: Fragment, path: Path) -> Unit:
         if isinstance(fragment, Instance):
-            ram: Ram = fragment.parameters["ram"]
+            ram = fragment.parameters["ram"]
             key: object = ram.form
-            unit = Unit(f"unit{len(self.found)}", ram)
+            unit = Unit(f"unit{len(self.found)}", ram, form=ram.form)
         else:
             unit = self._convert(fragment, path)
             key = type(unit.component), unit.rtlil

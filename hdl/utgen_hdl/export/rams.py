@@ -1,31 +1,35 @@
-"""The Verilog of a RAM, in the form from which synthesis tools infer a simple dual-port block RAM."""
+"""The Verilog of a RAM, in the form from which tools infer a block RAM. For a macro, it is the model."""
 
 from amaranth import Shape
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.memory.ram import Ram, image_file
+from utgen_hdl.memory.ram import Form, image_file
 
 IMAGE_FOLDER = "IMAGE_FOLDER"  # the parameter that says where the images are
 
 
-def description(ram: Ram) -> str:
-    words = f"A RAM of {ram.depth} words of {ram.width} bits."
-    return f"{words} A word that is read while it is written may have any value." if ram.writable else words
+def description(form: Form) -> str:
+    words = f"{form.depth} words of {form.width} bits."
+    if form.macro_ports:
+        ports = "one port" if form.macro_ports == 1 else "a read port and a write port"
+        return f"A model of a macro with {ports}, and {words} Replace it with the real one."
+    undefined = " A word that is read while it is written may have any value."
+    return f"A RAM of {words}{undefined if form.enables else ''}"
 
 
-def ports(ram: Ram) -> list[str]:
+def ports(form: Form) -> list[str]:
     kinds = {In: "input wire", Out: "output reg"}
     return ["input wire clk"] + [
         f"{kinds[member.flow]} [{Shape.cast(member.shape).width - 1}:0] {port}"
-        for port, member in ram.signature.members.items()
+        for port, member in form.members().items()
     ]
 
 
-def body(ram: Ram, core: str) -> str:
-    attributes = "no_rw_check" + ', ram_style = "distributed"' * ram.distributed
-    lines = [f"(* {attributes} *) reg [{ram.width - 1}:0] ram_words [0:{ram.depth - 1}];"]
-    if ram.image is not None:
-        file = image_file(core, ram.image)
+def body(form: Form, core: str) -> str:
+    attributes = "no_rw_check" + ', ram_style = "distributed"' * form.distributed
+    lines = [f"(* {attributes} *) reg [{form.width - 1}:0] ram_words [0:{form.depth - 1}];"]
+    if form.image is not None:
+        file = image_file(core, form.image)
         lines += [
             "",
             "generate",
@@ -36,9 +40,11 @@ def body(ram: Ram, core: str) -> str:
             "  end",
             "endgenerate",
         ]
+    read, written = ("address", "address") if form.macro_ports == 1 else ("read_address", "write_address")
     lines += ["", "always @(posedge clk) begin"]
-    for granule in range(ram.form.enables):
-        bits = f"[{(granule + 1) * ram.granularity - 1}:{granule * ram.granularity}]" * (ram.form.enables > 1)
-        lines.append(f"  if (write_enable[{granule}]) ram_words[write_address]{bits} <= write_data{bits};")
-    lines += ["  read_data <= ram_words[read_address];", "end"]
+    for granule in range(form.enables):
+        size = form.width // form.enables
+        bits = f"[{(granule + 1) * size - 1}:{granule * size}]" * (form.enables > 1)
+        lines.append(f"  if (write_enable[{granule}]) ram_words[{written}]{bits} <= write_data{bits};")
+    lines += [f"  {'if (read_enable) ' if form.macro_ports else ''}read_data <= ram_words[{read}];", "end"]
     return "\n".join(line and f"  {line}" for line in lines)

@@ -98,7 +98,7 @@ class TidyModule:
         declarations = "".join(f"{net.attributes}  {net.declaration(name)};\n" for name, net in nets)
         if "always @*" in logic:
             # A block whose inputs stay still would never run, so each reads one that changes at time 0.
-            declarations += "  reg time_zero;\n  initial time_zero = 0;\n"
+            declarations += "  wire time_zero = 1'b0;\n"
             logic = logic.replace("always @* begin\n", "always @* begin\n    if (time_zero) begin end\n")
         return _NUMBERED.sub(lambda net: self._given[net[0]], f"{declarations}\n{logic}").lstrip("\n")
 

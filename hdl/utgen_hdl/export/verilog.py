@@ -15,7 +15,7 @@ from utgen_hdl.export.hierarchy import Unit, units
 from utgen_hdl.export.names import Names, shared_words
 from utgen_hdl.export.rams import IMAGE_FOLDER
 from utgen_hdl.export.tidy import TidyModule
-from utgen_hdl.memory.ram import Form, Ram
+from utgen_hdl.memory.ram import Form
 from utgen_support.limits import blame_address_limit
 
 TIMESCALE = "`timescale 1ns / 1ps"
@@ -48,6 +48,7 @@ def export(
     name: str,
     *,
     initial_values: bool = True,
+    platform: object = None,
     attributes: Callable[[Iterable[str]], Attributes] | None = None,
 ) -> Verilog:
     """`NAME.v` is the top, and `NAME_engine.v` its `engine`. Like instances share a module.
@@ -55,13 +56,13 @@ def export(
     Nested ports are joined by one underscore. Without `initial_values`, registers power up unknown, as they
     do in an ASIC. `attributes` gives those of each of the top's ports.
     """
-    names = _module_names(units(component), name)
+    names = _module_names(units(component, platform), name)
     written = _write_with_yosys(names)
     files, memories = {}, []
     for unit, module in sorted(names.items(), key=lambda each: each[1]):
-        if isinstance(ram := unit.component, Ram):
-            description, ports, body = rams.description(ram), rams.ports(ram), rams.body(ram, name)
-            memories.append(RamModule(module, ram.form, [".".join(path) for path in unit.paths]))
+        if form := unit.form:
+            description, ports, body = rams.description(form), rams.ports(form), rams.body(form, name)
+            memories.append(RamModule(module, form, [".".join(path) for path in unit.paths]))
         else:
             tidy = TidyModule(written[module], unit, initial_values=initial_values)
             description, ports, body = _docstring(unit.component), tidy.ports, tidy.body
@@ -121,8 +122,8 @@ def _with_attributes(port: str, attributes: Mapping[str, str]) -> str:
 
 
 def _reads_images(unit: Unit) -> bool:
-    if isinstance(unit.component, Ram):
-        return unit.component.image is not None
+    if unit.form:
+        return unit.form.image is not None
     return any(map(_reads_images, unit.children.values()))
 
 

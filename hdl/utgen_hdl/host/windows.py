@@ -92,7 +92,7 @@ class VectorWindow(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.ram = ram = Ram(self._word, self._depth)
+        m.submodules.ram = ram = Ram(self._word, self._depth, wanted=self.readable, single_port=True)
         self._write(m, ram)
         self._read(m, ram)
         return m

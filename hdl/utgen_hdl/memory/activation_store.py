@@ -1,6 +1,8 @@
 """The tensors between operations: words for the matrix engine, and groups for the vector stage."""
 
-from amaranth import Cat, Module, Signal
+from collections.abc import Mapping
+
+from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -32,8 +34,19 @@ class ActivationStore(wiring.Component):
     source: data.View
     residual: data.View
 
-    def __init__(self, geometry: Geometry, bits: int, words: int, groups: int, *, host_writes: bool) -> None:
+    def __init__(
+        self,
+        geometry: Geometry,
+        bits: int,
+        words: int,
+        groups: int,
+        *,
+        host_writes: bool,
+        wanted: Mapping[str, Value] | None = None,
+    ) -> None:
+        """`wanted` says, for any of the three outputs, in which cycles its address matters."""
         self._geometry, self._words, self._groups, self._host_writes = geometry, words, groups, host_writes
+        self._wanted = wanted or {}
         element = host_element(words, geometry.columns, bits)
         super().__init__(
             {
@@ -54,7 +67,9 @@ class ActivationStore(wiring.Component):
         m = Module()
         geometry, write = self._geometry, self.operand_write
         for port in ("source", "residual"):  # A copy for each, so that every RAM has one read port.
-            m.submodules[f"{port}_vectors"] = vectors = Ram(self.values.shape(), self._groups)
+            m.submodules[f"{port}_vectors"] = vectors = Ram(
+                self.values.shape(), self._groups, wanted=self._wanted.get(port, 1)
+            )
             m.d.comb += [
                 vectors.write_enable.eq(self.vector_write.valid),
                 vectors.write_address.eq(self.vector_write.payload),
@@ -65,7 +80,10 @@ class ActivationStore(wiring.Component):
 
         granule = 1 if self._host_writes else geometry.rows
         m.submodules.words = words = Ram(
-            self.operands.shape(), self._words, granularity=granule * len(self.values[0])
+            self.operands.shape(),
+            self._words,
+            granularity=granule * len(self.values[0]),
+            wanted=self._wanted.get("operands", 1),
         )
         columns = range(0, geometry.columns, granule)
         m.d.comb += [

@@ -28,21 +28,21 @@ def spread(geometry: Geometry, values: Sequence[Value], is_value: Value) -> Valu
 
 
 class KeyValueBuffer(wiring.Component):
-    """A write can be read 2 cycles later, and a read takes 1.
+    """A write can be read 3 cycles later, and a read takes 1.
 
     A group of a K is part of one position's row: it goes to `row`, in the columns of `bank`. A group of a V
     is part of one position's column: it goes to `column`, in every row. The tile's other bytes stay.
     """
 
     latency = Ram.latency
-    write_latency = 2
+    write_latency = 3
 
     write: Ports
     read_address: Signal
     read_data: data.View
 
-    def __init__(self, geometry: Geometry, depth: int) -> None:
-        self._geometry, self._depth = geometry, depth
+    def __init__(self, geometry: Geometry, depth: int, wanted: Value | int = 1) -> None:
+        self._geometry, self._depth, self._wanted = geometry, depth, wanted
         write = data.StructLayout(
             {
                 "address": counter(depth),
@@ -60,17 +60,21 @@ class KeyValueBuffer(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         write = self.write.payload
-        m.submodules.tiles = tiles = Ram(tile(self._geometry), self._depth, granularity=WEIGHT_BITS)
+        m.submodules.tiles = tiles = Ram(
+            tile(self._geometry), self._depth, granularity=WEIGHT_BITS, wanted=self._wanted
+        )
 
         rows, columns = chosen_lanes(self._geometry, write)
         rows = valid_after(m, Cat(self.write.valid & row for row in rows), "chosen_rows")
         columns = register(m, Cat(columns), "chosen_columns")
         values = [register(m, value.as_unsigned(), f"value_{row}") for row, value in enumerate(write.values)]
         is_value = register(m, write.is_value, "is_value")
+        # The tile's RAMs lie all over the chip, so the way to them has a cycle of its own.
+        lanes = Cat(row & column for row in rows for column in columns)
         m.d.comb += [
-            tiles.write_address.eq(register(m, write.address, "address")),
-            tiles.write_enable.eq(Cat(row & column for row in rows for column in columns)),
-            tiles.write_data.eq(spread(self._geometry, values, is_value)),
+            tiles.write_address.eq(register(m, write.address, "address", 2)),
+            tiles.write_enable.eq(valid_after(m, lanes, "chosen_lanes")),
+            tiles.write_data.eq(register(m, spread(self._geometry, values, is_value), "spread_values")),
             tiles.read_address.eq(self.read_address),
             self.read_data.eq(tiles.read_data),
         ]
@@ -86,8 +90,8 @@ class KeyValueScales(wiring.Component):
     read_address: Signal
     read_data: data.View
 
-    def __init__(self, rows: int, depth: int) -> None:
-        self._depth = depth
+    def __init__(self, rows: int, depth: int, wanted: Value | int = 1) -> None:
+        self._depth, self._wanted = depth, wanted
         write = data.StructLayout({"address": counter(depth), "row": counter(rows), "scale": OPERAND_BITS})
         super().__init__(
             {"write": In(flow(write)), "read_address": In(counter(depth)), "read_data": Out(elements(rows))}
@@ -96,7 +100,9 @@ class KeyValueScales(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         write, rows = self.write.payload, len(self.read_data)
-        m.submodules.scales = scales = Ram(self.read_data.shape(), self._depth, granularity=OPERAND_BITS)
+        m.submodules.scales = scales = Ram(
+            self.read_data.shape(), self._depth, granularity=OPERAND_BITS, wanted=self._wanted
+        )
         m.d.comb += [
             scales.write_enable.eq(Cat(self.write.valid & (write.row == row) for row in range(rows))),
             scales.write_address.eq(write.address),

@@ -6,28 +6,46 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from amaranth import ClockSignal, Instance, Shape, Signal
+from amaranth import ClockSignal, Instance, Module, Mux, Shape, Signal, Value
 from amaranth.hdl import ShapeCastable
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from numpy.typing import ArrayLike, NDArray
 
 from utgen_hdl.geometry import ceiling
+from utgen_hdl.pipeline import ShapeLike
 
 # The export points each instance of this type at a module that it writes for the RAM's form.
 RAM_INSTANCE = "ram"
+
+ASIC = "asic"  # the platform on which every RAM is a macro; an FPGA's is None
 
 _FIELDS_AT_ONCE = 1 << 20
 
 
 class Form(NamedTuple):
-    """All that tells one RAM's module from another's. One that cannot be written has no `enables`."""
+    """All that tells one RAM's module from another's. One that cannot be written has no `enables`.
+
+    A macro has 1 or 2 `macro_ports`.
+    """
 
     depth: int
     width: int
     enables: int
     image: str | None
     distributed: bool = False
+    macro_ports: int = 0
+
+    def members(self, word: ShapeLike = None) -> dict[str, wiring.Member]:
+        """The module's ports but the clock. `word` is the data's shape, if it is more than bits."""
+        address, word = In(_address_width(self.depth)), self.width if word is None else word
+        reading = {"read_address": address, "read_data": Out(word)}
+        writing = {"write_address": address, "write_data": In(word), "write_enable": In(self.enables)}
+        if self.macro_ports == 1:
+            del reading["read_address"], writing["write_address"]
+            reading = {"address": address} | reading
+        enable = {"read_enable": In(1)} if self.macro_ports else {}
+        return enable | reading | (writing if self.enables else {})
 
 
 class Ram(wiring.Component):
@@ -38,8 +56,8 @@ class Ram(wiring.Component):
     each `granularity` bits of the word, or a single bit. With `image="weights"`, the initial contents are
     read from the file `NAME_weights.hex`; without, there are none. A `distributed` one asks to be in LUTs.
 
-    It is written as Verilog directly, and not as an Amaranth memory, so that megabits of weights never pass
-    through the generator, and so that its ports are the same in every core for a macro to take its place.
+    `read_data` is also undefined after a cycle in which it was not `wanted` and, with a `single_port`, after
+    any write. An ASIC's macro is therefore read only for a wanted word that it does not yet show.
     """
 
     latency = 1
@@ -59,36 +77,70 @@ class Ram(wiring.Component):
         writable: bool = True,
         image: str | None = None,
         distributed: bool = False,
+        wanted: Value | int = 1,
+        single_port: bool = False,
     ) -> None:
         self.width = Shape.cast(shape).width
         self.depth = depth
         self.granularity = granularity or self.width
-        self.writable = writable
-        self.image = image
-        self.distributed = distributed
         if self.width < 1 or depth < 1 or self.width % self.granularity:
             raise ValueError(f"No RAM has {depth} words of {self.width} bits in granules of {granularity}")
         if not writable and image is None:
             raise ValueError("A RAM that cannot be written needs an image")
+        self.form = Form(depth, self.width, self.width // self.granularity * writable, image, distributed)
+        self._wanted, self._single_port = wanted, single_port
+        super().__init__(self.form.members(shape))
 
-        address = _address_width(depth)
-        members = {"read_address": In(address), "read_data": Out(shape)}
-        if writable:
-            granules = self.width // self.granularity
-            members |= {"write_address": In(address), "write_data": In(shape), "write_enable": In(granules)}
-        super().__init__(members)
+    def elaborate(self, platform: object) -> Instance | Module:
+        if platform != ASIC:
+            return _instance(self)
+        m = Module()
+        ports = 1 if self._single_port else 2
+        m.submodules.macro = macro = Macro(self.form._replace(distributed=False, macro_ports=ports))
+        writing = self.write_enable.any()
+        showing = Signal()
+        shown_address = Signal.like(self.read_address, reset_less=True)
+        m.d.comb += macro.read_enable.eq(self._wanted & ~writing if self._single_port else self._wanted)
+        with m.If(showing & (shown_address == self.read_address)):  # So an unknown address is another one.
+            m.d.comb += macro.read_enable.eq(0)
+        with m.If(macro.read_enable):
+            m.d.sync += [showing.eq(1), shown_address.eq(self.read_address)]
+        with m.If(writing):
+            m.d.sync += showing.eq(0)
 
-    @property
-    def form(self) -> Form:
-        enables = self.width // self.granularity if self.writable else 0
-        return Form(self.depth, self.width, enables, self.image, self.distributed)
+        m.d.comb += self.read_data.eq(macro.read_data)
+        for name in macro.signature.members:
+            if name == "address":
+                m.d.comb += macro.address.eq(Mux(writing, self.write_address, self.read_address))
+            elif name not in ("read_enable", "read_data"):
+                m.d.comb += getattr(macro, name).eq(getattr(self, name))
+        return m
+
+
+class Macro(wiring.Component):
+    """An ASIC's RAM. `read_data` stands from a read until the next one, or until a write."""
+
+    latency = Ram.latency
+
+    read_enable: Signal
+    address: Signal
+    read_data: Signal
+
+    def __init__(self, form: Form) -> None:
+        self.form = form
+        super().__init__(form.members())
 
     def elaborate(self, platform: object) -> Instance:
-        ports = [
-            ("i" if member.flow == In else "o", name, getattr(self, name))
-            for name, member in self.signature.members.items()
-        ]
-        return Instance(RAM_INSTANCE, ("i", "clk", ClockSignal()), *ports, p_ram=self)
+        return _instance(self)
+
+
+def _instance(ram: Ram | Macro) -> Instance:
+    """Not an Amaranth memory, so that the ports are fixed and no weights pass through the generator."""
+    ports = [
+        ("i" if member.flow == In else "o", name, getattr(ram, name))
+        for name, member in ram.signature.members.items()
+    ]
+    return Instance(RAM_INSTANCE, ("i", "clk", ClockSignal()), *ports, p_ram=ram)
 
 
 def _address_width(depth: int) -> int:

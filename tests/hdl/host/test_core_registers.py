@@ -69,7 +69,7 @@ def test_a_loadable_core_has_no_initial_contents():
     files, *_ = core("loadable")
     assert all(name.endswith(".v") for name in files)
     lines = [line.strip() for text in files.values() for line in text.decode().splitlines()]
-    assert {line for line in lines if line.startswith("initial")} <= {"initial time_zero = 0;"}
+    assert not [line for line in lines if line.startswith("initial")]
     assert not [line for line in lines if line.startswith(("reg ", "output reg ")) and "=" in line]
 
 

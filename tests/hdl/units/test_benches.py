@@ -8,7 +8,7 @@ import pytest
 from amaranth.lib import wiring
 
 from utgen_hdl import control, datapath, memory
-from utgen_hdl.memory.ram import Ram
+from utgen_hdl.memory.ram import Macro, Ram
 from utgen_tb.simulator import SIMULATORS
 from utgen_tb.units.rack import BENCHES, Case, build_units, check_units, rack_files
 
@@ -89,7 +89,7 @@ def test_every_unit_has_a_bench():
         if isinstance(each, type) and issubclass(each, wiring.Component)
     }
     units = build_units(CASES["one_row"].design())
-    assert components - {Ram} <= {type(units[name]) for names in BENCHES.values() for name in names}
+    assert components - {Ram, Macro} <= {type(units[name]) for names in BENCHES.values() for name in names}
 
 
 def test_a_bench_fails_on_a_wrong_operator():
