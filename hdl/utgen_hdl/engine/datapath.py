@@ -158,11 +158,11 @@ class Datapath(wiring.Component):
         beat = register(m, self.tile.beat, "tile_beat", Ram.latency)
         reads = register(m, self.group.payload.reads, "reads", timing.vector_address - timing.address)
         to_command, kept = timing.command - timing.address, ("tag", "writes", "origin")
-        command = _later(m, self.group.payload, ("choice", *kept), "command", to_command)
         # Between groups no option is on, so the vector stage and all that follows it see zeros, and rest.
-        options = self.group.payload.options
-        asked = options.shape()(Mux(self.group.valid, options, 0))
-        command.options = register(m, asked, "command_options", to_command)
+        group = self.group.payload
+        asked = {part: getattr(group, part) for part in ("choice", *kept)}
+        asked["options"] = group.options.shape()(Mux(self.group.valid, group.options, 0))
+        command = _later(m, SimpleNamespace(**asked), tuple(asked), "command", to_command)
         is_command = valid_after(m, self.group.valid, "command_valid", to_command)
         done = _later(m, command, kept, "done", VectorStage.latency)
         is_done = valid_after(m, is_command, "done_valid", VectorStage.latency)
@@ -383,7 +383,7 @@ class Datapath(wiring.Component):
             m.d.comb += self._vector_stage.scales.eq(scales.read_data)
 
 
-def _later(m: Module, group: Ports, parts: tuple[str, ...], name: str, cycles: int) -> Ports:
+def _later(m: Module, group: object, parts: tuple[str, ...], name: str, cycles: int) -> Ports:
     """Each part has registers of its own, so that a waveform shows them apart."""
     registers = {part: register(m, getattr(group, part), f"{name}_{part}", cycles) for part in parts}
     return cast(Ports, SimpleNamespace(**registers))

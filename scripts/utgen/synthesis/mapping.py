@@ -17,6 +17,9 @@ NETLIST_FILE = "netlist.json"
 LOG_FILE = "yosys.log"
 _DEEP_RAM = "ecp5_deep_ram.txt"
 
+# Yosys takes a wire between LUTs for 0.3 ns, and so saves area by chains of eight. Routed, it is about 1 ns.
+_SHALLOW_LOGIC = 'scratchpad -set abc9.script "+&scorr; &sweep; &dc2; &dch -f -r; &if -W 1000 -D 6500"'
+
 # A memory with fewer words or bits than this is as well off in LUTs.
 LARGE_DEPTH, LARGE_BITS = 256, 16 * 1024
 
@@ -79,6 +82,7 @@ def map_to_cells(folder: Path, top: str, target: str) -> Mapping:
             "read_rtlil numbering.il; read_json coarse.json",
             f"{synthesize} -run :coarse",
             "opt_clean; opt_dff",
+            _SHALLOW_LOGIC,
         ]
         log += _yosys(
             folder, f"Synthesizing for {target}: logic", [*resume, f"{synthesize} -run map_ffram:", write]
