@@ -41,5 +41,5 @@ def test_only_a_ram_with_an_image_has_initial_contents():
 
 
 def test_byte_enables_are_in_one_block_as_vendors_document():
-    text = body(Ram(512, 4, granularity=8))
-    assert (text.count("always"), text.count("if (write_enable[")) == (1, 64)
+    forms = body(Ram(512, 4, granularity=8)).split("`else")
+    assert [(text.count("always"), text.count("if (write_enable[")) for text in forms] == [(1, 64)] * 2

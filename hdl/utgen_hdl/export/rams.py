@@ -6,6 +6,7 @@ from amaranth.lib.wiring import In, Out
 from utgen_hdl.memory.ram import Form, image_file
 
 IMAGE_FOLDER = "IMAGE_FOLDER"  # the parameter that says where the images are
+PACKED = "PACKED_BYTE_RAMS"  # the Verilog macro that chooses Quartus's form
 
 
 def description(form: Form) -> str:
@@ -26,8 +27,18 @@ def ports(form: Form) -> list[str]:
 
 
 def body(form: Form, core: str) -> str:
+    """Vivado's manual writes a byte as a range of bits, and Quartus's as a SystemVerilog array's element."""
+    plain = _statements(form, core, packed=False)
+    if form.enables <= 1 or form.macro_ports:
+        return plain
+    return f"`ifdef {PACKED}\n{_statements(form, core, packed=True)}\n`else\n{plain}\n`endif"
+
+
+def _statements(form: Form, core: str, *, packed: bool) -> str:
+    size = form.width // max(form.enables, 1)
+    word = f"[{form.enables - 1}:0][{size - 1}:0]" if packed else f"[{form.width - 1}:0]"
     attributes = "no_rw_check" + ', ram_style = "distributed"' * form.distributed
-    lines = [f"(* {attributes} *) reg [{form.width - 1}:0] ram_words [0:{form.depth - 1}];"]
+    lines = [f"(* {attributes} *) reg {word} ram_words [0:{form.depth - 1}];"]
     if form.image is not None:
         file = image_file(core, form.image)
         lines += [
@@ -43,8 +54,8 @@ def body(form: Form, core: str) -> str:
     read, written = ("address", "address") if form.macro_ports == 1 else ("read_address", "write_address")
     lines += ["", "always @(posedge clk) begin"]
     for granule in range(form.enables):
-        size = form.width // form.enables
         bits = f"[{(granule + 1) * size - 1}:{granule * size}]" * (form.enables > 1)
-        lines.append(f"  if (write_enable[{granule}]) ram_words[{written}]{bits} <= write_data{bits};")
+        part = f"[{granule}]" if packed else bits
+        lines.append(f"  if (write_enable[{granule}]) ram_words[{written}]{part} <= write_data{bits};")
     lines += [f"  {'if (read_enable) ' if form.macro_ports else ''}read_data <= ram_words[{read}];", "end"]
     return "\n".join(line and f"  {line}" for line in lines)

@@ -42,10 +42,18 @@ def test_the_probe_finds_images_that_are_missing(system):
     assert system.run("wires", "none", lambda files: {}) == {f"probe: {WRONG_WEIGHTS}"}
 
 
-@pytest.mark.parametrize("image", ["weights", "scales", "biases"])
-def test_the_probe_finds_an_image_that_is_cut_short(system, image):
-    def cut(files):
-        words = re.findall(rb".*\n", files[name := f"gamma_{image}.hex"])
-        return files | {name: b"".join(words[: len(words) * 3 // 4])}
+DAMAGE = {
+    "cut short": lambda words: words[: len(words) * 3 // 4],
+    "a word lost": lambda words: words[: len(words) // 2] + words[len(words) // 2 + 1 :] + words[-1:],
+    "a digit wrong throughout": lambda words: [word.replace(b"3", b"b") for word in words],
+}
 
-    assert system.run("wires", "none", cut) == {f"probe: {WRONG_WEIGHTS}"}
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("image", ["weights", "scales", "biases"])
+def test_the_probe_finds_a_damaged_image(system, image, damage):
+    def change(files):
+        words = re.findall(rb".*\n", files[name := f"gamma_{image}.hex"])
+        return files | {name: b"".join(DAMAGE[damage](words))}
+
+    assert system.run("wires", "none", change) == {f"probe: {WRONG_WEIGHTS}"}
