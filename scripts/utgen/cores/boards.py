@@ -21,12 +21,12 @@ class Platform(NamedTuple):
     mebibytes: int | None = None
 
 
-# At the default clocks of litex-boards, and with the most memory that each is sold with.
+# With the clocks and the memory chips that litex-boards takes by default. Some are sold with larger chips.
 BOARDS: dict[BoardName, Platform] = {
     "ulx3s": Platform("ULX3S", 100 * _SDR_SHARE, 50, 32),
-    "orangecrab": Platform("OrangeCrab", 384 * _DDR3_SHARE, 48, 512),
+    "orangecrab": Platform("OrangeCrab", 384 * _DDR3_SHARE, 48, 128),
     "ecpix5": Platform("ECPIX-5", 600 * _DDR3_SHARE, 75, 512),
-    "butterstick": Platform("ButterStick", 600 * _DDR3_SHARE, 75, 1024),
+    "butterstick": Platform("ButterStick", 600 * _DDR3_SHARE, 75, 256),
     "arty": Platform("Arty A7", 1600 * _DDR3_SHARE, 100, 256),
 }
 

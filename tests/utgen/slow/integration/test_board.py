@@ -1,9 +1,15 @@
 """The board's top, simulated through its serial pins at the real clock and baud rate."""
 
+import re
+from importlib import import_module
+from importlib.resources import files
+
 import pytest
+from litedram import modules
 
 import utgen
 from utgen.commands.board import DEFAULT_LANES, TOP, board_files
+from utgen.cores.boards import BOARDS
 from utgen.cores.subject import Subject
 from utgen_golden.model.options import Options
 from utgen_golden.reference.model import Model
@@ -15,8 +21,8 @@ REFUSED = "(too long, or an unknown symbol)"
 
 
 def converse(model, lanes, exchanges, **options):
-    files = board_files(Subject(model).design(lanes), model)
-    simulate(files, TOP, "utgen_tb.host.board_bench", job=exchanges, **options).check()
+    sources = board_files(Subject(model).design(lanes), model)
+    simulate(sources, TOP, "utgen_tb.host.board_bench", job=exchanges, **options).check()
 
 
 def test_a_word_typed_to_g2p_is_answered_with_its_phonemes():
@@ -57,3 +63,27 @@ def test_what_the_board_cannot_take_is_refused_before_synthesis(speller, tmp_pat
     with pytest.raises(utgen.InputError, match=r"DSPs, and the LFE5U-85F has 156"):
         utgen.board(speller(0), tmp_path / "board", lanes=160)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "transfers"),  # of a cycle
+    [
+        ("ulx3s", "radiona_ulx3s", 1),
+        ("orangecrab", "gsd_orangecrab", 4),
+        ("ecpix5", "lambdaconcept_ecpix5", 4),
+        ("butterstick", "gsd_butterstick", 4),
+        ("arty", "digilent_arty", 8),
+    ],
+)
+def test_a_boards_clock_and_memory_are_the_defaults_of_litex_boards(name, module, transfers):
+    target = (files("litex_boards") / "targets" / f"{module}.py").read_text()
+    clock_mhz = int(re.search(r'"--sys-clk-freq", +default=(\d+)e6', target)[1])
+    chip = getattr(modules, re.search(r'(?:default="|module += )(MT\w+)', target)[1])
+    platform = import_module(f"litex_boards.platforms.{module}").Platform()
+    pins = platform.request("sdram" if transfers == 1 else "ddram")
+    ranks, width = len(getattr(pins, "cs_n", [0])), len(pins.dq) // 8
+
+    board = BOARDS[name]
+    assert board.clock_mhz == clock_mhz
+    assert board.mebibytes << 20 == ranks * chip.nbanks * chip.nrows * chip.ncols * width
+    assert 0.85 < board.bandwidth / (clock_mhz * transfers * width) < 1
