@@ -14,7 +14,7 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / "bin" / "python"
 
 # The large extras wait for the first command that needs them.
-EXTRAS = {"train": "train", "board": "route", "signoff": "proofs"}
+EXTRAS = {"train": ["train"], "board": ["route", "soc"], "soc": ["soc"], "signoff": ["proofs"]}
 
 
 def set_up(extras: list[str]) -> None:
@@ -56,7 +56,7 @@ def main(launcher: str, *arguments: str) -> None:
         set_up(
             ["route"]
             if "--route" in arguments
-            else [EXTRAS[word] for word in arguments[:1] if word in EXTRAS]
+            else [extra for word in arguments[:1] for extra in EXTRAS.get(word, [])]
         )
         command = ["utgen", *arguments]
     else:

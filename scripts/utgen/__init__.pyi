@@ -23,6 +23,7 @@ from .commands.report import Report as Report
 from .commands.report import report as report
 from .commands.signoff import Signoff as Signoff
 from .commands.signoff import signoff as signoff
+from .commands.soc import soc as soc
 from .commands.sweep import Sweep as Sweep
 from .commands.sweep import sweep as sweep
 from .commands.synth import Synthesis as Synthesis

@@ -14,7 +14,7 @@ RELEASED = {
     "info": {"lanes": None, "encoder": None},
     "sweep": {"lanes": (), "encoder": None},
     "pack": {"calibration": None},
-    **{name: {"lanes": None} for name in ("decode", "evaluate", "report", "board")},
+    **{name: {"lanes": None} for name in ("decode", "evaluate", "report", "board", "soc")},
 }
 
 

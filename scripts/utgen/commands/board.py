@@ -1,13 +1,17 @@
-"""`utgen.board`: from a model to a bitstream for the ULX3S-85F, with open tools."""
+"""`utgen.board`: from a model to a bitstream for a ULX3S or an ECPIX-5, with open tools."""
 
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Unpack
+from typing import Literal, Unpack
 
+from utgen.commands.generate import generate
 from utgen.cores.choices import LaneChoices, takes_choices
+from utgen.cores.folder import read_core
 from utgen.cores.subject import ModelLike, Subject
 from utgen.synthesis import mapping, routing
+from utgen.system import bitstream, plan
 from utgen_golden.reference.model import Model
 from utgen_hdl.board import ulx3s
 from utgen_hdl.board.terminal import keyboard
@@ -17,13 +21,11 @@ from utgen_hdl.export.verilog import convert
 from utgen_hdl.geometry import ceiling
 from utgen_support import toolchain
 from utgen_support.errors import InputError
-from utgen_support.output import PathLike, replace_folder, require_replaceable_folder
+from utgen_support.output import RECORD, PathLike, replace_folder, require_replaceable_folder
 from utgen_support.progress import stage
 
 TOP = "ulx3s"
 DEFAULT_LANES = 16  # A person cannot tell these from more, and they route much sooner.
-
-_CONSTRAINTS, _ROUTED, _BITSTREAM = f"{TOP}.lpf", f"{TOP}.config", f"{TOP}.bit"
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ class Board:
     fmax_mhz: float
     clock_mhz: int = ulx3s.CLOCK_HZ // 10**6
     baud: int = ulx3s.BAUD
-    revision: str = "3.0"
+    revision: str | None = "3.0"
+    board: str = TOP
 
 
 @takes_choices()
@@ -45,41 +48,83 @@ def board(
     *,
     seed: int = 0,
     revision: ulx3s.Revision = "3.0",
+    board: Literal["ulx3s", "ecpix5"] | None = None,
     **choices: Unpack[LaneChoices],
 ) -> Board:
-    """Put a model behind the board's serial port. `output` gets the bitstream, its sources and the logs.
+    """Put a model behind a board's serial port. `output` gets the bitstream, its sources and the logs.
 
-    `revision` is the one printed on the board.
+    The ULX3S keeps the weights on chip, and `revision` is the one printed on it. The ECPIX-5 keeps them in
+    its DRAM, and is the default for a published model and for a core with external memory.
     """
     if revision not in ulx3s.REVISIONS:
         raise InputError(f"revision is {revision!r}; give {' or '.join(map(repr, ulx3s.REVISIONS))}")
+    if board not in (None, TOP, plan.TOP):
+        raise InputError(f"board is {board!r:.60}; give {TOP!r} or {plan.TOP!r}")
     require_replaceable_folder(output, "board")
-    pack_command = routing.yowasp("ecppack")
+    routing.yowasp("ecppack")  # Refuses before any long work.
+    if board == plan.TOP or (board is None and Subject(model, download=False, **choices).port):
+        return _ecpix5(model, Path(output), seed, choices)
+    return _ulx3s(model, Path(output), seed, revision, choices)
+
+
+def _ulx3s(
+    model: ModelLike, output: Path, seed: int, revision: ulx3s.Revision, choices: LaneChoices
+) -> Board:
     subject = Subject(model, memory="chip", **choices)
     keyboard(subject.model)  # Refuses, before any long work, a model that cannot be typed to.
     design = subject.new_design(choices["lanes"] or (None if subject.core else DEFAULT_LANES), "chip")
-    blocks = ceiling(sum(memory.bits for memory in design.memories), routing.BLOCK_RAM_BITS)
-    routing.LARGEST.require_fit({"DSPs": design.multipliers, "block RAMs": blocks})
+    _require_fit(design, routing.LARGEST)
     files = board_files(design, subject.model, revision)
-
     with toolchain.scratch(files) as folder:
         netlist = mapping.map_to_cells(folder, TOP, "ecp5").netlist
-        options = [*ulx3s.DEVICE, "--lpf", _CONSTRAINTS, "--textcfg", _ROUTED]
-        fmax_mhz = routing.place_and_route(netlist, folder, options, seed).fmax_mhz
-        if fmax_mhz * 1e6 < ulx3s.CLOCK_HZ:
-            return Board(None, design.geometry.lanes, fmax_mhz, revision=revision)
-        with stage("Packing the bitstream"):
-            toolchain.check([*pack_command, "--compress", _ROUTED, _BITSTREAM], folder)
-        with replace_folder(output, "board") as staging:
-            (staging / "rtl").mkdir()
-            for file in files:
-                shutil.copy(folder / file, staging / "rtl")
-            for file in (_BITSTREAM, mapping.LOG_FILE, routing.LOG_FILE):
-                shutil.copy(folder / file, staging)
-    return Board(Path(output, _BITSTREAM), design.geometry.lanes, fmax_mhz, revision=revision)
+        fmax_mhz = routing.place_and_route(netlist, folder, [*ulx3s.DEVICE, *_files_of(TOP)], seed).fmax_mhz
+        written = _write(folder, TOP, files, output) if fmax_mhz * 1e6 >= ulx3s.CLOCK_HZ else None
+    return Board(written, design.geometry.lanes, fmax_mhz, revision=revision)
+
+
+def _ecpix5(model: ModelLike, output: Path, seed: int, choices: LaneChoices) -> Board:
+    plan.require_tools()
+    from utgen.system.ecpix5 import soc_files
+
+    design = plan.outline(Subject(model, download=False, **plan.core_choices(choices)))
+    _require_fit(design, bitstream.PART)
+    lanes = design.geometry.lanes
+    with toolchain.scratch({}) as aside:
+        core = read_core(generate(model, aside / "core", **plan.core_choices(choices, lanes)))
+        files = soc_files(core)
+        with toolchain.scratch(files) as folder:
+            fmax_mhz, is_met = bitstream.route(folder, core, _files_of(plan.TOP), seed)
+            written = _write(folder, plan.TOP, files, output, core.folder) if is_met else None
+    return Board(written, lanes, fmax_mhz, plan.CLOCK_HZ // 10**6, plan.BAUD, None, plan.TOP)
+
+
+def _require_fit(design: Design, part: routing.Part) -> None:
+    blocks = ceiling(sum(memory.bits for memory in design.memories), routing.BLOCK_RAM_BITS)
+    part.require_fit({"DSPs": design.multipliers, "block RAMs": blocks})
+
+
+def _files_of(top: str) -> list[str]:
+    """nextpnr's options for the pins that it reads and the routed design that it writes."""
+    return ["--lpf", f"{top}.lpf", "--textcfg", f"{top}.config"]
+
+
+def _write(folder: Path, top: str, sources: Iterable[str], output: Path, core: Path | None = None) -> Path:
+    """Pack the design that was routed in `folder`, and give the bitstream's path."""
+    packed = f"{top}.bit"
+    with stage("Packing the bitstream"):
+        toolchain.check([*routing.yowasp("ecppack"), "--compress", f"{top}.config", packed], folder)
+    with replace_folder(output, "board") as staging:
+        (staging / "rtl").mkdir()
+        for file in sources:
+            shutil.copy(folder / file, staging / "rtl")
+        for file in (packed, mapping.LOG_FILE, routing.LOG_FILE):
+            shutil.copy(folder / file, staging)
+        if core:
+            shutil.copytree(core, staging / "core", ignore=shutil.ignore_patterns(Path(RECORD).parent.name))
+    return output / packed
 
 
 def board_files(design: Design, model: Model, revision: ulx3s.Revision = "3.0") -> dict[str, bytes]:
     """The core just as `generate` writes it, the top around it, and the pins."""
-    around = convert(ulx3s.Ulx3s(DEFAULT_NAME, model), TOP) | {_CONSTRAINTS: ulx3s.constraints(revision)}
+    around = convert(ulx3s.Ulx3s(DEFAULT_NAME, model), TOP) | {f"{TOP}.lpf": ulx3s.constraints(revision)}
     return rtl_files(design) | {file: text.encode() for file, text in around.items()}

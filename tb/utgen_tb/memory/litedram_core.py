@@ -42,12 +42,12 @@ def verilog() -> str:
         for channel, fields in _CHANNELS.items()
         for field in (*fields, "valid", "ready")
     }
-    for name, part in (ports | _banks(phy)).items():
+    for name, part in (ports | bank_arrays(phy)).items():
         part.name_override = name
     return str(convert(top, {top.cd_sys.clk, top.cd_sys.rst, *ports.values()}, "litedram"))
 
 
-def _banks(phy: SDRAMPHYModel) -> dict[str, Any]:
+def bank_arrays(phy: SDRAMPHYModel) -> dict[str, Any]:
     banks = [each for _, each in phy._submodules if isinstance(each, BankModel)]
     arrays = [each for bank in banks for each in bank._fragment.specials if isinstance(each, Memory)]
     return {f"bank_{index}": array for index, array in enumerate(arrays)}

@@ -1,5 +1,6 @@
 """`utgen board`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal, Unpack
 
@@ -15,19 +16,27 @@ def board(
     model: ModelArgument,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="The folder to write.")],
     seed: SeedOption = 0,
-    revision: Annotated[Literal["3.0", "3.1"], typer.Option(help="The one printed on the board.")] = "3.0",
+    revision: Annotated[Literal["3.0", "3.1"], typer.Option(help="The one printed on a ULX3S.")] = "3.0",
+    board: Annotated[
+        Literal["ulx3s", "ecpix5"] | None,
+        typer.Option(help="By default the ECPIX-5 for a published model, and else the ULX3S."),
+    ] = None,
     **choices: Unpack[LaneChoices],
 ) -> Outcome:
-    """Build a bitstream that puts a model behind the serial port of a ULX3S-85F."""
-    built = utgen.board(model, output, seed=seed, revision=revision, **choices)
+    """Build a bitstream that puts a model behind the serial port of a ULX3S-85F or an ECPIX-5 85F."""
+    built = utgen.board(model, output, seed=seed, revision=revision, board=board, **choices)
     timing = f"routed at {built.fmax_mhz} MHz, for the board's {built.clock_mhz} MHz"
     if built.bitstream is None:
         return Outcome(
             built, [], f"The design is too slow: it {timing}. Try another --seed or fewer --lanes."
         )
+    if built.board == "ulx3s":
+        name, then = f"ULX3S v{built.revision}", f"open the serial port at {built.baud} baud, and type"
+    else:
+        name, then = "ECPIX-5", f"and run `utgen soc {shlex.quote(str(output / 'core'))} TEXT --port DEVICE`"
     text = [
-        f"Wrote {built.bitstream} for the ULX3S v{built.revision}: {built.lanes} lanes, {timing}.",
-        f"Load it with `openFPGALoader -b ulx3s`, open the serial port at {built.baud} baud, and type.",
+        f"Wrote {built.bitstream} for the {name}: {built.lanes} lanes, {timing}.",
+        f"Load it with `openFPGALoader -b {built.board}`, {then}.",
         "This design has been simulated and routed, but has not run on a board.",
     ]
     return Outcome(built, text)

@@ -10,6 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from litedram.modules import MT41K128M16
+from litedram.phy.model import SDRAMPHYModel
 from litex.build.sim import SimPlatform
 from litex.soc.integration.soc_core import SoCCore
 
@@ -144,9 +146,16 @@ def test_litex_and_the_datasheet_have_every_port(external):
     soc = SoCCore(
         SimPlatform("SIM", []), 10**8, cpu_variant="lite", with_uart=False, integrated_rom_size=4096
     )
-    core = runpy.run_path(external / "delta_litex.py")["add_core"](soc)
+    add_core = runpy.run_path(external / "delta_litex.py")["add_core"]
+    with pytest.raises(ValueError, match="no LiteDRAM"):
+        add_core(soc)
+    chip = MT41K128M16(10**8, "1:4")
+    soc.phy = SDRAMPHYModel(chip, data_width=16)
+    soc.add_sdram(phy=soc.phy, module=chip)
+    with pytest.raises(ValueError, match="--bus-bits 128"):
+        add_core(soc)
+    core = add_core(soc, dram=False)
     soc.finalize()
-    assert "delta" in soc.bus.masters
     [instance] = (each for each in core._fragment.specials if getattr(each, "of", None) == "delta")
     ports = re.findall(r"(?m)^  (?:in|out)put .*?(\w+),?$", (external / "rtl/delta.v").read_text())
     assert {item.name for item in instance.items} == {*ports} > {"m_axi_araddr"}

@@ -1,0 +1,34 @@
+"""`utgen soc`."""
+
+from typing import Annotated, Unpack
+
+import typer
+
+import utgen
+from utgen.cli.arguments import IdsOption, InputsArgument, ModelArgument
+from utgen.cli.outcome import Outcome
+from utgen.cli.summaries import replies_table
+from utgen.cores.choices import LaneChoices
+
+
+def soc(
+    model: ModelArgument,
+    inputs: InputsArgument,
+    ids: IdsOption = False,
+    chat: Annotated[
+        bool, typer.Option("--chat", help="Wrap each input in the model's chat template.")
+    ] = False,
+    max_tokens: Annotated[int | None, typer.Option(metavar="N", help="The most tokens in a reply.")] = None,
+    port: Annotated[
+        str | None, typer.Option(metavar="DEVICE", help="An ECPIX-5's serial port, in place of a simulation.")
+    ] = None,
+    send_image: Annotated[
+        bool, typer.Option("--send-image", help="Simulate the image's way down the serial line too. Slow.")
+    ] = False,
+    **choices: Unpack[LaneChoices],
+) -> Outcome:
+    """Decode inputs on a whole LiteX SoC with DRAM, in simulation or on a board."""
+    results = utgen.soc(
+        model, inputs, ids=ids, chat=chat, max_tokens=max_tokens, port=port, send_image=send_image, **choices
+    )
+    return Outcome({"results": results}, [replies_table(results)])

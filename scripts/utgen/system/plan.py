@@ -1,0 +1,62 @@
+"""What the SoC, its firmware and the host agree on. None of it needs LiteX."""
+
+import shutil
+from enum import IntEnum
+from importlib.util import find_spec
+
+from utgen.cores.choices import CoreChoices, LaneChoices
+from utgen.cores.subject import Subject
+from utgen_hdl.compiler.design import Design
+from utgen_support.errors import InputError
+
+TOP = "ecpix5"
+CLOCK_HZ, BAUD = 75_000_000, 3_000_000
+DRAM_BYTES = 512 << 20
+MAILBOX_BYTES = 1 << 20  # DRAM begins with room for a request and its reply, and the core's window follows.
+DEFAULT_LANES = 16  # The DRAM gives at most 8 weights a cycle.
+
+COMPILER, OBJCOPY = "riscv64-unknown-elf-gcc", "riscv64-unknown-elf-objcopy"
+_PACKAGES = ("litex", "litex_boards", "litedram", "liteeth", "pythondata_cpu_vexriscv")
+
+
+class Command(IntEnum):
+    """`firmware/main.c` has the arguments and the answer of each."""
+
+    IDENTIFY = 0
+    PREPARE = 1
+    WRITE = 2
+    LABEL = 3
+    BEGIN = 4
+    POLL = 5
+    FETCH = 6
+
+
+def require_tools() -> None:
+    """Name at once all that is lacking."""
+    lacking = []
+    if packages := [name for name in _PACKAGES if not find_spec(name)]:
+        lacking.append(f"the Python packages {', '.join(packages)}: install utgen with its `soc` extra")
+    if programs := [name for name in (COMPILER, OBJCOPY) if not shutil.which(name)]:
+        lacking.append(
+            f"{' and '.join(programs)} on PATH: `apt install gcc-riscv64-unknown-elf` on Debian or Ubuntu, "
+            "and elsewhere a bare-metal RISC-V GCC of that name"
+        )
+    if lacking:
+        raise InputError(f"The SoC needs {'. It also needs '.join(lacking)}.")
+
+
+def core_choices(chosen: LaneChoices, lanes: int | None = None) -> CoreChoices:
+    """The user's, and what the SoC decides."""
+    choices: CoreChoices = {**chosen, "lanes": lanes or chosen.get("lanes")}
+    return choices | {"memory": "external", "bus_bits": 128, "address_bits": 32, "encoder": "chip"}
+
+
+def outline(subject: Subject) -> Design:
+    """The subject's core, found before the long work of making it, and refused if the DRAM cannot hold it."""
+    design = subject.design(subject.choices["lanes"] or DEFAULT_LANES, outlined=True)
+    if design.window and design.window.bytes > (room := DRAM_BYTES - MAILBOX_BYTES):
+        raise InputError(
+            f"The core needs {design.window.bytes:,} bytes of memory, and the ECPIX-5 has {room:,} for it. "
+            "Give a shorter --context, --weight-bits 4 or a smaller model."
+        )
+    return design

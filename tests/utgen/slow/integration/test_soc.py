@@ -1,0 +1,165 @@
+"""A VexRiscv runs the shipped driver on a core whose weights lie behind LiteDRAM. One build serves all."""
+
+import json
+import os
+import select
+import shutil
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+import utgen
+from utgen import cli
+from utgen.cores.folder import read_core
+from utgen.system import link, plan, simulation
+from utgen.system.ecpix5 import soc_files
+from utgen.system.link import BOUNDARY, Link
+from utgen.system.simulation import simulated_soc
+
+WORDS = ["cab", "d"]
+CHOICES = plan.core_choices({"lanes": 4, "numbers": "static"})
+
+
+@pytest.fixture(scope="module")
+def core(speller, tmp_path_factory):
+    return read_core(utgen.generate(speller(2), tmp_path_factory.mktemp("soc") / "core", **CHOICES))
+
+
+def said(results):
+    return [(each.text, each.tokens, each.probabilities, each.steps) for each in results]
+
+
+def test_one_command_builds_the_soc_and_decodes_out_of_dram(core, capsys):
+    assert cli.main(["soc", str(core.folder), *WORDS, "--max-tokens", "3", "--json"]) == 0
+    results = [utgen.Decoded(**each) for each in json.loads(capsys.readouterr().out)["results"]]
+    assert said(results) == said(utgen.decode(core.folder, WORDS, max_tokens=3))
+    assert said(results) != said(utgen.decode(core.folder, WORDS))
+    assert results[0].cycles > results[1].cycles > 0
+
+
+def test_wrong_weights_in_the_dram_fail_the_check(core, monkeypatch, tmp_path):
+    image = core.external_image().read_bytes()
+    (tmp_path / "wrong").write_bytes(image[:256] + bytes(len(image) - 512) + image[-256:])
+    fill = simulation._fill_banks
+    monkeypatch.setattr(simulation, "_fill_banks", lambda folder, _: fill(folder, tmp_path / "wrong"))
+    with pytest.raises(utgen.CheckFailed, match="the SoC's tokens, probabilities and steps are"):
+        utgen.soc(core.folder, WORDS)
+
+
+@contextmanager
+def as_a_device(port):
+    """The name of a terminal device that leads to `port`, and a list of what has been written to it."""
+    ours, theirs = os.openpty()
+    written, stopping = [], threading.Event()
+    port.timeout_cycles = 10_000
+
+    def carry():
+        while not stopping.is_set():
+            if select.select([ours], [], [], 0)[0]:
+                written.append(os.read(ours, 1 << 16))
+                port.write(written[-1])
+            os.write(ours, port.read_until(BOUNDARY))
+
+    (carrier := threading.Thread(target=carry)).start()
+    try:
+        yield os.ttyname(theirs), written
+    finally:
+        stopping.set()
+        carrier.join()
+        os.close(ours), os.close(theirs)
+
+
+def test_a_board_is_sent_each_image_once_through_its_serial_port(core, speller, monkeypatch, tmp_path):
+    monkeypatch.setattr(link, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(link, "TIMEOUT_SECONDS", 600)  # The simulation is far slower than a board.
+    retrained = utgen.generate(speller(7), tmp_path / "retrained", **CHOICES)
+    assert said(utgen.decode(retrained, WORDS)) != said(utgen.decode(core.folder, WORDS))
+    with simulated_soc(core, with_image=False) as port:
+        with pytest.raises(utgen.CheckFailed, match="no reply, but the result 7"):  # WRONG_IMAGE
+            Link(port, core).decode([1])
+        with as_a_device(port) as (device, written):
+            for folder, is_sent in ((core.folder, True), (core.folder, False), (retrained, True)):
+                written.clear()
+                assert said(utgen.soc(folder, WORDS, port=device)) == said(utgen.decode(folder, WORDS))
+                assert (len(b"".join(written)) > core.manifest.memory.image_bytes) == is_sent
+
+
+class Noisy:
+    """`sent` and `heard` hold what is to be done to the next frames to the SoC, and from it."""
+
+    def __init__(self, port):
+        self.port, self.sent, self.heard = port, [], []
+
+    def write(self, data):
+        self.port.write(self.damaged(data, self.sent))
+
+    def read_until(self, expected):
+        data = self.port.read_until(expected)
+        return self.damaged(data, self.heard) if len(data) > 1 else data
+
+    @staticmethod
+    def damaged(data, faults):
+        return faults.pop(0)(data) if faults else data
+
+
+def test_no_fault_of_the_line_gives_a_wrong_reply(core, loadable):
+    def flip(at):
+        return lambda data: data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
+
+    [expected] = utgen.decode(core.folder, WORDS[:1])
+    with simulated_soc(core, with_image=True) as port:
+        with pytest.raises(utgen.InputError, match="holds another core"):
+            Link(port, read_core(loadable))
+        talk = Link(line := Noisy(port), core)
+        talk.load(is_in_place=True)
+        port.timeout_cycles = 50_000
+        clean = talk.decode(expected.input_ids)
+        assert [token for token, _, _ in clean[0]] == expected.tokens
+        for line.sent, line.heard in (
+            ([flip(-3), flip(9)], []),  # an id, and then the command that brings it again
+            ([lambda data: data[:-2]], []),  # a frame that never ends
+            ([], [bytes, flip(6)]),  # The request begins twice.
+            ([lambda data: data + data], []),  # Every later answer follows a stale one.
+        ):
+            assert talk.decode(expected.input_ids)[0] == clean[0]
+            assert line.sent == line.heard == []
+
+        line.sent = [flip(-3)] * 3
+        with pytest.raises(utgen.InputError, match=r"(?s)does not read back.*Initializing SDRAM @0x40000000"):
+            talk.decode(expected.input_ids)
+        line.sent = [lambda data: b""] * 3
+        with pytest.raises(utgen.InputError, match="does not answer"):
+            talk.decode(expected.input_ids)
+
+
+def test_the_board_has_the_real_phy_and_its_calibration(core):
+    files = soc_files(core)
+    assert all(cell in files["ecpix5.v"] for cell in (b"EHXPLLL", b"DQSBUFM", b"\nutgen_core "))
+    assert b'"ddram_dq[15]" SITE "W2"' in files["ecpix5.lpf"]
+    rom = b"".join(bytes.fromhex(word)[::-1] for word in files["ecpix5_rom.init"].decode().split())
+    assert b"Read leveling" in rom
+
+
+def test_all_that_is_lacking_is_named_at_once(monkeypatch, tmp_path):
+    monkeypatch.setattr(plan, "find_spec", lambda name: name != "litex_boards")
+    monkeypatch.setattr(shutil, "which", lambda name: None)
+    lacking = r"packages litex_boards: .*`soc` extra.*`apt install gcc-riscv64-unknown-elf`"
+    with pytest.raises(utgen.InputError, match=lacking):
+        utgen.soc("reverse", "abc")
+    with pytest.raises(utgen.InputError, match=lacking):
+        utgen.board("reverse", tmp_path / "board", board="ecpix5")
+
+
+def test_what_the_soc_cannot_take_is_refused(core, loadable, tmp_path):
+    with pytest.raises(utgen.InputError, match="With --port, give the `core` folder"):
+        utgen.soc(loadable, WORDS, port=str(tmp_path / "port"))
+    with pytest.raises(utgen.InputError, match="Check the cable"):
+        utgen.soc(core.folder, WORDS, port=str(tmp_path / "port"))
+    with pytest.raises(utgen.InputError, match="give 'ulx3s' or 'ecpix5'"):
+        utgen.board(core.folder, tmp_path / "board", board="arty")
+
+    shape = {"n_embd": 1600, "n_head": 25, "n_layer": 48}
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "gpt2", **shape}))
+    with pytest.raises(utgen.InputError, match="the ECPIX-5 has 535,822,336"):
+        utgen.board(tmp_path, tmp_path / "board")
