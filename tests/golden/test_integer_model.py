@@ -140,7 +140,6 @@ def test_a_tail_that_is_taken_to_settle_when_it_does_not_is_caught(monkeypatch):
 @pytest.mark.parametrize("numbers", ["static", "dynamic"])
 @pytest.mark.parametrize("seed", range(20))
 def test_integers_follow_float_in_every_variant(seed, numbers):
-    # Two or three logits can be nearly equal, and then no error is small beside their differences.
     sizes = {"width": 24, "heads": 2, "vocabulary": 16, "source_length": 6, "max_length": 6}
     model = draw_model(seed, max_steps=3, encoder_steps=3, **sizes)
     inputs, errors = random_inputs(model, 7, seed), []
@@ -149,6 +148,21 @@ def test_integers_follow_float_in_every_variant(seed, numbers):
         expected, found = (centred(each.forward(*sequence).logits) for each in (model, integer))
         errors.append(np.linalg.norm(found - expected) / np.linalg.norm(expected))
     assert np.median(errors) <= 0.05  # The median, since a total near the threshold can change a depth.
+
+
+@pytest.mark.parametrize("numbers", ["static", "dynamic"])
+@pytest.mark.parametrize("seed", [2, 7, 8])
+def test_so_they_do_with_two_or_three_ids(seed, numbers):
+    """So few logits can happen to differ little. The measure is what a state of this size usually gives."""
+    model = draw_model(seed, max_steps=3, encoder_steps=3, width=24, heads=2, source_length=6, max_length=6)
+    inputs, errors, seen = random_inputs(model, 7, seed), [], {}
+    integer, head = quantize(model, inputs, numbers), centred(model.output_scale * model.output.weight.T)
+    for sequence in teacher_forced(model, inputs, positions=100):
+        expected = model.forward(*sequence, observe=lambda name, _, value: seen.update({name: value})).logits
+        usual = np.linalg.norm(head) * np.linalg.norm(seen["decoder.output"]) / np.sqrt(model.width)
+        errors.append(np.linalg.norm(centred(integer.forward(*sequence).logits - expected)) / usual)
+    assert integer.vocabulary <= 3
+    assert np.median(errors) <= 0.05
 
 
 @pytest.mark.parametrize(

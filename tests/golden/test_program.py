@@ -51,6 +51,13 @@ def test_the_operations_depend_on_shapes_and_options_alone(seed, numbers):
         assert without_shifts(text) == without_shifts(show(outline(model, numbers).program))
 
 
+@pytest.mark.parametrize("options", [{}, {"tied": True}, {"final_norm": True}])
+@pytest.mark.parametrize("scale", ["embedding_scale", "output_scale", "score_scale"])
+def test_a_scale_changes_no_operation(scale, options):
+    plain, scaled = (outline(random_model(**options, **{scale: value})).program for value in (1.0, 0.5))
+    assert [each.label for each in plain] == [each.label for each in scaled]
+
+
 def without_shifts(text):
     return re.sub(r"(, )?rounding=>>-?\d+", "", text)
 

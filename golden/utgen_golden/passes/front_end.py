@@ -158,14 +158,16 @@ class _Writer:
         return y if self.stack.causal else self.normalize("output", y, self.stack.norm, Kind.NORMED)
 
     def logits(self, y: Value) -> Value:
-        model, norm, gain = self.model, self.stack.norm, self.model.output_scale
+        model, norm, gain, head = self.model, self.stack.norm, self.model.output_scale, self.head
         if norm is not None:
             y = self.normalize("output", y, Norm(norm.weight * gain, norm.bias * gain), Kind.NORMED)
-        elif model.tied or gain != 1:
+        elif model.tied:
             gains, bias = map(Table.of, _constant_gain(gain, y.size))
             y = self.builder.scale(f"{self.stack.name}.output", y, gains, bias)
-        logits = Value("logits", self.head.shape[0], Kind.LOGIT)
-        return self.builder.emit(small.Product(logits, y, self.head, Table.of(model.output.bias)))
+        elif gain != 1:  # In the weights, so that the operations are the same for every gain.
+            head = head.map(lambda weight: weight * gain)
+        logits = Value("logits", head.shape[0], Kind.LOGIT)
+        return self.builder.emit(small.Product(logits, y, head, Table.of(model.output.bias)))
 
     def layers(
         self,
