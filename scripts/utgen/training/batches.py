@@ -14,6 +14,8 @@ from utgen.training.recipe import DECODER, ENCODER, Recipe
 PADDING = -1
 PIECES, POOL = 2, 8
 """A batch is run in pieces of like length, which are cut from a pool of this many batches."""
+FIRST_SHARE = 0.2
+"""A curriculum begins with this share of the pairs."""
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,15 @@ def make_batch(examples: Sequence[Example], device: torch.device, offsets: Seque
 
 def training_batch(corpus: Corpus, recipe: Recipe, update: int, device: torch.device) -> list[Batch]:
     """The pieces of the batch for one update."""
-    pool, turn = divmod(update, POOL)
-    count, size = len(corpus.training), POOL * recipe.batch_size
-    draws = (divmod(pool * size + n, count) for n in range(size))
-    examples = [corpus.training[_order(recipe.seed, epoch, count)[place]] for epoch, place in draws]
-    examples.sort(key=lambda example: sum(example.lengths))
+    (pool, turn), size = divmod(update, POOL), POOL * recipe.batch_size
+    examples = _pool(corpus, recipe, pool)
     # One piece from each band of lengths, so that a batch has little padding and is a fair sample too.
     bands = np.random.default_rng([recipe.seed, pool, 2]).permuted(np.tile(range(POOL), (PIECES, 1)), axis=1)
     slices = (band * POOL + place for band, place in enumerate(bands[:, turn]))
     cuts = np.linspace(0, size, PIECES * POOL + 1).astype(int)
     pieces = [piece for n in slices if (piece := examples[cuts[n] : cuts[n + 1]])]
+    if examples[0].lengths == examples[-1].lengths:  # With no padding to save, one piece is quicker.
+        pieces = [[example for piece in pieces for example in piece]]
     if not recipe.position_offsets:
         return [make_batch(piece, device) for piece in pieces]
 
@@ -64,6 +65,17 @@ def training_batch(corpus: Corpus, recipe: Recipe, update: int, device: torch.de
         return int(random.integers(room + 1))
 
     return [make_batch(piece, device, [offset(example) for example in piece]) for piece in pieces]
+
+
+def _pool(corpus: Corpus, recipe: Recipe, pool: int) -> list[Example]:
+    """Shortest first. A curriculum draws more pairs than it needs, and leaves out the longest."""
+    count, size, share = len(corpus.training), POOL * recipe.batch_size, 1.0
+    if recipe.curriculum:
+        share = np.interp(pool * POOL, [0, recipe.curriculum * recipe.updates], [FIRST_SHARE, 1])
+    drawn = round(size / share)
+    draws = (divmod(pool * drawn + n, count) for n in range(drawn))
+    examples = [corpus.training[_order(recipe.seed, epoch, count)[place]] for epoch, place in draws]
+    return sorted(examples, key=lambda example: sum(example.lengths))[:size]
 
 
 @lru_cache(maxsize=2)

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -23,6 +24,7 @@ START, END = "<s>", "</s>"
 TRAINING_LENGTH, LONG_LENGTH = 40, 400
 """The paper trains its algorithmic tasks up to the first length, and tests them at the second."""
 FEWEST_TASK_PAIRS, MOST_TASK_PAIRS = 2000, 100_000
+PLACES, MOVES, HOPS = "abcdefghijkl", 8, range(1, 6)
 
 
 @dataclass(frozen=True)
@@ -110,15 +112,25 @@ def addition(rng: random.Random, length: int) -> Pair:
     return f"{left}+{right}", str(int(left[::-1]) + int(right[::-1]))[::-1]
 
 
+def walk(rng: random.Random) -> Pair:
+    """The place that follows each place, then moves of so many hops. The output is where each move ends."""
+    tour, moves = rng.sample(PLACES, len(PLACES)), rng.choices(HOPS, [1 / hops for hops in HOPS], k=MOVES)
+    following = (tour[(tour.index(place) + 1) % len(tour)] for place in PLACES)
+    reached = (tour[(tour.index(PLACES[0]) + hops) % len(tour)] for hops in accumulate(moves))
+    return "".join([*following, *map(str, moves)]), "".join(reached)
+
+
+def walks(recipe: Recipe) -> Dataset:
+    """A task whose symbols differ in the depth that they need, since each hop takes an attention."""
+    pairs = _drawn(walk, f"training {recipe.seed}", _pairs_wanted(recipe), recipe)
+    return _made_up(pairs, {"test.tsv": _drawn(walk, "test", 1000, recipe)})
+
+
 def task(make: Callable[[random.Random, int], Pair], recipe: Recipe) -> Dataset:
     """One of the paper's algorithmic tasks. Its tests are the same for every seed."""
-    prompt_end = "=" if recipe.decoder_only else ""
-    count = min(recipe.updates * recipe.batch_size + recipe.held_out, MOST_TASK_PAIRS)
 
     def draw(stream: str, count: int, shortest: int, longest: int) -> list[Pair]:
-        rng = random.Random(stream)
-        drawn = (make(rng, rng.randint(shortest, longest)) for _ in range(count))
-        return [(text + prompt_end, output) for text, output in drawn]
+        return _drawn(lambda rng: make(rng, rng.randint(shortest, longest)), stream, count, recipe)
 
     tests = {
         "test.tsv": list(dict.fromkeys(draw("test", 1000, 1, TRAINING_LENGTH))),
@@ -126,7 +138,19 @@ def task(make: Callable[[random.Random, int], Pair], recipe: Recipe) -> Dataset:
         f"test-to-{LONG_LENGTH}.tsv": draw("mixed", 100, 1, LONG_LENGTH),
         f"test-{LONG_LENGTH}.tsv": draw("long", 50, LONG_LENGTH, LONG_LENGTH),
     }
-    pairs = draw(f"training {recipe.seed}", max(count, FEWEST_TASK_PAIRS), 1, TRAINING_LENGTH)
+    return _made_up(draw(f"training {recipe.seed}", _pairs_wanted(recipe), 1, TRAINING_LENGTH), tests)
+
+
+def _pairs_wanted(recipe: Recipe) -> int:
+    return max(min(recipe.updates * recipe.batch_size + recipe.held_out, MOST_TASK_PAIRS), FEWEST_TASK_PAIRS)
+
+
+def _drawn(make: Callable[[random.Random], Pair], stream: str, count: int, recipe: Recipe) -> list[Pair]:
+    rng, prompt_end = random.Random(stream), "=" if recipe.decoder_only else ""
+    return [(text + prompt_end, output) for text, output in (make(rng) for _ in range(count))]
+
+
+def _made_up(pairs: list[Pair], tests: Mapping[str, list[Pair]]) -> Dataset:
     return Dataset(pairs, places=lambda index: f"the input {pairs[index][0]!r}", tests=tests)
 
 
@@ -166,4 +190,23 @@ NAMED = {
     "copy": Named(partial(task, copy), _TASK_SETTINGS),
     "reverse": Named(partial(task, reverse), _TASK_SETTINGS | {"learned_positions": True}),
     "addition": Named(partial(task, addition), _TASK_SETTINGS),
+    "walk": Named(
+        walks,
+        _TASK_SETTINGS
+        | {
+            "decoder_only": True,
+            "start_symbol": False,
+            "width": 48,
+            "heads": 3,
+            "layers": 2,
+            "max_steps": 5,
+            "coordinates": "embedding",
+            "learned_positions": True,
+            "halted": "reuse",
+            "threshold": 0.9,
+            "deep_start": 0.4,
+            "ponder_weight": 0.05,
+            "updates": 5000,
+        },
+    ),
 }

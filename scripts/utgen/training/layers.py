@@ -74,10 +74,12 @@ class Rotation(nn.Module):
         assert rotary is not None
         frequencies = rotary_angles(2, recipe.each_head, rotary)[1]
         self.frequencies = nn.Buffer(torch.tensor(frequencies).float(), persistent=False)
+        self.adjacent = rotary.pairs == "adjacent"
 
     def forward(self, x: Tensor) -> Tensor:
         angles = torch.arange(x.shape[2], device=x.device)[:, None] * self.frequencies
-        (first, second), cosine, sine = x.chunk(2, dim=-1), angles.cos(), angles.sin()
+        first, second = (x[..., ::2], x[..., 1::2]) if self.adjacent else x.chunk(2, dim=-1)
+        cosine, sine = angles.cos(), angles.sin()
         return torch.cat([first * cosine - second * sine, second * cosine + first * sine], dim=-1)
 
 

@@ -1,5 +1,6 @@
 """The Universal Transformer in PyTorch. Its state dict is a model folder's tensors."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -87,13 +88,16 @@ class Stack(nn.Module):
         self.step_norm = make_norm(recipe, recipe.step_norm)
         self.halting = nn.Linear(width, 1, bias=bias) if recipe.halting else None
         if self.halting:
-            # Every position starts out at the same middling depth, whatever the seed.
+            # Every position starts out at the same depth, whatever the seed.
             nn.init.zeros_(self.halting.weight)
             if bias:
-                nn.init.constant_(self.halting.bias, -0.5)
-        self.coda_norm = make_norm(recipe, recipe.coda_norm)
+                # A deep start leaves the last step about four fifths of the weight.
+                nn.init.constant_(
+                    self.halting.bias, -math.log(5 * self.max_steps) if recipe.deep_start else -0.5
+                )
+        self.coda_norm = make_norm(recipe, recipe.coda_norm and not recipe.shared_norm)
         self.coda = layers(recipe.coda)
-        self.norm = make_norm(recipe, recipe.final_norm)
+        self.norm = make_norm(recipe, recipe.final_norm or recipe.shared_norm)
 
     def forward(
         self, embedded: Tensor, present: Tensor, offsets: Tensor, source: tuple[Tensor, Tensor] | None = None
@@ -115,7 +119,8 @@ class Stack(nn.Module):
         h = embedded * self.recipe.embedding_scale
         h = self.embedding_norm(h + position if self.recipe.coordinates == "embedding" else h)
         y, depths = self._loop(self._once(self.prelude, h, scene), position, scene)
-        return self.norm(self._once(self.coda, self.coda_norm(y), scene)), depths
+        y = self.norm(y) if self.recipe.shared_norm else self.coda_norm(y)
+        return self.norm(self._once(self.coda, y, scene)), depths
 
     def _once(self, layers: nn.ModuleList, x: Tensor, scene: Scene) -> Tensor:
         for layer in layers:

@@ -12,11 +12,19 @@ from utgen.training.recipe import Recipe
 WARM_UP = 0.02
 DECAY = 0.8
 """The shares of a run over which the learning rate rises from zero, and falls back to it."""
+HALTING_PACE = 0.1
+"""At the full rate, the halting units would move every position's depth in a single update."""
 
 
-def learning_rate(recipe: Recipe, update: int) -> float:
+def may_halt(recipe: Recipe, update: int) -> bool:
+    """Until then, the halting units stay as they began, and the ponder weights are not steered."""
+    return (update + 0.5) / recipe.updates > recipe.deep_start
+
+
+def learning_rate(recipe: Recipe, update: int, *, halting: bool = False) -> float:
     done = (update + 0.5) / recipe.updates
-    return recipe.learning_rate * min(done / WARM_UP, 1, (1 - done) / DECAY)
+    pace = HALTING_PACE * may_halt(recipe, update) if halting else 1
+    return recipe.learning_rate * min(done / WARM_UP, 1, (1 - done) / DECAY) * pace
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
@@ -61,7 +69,6 @@ def make_optimizers(network: nn.Module, recipe: Recipe) -> list[torch.optim.Opti
     matrices = {name: value for name, value in named.items() if inner.search(name) and value.ndim == 2}
     halting = [value for name, value in named.items() if ".halting." in name]
     rest = [value for name, value in named.items() if name not in matrices and ".halting." not in name]
-    # At the full rate, the halting units would move every position's depth in a single update.
-    groups: list[dict[str, Any]] = [{"params": rest}, {"params": halting, "pace": 0.1}]
+    groups: list[dict[str, Any]] = [{"params": rest}, {"params": halting, "halting": True}]
     adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0, fused=True)
     return [Muon(matrices.items(), recipe), adam]

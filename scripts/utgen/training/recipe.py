@@ -22,17 +22,20 @@ from utgen_golden.model.options import (
     NormPlace,
     Options,
     Positions,
+    RelativeOptions,
+    RotaryOptions,
 )
 from utgen_support.errors import InputError, prefixed
 
 ENCODER, DECODER = 0, 1
 HALTING_SETTINGS = {
-    "halting_rule", "threshold", "halted", "mix", "remainder_at_cap", "ponder_weight", "mean_steps"
+    "halting_rule", "threshold", "halted", "mix", "remainder_at_cap", "deep_start", "ponder_weight",
+    "mean_steps",
 }  # fmt: skip
 POSITION_SETTINGS = {
     "added": {"learned_positions", "position_offsets"},
-    "rotary": {"rotary_base", "rotary_scaling", "rotary_factor", "rotary_original_length"},
-    "relative": {"relative_buckets", "relative_max_distance"},
+    "rotary": {f"rotary_{name}" for name in RotaryOptions.model_fields},
+    "relative": {f"relative_{name}" for name in RelativeOptions.model_fields},
 }
 _ANY_SIDE = {"max_length": 1}
 
@@ -88,6 +91,7 @@ class Recipe(BaseModel):
     embedding_norm: bool = Field(False, description="Norm the embeddings.")
     step_norm: bool = Field(False, description="Norm the state after each step.")
     coda_norm: bool = Field(False, description="Norm the steps' result, before the coda.")
+    shared_norm: bool = Field(False, description="One norm serves before the coda and on the output.")
     head_norm: bool = Field(False, description="Norm each head of Q and K; needs --norm rms.")
     activation: Activation = Field("relu", description="The transition's activation.")
     gated: bool = Field(False, description="Multiply the activation by a second linear map.")
@@ -105,11 +109,16 @@ class Recipe(BaseModel):
     )
     positions: Positions = Field("added", description="How positions are told apart.")
     rotary_base: float = Field(10000.0, description="The base of the rotary frequencies.")
+    rotary_pairs: Literal["halves", "adjacent"] = Field(
+        "halves", description="The elements that turn together."
+    )
     rotary_scaling: Literal["default", "linear", "llama3"] = Field(
         "default", description="Slows the rotation."
     )
     rotary_factor: float = Field(1.0, description="By how much the scaling slows it.")
     rotary_original_length: int = Field(8192, description="The length that llama3 scaling starts from.")
+    rotary_low_frequency_factor: float = Field(1.0, description="Fewer turns in that length are slowed.")
+    rotary_high_frequency_factor: float = Field(4.0, description="More turns are not.")
     relative_buckets: int = Field(32, description="Distances that the relative bias tells apart.")
     relative_max_distance: int = Field(128, description="The distance of its last bucket.")
     learned_positions: bool = Field(False, description="Learn a position table in place of sinusoids.")
@@ -123,6 +132,7 @@ class Recipe(BaseModel):
     halted: Halted = Field("copy", description="What later steps read of a halted position.")
     mix: Literal["sum", "blend", "last"] = Field("sum", description="How the steps make the output.")
     remainder_at_cap: bool = Field(True, description="The last step allowed takes the remainder.")
+    deep_start: Share = Field(0.0, description="Share of the run before positions may begin to halt.")
     ponder_weight: Two[NonNegativeFloat] = Field((0.01, 0.01), description="Weight of the ponder cost.")
     mean_steps: Two[float] | None = Field(
         None, description="Steer the ponder weight so that positions take this many steps on average."
@@ -139,6 +149,7 @@ class Recipe(BaseModel):
     position_offsets: bool = Field(
         False, description="Start each pair at a random position, to train all of max_length on short pairs."
     )
+    curriculum: Share = Field(0.0, description="Share of the run over which ever longer pairs are let in.")
     held_out: int = Field(1000, ge=0, description="Inputs kept out of training, and at most a tenth of them.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds the weights, the batches and made-up data.")
 
@@ -154,6 +165,8 @@ class Recipe(BaseModel):
             raise ValueError(f"kernels {self.kernels} must be odd, since the encoder centres them")
         if self.kernels and self.halting and self.halted == "reuse":
             raise ValueError('halted = "reuse" keeps only K and V, so it cannot go with kernels')
+        if self.halting and self.deep_start and not self.bias:
+            raise ValueError("deep_start sets the halting unit's bias, so it needs bias")
         if self.learned_steps and self.coordinates == "embedding":
             raise ValueError('coordinates = "embedding" has no step signal; leave out learned_steps')
         for wanted, most in zip(self.mean_steps or (), self.max_steps, strict=False):

@@ -10,7 +10,7 @@ from torch.nn import functional
 from utgen.training.batches import PADDING, make_batch, training_batch
 from utgen.training.corpus import Corpus, Example
 from utgen.training.network import Network
-from utgen.training.optimizer import learning_rate, make_optimizers
+from utgen.training.optimizer import learning_rate, make_optimizers, may_halt
 from utgen.training.recipe import DECODER, ENCODER, Recipe
 from utgen.training.results import Score
 from utgen_support.errors import InputError
@@ -66,9 +66,9 @@ class Trainer:
             raise Diverged(f"training diverged at update {self.updates_done + 1}; lower learning_rate")
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
-                group["lr"] = learning_rate(recipe, self.updates_done) * group.get("pace", 1)
+                group["lr"] = learning_rate(recipe, self.updates_done, halting="halting" in group)
             optimizer.step()
-        if recipe.halting and recipe.mean_steps:
+        if recipe.halting and recipe.mean_steps and may_halt(recipe, self.updates_done):
             for side, taken in mean_steps.items():
                 self.excess_steps[side] = taken - recipe.mean_steps[side]
                 self.ponder_weights[side] += STEERING_SUMMED * self.excess_steps[side]

@@ -9,7 +9,7 @@ import pytest
 from utgen.training import datasets
 from utgen.training.batches import PADDING, POOL, training_batch
 from utgen.training.corpus import make_corpus
-from utgen.training.datasets import NAMED, Dataset, read_dataset
+from utgen.training.datasets import NAMED, Dataset, read_dataset, walks
 from utgen.training.recipe import Recipe, make_recipe
 from utgen_golden.formats.model_folder import find_model, read_model
 
@@ -80,6 +80,31 @@ def test_an_epoch_holds_every_pair_once():
     pieces = [piece for update in range(2 * POOL) for piece in training_batch(corpus, recipe, update, "cpu")]
     seen = [row[row != PADDING].tolist() for piece in pieces for row in piece.source]
     assert sorted(seen) == sorted(example.source for example in corpus.training)
+
+
+def test_a_curriculum_lets_the_longest_pairs_in_last():
+    recipe = Recipe(updates=20 * POOL, curriculum=0.5, held_out=0)
+    corpus = make_corpus(Dataset([("a" * (1 + n % 50), "x") for n in range(5000)], str), recipe)
+    first, halfway, last = (
+        max(
+            piece.source.shape[1]
+            for turn in range(POOL)
+            for piece in training_batch(corpus, recipe, pool * POOL + turn, "cpu")
+        )
+        for pool in (0, 5, 10)
+    )
+    assert (first, halfway, last) == (pytest.approx(10, abs=1), pytest.approx(30, abs=2), 50)
+
+
+def test_a_walk_ends_where_its_hops_lead():
+    dataset = walks(Recipe(updates=1))
+    for text, reached in dataset.tests["test.tsv"]:
+        following, place = dict(zip("abcdefghijkl", text, strict=False)), "a"
+        for hops, end in zip(text[12:], reached, strict=True):
+            for _ in range(int(hops)):
+                place = following[place]
+            assert place == end
+    assert not dict(dataset.pairs).keys() & dict(dataset.tests["test.tsv"]).keys()
 
 
 def test_offsets_reach_every_position_and_no_further():

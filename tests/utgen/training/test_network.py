@@ -13,6 +13,7 @@ from utgen.training.datasets import Dataset
 from utgen.training.export import to_model
 from utgen.training.recipe import DECODER, ENCODER, Recipe
 from utgen.training.trainer import Trainer
+from utgen_golden.model.options import HaltingOptions, Options, RelativeOptions, RotaryOptions
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import draw_options
 
@@ -103,6 +104,10 @@ def draw_newer_recipe(seed):
     keys |= {
         "rotary_base": 30,
         "rotary_original_length": 20,
+        "rotary_pairs": rng.choice(["halves", "adjacent"]),
+        "rotary_low_frequency_factor": 0.5,
+        "rotary_high_frequency_factor": 2,
+        "shared_norm": rng.random() < 0.3,
         "relative_buckets": 8,
         "relative_max_distance": 7,
     }
@@ -113,6 +118,14 @@ def draw_newer_recipe(seed):
 def test_so_it_does_with_the_options_of_published_and_looped_models(seed):
     trainer = random_trainer(recipe := draw_newer_recipe(seed))
     assert_same_as_golden(trainer, to_model(trainer.network, trainer.corpus, recipe))
+
+
+def test_every_option_of_a_model_has_a_setting():
+    tables = {"rotary_": RotaryOptions, "relative_": RelativeOptions, "": HaltingOptions}
+    keys = {*Options.model_fields, *(key + name for key in tables for name in tables[key].model_fields)}
+    elsewhere = {"encoder", "decoder", "rotary", "relative", "rule"}
+    of_imported_models = {"format", "published", "sliding_window"}
+    assert keys - set(Recipe.model_fields) == elsewhere | of_imported_models
 
 
 def test_an_offset_shifts_the_position_signal():

@@ -11,6 +11,9 @@ import torch
 import utgen
 from utgen.cli import main
 from utgen.training import loop
+from utgen.training.corpus import make_corpus
+from utgen.training.datasets import read_dataset
+from utgen.training.recipe import Recipe
 from utgen.training.trainer import Trainer
 from utgen_support.rows import read_pairs
 
@@ -70,6 +73,18 @@ def test_steering_brings_each_side_to_its_own_depth(pairs, tmp_path, tiny):
     score = utgen.train(pairs, tmp_path / "model", mean_steps=(4.2, 2.1), **settings).held_out
     means = [np.dot(shares, range(1, 6)) for shares in (score.encoder_depths, score.decoder_depths)]
     assert means == pytest.approx([4.2, 2.1], abs=0.5)
+
+
+def test_a_deep_start_holds_halting_and_its_steering_back(pairs, tiny):
+    recipe = Recipe(**tiny | {"updates": 4, "max_steps": 3, "deep_start": 0.5, "mean_steps": 1.5})
+    trainer = Trainer(make_corpus(read_dataset(pairs), recipe), recipe)
+
+    def has_moved():
+        trainer.update()
+        return bool(trainer.network.decoder.halting.weight.any()), trainer.ponder_weights != [0.01, 0.01]
+
+    assert trainer.score(trainer.corpus.held_out).decoder_depths == [0, 0, 1]
+    assert [has_moved() for _ in range(3)] == [(False, False), (False, False), (True, True)]
 
 
 def test_the_seed_alone_decides_the_weights(pairs, tmp_path, tiny):
