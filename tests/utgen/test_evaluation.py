@@ -1,4 +1,6 @@
 import json
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,7 @@ from utgen.cli import main
 from utgen.cores.scoring import edit_distance
 
 G2P = Path(__file__).parents[1] / "data" / "g2p-64"
+OURO = G2P.with_name("looped") / "ouro"
 
 
 @pytest.mark.parametrize(
@@ -40,8 +43,37 @@ def test_any_listed_output_is_right_and_each_input_counts_once(tmp_path, capsys)
         "mean_steps": sum(steps) / 9,
         "mean_encoder_steps": 2,
         "mean_cycles": None,
+        "own_sequence_accuracy": None,
     }
     assert utgen.evaluate(G2P, pairs, on="float", limit=1).sequence_accuracy == 1
+
+
+def test_teacher_forcing_counts_each_symbol_by_itself(tmp_path):
+    # After K the model says AE, and after K AE it says T and then ends.
+    (tmp_path / "pairs.tsv").write_text("cat\tK AE T\ncat\tK\n")
+    assert utgen.evaluate(G2P, text=tmp_path / "pairs.tsv", on="float").accuracy == 5 / 6
+
+
+def test_reuse_is_scored_beside_the_models_own_rule():
+    pairs, asked = G2P / "test.tsv", {"on": "float", "limit": 30, "threshold": 0.5}
+    own = utgen.load(G2P).with_settings(threshold=0.5)
+    tried = utgen.evaluate(G2P, pairs, halted="reuse", **asked)
+    plain, reusing = (
+        utgen.evaluate(model, pairs, on="float", limit=30)
+        for model in (own, own.with_settings(halted="reuse"))
+    )
+    assert tried == replace(reusing, own_sequence_accuracy=plain.sequence_accuracy)
+    assert reusing != plain
+
+
+def test_an_imported_model_reuses_only_when_asked(tmp_path):
+    assert utgen.load(OURO).options.halting.halted == "evolve"
+    (tmp_path / "text").write_text(" ".join(str(7 * n % 31) for n in range(24)))
+    score = partial(utgen.evaluate, OURO, text=tmp_path / "text", on="float")
+    assert score(halted="reuse", threshold=1.0).divergence == pytest.approx(0, abs=1e-9)  # Nothing halts.
+    plain, tried = score(), score(halted="reuse")
+    assert plain.perplexity == tried.float_perplexity != tried.perplexity
+    assert tried.divergence > 0.01
 
 
 @pytest.mark.parametrize(
@@ -49,6 +81,7 @@ def test_any_listed_output_is_right_and_each_input_counts_once(tmp_path, capsys)
     [
         ("cat\tK AE T\nd0g\tD AO G\n", [], "line 2: '0' is not"),
         ("cat\tK AE T\n", ["--limit", "0"], "at least 1"),
+        ("cat\tK AE T\n", ["--threshold", "2"], "halting.threshold should be less than or equal to 1"),
     ],
 )
 def test_bad_input_is_named(tmp_path, capsys, text, flags, message):

@@ -187,7 +187,7 @@ class Model:
         for key, value in {"threshold": threshold, "halted": halted}.items():
             if value is not None:
                 if self.options.halting is None:
-                    raise InputError(f"the model has no halting, so it has no {key} to set")
+                    raise InputError(f"the model has no halting, so {key} does nothing; leave it out")
                 keys["halting"][key] = value
         if max_steps is not None:
             tables = [keys[stack] for stack in ("encoder", "decoder") if stack in keys]

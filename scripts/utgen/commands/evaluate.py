@@ -1,6 +1,6 @@
 """`utgen.evaluate`: accuracy on a file of pairs, or perplexity on running text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Unpack
 
@@ -10,6 +10,7 @@ from utgen.cores.perplexity import TextEvaluation, read_passages, score_passages
 from utgen.cores.scoring import accuracy, check_limit, first
 from utgen.cores.subject import ModelLike, Subject
 from utgen_golden.formats.samples import Answers, read_answers
+from utgen_golden.model.options import Halted
 from utgen_golden.model.settings import Settings
 from utgen_support.errors import InputError
 from utgen_support.output import PathLike
@@ -21,7 +22,8 @@ class Evaluation:
 
     `symbol_accuracy` is 1 less the edits that would make the outputs right, for each symbol of the nearest
     right output. `mean_steps` is for each generated token, `mean_encoder_steps` for each source position and
-    `mean_cycles`, which only a simulator counts, for each input.
+    `mean_cycles`, which only a simulator counts, for each input. Where another rule for halted positions is
+    tried, `own_sequence_accuracy` is that under the model's own.
     """
 
     on: Backend
@@ -32,6 +34,7 @@ class Evaluation:
     mean_steps: float
     mean_encoder_steps: float | None
     mean_cycles: float | None
+    own_sequence_accuracy: float | None = None
 
 
 @takes_choices()
@@ -43,24 +46,35 @@ def evaluate(
     on: Backend = "integer",
     ids: bool = False,
     limit: int | None = None,
+    threshold: float | None = None,
+    halted: Halted | None = None,
     **choices: Unpack[DesignChoices],
 ) -> Evaluation | TextEvaluation:
     """Decode and score the inputs of a file of tab-separated pairs, or its first `limit` distinct ones.
 
     Or score the file `text`, teacher-forced in windows of the context, as far as its first `limit` tokens.
     For a model with an encoder, each line of it is a source, perhaps with a tab and a target.
+
+    `threshold` replaces the model's. `halted` tries another rule, and compares it with the model's own.
     """
     check_limit(limit)
-    if pairs is not None and text is None:
-        subject = Subject(model, **choices)
-        return _on_pairs(subject, first(limit, read_answers(pairs, subject.model, ids)), on)
-    if pairs is not None or text is None:
+    if (pairs is None) == (text is None):
         raise InputError("give either a file of pairs, or --text and a file of running text")
-    if on not in ("float", "integer"):
+    if text is not None and on not in ("float", "integer"):
         raise InputError(f"running text is scored on float or integer, and not on {on}")
-    subject = Subject(model, **choices)
-    passages = read_passages(text, subject.model, ids, limit)
-    return score_passages(subject.model, subject.integer if on == "integer" else None, passages)
+    own = Subject(model, **choices)
+    if threshold is not None:
+        own = Subject(own.model.with_settings(threshold=threshold), **own.choices)
+    tried = own if halted is None else Subject(own.model.with_settings(halted=halted), **own.choices)
+    if text is not None:
+        passages = read_passages(text, own.model, ids, limit)
+        return score_passages(own.model, tried.integer if on == "integer" else tried.model, passages)
+    assert pairs is not None
+    answers = first(limit, read_answers(pairs, own.model, ids))
+    result = _on_pairs(tried, answers, on)
+    if tried is own:
+        return result
+    return replace(result, own_sequence_accuracy=_on_pairs(own, answers, on).sequence_accuracy)
 
 
 def _on_pairs(subject: Subject, answers: Answers, on: Backend) -> Evaluation:

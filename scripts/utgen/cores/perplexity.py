@@ -25,7 +25,8 @@ class TextEvaluation:
     """Over `tokens` predictions, each made from the true tokens before it.
 
     `agreement` is the share whose top token is the float model's, and `divergence` the mean Kullback-Leibler
-    divergence from the float model's distribution, in nats.
+    divergence from the float model's distribution, in nats. `accuracy` is the share whose top token is
+    the true one.
     """
 
     on: str
@@ -34,6 +35,7 @@ class TextEvaluation:
     float_perplexity: float
     agreement: float
     divergence: float
+    accuracy: float
 
 
 class Passage(NamedTuple):
@@ -57,29 +59,33 @@ def read_passages(path: PathLike, model: Model, ids: bool = False, limit: int | 
 
 
 def score_passages(
-    model: Model, integer: IntegerModel | None, passages: Sequence[Passage], observe: Observer | None = None
+    model: Model, tried: IntegerModel | Model, passages: Sequence[Passage], observe: Observer | None = None
 ) -> TextEvaluation:
-    """Without `integer`, the float model stands in for it. `observe` watches the integer model."""
-    tokens, sums = sum(len(passage.targets) for passage in passages), np.zeros(4)
+    """`tried` beside `model`, which it may be. `observe` watches an integer model."""
+    tokens, sums = sum(len(passage.targets) for passage in passages), np.zeros(5)
     with stage("Scoring the text", tokens) as progress:
         for passage in passages:
-            sums += _sums(model, integer, passage, observe)
+            sums += _sums(model, tried, passage, observe)
             progress.done += len(passage.targets)
-    loss, float_loss, agreement, divergence = (sums / tokens).tolist()
+    loss, float_loss, agreement, divergence, accuracy = (sums / tokens).tolist()
     with np.errstate(over="ignore"):
         ours, floats = np.exp([loss, float_loss]).tolist()
-    return TextEvaluation("integer" if integer else "float", tokens, ours, floats, agreement, divergence)
+    on = "float" if isinstance(tried, Model) else "integer"
+    return TextEvaluation(on, tokens, ours, floats, agreement, divergence, accuracy)
 
 
 def _sums(
-    model: Model, integer: IntegerModel | None, passage: Passage, observe: Observer | None
+    model: Model, tried: IntegerModel | Model, passage: Passage, observe: Observer | None
 ) -> NDArray[np.float64]:
     """A window's logits can be most of a gigabyte, so they are never copied whole, nor kept afterwards."""
     source, given, targets = passage
     with finite_numbers():
         floats = model.forward(source, given).logits.astype(np.float32, copy=False)
-    ours = integer.forward(source, given, observe=observe).logits if integer else floats
-    sums, rows = np.zeros(4), max(1, _LOGITS_AT_ONCE // floats.shape[1])
+    if isinstance(tried, Model):
+        ours = floats if tried is model else tried.forward(source, given).logits
+    else:
+        ours = tried.forward(source, given, observe=observe).logits
+    sums, rows = np.zeros(5), max(1, _LOGITS_AT_ONCE // floats.shape[1])
     for first in range(0, len(targets), rows):
         part = slice(first, first + rows)
         wanted, found = _log_softmax(floats[part]), _log_softmax(ours[part])
@@ -90,6 +96,7 @@ def _sums(
             -wanted[right].sum(),
             same.sum(),
             (np.exp(wanted) * (wanted - found)).sum(),
+            (found.argmax(axis=1) == targets[part]).sum(),
         )
     return sums
 

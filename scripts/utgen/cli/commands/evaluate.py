@@ -24,10 +24,19 @@ def evaluate(
     ] = "integer",
     ids: IdsOption = False,
     limit: Annotated[int | None, LIMIT] = None,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="X", help="A halting threshold in place of the model's.")
+    ] = None,
+    halted: Annotated[
+        Literal["copy", "evolve", "reuse"] | None,
+        typer.Option(help="Try this rule for halted positions, beside the model's own."),
+    ] = None,
     **choices: Unpack[DesignChoices],
 ) -> Outcome:
     """Measure accuracy and depth on a file of pairs, or perplexity on running text."""
-    result = utgen.evaluate(model, pairs, text=text, on=on, ids=ids, limit=limit, **choices)
+    result = utgen.evaluate(
+        model, pairs, text=text, on=on, ids=ids, limit=limit, threshold=threshold, halted=halted, **choices
+    )
     shown = [(name, format(value, style)) for name, value, style in _figures(result) if value is not None]
     return Outcome(result, [table(None, [("on", result.on), *shown])])
 
@@ -38,12 +47,14 @@ def _figures(result: "utgen.Evaluation | utgen.TextEvaluation") -> list[tuple[st
             ("tokens", result.tokens, ","),
             ("perplexity", result.perplexity, ",.3f"),
             ("in float", result.float_perplexity, ",.3f"),
+            ("top token is right", result.accuracy, ".2%"),
             ("top token is float's", result.agreement, ".2%"),
             ("divergence, in nats", result.divergence, ".5f"),
         ]
     return [
         ("inputs", result.inputs, ","),
         ("sequence accuracy", result.sequence_accuracy, ".2%"),
+        ("under the model's own rule", result.own_sequence_accuracy, ".2%"),
         ("symbol accuracy", result.symbol_accuracy, ".2%"),
         ("steps a token", result.mean_steps, ".2f"),
         ("steps a source symbol", result.mean_encoder_steps, ".2f"),
