@@ -44,6 +44,7 @@ def test_the_page_stands_alone_and_agrees_with_evaluate(tmp_path, capsys):
     assert result["float_accuracy"] == 0.5
     assert result["integer_accuracy"] == utgen.evaluate(folder, pairs, ids=True).sequence_accuracy
     assert result["cycles"] < result["cycles_without_buffer"]
+    assert 0 < result["cycles_at_fixed_depth"] < result["cycles_without_halting"]
     assert parsed.tags.count("svg") == 2 + 2 * 3  # depths, settings, and three attentions for each input
     assert all(link.startswith(("#", "data:")) for link in parsed.links)
     assert "script" not in parsed.tags
@@ -59,6 +60,24 @@ def test_a_plain_decoder_only_model_without_pairs(tmp_path):
     assert (result.inputs, result.float_accuracy) == (1, None)
     assert result.cycles == result.cycles_without_buffer == result.cycles_without_halting
     assert any("Halting saves nothing" in text for text in Page(result.page).texts)
+
+
+@pytest.mark.parametrize(
+    ("model", "rival", "cure"),
+    [
+        ({}, {}, "trained with --no-halting"),
+        ({"halting": False}, {"halting": False}, "leave out --against"),
+        ({}, {"halting": False, "vocabulary": 5}, "trained on the same data"),
+        ({}, {"halting": False, "max_length": 2}, "max_length is 2"),
+        ({}, {"halting": False}, "give a file of pairs"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:the model has no calibration")
+def test_a_model_that_is_no_baseline_is_refused(tmp_path, model, rival, cure):
+    with pytest.raises(utgen.InputError, match=cure):
+        utgen.report(
+            random_model(**model), output=tmp_path / "page.html", limit=2, against=random_model(**rival)
+        )
 
 
 def test_another_file_is_not_overwritten(tmp_path):

@@ -1,10 +1,15 @@
 """What the architecture gains and how it scales, in cycles. Each study gives the rows of a table."""
 
+from utgen.benchmarks.fixed_depth import Comparison
 from utgen.benchmarks.measuring import measure
 from utgen.benchmarks.savings import cycles_without_buffer
 from utgen.benchmarks.workloads import BENCHMARKS, Benchmark, filled_context
 from utgen.cores.cost import bus_use
 from utgen.cores.decoding import run_replies
+from utgen.cores.scoring import first
+from utgen_golden.formats.model_folder import EXAMPLES, read_model
+from utgen_golden.formats.samples import Answers, read_answers
+from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_tb.memory.dram import Dram
 
@@ -14,7 +19,7 @@ CONTEXTS = (16, 160, 1600)
 
 
 def savings() -> Rows:
-    """The same words and phonemes without the K/V buffer and without halting, by replay."""
+    """The same words without the K/V buffer, with every step, and at the least depth that is as accurate."""
     benchmark = BENCHMARKS["g2p-64"]
     design, built = benchmark.design, benchmark.estimate.cycles
     actual = [Workload.of(reply) for reply in benchmark.replies]
@@ -33,6 +38,14 @@ def savings() -> Rows:
         "no halting": sum(replay(design, workload).cycles for workload in deepest),
         "neither": sum(cycles_without_buffer(design, workload) for workload in deepest),
     }
+    answers = _answers("g2p", len(actual))
+    limited = (
+        design.model.decode(benchmark.inputs, Settings(step_limit=limit))
+        for limit in range(1, design.max_steps)
+    )
+    comparison = Comparison(benchmark.subject.model, design, answers, benchmark.replies, range(len(actual)))
+    fixed = comparison.cheapest(limited)
+    cycles[f"as accurate: {fixed}"] = round(fixed.cycles * len(actual))
     return [
         {"core": name, "cycles_per_word": round(total / len(actual)), "ratio": round(total / built, 2)}
         for name, total in cycles.items()
@@ -62,3 +75,7 @@ def through_dram(benchmark: Benchmark) -> Rows:
         {"memory": name, "cycles": total, "bus_use": bus_use(design, estimate.bytes_needed, total) or 0}
         for name, total in cycles.items()
     ]
+
+
+def _answers(example: str, count: int) -> Answers:
+    return first(count, read_answers(EXAMPLES / example / "test.tsv", read_model(example)))

@@ -1,9 +1,11 @@
 """`utgen.report`: an HTML page on what quantization and halting do to a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
+from utgen.benchmarks.fixed_depth import require_rival
 from utgen.cores.choices import (
     DesignChoices,
     takes_choices,
@@ -14,6 +16,7 @@ from utgen.reporting.page import MARK, findings, render
 from utgen.reporting.study import Study
 from utgen_golden.formats.samples import read_answers
 from utgen_golden.reference.model import Model
+from utgen_support.errors import InputError, prefixed
 from utgen_support.output import PathLike, require_replaceable_file, write_file
 from utgen_support.progress import stage
 
@@ -34,6 +37,7 @@ class Report:
     cycles_without_buffer: float
     cycles_without_halting: float
     findings: list[str]
+    cycles_at_fixed_depth: float | None = None  # the cheapest that is as accurate, if the model halts
 
 
 @takes_choices()
@@ -44,14 +48,23 @@ def report(
     output: PathLike = "report.html",
     ids: bool = False,
     limit: int = 500,
+    against: Sequence[ModelLike] = (),
     **choices: Unpack[DesignChoices],
 ) -> Report:
-    """Write a self-contained HTML page from at most `limit` inputs of `pairs` or of the model's samples."""
+    """Write a self-contained HTML page from at most `limit` inputs of `pairs` or of the model's samples.
+
+    Halting is weighed `against` these models, which were trained at fixed depths, and its own weights.
+    """
     subject = Subject(model, **choices)
     require_replaceable_file(output, MARK)
     answers = None if pairs is None else first(limit, read_answers(pairs, subject.model, ids))
     inputs = list(answers or first(limit, {tuple(sample): [] for sample in subject.samples(max(limit, 1))}))
-    study = Study(subject, subject.design(), inputs, answers)
+    design = subject.design()
+    others = [against] if isinstance(against, str | Path | Model) else against
+    rivals = [_rival(other, subject, design.geometry.lanes, inputs) for other in others]
+    if rivals and answers is None:
+        raise InputError("--against compares accuracies, so it needs the right outputs; give a file of pairs")
+    study = Study(subject, design, inputs, answers, rivals)
     error, tensor, _ = study.fidelity.worst
     result = Report(
         page=Path(output),
@@ -66,6 +79,7 @@ def report(
         cycles_without_buffer=study.without_buffer,
         cycles_without_halting=study.without_halting,
         findings=findings(study),
+        cycles_at_fixed_depth=study.fixed_depth.cycles if study.fixed_depth else None,
     )
     name = "a model" if isinstance(model, Model) else Path(model).resolve().name
     origin = (
@@ -74,3 +88,13 @@ def report(
     with stage("Drawing the page"):
         write_file(output, render(study, name, origin), mark=MARK)
     return result
+
+
+def _rival(model: ModelLike, subject: Subject, lanes: int, inputs: Sequence[Sequence[int]]) -> Subject:
+    """With the same choices as the subject's core."""
+    with prefixed("the model to compare with" if isinstance(model, Model) else model):
+        rival = Subject(model, **subject.choices | {"lanes": lanes})
+        require_rival(subject.model, rival.model)
+        for ids in inputs:
+            rival.model.check_input(ids)
+    return rival

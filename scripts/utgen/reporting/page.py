@@ -1,5 +1,7 @@
 """A study's findings, and the page that shows them."""
 
+from collections.abc import Iterator
+
 import jinja2
 
 from utgen.reporting import charts, pondering
@@ -31,8 +33,22 @@ def findings(study: Study) -> list[str]:
         f"{study.info.multiplier_use:.0%} busy.",
         f"The K/V buffer saves {1 - study.cycles / study.without_buffer:.0%} of the cycles, against running "
         "each prefix again.",
+        *_against_fixed_depths(study),
         study.info.halting.summary,
     ]
+
+
+def _against_fixed_depths(study: Study) -> Iterator[str]:
+    if fixed := study.fixed_depth:
+        caveat = " A model trained at a fixed depth may be cheaper: give one with --against."
+        yield (
+            f"With halting, an input takes {study.cycles / fixed.cycles:.2f} times the cycles of the "
+            f"cheapest fixed depth that is as accurate, to within a point: {fixed}, with "
+            f"{fixed.accuracy:.1%} {'right' if study.has_answers else 'as in float'}."
+            f"{'' if study.rivals else caveat}"
+        )
+    for rival in study.rivals:
+        yield f"{str(rival).capitalize()} has {rival.accuracy:.1%} right, in {rival.cycles:,.0f} cycles."
 
 
 def render(study: Study, name: str, origin: str) -> str:

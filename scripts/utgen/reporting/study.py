@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from utgen.benchmarks.fixed_depth import Comparison
 from utgen.benchmarks.savings import cycles_without_buffer
 from utgen.cores.cost import describe, given_requests
 from utgen.cores.fidelity import Fidelity
@@ -40,16 +41,23 @@ class Trial:
     value: float
     score: Score
     cycles: float  # for each input
+    replies: Sequence[Reply]
 
 
 class Study:
     """Without `answers`, the float model's outputs count as right.
 
     `close` numbers the inputs, spread evenly over all of them, on which errors and cycles are measured.
+    `rivals` were trained at fixed depths.
     """
 
     def __init__(
-        self, subject: Subject, design: Design, inputs: Sequence[Sequence[int]], answers: Answers | None
+        self,
+        subject: Subject,
+        design: Design,
+        inputs: Sequence[Sequence[int]],
+        answers: Answers | None,
+        rivals: Sequence[Subject] = (),
     ) -> None:
         model = subject.model
         self.model, self.design, self.inputs = model, design, inputs
@@ -82,6 +90,11 @@ class Study:
         self.without_buffer = fmean(cycles_without_buffer(design, workload) for workload in workloads)
         self.without_halting = self.cycles / (1 - self.info.halting.saves)
         self.trials = self._sweep()
+        comparison = Comparison(model, design, self.answers, self.integers, self.close)
+        self.rivals, self.fixed_depth = [comparison.rival(rival) for rival in rivals], None
+        if "threshold" in self.trials:
+            limited = (trial.replies for trial in self.trials["step limit"])
+            self.fixed_depth = comparison.cheapest(limited, self.rivals)
 
     def depths(self) -> dict[str, list[float]]:
         """For each stack, the share of the integer model's positions that took 1, 2, ... steps."""
@@ -114,10 +127,10 @@ class Study:
 
     def _try(self, value: float, settings: Settings) -> Trial:
         if settings == Settings():
-            return Trial(value, self.integer_score, self.cycles)
+            return Trial(value, self.integer_score, self.cycles, self.integers)
         replies = self.design.model.decode(self.inputs, settings)
         cycles = (replay(self.design, Workload.of(replies[index]), settings).cycles for index in self.close)
-        return Trial(value, self._score(replies), fmean(cycles))
+        return Trial(value, self._score(replies), fmean(cycles), replies)
 
     def _score(self, replies: Sequence[Reply]) -> Score:
         accuracies = accuracy(self.model, [reply.tokens for reply in replies], self.answers)

@@ -56,10 +56,12 @@ def test_the_text_gives_each_baseline_with_its_operands(capsys):
 
 
 def test_the_buffer_and_halting_each_save_cycles(command):
-    built, no_buffer, no_halting, neither = command("bench", "savings")["studies"]["savings"]
+    built, no_buffer, no_halting, neither, fixed = command("bench", "savings")["studies"]["savings"]
     assert built["ratio"] == 1
     assert 1.5 < no_buffer["ratio"] < neither["ratio"]
     assert 1.3 < no_halting["ratio"] < neither["ratio"]
+    assert "as accurate" in fixed["core"]
+    assert 0.8 < fixed["ratio"] < no_halting["ratio"]
 
 
 def test_cycles_grow_no_faster_than_the_context(monkeypatch):

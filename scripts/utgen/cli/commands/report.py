@@ -22,8 +22,12 @@ def report(
     ),
     ids: IdsOption = False,
     limit: Annotated[int, LIMIT] = 500,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODEL", help="A model trained at a fixed depth, to weigh halting against."),
+    ] = None,
     **choices: Unpack[DesignChoices],
 ) -> Outcome:
     """Write an HTML page on what quantization and halting do to a model, and what its core costs."""
-    result = utgen.report(model, pairs, output=output, ids=ids, limit=limit, **choices)
+    result = utgen.report(model, pairs, output=output, ids=ids, limit=limit, against=against or (), **choices)
     return Outcome(result, [*result.findings, f"Wrote {result.page}."])
