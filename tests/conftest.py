@@ -1,11 +1,14 @@
-"""Tiny checkpoints of every published family, for any test that wants one."""
+"""Tiny checkpoints of every published family, and the manual's commands, for any test that wants them."""
 
 import json
+import re
+import shlex
 from pathlib import Path
 
 import pytest
 
-LOOPED = Path(__file__).parent / "data" / "looped"
+ROOT = Path(__file__).parents[1]
+LOOPED = ROOT / "tests" / "data" / "looped"
 _LLAMA = {
     "hidden_size": 24,
     "intermediate_size": 20,
@@ -118,3 +121,16 @@ def sorter():
         )
 
     return train
+
+
+@pytest.fixture(scope="session")
+def manual():
+    """By page, the words of each command in a block of shell, or in a sentence if it has an argument."""
+
+    def commands(page):
+        pattern = r"^```sh\n(.*?)^```|`((?:utgen|scripts/run) [a-z]+ [^`]+|scripts/test [^`]+)`"
+        found = re.findall(pattern, page.read_text().replace("\\\n", ""), re.DOTALL | re.MULTILINE)
+        lines = [line for block, inline in found for line in block.splitlines() or [inline]]
+        return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+    return {page.name: commands(page) for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}

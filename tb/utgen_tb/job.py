@@ -1,5 +1,7 @@
 """A bench's side of `simulator.simulate`: the job that it was given, and what it hands back."""
 
+import atexit
+import gc
 import json
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,12 @@ PROGRESS_MARK = "utgen progress:"
 def to_json(value: object) -> str:
     """NumPy's arrays and scalars become lists and numbers."""
     return json.dumps(value, default=lambda array: array.tolist())
+
+
+def collect_seldom() -> None:
+    """A simulator calls this first. Searching its imports for garbage would take a quarter of a short run."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def read_job() -> Any:

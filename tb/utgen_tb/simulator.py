@@ -27,6 +27,12 @@ WAVES_MARK = "$comment Written by utgen. $end\n"
 _RESULTS_FILE = "results.xml"
 _WAVES_FILE = "dump.vcd"
 _COVERAGE_FILE = "coverage.dat"
+_ENTRY_POINTS = (  # Ours, and then cocotb's own.
+    "utgen_tb.job:collect_seldom",
+    "cocotb.logging:_configure",
+    "cocotb._init:init_package_from_simulation",
+    "cocotb.regression:_run_regression",
+)
 _TEST_STARTS = re.compile(r"running \S+\.(\S+ \(\d+/\d+\))")
 
 
@@ -136,6 +142,7 @@ def _cocotb_variables(top: str, bench: str | Path, tests: str | None, seed: int)
     path = [*sys.path, *([str(bench.parent)] if isinstance(bench, Path) else [])]
     return {
         "GPI_USERS": f"{libpython};{config.pygpi_entry_point()}",
+        "PYGPI_USERS": ",".join(_ENTRY_POINTS),
         "PYGPI_PYTHON_BIN": sys.executable,
         "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in path),
         "COCOTB_TOPLEVEL": top,

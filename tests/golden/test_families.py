@@ -238,6 +238,13 @@ def test_what_cannot_be_computed_is_refused_by_name(family, keys, message, check
         read_model(folder)
 
 
+def test_a_repositorys_code_is_never_run(checkpoint, edit_json):
+    folder = checkpoint("llama")
+    (folder / "custom.py").write_text("raise SystemExit('it ran')\n")
+    edit_json(folder / "config.json", auto_map={"AutoConfig": "custom.Config", "AutoModel": "custom.Model"})
+    assert read_model(folder).decode([1], 1).tokens
+
+
 def test_damaged_and_foreign_files_are_named(checkpoint):
     folder = checkpoint("llama")
     weights, index = folder / "model.safetensors", folder / "model.safetensors.index.json"

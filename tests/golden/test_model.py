@@ -72,6 +72,11 @@ def test_forward_checks_both_sides():
         random_model().forward(np.array([1, 2]), [0] * 9)
 
 
+def test_a_source_of_none_is_an_empty_one():
+    with pytest.raises(InputError, match="source"):
+        random_model().forward(None, [0])
+
+
 def test_settings_change_the_depths():
     ids = G2P.parse("universal")
     assert max(G2P.decode(ids).steps) > 2

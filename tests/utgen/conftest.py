@@ -6,6 +6,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
+import tokenizers
 
 import utgen
 from utgen.cli import main
@@ -56,6 +57,22 @@ def pristine(model, tmp_path_factory):
 def core(pristine, tmp_path):
     """A copy to spoil, which has been moved to a path with a space."""
     return shutil.copytree(pristine, tmp_path / "my cores" / "the core")
+
+
+@pytest.fixture(scope="session")
+def add_tokenizer():
+    """`add_tokenizer(folder)` gives a checkpoint of 270 ids a piece for each byte, and a chat template."""
+
+    def add(folder):
+        pieces = tokenizers.ByteLevelBPETokenizer()
+        pieces.train_from_iterator(
+            ["the cat sat"] * 3, special_tokens=["<pad>", "<s>", "</s>"], show_progress=False
+        )
+        pieces.save(str(folder / "tokenizer.json"))
+        (folder / "chat_template.jinja").write_text("<s>[{{ messages[0].content }}]")
+        return folder
+
+    return add
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Whatever a file holds, a command gives a result or a message: no traceback, and nothing lost."""
 
 import json
+import os
 import random
 import re
 import shutil
@@ -12,7 +13,7 @@ import utgen
 from utgen.cores.folder import read_core
 from utgen_support.output import RECORD, replace_folder
 
-ROUNDS = 40
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 40))
 VALUES = [
     "0",
     "-1",
@@ -79,9 +80,49 @@ def test_a_published_model(checkpoint, family, tmp_path, name):
     fuzz(folder / name, lambda: utgen.decode(folder, [[1, 2]], on="float", max_tokens=1))
 
 
+@pytest.fixture(scope="module")
+def chatting(transformers_model, add_tokenizer, tmp_path_factory):
+    """In shards, with every file that is read beside them."""
+    folder = tmp_path_factory.mktemp("chatting")
+    transformers_model("llama", vocab_size=270).save_pretrained(folder, max_shard_size="30KB")
+    (add_tokenizer(folder) / "tokenizer_config.json").write_text('{"bos_token": "<s>", "eos_token": "</s>"}')
+    return folder
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "tokenizer.json",
+        "tokenizer_config.json",
+        "chat_template.jinja",
+        "generation_config.json",
+        "model.safetensors.index.json",
+    ],
+)
+def test_the_files_beside_a_published_model(chatting, tmp_path, name):
+    folder = shutil.copytree(chatting, tmp_path / "model")
+    fuzz(folder / name, lambda: utgen.decode(folder, "the café", chat=True, on="float", max_tokens=1))
+
+
+def test_exact_calibration_inputs(model, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "model")
+    (folder / "calibration.json").write_text('[\n"abc",\n"fe"\n]')
+    fuzz(folder / "calibration.json", lambda: utgen.load(folder))
+
+
+def test_running_text(model, tmp_path):
+    (text := tmp_path / "text.txt").write_text("abc\t12\nfe\nd\t331\n")
+    fuzz(text, lambda: utgen.evaluate(model, text=text, on="float"))
+
+
 @pytest.mark.parametrize("name", ["core.json", "model/model.toml", "model/integer.safetensors"])
 def test_a_core_folder(core, name):
     fuzz(core / name, lambda: utgen.info(core, [[1]]))
+
+
+def test_a_core_of_the_first_release(released, tmp_path):
+    core = shutil.copytree(released / "chip", tmp_path / "core")
+    fuzz(core / "core.json", lambda: utgen.decode(core, [[1]], max_tokens=1))
 
 
 def test_an_image_for_a_host(core, model, tmp_path):

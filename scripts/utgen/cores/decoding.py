@@ -1,10 +1,9 @@
 """Running inputs through a model: in floating point, in integers, or through the RTL."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from utgen.cores.subject import Subject
 from utgen.cores.trial import trial_core
@@ -20,12 +19,20 @@ from utgen_tb.core import Checked, check_core
 from utgen_tb.core.effort import is_long_run
 from utgen_tb.memory.dram import Dram
 from utgen_tb.memory.model import Conditions
+from utgen_tb.player import play
 from utgen_tb.simulator import SIMULATORS
 
 Backend = Literal["float", "integer", "verilator", "icarus"]
 OnToken = Callable[[int], object]
 
 _DEFAULTS, _IDEAL = Settings(), Conditions()
+_CURE = "`utgen verify` names the first tensor that differs."
+
+
+class _Rtl(NamedTuple):
+    files: Mapping[str, bytes | Path]
+    top: str = DEFAULT_NAME
+    builtin: bool = True
 
 
 @dataclass(frozen=True)
@@ -44,12 +51,27 @@ class Decoded:
 
 def run_inputs(subject: Subject, inputs: list[list[int]], on: Backend, settings: Settings) -> list[Decoded]:
     if on in SIMULATORS:
-        design, files = (
-            (subject.design(), None) if subject.core or not subject.is_small else trial_core(subject)
-        )
-        return from_rtl(subject, inputs, run_replies(subject, design, inputs, on, settings, files=files))
+        return _simulate(subject, inputs, on, settings)
     decode = _golden(subject, on, settings)
     return [_decoded(subject, *each) for each in zip(inputs, decode(inputs, None), strict=True)]
+
+
+def _simulate(subject: Subject, inputs: list[list[int]], on: Backend, settings: Settings) -> list[Decoded]:
+    if on == "icarus":
+        return from_rtl(subject, inputs, run_replies(subject, subject.design(), inputs, on, settings))
+    if subject.is_small and not subject.core:
+        design, files = trial_core(subject)
+        rtl = _Rtl(files)
+    else:
+        rtl = _rtl_of(subject, design := subject.design())
+    try:
+        played = play(rtl.files, rtl.top, design, inputs, settings, builtin=rtl.builtin)
+    except CheckFailed as failure:
+        raise CheckFailed(f"{failure}\n{_CURE}") from None
+    return [
+        replace(_decoded(subject, given, reply), cycles=cycles)
+        for given, (reply, cycles) in zip(inputs, played, strict=True)
+    ]
 
 
 def stream_inputs(
@@ -103,9 +125,8 @@ def run_replies(
     simulator: str,
     settings: Settings,
     memory: Conditions | Dram = _IDEAL,
-    files: dict[str, bytes] | None = None,
 ) -> Checked:
-    """Only send each input and check its reply, which is the quickest way through the RTL."""
+    """Only send each input and check its reply."""
     checked = run_core(
         subject,
         design,
@@ -115,10 +136,9 @@ def run_replies(
         trace=False,
         settings=settings,
         memory=memory,
-        files=files,
     )
     if failures := checked.simulation.failures:
-        raise CheckFailed("\n".join([*failures, "`utgen verify` names the first tensor that differs."]))
+        raise CheckFailed("\n".join([*failures, _CURE]))
     return checked
 
 
@@ -134,13 +154,14 @@ def run_core(
     seed: int = 0,
     waves: Path | None = None,
     memory: Conditions | Dram = _IDEAL,
-    files: dict[str, bytes] | None = None,
 ) -> Checked:
-    """Bench the subject's folder if that is `design`'s core, and otherwise `files` or new Verilog."""
-    check = partial(
-        check_core,
-        design=design,
-        inputs=inputs,
+    rtl = _rtl_of(subject, design)
+    return check_core(
+        rtl.files,
+        rtl.top,
+        design,
+        inputs,
+        builtin=rtl.builtin,
         simulator=simulator,
         optimization=2 if is_long_run(design, len(inputs)) else 0,
         scenarios=scenarios,
@@ -150,11 +171,14 @@ def run_core(
         waves=waves,
         memory=memory,
     )
-    if subject.core and design is subject.built_design:
-        built = subject.core.manifest
-        return check(subject.core.bench_files(), built.top, builtin=built.weights == "builtin")
+
+
+def _rtl_of(subject: Subject, design: Design) -> _Rtl:
+    """What lies in the subject's folder if that is `design`'s core, and otherwise new Verilog."""
+    if (core := subject.core) and design is subject.built_design:
+        return _Rtl(core.bench_files(), core.manifest.top, core.manifest.weights == "builtin")
     require_buildable(design)
-    return check(files or rtl_files(design), DEFAULT_NAME)
+    return _Rtl(rtl_files(design))
 
 
 def from_rtl(subject: Subject, inputs: list[list[int]], checked: Checked) -> list[Decoded]:

@@ -18,7 +18,7 @@ from utgen_tb.core import bins
 from utgen_tb.core.checking import MODEL_FILE
 from utgen_tb.core.courier import WRITES_FILE
 from utgen_tb.core.harness import EVENTS, LOG_FILE
-from utgen_tb.core.scoreboard import Expectation, Mismatch, reply_of
+from utgen_tb.core.scoreboard import Expectation, Mismatch, beats_of, reply_of
 from utgen_tb.host import Host
 from utgen_tb.host.unit import PERIOD_NS, reset, start, wait
 from utgen_tb.job import read_job, write_answer
@@ -121,10 +121,7 @@ class Bench:
         await self.apply(settings)
 
     def request(self, ids: Sequence[int], reply: Reply | None = None) -> Request:
-        if JOB["host_encoder"]:
-            beats = self.model.encode(ids, self.settings).view("uint16").ravel().tolist()
-        else:
-            beats = [*ids] if MODEL.encoder else MODEL.decoder_input(ids)
+        beats = beats_of(self.model, ids, self.settings, host_encoder=JOB["host_encoder"])
         return Request(
             beats, ids, Expectation(self.model, ids, self.settings, JOB["tensors"], JOB["rows"], reply)
         )

@@ -17,6 +17,13 @@ class Mismatch(AssertionError):
     """The core and the integer model disagree."""
 
 
+def beats_of(model: IntegerModel, ids: Sequence[int], settings: Settings, *, host_encoder: bool) -> list[int]:
+    """A request as it goes into the core."""
+    if host_encoder:
+        return model.encode(ids, settings).view("uint16").ravel().tolist()
+    return [*ids] if model.encoder else model.decoder_input(ids)
+
+
 def reply_of(words: Sequence[int], steps: Sequence[int], id_bits: int = NARROW_IDS) -> Reply:
     """A reply as it came out of the core. Its port does not tell the encoder's steps."""
     probabilities = [(word >> id_bits) / PORT_CERTAIN for word in words]

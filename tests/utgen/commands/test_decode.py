@@ -105,3 +105,9 @@ def test_a_trial_core_is_made_once_for_each_model_and_choice(tiny, model, tmp_pa
         file.write_text("damaged")
     with pytest.raises(utgen.InputError, match="Delete it"):
         trial.trial_core(subjects[0])
+
+
+def test_a_core_that_never_answers_is_given_up(command, core):
+    top = core / "rtl" / "utgen_core.v"
+    top.write_text(top.read_text().replace("(s_axis_tvalid)", "(1'b0)"))
+    assert "the core hangs" in command("decode", core, "ab", "--on", "verilator", status=1)["error"]

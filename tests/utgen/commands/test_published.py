@@ -12,23 +12,13 @@ from utgen.cores import perplexity
 TEXT = "the cat sat on the café's mat.\nAnd then the dog sat there too."
 
 
-def add_tokenizer(folder):
-    pieces = tokenizers.ByteLevelBPETokenizer()
-    pieces.train_from_iterator(
-        ["the cat sat"] * 3, special_tokens=["<pad>", "<s>", "</s>"], show_progress=False
-    )
-    pieces.save(str(folder / "tokenizer.json"))
-    (folder / "chat_template.jinja").write_text("<s>[{{ messages[0].content }}]")
-    return folder
-
-
 @pytest.fixture(scope="module")
-def llama(checkpoint):
+def llama(checkpoint, add_tokenizer):
     return add_tokenizer(checkpoint("llama", vocab_size=270))
 
 
 @pytest.fixture(scope="module")
-def t5(checkpoint):
+def t5(checkpoint, add_tokenizer):
     return add_tokenizer(checkpoint("t5", vocab_size=270))
 
 

@@ -2,11 +2,13 @@
 
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from pathlib import Path
 
 import psutil
@@ -93,3 +95,22 @@ def test_values_past_floating_point_are_refused(model, on):
     huge = {name: 1e200 * tensor.astype(float) for name, tensor in loaded.tensors.items()}
     with pytest.raises(utgen.InputError, match="range of floating point"):
         utgen.decode(utgen.Model(loaded.options, huge, loaded.calibration), "ab", on=on)
+
+
+@pytest.mark.parametrize("on", ["float", "integer"])
+def test_a_huge_embedding_scale_is_named(command, model, tmp_path, on):
+    options = shutil.copytree(model, tmp_path / "model") / "model.toml"
+    options.write_text(options.read_text().replace("embedding_scale = 1.0", "embedding_scale = 1e200"))
+    assert "embedding_scale" in command("decode", options.parent, "ab", "--on", on, status=2)["error"]
+
+
+def test_the_memory_for_one_word_does_not_follow_the_context(tiny):
+    """A single matrix of scores at this context would take 268 MB."""
+    model = tiny(max_length=4096, end=tuple(range(6)))
+    tracemalloc.start()
+    try:
+        [result] = utgen.decode(model, "abc")
+        assert tracemalloc.get_traced_memory()[1] < 100e6
+    finally:
+        tracemalloc.stop()
+    assert len(result.tokens) == 1

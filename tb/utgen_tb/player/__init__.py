@@ -1,0 +1,108 @@
+"""Requests through a core under Verilator, with no Python in the loop: as fast as the RTL can be run.
+
+It only compares replies. The benches of `utgen_tb.core` do all else.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
+from utgen_golden.model.reply import Reply
+from utgen_golden.model.settings import Settings
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.estimate import Workload
+from utgen_hdl.compiler.images import flat_image
+from utgen_hdl.compiler.memory_timing import LATENCY
+from utgen_hdl.host import registers
+from utgen_hdl.host.loader import load_words
+from utgen_support import toolchain
+from utgen_support.errors import CheckFailed
+from utgen_support.progress import stage
+from utgen_tb import verilator
+from utgen_tb.core.effort import is_long_run, rough_cycles
+from utgen_tb.core.harness import LOG_FILE, harness
+from utgen_tb.core.scoreboard import Expectation, Mismatch, beats_of, reply_of
+from utgen_tb.memory import model as memory_model
+
+_PLAYER = Path(__file__).with_name("player.cpp")
+
+
+def play(
+    files: Mapping[str, bytes | Path],
+    top: str,
+    design: Design,
+    inputs: Sequence[Sequence[int]],
+    settings: Settings,
+    *,
+    builtin: bool,
+) -> list[tuple[Reply, int]]:
+    """Each reply of the RTL and its cycles. Raises `CheckFailed` unless they are the integer model's."""
+    files = {**files, "script.txt": "\n".join(_script(design, inputs, settings, builtin)).encode()}
+    if design.window and memory_model.IMAGE_FILE not in files:
+        files[memory_model.IMAGE_FILE] = flat_image(design.images, design.executable).tobytes()
+    command = [_built(files, top, design, len(inputs)), str(_patience(design, inputs, settings))]
+    with toolchain.scratch(files) as folder, stage("Simulating under Verilator", len(inputs)) as progress:
+
+        def follow(line: str) -> None:
+            progress.done += line.startswith("reply")
+
+        lines = (
+            toolchain.check(command, folder, follow=follow) + (folder / LOG_FILE).read_text()
+        ).splitlines()
+
+    def said(word: str) -> list[str]:
+        return [line.removeprefix(word).strip() for line in lines if line.startswith(word)]
+
+    frames = [[*map(int, line.split())] for line in said("reply")]
+    found = [reply_of(frame[::2], frame[1::2], design.id_bits) for frame in frames]
+    _compare(design, inputs, settings, found[: len(said("end"))], said("fault"))
+    return list(zip(found, map(int, said("end")), strict=True))
+
+
+def _script(
+    design: Design, inputs: Sequence[Sequence[int]], settings: Settings, builtin: bool
+) -> Iterator[str]:
+    if not builtin and design.window is None:
+        fingerprint, *words = load_words(design.images, design.executable.fingerprint)
+        yield f"w {registers.LOAD_START.offset} {fingerprint}"
+        yield from (f"w {registers.LOAD_DATA.offset} {word}" for word in words)
+    yield from (
+        f"w {offset} {word}" for offset, word in registers.setting_writes(settings, design.model.options)
+    )
+    for ids in inputs:
+        beats = beats_of(design.model, ids, settings, host_encoder=design.host_encoder)
+        yield from (f"b {beat} {count == len(beats):d}" for count, beat in enumerate(beats, 1))
+
+
+def _built(files: Mapping[str, bytes | Path], top: str, design: Design, requests: int) -> Path:
+    sources = {name: text for name, text in files.items() if name.endswith(".v") and isinstance(text, bytes)}
+    verilog, main = sources[f"{top}.v"].decode(errors="replace"), _PLAYER.read_text()
+    sources[f"{top}_harness.v"] = harness(top, verilog, design, trace=False, loads=False).encode()
+    if design.window:
+        sources[memory_model.MODEL_FILE] = memory_model.model_text().encode()
+        main = f"#define MEMORY_LATENCY {LATENCY}\n{main}"
+    build = verilator.Build(f"{top}_harness", 2 if is_long_run(design, requests) else 0, main=main)
+    try:
+        return verilator.executable(sources, build)
+    except toolchain.ToolFailure as failure:
+        raise CheckFailed(f"The Verilog does not compile: {failure}") from None
+
+
+def _patience(design: Design, inputs: Sequence[Sequence[int]], settings: Settings) -> int:
+    """Several times the longest reply, which leaves room for tails."""
+    length = max(map(len, inputs), default=1)
+    tokens = (settings.token_limit or MAX_LENGTH) + (0 if design.model.encoder else length)
+    longest = Workload.uniform(design.model, length=length, tokens=tokens, steps=MAX_STEPS)
+    return 4 * rough_cycles(design, longest) + 20_000
+
+
+def _compare(
+    design: Design, inputs: Sequence[Sequence[int]], settings: Settings, found: list[Reply], faults: list[str]
+) -> None:
+    for ids, wanted, reply in zip(inputs, design.model.decode(inputs, settings), found, strict=False):
+        try:
+            Expectation(design.model, ids, settings, None, design.geometry.rows, wanted).check_reply(reply)
+        except Mismatch as mismatch:
+            raise CheckFailed(f"input {list(ids)}, {mismatch}") from None
+    if faults or len(found) != len(inputs):
+        raise CheckFailed(f"after {len(found)} right replies, {(faults or ['the simulation ended'])[0]}")

@@ -1,0 +1,47 @@
+"""Runs every command of the manual as it is written, a page at a time. `-k PAGE` picks one."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import utgen
+from utgen.cli import main
+from utgen_golden.formats.model_folder import EXAMPLES
+
+ROOT = Path(__file__).parents[2]
+PAGES = ["README.md", *sorted(page.name for page in ROOT.glob("docs/*.md"))]
+PLACEHOLDERS = {"MODEL": "g2p", "NAME": "g2p", "FILE": "test.tsv"}
+NOT_RUN = {
+    "scripts/test": "runs tests",
+    "pip": "is run by .ci/install",
+    "openFPGALoader": "needs a board",
+    "litex_term": "needs a board",
+}
+
+
+def set_the_stage(page, words):
+    """What the page supposes that its reader has."""
+    shutil.copy(EXAMPLES / "g2p" / "test.tsv", "test.tsv")
+    shutil.copy(EXAMPLES / "reverse" / "test.tsv", "pairs.tsv")
+    shutil.copytree(EXAMPLES / "g2p", "retrained")
+    if "CORE" in words:
+        utgen.generate("reverse", "CORE")
+    if page == "own-model.md":
+        exec((ROOT / "docs" / page).read_text().split("```python\n")[1].partition("```")[0], {})
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_command_runs(manual, page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    lines = [
+        [PLACEHOLDERS.get(word, word) for word in line] for line in manual[page] if line[0] not in NOT_RUN
+    ]
+    set_the_stage(page, {word for line in lines for word in line})
+    for program, *arguments in lines:
+        if program in ("utgen", "scripts/run"):
+            assert main(arguments) == 0, (arguments, capsys.readouterr().err)
+        else:
+            subprocess.run([Path(sys.executable).with_name(program), *arguments], check=True)
