@@ -40,7 +40,7 @@ def play(
     files = {**files, "script.txt": "\n".join(_script(design, inputs, settings, builtin)).encode()}
     if design.window and memory_model.IMAGE_FILE not in files:
         files[memory_model.IMAGE_FILE] = flat_image(design.images, design.executable).tobytes()
-    command = [_built(files, top, design, len(inputs)), str(_patience(design, inputs, settings))]
+    command = [str(_built(files, top, design, len(inputs))), str(_patience(design, inputs, settings))]
     with toolchain.scratch(files) as folder, stage("Simulating under Verilator", len(inputs)) as progress:
 
         def follow(line: str) -> None:

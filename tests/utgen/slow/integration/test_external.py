@@ -79,6 +79,23 @@ def test_the_rtl_decodes_as_the_integers_do(external):
     assert ours.cycles == pytest.approx(utgen.info(external, "cab").predictions[0].cycles, rel=0.03)
 
 
+def test_icarus_gives_the_same_token(external):
+    [ours], [theirs] = (utgen.decode(external, "c", on=on, max_tokens=1) for on in ("icarus", "integer"))
+    assert (ours.tokens, ours.probabilities) == (theirs.tokens, theirs.probabilities)
+
+
+def test_evaluate_report_and_sweep_count_its_cycles(external, tmp_path):
+    [reply] = utgen.decode(external, "cab")
+    (pairs := tmp_path / "pairs.tsv").write_text(f"cab\t{reply.text}\n")
+    scored = utgen.evaluate(external, pairs, on="verilator")
+    cycles = utgen.info(external, "cab").predictions[0].cycles
+    assert scored.sequence_accuracy == 1
+    assert scored.mean_cycles == pytest.approx(cycles, rel=0.03)
+    assert utgen.report(external, pairs, output=tmp_path / "page.html").cycles == cycles
+    [own, wider] = utgen.sweep(external, lanes=[4, 8]).choices
+    assert own.cycles_per_token == utgen.info(external).cycles_per_token != wider.cycles_per_token
+
+
 def test_a_damaged_image_is_named(external, tmp_path):
     core = shutil.copytree(external, tmp_path / "core")
     image = bytearray((core / "delta.bin").read_bytes())
