@@ -1,6 +1,7 @@
 """The studies that depend on the machine. Times are CPU seconds, which other work disturbs the least."""
 
 import os
+import statistics
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -20,6 +21,7 @@ from utgen_tb import verilator
 PUBLISHED, PROMPT, TOKENS = "HuggingFaceTB/SmolLM2-135M", "An FPGA is a chip that", 32
 
 _BARE_LOOP = Path(__file__).with_name("bare_loop.cpp")
+_ROUNDS = 5  # On a shared machine, even CPU seconds differ by a quarter from run to run.
 
 # A child's peak memory starts from its parent's, so a small process stands between.
 _METER = """
@@ -100,11 +102,9 @@ def simulator() -> Rows:
         run_inputs(Subject("g2p", lanes=benchmark.lanes), words, "verilator", benchmark.settings)
 
     decode(inputs[:1])
-    limit = _seconds(run_bare_loop)
-    seconds = {
-        "a bare C++ loop": limit,
-        "decode --on verilator": _seconds(lambda: decode(inputs)),
-    }
+    rounds = [(_seconds(run_bare_loop), _seconds(lambda: decode(inputs))) for _ in range(_ROUNDS)]
+    limit, ours = map(statistics.median, zip(*rounds, strict=True))
+    seconds = {"a bare C++ loop": limit, "decode --on verilator": ours}
     return [
         {
             "on": name,
