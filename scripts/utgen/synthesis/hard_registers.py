@@ -4,6 +4,7 @@ A block RAM's output and a multiplier each take most of a cycle without them. No
 flip-flop goes only where the hard register does the same thing. A core has one clock.
 """
 
+import re
 from collections import defaultdict
 
 from utgen_hdl.export.netlist import Bit, Cell, Netlist, pins
@@ -19,7 +20,7 @@ def pack_hard_registers(netlist: Netlist) -> None:
     packer = _Packer(netlist)
     memories = defaultdict(list)
     for name, cell in netlist.of_type("DP16KD").items():
-        memories[name.rsplit(".", 2)[0]].append(cell)
+        memories[re.sub(r"(\.main|\.rest)?\.\d+\.\d+$", "", name)].append(cell)
     for blocks in memories.values():
         packer.pack_memory(blocks)
     multipliers = netlist.of_type("MULT18X18D").values()
@@ -27,6 +28,11 @@ def pack_hard_registers(netlist: Netlist) -> None:
         packer.pack_product(multiplier)
     for multiplier in multipliers:
         packer.pack_operands(multiplier)
+
+
+def _chooses_among(multiplexer: Cell, bits: set[Bit]) -> bool:
+    data = {bit for port, bit in pins(multiplexer, "input") if port != "S" and bit != "x"}
+    return bool(data) and data <= bits
 
 
 class _Packer:
@@ -48,15 +54,14 @@ class _Packer:
         }
 
     def pack_memory(self, blocks: list[Cell]) -> None:
-        """A deep memory has banks and a multiplexer, which ends up after the register and selects later."""
+        """A deep memory has multiplexers, which end up after the register and select later."""
         outputs = {bit for block in blocks for _, bit in pins(block, "output")}
-        multiplexers = [
-            cell
-            for cell in self.netlist.of_type("$bmux").values()
-            if (data := {bit for bit in cell["connections"]["A"] if bit != "x"}) and data <= outputs
-        ]
-        selected = {bit for cell in multiplexers for bit in cell["connections"]["Y"]}
-        if not self._absorb_flip_flops(outputs | selected, through=multiplexers):
+        multiplexers: list[Cell] = []
+        for kind in ("$bmux", "$mux"):  # between banks, and then between the parts of a split RAM
+            found = [cell for cell in self.netlist.of_type(kind).values() if _chooses_among(cell, outputs)]
+            outputs |= {bit for cell in found for bit in cell["connections"]["Y"]}
+            multiplexers += found
+        if not self._absorb_flip_flops(outputs, through=multiplexers):
             return
         for block in blocks:
             block["parameters"] |= {"REGMODE_A": "OUTREG", "REGMODE_B": "OUTREG"}
@@ -85,7 +90,7 @@ class _Packer:
             (cell, port)
             for bit in bits
             for cell, port in self.readers[bit]
-            if not (id(cell) in passing and port == "A")
+            if not (id(cell) in passing and port != "S")
         ]
         outputs = [
             cell["connections"]["Q"][0] if cell and cell["type"] == _FLIP_FLOP and port == "D" else None

@@ -3,11 +3,10 @@
 import json
 import re
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 
 from utgen.synthesis import fanout, hard_registers
-from utgen.synthesis.parts import takes_narrow_blocks
+from utgen.synthesis.deep_rams import map_deep_rams
 from utgen.synthesis.targets import TARGETS
 from utgen_hdl.export.netlist import Netlist
 from utgen_support import toolchain
@@ -15,7 +14,6 @@ from utgen_support.progress import stage
 
 NETLIST_FILE = "netlist.json"
 LOG_FILE = "yosys.log"
-_DEEP_RAM = "ecp5_deep_ram.txt"
 
 # Yosys takes a wire between LUTs for 0.3 ns, and so saves area by chains of eight. Routed, it is about 1 ns.
 _SHALLOW_LOGIC = 'scratchpad -set abc9.script "+&scorr; &sweep; &dc2; &dch -f -r; &if -W 1000 -D 6500"'
@@ -67,7 +65,7 @@ def map_to_cells(folder: Path, top: str, target: str) -> Mapping:
             [
                 *read,
                 f"{synthesize} -run :map_ram",
-                *_map_deep_memories(folder, rams),
+                *map_deep_rams(folder, (depth for depth, _ in rams.values())),
                 f"{synthesize} -run map_ram:map_ffram",
                 hard_registers.PREPARE,
                 f"json -o coarse.json {top}",
@@ -99,13 +97,6 @@ def map_to_cells(folder: Path, top: str, target: str) -> Mapping:
     warnings = _memories_in_logic(log, top, rams)
     warnings += _wide_products(folder / "products.json", top, TARGETS[target].dsp_operand_bits)
     return Mapping(netlist, warnings)
-
-
-def _map_deep_memories(folder: Path, rams: Memories) -> list[str]:
-    """Yosys would stack wide blocks, and the wires to all those banks choke the router."""
-    (folder / _DEEP_RAM).write_bytes(resources.files(__package__).joinpath(_DEEP_RAM).read_bytes())
-    depths = sorted({depth for depth, _ in rams.values() if takes_narrow_blocks(depth)})
-    return [f"memory_libmap -lib {_DEEP_RAM} t:$mem_v2 r:SIZE={depth} %i" for depth in depths]
 
 
 def _yosys(folder: Path, description: str, commands: list[str]) -> str:

@@ -12,7 +12,7 @@ from utgen_hdl.export.verilog import convert
 from utgen_hdl.memory.ram import Ram, image_text
 from utgen_tb.simulator import simulate
 
-DEPTH = 1400  # Three banks of a block RAM's widest mode.
+DEPTH = 1400  # Two blocks of 1,024 words, and one of 512 for the rest.
 OUTPUTS = {"banked": 36, "direct": 9, "whole": 25, "shared": 18, "square": 18, "wide": 29}
 
 
