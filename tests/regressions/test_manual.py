@@ -17,6 +17,8 @@ PLACEHOLDERS = {"MODEL": "g2p", "NAME": "g2p", "FILE": "test.tsv"}
 NOT_RUN = {
     "scripts/test": "runs tests",
     "pip": "is run by .ci/install",
+    "apt": "is run by .ci/run",
+    "nextpnr-ecp5": "needs a design of the reader's",
     "openFPGALoader": "needs a board",
     "litex_term": "needs a board",
 }

@@ -19,9 +19,9 @@ class Netlist:
         self.cells: dict[str, Cell] = module["cells"]
         self.ports: dict[str, Any] = module["ports"]
         self.wires: dict[str, Any] = module["netnames"]
-        self._last_bit = max(
-            bit for wire in self.wires.values() for bit in wire["bits"] if isinstance(bit, int)
-        )
+        nets = [wire["bits"] for wire in self.wires.values()]
+        nets += [bits for cell in self.cells.values() for bits in cell["connections"].values()]
+        self._last_bit = max(bit for bits in nets for bit in bits if isinstance(bit, int))
 
     def write(self, path: Path) -> None:
         path.write_text(json.dumps(self._design))

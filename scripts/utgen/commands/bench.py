@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from utgen.benchmarks import stopwatch, studies
+from utgen.benchmarks.energy import energy
 from utgen.benchmarks.measuring import Measurement, measure
 from utgen.benchmarks.studies import Rows
 from utgen.benchmarks.workloads import BENCHMARKS, STREAMING_BENCHMARKS
 from utgen_support.errors import InputError
+from utgen_support.output import PathLike
 from utgen_support.progress import stage
 
 
@@ -20,11 +22,18 @@ class Bench:
     studies: dict[str, Rows]
 
 
-def bench(names: str | Sequence[str] = (), *, simulate: bool = True, clock_mhz: float | None = None) -> Bench:
+def bench(
+    names: str | Sequence[str] = (),
+    *,
+    simulate: bool = True,
+    clock_mhz: float | None = None,
+    liberty: PathLike | None = None,
+) -> Bench:
     """Run the workloads and studies that are named, or else every workload that has all its memory on chip.
 
     A workload runs on the RTL under Verilator, and `CheckFailed` is raised unless its tokens and cycles are
-    the expected ones. Without `simulate` its cycles are only predicted. The study "words" needs `clock_mhz`.
+    the expected ones. Without `simulate` its cycles are only predicted. The study "words" needs `clock_mhz`,
+    and "energy" a `liberty` file.
     """
     through_dram = {
         f"{name}-dram": partial(studies.through_dram, STREAMING_BENCHMARKS[name])
@@ -32,6 +41,7 @@ def bench(names: str | Sequence[str] = (), *, simulate: bool = True, clock_mhz: 
     }
     known: dict[str, Callable[[], Rows]] = {
         "savings": studies.savings,
+        "energy": lambda: energy(liberty or ""),
         "context": lambda: studies.context(simulate=simulate),
         "words": lambda: stopwatch.words(clock_mhz or 0),
         "generator": stopwatch.generator,
@@ -51,6 +61,10 @@ def bench(names: str | Sequence[str] = (), *, simulate: bool = True, clock_mhz: 
     if "words" in names and not 1 <= (clock_mhz or 0) <= 10_000:
         raise InputError(
             "The study 'words' needs --clock: 1 to 10,000 MHz, as `utgen synth --route` reports it."
+        )
+    if "energy" in names and (liberty is None or not simulate):
+        raise InputError(
+            "The study 'energy' simulates standard cells. Give --liberty, and not --no-simulate."
         )
 
     result = Bench([], {})

@@ -8,7 +8,7 @@ from typing import Unpack
 from utgen.cores import program_file
 from utgen.cores.choices import CoreChoices, Weights, takes_choices
 from utgen.cores.cost import cycles_per_token, sample_requests
-from utgen.cores.folder import MANIFEST, ExternalMemory, Image, Manifest
+from utgen.cores.folder import MANIFEST, ExternalMemory, Image, Macro, Manifest
 from utgen.cores.integrity import digests
 from utgen.cores.names import check_name
 from utgen.cores.subject import ModelLike, Subject
@@ -48,9 +48,14 @@ def core_files(
 ) -> tuple[Manifest, dict[str, bytes]]:
     """The manifest, and by their paths the other files but the float model's."""
     require_buildable(design)
-    weights = "builtin" if design.window else weights  # Either way, they are in external memory.
+    asic = subject.choices["platform"] == "asic"
+    if design.window:
+        weights = "builtin"  # Either way, they are in external memory.
+    elif asic:
+        weights = "loadable"
     reset, check = subject.choices["reset"], asdict(subject.check())
-    written, inputs = core_rtl(design, name, weights, reset), subject.short_samples(CANDIDATES, LONGEST)
+    written = core_rtl(design, name, weights, reset, asic=asic)
+    inputs = subject.short_samples(CANDIDATES, LONGEST)
     rtl = {f"rtl/{file}": text for file, text in written.files.items()}
     integers = integer_file.to_bytes(design.model)
     manifest = Manifest(
@@ -63,6 +68,7 @@ def core_files(
         numbers=subject.numbers,
         weight_bits=subject.weight_bits,
         memory=ExternalMemory.of(design, name),
+        macros=list(map(Macro.of, written.rams)) if asic else None,
         **check,
         context=subject.choices["context"],
         cycles_per_token=cycles_per_token(design, sample_requests(subject)),

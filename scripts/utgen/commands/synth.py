@@ -5,13 +5,21 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from utgen.cores.energy import MOST_CYCLES_A_TOKEN, Energy, measure_energy, testbench_files
 from utgen.cores.folder import Core, read_core
-from utgen.synthesis import mapping, routing
+from utgen.synthesis import mapping, routing, standard_cells
+from utgen.synthesis.switching import Meter
 from utgen.synthesis.targets import TARGETS, PartName, TargetName, require_target
 from utgen_hdl.geometry import ceiling
 from utgen_support import toolchain
 from utgen_support.errors import InputError
 from utgen_support.output import PathLike, replace_folder, require_replaceable_folder
+
+_KEPT = (
+    *(mapping.NETLIST_FILE, mapping.LOG_FILE),
+    *(routing.FLAGS_FILE, routing.LOG_FILE),
+    *(standard_cells.VERILOG_FILE, standard_cells.STA_LOG_FILE),
+)
 
 
 @dataclass(frozen=True)
@@ -28,11 +36,15 @@ class Synthesis:
     block_rams: int
     cells: dict[str, int]
     warnings: list[str]
-    # After routing only.
+    # After routing, or after timing standard cells, which have no `part`.
     part: str | None = None
     fmax_mhz: float | None = None
     tokens_per_second: float | None = None
     critical_path: list[tuple[str, float]] = field(default_factory=list)
+    # With a Liberty file only, which has no LUTs, DSPs or block RAMs. The area is in its unit.
+    area: float | None = None
+    ram_bits: int | None = None
+    energy: Energy | None = None
 
 
 def synth(
@@ -42,13 +54,19 @@ def synth(
     route: bool = False,
     part: PartName = "LFE5U-85F",
     seed: int = 0,
+    plain: bool = False,
+    liberty: PathLike | None = None,
     output: PathLike | None = None,
 ) -> Synthesis:
     """Synthesize a core with Yosys and, with `route`, place and route it on `part` with nextpnr.
 
-    `seed` is the placer's. The netlist and the tools' logs are kept in the folder `output`, if one is given.
+    `seed` is the placer's. A `plain` run leaves out utgen's rewriting of an ECP5's netlist, and its flags for
+    nextpnr. With a `liberty` file the cells are that library's, and OpenSTA gives the clock and the energy.
+    The netlist, the flags and the tools' logs are kept in the folder `output`, if one is given.
     """
     require_target(target)
+    if liberty is not None and (route or plain or target != "ecp5"):
+        raise InputError("A Liberty file's cells are not an FPGA's. Leave out --target, --route and --plain.")
     if route and target != "ecp5":
         raise InputError(f"Only the target ecp5 can be routed, and not {target}.")
     if part not in routing.PARTS:
@@ -58,24 +76,66 @@ def synth(
         require_replaceable_folder(output, "synthesis")
     opened = read_core(core)
     files = opened.rtl()
+    if liberty is not None:
+        files[standard_cells.LIBRARY_FILE] = standard_cells.read_library(liberty)
     if route:
         routing.yowasp("nextpnr_ecp5")
 
     with toolchain.scratch(files) as folder:
-        if route:
-            chosen.require_fit(_least_needs(opened, folder))
-        mapped = mapping.map_to_cells(folder, opened.manifest.top, target)
-        result = _count(target, mapped)
-        if route:
-            chosen.require_fit(_needs(result))
-            routing.register_ports(mapped.netlist)
-            timing = routing.place_and_route(mapped.netlist, folder, chosen.bare_options, seed, chosen)
-            result = _with_timing(result, timing, opened, part)
-        elif target == "ecp5":
-            result.warnings.extend(f"The core needs {misfit}." for misfit in chosen.misfits(_needs(result)))
+        if liberty is not None:
+            result = _in_standard_cells(opened, folder)
+        elif route:
+            result = _routed(opened, folder, chosen, seed, plain=plain)
+        else:
+            result = _count(target, mapping.map_to_cells(folder, opened.manifest.top, target, plain=plain))
+            misfits = chosen.misfits(_needs(result)) if target == "ecp5" else []
+            result.warnings.extend(f"The core needs {misfit}." for misfit in misfits)
         if output is not None:
+            if result.target == "ecp5" and not plain:
+                (folder / routing.FLAGS_FILE).write_text(f"{' '.join(routing.ALGORITHMS)}\n")
             _keep(folder, output)
     return result
+
+
+def _routed(core: Core, folder: Path, part: routing.Part, seed: int, *, plain: bool) -> Synthesis:
+    part.require_fit(_least_needs(core, folder))
+    mapped = mapping.map_to_cells(folder, core.manifest.top, "ecp5", plain=plain)
+    result = _count("ecp5", mapped)
+    part.require_fit(_needs(result))
+    routing.register_ports(mapped.netlist)
+    timing = routing.place_and_route(mapped.netlist, folder, part.bare_options, seed, part, plain=plain)
+    return replace(_with_timing(result, timing, core), part=f"{part.name}, speed 8")
+
+
+def _in_standard_cells(core: Core, folder: Path) -> Synthesis:
+    rams = mapping.find_memories(folder, core.manifest.top).values()
+    logic = standard_cells.map_to_library(folder, core.manifest.top)
+    result = Synthesis(
+        target="liberty",
+        units="Standard cells, without the RAMs, wires, a clock tree, scan or pads",
+        luts=0,
+        carries=0,
+        lut_rams=0,
+        flip_flops=logic.flip_flops,
+        dsps=0,
+        block_rams=0,
+        cells=logic.netlist.census(),
+        warnings=[],
+        area=logic.area,
+        ram_bits=sum(depth * width for depth, width in rams),
+    )
+    if (opensta := standard_cells.find_opensta()) is None:
+        result.warnings.append(standard_cells.NO_OPENSTA)
+        return result
+    timing, prices = standard_cells.analyse(folder, logic.netlist, opensta)
+    result = _with_timing(result, timing, core)
+    if core.manifest.cycles_per_token > MOST_CYCLES_A_TOKEN:
+        result.warnings.append(
+            f"The energy is left out: a token takes {core.manifest.cycles_per_token:,.0f} cycles, and gates "
+            f"are simulated only for up to {MOST_CYCLES_A_TOKEN:,}."
+        )
+        return result
+    return replace(result, energy=measure_energy(core, Meter(folder, logic, prices, testbench_files(core))))
 
 
 def _count(target: str, mapped: mapping.Mapping) -> Synthesis:
@@ -119,10 +179,9 @@ def _needs(result: Synthesis) -> dict[str, int]:
     }
 
 
-def _with_timing(result: Synthesis, timing: routing.Timing, core: Core, part: str) -> Synthesis:
+def _with_timing(result: Synthesis, timing: routing.Timing, core: Core) -> Synthesis:
     return replace(
         result,
-        part=f"{part}, speed 8",
         fmax_mhz=timing.fmax_mhz,
         tokens_per_second=round(timing.fmax_mhz * 1e6 / core.manifest.cycles_per_token, 1),
         critical_path=timing.critical_path,
@@ -131,6 +190,6 @@ def _with_timing(result: Synthesis, timing: routing.Timing, core: Core, part: st
 
 def _keep(folder: Path, output: PathLike) -> None:
     with replace_folder(output, "synthesis") as staging:
-        for name in (mapping.NETLIST_FILE, mapping.LOG_FILE, routing.LOG_FILE):
+        for name in _KEPT:
             if (folder / name).exists():
                 shutil.copy(folder / name, staging)

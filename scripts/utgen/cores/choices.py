@@ -17,6 +17,7 @@ from utgen_support.output import PathLike
 Encoder = Literal["chip", "host"]
 Weights = Literal["builtin", "loadable"]
 Reset = Literal["high", "low"]
+Platform = Literal["fpga", "asic"]
 Numbers = Literal["auto", "static", "dynamic"]
 Memory = Literal["chip", "external"]
 WeightBits = Literal[8, 4]
@@ -89,6 +90,10 @@ class CoreChoices(DesignChoices, total=False):
 
     weights: Annotated[Weights, Choice("Memory images, or none until a host loads them.", "builtin")]
     reset: Annotated[Reset, Choice("The level that resets: high on the port rst, or low on rst_n.", "high")]
+    platform: Annotated[
+        Platform,
+        Choice("With asic, each RAM is a macro with a read enable, and weights are loadable.", "fpga"),
+    ]
     name: Annotated[
         str, Choice("The top module, and the prefix of every module and file.", "utgen_core", "NAME")
     ]

@@ -19,6 +19,7 @@ from utgen_golden.formats.samples import CALIBRATION_FILES
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.reference.model import Model
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.export.verilog import RamModule
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.memory_port import MemoryPort
 from utgen_support.errors import CheckFailed, InputError
@@ -84,6 +85,23 @@ class ExternalMemory(BaseModel):
         return cls(image=image_path(top), **sizes)
 
 
+class Macro(BaseModel):
+    """A RAM that an ASIC needs, once for each of the `instances`."""
+
+    module: str
+    words: int
+    bits: int
+    ports: int
+    write_enables: int
+    instances: list[str]
+
+    @classmethod
+    def of(cls, ram: RamModule) -> Self:
+        form = ram.form
+        shape = {"words": form.depth, "bits": form.width, "ports": form.macro_ports}
+        return cls(module=ram.name, write_enables=form.enables, instances=ram.instances, **shape)
+
+
 class Manifest(BaseModel):
     """`core.json`. Keys that this release does not know are kept."""
 
@@ -99,6 +117,9 @@ class Manifest(BaseModel):
     numbers: Literal["static", "dynamic"] = "static"
     weight_bits: WeightBits = 8
     memory: ExternalMemory | None = Field(None, exclude_if=lambda memory: memory is None)
+    macros: list[Macro] | None = Field(
+        None, exclude_if=lambda macros: macros is None
+    )  # Only an ASIC has any.
     # The check against float, which a core of format 1 has not had.
     agreement: float | None = None
     divergence: float | None = None

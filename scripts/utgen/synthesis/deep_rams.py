@@ -22,7 +22,8 @@ def map_deep_rams(folder: Path, depths: Iterable[int]) -> Iterator[str]:
             main = max(depth - depth % NARROW_BLOCK[0], _LEAST_MAIN_DEPTH)
             (folder / f"split_{depth}.map").write_text(split.render(depth=depth, main=main))
             yield f"techmap -map split_{depth}.map t:$mem_v2 r:SIZE={depth} %i"
-            yield "opt_expr; opt_dff; opt_reduce -fine; opt_clean"  # So that equal write enables are one net again.
+            # So that equal write enables are one net again.
+            yield "opt_expr; opt_dff; opt_reduce -fine; opt_clean"
             narrow.add(main)
         narrow.add(depth)
     for depth in filter(takes_narrow_blocks, sorted(narrow)):

@@ -33,7 +33,7 @@ Memories = dict[str, tuple[int, int]]
 
 def find_memories(folder: Path, top: str) -> Memories:
     """The depth and width of each RAM of the design that lies in `folder`, by its instance's path."""
-    _yosys(folder, "Finding the memories", [_read(folder, top), "flatten; dump -o memories.il m:*"])
+    run_yosys(folder, "Finding the memories", [read_sources(folder, top), "flatten; dump -o memories.il m:*"])
     # In Yosys 0.71 the name stands in a comment, after a number.
     found = re.findall(
         r"memory (?:width (\d+) )?size (\d+) .*?\\(\S+)\.ram_words", (folder / "memories.il").read_text()
@@ -41,16 +41,23 @@ def find_memories(folder: Path, top: str) -> Memories:
     return {path: (int(depth), int(width or 1)) for width, depth, path in found}
 
 
-def _read(folder: Path, top: str) -> str:
-    sources = sorted(path.name for path in folder.glob("*.v"))
-    return f"read_verilog -defer {' '.join(sources)}; hierarchy -check -top {top}"
+def sources_in(folder: Path) -> list[str]:
+    return sorted(path.name for path in folder.glob("*.v"))
 
 
-def map_to_cells(folder: Path, top: str, target: str) -> Mapping:
-    """Synthesize the Verilog that lies in `folder`, and leave the netlist and the log there."""
+def read_sources(folder: Path, top: str) -> str:
+    return f"read_verilog -defer {' '.join(sources_in(folder))}; hierarchy -check -top {top}"
+
+
+def map_to_cells(folder: Path, top: str, target: str, *, plain: bool = False) -> Mapping:
+    """Synthesize the Verilog that lies in `folder`, and leave the netlist and the log there.
+
+    A `plain` netlist is Yosys's own, without what utgen does to one for an ECP5.
+    """
+    rewrites = target == "ecp5" and not plain
     synthesize, rams = TARGETS[target].script.format(top=top), find_memories(folder, top)
     read = [
-        f"{_read(folder, top)}; proc",
+        f"{read_sources(folder, top)}; proc",
         # Of a net's many names, a critical path is best told in those of its registers.
         "setattr -set register 1 t:$dff %co:+[Q] w:* %i",
         # ABC9 confuses an array's element `x[0]` with bit 0 of `x`, and crashes.
@@ -58,8 +65,8 @@ def map_to_cells(folder: Path, top: str, target: str) -> Mapping:
         "flatten; opt_expr; opt_clean; wreduce; json -o products.json t:$mul",
     ]
     write = f"check -assert; write_json {NETLIST_FILE}"
-    if target == "ecp5":
-        log = _yosys(
+    if rewrites:
+        log = run_yosys(
             folder,
             f"Synthesizing for {target}: memories and multipliers",
             [
@@ -82,15 +89,15 @@ def map_to_cells(folder: Path, top: str, target: str) -> Mapping:
             "opt_clean; opt_dff",
             _SHALLOW_LOGIC,
         ]
-        log += _yosys(
+        log += run_yosys(
             folder, f"Synthesizing for {target}: logic", [*resume, f"{synthesize} -run map_ffram:", write]
         )
     else:
-        log = _yosys(folder, f"Synthesizing for {target}", [*read, synthesize, write])
+        log = run_yosys(folder, f"Synthesizing for {target}", [*read, synthesize, write])
     (folder / LOG_FILE).write_text(log, encoding="utf-8")
 
     netlist = Netlist(folder / NETLIST_FILE, top)
-    if target == "ecp5":
+    if rewrites:
         fanout.copy_busy_drivers(netlist)
         netlist.write(folder / NETLIST_FILE)
 
@@ -99,7 +106,7 @@ def map_to_cells(folder: Path, top: str, target: str) -> Mapping:
     return Mapping(netlist, warnings)
 
 
-def _yosys(folder: Path, description: str, commands: list[str]) -> str:
+def run_yosys(folder: Path, description: str, commands: list[str]) -> str:
     yosys = toolchain.find("yosys")
     with stage(description) as current:
 

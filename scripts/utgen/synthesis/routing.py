@@ -16,12 +16,13 @@ from utgen_support.progress import stage
 
 BLOCK_RAM_BITS = 18 * 1024
 LOG_FILE = "nextpnr.log"
+FLAGS_FILE = "nextpnr.flags"
 
 # The fastest speed grade; the goal only steers the placer.
 _BARE_CORE = ("--speed", "8", "--lpf-allow-unconstrained", "--freq", "125")
 
 # nextpnr's defaults scatter the block RAMs and DSPs of a full part, and then never finish routing it.
-_ALGORITHMS = ("--placer", "static", "--router", "router2")
+ALGORITHMS = ("--placer", "static", "--router", "router2")
 
 
 @dataclass(frozen=True)
@@ -108,11 +109,19 @@ def register_ports(netlist: Netlist) -> None:
 
 
 def place_and_route(
-    netlist: Netlist, folder: Path, options: Sequence[str], seed: int, part: Part = LARGEST
+    netlist: Netlist,
+    folder: Path,
+    options: Sequence[str],
+    seed: int,
+    part: Part = LARGEST,
+    *,
+    plain: bool = False,
 ) -> Timing:
+    """A `plain` run takes nextpnr's default placer and router."""
     netlist.write(folder / "unplaced.json")
     command = [*yowasp("nextpnr_ecp5"), part.size, "--json", "unplaced.json", "--report", "timing.json"]
-    command += ["--seed", str(seed + 1), "--timing-allow-fail", "--log", LOG_FILE, *_ALGORITHMS, *options]
+    command += ["--seed", str(seed + 1), "--timing-allow-fail", "--log", LOG_FILE, *options]
+    command += () if plain else ALGORITHMS
     with stage(f"Placing and routing on the {part.name}, which takes minutes") as current:
 
         def follow(line: str) -> None:

@@ -4,6 +4,7 @@ import pytest
 
 import utgen
 from utgen.commands import generate as generation
+from utgen.cores.folder import read_core
 
 
 def contents(folder):
@@ -90,3 +91,17 @@ def test_options_edited_inside_a_core_are_refused_with_a_cure_that_works(command
     assert "utgen generate" in command("decode", core, "abc", status=2)["error"]
     utgen.generate(core / "model", tmp_path / "new")
     assert utgen.load(tmp_path / "new").options.halting.threshold == 0.5
+
+
+def test_an_asic_lists_its_macros(command, model, tmp_path):
+    command("generate", model, "-o", tmp_path / "core", "--lanes", 2, "--platform", "asic")
+    core = read_core(tmp_path / "core")
+    assert (core.manifest.weights, core.manifest.images) == ("loadable", {})
+    rams = {name: text for name, text in core.rtl().items() if b"ram_words" in text}
+    assert {f"{macro.module}.v" for macro in core.manifest.macros} == set(rams)
+    for macro in core.manifest.macros:
+        text = rams[f"{macro.module}.v"].decode()
+        assert f"[{macro.bits - 1}:0] ram_words [0:{macro.words - 1}]" in text
+        assert "read_enable" in text
+        assert ("write_address" in text) == (macro.ports == 2)
+        assert f"| `{macro.module}` | {macro.words:,} | {macro.bits} |" in core.read("DATASHEET.md").decode()

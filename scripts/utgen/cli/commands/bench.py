@@ -1,5 +1,6 @@
 """`utgen bench`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,7 +12,8 @@ from utgen.cli.outcome import Outcome, table
 _NAMES = (
     "Workloads (tiny, small, wide, g2p-64, g2p-128; by default all of these), "
     "workloads with external memory (translate, chat, chat-4, looped) "
-    "and studies (savings, context, words, generator, published, simulator, translate-dram, chat-dram)."
+    "and studies (savings, energy, context, words, generator, published, simulator, "
+    "translate-dram, chat-dram)."
 )
 
 
@@ -19,9 +21,12 @@ def bench(
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help=_NAMES)] = None,
     simulate: Annotated[bool, typer.Option(help="Run the RTL, or else only predict its cycles.")] = True,
     clock: Annotated[float | None, typer.Option(metavar="MHZ", help="A routed clock, for `words`.")] = None,
+    liberty: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Standard cells, for `energy`.")
+    ] = None,
 ) -> Outcome:
     """Count the RTL's cycles on fixed workloads, beside other designs'."""
-    result = utgen.bench(names or (), simulate=simulate, clock_mhz=clock)
+    result = utgen.bench(names or (), simulate=simulate, clock_mhz=clock, liberty=liberty)
     text = _workloads(result.workloads) if result.workloads else []
     for name, rows in result.studies.items():
         headings = [key.replace("_per_", " a ") for key in rows[0]]

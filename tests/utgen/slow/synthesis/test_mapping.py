@@ -1,19 +1,21 @@
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from amaranth import Module, Signal, signed
+from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen.synthesis.mapping import map_to_cells
+from utgen.synthesis.mapping import map_to_cells, run_yosys
 from utgen.synthesis.simulation import netlist_verilog
+from utgen_hdl.export.netlist import Netlist
 from utgen_hdl.export.verilog import convert
 from utgen_hdl.memory.ram import Ram, image_text
 from utgen_tb.simulator import simulate
 
 DEPTH = 1400  # Two blocks of 1,024 words, and one of 512 for the rest.
-OUTPUTS = {"banked": 36, "direct": 9, "whole": 25, "shared": 18, "square": 18, "wide": 29}
+OUTPUTS = {"banked": 36, "direct": 9, "whole": 25, "shared": 18, "square": 18, "wide": 29, "gated": 60}
 
 
 class Datapath(wiring.Component):
@@ -48,6 +50,7 @@ class Datapath(wiring.Component):
             self.whole.eq(register(a * held, "product")),
             self.shared.eq(product ^ register(product, "last_product")),
             self.square.eq(register(starts_high * starts_high, "squared")),
+            self.gated.eq(Mux(register(self.enable, "busy"), Cat(self.data, self.b, self.a), 0)),
             self.wide.eq(self.data[:20].as_signed() * a),
         ]
         return m
@@ -62,10 +65,10 @@ def rtl():
     }
 
 
-def synthesize(files, folder, target):
+def synthesize(files, folder, target, **options):
     for name, text in files.items():
         (folder / name).write_bytes(text)
-    return map_to_cells(folder, "toy", target)
+    return map_to_cells(folder, "toy", target, **options)
 
 
 @pytest.fixture(scope="module")
@@ -107,6 +110,27 @@ def test_the_ecp5_netlist_does_what_the_rtl_does(rtl, ecp5):
     assert "X" not in str(expected)
     assert trace(netlist) == expected
     assert trace(netlist | {"toy.v": netlist["toy.v"].replace('"OUTREG"', '"NOREG"')}) != expected
+
+
+def test_the_exported_netlist_goes_whole_into_another_design(rtl, ecp5, tmp_path):
+    """By the manual's recipe. A second synthesis would merge the copies of busy drivers again."""
+    folder, netlist = ecp5[0], ecp5[1].netlist
+    assert any("_COPY_" in name for name in netlist.cells)
+    manual = (Path(__file__).parents[4] / "docs" / "synthesis.md").read_text()
+    script = re.search(r"```yosys\n(.*?)```", manual, re.DOTALL)[1].replace("utgen_core", "toy")
+    script = script.replace("g2p-synthesis/", f"{folder}/").replace("g2p-core/rtl/", f"{folder}/")
+    ports = netlist.ports.items()
+    declared = (f"{port['direction']} [{len(port['bits']) - 1}:0] {name}" for name, port in ports)
+    joined = ", ".join(f".{name}({name})" for name, _ in ports)
+    (tmp_path / "top.v").write_text(f"module top ({', '.join(declared)}); toy core ({joined}); endmodule")
+    run_yosys(tmp_path, "Joining", script.splitlines())
+    assert Netlist(tmp_path / "top.json", "top").census() == netlist.census()
+
+
+def test_a_plain_netlist_is_not_rewritten(rtl, tmp_path):
+    netlist = synthesize(rtl, tmp_path, "ecp5", plain=True).netlist
+    assert not any("_COPY_" in name for name in netlist.cells)
+    assert "OUTREG" not in str(netlist.of_type("DP16KD"))
 
 
 def test_the_xilinx_netlist_does_what_the_rtl_does(rtl, tmp_path):

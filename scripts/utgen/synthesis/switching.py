@@ -1,0 +1,119 @@
+"""The energy of each cycle of a request, from how the standard cells switch.
+
+The RTL runs in the core's own testbench, with its RAMs and any external memory. What it shows at the logic's
+pins is played through the gates, which must answer as the RTL does. Gates have no delay there, so glitches
+are left out.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from numpy.typing import NDArray
+
+from utgen.synthesis.mapping import run_yosys, sources_in
+from utgen.synthesis.standard_cells import LIBRARY_FILE, VERILOG_FILE, Logic, Prices
+from utgen_support import toolchain
+from utgen_support.errors import CheckFailed
+from utgen_support.progress import stage
+
+Pin = tuple[str, int]  # a port and its bit
+
+
+@dataclass(frozen=True)
+class Run:
+    """One request, from its first beat to its last token. Each array has an entry for each cycle."""
+
+    joules: NDArray[np.float64]
+    gives_token: NDArray[np.bool_]
+    bits_read: NDArray[np.float64]  # from the RAMs
+    bits_written: NDArray[np.float64]
+
+
+class Meter:
+    """The gates that lie in `folder`, built into the `benches`, which are the files of a core's testbench."""
+
+    def __init__(self, folder: Path, logic: Logic, prices: Prices, benches: Sequence[bytes]) -> None:
+        self.folder, self.logic, self.prices = folder, logic, prices
+        inputs, self._outputs = self._write_gates()
+        self._build(inputs, benches)
+
+    def run(self, vectors: str, image: bytes) -> list[Run]:
+        """A run for each reply to the testbench's `vectors`."""
+        folder = self.folder
+        (folder / "vectors.txt").write_text(vectors)
+        (folder / "image.bin").write_bytes(image)
+        with stage("Simulating the gates"):
+            log = toolchain.run([folder / "meter" / "Vmeter"], folder).stdout
+        if found := re.search(r"Output (\d+) differs in cycle (\d+)", log):
+            port, bit = self._outputs[int(found[1])]
+            raise CheckFailed(f"In cycle {found[2]}, the gates differ from the RTL at {port}[{bit}].")
+        if "PASS" not in log:
+            raise CheckFailed(f"The core fails its own testbench:\n{toolchain.tail(log)}")
+
+        switched, sent, given, last, read, written = np.loadtxt(folder / "cycles.txt", unpack=True)
+        runs, end = [], 0
+        for ending in np.flatnonzero(given * last).tolist():
+            span = slice(end + sent[end:].argmax(), ending + 1)
+            runs.append(Run(switched[span] + self.prices.cycle, given[span] > 0, read[span], written[span]))
+            end = span.stop
+        return runs
+
+    def _write_gates(self) -> tuple[list[Pin], list[Pin]]:
+        """The netlist and the prices as `gates.cpp` reads them. Gives its inputs and outputs in order."""
+        folder = self.folder
+        commands = [
+            f"read_liberty -ignore_miss_func {LIBRARY_FILE}; read_verilog {VERILOG_FILE}",
+            f"hierarchy -top {self.logic.netlist.top}",
+            "aigmap; flatten -noscopeinfo; setundef -zero -undriven",
+            "write_aiger -ascii -no-startoffset -vmap gates.map gates.aag",
+        ]
+        run_yosys(folder, "Taking the cells apart", commands)
+        ports: dict[str, dict[int, Pin]] = defaultdict(dict)
+        with (folder / "gates.aag").open() as netlist:
+            prices = np.zeros(int(netlist.readline().split()[1]) + 1)
+        for kind, number, bit, name in map(str.split, (folder / "gates.map").read_text().splitlines()):
+            if kind == "wire":
+                prices[int(number) >> 1] += self.prices.change.get(name, 0)
+            else:
+                ports[kind][int(number)] = name, int(bit)
+        np.savetxt(folder / "prices.txt", prices, "%.6g")
+        inputs, outputs = ([pin for _, pin in sorted(ports[kind].items())] for kind in ("input", "output"))
+        return inputs, outputs
+
+    def _build(self, inputs: list[Pin], benches: Sequence[bytes]) -> None:
+        folder, templates = self.folder, resources.files(__package__)
+        outputs = _widths(self._outputs)
+        meter = jinja2.Template(templates.joinpath("meter.sv.jinja").read_text()).render(
+            top=self.logic.netlist.top,
+            inputs=_widths(inputs),
+            outputs=outputs,
+            matters={port: self._matters(port) for port in outputs},
+            rams=self.logic.rams,
+        )
+        (folder / "meter.sv").write_bytes(b"\n".join([meter.encode(), *benches]))
+        (folder / "gates.cpp").write_bytes(templates.joinpath("gates.cpp").read_bytes())
+        flags = ["--binary", "--Mdir", "meter", "--top-module", "meter"]
+        flags += ["-Wno-fatal", "-MAKEFLAGS", "OPT_FAST=-O1 OPT_GLOBAL=-O0", "meter.sv", "gates.cpp"]
+        with stage("Building with Verilator"):
+            toolchain.check([toolchain.find("verilator").path, *flags, *sources_in(folder)], folder)
+
+    def _matters(self, port: str) -> str:
+        """When an output must be as in the RTL. At other times it may show a register that was never set."""
+        path, _, pin = port.rpartition(".")
+        if not path:
+            return "bench.m_axis_tvalid" if port.startswith("m_axis_") else "0"
+        if pin.endswith("enable"):
+            return "1"
+        enable = "write_enable" if pin.startswith("write") else "read_enable"
+        return f"|bench.core.{path}.{enable}" if enable in self.logic.rams[path] else "0"
+
+
+def _widths(pins: list[Pin]) -> dict[str, int]:
+    """Of each port, with the last first, as in a concatenation."""
+    return dict(reversed({port: bit + 1 for port, bit in pins}.items()))
