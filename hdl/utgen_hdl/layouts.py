@@ -9,6 +9,7 @@ from amaranth.lib import data
 from utgen_golden import numbers
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.instructions import Watch
+from utgen_hdl.slots import ONE_SLOT, Slots
 
 FACTOR = data.StructLayout({"mantissa": numbers.MANTISSA_FRACTION + 1, "exponent": 6})
 CONSTANTS = data.StructLayout({"shift": signed(numbers.SHIFT_BITS), "epsilon": numbers.EPSILON_BITS})
@@ -46,7 +47,7 @@ def scalar(bits: int) -> data.StructLayout:
     return data.StructLayout({"offset": signed(bits), "factor": FACTOR})
 
 
-def group_tag(rows: int, heads: int) -> data.StructLayout:
+def group_tag(rows: int, heads: int, slots: Slots = ONE_SLOT) -> data.StructLayout:
     """`first` and `last` are of the head, `begins` and `ends` of the instruction. `mask` marks real rows."""
     return data.StructLayout(
         {
@@ -54,13 +55,14 @@ def group_tag(rows: int, heads: int) -> data.StructLayout:
             "head": counter(heads),
             **dict.fromkeys(("first", "last", "begins", "ends"), 1),
             "mask": rows,
+            **slots.fields,
         }
     )
 
 
-def result(rows: int, heads: int, bits: int) -> data.StructLayout:
+def result(rows: int, heads: int, bits: int, slots: Slots = ONE_SLOT) -> data.StructLayout:
     """A group as it leaves the vector stage. Rows outside its mask are zero."""
-    return data.StructLayout({"tag": group_tag(rows, heads), "values": elements(rows, bits)})
+    return data.StructLayout({"tag": group_tag(rows, heads, slots), "values": elements(rows, bits)})
 
 
 def host_element(words: int, columns: int, bits: int) -> data.StructLayout:

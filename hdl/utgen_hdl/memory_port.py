@@ -10,6 +10,7 @@ PAGE_BYTES = 4096  # No burst may cross one, and the base is a multiple of it.
 OUTSTANDING = 16  # bursts, each way
 STORED_RESULTS = 64  # that can be on their way, which is more than the pipeline holds
 BUFFER_TILES = 512  # the depth of a block RAM at its widest
+LEAST_TILES_BESIDE_A_BLOCK = 64
 BUS_BITS = tuple(32 << power for power in range(6))
 MOST_BUFFER_BYTES = 1 << 28
 
@@ -26,7 +27,7 @@ def power_within(limit: int) -> int:
 
 @dataclass(frozen=True)
 class MemoryPort:
-    """`burst_beats` is the longest burst, and `buffer` the bytes on chip for weights fetched ahead."""
+    """`burst_beats` is the longest burst, and `buffer` the bytes on chip for weights."""
 
     bus_bits: int = 128
     address_bits: int = 64
@@ -47,6 +48,11 @@ class MemoryPort:
     @property
     def bus_bytes(self) -> int:
         return self.bus_bits // 8
+
+    @property
+    def longest_burst(self) -> int:
+        """In beats."""
+        return self.burst_bytes // self.bus_bytes
 
     @property
     def burst_bytes(self) -> int:

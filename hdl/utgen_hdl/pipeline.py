@@ -9,7 +9,7 @@ from functools import reduce
 from operator import add
 from typing import Any
 
-from amaranth import Array, Const, Module, Mux, Shape, Signal, Value, signed
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, stream
 
 from utgen_hdl.ports import Ports
@@ -95,8 +95,16 @@ def greater(low: Value, high: Value) -> Value:
     return Mux(high > low, high, low)
 
 
-def for_each_head(shape: ShapeLike, heads: int, name: str) -> Array:
-    return Array(Signal(Shape.cast(shape), name=f"{name}_{head}", reset_less=True) for head in range(heads))
+def lowest(bits: Value) -> Value:
+    """The index of the lowest bit that is set."""
+    last = len(bits) - 1
+    return reduce(lambda rest, index: Mux(bits[index], index, rest), reversed(range(last)), Const(last))
+
+
+def next_in_turn(bits: Value, after: Value) -> Value:
+    """The index of the next bit that is set, going round."""
+    later = Cat(bits[index] & (after < index) for index in range(len(bits)))
+    return lowest(Mux(later.any(), later, bits))
 
 
 def look_up(m: Module, index: Any, table: Sequence[int], shape: ShapeLike, name: str) -> Any:

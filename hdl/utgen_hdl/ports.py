@@ -1,5 +1,6 @@
 """What passes between the engine and the buses around it."""
 
+from collections.abc import Iterator
 from typing import Any, Protocol
 
 from amaranth import signed
@@ -15,6 +16,14 @@ class Ports(Protocol):
     """What a signature creates, whose attributes only the signature knows."""
 
     def __getattr__(self, name: str) -> Any: ...
+
+
+class Parts(Ports, Protocol):
+    """A signal whose bits or fields are also reached by key, and in turn."""
+
+    def __getitem__(self, key: Any) -> Any: ...
+    def __iter__(self) -> Iterator[Any]: ...
+    def __len__(self) -> int: ...
 
 
 def id_bits(*vocabularies: int) -> int:

@@ -46,6 +46,19 @@ def test_every_delay_is_caught_when_it_is_one_cycle_short(shape, numbers, geomet
             check(design, hurried(instructions, address))
 
 
+def test_with_slots_each_rest_is_needed_and_none_stands_in_for_a_wait_on_other_positions():
+    model = random_model(**SMALL | {"encoder": False, "heads": 1, "kernels": (2, 2)})
+    design = compile_for(outline(model, "static"), Geometry(2, 4), slots=3)
+    instructions = design.executable.instructions
+    work = {address: each for address, each in enumerate(instructions) if isinstance(each, Work)}
+    short = {address: replace(each, rest=each.rest - 1) for address, each in work.items() if each.rest}
+    alone = {address: replace(each, delay=0, rest=each.pause) for address, each in work.items() if each.delay}
+    assert len(short) > 10 and alone
+    for address, wrong in [*short.items(), *alone.items()]:
+        with pytest.raises(Hazard):
+            check(design, (*instructions[:address], wrong, *instructions[address + 1 :]))
+
+
 def test_the_compiler_lets_no_hazard_out(monkeypatch):
     monkeypatch.setattr(pipeline, "schedule", lambda instructions, *_, **__: instructions)
     with pytest.raises(Hazard):

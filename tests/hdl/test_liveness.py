@@ -5,8 +5,9 @@ import pytest
 from utgen_golden.ir.values import Keys
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import draw_model, draw_options, random_model
+from utgen_hdl.compiler.emitter import Emitter
 from utgen_hdl.compiler.liveness import Activations
-from utgen_hdl.compiler.lowering import lower
+from utgen_hdl.compiler.lowering import Lowering
 from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Memory
@@ -19,7 +20,7 @@ MEMORIES = Memory.OPERANDS, Memory.VECTORS
 def allocate(model, numbers):
     program = outline(model, numbers).program
     most_keys = {Keys.SOURCE: program.sides[0].max_length, Keys.PREFIX: program.decoder.max_length}
-    return Activations(lower(program, host_encoder=False), GEOMETRY, most_keys)
+    return Activations(Lowering(Emitter(program)).request(host_encoder=False), GEOMETRY, most_keys)
 
 
 def ways_on(address, branch, running):

@@ -13,7 +13,9 @@ from utgen_hdl.compiler.timing import Timing
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import RINGS, Memory, Port
 from utgen_hdl.isa.instructions import Work
+from utgen_hdl.memory_port import BUFFER_TILES, LEAST_TILES_BESIDE_A_BLOCK
 from utgen_hdl.ports import id_bits
+from utgen_hdl.slots import Slots
 
 
 class MemorySize(NamedTuple):
@@ -46,7 +48,9 @@ class Design:
 
     @cached_property
     def timing(self) -> Timing:
-        return Timing.of(self.geometry, self.model.formats, self.model.options, self.model.vocabulary)
+        return Timing.of(
+            self.geometry, self.model.formats, self.model.options, self.model.vocabulary, self.slots
+        )
 
     @cached_property
     def images(self) -> list[Image]:
@@ -57,6 +61,10 @@ class Design:
         """The width and depth of each RAM that is filled by a load, or else from external memory."""
         bits = field_bits(self.geometry, self.model.formats)
         return {memory: (sum(fields), self.ram_depths[memory]) for memory, fields in bits.items()}
+
+    @property
+    def slots(self) -> Slots:
+        return self.executable.slots
 
     @property
     def window(self) -> Window | None:
@@ -84,8 +92,12 @@ class Design:
         depths = self.executable.depths
         if self.window is None:
             return depths
+        port, tile = self.window.port, self.word_bytes[Memory.WEIGHTS]
+        if port.buffer and Memory.RESIDENT in depths:  # The ring gets what is left, but never too little.
+            left = port.buffer // self.geometry.lanes - depths[Memory.RESIDENT]
+            port = replace(port, buffer=min(max(left, LEAST_TILES_BESIDE_A_BLOCK), BUFFER_TILES) * tile)
         rings = {
-            memory: self.window.port.ring_depth(self.word_bytes[memory], is_buffer=memory is Memory.WEIGHTS)
+            memory: port.ring_depth(self.word_bytes[memory], is_buffer=memory is Memory.WEIGHTS)
             for memory in self.rings.values()
         }
         return {memory: depth for memory, depth in depths.items() if memory not in self.window.starts} | rings
@@ -96,6 +108,7 @@ class Design:
         geometry, bits = self.geometry, self.model.formats.activation_bits
         kinds = [
             (Memory.WEIGHTS, "weights", geometry.lanes * WEIGHT_BITS, 1),
+            (Memory.RESIDENT, "weights", geometry.lanes * WEIGHT_BITS, 1),
             (Memory.BLOCK_SCALES, "weights", geometry.rows * geometry.tile_blocks * 8, 1),
             (Memory.SCALES, "scales and biases", geometry.rows * OPERAND_BITS, 1),
             (Memory.BIASES, "scales and biases", geometry.rows * bits, 1),
@@ -129,7 +142,12 @@ class Design:
         width, rule = self.model.width, self.model.options.halting
         mean = (1 if width & width - 1 == 0 else 2) if self.moments.centred else 0
         survival = rule is not None and rule.rule == "survival"
-        return self.geometry.lanes + (3 + self.model.formats.dynamic) * self.geometry.rows + mean + survival
+        return (
+            self.geometry.lanes
+            + (3 + self.model.formats.dynamic) * self.geometry.rows
+            + mean
+            + survival * self.slots.count
+        )
 
     @property
     def id_bits(self) -> int:

@@ -8,6 +8,7 @@ from pydantic import Field
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.instructions import Instruction, Work
 from utgen_hdl.memory_port import MemoryPort
+from utgen_hdl.slots import ONE_SLOT, Slots
 
 
 class Placed(NamedTuple):
@@ -55,6 +56,7 @@ class Executable:
     overheads: Overheads
     fingerprint: int = 0  # which two cores share when either can run the other's images
     window: Window | None = None
+    slots: Slots = ONE_SLOT
 
     @property
     def work(self) -> list[Work]:

@@ -68,15 +68,19 @@ class _Player:
     def follow(self, writer: int, address: int, due: list[Event]) -> None:
         """The cycles in `due` count from the moment at which the sequencer turns to `address`."""
         instruction = self.instructions[address]
+        looks_back = isinstance(instruction, Work) and instruction.tap != 0
         for thing, part, ready in due:
             for wanted, which, cycle in self.needs(address):
                 meet = thing == wanted and (part is None or which is None or part == which)
-                if meet and (short := ready - instruction.delay - cycle) > 0:
+                # Another slot may have written it, later than this one would have.
+                shared = thing in ("a K", "a V") or (thing == "a vector" and looks_back)
+                waited = instruction.delay if shared else instruction.pause
+                if meet and (short := ready - waited - cycle) > 0:
                     raise Hazard(
                         f"instruction {address} reads {thing} {short} cycles before instruction {writer} "
                         f"has written it, with {self.keys} keys"
                     )
-        spent = instruction.delay + self.length(instruction)
+        spent = instruction.pause + self.length(instruction)
         if due := [(thing, part, ready - spent) for thing, part, ready in due if ready > spent]:
             for following in self.ways_on(address, instruction):
                 self.follow(writer, following, due)
@@ -90,8 +94,7 @@ class _Player:
     def ways_on(address: int, instruction: Instruction) -> set[int]:
         """Address 0 waits for another request, which cannot come before the last reply has left."""
         if isinstance(instruction, Control) and instruction.target is not None:
-            certain = instruction.condition is Condition.ALWAYS
-            return ({instruction.target} if certain else {instruction.target, address + 1}) - {0}
+            return {instruction.target, *[address + 1] * (not instruction.always_jumps)} - {0}
         return {address + 1}
 
     def beats(self, work: Work, cycles: range) -> Iterator[_Beat]:
@@ -104,9 +107,15 @@ class _Player:
     def reads(self, work: Instruction) -> Iterator[Event]:
         if isinstance(work, Control):
             moves = work.action in (Action.NEXT_POSITION, Action.NEXT_STEP)
-            asks = work.condition in (Condition.ANOTHER_STEP, Condition.RUNNING, Condition.SETTLED)
+            asks = work.condition in (
+                Condition.ANOTHER_STEP,
+                Condition.RUNNING,
+                Condition.SETTLED,
+                Condition.FINISHED,
+            )
+            ends = work.condition is Condition.LAST or work.action is Action.RELEASE
             yield from [("the halting record", None, 0)] * (moves or asks)
-            yield from [("whether the reply ends", None, 0)] * (work.condition is Condition.LAST)
+            yield from [("whether the reply ends", None, 0)] * ends
             yield from [("the reply's register", None, 0)] * (work.action is Action.CLAIM)
             return
         at, timing = work.addresses, self.timing

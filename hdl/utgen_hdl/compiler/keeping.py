@@ -3,15 +3,16 @@
 from utgen_golden.ir.fused import Fused
 from utgen_golden.ir.program import Side
 from utgen_golden.ir.values import Value
-from utgen_hdl.compiler.lowering import Lowered
+from utgen_hdl.compiler.emitter import Lowered
 from utgen_hdl.isa.addresses import Counter, Term
+from utgen_hdl.slots import ONE_SLOT, Slots
 
 
 class Keeping:
     """`per_position` outlive a loop over the source. The decoder's convolutions `reach` back."""
 
-    def __init__(self, lowered: Lowered) -> None:
-        tasks = lowered.tasks
+    def __init__(self, lowered: Lowered, slots: Slots = ONE_SLOT) -> None:
+        tasks, self._slots = lowered.tasks, slots
         self.per_position: set[Value] = set()
         for loop in lowered.position_loops:
             made: set[tuple[Value, bool]] = set()
@@ -32,10 +33,12 @@ class Keeping:
             return (Term(Counter.POSITION, size),), side.max_length * size
         if value not in self.reach:
             return (), size
-        ring = 1 << self.reach[value].bit_length()  # For each step, a ring of recent positions.
+        # For each step, a ring of recent positions. Every slot writes its own before any reads.
+        ring, requests = 1 << (self.reach[value] + self._slots.count - 1).bit_length(), self._slots.requests
         in_step = any(operation.target is value for operation in side.step)
         terms = (*[Term(Counter.STEP, ring * size)] * in_step, Term(Counter.POSITION, size, ring))
-        return terms, (side.max_steps if in_step else 1) * ring * size
+        words = (side.max_steps if in_step else 1) * ring * size
+        return (*[Term(Counter.REQUEST, words)] * (requests > 1), *terms), requests * words
 
 
 def tapped(terms: tuple[Term, ...], tap: int) -> tuple[Term, ...]:

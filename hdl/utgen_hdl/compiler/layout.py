@@ -16,6 +16,7 @@ from utgen_hdl.compiler.executable import Placed
 from utgen_hdl.compiler.keeping import Keeping, tapped
 from utgen_hdl.geometry import Geometry, ceiling
 from utgen_hdl.isa.addresses import RINGS, Address, Counter, Memory, Port, Term, Walk
+from utgen_hdl.slots import ONE_SLOT, Slots
 
 _COUNTERS = {Index.TOKEN: Counter.TOKEN, Index.POSITION: Counter.POSITION, Index.STEP: Counter.STEP}
 
@@ -23,6 +24,24 @@ _COUNTERS = {Index.TOKEN: Counter.TOKEN, Index.POSITION: Counter.POSITION, Index
 def padded_size(value: Value, geometry: Geometry) -> int:
     """Each head of a vector is padded to whole groups."""
     return value.size if value.heads == 1 else value.heads * geometry.groups(value.head_size) * geometry.rows
+
+
+def _heads(operation: Fused) -> int:
+    return 1 if operation.source is None else operation.result.heads
+
+
+def _tiles(operation: Fused, geometry: Geometry) -> tuple[int, int]:
+    """Of the weights: a head's groups, and a group's tiles."""
+    assert operation.weight is not None
+    rows, columns = operation.weight.shape
+    columns = padded_size(operation.source, geometry) if operation.source else columns
+    return geometry.groups(rows // _heads(operation)), geometry.words(columns)
+
+
+def weight_words(operation: Fused, geometry: Geometry, *, coded: bool) -> dict[Port, int]:
+    groups, period = _tiles(operation, geometry)
+    beats = {Port.MATRIX: 2, Port.BLOCK_SCALE: geometry.block_beats} if coded else {Port.MATRIX: 1}
+    return {port: _heads(operation) * groups * ceiling(period, each) for port, each in beats.items()}
 
 
 def distance_groups(operation: Fused, geometry: Geometry) -> tuple[int, int]:
@@ -36,16 +55,22 @@ class _Kept(NamedTuple):
     """A K or V."""
 
     positions: int
-    steps: int  # that each have a slot, or 0 if one slot serves all
+    steps: int  # that each have their own, or 0 if one serves all
     is_value: bool
 
 
 class Layout:
     """Everything gets its place when first asked for, so a layer's things lie together, in order of use."""
 
-    def __init__(self, program: Program[Fused], geometry: Geometry, spills: Keeping | None = None) -> None:
+    def __init__(
+        self,
+        program: Program[Fused],
+        geometry: Geometry,
+        spills: Keeping | None = None,
+        slots: Slots = ONE_SLOT,
+    ) -> None:
         """Only external memory has `spills`. There, a head's V and scales lie in long runs."""
-        self.geometry, self.spills = geometry, spills
+        self.geometry, self.spills, self.slots = geometry, spills, slots
         self._source_length = program.sides[0].max_length
         self._reach = max(abs(operation.tap) for operation in program)
         self.depths: dict[Memory, int] = defaultdict(int)
@@ -64,24 +89,16 @@ class Layout:
         }
 
     def weights(self, operation: Fused, *, coded: bool) -> dict[Port, Address]:
-        assert operation.weight is not None
-        geometry, (rows, columns) = self.geometry, operation.weight.shape
-        heads = 1 if operation.source is None else operation.result.heads
-        groups = geometry.groups(rows // heads)
-        period = geometry.words(padded_size(operation.source, geometry) if operation.source else columns)
+        groups, period = _tiles(operation, self.geometry)
+        bases = {
+            port: self._table(RINGS[port], operation, operation.weight, words)
+            for port, words in weight_words(operation, self.geometry, coded=coded).items()
+        }
         if coded:
-            return {
-                port: Address(
-                    self._table(
-                        RINGS[port], operation, operation.weight, heads * groups * ceiling(period, beats)
-                    )
-                )
-                for port, beats in ((Port.MATRIX, 2), (Port.BLOCK_SCALE, geometry.block_beats))
-            }
-        base = self._table(Memory.WEIGHTS, operation, operation.weight, heads * groups * period)
+            return {port: Address(base) for port, base in bases.items()}
         if operation.feed is Feed.ROW:
-            return {Port.MATRIX: Address(base, (Term(Counter.TOKEN_GROUP, period),))}
-        return {Port.MATRIX: Address(base, walk=Walk(groups * period, period, 1))}
+            return {Port.MATRIX: Address(bases[Port.MATRIX], (Term(Counter.TOKEN_GROUP, period),))}
+        return {Port.MATRIX: Address(bases[Port.MATRIX], walk=Walk(groups * period, period, 1))}
 
     def table(self, memory: Memory, operation: Fused, table: Table) -> Address:
         geometry, result, (rows, size) = self.geometry, operation.result, table.rows.shape
@@ -108,7 +125,7 @@ class Layout:
         else:
             tiles, slices = geometry.words(value.head_size), geometry.groups(kept.positions)
             walk = Walk(tiles, value.heads * tiles, 1)
-        return replace(self._slots(Memory.CACHE, value, slices * value.heads * tiles), walk=walk)
+        return replace(self._copies(Memory.CACHE, value, slices * value.heads * tiles), walk=walk)
 
     def cache_target(self, value: Value) -> Address:
         whole = self.cache(value)
@@ -121,7 +138,7 @@ class Layout:
     def cache_scales(self, value: Value) -> Address:
         groups = self.geometry.groups(self.kept[value].positions)
         walk = Walk(groups, 1) if self.spills else Walk(1, value.heads)
-        return replace(self._slots(Memory.CACHE_SCALES, value, groups * value.heads), walk=walk)
+        return replace(self._copies(Memory.CACHE_SCALES, value, groups * value.heads), walk=walk)
 
     def scale_target(self, value: Value) -> Address:
         whole = self.cache_scales(value)
@@ -135,15 +152,23 @@ class Layout:
         keys = self._source_length if value.keys == Keys.SOURCE else side.max_length
         groups = self.geometry.groups(value.head_size or keys)
         terms, words = self.spills.copies(value, side, value.heads * groups)
+        if not terms and self.slots.several:
+            terms, words = (Term(Counter.SLOT, words),), self.slots.count * words
         margin = self._reach * value.heads * groups * (value in self.spills.per_position)
         base = self._reserve(Memory.SPILLS, value, words + 2 * margin) + margin
         return Address(base, tapped(terms, tap), Walk(groups, 1) if value.keys else None)
 
-    def _slots(self, memory: Memory, value: Value, size: int) -> Address:
-        steps = self.kept[value].steps
-        return Address(
-            self._reserve(memory, value, max(steps, 1) * size), (Term(Counter.STEP, size),) * (steps > 1)
-        )
+    def _copies(self, memory: Memory, value: Value, size: int) -> Address:
+        """One for each step and request."""
+        terms = []
+        for counter, count in (
+            (Counter.STEP, self.kept[value].steps),
+            (Counter.REQUEST, self.slots.requests),
+        ):
+            if count > 1:
+                terms.append(Term(counter, size))
+                size *= count
+        return Address(self._reserve(memory, value, size), tuple(terms))
 
     def _table(self, memory: Memory, operation: Fused, owner: object, size: int) -> int:
         if (memory, owner) not in self._bases:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from utgen_golden.ir.fused import Feed, Fused
 from utgen_golden.ir.values import Keys, Value
+from utgen_hdl.compiler.emitter import Branch, Lowered, Task
 from utgen_hdl.compiler.keeping import Keeping, tapped
-from utgen_hdl.compiler.lowering import Branch, Lowered, Task
 from utgen_hdl.geometry import Geometry, ceiling
-from utgen_hdl.isa.addresses import Address, Memory, Term
+from utgen_hdl.isa.addresses import Address, Counter, Memory, Term
+from utgen_hdl.slots import ONE_SLOT, Slots
 
 
 @dataclass(eq=False)
@@ -34,14 +35,16 @@ def memory_of(operation: Fused, value: Value) -> Memory:
 class Activations:
     """`reads` and `writes` have the buffers of each task, and `depths` each memory's words."""
 
-    def __init__(self, lowered: Lowered, geometry: Geometry, most_keys: dict[Keys, int]) -> None:
+    def __init__(
+        self, lowered: Lowered, geometry: Geometry, most_keys: dict[Keys, int], slots: Slots = ONE_SLOT
+    ) -> None:
         self.lowered, self.geometry, self.most_keys = lowered, geometry, most_keys
-        self.tasks, self.keeping = lowered.tasks, Keeping(lowered)
+        self.tasks, self.keeping = lowered.tasks, Keeping(lowered, slots)
         self.reads: dict[Task, dict[tuple[Value, Memory], Buffer]] = defaultdict(dict)
         self.writes: dict[Task, dict[Memory, Buffer]] = defaultdict(dict)
         self._reused = self.tasks[max(self.tasks)].side.reused  # The last task is the decoder's.
         self.buffers = self._connect()
-        self.depths = {memory: self._pack(memory) for memory in (Memory.OPERANDS, Memory.VECTORS)}
+        self.depths = {memory: self._place(memory, slots) for memory in (Memory.OPERANDS, Memory.VECTORS)}
 
     def _connect(self) -> list[Buffer]:
         """A step and its tail each have buffers of their own, unless the value must be found in one place."""
@@ -90,18 +93,30 @@ class Activations:
             return False
         return len({self.tasks[address].in_tail for address in buffer.accesses}) > 1
 
-    def _pack(self, memory: Memory) -> int:
+    def _place(self, memory: Memory, slots: Slots) -> int:
+        """Each of several slots has room of its own, and what other positions read lies after them all."""
+        buffers = [buffer for buffer in self.buffers if buffer.memory is memory]
+        if not slots.several:
+            return self._pack(buffers)
+        own, shared = ([each for each in buffers if bool(each.terms) == kept] for kept in (False, True))
+        room = self._pack(own)
+        for buffer in own:
+            buffer.terms = (Term(Counter.SLOT, room),)
+        return self._pack(shared, start=slots.count * room)
+
+    def _pack(self, buffers: list[Buffer], start: int = 0) -> int:
         """First fit, in the order of birth. So layers of one shape get the same addresses."""
         loops = [
             range(item.target.address, address + 1)
             for address, item in enumerate(self.lowered.items)
             if isinstance(item, Branch) and item.target and 0 < item.target.address <= address
         ]
-        lives = {buffer: self._life(buffer, loops) for buffer in self.buffers if buffer.memory is memory}
+        lives = {buffer: self._life(buffer, loops + self.lowered.step_loops) for buffer in buffers}
         alive: list[Buffer] = []
-        depth = 0
+        depth = start
         for buffer in sorted(lives, key=lambda buffer: (lives[buffer].start, -lives[buffer].stop)):
             alive = [other for other in alive if lives[other].stop > lives[buffer].start]
+            buffer.base = start
             for other in sorted(alive, key=lambda other: other.base):
                 if buffer.base + buffer.words > other.base:
                     buffer.base = max(buffer.base, other.base + other.words)

@@ -14,9 +14,10 @@ import numpy as np
 
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.traffic import Traffic, run_starts
+from utgen_hdl.control.bearings import picking_latency
 from utgen_hdl.geometry import ceiling
 from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Port
-from utgen_hdl.isa.instructions import Action, Control, Instruction, Work
+from utgen_hdl.isa.instructions import Action, Control, Instruction
 from utgen_hdl.memory_port import OUTSTANDING, STORED_RESULTS
 
 LATENCY = 60  # of the ideal memory, which gives one beat a cycle, reads and writes together
@@ -40,34 +41,31 @@ class Backlog(NamedTuple):
 
 
 def time_run(
-    design: Design, instructions: Sequence[Instruction], keys: Sequence[int], backlog: Backlog
+    design: Design, turns: Sequence[tuple[int, Traffic]], last_one: Instruction, backlog: Backlog
 ) -> tuple[int, Backlog]:
-    """The cycles that the run waits for memory. `keys` has each instruction's."""
-    work = [
-        Traffic(design, each, count)
-        for each, count in zip(instructions, keys, strict=True)
-        if isinstance(each, Work)
-    ]
+    """The cycles that the run waits for memory. Each of its `turns` has the idle cycles before it."""
+    work = [traffic for _, traffic in turns]
     bus = _Bus(design)
     reader, writer = _Reader(design, bus, work), _Writer(design, bus, backlog)
     now = waited = 0
     rest = 0.0
-    for traffic in work:
-        now += traffic.work.delay
+    for pause, traffic in turns:
+        now += pause
         groups, start = _followed(traffic), now
         stores = writer.beats_of(traffic, groups)
-        now = max(now, reader.arrival(Port.CONSTANTS) - traffic.period + 1)
+        constants = [Port.CONSTANTS] * (not traffic.first)
+        now = max([now, *(reader.arrival(port) - traffic.period + 1 for port in constants)])
         for group in range(groups):
             for ports in traffic.takes[:-1]:
-                now = reader.take(ports, now) + 1
+                now = (reader.take(ports, now) if ports else now) + 1
             now = reader.take(traffic.takes[-1], max(now, writer.has_room) if stores else now) + 1
             if stores:
                 writer.store(stores[group], now)
-        reader.take([Port.CONSTANTS], now - 1)
+        reader.take(constants, now - 1)
         waited += now - start - groups * traffic.period
         if groups < traffic.groups:
             rest += (traffic.groups - groups) * (_steady_cycles(traffic, reader, stores) - traffic.period)
-    if isinstance(last_one := instructions[-1], Control):
+    if isinstance(last_one, Control):
         now += last_one.delay
         if last_one.action is Action.FLUSH:
             return round(waited + rest + writer.flush(now) - now), Backlog()
@@ -75,7 +73,7 @@ def time_run(
 
 
 def _followed(traffic: Traffic) -> int:
-    return min(traffic.groups, ceiling(_FOLLOWED_BEATS, traffic.period))
+    return min(traffic.groups, ceiling(_FOLLOWED_BEATS, traffic.tiles))
 
 
 def _steady_cycles(traffic: Traffic, reader: "_Reader", stores: list[list[int]]) -> float:
@@ -99,7 +97,7 @@ class _Bus:
     def __init__(self, design: Design) -> None:
         assert design.window is not None
         self.port = design.window.port
-        self.longest = self.port.burst_bytes // self.port.bus_bytes
+        self.longest = self.port.longest_burst
         self.free = 0  # from when
         self.rings: list[_Ring] = []
 
@@ -137,11 +135,12 @@ class _Reader:
         size, depth = design.word_bytes[RINGS[port]], design.ram_depths[RINGS[port]]
         addresses: list[int] = []
         walked: list[int] = []
-        now = _SCOUT_START
+        now = _SCOUT_START + picking_latency(design.slots)
         for traffic in work:
+            now -= _SCOUT_TURN * bool(traffic.first)
             own = traffic.addresses(port, _followed(traffic)).tolist() if port in traffic.reads else []
             addresses += own
-            beats = _followed(traffic) * traffic.period if own and port in TILE_PORTS else len(own)
+            beats = _followed(traffic) * traffic.tiles if own and port in TILE_PORTS else len(own)
             walked += (now + (word + 1) * beats // len(own) - 1 for word in range(len(own)))
             now += beats + _SCOUT_TURN
         longest = self.bus.port.run_words(size, depth)
@@ -199,13 +198,21 @@ class _Writer:
         if traffic.write is None:
             return []
 
-        def beats(port: Port, address: int) -> list[int]:
+        def beats(port: Port, address: int, slot: int = traffic.first) -> list[int]:
             """One that is left out still takes a cycle, as if it joined the one before."""
             size, bus = traffic.word_bytes(port), self.bus.port.bus_bytes
-            written = {(address * size + byte) // bus for byte in traffic.bytes_written(port)}
+            written = {(address * size + byte) // bus for byte in traffic.bytes_written(port, slot)}
             return [*sorted(written), *[max(written)] * (ceiling(size, bus) - len(written))]
 
-        stores = [beats(traffic.write, each) for each in traffic.addresses(traffic.write, groups).tolist()]
+        targets = traffic.addresses(traffic.write, groups).reshape(groups, -1).tolist()
+        stores = [
+            [
+                beat
+                for slot, each in enumerate(group, traffic.first)
+                for beat in beats(traffic.write, each, slot)
+            ]
+            for group in targets
+        ]
         if Port.SCALE_TARGET in traffic.work.addresses:
             scales, each_head = (
                 traffic.addresses(Port.SCALE_TARGET, groups),

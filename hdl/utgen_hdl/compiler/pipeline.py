@@ -4,28 +4,35 @@ from dataclasses import replace
 from functools import cache
 
 from utgen_golden.integer.model import IntegerModel
+from utgen_golden.ir.fused import Fused
+from utgen_golden.ir.program import Side
 from utgen_golden.ir.values import Keys
+from utgen_golden.numbers import Formats
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.emitter import Emitter
 from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.fingerprint import fingerprint
 from utgen_hdl.compiler.hazards import check_hazards
 from utgen_hdl.compiler.keeping import Keeping
-from utgen_hdl.compiler.layout import Layout
+from utgen_hdl.compiler.layout import Layout, weight_words
 from utgen_hdl.compiler.liveness import Activations
-from utgen_hdl.compiler.lowering import lower
+from utgen_hdl.compiler.lowering import Lowering
 from utgen_hdl.compiler.rolling import roll_layers
 from utgen_hdl.compiler.schedule import schedule
 from utgen_hdl.compiler.selection import Selector
-from utgen_hdl.compiler.spilling import lower_with_spills
+from utgen_hdl.compiler.slotting import SlotLowering
+from utgen_hdl.compiler.spilling import Spiller
 from utgen_hdl.compiler.timing import Timing
 from utgen_hdl.compiler.window import lay_out, relocate, require_fit
 from utgen_hdl.geometry import Geometry
-from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.isa.addresses import Memory, Port
 from utgen_hdl.memory_port import MemoryPort
+from utgen_hdl.slots import MOST_SLOTS, Slots
 from utgen_support.errors import InputError
 
 MOST_LANES = 4096
+MOST_DEFAULT_SLOTS = 8
 MOST_MEMORY_BITS = 1 << 34  # in any one memory: 2.1 billion weights
 MOST_IMAGE_BYTES = 1 << 33
 WORTHWHILE = 0.97  # More rows mean a wider vector stage, so they must save at least 3% of the cycles.
@@ -33,9 +40,16 @@ WORTHWHILE_ON_A_BUS = 0.997  # There, only a few percent are left to gain, and m
 
 
 def compile_model(
-    model: IntegerModel, lanes: int | None = None, encoder: str = "chip", port: MemoryPort | None = None
+    model: IntegerModel,
+    lanes: int | None = None,
+    encoder: str = "chip",
+    port: MemoryPort | None = None,
+    slots: int | None = 1,
 ) -> Design:
-    """Arrange `lanes` multipliers in the way that suits the model best. A `port` leads to external memory."""
+    """Arrange `lanes` multipliers in the way that suits the model best. A `port` leads to external memory.
+
+    Where `lanes` or `slots` is None, it takes what suits the model and the port.
+    """
     if encoder not in ("chip", "host"):
         raise InputError(f"encoder is {encoder!r}; give 'chip' or 'host'")
     if encoder == "host" and model.encoder is None:
@@ -43,10 +57,14 @@ def compile_model(
     lanes = default_lanes(model, port) if lanes is None else lanes
     if lanes not in range(1, MOST_LANES + 1):
         raise InputError(f"lanes is {lanes}; give 1 to {MOST_LANES}")
+    slots = default_slots(model, lanes, port) if slots is None else slots
+    if slots not in range(1, MOST_SLOTS + 1):
+        raise InputError(f"slots is {slots}; give 1 to {MOST_SLOTS}")
 
     typical = Workload.uniform(model, length=8, tokens=8, steps=3)
     best, *others = (
-        _unchecked(model, geometry, encoder == "host", port) for geometry in arrangements(model, int(lanes))
+        _unchecked(model, geometry, encoder == "host", port, slots)
+        for geometry in arrangements(model, int(lanes))
     )
     cycles = cache(lambda design: replay(design, typical).cycles)
     for design in others:
@@ -56,9 +74,13 @@ def compile_model(
 
 
 def compile_for(
-    model: IntegerModel, geometry: Geometry, host_encoder: bool = False, port: MemoryPort | None = None
+    model: IntegerModel,
+    geometry: Geometry,
+    host_encoder: bool = False,
+    port: MemoryPort | None = None,
+    slots: int = 1,
 ) -> Design:
-    return _sealed(_unchecked(model, geometry, host_encoder, port))
+    return _sealed(_unchecked(model, geometry, host_encoder, port, slots))
 
 
 def arrangements(model: IntegerModel, lanes: int) -> list[Geometry]:
@@ -79,6 +101,12 @@ def default_lanes(model: IntegerModel, port: MemoryPort | None = None) -> int:
     return 64 if model.width >= 64 else 32 if model.width >= 32 else 16 if model.width >= 8 else 4
 
 
+def default_slots(model: IntegerModel, lanes: int, port: MemoryPort | None) -> int:
+    """As many as the lanes can serve with the weights that the bus brings in a cycle."""
+    served = lanes * model.formats.weight_bits // port.bus_bits if port else 1
+    return min(max(served, 1), MOST_DEFAULT_SLOTS)
+
+
 def require_buildable(design: Design) -> None:
     """Any design can be costed, but only one whose images a computer can hold is written."""
     if design.window is not None and design.window.image_bytes > MOST_IMAGE_BYTES:
@@ -95,19 +123,30 @@ def require_buildable(design: Design) -> None:
 
 
 def _unchecked(
-    model: IntegerModel, geometry: Geometry, host_encoder: bool, port: MemoryPort | None
+    model: IntegerModel, geometry: Geometry, host_encoder: bool, port: MemoryPort | None, count: int
 ) -> Design:
     program, formats = model.program, model.formats
-    timing = Timing.of(geometry, formats, model.options, model.vocabulary)
-    lowered = lower(program, host_encoder=host_encoder)
-    spills = Keeping(lowered) if port else None
-    if spills is not None:
-        lowered = lower_with_spills(program, spills, host_encoder=host_encoder)
+    # A host writes the encoder's output straight to the operands, which it can do only while nothing runs.
+    slots = Slots(count, 1 if host_encoder else count, interleaved=count > 1 and port is not None)
+    timing = Timing.of(geometry, formats, model.options, model.vocabulary, slots)
+    lowering = SlotLowering if slots.several else Lowering
+    lowered = lowering(Emitter(program)).request(host_encoder)
+    spills = Keeping(lowered, slots) if port else None
+    if port and spills is not None:
+        resident = [
+            side for side in program.sides if _block_bytes(side, geometry, formats) <= (port.buffer or 0)
+        ]
+        lowered = lowering(Spiller(program, spills, resident, host_encoder)).request(host_encoder)
     most_keys = {Keys.SOURCE: program.sides[0].max_length, Keys.PREFIX: program.decoder.max_length}
-    layout, activations = Layout(program, geometry, spills), Activations(lowered, geometry, most_keys)
+    layout, activations = (
+        Layout(program, geometry, spills, slots),
+        Activations(lowered, geometry, most_keys, slots),
+    )
     selector = Selector(program, formats, layout, activations)
     instructions = roll_layers([selector.select(item) for item in lowered.items], lowered.layers)
-    instructions = schedule(instructions, geometry, timing, sharers=model.sharers, dynamic=formats.dynamic)
+    instructions = schedule(
+        instructions, geometry, timing, sharers=model.sharers, dynamic=formats.dynamic, slots=count
+    )
     depths = {**layout.depths, **activations.depths, Memory.CONSTANTS: len(selector.constants)}
     depths.setdefault(Memory.BIASES, 1)
     window = lay_out(port, depths, geometry, formats) if port else None
@@ -115,8 +154,16 @@ def _unchecked(
         require_fit(window, geometry, formats)
         instructions = relocate(instructions, window, geometry, formats)
     tables, constants = tuple(layout.tables), tuple(selector.constants)
-    executable = Executable(tuple(instructions), depths, tables, constants, timing.overheads, window=window)
+    executable = Executable(
+        tuple(instructions), depths, tables, constants, timing.overheads, window=window, slots=slots
+    )
     return Design(model, geometry, host_encoder, executable)
+
+
+def _block_bytes(side: Side[Fused], geometry: Geometry, formats: Formats) -> int:
+    products = (each for each in side.step if each.weight)
+    words = (weight_words(each, geometry, coded=each.is_coded(formats))[Port.MATRIX] for each in products)
+    return sum(words) * geometry.lanes
 
 
 def _sealed(design: Design) -> Design:

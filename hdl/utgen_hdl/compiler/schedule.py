@@ -3,6 +3,8 @@
 Nothing stalls after issue, so these delays are the only interlock. They are worked out for one key, the
 shortest length: a longer one only moves a write further from its instruction's end, and a read further from
 its instruction's start. Writes cannot overtake reads, since every beat goes through the same stages.
+
+With several slots, each follows a path of its own, and the others' work only lengthens its delays.
 """
 
 from collections.abc import Iterator, Sequence
@@ -34,7 +36,13 @@ _HELD = {
 
 
 def schedule(
-    instructions: Sequence[Instruction], geometry: Geometry, timing: Timing, *, sharers: int, dynamic: bool
+    instructions: Sequence[Instruction],
+    geometry: Geometry,
+    timing: Timing,
+    *,
+    sharers: int,
+    dynamic: bool,
+    slots: int = 1,
 ) -> list[Instruction]:
     accesses = _Accesses(geometry, timing, sharers, dynamic)
     reads, writes = (
@@ -61,16 +69,26 @@ def schedule(
                 }
                 pending[successor] |= later
                 changed |= bool(later)
-    return [
-        replace(instruction, delay=delay) for instruction, delay in zip(instructions, delays, strict=True)
-    ]
+    scheduled = [replace(each, delay=delay) for each, delay in zip(instructions, delays, strict=True)]
+    return list(map(_resting, scheduled, reads, pending)) if slots > 1 else scheduled
+
+
+def _resting(work: Instruction, reads: Times, pending: Times) -> Instruction:
+    """All slots wait only for what other positions write. For its own results, each waits alone."""
+    if isinstance(work, Control):
+        return work
+    shared = ("keys", "values", *["vectors"] * bool(work.tap))
+    delay = max(
+        [0, *(ready - reads.get(place, ready) for place, ready in pending.items() if place[0] in shared)]
+    )
+    return replace(work, delay=delay, rest=work.delay if work.delay > delay else 0)
 
 
 def _successors(address: int, instruction: Instruction) -> Iterator[int]:
     if isinstance(instruction, Work) or instruction.target is None:
         yield address + 1
         return
-    if instruction.condition != Condition.ALWAYS:
+    if not instruction.always_jumps:
         yield address + 1
     if instruction.target:  # The pipeline is empty by the time that another request starts.
         yield instruction.target
@@ -170,7 +188,9 @@ class _Accesses:
 def _tested(control: Control) -> Iterator[str]:
     if control.action in (Action.NEXT_POSITION, Action.NEXT_STEP):
         yield "halting"  # The halting unit works on the sequencer's own position and step.
-    if control.condition == Condition.LAST:
+    if control.condition in (Condition.RUNNING, Condition.SETTLED):
+        yield "halting"
+    if control.condition == Condition.LAST or control.action is Action.RELEASE:
         yield "last"
     if control.condition == Condition.PENDING:
         yield "reply"  # so that only a stall from outside ever makes it wait

@@ -4,15 +4,15 @@ from collections import defaultdict
 from dataclasses import replace
 
 from utgen_golden.ir.fused import Decision, Feed, Fused, Scalar, Statistic
-from utgen_golden.ir.program import Program
+from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Kind, Value
 from utgen_golden.numbers import OPERAND_BITS, PASS_GUARD, WEIGHT_BITS, Formats
 from utgen_hdl.compiler.activities import activities
+from utgen_hdl.compiler.emitter import Branch, Fetch, Seal, Task
 from utgen_hdl.compiler.executable import Constants
 from utgen_hdl.compiler.layout import Layout, padded_size
 from utgen_hdl.compiler.liveness import Activations, memory_of
-from utgen_hdl.compiler.lowering import Branch, Seal, Task
-from utgen_hdl.isa.addresses import Address, Memory, Port
+from utgen_hdl.isa.addresses import Address, Memory, Port, Walk
 from utgen_hdl.isa.instructions import Instruction, Note, Packing, Scaling, Watch, Width, Work
 from utgen_hdl.ports import Region
 
@@ -32,13 +32,16 @@ class Selector:
         }
         self.regions = dict(zip(program.shown, Region, strict=False))
         self.constants: list[Constants] = []
+        self._resident = range(0)  # the words of the weights that were last copied to the chip
         # A softmax's vector is always read just after it is made, so these need no second pass.
         self.watched: dict[Value | None, Watch] = defaultdict(lambda: Watch.NONE)
         for operation in (*program, *program.greedy, *program.sampled):
             if (statistic := operation.scalar.statistic) in (Statistic.MAXIMUM, Statistic.SUM):
                 self.watched[operation.measured] |= Watch[statistic.name]
 
-    def select(self, item: Task | Branch | Seal) -> Instruction:
+    def select(self, item: Task | Branch | Seal | Fetch) -> Instruction:
+        if isinstance(item, Fetch):
+            return self._fetch(item.side)
         if isinstance(item, Branch):
             return replace(item.control, target=item.target.address if item.target else None)
         if isinstance(item, Seal):
@@ -71,7 +74,27 @@ class Selector:
             watch=watch,
             region=None if item.in_tail else region,
             addresses={Port.CONSTANTS: self._constants(item), **self._reads(item), **self._writes(item)},
+            together=self.layout.slots.interleaved and operation.feed is Feed.WEIGHTS,
             note=self._note(item),
+        )
+
+    def _fetch(self, side: Side[Fused]) -> Work:
+        """Weights get their places in the order of asking, so these lie together."""
+        first = self.layout.depths[Memory.WEIGHTS]
+        for operation in (each for each in side.step if each.weight):
+            self.layout.weights(operation, coded=operation.is_coded(self.formats))
+        self._resident = block = range(first, self.layout.depths[Memory.WEIGHTS])
+        self.layout.depths[Memory.RESIDENT] = max(self.layout.depths[Memory.RESIDENT], len(block))
+        self.constants.append(Constants(0, 0))
+        return Work(
+            rows=len(block) * self.geometry.rows,
+            addresses={
+                Port.CONSTANTS: Address(len(self.constants) - 1),
+                Port.MATRIX: Address(first, walk=Walk(0, 1)),
+                Port.RESIDENT: Address(0, walk=Walk(0, 1)),
+            },
+            together=self.layout.slots.interleaved,
+            note=Note((), side.label, "fetching the block"),
         )
 
     def _columns(self, operation: Fused) -> int:
@@ -106,6 +129,8 @@ class Selector:
         found: dict[Port, Address] = {}
         if operation.weight is not None:
             found |= layout.weights(operation, coded=operation.is_coded(self.formats))
+            if (base := found[Port.MATRIX].base) in self._resident:
+                found[Port.RESIDENT] = replace(found.pop(Port.MATRIX), base=base - self._resident.start)
         if operation.cache is not None:
             found[Port.MATRIX] = layout.cache(operation.cache)
         if (source := operation.source) is not None and task.loads:

@@ -5,20 +5,15 @@ the sequencer, but never past a control instruction. So one that waits for the w
 that depends on them.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from utgen_golden.ir.fused import Feed, Fused
-from utgen_golden.ir.program import Program
+from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Keys, Kind, Value
+from utgen_hdl.compiler.emitter import Emitter, Fetch, Seal, Task
 from utgen_hdl.compiler.keeping import Keeping
-from utgen_hdl.compiler.lowering import Lowered, Lowering, Seal, Task
 from utgen_hdl.isa.instructions import Action, Condition
-
-
-def lower_with_spills(program: Program[Fused], keeping: Keeping, *, host_encoder: bool) -> Lowered:
-    """`keeping` is of the program as it would be on chip."""
-    return _Spilling(program, keeping, host_encoder).request(host_encoder)
 
 
 def _long_vectors(program: Program[Fused]) -> set[Value]:
@@ -36,15 +31,18 @@ def _copy(value: Value, tap: int = 0) -> Fused:
     return Fused(result, Feed.VECTOR, value, tap, variable=None if tap else value)
 
 
-class _Spilling(Lowering):
+class Spiller(Emitter):
     """A `long` vector is never on chip: a pass reads it as it streams in. A `kept` one is copied back."""
 
     on_chip: set[Value]  # since the last label
     stored: set[Value] | None  # since the last wait; None: perhaps anything
 
-    def __init__(self, program: Program[Fused], keeping: Keeping, host_encoder: bool) -> None:
+    def __init__(
+        self, program: Program[Fused], keeping: Keeping, resident: Collection[Side[Fused]], host_encoder: bool
+    ) -> None:
+        """`keeping` is of the program as it would be on chip. A `resident` side fetches its weights once."""
         super().__init__(program)
-        self.long = _long_vectors(program)
+        self.long, self.resident = _long_vectors(program), resident
         self.per_position = set() if host_encoder else keeping.per_position  # A host writes to the chip.
         self.reused = program.decoder.reused
         self.kept = self.per_position | self.reused | {each.source for each in program if each.tap}
@@ -52,6 +50,10 @@ class _Spilling(Lowering):
     def start(self) -> None:
         super().start()
         self.lowered.items += [Seal(0), Seal(-1)]
+
+    def turn_to(self, side: Side[Fused]) -> None:
+        super().turn_to(side)
+        self.lowered.items += [Fetch(side)] * (side in self.resident)
 
     def emit(self, operations: Iterable[Fused], *, in_tail: bool = False) -> None:
         for operation in operations:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from utgen_golden.model.options import Options
 from utgen_golden.numbers import Formats
 from utgen_hdl.compiler.executable import Overheads
+from utgen_hdl.control.bearings import picking_latency
+from utgen_hdl.control.collator import Collator
 from utgen_hdl.control.instruction_decoder import InstructionDecoder
 from utgen_hdl.control.receiver import Receiver
 from utgen_hdl.control.sequencer import Sequencer
@@ -24,6 +26,7 @@ from utgen_hdl.geometry import Geometry
 from utgen_hdl.memory.activation_store import ActivationStore
 from utgen_hdl.memory.key_value_buffer import KeyValueBuffer
 from utgen_hdl.memory.ram import Ram
+from utgen_hdl.slots import ONE_SLOT, Slots
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,16 @@ class Timing:
     overheads: Overheads
 
     @classmethod
-    def of(cls, geometry: Geometry, formats: Formats, options: Options, vocabulary: int) -> "Timing":
+    def of(
+        cls, geometry: Geometry, formats: Formats, options: Options, vocabulary: int, slots: Slots = ONE_SLOT
+    ) -> "Timing":
         rows, survival = geometry.rows, options.halting is not None and options.halting.rule == "survival"
-        sums = InstructionDecoder.latency + Ram.latency + MatrixEngine.latency_of(geometry, formats)
+        address = picking_latency(slots) + InstructionDecoder.latency
+        sums = address + Ram.latency + MatrixEngine.latency_of(geometry, formats)
         command = sums - VectorStage.sums_late
         result, reply = command + VectorStage.latency, SoftmaxUnit.latency + Transmitter.latency
         return cls(
-            address=InstructionDecoder.latency,
+            address=address,
             vector_address=command - Ram.latency,
             command=command,
             result=result,
@@ -75,5 +81,7 @@ class Timing:
             drawn=SoftmaxUnit.draw_latency(rows),
             reply=reply,
             last=Transmitter.latency,
-            overheads=Overheads(Receiver.latency, Sequencer.control_cycles, result + reply),
+            overheads=Overheads(
+                Receiver.latency, Sequencer.control_cycles, result + reply + slots.several * Collator.latency
+            ),
         )

@@ -8,19 +8,26 @@ from numpy.typing import NDArray
 
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.geometry import ceiling
-from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Port
+from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Counter, Port
 from utgen_hdl.isa.instructions import Packing, Work
 
 Addresses = NDArray[np.int64]
 
+_NEIGHBOURS = (Counter.SLOT, Counter.POSITION)  # that grow by 1 from slot to slot
+
 
 @dataclass(frozen=True, eq=False)
 class Traffic:
-    """With `keys` keys, and as if every loop's counter were 0."""
+    """With `keys` keys, and as if every loop's counter were 0.
+
+    It is for the slots from `first` on, which take turns at each tile and hold neighbouring positions.
+    """
 
     design: Design
     work: Work
     keys: int
+    slots: int = 1
+    first: int = 0
 
     @cached_property
     def groups(self) -> int:
@@ -28,12 +35,21 @@ class Traffic:
         return self.work.heads * self.work.groups(self.design.geometry, self.keys)
 
     @cached_property
-    def period(self) -> int:
+    def tiles(self) -> int:
+        """Of a group."""
         return self.work.period(self.design.geometry, self.keys)
+
+    @property
+    def period(self) -> int:
+        return self.tiles * self.slots
 
     @cached_property
     def reads(self) -> list[Port]:
-        return [port for port in RINGS if port in self.work.addresses]
+        return [
+            port
+            for port in RINGS
+            if port in self.work.addresses and not (self.first and port is Port.CONSTANTS)
+        ]
 
     @cached_property
     def write(self) -> Port | None:
@@ -43,10 +59,13 @@ class Traffic:
     def word_bytes(self, port: Port) -> int:
         return self.design.word_bytes[self.work.memory(port)]
 
+    def copies(self, port: Port) -> int:
+        return 1 if self.work.serves_all(port) else self.slots
+
     def words(self, port: Port) -> int:
         if port in TILE_PORTS:
-            return self.groups * ceiling(self.period, self.work.beats_a_word(port, self.design.geometry))
-        return 1 if port is Port.CONSTANTS else self.groups
+            return self.groups * ceiling(self.tiles, self.work.beats_a_word(port, self.design.geometry))
+        return 1 if port is Port.CONSTANTS else self.groups * self.copies(port)
 
     @cached_property
     def takes(self) -> list[list[Port]]:
@@ -54,9 +73,12 @@ class Traffic:
         tiled = {port: self.work.beats_a_word(port, self.design.geometry) for port in TILE_PORTS}
         early = [
             [port for port, beats in tiled.items() if port in self.reads and beat % beats == 0]
-            for beat in range(1, self.period)
+            for beat in range(1, self.tiles)
         ]
-        return [*early, [port for port in self.reads if port is not Port.CONSTANTS]]
+        last: list[Port] = [port for port in self.reads if port is not Port.CONSTANTS]
+        own = [port for port in last if self.copies(port) > 1]
+        spread = [each for ports in early for each in (ports, *[[]] * (self.slots - 1))]
+        return [*spread, last, *[own] * (self.slots - 1)]
 
     @property
     def bytes_read(self) -> int:
@@ -65,6 +87,8 @@ class Traffic:
     @property
     def bytes_needed(self) -> int:
         """Each matrix once, and each K and V once, however many heads share it."""
+        if Port.RESIDENT in self.work.addresses:
+            return self.words(Port.MATRIX) * self.design.geometry.lanes * (Port.MATRIX in self.reads)
         sharers = self.design.model.sharers if self.work.shares else 1
         return (
             self.work.note.products
@@ -73,14 +97,17 @@ class Traffic:
             // self.work.beats_a_word(Port.MATRIX, self.design.geometry)
         )
 
-    def bytes_written(self, port: Port) -> range:
-        """Of a word, by one group."""
+    def bytes_written(self, port: Port, slot: int) -> range:
+        """Of a word, by one group of one slot."""
         geometry = self.design.geometry
         if port is Port.SPILL_TARGET:
             return range(self.word_bytes(port))
         if port is Port.WORD_TARGET and self.work.packing is Packing.VALUE:
             return range(0, geometry.lanes, geometry.columns)
-        return range(geometry.rows if port is Port.WORD_TARGET else 2)
+        row = slot % geometry.rows
+        if port is Port.WORD_TARGET:
+            return range(row * geometry.columns, row * geometry.columns + geometry.rows)
+        return range(2 * row, 2 * row + 2)
 
     def addresses(self, port: Port, groups: int) -> Addresses:
         """In words, for the first `groups` groups."""
@@ -94,14 +121,15 @@ class Traffic:
             offsets = head // (self.design.model.sharers if shared else 1) * address.walk.head
             offsets += group * address.walk.group
             if port is Port.MATRIX:
-                offsets = (offsets[:, None] + np.arange(self.period) * address.walk.word).ravel()
+                offsets = (offsets[:, None] + np.arange(self.tiles) * address.walk.word).ravel()
         elif port in TILE_PORTS and Port.BLOCK_SCALE in work.addresses:
             offsets = np.arange(self.words(port) // self.groups * groups)
         elif port is Port.MATRIX or (port is Port.WORD_TARGET and work.packing is Packing.KEY):
             offsets = head * ceiling(each_head, geometry.banks) + group // geometry.banks
         else:
             offsets = head * each_head + group
-        return np.asarray(address.base + offsets)
+        apart = sum(term.stride for term in address.terms if term.counter in _NEIGHBOURS)
+        return np.ravel(address.base + offsets[:, None] + apart * (self.first + np.arange(self.copies(port))))
 
 
 def run_starts(addresses: Addresses, longest: int) -> Addresses:

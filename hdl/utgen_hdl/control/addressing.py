@@ -5,7 +5,7 @@ from operator import add
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 
-from utgen_hdl.control.beats import ends_word
+from utgen_hdl.control.beats import ends_word, opens_tile
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Counter, Port, Term, Walk
 from utgen_hdl.isa.encoding import Encoding
@@ -37,12 +37,15 @@ class Fields:
 
 
 class Addressing:
-    """`beat` and `valid` are those of cycle 1. An offset comes in cycle 2, and an address in cycle 3."""
+    """`beat` and `valid` are those of cycle 1. An offset comes in cycle 2, and an address in cycle 3.
+
+    `place` and `token` must be there 2 cycles before cycle 1.
+    """
 
     def __init__(
         self, fields: Fields, beat: Ports, valid: Value, place: Ports, token: Value, geometry: Geometry
     ) -> None:
-        self.m, self._fields, self._beat, self._valid = fields.m, fields, beat, valid
+        self.m, self._fields, self._beat, self._valid = fields.m, fields, beat, valid & opens_tile(beat)
         self._geometry, levels = geometry, geometry.row_levels
         self._counters = {
             Counter.TOKEN: token,
@@ -53,6 +56,11 @@ class Addressing:
             Counter.GROUP: Cat(place.position[levels:], Const(0, 1)),
             Counter.ROW: Cat(place.position[:levels], Const(0, 1)),
             Counter.WORD: place.word,
+            **{
+                each: getattr(place, each)
+                for each in (Counter.SLOT, Counter.REQUEST)
+                if each in place.shape().members
+            },
         }
         self._terms: dict[Term, Value] = {}
         self._displacements: dict[tuple[Term, ...], Value] = {}
@@ -130,10 +138,11 @@ class Addressing:
         return offset
 
     def _displacement(self, terms: tuple[Term, ...]) -> Value:
-        """The loops' counters change seldom, so each sum of their multiples is kept ready in a register."""
+        """Each sum of the counters' multiples is kept ready in a register, for the coming beat's slot."""
         if terms not in self._displacements:
             total, name = reduce(add, map(self._term, terms)), f"displacement_{len(self._displacements)}"
-            self._displacements[terms] = register(self.m, total, name) if len(terms) > 1 else total
+            is_late = len(terms) > 1 or Counter.SLOT in self._counters
+            self._displacements[terms] = register(self.m, total, name) if is_late else total
         return self._displacements[terms]
 
     def _term(self, term: Term) -> Value:

@@ -1,4 +1,4 @@
-"""Counts an instruction's beats: columns within rows within heads."""
+"""Counts an instruction's beats: columns within rows within heads, with the slots outermost or innermost."""
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
@@ -10,17 +10,19 @@ from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import TILE_PORTS, Port
 from utgen_hdl.isa.encoding import Encoding
 from utgen_hdl.layouts import counter
+from utgen_hdl.pipeline import lowest, next_in_turn
 from utgen_hdl.ports import Ports
 
 SHAPE_FIELDS = ("last_head", "shares", "keys", "rows", "columns")
 
 
-def beat_layout(program: Encoding, max_length: int) -> data.StructLayout:
+def beat_layout(program: Encoding, max_length: int, slots: int = 1) -> data.StructLayout:
     """One tile of an instruction. `rows` and `columns` are those left, this tile's included.
 
     `fresh_cache` says that this head has another K or V than the one before it. With four-bit weights,
     `phase` has the low bits of the beat's number in its group.
     """
+    turn = {"slot": counter(slots), "first_slot": 1, "last_slot": 1, "together": 1} if slots > 1 else {}
     return data.StructLayout(
         {
             "instruction": counter(len(program)),
@@ -31,12 +33,30 @@ def beat_layout(program: Encoding, max_length: int) -> data.StructLayout:
             **dict.fromkeys(
                 ("last_head", "fresh_cache", "first_row", "last_row", "first_column", "last_column"), 1
             ),
+            **turn,
         }
     )
 
 
 def is_final(beat: Ports) -> Value:
+    """For its slot."""
     return beat.last_column & beat.last_row & beat.last_head
+
+
+def is_last_slot(beat: Ports) -> Value:
+    return beat.last_slot if _has_slots(beat) else Const(1)
+
+
+def opens_tile(beat: Ports) -> Value:
+    return beat.first_slot | ~beat.together if _has_slots(beat) else Const(1)
+
+
+def closes_tile(beat: Ports) -> Value:
+    return beat.last_slot | ~beat.together if _has_slots(beat) else Const(1)
+
+
+def _has_slots(beat: Ports) -> bool:
+    return "slot" in beat.shape().members
 
 
 def ends_word(port: Port, beat: Ports, coded: Value, geometry: Geometry) -> Value:
@@ -59,6 +79,7 @@ def count_tiles(
     Each `last` is worked out a beat ahead.
     """
     beat, seen = beats.payload, Mux(coming.keys == int(Keys.SOURCE), *keys)
+    moving = beats.valid & closes_tile(beat)
 
     def count(name: str, size: int, stepping: Value) -> None:
         left, first, last = (getattr(beat, field) for field in (f"{name}s", f"first_{name}", f"last_{name}"))
@@ -74,11 +95,11 @@ def count_tiles(
         with m.Elif(stepping):
             m.d.sync += [left.eq(left - size), first.eq(0), last.eq(left <= 2 * size)]
 
-    count("column", geometry.columns, beats.valid)
+    count("column", geometry.columns, moving)
     if "phase" in beat.shape().members:
-        with m.If(starting | beats.valid):
+        with m.If(starting | moving):
             m.d.sync += beat.phase.eq(Mux(starting | beat.last_column, 0, beat.phase + 1))
-    count("row", geometry.rows, beats.valid & beat.last_column)
+    count("row", geometry.rows, moving & beat.last_column)
 
 
 def count_heads(
@@ -88,7 +109,25 @@ def count_heads(
     beat, sharer = beats.payload, Signal(range(sharers), name="sharer", reset_less=True)
     with m.If(starting):
         m.d.sync += [beat.head.eq(0), beat.last_head.eq(coming.last_head == 0), sharer.eq(0)]
-    with m.Elif(beats.valid & beat.last_column & beat.last_row):
+    with m.Elif(beats.valid & closes_tile(beat) & beat.last_column & beat.last_row):
         m.d.sync += [beat.head.eq(beat.head + 1), beat.last_head.eq(beat.head + 1 == current.last_head)]
         m.d.sync += sharer.eq(Mux(current.shares & (sharer != sharers - 1), sharer + 1, 0))
     m.d.comb += beat.fresh_cache.eq(sharer == 0 if sharers > 1 else 1)
+
+
+def count_slots(
+    m: Module, beats: Ports, active: Value, fetching: Value, loading: Value, alone: Value | int = 0
+) -> Value:
+    """Give each `active` slot its turn, or if one stands `alone` for all, only that. Gives the next slot."""
+    beat = beats.payload
+    following = Signal.like(beat.slot, name="following_slot")
+    with m.If(fetching):
+        m.d.sync += following.eq(lowest(active))
+    with m.Elif(loading | (beats.valid & (beat.together | is_final(beat)))):
+        m.d.sync += [
+            following.eq(next_in_turn(active, following)),
+            beat.slot.eq(following),
+            beat.first_slot.eq(loading | beat.last_slot),
+            beat.last_slot.eq(alone | ~(active >> following)[1:].any()),
+        ]
+    return following

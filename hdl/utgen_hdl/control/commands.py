@@ -16,6 +16,7 @@ from utgen_hdl.isa.encoding import Encoding
 from utgen_hdl.isa.instructions import Scaling, Width
 from utgen_hdl.layouts import counter, enumerated, flags, group_tag
 from utgen_hdl.ports import Region
+from utgen_hdl.slots import ONE_SLOT, Slots
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,15 @@ class Commands:
     depths: Mapping[Memory, int]  # on chip
     place: data.StructLayout
     window_words: Mapping[Memory, int] | None = None  # of each memory's size, that external memory has
+    slots: Slots = ONE_SLOT
 
     @property
     def streams(self) -> bool:
         return self.window_words is not None
+
+    @property
+    def has_resident(self) -> bool:
+        return Memory.RESIDENT in self.depths
 
     @cached_property
     def options(self) -> dict[str, tuple[str, Sequence[int]]]:
@@ -62,8 +68,11 @@ class Commands:
         """For the matrix engine. `row` is the newest symbol's within a tile, for a tied embedding."""
         beat = {"first": 1, "cached": 1, "mask": self.geometry.columns, "row": counter(self.geometry.rows)}
         beat |= {"coded": 1, "half": 1} if self.formats.has_codes else {}
+        beat |= {"slot": counter(self.slots.count)} if self.slots.interleaved else {}
+        beat |= {"fills": 1} if self.has_resident else {}
         return data.StructLayout(
             {
+                **({"resident": self._address(Memory.RESIDENT)} if self.has_resident else {}),
                 "matrix": self._address(Memory.WEIGHTS, Memory.CACHE),
                 **({"block_scale": self._address(Memory.BLOCK_SCALES)} if self.formats.has_codes else {}),
                 "operand": self._address(Memory.OPERANDS),
@@ -100,7 +109,7 @@ class Commands:
                 "reads": data.StructLayout(reads),
                 "choice": data.StructLayout({"scalar": enumerated(Scalar), **dict.fromkeys(choices, 1)}),
                 "options": flags(self.options),
-                "tag": group_tag(geometry.rows, self.program.heads),
+                "tag": group_tag(geometry.rows, self.program.heads, self.slots),
                 "writes": data.StructLayout(writes),
                 "origin": self.origin,
             }
@@ -110,7 +119,9 @@ class Commands:
     def origin(self) -> data.StructLayout:
         """For benches and waveforms alone, so synthesis leaves it out. `side` is 1 in the decoder."""
         counters = {name: self.place[name].shape for name in ("step", "layer", "position")}
-        return data.StructLayout({"instruction": counter(len(self.program)), "side": 1, **counters})
+        return data.StructLayout(
+            {"instruction": counter(len(self.program)), "side": 1, **counters, **self.slots.fields}
+        )
 
     def _address(self, *memories: Memory) -> Shape:
         return counter(max(self.depths.get(memory, 1) for memory in memories))

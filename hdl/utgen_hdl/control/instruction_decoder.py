@@ -6,6 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from utgen_golden.ir.fused import Feed
 from utgen_hdl.control.addressing import Addressing, Fields
+from utgen_hdl.control.beats import opens_tile
 from utgen_hdl.control.commands import Commands
 from utgen_hdl.isa.addresses import TILE_PORTS, Port
 from utgen_hdl.isa.instructions import Packing, Scaling
@@ -17,7 +18,8 @@ from utgen_hdl.ports import Ports
 class InstructionDecoder(wiring.Component):
     """Gives a `tile` for each beat, and a `group` for the last beat of each group of rows.
 
-    `place` is sampled in the cycle after a beat, and must have stood for 2 cycles before the beat.
+    `place` is sampled in the cycle after a beat, and must have stood for 2 cycles before the beat. With
+    several slots, it comes with `token` and `length` a cycle before each beat.
     """
 
     latency = 3
@@ -48,6 +50,10 @@ class InstructionDecoder(wiring.Component):
         fields = Fields(m, self._commands.program, self.beat.payload.instruction)
         beat = register(m, self.beat.payload, "beat_at_1")
         valid = valid_after(m, self.beat.valid, "valid_at_1")
+        self._place, self._token, self._length = (
+            register(m, getattr(self, name), f"{name}_at_1", 2 * self._commands.slots.several)
+            for name in ("place", "token", "length")
+        )
         self._address(m, fields, beat, valid)
         self._describe_tile(m, fields, beat, valid)
         self._describe_group(m, fields, beat)
@@ -63,12 +69,15 @@ class InstructionDecoder(wiring.Component):
         if self._geometry.rows == 1 and fields.program.has("swapped"):  # Then a pair is two groups.
             partner = group ^ register(m, fields["swapped"], "swapped_at_2")
         first_word = addressing.drive(
-            self.tile.operand, Port.OPERAND, self._count_words(m, fields, beat, valid)
+            self.tile.operand, Port.OPERAND, self._count_words(m, fields, beat, valid & opens_tile(beat))
         )
         addressing.drive(reads.source, Port.SOURCE, partner)
         addressing.drive(reads.residual, Port.RESIDUAL, group)
         if self._commands.streams:  # Then the other reads are from rings, in order.
             addressing.drive(writes.spill_target, Port.SPILL_TARGET, group)
+            if self._commands.has_resident:
+                offset = addressing.count_tiles(Port.MATRIX, len(self.tile.resident), word)
+                addressing.drive(self.tile.resident, Port.RESIDENT, offset)
         else:
             for port in TILE_PORTS[: 1 + self._commands.formats.has_codes]:
                 address = getattr(self.tile, port)
@@ -83,7 +92,7 @@ class InstructionDecoder(wiring.Component):
             addressing.drive(writes.scale_target, Port.SCALE_TARGET, register(m, beat.head, "head_at_2"))
             m.d.comb += self.tile.first_word.eq(register(m, first_word, "first_word_at_3"))
 
-    def _count_words(self, m: Module, fields: Fields, beat: Ports, valid: Signal) -> Signal:
+    def _count_words(self, m: Module, fields: Fields, beat: Ports, valid: Value) -> Signal:
         """Every group reads the same operand, but in attention each head has its own."""
         word, head_word = (
             Signal(len(self.tile.operand), name=name, reset_less=True) for name in ("word", "head_word")
@@ -98,14 +107,20 @@ class InstructionDecoder(wiring.Component):
     def _describe_tile(self, m: Module, fields: Fields, beat: Ports, valid: Signal) -> None:
         """A tile between beats has no columns, so it leaves the sums as they are."""
         cached, geometry = fields.is_one_of("feed", Feed.KEYS, Feed.VALUES), self._geometry
+        if self._commands.has_resident:  # Whatever else comes through the ring, as K and V do.
+            resident, streamed = (valid & fields.uses_port(port) for port in (Port.RESIDENT, Port.MATRIX))
+            cached = streamed | ~resident
+            _give(m, self.tile.beat, "tile", fills=resident & streamed)
         _give(
             m,
             self.tile.beat,
             "tile",
             first=valid & beat.first_column,
             cached=cached,
-            row=self.token[: geometry.row_levels],
+            row=self._token[: geometry.row_levels],
         )
+        if self._commands.slots.interleaved:
+            _give(m, self.tile.beat, "tile", slot=beat.slot)
         m.d.comb += self.tile.beat.mask.eq(
             _mask(m, "column", Mux(valid, beat.columns, 0), beat.last_column | ~valid, geometry.columns)
         )
@@ -119,7 +134,8 @@ class InstructionDecoder(wiring.Component):
             )
 
     def _describe_group(self, m: Module, fields: Fields, beat: Ports) -> None:
-        group, place = self.group.payload, self.place
+        group, place, slots = self.group.payload, self._place, self._commands.slots
+        whose = {name: place[name] for name in slots.fields}
         to_cache = fields.is_one_of("packing", Packing.KEY, Packing.VALUE)
         _give(
             m,
@@ -139,6 +155,7 @@ class InstructionDecoder(wiring.Component):
             last=beat.last_row,
             begins=beat.first_row & (beat.head == 0),
             ends=beat.last_row & beat.last_head,
+            **whose,
         )
         m.d.comb += group.tag.mask.eq(_mask(m, "row", beat.rows, beat.last_row, self._geometry.rows))
         _give(
@@ -151,14 +168,14 @@ class InstructionDecoder(wiring.Component):
             is_value=fields.is_one_of("packing", Packing.VALUE),
             row=place.position[: self._geometry.row_levels],
             column=place.column,
-            published=fields["published"],
+            published=fields["published"] & place.shown if slots.several else fields["published"],
             region=fields["region"],
         )
         if self._commands.streams:
             _give(m, group.choice, "choice", spilled=fields["spilled"])
             _give(m, group.writes, "write", to_spills=fields.uses_port(Port.SPILL_TARGET))
         where = {"side": place.decoding, "step": place.step, "layer": place.layer, "position": place.position}
-        _give(m, group.origin, "origin", instruction=beat.instruction, **where)
+        _give(m, group.origin, "origin", instruction=beat.instruction, **where, **whose)
 
     def _choose_options(self, m: Module, fields: Fields) -> None:
         options = {
@@ -175,8 +192,8 @@ class InstructionDecoder(wiring.Component):
     def _is_inside(self, fields: Fields) -> Value:
         """A convolution's tap reads zeros beyond either end of the sequence."""
         tap = fields["tap"]
-        wanted = self.place.position + tap
-        return (wanted >= 0) & ((tap <= 0) | (wanted < self.length))
+        wanted = self._place.position + tap
+        return (wanted >= 0) & ((tap <= 0) | (wanted < self._length))
 
 
 def _give(m: Module, view: Ports, prefix: str, **values: Value) -> None:

@@ -23,7 +23,7 @@ class Vectors(NamedTuple):
 
 
 class Receiver(wiring.Component):
-    """A good request raises `requested` after its last beat, until the sequencer is no longer `idle`.
+    """A good request raises `requested` after its last beat, until it has been `started`.
 
     A bad one is drained and pulses `refused`. Either way the next waits for `replied`.
 
@@ -36,7 +36,7 @@ class Receiver(wiring.Component):
     request: Ports
     settings: Ports
     hold: Signal
-    idle: Signal
+    started: Signal
     replied: Signal
     position: Signal
     latched: Ports
@@ -55,7 +55,7 @@ class Receiver(wiring.Component):
         members = {
             "request": In(handshake(request_layout(id_bits))),
             "settings": In(SETTINGS),
-            **dict.fromkeys(("hold", "idle", "replied"), In(1)),
+            **dict.fromkeys(("hold", "started", "replied"), In(1)),
             "position": In(counter(max_length)),
             "latched": Out(SETTINGS),
             **dict.fromkeys(("busy", "requested", "refused"), Out(1)),
@@ -94,7 +94,7 @@ class Receiver(wiring.Component):
 
         complete = valid_after(m, storing & beat.last, "complete")
         m.d.sync += self.refused.eq(complete & (fault != Refusal.NONE))
-        m.d.sync += self.requested.eq((complete & (fault == Refusal.NONE)) | (self.requested & ~self.idle))
+        m.d.sync += self.requested.eq((complete & (fault == Refusal.NONE)) | (self.requested & ~self.started))
         with m.If(complete & (fault != Refusal.NONE)):
             m.d.sync += self.refusal.eq(fault)
         return m
@@ -106,7 +106,7 @@ class Receiver(wiring.Component):
             m.d.sync += latched.threshold.eq(
                 Mux(self.settings.threshold > CERTAIN, CERTAIN, self.settings.threshold)
             )
-            m.d.sync += [self.busy.eq(accepted), self.request.ready.eq(accepted | (self.idle & ~self.hold))]
+            m.d.sync += [self.busy.eq(accepted), self.request.ready.eq(accepted | ~self.hold)]
         with m.If(accepted & self.request.payload.last):
             m.d.sync += self.request.ready.eq(0)
         with m.If(self.replied):

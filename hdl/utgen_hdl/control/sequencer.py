@@ -6,26 +6,28 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.control.beats import SHAPE_FIELDS, beat_layout, count_heads, count_tiles, ends_word, is_final
+from utgen_hdl.control import beats
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Port
 from utgen_hdl.isa.encoding import Encoding
 from utgen_hdl.isa.instructions import Action, Condition, Packing
 from utgen_hdl.layouts import counter, enumerated, flags
 from utgen_hdl.pipeline import flow, record
-from utgen_hdl.ports import Ports
+from utgen_hdl.ports import Parts, Ports
 
 # The fields that time an instruction. The decoder looks up the rest.
 _FIELDS = (
     "delay",
     "is_work",
-    *SHAPE_FIELDS,
+    *beats.SHAPE_FIELDS,
     "action",
     "condition",
     "expected",
     "waits",
     "target",
     "last_layer",
+    "rest",
+    "together",
 )
 
 # What a beat can need of external memory: a word in each ring, and room for its result.
@@ -45,30 +47,44 @@ class Sequencer(wiring.Component):
     With external memory, a beat also waits until what it needs is stocked. That only lengthens a delay.
     `conditions` has a bit for each `Condition`. `action` and `last_layer` are those of the control
     instruction which is being decided, for as long as it waits.
+
+    With several slots, `conditions` and the keys are there for each, and work is done for each `active` one.
     """
 
     control_cycles = 3
 
-    conditions: Signal
-    source_keys: Signal
-    prefix_keys: Signal
+    conditions: Parts
+    source_keys: data.View
+    prefix_keys: data.View
+    occupied: Signal
+    active: Signal
     action: Signal
     last_layer: Signal
     beat: Ports
     supply: Ports
 
     def __init__(
-        self, program: Encoding, geometry: Geometry, max_length: int, sharers: int, *, streams: bool = False
+        self,
+        program: Encoding,
+        geometry: Geometry,
+        max_length: int,
+        sharers: int,
+        *,
+        streams: bool = False,
+        slots: int = 1,
     ) -> None:
         """`sharers` heads read each K and V. If the core `streams`, it has a `supply`."""
-        self._program, self._geometry, self._sharers, self._streams = program, geometry, sharers, streams
+        self._program, self._geometry, self._sharers = program, geometry, sharers
+        self._streams, self._slots = streams, slots
+        keys = data.ArrayLayout(range(max_length + 1), slots)
         super().__init__(
             {
-                "conditions": In(len(Condition)),
-                **dict.fromkeys(("source_keys", "prefix_keys"), In(range(max_length + 1))),
+                "conditions": In(data.ArrayLayout(len(Condition), slots)),
+                **dict.fromkeys(("source_keys", "prefix_keys"), In(keys)),
+                **({"occupied": In(slots), "active": Out(slots)} if slots > 1 else {}),
                 "action": Out(enumerated(Action)),
                 "last_layer": Out(counter(program.layers)),
-                "beat": Out(flow(beat_layout(program, max_length))),
+                "beat": Out(flow(beats.beat_layout(program, max_length, slots))),
                 **({"supply": Out(supply_signature(program))} if streams else {}),
             }
         )
@@ -88,7 +104,7 @@ class Sequencer(wiring.Component):
         deciding = Signal()
         advancing = Signal()
         m.d.comb += [
-            advancing.eq(loading | (self.beat.valid & is_final(beat))),
+            advancing.eq(loading | (self.beat.valid & beats.is_final(beat) & beats.is_last_slot(beat))),
             beat.instruction.eq(current.address),
             self.last_layer.eq(current.last_layer),
         ]
@@ -111,34 +127,72 @@ class Sequencer(wiring.Component):
             with m.If(current.delay == 1):
                 begin(current)
 
-        holds = self.conditions.bit_select(current.condition, 1) == current.expected
+        holds = self._test(m, current)
         with m.If(deciding & ~(holds & current.waits)):
             m.d.sync += [deciding.eq(0), fetching.eq(1), self.action.eq(int(Action.NONE))]
             m.d.sync += address.eq(Mux(holds, current.target, current.address + 1))
 
-        count_tiles(m, self.beat, fetched, advancing, (self.source_keys, self.prefix_keys), self._geometry)
-        count_heads(m, self.beat, fetched, current, advancing, self._sharers)
-        m.d.comb += self.beat.valid.eq(issuing & self._is_supplied(m, current) if self._streams else issuing)
+        starting, coming, ready = advancing, fetched, issuing
+        following: Value | int = 0
+        if self._slots > 1:  # Then an instruction starts again for each slot.
+            m.d.comb += beat.together.eq(current.together)
+            following = beats.count_slots(m, self.beat, self.active, fetching, loading)
+            starting = loading | (self.beat.valid & beats.is_final(beat) & beats.closes_tile(beat))
+            coming = layout(Mux(loading | beat.last_slot, fetched, current))
+            ready &= self._has_rested(m, fetched.rest, loading)
+        keys = self.source_keys[following], self.prefix_keys[following]
+        beats.count_tiles(m, self.beat, coming, starting, keys, self._geometry)
+        beats.count_heads(m, self.beat, coming, current, starting, self._sharers)
+        m.d.comb += self.beat.valid.eq(ready & self._is_supplied(m, current) if self._streams else ready)
         if self._streams:
             m.d.comb += [self.supply.jump.valid.eq(fetching), self.supply.jump.payload.eq(address)]
         return m
+
+    def _test(self, m: Module, current: Ports) -> Value:
+        """Whether the control instruction branches. Unless it selects, every slot would say the same."""
+        holds = Cat(each.bit_select(current.condition, 1) == current.expected for each in self.conditions)
+        if self._slots == 1:
+            return holds
+        selects = self.action.matches(int(Action.SELECT), int(Action.NARROW))
+        staying = Mux(self.action == int(Action.SELECT), self.occupied, self.active) & ~holds
+        with m.If(selects):
+            m.d.sync += self.active.eq(staying)
+        with m.Elif(self.action == int(Action.ADMIT)):
+            m.d.sync += self.active.eq(self.occupied)
+        with m.Elif(self.action == int(Action.START)):  # The test of an image needs a slot, but no position.
+            m.d.sync += self.active.eq(1)
+        return Mux(selects, ~staying.any(), holds[0])
+
+    def _has_rested(self, m: Module, coming_rest: Value, loading: Value) -> Value:
+        beat, rested = self.beat.payload, Signal(self._slots, name="rested", reset_less=True)
+        for slot in range(self._slots):
+            left = Signal(len(coming_rest), name=f"rest_{slot}", reset_less=True)
+            with m.If(loading | (self.beat.valid & beats.is_final(beat) & (beat.slot == slot))):
+                m.d.sync += [left.eq(coming_rest), rested[slot].eq(coming_rest == 0)]
+            with m.Elif(~rested[slot]):
+                m.d.sync += [left.eq(left - 1), rested[slot].eq(left == 1)]
+        return rested.bit_select(beat.slot, 1)
 
     def _needs(self, m: Module, address: Value) -> dict[str, Value]:
         columns = self._program.columns
         needs: dict[str, Iterable[object]] = {port: columns[f"{port}_mode"] for port in RINGS}
         targets = zip(columns[f"{Port.SPILL_TARGET}_mode"], columns["packing"], strict=True)
         needs["store"] = (spills or packing in (Packing.KEY, Packing.VALUE) for spills, packing in targets)
-        return {
+        fields = {
             f"needs_{name}": self._program.fetch_flag(m, address, each, f"needs_{name}")
             for name, each in needs.items()
         }
+        shared = RINGS if self._slots > 1 else ()
+        return fields | {f"shares_{port}": self._program.serves_all(m, address, port) for port in shared}
 
-    def _is_supplied(self, m: Module, current: Ports) -> Value:
+    def _is_supplied(self, m: Module, current: Parts) -> Value:
         beat, supply, lacking = self.beat.payload, self.supply, []
         for name, _ in NEEDS:
             port = Port.SPILL_TARGET if name == "store" else Port(str(name))
             needed = getattr(current, f"needs_{name}") & (1 if port in TILE_PORTS else beat.last_column)
-            used_up = ends_word(port, beat, current.needs_block_scale, self._geometry)
+            used_up = beats.ends_word(port, beat, current.needs_block_scale, self._geometry)
+            if self._slots > 1 and port in RINGS:
+                used_up &= beat.last_slot | ~current[f"shares_{port}"]
             m.d.comb += supply.takes[name].eq(self.beat.valid & needed & used_up)
             lacking.append(needed & ~supply.stocked[name])
         return ~Cat(lacking).any()

@@ -14,8 +14,9 @@ from amaranth.utils import ceil_log2
 from utgen_golden import numbers
 from utgen_hdl.datapath.tables import Inverse
 from utgen_hdl.layouts import FACTOR, counter, result
-from utgen_hdl.pipeline import flow, for_each_head, greater, register, tree, valid_after
+from utgen_hdl.pipeline import flow, greater, register, tree, valid_after
 from utgen_hdl.ports import Ports
+from utgen_hdl.slots import ONE_SLOT, Slots, for_each_head
 
 
 def candidates(m: Module, group: Ports, name: str) -> list[Value]:
@@ -40,14 +41,15 @@ class AttentionEngine(wiring.Component):
     maximum: Signal
     reciprocal: Ports
 
-    def __init__(self, rows: int, heads: int, bits: int, longest: int) -> None:
+    def __init__(self, rows: int, heads: int, bits: int, longest: int, slots: Slots = ONE_SLOT) -> None:
         """A head has at most `longest` elements."""
-        self._levels, self._heads, self._longest = ceil_log2(rows), heads, longest
+        self._levels, self._heads, self._longest, self._slots = ceil_log2(rows), heads, longest, slots
         self.latency = self.reciprocal_latency(rows)
         super().__init__(
             {
-                "group": In(flow(result(rows, heads, bits))),
+                "group": In(flow(result(rows, heads, bits, slots))),
                 "head": In(counter(heads)),
+                **slots.port,
                 "maximum": Out(signed(bits)),
                 "reciprocal": Out(FACTOR),
             }
@@ -76,13 +78,14 @@ class AttentionEngine(wiring.Component):
     def _find_maxima(self, m: Module, tag: Ports, scoring: Signal) -> None:
         greatest = tree(m, candidates(m, self.group.payload, "score"), "greatest", greater)
         running = Signal(self.maximum.shape(), reset_less=True)
-        maxima = for_each_head(self.maximum.shape(), self._heads, "maximum")
-        with m.If(scoring):
-            so_far = Mux(tag.first | (greatest > running), greatest, running)
-            m.d.sync += running.eq(so_far)
-            with m.If(tag.last):
-                m.d.sync += maxima[tag.head].eq(so_far)
-        m.d.comb += self.maximum.eq(maxima[self.head])
+        slots = self._slots
+        maxima = for_each_head(self.maximum.shape(), self._heads, slots, "maximum")
+        so_far = slots.accumulate(
+            m, running, scoring, tag, lambda last: Mux(tag.first | (greatest > last), greatest, last)
+        )
+        with m.If(scoring & tag.last):
+            m.d.sync += maxima[slots.slot(tag)][tag.head].eq(so_far)
+        m.d.comb += self.maximum.eq(maxima[slots.slot(self)][self.head])
 
     def _find_reciprocals(self, m: Module, tag: Ports, summing: Signal) -> None:
         powers = [
@@ -96,8 +99,8 @@ class AttentionEngine(wiring.Component):
 
         m.submodules.inverse = inverse = Inverse(numbers.reciprocal, len(total))
         m.d.comb += inverse.x.eq(total)
-        held = for_each_head(FACTOR, self._heads, "reciprocal")
-        head = register(m, tag.head, "summed_head", 1 + inverse.latency)
+        held = for_each_head(FACTOR, self._heads, self._slots, "reciprocal")
+        summed = register(m, tag, "summed", 1 + inverse.latency)
         with m.If(valid_after(m, summing & tag.last, "inverted", 1 + inverse.latency)):
-            m.d.sync += held[head].eq(inverse.y)
-        m.d.comb += self.reciprocal.eq(held[self.head])
+            m.d.sync += held[self._slots.slot(summed)][summed.head].eq(inverse.y)
+        m.d.comb += self.reciprocal.eq(held[self._slots.slot(self)][self.head])

@@ -13,10 +13,11 @@ from utgen_hdl.layouts import EXPONENT, counter, result
 from utgen_hdl.memory.ram import Ram
 from utgen_hdl.pipeline import flow, register, valid_after
 from utgen_hdl.ports import Ports
+from utgen_hdl.slots import ONE_SLOT, Slots, for_each
 
 
 class ExponentUnit(wiring.Component):
-    """Finds `numbers.exponent` of every result. `watched` is that of the last one that it was to watch.
+    """Finds `numbers.exponent` of every result. `watched` has each slot's last that was to be watched.
 
     An operand's is kept under the address of its first `word`, and is `stored` a cycle after `read_address`.
     `given` keeps one that came from a host, in cycles when no result goes by.
@@ -29,19 +30,20 @@ class ExponentUnit(wiring.Component):
     word: Signal
     given: Ports
     read_address: Signal
-    watched: Signal
+    watched: data.View
     stored: Signal
 
-    def __init__(self, rows: int, heads: int, bits: int, words: int) -> None:
-        self._words = words
+    def __init__(self, rows: int, heads: int, bits: int, words: int, slots: Slots = ONE_SLOT) -> None:
+        self._words, self._slots = words, slots
         super().__init__(
             {
-                "group": In(flow(result(rows, heads, bits))),
+                "group": In(flow(result(rows, heads, bits, slots))),
                 "is_operand": In(1),
                 "word": In(counter(words)),
                 "given": In(flow(data.StructLayout({"word": counter(words), "exponent": EXPONENT}))),
                 "read_address": In(counter(words)),
-                **dict.fromkeys(("watched", "stored"), Out(EXPONENT)),
+                "watched": Out(data.ArrayLayout(EXPONENT, slots.count)),
+                "stored": Out(EXPONENT),
             }
         )
 
@@ -54,19 +56,18 @@ class ExponentUnit(wiring.Component):
         )
         seen = Signal(len(high), reset_less=True)
         first_word = Signal.like(self.word, reset_less=True)
-        with m.If(valid):
-            m.d.sync += seen.eq(Mux(tag.begins, 0, seen) | high)
-        with m.If(valid & tag.begins):
-            m.d.sync += first_word.eq(self.word)
+        self._slots.accumulate(m, seen, valid, tag, lambda last: Mux(tag.begins, 0, last) | high)
+        self._slots.accumulate(m, first_word, valid, tag, lambda last: Mux(tag.begins, self.word, last))
         exponent = register(m, leading_one(Cat(Const(1, 1), seen)), "exponent")
 
-        held = Signal(EXPONENT, reset_less=True)
+        held = for_each(EXPONENT, self._slots.count, "held")
+        slot = register(m, tag.slot, "holding_slot", 2) if self._slots.several else 0
         with m.If(valid_after(m, valid & tag.ends & tag.watch.exponent, "holding", 2)):
-            m.d.sync += held.eq(exponent)
-        m.submodules.exponents = exponents = Ram(len(held), self._words)
+            m.d.sync += held[slot].eq(exponent)
+        m.submodules.exponents = exponents = Ram(len(self.stored), self._words)
         keeping = valid_after(m, valid & tag.ends & self.is_operand, "keeping", 2)
         m.d.comb += [
-            self.watched.eq(held),
+            self.watched.eq(Cat(held)),
             exponents.write_enable.eq(keeping | self.given.valid),
             exponents.write_address.eq(Mux(keeping, register(m, first_word, "kept_word"), given.word)),
             exponents.write_data.eq(Mux(keeping, exponent, given.exponent)),

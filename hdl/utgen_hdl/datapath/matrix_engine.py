@@ -10,6 +10,7 @@ from utgen_hdl.datapath.expander import Expander
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.layouts import EXPONENT, elements, tile
 from utgen_hdl.pipeline import register, round_shift, saturate, tree
+from utgen_hdl.slots import ONE_SLOT, Slots
 
 
 def sum_bits(longest: int) -> int:
@@ -26,6 +27,7 @@ class MatrixEngine(wiring.Component):
     """
 
     first: Signal
+    slot: Signal  # whose sums, where slots take turns at each tile
     cached: Signal  # multiply by `cache` and not by `weights`
     mask: Signal
     weights: data.View
@@ -37,7 +39,8 @@ class MatrixEngine(wiring.Component):
     block_scales: data.View
     sums: data.View
 
-    def __init__(self, geometry: Geometry, formats: Formats, longest: int) -> None:
+    def __init__(self, geometry: Geometry, formats: Formats, longest: int, slots: Slots = ONE_SLOT) -> None:
+        self._slots = slots
         self._columns, self._dynamic = range(geometry.columns), formats.dynamic
         self._blocks = geometry.tile_blocks * formats.has_codes
         self.latency = self.latency_of(geometry, formats)
@@ -46,6 +49,7 @@ class MatrixEngine(wiring.Component):
         super().__init__(
             {
                 "first": In(1),
+                **(slots.port if slots.interleaved else {}),
                 "cached": In(1),
                 "mask": In(geometry.columns),
                 "weights": In(tile(geometry)),
@@ -76,6 +80,7 @@ class MatrixEngine(wiring.Component):
         late = 2 + bool(self._blocks) * Expander.latency
         vector = [register(m, operand, f"operand_{column}", late) for column, operand in enumerate(vector)]
         first = register(m, self.first, "starting", self.latency - 1)
+        slot = register(m, self.slot, "summing_slot", self.latency - 1) if self._slots.interleaved else 0
         # The weights' own padding is zero, or meets an operand that is.
         rows = [
             [
@@ -90,7 +95,8 @@ class MatrixEngine(wiring.Component):
                 weight = register(m, chosen[column], f"weight_{row}_{column}", 2 + self._dynamic)
                 products.append(register(m, weight * vector[column], f"product_{row}_{column}"))
             total = Signal(self.sums[row].shape(), name=f"sum_{row}", reset_less=True)
-            m.d.sync += total.eq(Mux(first, 0, total) + tree(m, products, f"partial_{row}"))
+            so_far = self._slots.running(total, slot)
+            self._slots.update(m, total, so_far, Mux(first, 0, so_far) + tree(m, products, f"partial_{row}"))
             m.d.comb += self.sums[row].eq(total)
         return m
 

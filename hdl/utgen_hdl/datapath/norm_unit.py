@@ -9,8 +9,9 @@ from utgen_golden import numbers
 from utgen_golden.numbers import MULTIPLIER_BITS, OPERAND_BITS, Moments
 from utgen_hdl.datapath.tables import Inverse
 from utgen_hdl.layouts import counter, result, scalar
-from utgen_hdl.pipeline import flow, for_each_head, register, round_shift, times, tree, valid_after
+from utgen_hdl.pipeline import flow, register, round_shift, times, tree, valid_after
 from utgen_hdl.ports import Ports
+from utgen_hdl.slots import ONE_SLOT, Slots, for_each_head
 
 
 class NormUnit(wiring.Component):
@@ -24,14 +25,17 @@ class NormUnit(wiring.Component):
     head: Signal
     scalar: Ports
 
-    def __init__(self, rows: int, heads: int, bits: int, moments: Moments, *, by_head: bool) -> None:
-        self._rows, self._moments, self._slots = rows, moments, heads if by_head else 1
+    def __init__(
+        self, rows: int, heads: int, bits: int, moments: Moments, slots: Slots = ONE_SLOT, *, by_head: bool
+    ) -> None:
+        self._rows, self._moments, self._slots, self._heads = rows, moments, slots, heads if by_head else 1
         self.latency = self.latency_of(rows, centred=moments.centred)
         super().__init__(
             {
-                "group": In(flow(result(rows, heads, bits))),
+                "group": In(flow(result(rows, heads, bits, slots))),
                 "epsilon": In(numbers.EPSILON_BITS),
                 "head": In(counter(heads)),
+                **slots.port,
                 "scalar": Out(scalar(OPERAND_BITS)),
             }
         )
@@ -51,12 +55,13 @@ class NormUnit(wiring.Component):
         m.submodules.inverse_root = root = Inverse(numbers.inverse_root, len(spread))
         m.d.comb += root.x.eq(spread)
 
-        held = for_each_head(self.scalar.shape(), self._slots, "held")
-        for slot, each in enumerate(held):
-            is_for = Const(1) if self._slots == 1 else (tag.head == slot) | (tag.ends & (tag.head == 0))
-            with m.If(valid_after(m, watching & tag.last & is_for, f"found_{slot}", self.latency - 1)):
-                m.d.sync += each.eq(Cat(mean, root.y))
-        m.d.comb += self.scalar.eq(held[self.head if self._slots > 1 else 0])
+        held = for_each_head(self.scalar.shape(), self._heads, self._slots, "held")
+        slot = register(m, tag.slot, "found_slot", self.latency - 1) if self._slots.several else 0
+        for head in range(self._heads):
+            is_for = Const(1) if self._heads == 1 else (tag.head == head) | (tag.ends & (tag.head == 0))
+            with m.If(valid_after(m, watching & tag.last & is_for, f"found_{head}", self.latency - 1)):
+                m.d.sync += held[slot][head].eq(Cat(mean, root.y))
+        m.d.comb += self.scalar.eq(held[self._slots.slot(self)][self.head if self._heads > 1 else 0])
         return m
 
     def _gather(self, m: Module, watching: Value) -> tuple[Signal, Signal]:
@@ -71,16 +76,17 @@ class NormUnit(wiring.Component):
         ]
         latency = 2 + ceil_log2(self._rows)
         valid = valid_after(m, watching, "adding", latency)
-        first = register(m, group.tag.first, "first", latency)
+        tag = register(m, group.tag, "tag", latency)
         epsilon = register(m, self.epsilon, "epsilon", latency)
         group_sum = register(m, tree(m, values, "values"), "group_sum")
         group_squares = tree(m, squared, "squares")
 
         total = Signal(signed(OPERAND_BITS + growth), reset_less=True)
         squares = Signal(2 * OPERAND_BITS - 1 + growth, reset_less=True)
-        with m.If(valid):
-            m.d.sync += total.eq(Mux(first, 0, total) + group_sum)
-            m.d.sync += squares.eq(Mux(first, epsilon, squares) + group_squares)
+        self._slots.accumulate(m, total, valid, tag, lambda last: Mux(tag.first, 0, last) + group_sum)
+        self._slots.accumulate(
+            m, squares, valid, tag, lambda last: Mux(tag.first, epsilon, last) + group_squares
+        )
         return total, squares
 
     def _centre(self, m: Module, total: Signal, squares: Signal) -> tuple[Value, Value]:

@@ -1,34 +1,40 @@
-"""From a request to the beats of its instructions."""
+"""From requests to the beats of their instructions."""
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
-from amaranth.lib import wiring
+from functools import reduce
+from operator import or_
+
+from amaranth import Array, Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.control.bearings import bearings_layout, pick
 from utgen_hdl.control.commands import Commands
+from utgen_hdl.control.dispatcher import Dispatcher
 from utgen_hdl.control.instruction_decoder import InstructionDecoder
-from utgen_hdl.control.loops import Loops
-from utgen_hdl.control.receiver import Receiver, Vectors
 from utgen_hdl.control.sequencer import Sequencer
-from utgen_hdl.datapath.halting_unit import HaltingUnit
 from utgen_hdl.datapath.tables import PROBABILITY_BITS
+from utgen_hdl.engine.intake import Intake
 from utgen_hdl.engine.selector import selection_signature
+from utgen_hdl.engine.slot import OWN_CONDITIONS, Slot
 from utgen_hdl.engine.streamer import stream_signature
 from utgen_hdl.isa.encoding import Encoding
 from utgen_hdl.isa.instructions import Action, Condition
 from utgen_hdl.pipeline import broadcast, flow, register
 from utgen_hdl.ports import Ports
-from utgen_hdl.streaming.scout import bearings
+from utgen_hdl.slots import add_numbered
+
+Conditions = dict[Condition, Value]
 
 
 class Controller(wiring.Component):
-    """Takes a request, and runs the program on it: `tile` and `group` tell the datapath what to do.
+    """Takes requests, and runs the program on them: `tile` and `group` tell the datapath what to do.
 
-    The program branches on `halting_logit` and on what the selector says. The latency is from a request's
-    last beat to the cycle that decides the first instruction.
+    The program branches on each slot's halting logits, and on what the selector says of each request. The
+    latency is from a request's last beat to the cycle that decides the first instruction.
     """
 
-    latency = Receiver.latency
+    latency = Intake.latency
 
     request: Ports
     settings: Ports
@@ -38,165 +44,230 @@ class Controller(wiring.Component):
     element: Ports
     tile: Ports
     group: Ports
-    halting_logit: Ports
-    step_weight: Signal
-    selection: Ports
+    halting_logits: list[Ports]
+    step_weights: data.View
+    selections: list[Ports]
     stream: Ports
 
     def __init__(self, design: Design) -> None:
-        model, geometry = design.model, design.geometry
-        program, self._decoder_options = Encoding(design.executable.instructions), model.options.decoder
-        self._has_encoder, bits = model.encoder is not None, model.formats.activation_bits
-        vectors = Vectors(model.width, geometry.columns, model.formats) if design.host_encoder else None
-        self._receiver = Receiver(design.request_length, model.source_vocabulary, design.id_bits, vectors)
-        self._loops = Loops(
-            design.max_length,
-            [side.max_steps for side in model.program.sides],
-            program.layers,
-            geometry.columns,
+        model, geometry, slots = design.model, design.geometry, design.slots
+        program, tokens = (
+            Encoding(design.executable.instructions),
+            max(model.source_vocabulary, model.vocabulary),
         )
-        self._streams = design.window is not None
+        self._design, self._has_encoder, self._streams = (
+            design,
+            model.encoder is not None,
+            bool(design.window),
+        )
+        self._intake = Intake(design)
+        self._slots = [Slot(design, program.layers) for _ in range(slots.count)]
+        self._dispatcher = None
+        if slots.several:
+            self._dispatcher = Dispatcher(
+                slots, design.max_length, geometry.columns, tokens, has_encoder=self._has_encoder
+            )
         self._sequencer = Sequencer(
-            program, geometry, design.max_length, model.sharers, streams=self._streams
+            program, geometry, design.max_length, model.sharers, streams=self._streams, slots=slots.count
         )
+        # Of the slots that could fill a host's windows, one is `shown`.
+        whose = {**slots.fields, "shown": 1} if slots.several else {}
+        place = data.StructLayout({**self._slots[0].place.shape().members, **whose})
         self.commands = Commands(
-            program,
-            geometry,
-            model.formats,
-            design.ram_depths,
-            self._loops.place.shape(),
-            design.window_words,
+            program, geometry, model.formats, design.ram_depths, place, design.window_words, slots
         )
-        tokens = max(model.source_vocabulary, model.vocabulary)
-        self.bearings = bearings(self.commands, tokens)
+        self.bearings = bearings_layout(place, tokens, slots)
         self._instruction_decoder = InstructionDecoder(
             self.commands, self._sequencer.beat.payload.shape(), tokens
         )
-        self._halting_unit = None
-        if (rule := model.options.halting) is not None:
-            self._halting_unit = HaltingUnit(
-                design.request_length if model.encoder and not design.host_encoder else 1,
-                design.max_steps,
-                bits,
-                remainder_at_cap=rule.remainder_at_cap,
-                survival=rule.rule == "survival",
-            )
         outward = ("request", "settings", "hold", "busy", "refusal", *["element"] * design.host_encoder)
         super().__init__(
             {
-                **{name: self._receiver.signature.members[name] for name in outward},
+                **{name: self._intake.signature.members[name] for name in outward},
                 "tile": Out(self.commands.tile),
                 "group": Out(flow(self.commands.group)),
-                "halting_logit": In(flow(signed(bits))),
-                "step_weight": Out(PROBABILITY_BITS),
-                "selection": Out(selection_signature(model.vocabulary)),
+                "halting_logits": In(flow(signed(model.formats.activation_bits))).array(slots.count),
+                "step_weights": Out(data.ArrayLayout(PROBABILITY_BITS, slots.count)),
+                "selections": Out(selection_signature(model.vocabulary)).array(slots.requests),
                 **({"stream": Out(stream_signature(self.commands, self.bearings))} if self._streams else {}),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.receiver, m.submodules.loops = self._receiver, self._loops
-        m.submodules.sequencer, m.submodules.instruction_decoder = self._sequencer, self._instruction_decoder
+        m.submodules.intake, m.submodules.sequencer = self._intake, self._sequencer
+        m.submodules.instruction_decoder = self._instruction_decoder
+        bearings = data.View(self.bearings, Signal(self.bearings.size, name="bearings"))
         self._receive(m)
-        self._issue(m)
-        self._test_conditions(m)
-        self._direct_selection(m)
-        if self._halting_unit is not None:
-            self._halt(m, self._halting_unit)
-        if self._streams:
-            self._direct_streamer(m)
+        self._fill_slots(m, bearings)
+        conditions = [self._conditions(slot) for slot in self._slots]
+        if self._dispatcher is None:
+            self._serve_alone(m, bearings[0])
+        else:
+            m.submodules.dispatcher = self._dispatcher
+            self._dispatch(m, self._dispatcher)
+            self._share_slots(m, self._dispatcher, bearings, conditions)
+            self._claim_replies(m, self._dispatcher)
+        for port, own in zip(self._sequencer.conditions, conditions, strict=True):
+            m.d.comb += port.eq(Cat(own.get(condition, Const(0, 1)) for condition in Condition))
+        self._issue(m, bearings)
         return m
 
     def _receive(self, m: Module) -> None:
-        receiver = self._receiver
-        wiring.connect(m, wiring.flipped(self.request), receiver.request)
+        intake = self._intake
+        wiring.connect(m, wiring.flipped(self.request), intake.request)
         m.d.comb += [
-            receiver.settings.eq(self.settings),
-            receiver.hold.eq(self.hold),
-            receiver.idle.eq(self._doing(Action.START)),
-            receiver.replied.eq(self.selection.replied),
-            receiver.position.eq(self._loops.place.position),
-            self.busy.eq(receiver.busy),
-            self.refusal.eq(receiver.refusal),
+            intake.settings.eq(self.settings),
+            self.busy.eq(intake.busy),
+            self.refusal.eq(intake.refusal),
         ]
-        if "element" in self.signature.members:
-            broadcast(m, receiver.element, self.element)
+        if self._design.host_encoder:
+            broadcast(m, intake.element, self.element)
+        for request, selection in zip(intake.requests, self.selections, strict=True):
+            m.d.comb += [
+                request.replied.eq(selection.replied),
+                request.started.eq(selection.start),
+                selection.settings.eq(request.latched),
+                selection.refused.eq(request.refused),
+            ]
 
-    def _issue(self, m: Module) -> None:
-        loops, sequencer, decoder = self._loops, self._sequencer, self._instruction_decoder
-        length = self._receiver.length
-        broadcast(m, sequencer.beat, decoder.beat)
-        broadcast(m, decoder.group, self.group)
-        m.d.comb += [
-            loops.action.eq(sequencer.action),
-            loops.last_layer.eq(sequencer.last_layer),
-            loops.length.eq(length),
-            loops.step_limit.eq(self._receiver.latched.step_limit),
-            sequencer.source_keys.eq(length),
-            sequencer.prefix_keys.eq(loops.place.prefix),
-            decoder.place.eq(loops.place),
-            decoder.length.eq(length),
-            decoder.token.eq(register(m, self._newest_symbol(m), "newest_symbol")),
-            self.tile.eq(decoder.tile),
-        ]
+    def _fill_slots(self, m: Module, bearings: data.View) -> None:
+        sequencer, requests = self._sequencer, self._intake.requests
+        add_numbered(m, "slot", self._slots)
+        for index, slot in enumerate(self._slots):
+            owner = self._dispatcher.owners[index] if self._dispatcher else 0
+            broadcast(m, self.halting_logits[index], slot.halting_logit)
+            m.d.comb += [
+                slot.last_layer.eq(sequencer.last_layer),
+                slot.length.eq(Array(each.length for each in requests)[owner]),
+                slot.settings.eq(Array(each.latched.as_value() for each in requests)[owner]),
+                self.step_weights[index].eq(slot.step_weight),
+                sequencer.source_keys[index].eq(slot.length),
+                sequencer.prefix_keys[index].eq(slot.place.prefix),
+                bearings[index].length.eq(slot.length),
+                *(bearings[index].place[field].eq(slot.place[field]) for field, _ in slot.place.shape()),
+            ]
 
-    def _newest_symbol(self, m: Module) -> Value:
-        """The id to embed: one of the request's, the start symbol, or the token that was just selected."""
-        place, receiver, selected = self._loops.place, self._receiver, self.selection.token
-        if not self._has_encoder:
-            return Mux(register(m, place.position < receiver.length, "prompting"), receiver.symbol, selected)
-        return Mux(
-            place.decoding, Mux(place.position == 0, self._decoder_options.start, selected), receiver.symbol
-        )
-
-    def _test_conditions(self, m: Module) -> None:
-        loops, halting = self._loops, self._halting_unit
-        conditions = {
+    def _conditions(self, slot: Slot) -> Conditions:
+        """As they are with one slot."""
+        selection = self.selections[0]
+        return {
+            **{each: slot.conditions[each.name.lower()] for each in OWN_CONDITIONS},
             Condition.ALWAYS: Const(1),
-            Condition.REQUESTED: self._receiver.requested,
-            Condition.PENDING: self.selection.pending,
-            Condition.MORE_POSITIONS: loops.more_positions,
-            Condition.STEPS_LEFT: loops.steps_left,
-            Condition.MORE_STEPS: loops.more_steps,
-            Condition.ANOTHER_STEP: loops.more_steps & halting.anyone if halting else loops.more_steps,
-            Condition.RUNNING: halting.running if halting else Const(1),
-            Condition.SETTLED: halting.settled if halting else Const(0),
-            Condition.SAMPLING: self.selection.sampling,
-            Condition.LAST: self.selection.last,
-            Condition.MORE_LAYERS: loops.more_layers if self.commands.program.layers > 1 else Const(0),
+            Condition.REQUESTED: self._intake.requests[0].requested,
+            Condition.PENDING: Cat(each.pending for each in self.selections).any(),
+            Condition.SAMPLING: selection.sampling,
+            Condition.LAST: selection.last,
             Condition.STORING: self.stream.storing if self._streams else Const(0),
         }
-        m.d.comb += self._sequencer.conditions.eq(Cat(conditions[condition] for condition in Condition))
 
-    def _direct_selection(self, m: Module) -> None:
-        selection, place = self.selection, self._loops.place
+    def _serve_alone(self, m: Module, bearings: Ports) -> None:
+        """The one slot goes from position to position itself, and a request waits for the program's start."""
+        (slot,), (selection,), idle = self._slots, self.selections, self._doing(Action.START)
         m.d.comb += [
-            selection.settings.eq(self._receiver.latched),
-            selection.start.eq(self._doing(Action.START)),
+            slot.action.eq(self._sequencer.action),
+            self._intake.hold.eq(self.hold | ~idle),
+            bearings.token.eq(register(m, self._symbol(m, 0, slot.place.position), "newest_symbol")),
+            selection.start.eq(idle),
             selection.claim.eq(self._doing(Action.CLAIM)),
-            selection.steps.eq(place.step),
-            selection.final_position.eq(place.prefix == self._decoder_options.max_length),
-            selection.refused.eq(self._receiver.refused),
+            selection.steps.eq(slot.place.step),
+            selection.final_position.eq(self._is_final(slot)),
         ]
 
-    def _direct_streamer(self, m: Module) -> None:
-        stream, decoder = self.stream, self._instruction_decoder
-        wiring.connect(m, self._sequencer.supply, wiring.flipped(stream.supply))
-        m.d.comb += [stream.bearings[name].eq(getattr(decoder, name)) for name, _ in self.bearings]
-        m.d.comb += stream.flush.eq(self._doing(Action.FLUSH))
-
-    def _halt(self, m: Module, halting: HaltingUnit) -> None:
-        m.submodules.halting_unit, place = halting, self._loops.place
-        broadcast(m, self.halting_logit, halting.logit)
+    def _dispatch(self, m: Module, dispatcher: Dispatcher) -> None:
         m.d.comb += [
-            halting.slot.eq(Mux(place.decoding, 0, place.position)),
-            halting.step.eq(place.step),
-            halting.at_cap.eq(~self._loops.more_steps),
-            halting.threshold.eq(self._receiver.latched.threshold),
-            halting.next_step.eq(self._doing(Action.NEXT_STEP)),
-            self.step_weight.eq(halting.gate),
+            self._intake.hold.eq(self.hold),
+            dispatcher.action.eq(self._sequencer.action),
+            dispatcher.decoding.eq(self._slots[0].place.decoding),
+            self._sequencer.occupied.eq(dispatcher.occupied),
         ]
+        for index, (request, selection) in enumerate(
+            zip(self._intake.requests, self.selections, strict=True)
+        ):
+            m.d.comb += [
+                dispatcher.requested[index].eq(request.requested),
+                dispatcher.lengths[index].eq(request.length),
+                dispatcher.symbols[index].eq(self._symbol(m, index, dispatcher.cursors[index].position)),
+                dispatcher.claimed[index].eq(selection.claim),
+                dispatcher.last[index].eq(selection.last),
+                selection.start.eq(dispatcher.starting[index]),
+                selection.open.eq(dispatcher.open[index]),
+            ]
 
-    def _doing(self, action: Action) -> Value:
-        return self._sequencer.action == int(action)
+    def _share_slots(
+        self, m: Module, dispatcher: Dispatcher, bearings: data.View, conditions: list[Conditions]
+    ) -> None:
+        common = [Action.NEXT_LAYER, *[Action.START, Action.DECODE] * self._has_encoder]
+        steps = Mux(dispatcher.decoding, self._sequencer.active, -1)  # The encoder's step is every slot's.
+        anyone = Cat(slot.conditions.another_step for slot in self._slots).any()
+        for index, slot in enumerate(self._slots):
+            own, owner, place = slot.conditions, dispatcher.owners[index], bearings[index].place
+            yields = Const(1) if self._has_encoder else ~own.more_positions
+            with m.If(dispatcher.admitting[index]):
+                m.d.comb += slot.action.eq(int(Action.ADMIT))
+            with m.Elif(self._doing(*common) | (self._doing(Action.NEXT_STEP) & steps[index])):
+                m.d.comb += slot.action.eq(self._sequencer.action)
+            m.d.comb += [
+                slot.admitted.eq(dispatcher.admitted),
+                dispatcher.spent[index].eq(~own.steps_left),
+                bearings[index].token.eq(dispatcher.tokens[index]),
+                place.slot.eq(index),
+                *([place.request.eq(owner)] if len(self.selections) > 1 else []),
+                place.shown.eq(
+                    register(m, yields & (owner == self._intake.newest), f"shown_{index}") & own.running
+                ),
+            ]
+            conditions[index] |= {
+                Condition.REQUESTED: dispatcher.may_start,
+                Condition.VACANT: dispatcher.vacant,
+                Condition.CARRYING_ON: dispatcher.open.any() & ~dispatcher.may_start,
+                Condition.MORE_POSITIONS: dispatcher.more_positions
+                if self._has_encoder
+                else own.more_positions,
+                Condition.ANOTHER_STEP: anyone,
+                Condition.SAMPLING: Array(each.sampling for each in self.selections)[owner]
+                & own.finished
+                & yields,
+            }
+
+    def _claim_replies(self, m: Module, dispatcher: Dispatcher) -> None:
+        """At most one slot of each request yields a token at once."""
+        claiming = self._doing(Action.CLAIM) & ~Cat(each.pending for each in self.selections).any()
+        for request, selection in enumerate(self.selections):
+            own = self._sequencer.active & Cat(owner == request for owner in dispatcher.owners)
+            steps = (Mux(own[index], slot.place.step, 0) for index, slot in enumerate(self._slots))
+            m.d.comb += [
+                selection.claim.eq(claiming & own.any()),
+                selection.steps.eq(reduce(or_, steps)),
+                selection.final_position.eq((own & Cat(map(self._is_final, self._slots))).any()),
+            ]
+
+    def _issue(self, m: Module, bearings: data.View) -> None:
+        sequencer, decoder = self._sequencer, self._instruction_decoder
+        beats, picked, _ = pick(m, sequencer.beat, bearings, self._design.slots)
+        broadcast(m, beats, decoder.beat)
+        broadcast(m, decoder.group, self.group)
+        m.d.comb += [getattr(decoder, name).eq(picked[name]) for name, _ in picked.shape()]
+        m.d.comb += self.tile.eq(decoder.tile)
+        if self._streams:
+            wiring.connect(m, sequencer.supply, wiring.flipped(self.stream.supply))
+            m.d.comb += [
+                self.stream.bearings.eq(bearings),
+                self.stream.active.eq(sequencer.active if self._dispatcher else 1),
+                self.stream.flush.eq(self._doing(Action.FLUSH)),
+            ]
+
+    def _symbol(self, m: Module, index: int, position: Value) -> Value:
+        """The id to embed: one of the request's, the start symbol, or the token that was just selected."""
+        request, selected = self._intake.requests[index], self.selections[index].token
+        m.d.comb += request.position.eq(position)
+        if not self._has_encoder:
+            return Mux(register(m, position < request.length, "prompting"), request.symbol, selected)
+        start = self._design.model.options.decoder.start
+        return Mux(self._slots[0].place.decoding, Mux(position == 0, start, selected), request.symbol)
+
+    def _is_final(self, slot: Slot) -> Value:
+        return slot.place.prefix == self._design.model.options.decoder.max_length
+
+    def _doing(self, *actions: Action) -> Value:
+        return self._sequencer.action.matches(*map(int, actions))

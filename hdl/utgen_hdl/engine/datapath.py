@@ -64,8 +64,8 @@ class Datapath(wiring.Component):
     tile: Ports
     group: Ports
     element: Ports
-    step_weight: Signal
-    inverse_temperature: Ports
+    step_weights: data.View
+    inverse_temperatures: data.View
     load_enable: Signal
     load_address: Signal
     load_data: Signal
@@ -106,7 +106,7 @@ class Datapath(wiring.Component):
             host_writes=design.host_encoder,
             wanted=self._wanted,
         )
-        self._matrix_engine = MatrixEngine(geometry, model.formats, longest)
+        self._matrix_engine = MatrixEngine(geometry, model.formats, longest, design.slots)
         self._vector_stage = VectorStage(
             rows,
             model.formats,
@@ -125,10 +125,10 @@ class Datapath(wiring.Component):
                     if design.host_encoder
                     else {}
                 ),
-                "step_weight": In(PROBABILITY_BITS),
-                "inverse_temperature": In(FACTOR),
+                "step_weights": In(data.ArrayLayout(PROBABILITY_BITS, design.slots.count)),
+                "inverse_temperatures": In(data.ArrayLayout(FACTOR, design.slots.requests)),
                 **load_ports(design),
-                "result": Out(flow(result(rows, heads, bits))),
+                "result": Out(flow(result(rows, heads, bits, design.slots))),
                 "origin": Out(commands.origin),
                 "powers": self._vector_stage.signature.members["powers"],
                 "saturations": Out(range(rows + 1)),
@@ -175,6 +175,8 @@ class Datapath(wiring.Component):
             self._find_exponents(m, command, done)
         if self._commands.streams:
             self._stream(m, command, is_command, done, is_done)
+            if self._commands.has_resident:
+                self._keep_block(m, beat)
         else:
             self._cache(m, beat, done, is_done)
             if self._commands.formats.dynamic:
@@ -196,6 +198,9 @@ class Datapath(wiring.Component):
             Memory.OPERANDS: uses("product"),
             **({Memory.BLOCK_SCALES: beat.coded} if self._commands.formats.has_codes else {}),
         }
+        if self._commands.has_resident:
+            by_beat[Memory.RESIDENT] = ~beat.cached
+            by_beat[Memory.WEIGHTS] = (by_beat[Memory.WEIGHTS] & beat.cached) | beat.fills
         by_group = {
             "source": uses("source") & ~choice.is_row,
             "residual": uses("residual", "multiplied"),
@@ -218,6 +223,8 @@ class Datapath(wiring.Component):
             matrix.mask.eq(beat.mask),
             matrix.operands.eq(self._activation_store.operands),
         ]
+        if self._commands.slots.interleaved:
+            m.d.comb += matrix.slot.eq(beat.slot)
         if scales := self._tables.get(Memory.BLOCK_SCALES):
             m.d.comb += [
                 scales.read_address.eq(self.tile.block_scale),
@@ -227,6 +234,7 @@ class Datapath(wiring.Component):
 
     def _finish(self, m: Module, reads: Ports, command: Ports) -> None:
         vector, activations, statistics = self._vector_stage, self._activation_store, self._statistics
+        slots = self._commands.slots
         scales, biases, constants = (
             self._tables[each] for each in (Memory.SCALES, Memory.BIASES, Memory.CONSTANTS)
         )
@@ -239,8 +247,9 @@ class Datapath(wiring.Component):
             statistics.kind.eq(command.choice.scalar),
             statistics.head.eq(command.tag.head),
             statistics.epsilon.eq(CONSTANTS(constants.read_data).epsilon),
-            statistics.step_weight.eq(self.step_weight),
-            statistics.inverse_temperature.eq(self.inverse_temperature),
+            *(getattr(statistics, port).eq(command.tag[port]) for port in slots.port),
+            statistics.step_weight.eq(self.step_weights[slots.slot(command.tag)]),
+            statistics.inverse_temperature.eq(self.inverse_temperatures[slots.request(command.tag)]),
             vector.options.eq(command.options),
             vector.mask.eq(command.tag.mask),
             vector.shift.eq(CONSTANTS(constants.read_data).shift),
@@ -300,6 +309,7 @@ class Datapath(wiring.Component):
             commands.program.heads,
             commands.formats.activation_bits,
             commands.depths[Memory.OPERANDS],
+            commands.slots,
         )
         broadcast(m, self.result, exponents.group)
         m.d.comb += [
@@ -307,7 +317,7 @@ class Datapath(wiring.Component):
             exponents.word.eq(done.writes.word_target),
             exponents.read_address.eq(self.tile.first_word),
             self._matrix_engine.exponent.eq(exponents.stored),
-            self._statistics.exponent.eq(exponents.watched),
+            self._statistics.exponent.eq(exponents.watched[commands.slots.slot(command.tag)]),
         ]
         if self._design.host_encoder:
             m.d.comb += exponents.given.valid.eq(self.element.valid)
@@ -366,6 +376,20 @@ class Datapath(wiring.Component):
             m.d.sync += self.wrong_image.eq(1)
             with m.If(seal == self._design.executable.fingerprint):  # So an unknown seal is a wrong one.
                 m.d.sync += self.wrong_image.eq(0)
+
+    def _keep_block(self, m: Module, beat: Ports) -> None:
+        ring, depth = self._tables[Memory.WEIGHTS], self._commands.depths[Memory.RESIDENT]
+        m.submodules.resident_ram = block = Ram(
+            ring.width, depth, wanted=self._wanted[Memory.RESIDENT], single_port=True
+        )
+        m.d.comb += [
+            block.write_enable.eq(beat.fills),
+            block.write_address.eq(register(m, self.tile.resident, "filled_address", Ram.latency)),
+            block.write_data.eq(ring.read_data),
+            block.read_address.eq(self.tile.resident),
+            self._matrix_engine.weights.eq(block.read_data),
+            self._matrix_engine.cached.eq(beat.cached),
+        ]
 
     def _keep_scales(self, m: Module, reads: Ports, command: Ports, valid: Signal) -> None:
         commands = self._commands

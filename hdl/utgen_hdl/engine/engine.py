@@ -26,7 +26,7 @@ class Engine(wiring.Component):
     """From a request's ids to its reply's tokens.
 
     `settings` are latched with a request's first beat. `hold` keeps a request from beginning. `busy` lasts
-    from the cycle after the first beat until the reply's last has been taken. The signals named `trace` say
+    from the cycle after a first beat until no reply is owed. The signals named `trace` say
     which instruction of the listing each result comes from, and at which side, step, layer and position.
     """
 
@@ -72,17 +72,22 @@ class Engine(wiring.Component):
         broadcast(m, datapath.published, self.published)
 
         result = datapath.result
-        wiring.connect(m, controller.selection, selector.selection)
+        for asking, answering in zip(controller.selections, selector.selections, strict=True):
+            wiring.connect(m, asking, answering)
         broadcast(m, controller.group, datapath.group)
         broadcast(m, result, selector.result)
         m.d.comb += [
             datapath.tile.eq(controller.tile),
-            datapath.step_weight.eq(controller.step_weight),
-            datapath.inverse_temperature.eq(selector.inverse_temperature),
+            datapath.step_weights.eq(controller.step_weights),
+            datapath.inverse_temperatures.eq(selector.inverse_temperatures),
             selector.powers.eq(datapath.powers),
-            controller.halting_logit.valid.eq(result.valid & result.payload.tag.watch.halt),
-            controller.halting_logit.payload.eq(result.payload.values[0]),
         ]
+        for slot, logit in enumerate(controller.halting_logits):
+            tag = result.payload.tag
+            m.d.comb += [
+                logit.valid.eq(result.valid & tag.watch.halt & (self._design.slots.slot(tag) == slot)),
+                logit.payload.eq(result.payload.values[0]),
+            ]
         if self._design.host_encoder:
             self._store_elements(m, controller.element, datapath.element)
         if self._design.window:
@@ -121,9 +126,9 @@ class Engine(wiring.Component):
             *(stored.payload[name].eq(received.payload[name]) for name in ("column", "value", "exponent")),
         ]
 
-    @staticmethod
-    def _trace(m: Module, result: Ports, origin: Ports) -> None:
+    def _trace(self, m: Module, result: Ports, origin: Ports) -> None:
         """For benches and waveforms. Nothing in the core reads these signals."""
         values = {"valid": result.valid, "values": result.payload.values.as_value()}
+        values |= {"replying": self._selector.replying} if self._design.slots.requests > 1 else {}
         for name, value in (values | {name: getattr(origin, name) for name, _ in origin.shape()}).items():
             m.d.comb += Signal(len(value), name=f"trace_{name}").eq(value)

@@ -18,7 +18,7 @@ from utgen_hdl.ports import Ports
 
 
 class Statistics(wiring.Component):
-    """`scalar` is the offset and the factor of that `kind` for `head`, in the same cycle.
+    """`scalar` is the offset and the factor of that `kind` for `head` and `slot`, in the same cycle.
 
     `epsilon` comes with them too, for a norm that is to measure the group's result. With dynamic numbers,
     `exponent` is the last that was watched, and `peak` is the scale of `head`.
@@ -42,14 +42,18 @@ class Statistics(wiring.Component):
             {work.scalar for work in design.executable.work},
             model.formats.spare_bits,
         )
-        self._norm_unit = NormUnit(rows, heads, bits, design.moments, by_head=model.options.head_norm)
-        self._attention_engine = AttentionEngine(rows, heads, bits, max(design.max_length, model.vocabulary))
-        self._peak_unit = PeakUnit(rows, heads, bits) if model.formats.dynamic else None
+        self._slots = slots = design.slots
+        self._norm_unit = NormUnit(rows, heads, bits, design.moments, slots, by_head=model.options.head_norm)
+        self._attention_engine = AttentionEngine(
+            rows, heads, bits, max(design.max_length, model.vocabulary), slots
+        )
+        self._peak_unit = PeakUnit(rows, heads, bits, slots) if model.formats.dynamic else None
         super().__init__(
             {
-                "result": In(flow(result(rows, heads, bits))),
+                "result": In(flow(result(rows, heads, bits, slots))),
                 "kind": In(enumerated(Scalar)),
                 "head": In(counter(heads)),
+                **slots.port,
                 "epsilon": In(numbers.EPSILON_BITS),
                 "step_weight": In(PROBABILITY_BITS),
                 "inverse_temperature": In(FACTOR),
@@ -65,7 +69,9 @@ class Statistics(wiring.Component):
             if unit is not None:
                 m.submodules[name] = unit
                 broadcast(m, self.result, unit.group)
-                m.d.comb += unit.head.eq(self.head)
+                m.d.comb += [
+                    getattr(unit, port).eq(getattr(self, port)) for port in ("head", *self._slots.port)
+                ]
 
         offset, factor, epsilon = (
             self.scalar.offset,
@@ -87,9 +93,8 @@ class Statistics(wiring.Component):
                 Scalar.RESTORE: [factor.exponent.eq(self._spare_bits - self.exponent)],
                 Scalar.PEAK: [factor.eq(peak.reciprocal)],
             }
-            epsilon = epsilon >> self.exponent.shift_left(
-                1
-            )  # It is added to squares that have dropped those bits.
+            # It is added to squares that have dropped those bits. By now, another slot may be asking.
+            epsilon >>= register(m, self.exponent, "fetched_exponent", int(self._slots.several)).shift_left(1)
             m.d.comb += self.peak.eq(peak.scale)
         m.d.comb += norm.epsilon.eq(register(m, epsilon, "late_epsilon", VectorStage.latency - 1))
         m.d.comb += factor.mantissa.eq(int(numbers.ONE.mantissa))

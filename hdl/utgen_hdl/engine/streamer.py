@@ -16,12 +16,13 @@ from utgen_hdl.streaming.writer import Writer
 FETCHER_OUTPUTS = ("addresses", "load_enable", "load_address", "load_data")
 
 
-def stream_signature(commands: Commands, bearings: data.StructLayout) -> wiring.Signature:
+def stream_signature(commands: Commands, bearings: data.ArrayLayout) -> wiring.Signature:
     """The streamer, as the controller sees it."""
     return wiring.Signature(
         {
             "supply": Out(supply_signature(commands.program)),
             "bearings": Out(bearings),
+            "active": Out(commands.slots.count),
             "flush": Out(1),
             "storing": In(1),
         }
@@ -38,7 +39,7 @@ class Streamer(wiring.Component):
     transfers: Ports
 
     def __init__(
-        self, design: Design, commands: Commands, bearings: data.StructLayout, result: data.StructLayout
+        self, design: Design, commands: Commands, bearings: data.ArrayLayout, result: data.StructLayout
     ) -> None:
         assert design.window is not None
         self._fetcher, self._writer = Fetcher(design, commands, bearings), Writer(design, result)
@@ -68,6 +69,7 @@ class Streamer(wiring.Component):
             *(fetcher.takes[port].eq(supply.takes[port]) for port in self._ports),
             *(supply.stocked[port].eq(fetcher.stocked[port]) for port in self._ports),
             fetcher.bearings.eq(self.stream.bearings),
+            fetcher.active.eq(self.stream.active),
             writer.promised.eq(supply.takes.store),
             writer.flush.eq(self.stream.flush),
             writer.unanswered.eq(transfers.unanswered),

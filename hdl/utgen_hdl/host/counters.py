@@ -5,12 +5,14 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.host.profile import Profile
+from utgen_hdl.pipeline import valid_after
 
 
 class Counters(wiring.Component):
     """All but `requests` start again when `busy` rises, and are final when it has fallen.
 
-    An engine that is `stopped` has no reply, so its tokens and steps go back to 0.
+    An engine that is `stopped` has no reply, so its tokens and steps go back to 0. Where requests
+    overlap, `beats` is the newest one's, and `tokens` and `steps` are those of the reply that is leaving.
     """
 
     latency = 1
@@ -19,6 +21,8 @@ class Counters(wiring.Component):
     stopped: Signal
     received: Signal
     delivered: Signal
+    request_ends: Signal
+    reply_ends: Signal
     token_steps: Signal
     saturated: Signal
     requests: Signal
@@ -29,12 +33,15 @@ class Counters(wiring.Component):
     saturations: Signal
 
     def __init__(self, profile: Profile) -> None:
+        self._overlap = profile.requests > 1
         super().__init__(
             {
                 "busy": In(1),
                 "stopped": In(1),
                 "received": In(1),
                 "delivered": In(1),
+                "request_ends": In(1),
+                "reply_ends": In(1),
                 "token_steps": In(range(profile.max_steps + 1)),
                 "saturated": In(range(profile.rows + 1)),
                 "requests": Out(16),
@@ -62,6 +69,18 @@ class Counters(wiring.Component):
                 self.cycles.eq(2),  # the edge that took the first beat, and this one
                 *(counter.eq(0) for counter in (self.tokens, self.steps, self.saturations)),
             ]
+        if self._overlap:
+            self._tell_requests_apart(m, was_busy)
         with m.If(self.stopped):
             m.d.sync += [self.tokens.eq(0), self.steps.eq(0)]
         return m
+
+    def _tell_requests_apart(self, m: Module, was_busy: Signal) -> None:
+        between = Signal()
+        with m.If(self.received):
+            m.d.sync += between.eq(self.request_ends)
+        joining = self.received & between & self.busy
+        with m.If(joining):
+            m.d.sync += [self.beats.eq(1), self.requests.eq(self.requests + 1 + ~was_busy)]
+        with m.If(valid_after(m, self.delivered & self.reply_ends, "replied") & self.busy):
+            m.d.sync += [self.tokens.eq(0), self.steps.eq(0)]

@@ -16,8 +16,8 @@ class Gate(wiring.Component):
 
     `abort` resets the engine through `stopped`, without breaking a rule of the streams. First a beat that is
     on offer must be taken, and external memory must stop `draining`. Then the rest of the request's packet is
-    dropped, unless `cut` came with an abort to say that it never will come. Last, the error beat ends the
-    reply.
+    dropped, unless `cut` came with an abort to say that it never will come. Last, the error beat ends each
+    reply that is owed, of which there may be as many as `requests`.
     """
 
     latency = 0
@@ -34,7 +34,8 @@ class Gate(wiring.Component):
     aborting: Signal
     stopped: Signal
 
-    def __init__(self, id_bits: int) -> None:
+    def __init__(self, id_bits: int, requests: int = 1) -> None:
+        self._requests = requests
         request, reply = handshake(request_layout(id_bits)), handshake(reply_layout(id_bits))
         super().__init__(
             {
@@ -81,12 +82,14 @@ class Gate(wiring.Component):
     def _abort(self, m: Module, dropping: Signal, closing: Signal) -> None:
         request, reply = self.request, self.reply
         inside_packet = Signal()
-        owes_reply = Signal()
+        owed = Signal(range(self._requests + 1))
         is_cut = Signal()
-        with m.If(request.valid & request.ready):
-            m.d.sync += [inside_packet.eq(~request.payload.last), owes_reply.eq(1)]
-        with m.If(reply.valid & reply.ready & reply.payload.last):
-            m.d.sync += owes_reply.eq(0)
+        accepted = request.valid & request.ready
+        with m.If(accepted):
+            m.d.sync += inside_packet.eq(~request.payload.last)
+        m.d.sync += owed.eq(
+            owed + (accepted & ~inside_packet) - (reply.valid & reply.ready & reply.payload.last)
+        )
         with m.If(self.abort):
             m.d.sync += [self.aborting.eq(1), is_cut.eq(self.cut)]
         stopped_for = Signal(RESET_CYCLES - 2)  # The last two states take a cycle each.
@@ -105,7 +108,7 @@ class Gate(wiring.Component):
                     m.d.sync += inside_packet.eq(0)
                     m.next = "close"
             with m.State("close"):
-                m.d.comb += closing.eq(owes_reply)
-                with m.If(~owes_reply):
+                m.d.comb += closing.eq(owed.any())
+                with m.If(owed == 0):
                     m.d.sync += [self.stopped.eq(0), self.aborting.eq(0)]
                     m.next = "run"

@@ -66,7 +66,7 @@ class HostInterface(wiring.Component):
     def __init__(self, profile: Profile, builtin: bool) -> None:
         self._profile, self._builtin = profile, builtin
         self._slave = AxiLiteSlave()
-        self._gate = Gate(profile.id_bits)
+        self._gate = Gate(profile.id_bits, profile.requests)
         self._loaded, self._loading, self._replaced = (
             Signal(name=name) for name in ("loaded", "loading", "replaced")
         )
@@ -130,6 +130,8 @@ class HostInterface(wiring.Component):
             counters.stopped.eq(gate.stopped),
             counters.received.eq(engine.request.valid & engine.request.ready),
             counters.delivered.eq(engine.reply.valid & engine.reply.ready),
+            counters.request_ends.eq(engine.request.payload.last),
+            counters.reply_ends.eq(engine.reply.payload.last),
             counters.token_steps.eq(engine.reply.payload.steps),
             counters.saturated.eq(engine.saturations),
         ]

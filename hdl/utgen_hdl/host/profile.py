@@ -23,6 +23,7 @@ class Profile:
     id_bits: int = NARROW_IDS
     activation_bits: int = OPERAND_BITS
     window: Window | None = None  # of external memory, which takes the place of loads
+    requests: int = 1  # that can be open at once
 
     @classmethod
     def of(cls, design: Design) -> "Profile":
@@ -38,6 +39,7 @@ class Profile:
             has_encoder=options.encoder is not None,
             images=() if design.window else tuple(design.image_sizes.values()),
             window=design.window,
+            requests=design.slots.requests,
             id_bits=design.id_bits,
             activation_bits=design.model.formats.activation_bits,
         )

@@ -16,6 +16,7 @@ class Memory(StrEnum):
     VECTORS = auto()  # what a pass or a residual reads, a group a word
     BLOCK_SCALES = auto()  # of four-bit weights: those of a tile a word
     SPILLS = auto()  # with external memory: vectors that are too long or too many for the chip
+    RESIDENT = auto()  # with external memory: a copy of the weights of the steps, if the buffer can hold them
 
 
 class Port(StrEnum):
@@ -33,6 +34,7 @@ class Port(StrEnum):
     SCALE_TARGET = auto()
     SPILL_TARGET = auto()
     BLOCK_SCALE = auto()  # With it, a word of the weights has the codes of two tiles.
+    RESIDENT = auto()  # in the matrix's place. An instruction that has both copies from that to this.
 
 
 # The ports that read external memory where a core has it, and the RAM that each reads through.
@@ -57,6 +59,8 @@ class Counter(StrEnum):
     GROUP = auto()  # position // rows
     ROW = auto()  # position % rows
     WORD = auto()  # position // columns
+    SLOT = auto()
+    REQUEST = auto()
 
 
 class Term(NamedTuple):

@@ -49,6 +49,8 @@ _WORK = {
     "counted": bool,
     "packing": Packing,
     "watch": Watch,
+    "rest": int,
+    "together": bool,
 }
 _ADDRESS = ("mode", "base", "walks", *Walk._fields)
 FIELDS = (
@@ -61,6 +63,7 @@ class Encoding:
     """One program's words. `modes` has each port's sums of counters, from mode 1."""
 
     def __init__(self, instructions: Sequence[Instruction]) -> None:
+        self._instructions = instructions
         self.modes: dict[Port, list[tuple[Term, ...]]] = {port: [] for port in Port}
         rows = [self._fields(instruction) for instruction in instructions]
         self.columns = {name: [row.get(name, 0) for row in rows] for name in FIELDS}
@@ -101,6 +104,10 @@ class Encoding:
         """One truth for each instruction. With logic after a table, Yosys would look it up a cycle early."""
         table = [bool(each) for each in flags]
         return look_up(m, address, table, 1, f"program_{name}") if any(table) else Const(0, 1)
+
+    def serves_all(self, m: Module, address: Value, port: Port) -> Value:
+        flags = (isinstance(each, Work) and each.serves_all(port) for each in self._instructions)
+        return self.fetch_flag(m, address, flags, f"{port}_serves_all")
 
     @cached_property
     def words(self) -> list[int]:

@@ -11,7 +11,7 @@ from utgen_golden.ir.fused import Feed, Scalar
 from utgen_golden.ir.operations import Function
 from utgen_golden.ir.values import Keys
 from utgen_hdl.geometry import Geometry
-from utgen_hdl.isa.addresses import Address, Memory, Port
+from utgen_hdl.isa.addresses import Address, Counter, Memory, Port
 from utgen_hdl.ports import Region
 
 
@@ -27,6 +27,11 @@ class Action(IntEnum):
     CLAIM = 6  # reserve the reply's register for this position's token
     NEXT_LAYER = 7  # after the last comes the first
     FLUSH = 8  # send whatever is waiting to fill a burst
+    # With several slots:
+    ADMIT = 9  # put waiting positions into free slots; every occupied slot is then active
+    RELEASE = 10  # free those that have no steps left, or whose reply is over
+    SELECT = 11  # make those occupied slots active that would not branch, and branch only if there are none
+    NARROW = 12  # the same, of the active slots
 
 
 class Condition(IntEnum):
@@ -45,6 +50,11 @@ class Condition(IntEnum):
     LAST = 10  # the token ends the reply
     MORE_LAYERS = 11
     STORING = 12  # external memory has not answered every write
+    # With several slots:
+    VACANT = 13  # a position can be admitted
+    CARRYING_ON = 14  # some request is open, and no other can start
+    FRESH = 15  # this slot is at its first step
+    FINISHED = 16  # it has just taken its last
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,14 @@ class Control:
     last_layer: int = 0
     delay: int = 0  # idle cycles before it
     kind: Literal["control"] = "control"
+
+    @property
+    def pause(self) -> int:
+        return self.delay
+
+    @property
+    def always_jumps(self) -> bool:
+        return self.condition is Condition.ALWAYS and self.expected
 
 
 class Scaling(IntEnum):
@@ -135,8 +153,21 @@ class Work:
     region: Region | None = None  # where a host can read the result
     addresses: dict[Port, Address] = field(default_factory=dict)
     delay: int = 0
+    rest: int = 0  # like a delay, but from each slot's own last beat, so other slots can work meanwhile
+    together: bool = False  # whether the slots take turns at each tile
     note: Note = field(default=Note(), compare=False)
     kind: Literal["work"] = "work"
+
+    @property
+    def pause(self) -> int:
+        """The idle cycles before it, for a slot that is alone."""
+        return max(self.delay, self.rest)
+
+    def serves_all(self, port: Port) -> bool:
+        """Whether one word from external memory serves every slot."""
+        if port not in self.addresses or port is Port.CONSTANTS:
+            return port in self.addresses
+        return self.together and all(term.counter is Counter.LAYER for term in self.addresses[port].terms)
 
     def groups(self, geometry: Geometry, keys: int) -> int:
         """For each head."""
@@ -166,6 +197,7 @@ class Work:
             Port.SCALE_TARGET: Memory.CACHE_SCALES,
             Port.SPILL_TARGET: Memory.SPILLS,
             Port.BLOCK_SCALE: Memory.BLOCK_SCALES,
+            Port.RESIDENT: Memory.RESIDENT,
         }.get(port, Memory.VECTORS)
 
     @property

@@ -31,7 +31,7 @@ def listing(instructions: Sequence[Instruction]) -> str:
         first, *more = disassemble(instruction := encoding.decode(word))
         labels = written.note.labels if isinstance(written, Work) else ()
         comment = " to ".join(dict.fromkeys([*labels[:1], *labels[-1:]]))
-        line = f"{address:4} {instruction.delay or '':>3}  {first:72} {f'; {comment}' if comment else ''}"
+        line = f"{address:4} {instruction.pause or '':>3}  {first:72} {f'; {comment}' if comment else ''}"
         lines += [line.rstrip(), *(f"{'':14}{each}" for each in more)]
     fields = ", ".join(f"{name} {field.width}" for name, field in encoding.layout)
     digits = (encoding.layout.size + 3) // 4
@@ -60,6 +60,11 @@ def _control(control: Control) -> str:
     action = [] if control.action is Action.NONE else [control.action.name.lower()]
     test = f"{'' if control.expected else 'not '}{control.condition.name.lower()}"
     test += f" (of {control.last_layer + 1})" if control.condition is Condition.MORE_LAYERS else ""
+    if control.action in (Action.SELECT, Action.NARROW):
+        kept = f"{'not ' if control.expected else ''}{control.condition.name.lower()}".replace(
+            "always", "all"
+        )
+        return f"{action[0]} {kept}" + f"; go to {control.target} if none" * (control.target is not None)
     if control.condition is Condition.ALWAYS:
         branch = [f"go to {control.target}"] * control.expected
     else:
@@ -73,6 +78,7 @@ def _steps(work: Work) -> Iterator[str]:
         "swapped": work.swapped,
         "spilled": work.spilled,
         "shared": work.shares,
+        "together": work.together,
         work.scalar.name.lower(): work.scalar,
         "*scale" if work.scaling is Scaling.TABLE else f"*{work.scaling.name.lower()}": work.scaling,
         "+bias": Port.BIAS in work.addresses and not work.spilled,

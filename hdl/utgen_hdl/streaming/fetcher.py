@@ -13,7 +13,6 @@ from amaranth.utils import exact_log2
 
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.control.commands import Commands
-from utgen_hdl.control.instruction_decoder import InstructionDecoder
 from utgen_hdl.isa.addresses import Port
 from utgen_hdl.layouts import counter, flags
 from utgen_hdl.memory.queue import Queue
@@ -42,10 +41,9 @@ class Fetcher(wiring.Component):
     the beat as the instruction decoder says everything else.
     """
 
-    latency = InstructionDecoder.latency
-
     jump: Ports
-    bearings: Ports
+    bearings: data.View
+    active: Signal
     takes: data.View
     stocked: data.View
     addresses: data.View
@@ -55,9 +53,10 @@ class Fetcher(wiring.Component):
     load_address: Signal
     load_data: Signal
 
-    def __init__(self, design: Design, commands: Commands, bearings: data.StructLayout) -> None:
+    def __init__(self, design: Design, commands: Commands, bearings: data.ArrayLayout) -> None:
         assert design.window is not None
         window, self._port = design.window, design.window.port
+        self.latency = design.timing.address
         self._feeders: dict[Port, _Feeder] = {}
         for port, memory in design.rings.items():
             size, depth = design.word_bytes[memory], design.ram_depths[memory]
@@ -75,6 +74,7 @@ class Fetcher(wiring.Component):
             {
                 "jump": In(flow(counter(len(commands.program)))),
                 "bearings": In(bearings),
+                "active": In(commands.slots.count),
                 "takes": In(flags(design.rings)),
                 "stocked": Out(flags(design.rings)),
                 "addresses": Out(data.StructLayout(addresses)),
@@ -105,6 +105,7 @@ class Fetcher(wiring.Component):
         broadcast(m, self.jump, scout.jump)
         m.d.comb += [
             scout.bearings.eq(self.bearings),
+            scout.active.eq(self.active),
             scout.addresses.ready.eq(gatherer.addresses.ready & ring.has_room),
             gatherer.addresses.valid.eq(scout.addresses.valid & ring.has_room),
             gatherer.addresses.payload.eq(scout.addresses.payload),

@@ -37,7 +37,7 @@ def axi_signature(port: MemoryPort) -> wiring.Signature:
 
 def burst_layout(window: Window) -> data.StructLayout:
     """In beats from the base."""
-    return run_layout(window.bytes // window.port.bus_bytes, window.port.burst_bytes // window.port.bus_bytes)
+    return run_layout(window.bytes // window.port.bus_bytes, window.port.longest_burst)
 
 
 def written_beat(window: Window) -> data.StructLayout:

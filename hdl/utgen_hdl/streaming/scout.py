@@ -5,7 +5,18 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.control.addressing import Addressing, Fields
-from utgen_hdl.control.beats import SHAPE_FIELDS, beat_layout, count_heads, count_tiles, ends_word, is_final
+from utgen_hdl.control.bearings import pick
+from utgen_hdl.control.beats import (
+    SHAPE_FIELDS,
+    beat_layout,
+    closes_tile,
+    count_heads,
+    count_slots,
+    count_tiles,
+    ends_word,
+    is_final,
+    is_last_slot,
+)
 from utgen_hdl.control.commands import Commands
 from utgen_hdl.isa.addresses import TILE_PORTS, Port
 from utgen_hdl.layouts import counter
@@ -14,13 +25,6 @@ from utgen_hdl.ports import Ports
 
 # What each port's scout leaves uncounted: only a tile is read at every beat.
 _SINGLE = {Port.MATRIX: {}, Port.BLOCK_SCALE: {}, Port.CONSTANTS: {"columns": 1, "rows": 1, "last_head": 0}}
-
-
-def bearings(commands: Commands, tokens: int) -> data.StructLayout:
-    """All that addresses follow. It stands still from one control instruction to the next."""
-    return data.StructLayout(
-        {"place": commands.place, "token": counter(tokens), "length": commands.place["prefix"].shape}
-    )
 
 
 class Scout(wiring.Component):
@@ -32,18 +36,20 @@ class Scout(wiring.Component):
     latency = 6
 
     jump: Ports
-    bearings: Ports
+    bearings: data.View
+    active: Signal
     addresses: Ports
     done: Signal
 
     def __init__(
-        self, port: Port, commands: Commands, bearings: data.StructLayout, words: int, sharers: int
+        self, port: Port, commands: Commands, bearings: data.ArrayLayout, words: int, sharers: int
     ) -> None:
         self._port, self._commands, self._sharers = port, commands, sharers
         super().__init__(
             {
                 "jump": In(flow(counter(len(commands.program)))),
                 "bearings": In(bearings),
+                "active": In(commands.slots.count),
                 "addresses": Out(handshake(counter(words))),
                 "done": Out(1),
             }
@@ -51,10 +57,11 @@ class Scout(wiring.Component):
 
     def elaborate(self, platform: object) -> Elaboratable:
         m = Module()
-        program, geometry, at = self._commands.program, self._commands.geometry, self.bearings
-        max_length = 1 << len(at.place.position)
-        beats = flow(beat_layout(program, max_length)).create(path=("beat",))
-        walking = self._walk(m, beats)
+        program, geometry, slots = self._commands.program, self._commands.geometry, self._commands.slots
+        max_length = 1 << len(self.bearings[0].place.position)
+        counted = flow(beat_layout(program, max_length, slots.count)).create(path=("beat",))
+        walking = self._walk(m, counted)
+        beats, at, picking = pick(m, counted, self.bearings, slots)
 
         beat, valid = register(m, beats.payload, "beat_at_1"), valid_after(m, beats.valid, "valid_at_1")
         port, fields = self._port, Fields(m, program, beats.payload.instruction)
@@ -69,7 +76,7 @@ class Scout(wiring.Component):
         )
         m.d.sync += [
             self.addresses.valid.eq(summing),
-            self.done.eq(~(walking | valid | summing | self.jump.valid)),
+            self.done.eq(~(walking | picking | valid | summing | self.jump.valid)),
         ]
 
         moving = Signal()
@@ -78,17 +85,21 @@ class Scout(wiring.Component):
 
     def _walk(self, m: Module, beats: Ports) -> Value:
         """Gives whether it is still on its way."""
-        program, address, at = self._commands.program, beats.payload.instruction, self.bearings
+        program, beat, several = self._commands.program, beats.payload, self._commands.slots.several
+        address = beat.instruction
         single = _SINGLE.get(self._port, {"columns": 1})
         fields = {
             name: Const(single[name], 1) if name in single else program.fetch(m, address, name)
-            for name in (*SHAPE_FIELDS, "is_work")
+            for name in (*SHAPE_FIELDS, "is_work", "together")
         }
         fields["reads"] = program.fetch_flag(m, address, program.columns[f"{self._port}_mode"], "reads")
+        if several:
+            fields["alone"] = program.serves_all(m, address, self._port)
         current = record(data.StructLayout({name: each.shape() for name, each in fields.items()}), "current")
         fetching = Signal()
         loading = Signal()
-        moving_on = (loading & current.is_work & ~current.reads) | (beats.valid & is_final(beats.payload))
+        ending = beats.valid & is_final(beat)
+        moving_on = (loading & current.is_work & ~current.reads) | (ending & is_last_slot(beat))
         m.d.sync += [fetching.eq(self.jump.valid | moving_on), loading.eq(fetching)]
         with m.If(fetching):
             m.d.sync += current.eq(Cat(*fields.values()))
@@ -98,6 +109,11 @@ class Scout(wiring.Component):
             m.d.sync += [address.eq(address + 1), beats.valid.eq(0)]
         with m.If(self.jump.valid):  # It may still be passing instructions that have nothing for it.
             m.d.sync += [address.eq(self.jump.payload), loading.eq(0), beats.valid.eq(0)]
-        count_tiles(m, beats, current, loading, (at.length, at.place.prefix), self._commands.geometry)
-        count_heads(m, beats, current, current, loading, self._sharers)
+        at, starting = self.bearings[0], loading
+        if several:
+            m.d.comb += beat.together.eq(current.together)
+            at = self.bearings[count_slots(m, beats, self.active, fetching, loading, current.alone)]
+            starting |= ending & closes_tile(beat)
+        count_tiles(m, beats, current, starting, (at.length, at.place.prefix), self._commands.geometry)
+        count_heads(m, beats, current, current, starting, self._sharers)
         return fetching | loading | beats.valid

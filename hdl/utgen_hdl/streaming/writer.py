@@ -42,7 +42,7 @@ class Writer(wiring.Component):
         assert design.window is not None
         window, port = design.window, design.window.port
         self._geometry, self._word_bytes, self._bus = design.geometry, design.word_bytes, port.bus_bytes
-        self._has_scales, longest = design.model.formats.dynamic, port.burst_bytes // port.bus_bytes
+        self._has_scales, longest = design.model.formats.dynamic, port.longest_burst
         self._results, self._beats = (
             Queue(result, STORED_RESULTS),
             Queue(written_beat(window), max(2 * longest, 8)),

@@ -34,14 +34,23 @@ class Measurement:
     predicted_cycles: int
     bus_bits: int | None
     bus_use: float | None
+    slots: int = 1
+    one_slot_cycles: int | None = None  # predicted, for the same workload
 
 
 def measure(name: str, benchmark: Benchmark, *, simulate: bool) -> Measurement:
     design, estimate, baseline = benchmark.design, benchmark.estimate, benchmark.baseline
     cycles, tolerance = estimate.cycles, CYCLE_TOLERANCE if design.window else 0
     if simulate:
-        checked = run_replies(benchmark.subject, design, benchmark.inputs, "verilator", benchmark.settings)
-        cycles = sum(checked.cycles)
+        checked = run_replies(
+            benchmark.subject,
+            design,
+            benchmark.inputs,
+            "verilator",
+            benchmark.settings,
+            queued=bool(benchmark.queued),
+        )
+        cycles = checked.queued_cycles or sum(checked.cycles)
         if abs(cycles - estimate.cycles) > tolerance * estimate.cycles:
             raise CheckFailed(
                 f"{name} took {cycles:,} cycles on the RTL, against {estimate.cycles:,} predicted."
@@ -65,4 +74,6 @@ def measure(name: str, benchmark: Benchmark, *, simulate: bool) -> Measurement:
         predicted_cycles=estimate.cycles,
         bus_bits=design.window.port.bus_bits if design.window else None,
         bus_use=bus_use(design, estimate.bytes_needed, cycles),
+        slots=design.slots.count,
+        one_slot_cycles=benchmark.cycles_on_one_slot if design.slots.several else None,
     )

@@ -1,7 +1,6 @@
 """The benchmark's workloads, and the published figures of the designs whose shapes they take."""
 
 import warnings
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -18,7 +17,8 @@ from utgen_golden.model.settings import Settings
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import Estimate, estimate
+from utgen_hdl.compiler.estimate import Estimate, Workload, estimate, replay_queue
+from utgen_hdl.compiler.pipeline import compile_model
 
 TEST_WORDS, PROMPT_IDS = 100, 16
 
@@ -40,7 +40,8 @@ class Baseline:
 class Benchmark:
     """A model on `lanes` lanes. It decodes `words` test words, or else `tokens` from the start symbol.
 
-    A `text` is the source or the prompt, of which the first `PROMPT_IDS` are taken.
+    A `text` is the source or the prompt, of which the first `PROMPT_IDS` are taken. If it is `queued`,
+    its inputs are sent that many times over, back to back.
     """
 
     model: Callable[[], Model]
@@ -49,6 +50,7 @@ class Benchmark:
     words: int = 0
     baseline: Baseline | None = None
     text: str = ""
+    queued: int = 0
     choices: CoreChoices = field(default_factory=CoreChoices)
 
     @cached_property
@@ -66,6 +68,9 @@ class Benchmark:
 
     @cached_property
     def inputs(self) -> list[list[int]]:
+        return self._own_inputs() * max(self.queued, 1)
+
+    def _own_inputs(self) -> list[list[int]]:
         if self.text:
             return [self.subject.model.parse(self.text)[:PROMPT_IDS]]
         if not self.words:
@@ -80,19 +85,19 @@ class Benchmark:
     @cached_property
     def estimate(self) -> Estimate:
         """The cycles of all the inputs together, without simulating. On chip they are exact."""
-        by_operation, by_stage = Counter[str](), Counter[str]()
-        estimates = [estimate(self.design, reply) for reply in self.replies]
-        for each in estimates:
-            by_operation.update(each.by_operation)
-            by_stage.update(each.by_stage)
-        return Estimate(
-            by_operation.total(),
-            dict(by_operation.most_common()),
-            dict(by_stage),
-            sum(each.multiply_accumulates for each in estimates),
-            sum(each.bytes_read for each in estimates),
-            sum(each.bytes_needed for each in estimates),
-        )
+        return self._replay(self.design)
+
+    @property
+    def cycles_on_one_slot(self) -> int:
+        return self._replay(compile_model(self.design.model, self.lanes, port=self.subject.port)).cycles
+
+    def _replay(self, design: Design) -> Estimate:
+        if self.queued:
+            return replay_queue(design, [Workload.of(reply) for reply in self.replies])
+        return Estimate.total(estimate(design, reply) for reply in self.replies)
+
+    def with_slots(self, slots: int) -> "Benchmark":
+        return replace(self, choices={**self.choices, "slots": slots})
 
 
 _gpt = partial(
@@ -170,6 +175,7 @@ _chat = Benchmark(
     lanes=64,
     tokens=8,
     text="An FPGA is a chip whose logic can be changed after it is made, so that it can do many jobs.",
+    choices={"slots": 1},
 )
 
 # With external memory. They run only when they are named, since they take minutes and most need a download.
@@ -178,12 +184,30 @@ STREAMING_BENCHMARKS = {
         partial(read_model, "google-t5/t5-small"),
         lanes=64,
         text="translate English to German: The house stands at the end of the road.",
+        choices={"slots": 1},
     ),
     "chat": _chat,
-    "chat-4": replace(_chat, choices={"weight_bits": 4}),
+    "chat-4": replace(_chat, choices={"weight_bits": 4, "slots": 1}),
     "looped": Benchmark(
-        _looped, lanes=64, tokens=32, choices={"numbers": "dynamic", "memory": "external", "bus_bits": 64}
+        _looped,
+        lanes=64,
+        tokens=32,
+        choices={"numbers": "dynamic", "memory": "external", "bus_bits": 64, "slots": 1},
     ),
+}
+
+# Each runs with four slots, and is compared with the same on one. A "first" ends with its first token.
+SLOT_BENCHMARKS = {
+    name: benchmark.with_slots(4)
+    for name, benchmark in {
+        "tiny-queued": replace(BENCHMARKS["tiny"], queued=16, baseline=None),
+        "small-queued": replace(BENCHMARKS["small"], queued=16, baseline=None),
+        "g2p-queued": replace(BENCHMARKS["g2p-128"], queued=1),
+        "looped-slots": STREAMING_BENCHMARKS["looped"],
+        "chat-first": replace(_chat, tokens=1),
+        "translate-first": replace(STREAMING_BENCHMARKS["translate"], tokens=1),
+        "chat-queued": replace(_chat, queued=4),
+    }.items()
 }
 
 

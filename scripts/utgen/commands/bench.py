@@ -8,7 +8,7 @@ from utgen.benchmarks import stopwatch, studies
 from utgen.benchmarks.energy import energy
 from utgen.benchmarks.measuring import Measurement, measure
 from utgen.benchmarks.studies import Rows
-from utgen.benchmarks.workloads import BENCHMARKS, STREAMING_BENCHMARKS
+from utgen.benchmarks.workloads import BENCHMARKS, SLOT_BENCHMARKS, STREAMING_BENCHMARKS
 from utgen_support.errors import InputError
 from utgen_support.output import PathLike
 from utgen_support.progress import stage
@@ -29,7 +29,7 @@ def bench(
     clock_mhz: float | None = None,
     liberty: PathLike | None = None,
 ) -> Bench:
-    """Run the workloads and studies that are named, or else every workload that has all its memory on chip.
+    """Run the workloads and studies that are named, or else those with one slot and no memory port.
 
     A workload runs on the RTL under Verilator, and `CheckFailed` is raised unless its tokens and cycles are
     the expected ones. Without `simulate` its cycles are only predicted. The study "words" needs `clock_mhz`,
@@ -49,7 +49,7 @@ def bench(
         "simulator": stopwatch.simulator,
         **through_dram,
     }
-    workloads = BENCHMARKS | STREAMING_BENCHMARKS
+    workloads = BENCHMARKS | STREAMING_BENCHMARKS | SLOT_BENCHMARKS
     names = [names] if isinstance(names, str) else list(dict.fromkeys(names or BENCHMARKS))
     for name in names:
         if name not in workloads | known:

@@ -67,6 +67,7 @@ def core_files(
         weights=weights,
         numbers=subject.numbers,
         weight_bits=subject.weight_bits,
+        slots=design.slots.count,
         memory=ExternalMemory.of(design, name),
         macros=list(map(Macro.of, written.rams)) if asic else None,
         **check,

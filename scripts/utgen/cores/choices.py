@@ -62,7 +62,10 @@ class PortChoices(TypedDict, total=False):
     burst_beats: Annotated[int | None, Choice("Its longest burst; by default 32.", metavar="N")]
     buffer: Annotated[
         int | None,
-        Choice("Room on chip for external weights; by default 512 for each lane.", metavar="BYTES"),
+        Choice(
+            "Room on chip for external weights; by default 512 for each lane. A block that fits stays there.",
+            metavar="BYTES",
+        ),
     ]
 
 
@@ -72,6 +75,13 @@ class PlacementChoices(NumberChoices, PortChoices, total=False):
     encoder: Annotated[Encoder | None, Choice("Where the encoder runs. With host, see `utgen encode`.")]
     memory: Annotated[
         Memory | None, Choice("Where the weights, K and V lie: external for a published model, else chip.")
+    ]
+    slots: Annotated[
+        int | None,
+        Choice(
+            "Positions that share a pass over the weights: 1 on chip, else what the lanes can serve.",
+            metavar="N",
+        ),
     ]
 
 

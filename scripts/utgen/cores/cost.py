@@ -9,7 +9,8 @@ from utgen.synthesis import parts
 from utgen_golden.model.options import MAX_STEPS
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import Estimate, Workload, replay
+from utgen_hdl.compiler.estimate import Estimate, Workload, replay, replay_queue
+from utgen_hdl.geometry import ceiling
 
 # These bound the work on samples, which would otherwise grow with max_length.
 SAMPLES = 16
@@ -30,7 +31,7 @@ class Request(NamedTuple):
 
     @property
     def tokens(self) -> int:
-        return len(self.workload.decoder_steps) - self.workload.given + 1
+        return self.workload.tokens
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ class Info:
     multiplier_use: float
     halting: Halting
     weight_bits: int = 8
+    slots: int = 1
+    queued_cycles_per_token: float | None = None  # with several slots, if requests are always waiting
     # With external memory only. A generated token's figures leave the prompt out.
     memory: dict[str, int] | None = None  # the port's shape, and the bytes of the image and of the window
     bytes_per_token: int | None = None
@@ -134,6 +137,8 @@ def describe(
         multiplier_use=round(products / (cycles * design.geometry.lanes), 4),
         halting=_halting(design, workloads, cycles, known=requests[0].decoded),
         weight_bits=subject.weight_bits,
+        slots=design.slots.count,
+        queued_cycles_per_token=_queued(design, requests) if design.slots.requests > 1 else None,
     )
     if (window := design.window) is None:
         return info
@@ -146,6 +151,11 @@ def describe(
         bus_use=bus_use(design, sum(estimate.bytes_needed for estimate in estimates), cycles),
         speed=speed_on(platform, token_bytes, token_cycles, window.bytes) if platform else None,
     )
+
+
+def _queued(design: Design, requests: list[Request]) -> float:
+    queue = requests * ceiling(design.slots.requests, len(requests))
+    return _per_token(replay_queue(design, [request.workload for request in queue]).cycles, queue)
 
 
 def bus_use(design: Design, bytes_needed: int, cycles: int) -> float | None:
@@ -204,5 +214,6 @@ def _halting(design: Design, workloads: list[Workload], cycles: int, *, known: b
     if not known:
         summary = f"The model was not run, so every step is counted. Halting could save {could_save:.0%}."
     if options.halting.halted == "evolve":
-        summary += ' With halted = "evolve", a halted position still runs the whole block for its neighbours.'
+        summary += ' With halted = "evolve", a halted position still runs the whole block for its neighbours'
+        summary += ", which slots can hide on a slow bus." if design.window else "."
     return Halting(saves, could_save, summary)

@@ -125,6 +125,8 @@ def run_replies(
     simulator: str,
     settings: Settings,
     memory: Conditions | Dram = _IDEAL,
+    *,
+    queued: bool = False,
 ) -> Checked:
     """Only send each input and check its reply."""
     checked = run_core(
@@ -132,7 +134,7 @@ def run_replies(
         design,
         inputs,
         simulator,
-        scenarios=["replies"],
+        scenarios=["queued" if queued else "replies"],
         trace=False,
         settings=settings,
         memory=memory,

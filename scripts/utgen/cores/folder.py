@@ -116,6 +116,7 @@ class Manifest(BaseModel):
     weights: Weights
     numbers: Literal["static", "dynamic"] = "static"
     weight_bits: WeightBits = 8
+    slots: int = Field(1, ge=1)
     memory: ExternalMemory | None = Field(None, exclude_if=lambda memory: memory is None)
     macros: list[Macro] | None = Field(
         None, exclude_if=lambda macros: macros is None
@@ -249,10 +250,10 @@ class Core:
                 executable = format1.executable(self._integer_bytes(), geometry, on_host)
                 return Design(model, geometry, on_host, executable)
             design = self._stored_design(model)
-            built = ExternalMemory.of(design, manifest.top), model.formats.weight_bits
-            if built != (manifest.memory, manifest.weight_bits):
+            built = ExternalMemory.of(design, manifest.top), model.formats.weight_bits, design.slots.count
+            if built != (manifest.memory, manifest.weight_bits, manifest.slots):
                 raise DamagedCore(
-                    f"{self.folder / MANIFEST} has another memory or weight_bits than the core. {_CURE}"
+                    f"{self.folder / MANIFEST} has other memory, weight_bits or slots than the core. {_CURE}"
                 )
             if (design.geometry, design.host_encoder) == (geometry, on_host):
                 return design

@@ -72,6 +72,7 @@ class Subject:
             choices["numbers"] = built.numbers
         choices["weight_bits"] = choices["weight_bits"] or built.weight_bits
         choices["memory"] = choices["memory"] or ("external" if built.memory else "chip")
+        choices["slots"] = choices["slots"] or built.slots
         if (choices["numbers"], choices["weight_bits"]) != (built.numbers, built.weight_bits):
             self.core = None
 
@@ -148,9 +149,13 @@ class Subject:
         return self.core.design() if self.core else None
 
     def design(self, lanes: int | None = None, *, outlined: bool = False) -> Design:
-        """The core's own, unless other lanes, encoder or memory are chosen. An `outlined` one cannot run."""
+        """The core's own, unless another placement is chosen. An `outlined` one cannot run."""
         built, chosen = self.core and self.core.manifest, self._placement(lanes)
-        if built and self.built_design and chosen == (built.lanes, built.encoder, self._built_port):
+        if (
+            built
+            and self.built_design
+            and chosen == (built.lanes, built.encoder, self._built_port, built.slots)
+        ):
             return self.built_design
         return compile_model(renewed(self.outline if outlined else self.integer), *chosen)
 
@@ -160,10 +165,10 @@ class Subject:
 
     def _placement(
         self, lanes: int | None, encoder: Encoder | None = None
-    ) -> tuple[int | None, Encoder, MemoryPort | None]:
+    ) -> tuple[int | None, Encoder, MemoryPort | None, int | None]:
         """What is neither given nor chosen takes its default."""
         lanes = self.choices["lanes"] if lanes is None else lanes
-        return lanes, encoder or self.choices["encoder"] or "chip", self.port
+        return lanes, encoder or self.choices["encoder"] or "chip", self.port, self.choices["slots"]
 
     def parse(self, inputs: Inputs, ids: bool = False, chat: bool = False) -> list[list[int]]:
         """Each input is text in the model's symbols, or with `ids` numbers in text, or a list of ids."""

@@ -18,7 +18,7 @@ from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import replay
 from utgen_hdl.compiler.memory_timing import CYCLE_TOLERANCE
 from utgen_tb.core import SCENARIOS, Checked
-from utgen_tb.core.checking import MEMORY_FAULTS
+from utgen_tb.core.checking import CROWDS, MEMORY_FAULTS
 from utgen_tb.memory.model import Conditions
 from utgen_tb.simulator import Simulator
 
@@ -59,7 +59,7 @@ def verify_core(
             design,
             plan.inputs,
             simulator,
-            scenarios=["replies"] if design.window else SCENARIOS,
+            scenarios=["replies"] if design.window else _scenarios(design),
             settings=Settings(token_limit=plan.token_limit),
             trace=True,
             seed=seed,
@@ -91,6 +91,10 @@ def verify_core(
     )
 
 
+def _scenarios(design: Design) -> list[str]:
+    return [*SCENARIOS, *CROWDS * design.slots.several]
+
+
 def _run_unsteadily(subject: Subject, design: Design, plan: Plan, simulator: Simulator, seed: int) -> Checked:
     """Every test, on a memory that pauses at random."""
     assert design.window is not None
@@ -100,7 +104,7 @@ def _run_unsteadily(subject: Subject, design: Design, plan: Plan, simulator: Sim
         design,
         [ids[:_UNSTEADY_TOKENS] for ids in plan.inputs[:_UNSTEADY_INPUTS]],
         simulator,
-        scenarios=[*SCENARIOS, *MEMORY_FAULTS],
+        scenarios=[*_scenarios(design), *MEMORY_FAULTS],
         trace=True,
         settings=Settings(token_limit=tokens),
         seed=seed,

@@ -27,7 +27,9 @@ from utgen_tb.simulator import Simulation, simulate
 MODEL_FILE = "model.safetensors"
 SCENARIOS = ("replies", "stalls", "refusals", "resets", "settings")
 DIRECTED = ("corners", "phases", "bus", "processor")  # Some load weights, which takes a large core a while.
+CROWDS = ("crowds", "crowded_aborts")  # for a core with several slots
 MEMORY_FAULTS = ("bus_errors", "wrong_images", "aborts", "bases")  # for a core with external memory
+_BENCHES = ("core", "slots", "memory", "directed", "processor")
 _DEFAULTS, _IDEAL = Settings(), Conditions()
 
 
@@ -42,6 +44,7 @@ class Checked:
     tensors_checked: int
     bins: list[str]  # the functional bins that were hit
     workloads: list[Workload] = field(default_factory=list)  # of `replies`, by the integer model
+    queued_cycles: int = 0  # of all the inputs, sent back to back
 
 
 def check_core(
@@ -68,7 +71,7 @@ def check_core(
     """
     model = design.model
     length = tokens = MAX_LENGTH
-    if [*scenarios] == ["replies"]:  # A large core that hangs should not be waited for all day.
+    if {*scenarios} <= {"replies", "queued"}:  # A large core that hangs should not be waited for all day.
         length = max(map(len, inputs), default=1)
         tokens = (settings.token_limit or MAX_LENGTH) + (0 if model.encoder else length)
     longest = Workload.uniform(model, length=length, tokens=tokens, steps=MAX_STEPS)
@@ -91,6 +94,8 @@ def check_core(
     job = {
         "has_irq": has_port(verilog, "irq"),
         "inputs": inputs,
+        "slots": design.slots.count,
+        "requests": design.slots.requests,
         "window_bytes": design.window and design.window.bytes,
         "address_bits": design.window and design.window.port.address_bits,
         "memory": memory and asdict(memory),
@@ -105,7 +110,7 @@ def check_core(
         if builtin or design.window
         else load_words(design.images, design.executable.fingerprint),
         # Twice the longest request, which leaves room for tails and for the bench's own stalls.
-        "patience": slowness * rough_cycles(design, longest)
+        "patience": slowness * design.slots.requests * rough_cycles(design, longest)
         + 20_000
         + 40 * design.request_length * model.width,
         "brief_cycles": rough_cycles(design, brief_workload(design)),
@@ -113,7 +118,7 @@ def check_core(
     simulation = simulate(
         files,
         f"{top}_harness",
-        ",".join(f"utgen_tb.core.{name}_bench" for name in ("core", "memory", "directed", "processor")),
+        ",".join(f"utgen_tb.core.{name}_bench" for name in _BENCHES),
         job=job,
         tests=rf"\.({'|'.join(scenarios)})$",
         seed=seed,
@@ -125,4 +130,12 @@ def check_core(
         simulation.failures.append("Nothing was compared.")
     replies = [Reply(**reply) for reply in answer.get("replies", [])]
     workloads = [Workload(**workload) for workload in answer.get("workloads", [])]
-    return Checked(simulation, replies, answer.get("cycles", []), *counts, answer.get("bins", []), workloads)
+    return Checked(
+        simulation,
+        replies,
+        answer.get("cycles", []),
+        *counts,
+        answer.get("bins", []),
+        workloads,
+        answer.get("queued_cycles", 0),
+    )

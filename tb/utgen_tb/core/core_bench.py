@@ -24,19 +24,16 @@ BRIEF = Settings(token_limit=3)
 async def replies(dut: Any) -> None:
     """Every input, with no stalls from outside, so that its cycles count."""
     bench = await Bench.begin(dut, Settings(**JOB["settings"]))
-    if JOB["memory"] or not JOB["window_bytes"]:  # A memory in Python needs every edge.
-        dut.coast_limit.value = JOB["patience"]
-    inputs, found, cycles, workloads = JOB["inputs"], [], [], []
-    # Without a trace to follow, the integer model is many times quicker on all the inputs at once.
-    expected = [None] * len(inputs) if JOB["tensors"] else MODEL.decode(inputs, bench.settings)
+    bench.coast()
+    found, cycles, workloads = [], [], []
     try:
-        for ids, reply in zip(inputs, expected, strict=True):
-            await bench.exchange(request := bench.request(ids, reply))
+        for request in bench.every_request():
+            await bench.exchange(request)
             assert request.expectation is not None
             workloads.append(asdict(Workload.of(request.expectation.reply)))
             found.append(asdict(bench.reply))
             cycles.append(bench.cycles)
-            report_progress(len(found), len(inputs))
+            report_progress(len(found), len(JOB["inputs"]))
     finally:
         ANSWER.update(replies=found, cycles=cycles, workloads=workloads)
         write_answer(ANSWER)

@@ -1,7 +1,7 @@
 """What the tests of a whole core share: their job, and a `Bench` on the core's ports."""
 
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -17,7 +17,8 @@ from utgen_hdl.host import registers
 from utgen_tb.core import bins
 from utgen_tb.core.checking import MODEL_FILE
 from utgen_tb.core.courier import WRITES_FILE
-from utgen_tb.core.harness import EVENTS, LOG_FILE
+from utgen_tb.core.harness import EVENTS
+from utgen_tb.core.log import Log
 from utgen_tb.core.scoreboard import Expectation, Mismatch, beats_of, reply_of
 from utgen_tb.host import Host
 from utgen_tb.host.unit import PERIOD_NS, reset, start, wait
@@ -49,7 +50,7 @@ class Bench:
         self.sink = AxiStreamSink(AxiStreamBus.from_prefix(dut, "m_axis"), dut.clk, dut.rst, byte_lanes=1)
         for stream in (self.source, self.sink):
             stream.log.setLevel("ERROR")
-        self.read_up_to = Path(LOG_FILE).stat().st_size if Path(LOG_FILE).exists() else 0
+        self.log = Log()
 
     @classmethod
     async def begin(cls, dut: Any, settings: Settings) -> Self:
@@ -79,6 +80,10 @@ class Bench:
         ram.write(0, Path(IMAGE_FILE).read_bytes())
         for side in (ram.read_if, ram.write_if):
             side.log.setLevel("ERROR")
+
+    def coast(self) -> None:
+        if JOB["memory"] or not JOB["window_bytes"]:  # A memory in Python needs every edge.
+            self.dut.coast_limit.value = JOB["patience"]
 
     async def point_at_image(self) -> None:
         if JOB["window_bytes"] and JOB["memory"] and (base := JOB["memory"]["base"]):
@@ -116,7 +121,7 @@ class Bench:
         await reset(self.dut)
         self.sink.clear()
         await wait(self.dut)
-        self.read_up_to = Path(LOG_FILE).read_bytes().rindex(b"reset\n")
+        self.log.skip_to_reset()
         await self.point_at_image()
         await self.apply(settings)
 
@@ -126,6 +131,17 @@ class Bench:
             beats, ids, Expectation(self.model, ids, self.settings, JOB["tensors"], JOB["rows"], reply)
         )
 
+    def every_request(self) -> Iterator[Request]:
+        # Without a trace to follow, the integer model is many times quicker on all the inputs at once.
+        inputs = JOB["inputs"]
+        replies = [None] * len(inputs) if JOB["tensors"] else MODEL.decode(inputs, self.settings)
+        return (self.request(ids, reply) for ids, reply in zip(inputs, replies, strict=True))
+
+    def long_request(self) -> Request:
+        """One position more than the core takes."""
+        vector = MODEL.width + MODEL.formats.dynamic if JOB["host_encoder"] else 1
+        return Request([0] * ((MODEL.options.encoder or MODEL.options.decoder).max_length + 1) * vector)
+
     def short_request(self) -> Request:
         return self.request(self.random.choice(JOB["inputs"])[: self.random.randint(1, 2)])
 
@@ -134,12 +150,22 @@ class Bench:
         for request in requests:
             self.source.send_nowait(request.beats)
         for request in requests:
-            try:
-                await self.check(request)
-            except Mismatch as mismatch:
-                raise Mismatch(f"input {list(request.ids)}, {mismatch} (seed {JOB['seed']})") from None
-            finally:
-                write_answer(ANSWER)
+            await self.expect(request)
+
+    async def expect(self, request: Request) -> None:
+        try:
+            await self.check(request)
+        except Mismatch as mismatch:
+            raise Mismatch(f"input {list(request.ids)}, {mismatch} (seed {JOB['seed']})") from None
+        finally:
+            write_answer(ANSWER)
+
+    async def taken(self) -> None:
+        """Wait until the core has all that was sent."""
+        try:
+            await with_timeout(self.source.wait(), JOB["patience"] * PERIOD_NS, "ns")
+        except SimTimeoutError:
+            raise Mismatch(f"the core hangs: it took no request in {JOB['patience']} cycles") from None
 
     async def check(self, request: Request) -> None:
         reply, expectation = await self.receive(), request.expectation
@@ -150,7 +176,7 @@ class Bench:
             raise Mismatch(f"the core hangs: no whole reply came in {JOB['patience']} cycles")
         if expectation is not None:
             expectation.check_reply(reply)
-            expectation.check_trace(results)
+            expectation.check_trace(results, drops_tails=JOB["slots"] > 1)
             ANSWER["tokens_checked"] += len(reply.tokens)
             self.hit(*bins.of_reply(MODEL.options, len(request.ids), self.settings, reply))
             self.hit(*[bins.TIE] * expectation.saw_tie)
@@ -174,21 +200,7 @@ class Bench:
     async def read_log(self) -> tuple[list[str], int]:
         """The results and the cycles of the next request that the harness saw."""
         await wait(self.dut, 2)
-        results: list[str] = []
-        with Path(LOG_FILE).open("rb") as log:
-            log.seek(self.read_up_to)
-            for line in log:
-                self.read_up_to += len(line)
-                match (text := line.decode()).split(maxsplit=1):
-                    case ["end", cycles]:
-                        return results, int(cycles)
-                    case ["fault", fault]:
-                        raise Mismatch(fault.strip())
-                    case ["reset"]:
-                        results.clear()
-                    case _:
-                        results.append(text)
-        return results, 0
+        return self.log.next_results(), self.log.ended + 1 - self.log.began
 
     async def pause_at_random(self, stream: Any, longest: int) -> None:
         while True:

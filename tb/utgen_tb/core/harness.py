@@ -1,9 +1,9 @@
 """A Verilog shell around the core that watches every cycle, so that Python need not wake for each.
 
-It only watches. It logs each result that leaves the vector stage, counts each request's cycles, notes which
-`EVENTS` have happened, and reports a handshake that is unknown or that changes while it is stalled. For a
-request's first `coast_limit` cycles it raises `coast` whenever both streams are silent, and Verilator then
-runs on without cocotb.
+It only watches. It logs each result that leaves the vector stage and the cycles in which each request begins
+and ends, notes which `EVENTS` have happened, and reports a handshake that is unknown or that changes while it
+is stalled. For up to `coast_limit` cycles of each reply it raises `coast` whenever nothing moves on either
+stream, and Verilator then runs on without cocotb.
 """
 
 from amaranth import Shape
@@ -45,25 +45,30 @@ _WATCH = """
   integer log;
   initial log = $fopen("{log_file}", "w");
 
-  reg was_reset = 0, was_stalled = 0, counting = 0, receiving = 0, replying = 0;
+  reg was_reset = 0, was_stalled = 0, receiving = 0, replying = 0;
+  reg [7:0] owed = 0;
   reg [{top_bit}:0] stalled_beat;
-  reg [63:0] cycles, stalled_for;
+  reg [63:0] now = 0, cycles, stalled_for;
+  wire counting = owed != 0;
+  wire accepted = s_axis_tvalid && s_axis_tready;
+  wire ending = m_axis_tvalid && m_axis_tready && m_axis_tlast;
   wire [{top_bit}:0] beat = {{m_axis_tlast, m_axis_tuser, m_axis_tdata}};
   wire [6:0] handshake = {{s_axis_tready, m_axis_tvalid, s_axil_awready, s_axil_wready, s_axil_bvalid,
                           s_axil_arready, s_axil_rvalid}};
   wire stalled = !rst && m_axis_tvalid && !m_axis_tready;
   initial seen = 0;
-  assign coast = counting && cycles < coast_limit && !rst && !s_axis_tvalid && !m_axis_tvalid || {loading};
+  assign coast = counting && cycles < coast_limit && !rst && !accepted && !m_axis_tvalid || {loading};
 
   always @(posedge clk) begin
+    now <= now + 1;
     was_reset <= rst;
     was_stalled <= stalled;
     stalled_for <= stalled ? stalled_for + 1 : 0;
 {events}
     stalled_beat <= beat;
-    cycles <= counting ? cycles + 1 : 2;
+    cycles <= counting && !ending ? cycles + 1 : 0;
     if (rst) begin
-      {{counting, receiving, replying}} <= 0;
+      {{owed, receiving, replying}} <= 0;
       if (was_reset && handshake !== 0) $fdisplay(log, "fault valid or ready is not low in reset");
     end else begin
       if (^handshake === 1'bx) $fdisplay(log, "fault valid or ready is unknown");
@@ -71,12 +76,11 @@ _WATCH = """
       if (was_stalled && !(m_axis_tvalid && beat === stalled_beat))
         $fdisplay(log, "fault a reply's beat changed while it was stalled");
 {trace}
-      if (s_axis_tvalid && s_axis_tready) {{counting, receiving}} <= {{1'b1, !s_axis_tlast}};
+      owed <= owed + {{7'b0, accepted && !receiving}} - {{7'b0, ending}};
+      if (accepted) receiving <= !s_axis_tlast;
       if (m_axis_tvalid && m_axis_tready) replying <= !m_axis_tlast;
-      if (m_axis_tvalid && m_axis_tready && m_axis_tlast) begin
-        counting <= 0;
-        $fdisplay(log, "end %0d", cycles);
-      end
+      if (accepted && !receiving) $fdisplay(log, "begin %0d", now);
+      if (ending) $fdisplay(log, "end %0d %0d", now, {replying});
     end
     if (was_reset && !rst) $fdisplay(log, "reset");
     if (was_reset || m_axis_tvalid || flush) $fflush(log);
@@ -95,8 +99,8 @@ _WATCH_MEMORY = """\
 
 _TRACE = """\
       if (core.engine.trace_valid)
-        $fdisplay(log, "%0d %0d %0d %0d %h", core.engine.trace_instruction, core.engine.trace_position,
-                  core.engine.trace_step, {layer}, core.engine.trace_values);"""
+        $fdisplay(log, "%0d %0d %0d %0d %0d %h", {request}, core.engine.trace_instruction,
+                  core.engine.trace_position, core.engine.trace_step, {layer}, core.engine.trace_values);"""
 
 
 def has_port(verilog: str, name: str) -> bool:
@@ -131,11 +135,12 @@ def harness(
     events = "\n".join(f"    if ({event}) seen[{bit}] <= 1;" for bit, event in enumerate(EVENTS.values()))
     # Only a core with a loop over layers is sure to have a signal that counts them.
     layered = any(len(labels) > 1 for labels in design.tensors)
-    tracing = _TRACE.format(layer="core.engine.trace_layer" if layered else 0) if trace else ""
+    layer, overlap = "core.engine.trace_layer" if layered else 0, trace and design.slots.requests > 1
     watch = _WATCH.format(
         log_file=LOG_FILE,
         events=events,
-        trace=tracing,
+        trace=_TRACE.format(request="core.engine.trace_request" if overlap else 0, layer=layer) * trace,
+        replying="core.engine.trace_replying" if overlap else 0,
         loading=courier.IS_BUSY if loads else 0,
         top_bit=2 * design.id_bits + 8,
     )

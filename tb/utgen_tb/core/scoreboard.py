@@ -1,7 +1,8 @@
 """What the integer model expects of one request, and the first place where the core departs from it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import groupby, zip_longest
+from itertools import zip_longest
 
 import numpy as np
 
@@ -62,8 +63,11 @@ class Expectation:
                     f"token {number}: the core gave {_beat(beat)}, and the integer model {_beat(wanted)}"
                 )
 
-    def check_trace(self, lines: Sequence[str], *, complete: bool = True) -> int:
-        """Compare every tensor, in the order in which the core made them. Returns how many there were."""
+    def check_trace(self, lines: Sequence[str], *, complete: bool = True, drops_tails: bool = False) -> int:
+        """Compare every tensor, in the order in which the core made them. Returns how many there were.
+
+        A core with several slots `drops_tails` that are still under way when the reply ends.
+        """
         if self._tensors is None:
             return 0
         looped = {record.operation.label for record in self._records if record.step}
@@ -74,10 +78,11 @@ class Expectation:
             for position, values in zip(record.positions, record.values, strict=True)
             if record.operation.label in on_chip
         }
-        count = len(expected)
-        for origin, groups in groupby(
-            (line.rsplit(maxsplit=1) for line in lines), key=lambda parts: parts[0]
-        ):
+        count, by_origin = len(expected), defaultdict[str, list[str]](list)
+        for line in lines:  # Slots take turns, so a tensor's groups need not come in a row.
+            origin, group = line.rsplit(maxsplit=1)
+            by_origin[origin].append(group)
+        for origin, groups in by_origin.items():
             if not origin.replace(" ", "").isdigit():
                 raise Mismatch(
                     f"a result came from an unknown instruction, position, step or layer: {origin}"
@@ -90,13 +95,19 @@ class Expectation:
             if key not in expected:
                 raise Mismatch(f"{self._where(*key)}: the core made it, and the integer model did not")
             heads, values = expected.pop(key)
-            found = self._compare(key, [group for _, group in groups], pad_heads(values, heads, self._rows))
+            found = self._compare(key, groups, pad_heads(values, heads, self._rows))
             if name == self._logits:
                 logits = found[: len(values)]
                 self.saw_tie |= bool((logits == logits.max()).sum() > 1)
-        if complete and expected:
-            raise Mismatch(f"{self._where(*next(iter(expected)))}: the core never made it")
-        return count
+        for key in expected if complete else ():
+            if not (drops_tails and self._is_tail(*key)):
+                raise Mismatch(f"{self._where(*key)}: the core never made it")
+        return count - len(expected)
+
+    def _is_tail(self, name: str, position: int, step: int) -> bool:
+        return (
+            name not in self._source_side and step > [*self.reply.prompt_steps, *self.reply.steps][position]
+        )
 
     def _label(self, instruction: int, layer: int) -> str:
         labels = self._tensors[instruction] if self._tensors and instruction < len(self._tensors) else ()

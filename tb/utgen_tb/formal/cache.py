@@ -81,7 +81,7 @@ class Access(NamedTuple):
     length: int  # in positions
 
 
-def _accesses(design: Design, *, reads: bool) -> Iterator[Access]:
+def accesses(design: Design, *, reads: bool) -> Iterator[Access]:
     """What each tensor is comes from the model's program, and never from the addresses that are on trial."""
     program = design.model.program
     operations = {each.label: each for each in program}
@@ -109,7 +109,7 @@ class CacheAddresses(Harness):
     name = "K/V addresses"
     claim = (
         "A read of the K/V buffer and a write meet at the same byte if and only if they are of the same "
-        "tensor, step, position, head and feature. Heads that share a K or V count as one."
+        "request, tensor, step, position, head and feature. Heads that share a K or V count as one."
     )
     assumptions = (
         "Beats come in the sequencer's order; of a write, only those that end a group.",
@@ -139,10 +139,10 @@ class CacheAddresses(Harness):
 
     def _choose(self, m: Module, side: str) -> Any:
         """Any one `Access`, with a signal for each field."""
-        accesses = list(_accesses(self.design, reads=side == "reader"))
-        choice = self.constant(counter(len(accesses)), f"{side}_choice")
-        self.assume(1, choice < len(accesses))
-        columns = zip(Access._fields, zip(*accesses, strict=True), strict=True)
+        choices = list(accesses(self.design, reads=side == "reader"))
+        choice = self.constant(counter(len(choices)), f"{side}_choice")
+        self.assume(1, choice < len(choices))
+        columns = zip(Access._fields, zip(*choices, strict=True), strict=True)
         return Access._make(
             look_up(m, choice, column, counter(max(column) + 1), f"{side}_{name}") for name, column in columns
         )
@@ -170,6 +170,10 @@ class CacheAddresses(Harness):
             place.layer.eq(access.layer),
             place.step.eq(step),
         ]
+        request = self.constant(range(design.slots.requests), f"{side}_request")
+        self.assume(1, request < design.slots.requests)
+        if design.slots.several:
+            m.d.comb += [beat.together.eq(0), *([place.request.eq(request)] if len(request) else [])]
         is_value, reads = access.is_value, side == "reader"
         if reads:  # The reader's own position is free: it must not matter.
             row, column = Mux(is_value, feature, position), Mux(is_value, position, feature)
@@ -199,7 +203,7 @@ class CacheAddresses(Harness):
                 m.d.sync += address.eq(writes.word_target)
                 m.d.sync += lane.eq(Mux(writes.is_value, within * geometry.columns + writes.column, of_key))
         cached_head = Mux(access.shares, head // design.model.sharers, head)
-        identity = Cat(Mux(access.by_step, step, 0), position, cached_head, feature, access.tensor)
+        identity = Cat(Mux(access.by_step, step, 0), position, cached_head, feature, access.tensor, request)
         return Element(identity, Cat(address, lane), self.flag(f"{side}_located", arrived, 0))
 
     def _issue(

@@ -29,6 +29,10 @@ class StepLimit(Harness):
     )
     method = Method.PDR
 
+    @staticmethod
+    def applies(design: Design) -> bool:
+        return not design.slots.several
+
     def monitor(self, m: Module) -> None:
         design, options = self.design, self.design.model.options
         loops = self.wrap("loops", own_units(design)["loops"])

@@ -3,8 +3,10 @@
 from typing import Any
 
 from amaranth import Cat, Module, Signal
+from amaranth.asserts import AnySeq
 from amaranth.lib import wiring
 
+from utgen_hdl.compiler.design import Design
 from utgen_hdl.host.axi_lite import OKAY, READ_LATENCY, SLVERR, WRITE_LATENCY, AxiLiteSlave
 from utgen_hdl.pipeline import register
 from utgen_tb.formal.harness import Harness, Method
@@ -25,21 +27,26 @@ class Streams(Harness):
     )
     method = Method.PDR
 
+    @staticmethod
+    def applies(design: Design) -> bool:
+        return not design.slots.several
+
     def monitor(self, m: Module) -> None:
         units = own_units(self.design)
         receiver, transmitter = (self.wrap(name, units[name]) for name in ("receiver", "transmitter"))
         request, reply = receiver.request, transmitter.reply
         m.d.comb += [
+            receiver.hold.eq(~receiver.started | AnySeq(1)),
             receiver.replied.eq(transmitter.replied),
             transmitter.refused.eq(receiver.refused),
-            transmitter.start.eq(receiver.idle),
+            transmitter.start.eq(receiver.started),
             transmitter.token_limit.eq(receiver.latched.token_limit),
         ]
-        started, ending = receiver.idle & receiver.requested, reply.valid & reply.payload.last
+        started, ending = receiver.started & receiver.requested, reply.valid & reply.payload.last
         serving = self.flag("serving", started, ending)
         due = self.flag("due", transmitter.claimed, transmitter.selected.valid)
-        self.assume(self.before(receiver.idle), receiver.idle != self.before(started))
-        self.assume(transmitter.claim, serving & ~receiver.idle)
+        self.assume(self.before(receiver.started), receiver.started != self.before(started))
+        self.assume(transmitter.claim, serving & ~receiver.started)
         self.assume(transmitter.selected.valid, due)
 
         complete, taken = request.valid & request.ready & request.payload.last, reply.valid & reply.ready

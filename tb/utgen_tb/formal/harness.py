@@ -18,6 +18,7 @@ TOP = "harness"
 class Method(StrEnum):
     INDUCTION = "k-induction"
     PDR = "PDR"  # which finds its own invariants, and suits control better than arithmetic
+    PASSES = "induction over passes"  # each of which is checked as a bounded proof is
     BOUNDED = "bounded"
 
 

@@ -19,11 +19,13 @@ from utgen_tb.formal.handshakes import AxiLite, Streams
 from utgen_tb.formal.harness import TOP, Harness, Method
 from utgen_tb.formal.master import MasterBursts, MasterHandshakes
 from utgen_tb.formal.selection import Argmax
+from utgen_tb.formal.slots import SlotOrder
 
 HARNESSES: tuple[type[Harness], ...] = (
     Streams,
     AxiLite,
     StepLimit,
+    SlotOrder,
     HaltingWeights,
     CacheContents,
     CacheAddresses,
@@ -37,6 +39,7 @@ _Z3 = "smtbmc --unroll z3 -- --logic QF_BV"  # Told that there are only bits, z3
 _ENGINES = {
     Method.INDUCTION: ("prove", _Z3),
     Method.PDR: ("prove", "abc pdr"),
+    Method.PASSES: ("bmc", "abc bmc3"),
     Method.BOUNDED: ("bmc", "abc bmc3"),
 }
 

@@ -56,7 +56,8 @@ def play(
     frames = [[*map(int, line.split())] for line in said("reply")]
     found = [reply_of(frame[::2], frame[1::2], design.id_bits) for frame in frames]
     _compare(design, inputs, settings, found[: len(said("end"))], said("fault"))
-    return list(zip(found, map(int, said("end")), strict=True))
+    spans = zip(said("begin"), said("end"), strict=True)
+    return list(zip(found, (int(end.split()[0]) + 1 - int(begin) for begin, end in spans), strict=True))
 
 
 def _script(

@@ -64,7 +64,7 @@ async def exponent_unit_finds_and_keeps_each_exponent(dut: Any) -> None:
     words: dict[int, int] = {}
     for cycle, read in enumerate(reads):
         held = watched.get(cycle, held)
-        assert held is None or trace[cycle].watched == held, f"cycle {cycle}"
+        assert held is None or trace[cycle].watched == [held], f"cycle {cycle}"
         words.update([kept[cycle]] if cycle in kept else [])
         is_being_written = cycle + 1 in kept and kept[cycle + 1][0] == read
         if read in words and not is_being_written:

@@ -68,7 +68,7 @@ async def _check_contents(unit: Ports, design: Design, request: list[int], trace
 
 @cocotb.test(timeout_time=1, timeout_unit="ms")
 async def receiver_starts_or_refuses_each_request(dut: Any) -> None:
-    unit, design = await start(dut, "receiver", hold=0, idle=1, replied=0)
+    unit, design = await start(dut, "receiver", hold=0, started=1, replied=0)
     requests = _requests(design) * 2
     for request, refusal in random.sample(requests, len(requests)):
         settings = {name: random.getrandbits(field.width) for name, field in SETTINGS}
@@ -77,19 +77,19 @@ async def receiver_starts_or_refuses_each_request(dut: Any) -> None:
         assert verdicts == [(0, 0)] * (len(trace) - 1) + [(good, not good)], request
         assert not any(each.request_ready for each in trace[-Receiver.latency :])
 
-        unit.held["idle"] = not good
+        unit.held["started"] = 0
         if good:
             await _check_contents(unit, design, request, trace)
         waiting = (await unit.play([{"request_valid": 1}] * 3))[-1]
         assert (waiting.busy, waiting.request_ready, waiting.requested, waiting.refused) == (1, 0, 0, 0)
         assert waiting.latched == settings | {"threshold": min(settings["threshold"], CERTAIN)}
         assert good or waiting.refusal == refusal.value
-        unit.held["idle"] = 1
+        unit.held["started"] = 1
         assert not (await unit.play([{"replied": 1}], 1))[-1].busy
 
 
 @cocotb.test()
-async def receiver_takes_nothing_while_held_or_at_work(dut: Any) -> None:
-    unit, _ = await start(dut, "receiver", hold=1, idle=1, replied=0, request_valid=1)
-    trace = await unit.play([{}] * 5 + [{"hold": 0, "idle": 0}] * 5 + [{"hold": 0}] * 2)
+async def receiver_takes_nothing_while_held(dut: Any) -> None:
+    unit, _ = await start(dut, "receiver", hold=1, started=1, replied=0, request_valid=1)
+    trace = await unit.play([{}] * 10 + [{"hold": 0}] * 2)
     assert [each.request_ready for each in trace] == [0] * 11 + [1]

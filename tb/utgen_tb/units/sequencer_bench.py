@@ -20,7 +20,7 @@ async def _idle(unit: Ports, cycles: int) -> None:
 
 
 async def _work(unit: Ports, design: Design, address: int, work: Work) -> None:
-    keys = unit.held["source_keys" if work.keys == Keys.SOURCE else "prefix_keys"]
+    (keys,) = unit.held["source_keys" if work.keys == Keys.SOURCE else "prefix_keys"]
     for *_, beat in beats(address, work, design, keys):
         outputs = await unit.cycle()
         assert (outputs.beat_valid, outputs.action, outputs.beat_payload) == (1, Action.NONE, beat)
@@ -28,7 +28,7 @@ async def _work(unit: Ports, design: Design, address: int, work: Work) -> None:
 
 async def _decide(unit: Ports, control: Control, holds: bool) -> None:
     others = random.getrandbits(len(Condition)) & ~(1 << control.condition)
-    outputs = await unit.cycle(conditions=others | (holds == control.expected) << control.condition)
+    outputs = await unit.cycle(conditions=[others | (holds == control.expected) << control.condition])
     assert (outputs.beat_valid, outputs.action, outputs.last_layer) == (0, control.action, control.last_layer)
 
 
@@ -59,7 +59,7 @@ async def sequencer_follows_the_program(dut: Any) -> None:
         await _decide(unit, instruction, holds)
         if holds and instruction.target is None:
             await _decide(unit, instruction, False)
-        unit.held["source_keys"] = random.randint(1, design.request_length)
-        unit.held["prefix_keys"] = random.randint(1, design.max_length)
+        unit.held["source_keys"] = [random.randint(1, design.request_length)]
+        unit.held["prefix_keys"] = [random.randint(1, design.max_length)]
         await _idle(unit, Sequencer.control_cycles - 1)
         address = instruction.target if holds and instruction.target is not None else address + 1

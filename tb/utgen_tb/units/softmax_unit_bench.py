@@ -36,7 +36,7 @@ def _powers(logits: Any, rows: int, watch: Watch) -> list[Inputs]:
 async def _select(unit: Ports, design: Design, logits: Any, draw: int | None = None) -> int:
     timing, rows, logits = design.timing, design.geometry.rows, np.array(logits)
     token = best = int(np.argmax(logits))
-    unit.held["random"] = draw
+    unit.held["random"] = [draw]
     cycles = list(groups(logits, rows, Watch.BEST | other_than(_OURS)))
     known = len(cycles) - 1 + timing.best
     cycles += groups([32767] * random.choice([0, len(logits)]), rows, other_than(_OURS))
@@ -53,11 +53,11 @@ async def _select(unit: Ports, design: Design, logits: Any, draw: int | None = N
     cycles += groups(shares, rows, Watch.REPLY)
     trace = await unit.play(cycles, SoftmaxUnit.latency)
 
-    assert all(each.token == best for each in trace[known:drawing]), logits
-    assert all(each.token == token for each in trace[chosen:]), (logits, draw)
-    assert [each.selected_valid for each in trace] == [0] * (len(trace) - 1) + [1]
-    assert trace[-1].selected_payload == numbers.port_probability(np.array(shares[token]))
-    return int(trace[-1].token)
+    assert all(each.token == [best] for each in trace[known:drawing]), logits
+    assert all(each.token == [token] for each in trace[chosen:]), (logits, draw)
+    assert [each.selected for each in trace] == [0] * (len(trace) - 1) + [1]
+    assert trace[-1].probability == numbers.port_probability(np.array(shares[token]))
+    return int(trace[-1].token[0])
 
 
 @cocotb.test()

@@ -3,6 +3,7 @@
 import inspect
 import sys
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import pytest
@@ -12,6 +13,7 @@ from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.control.addressing import Addressing
+from utgen_hdl.control.dispatcher import Dispatcher
 from utgen_hdl.control.loops import Loops
 from utgen_hdl.control.transmitter import Transmitter
 from utgen_hdl.datapath.halting_unit import HaltingUnit
@@ -28,6 +30,7 @@ from utgen_tb.formal.halting import HaltingWeights, StepLimit
 from utgen_tb.formal.handshakes import AxiLite, Streams
 from utgen_tb.formal.master import MasterBursts, MasterHandshakes
 from utgen_tb.formal.selection import Argmax
+from utgen_tb.formal.slots import SlotOrder
 from utgen_tb.signoff.table_bounds import check_tables
 
 SHAPE = {"width": 6, "heads": 2, "transition": 4, "vocabulary": 5, "max_length": 3, "max_steps": 3, "end": 1}
@@ -37,6 +40,11 @@ SHAPES = {
     "dynamic": SHAPE
     | {"encoder": False, "layers": 4, "heads": 4, "key_value_heads": 2, "head_size": 2, "max_steps": 2}
     | {"halting_rule": "survival", "mix": "last"},
+}
+SLOT_SHAPES = {
+    "riding tails": SHAPE | {"encoder": False, "layers": 2},
+    "copied tails": SHAPE | {"encoder": False},
+    "rolled layers": SHAPES["dynamic"] | {"halted": "evolve"},
 }
 # The longest burst is 256 beats on one, and a whole page on the other.
 PORTS = {"narrow": MemoryPort(32, 32, 256), "wide": MemoryPort(1024, 64, 256)}
@@ -65,6 +73,22 @@ FAULTS = {
         StepLimit, Loops, "place.step + 1 < limit", "place.step + 1 <= limit", "within_the_limit|every_loop"
     ),
     "a layer for ever": Fault(StepLimit, Loops, "place.layer + 1", "place.layer", "every_loop", "dynamic"),
+    "a tail that is cut short": Fault(
+        SlotOrder,
+        Loops,
+        "place.step < limit",
+        "place.step + 1 < limit",
+        "written_before",
+        "riding tails",
+    ),
+    "a request that is forgotten": Fault(
+        SlotOrder,
+        Dispatcher,
+        "ready | (yielded & ~self.last)",
+        "yielded & ~self.last",
+        "a_token_is_on_its_way",
+        "riding tails",
+    ),
     "too large a remainder": Fault(
         HaltingWeights, HaltingUnit, "CERTAIN - total", "CERTAIN + 1 - total", "at_most_one"
     ),
@@ -115,6 +139,8 @@ FAULTS = {
 
 @cache
 def design(kind="static"):
+    if kind in SLOT_SHAPES:
+        return compile_for(outline(random_model(1, **SLOT_SHAPES[kind]), "static"), Geometry(2, 4), slots=2)
     if kind in PORTS:
         model = outline(random_model(1, **SHAPE | {"vocabulary": 900}), "static")
         return compile_for(model, Geometry(2, 4), port=PORTS[kind])
@@ -124,10 +150,19 @@ def design(kind="static"):
 @pytest.mark.parametrize("numbers", SHAPES)
 def test_every_proof_holds_and_none_is_vacuous(numbers):
     results = proofs.prove(design(numbers))
-    on_chip = {fault.harness for fault in FAULTS.values()} - {*MASTER}
+    on_chip = {fault.harness for fault in FAULTS.values()} - {*MASTER, SlotOrder}
     assert [each.failure for each in results] == [""] * len(on_chip)
     assert all(each.passed and each.covers_reached == each.covers > 0 for each in results)
     assert [each.name for each in results if not each.unbounded] == ["K/V addresses"]
+
+
+@pytest.mark.parametrize(
+    ("harness", "kind"), [*product([SlotOrder], SLOT_SHAPES), (CacheAddresses, "copied tails")]
+)
+def test_the_proofs_for_slots_hold_and_are_not_vacuous(harness, kind):
+    assert harness in proofs.HARNESSES and harness.applies(design(kind))
+    proof = proofs.prove_one(harness, design(kind))
+    assert (proof.failure, proof.covers_reached) == ("", proof.covers)
 
 
 @pytest.mark.parametrize("bus", PORTS)

@@ -11,7 +11,9 @@ from utgen.cli.outcome import Outcome, table
 
 _NAMES = (
     "Workloads (tiny, small, wide, g2p-64, g2p-128; by default all of these), "
-    "workloads with external memory (translate, chat, chat-4, looped) "
+    "workloads with external memory (translate, chat, chat-4, looped), "
+    "workloads with four slots (tiny-queued, small-queued, g2p-queued, looped-slots, chat-first, "
+    "translate-first, chat-queued) "
     "and studies (savings, energy, context, words, generator, published, simulator, "
     "translate-dram, chat-dram)."
 )
@@ -89,6 +91,14 @@ def _workloads(measured: "list[utgen.Measurement]") -> list[RenderableType]:
     ]
     if streamed:
         text += ["", table(("on the ideal memory", "bus bits", "bus use", "predicted cycles"), streamed)]
+
+    shared = [
+        (each.name, each.slots, alone, f"{alone / each.cycles:.2f}x")
+        for each in measured
+        if (alone := each.one_slot_cycles)
+    ]
+    if shared:
+        text += ["", table(("workload", "slots", "predicted cycles with one", "speed"), shared)]
 
     operations = dict.fromkeys(operation for each in measured for operation in each.by_operation)
     shares = [

@@ -40,7 +40,11 @@ def info(
         ("shape", _listed(result.shape).replace("_", " ")),
         ("parameters", f"{result.parameters:,}, with {result.weight_bits}-bit weights"),
         *((name, _listed(options)) for name, options in {"block": block, **tables}.items()),
-        ("core", f"{result.lanes} lanes, {result.multipliers} multipliers in all"),
+        (
+            "core",
+            f"{result.lanes} lanes, {result.multipliers} multipliers in all"
+            + f", {result.slots} slots" * (result.slots > 1),
+        ),
         ("block RAMs", f"about {result.block_rams:,} of 18 Kbit"),
         ("fits", ", ".join(name.split()[-1] for name in result.fits) or "none of the common FPGAs"),
         *_external_facts(result),
@@ -48,6 +52,7 @@ def info(
     columns = ("name", "purpose", "depth", "width", "bits")
     memories = [[memory[column] for column in columns] for memory in result.memories]
     predictions = [(item.input, item.tokens, item.cycles) for item in result.predictions]
+    queued = result.queued_cycles_per_token
     text: list[RenderableType] = [
         table(None, facts),
         "",
@@ -58,6 +63,7 @@ def info(
         f"Over {len(predictions)} {'given' if inputs else 'sample'} input{'s' * (len(predictions) > 1)}: "
         f"{result.cycles_per_token:,.0f} "
         f"cycles a token, with the lanes {result.multiplier_use:.0%} busy.",
+        *([f"With requests queued: {queued:,.0f} cycles a token."] if queued else []),
         result.halting.summary,
     ]
     return Outcome(result, text)

@@ -1,0 +1,149 @@
+"""Writes tasks and branches one after another, and has units watch what later tasks will need to know."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Literal
+
+from utgen_golden.ir.fused import Feed, Fused, Statistic
+from utgen_golden.ir.program import Program, Region, Side
+from utgen_golden.ir.values import Value
+from utgen_hdl.isa.instructions import Action, Condition, Control
+
+# A unit holds these for one vector at a time, and finds them only while that vector is being made.
+_HELD = (Statistic.MOMENTS, Statistic.EXPONENT, Statistic.PEAK)
+
+
+@dataclass(eq=False)
+class Label:
+    address: int = 0
+
+
+@dataclass(eq=False)
+class Branch:
+    control: Control
+    target: Label | None
+
+
+@dataclass(eq=False)
+class Task:
+    """An operation at its place in the program. `measures` has the readers of what is found as it goes by."""
+
+    operation: Fused
+    side: Side[Fused]
+    in_tail: bool
+    makes_nothing: bool = False
+    loads: bool = False  # its source, from the spills
+    stores: bool = False  # its result, there
+    measures: dict[Statistic, Fused] = field(default_factory=dict)
+
+    @property
+    def vectors(self) -> tuple[Value, ...]:
+        """What it reads on chip."""
+        return tuple(
+            each for each in self.operation.vectors if not (self.loads and each is self.operation.source)
+        )
+
+
+@dataclass(eq=False)
+class Seal:
+    """A test of the first or the last word of the image in external memory."""
+
+    word: Literal[0, -1]
+
+
+@dataclass(eq=False)
+class Fetch:
+    """A copy of the weights of this side's steps, from external memory to the chip."""
+
+    side: Side[Fused]
+
+
+@dataclass
+class Lowered:
+    """The ranges are of addresses."""
+
+    items: list[Task | Branch | Seal | Fetch] = field(default_factory=list)
+    layers: list[range] = field(default_factory=list)
+    position_loops: list[range] = field(default_factory=list)
+    step_loops: list[range] = field(default_factory=list)  # that no branch of their own shows
+
+    @property
+    def tasks(self) -> dict[int, Task]:
+        return {address: item for address, item in enumerate(self.items) if isinstance(item, Task)}
+
+
+class Emitter:
+    def __init__(self, program: Program[Fused]) -> None:
+        self.program, self.lowered, self.side = program, Lowered(), program.sides[0]
+        self.forget()
+
+    def start(self) -> None:
+        self.control(Action.START, unless=Condition.REQUESTED)
+
+    def turn_to(self, side: Side[Fused]) -> None:
+        self.side = side
+
+    def emit_region(
+        self,
+        region: Region[Fused],
+        emit: Callable[[Sequence[Fused]], None] | None = None,
+        *,
+        in_tail: bool = False,
+    ) -> None:
+        emit = emit or partial(self.emit, in_tail=in_tail)
+        for block in region.blocks:
+            start = self.here
+            emit(block.operations)
+            self.lowered.layers += [range(start, self.here)] * block.is_layer
+
+    def emit(self, operations: Iterable[Fused], *, in_tail: bool = False) -> None:
+        for operation in operations:
+            if (statistic := operation.scalar.statistic) in _HELD:
+                self.measure(statistic, operation, in_tail)
+            self.add(Task(operation, self.side, in_tail))
+
+    def add(self, task: Task) -> Task:
+        self.lowered.items.append(task)
+        for statistic in _HELD:
+            self.made[statistic][task.operation.target] = task
+            if self.held.get(statistic) is task.operation.target:
+                del self.held[statistic]
+        return task
+
+    def measure(self, statistic: Statistic, reader: Fused, in_tail: bool) -> None:
+        """Have a unit watch the vector as it is made, or else pass it by once more."""
+        vector = reader.measured
+        assert vector is not None
+        if self.held.get(statistic) is not vector:
+            if (maker := self.made[statistic].get(vector)) is None:
+                again = Fused(replace(vector, variable=False), Feed.VECTOR, vector)
+                maker = self.add(Task(again, self.side, in_tail, makes_nothing=True))
+            maker.measures[statistic] = reader
+        self.held[statistic], self.made[statistic] = vector, {}
+
+    def forget(self) -> None:
+        self.held: dict[Statistic, Value] = {}
+        # What has surely been made since each unit's last finding was needed.
+        self.made: dict[Statistic, dict[Value, Task]] = {statistic: {} for statistic in _HELD}
+
+    def control(
+        self,
+        action: Action = Action.NONE,
+        *,
+        when: Condition = Condition.ALWAYS,
+        unless: Condition | None = None,
+        go: Label | None = None,
+    ) -> None:
+        self.lowered.items.append(
+            Branch(Control(action, when if unless is None else unless, unless is None), go)
+        )
+
+    def place(self, label: Label) -> Label:
+        label.address = self.here
+        self.forget()
+        return label
+
+    @property
+    def here(self) -> int:
+        return len(self.lowered.items)

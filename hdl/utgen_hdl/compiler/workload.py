@@ -1,0 +1,36 @@
+"""A request, as far as its cycles go."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from utgen_golden.integer.model import IntegerModel
+from utgen_golden.model.reply import Reply
+
+
+@dataclass(frozen=True)
+class Workload:
+    """All that a request's cycles depend on: the depth of each position, and how many the request brings."""
+
+    encoder_steps: Sequence[int]
+    decoder_steps: Sequence[int]  # a prompt's positions included
+    given: int = 1  # of the decoder's positions, the start symbol's included
+
+    @classmethod
+    def of(cls, reply: Reply) -> "Workload":
+        return cls(reply.encoder_steps, [*reply.prompt_steps, *reply.steps], len(reply.prompt_steps) + 1)
+
+    @classmethod
+    def uniform(cls, model: IntegerModel, *, length: int, tokens: int, steps: int) -> "Workload":
+        """`length` source positions and `tokens` tokens, all at one depth, as far as the model allows."""
+        encoder, decoder = model.options.encoder, model.options.decoder
+        source = [min(steps, encoder.max_steps)] * min(length, encoder.max_length) if encoder else []
+        return cls(source, [min(steps, decoder.max_steps)] * min(tokens, decoder.max_length))
+
+    @property
+    def length(self) -> int:
+        """The positions that the request brings."""
+        return len(self.encoder_steps) or self.given
+
+    @property
+    def tokens(self) -> int:
+        return len(self.decoder_steps) - self.given + 1

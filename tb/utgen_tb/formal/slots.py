@@ -1,0 +1,184 @@
+"""Positions that share the slots never read ahead of each other, and never wait for each other for ever."""
+
+from itertools import permutations
+from typing import Any, NamedTuple
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.asserts import AnySeq, Initial
+
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.isa.instructions import Action, Condition
+from utgen_hdl.layouts import counter
+from utgen_hdl.pipeline import register
+from utgen_tb.formal.cache import Access, accesses
+from utgen_tb.formal.harness import Method
+from utgen_tb.formal.slot_machine import ENCODER_STEPS, LAYERS, POSITIONS, SLOTS, STEPS, SlotMachine
+
+
+class Element(NamedTuple):
+    """Any one K or V."""
+
+    tensor: Value
+    request: Value
+    position: Value
+    step: Value
+
+
+class SlotOrder(SlotMachine):
+    """A run is one pass, from any state in which the invariants hold. They hold after it, or a reset."""
+
+    name = "slots"
+    claim = (
+        "No slot reads a K or V of its request before it has been written. The slots cannot deadlock: each "
+        "pass ends, and starts a request or moves on a position or a step, of which there are only so many."
+    )
+    assumptions = (
+        f"The core's program runs on {SLOTS} slots, with {POSITIONS} positions, at most {STEPS} steps "
+        f"({ENCODER_STEPS} in the encoder), and "
+        f"{LAYERS} turns of each loop over layers.",
+        "The sequencer follows the program, and an instruction's write lands before a later one's read.",
+        "Requests come at any time, with any length and step limit, and a position halts at any step.",
+        "The final position's token is the last.",
+    )
+    method = Method.PASSES
+
+    @staticmethod
+    def applies(design: Design) -> bool:
+        return design.slots.several
+
+    def monitor(self, m: Module) -> None:
+        writes, reads = (
+            [each for each in accesses(self.design, reads=reads) if each.layer < LAYERS]
+            for reads in (False, True)
+        )
+        self._runs_for = self.build(m, (each.instruction for each in writes + reads))
+        self._mark_out_a_pass(m)
+        self._describe_slots()
+        self._follow_an_element(writes, reads)
+        self._watch_progress(m)
+
+    def _mark_out_a_pass(self, m: Module) -> None:
+        longest, between_passes = self.longest_pass, self.at_start | self.at_top
+        self.depth = longest + 3
+        m.d.comb += self.reset.eq(Initial() & AnySeq(1))
+        self._was_reset, self._begins = register(m, self.reset, "was_reset"), register(m, Initial(), "begins")
+        self.assume(self._begins & ~self._was_reset, between_passes)
+        over, cycles = Signal(name="over"), Signal(range(self.depth), name="cycles")
+        self._ends, self._within = between_passes & ~self._begins & ~over, ~over
+        m.d.sync += [over.eq(~Initial() & (over | self._ends)), cycles.eq(Mux(Initial(), 0, cycles + 1))]
+        self.rule("the_pass_ends", cycles > longest, over)
+
+    def _invariant(self, name: str, when: Any, then: Any) -> None:
+        self.assume(self._begins & ~self._was_reset & when, then)
+        self.rule(name, (self._ends | self._was_reset) & when, then)
+
+    def _describe_slots(self) -> None:
+        dispatcher, invariant = self.dispatcher, self._invariant
+        invariant("nothing_is_half_done", 1, ~Cat(dispatcher.admitting, self.yielded).any())
+        invariant(
+            "only_a_new_request_interrupts", self.at_start & dispatcher.open.any(), dispatcher.may_start
+        )
+        invariant("requests_wait_or_are_open", 1, ~(dispatcher.open & dispatcher.requested).any())
+        invariant("only_open_requests_are_ready", 1, (self.ready & dispatcher.open) == self.ready)
+        decoders = dispatcher.open if self.has_encoder else dispatcher.occupied
+        for slot, loops in enumerate(self.loops):
+            invariant("no_layer_is_begun", 1, loops.place.layer == 0)
+            if self.has_encoder or slot == 0:
+                invariant("the_decoder_runs", decoders.any(), loops.place.decoding)
+        for request in range(len(dispatcher.open)):
+            self._describe_request(request)
+
+    def _describe_request(self, request: int) -> None:
+        dispatcher, invariant = self.dispatcher, self._invariant
+        is_open, ready = dispatcher.open[request], self.ready[request]
+        cursor, length = dispatcher.cursors[request], dispatcher.lengths[request]
+        invariant("the_cursor_counts", is_open, _counts(cursor) & (length > 0))
+        invariant("the_cursor_is_in_the_context", ready, cursor.position < POSITIONS)
+
+        held = [
+            (self._serves(slot, request), loops.place, self.conditions[slot][Condition.RUNNING])
+            for slot, loops in enumerate(self.loops)
+        ]
+        awaited = []
+        for own, place, running in held:
+            invariant(
+                "the_position_has_entered", own, is_open & _counts(place) & (place.position < cursor.position)
+            )
+            invariant("the_step_is_within_the_limit", own, self.has_step(request, place.step))
+            if self.design.model.program.decoder.repeat:
+                invariant("no_copy_is_put_off", own, running)
+            awaited.append(own & running & ((place.prefix >= length) | self.has_encoder))
+            invariant("only_the_newest_yields", awaited[-1], ~ready & (place.prefix == cursor.position))
+        invariant("a_token_is_on_its_way", is_open & ~ready, Cat(awaited).any())
+        for (own, place, _), (other, later, _) in permutations(held, 2):
+            follows = own & other & (later.position >= place.position)
+            invariant("none_overtakes", follows, later.step <= place.step)
+            invariant("none_is_held_twice", follows, later.position != place.position)
+
+    def _serves(self, slot: int, request: Value | int) -> Value:
+        return self.dispatcher.occupied[slot] & (self.dispatcher.owners[slot] == request)
+
+    def _follow_an_element(self, writes: list[Access], reads: list[Access]) -> None:
+        element = Element(
+            self.constant(counter(max(each.tensor for each in writes) + 1), "tensor"),
+            self.constant(len(self.dispatcher.owners[0]), "request"),
+            self.constant(counter(POSITIONS), "position"),
+            self.constant(counter(STEPS), "step"),
+        )
+        writing = {each: self._touches(element, each, reads=False) for each in writes}
+        starting = self.dispatcher.starting.bit_select(element.request, 1)
+        written = self.flag("written", Cat(writing.values()).any(), starting)
+        reading = {each: self._within & self._touches(element, each, reads=True) for each in reads}
+        for read, is_read in reading.items():
+            just_now = Cat(writing[each] for each in writes if each.instruction < read.instruction).any()
+            self.rule("written_before_it_is_read", is_read, written | just_now)
+            if read.instruction > self.top:
+                self._invariant("written_before_it_is_left", self._is_past(element, read), written)
+        self.cover("read_in_full_slots", Cat(reading.values()).any() & self.dispatcher.occupied.all())
+
+    def _is_past(self, element: Element, read: Access) -> Value:
+        """Whether the time for writing it has gone by."""
+        dispatcher, request = self.dispatcher, element.request
+        concerned = (element.tensor == read.tensor) & dispatcher.open.bit_select(request, 1)
+        if not read.by_step:
+            return concerned & (element.position < dispatcher.lengths[request])
+        to_come = Cat(
+            self._serves(slot, request)
+            & (each.place.position == element.position)
+            & (each.place.step <= element.step)
+            for slot, each in enumerate(self.loops)
+        )
+        entered = element.position < dispatcher.cursors[request].position
+        return concerned & entered & self.has_step(request, element.step) & ~to_come.any()
+
+    def _touches(self, element: Element, access: Access, *, reads: bool) -> Value:
+        reaching = []
+        for loops, owner in zip(self.loops, self.dispatcher.owners, strict=True):
+            place = loops.place
+            seen = element.position <= place.position if access.by_step else element.position < loops.length
+            reaching.append(
+                (owner == element.request)
+                & (seen if reads else element.position == place.position)
+                & ((place.step == element.step) | (not access.by_step))
+                & (place.layer == access.layer)
+            )
+        return (element.tensor == access.tensor) & (self._runs_for[access.instruction] & Cat(reaching)).any()
+
+    def _watch_progress(self, m: Module) -> None:
+        """A pass may come to nothing only if there is no work, or on its way to start a request."""
+        dispatcher = self.dispatcher
+        stepping = self.doing(Action.NEXT_STEP) & self.active.any()
+        moves = stepping | Cat(dispatcher.admitting, dispatcher.starting).any()
+        moved = self.flag("moved", moves & ~Initial(), Initial())
+        began = [Signal(name=f"began_{name}") for name in ("at_start", "with_a_request", "with_work")]
+        at_start, with_a_request, with_work = began
+        with m.If(self._begins):
+            m.d.sync += Cat(began).eq(Cat(self.at_start, dispatcher.may_start, dispatcher.open.any()))
+        excused = Mux(
+            at_start, ~with_a_request, Mux(with_work & ~with_a_request, dispatcher.may_start, self.at_start)
+        )
+        self.rule("something_moves_on", self._ends, moved | excused)
+
+
+def _counts(place: Any) -> Value:
+    return place.prefix == (place.position + 1)[: len(place.prefix)]
