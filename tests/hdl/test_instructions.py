@@ -25,7 +25,7 @@ def programs():
     models += [draw_model(seed, **draw_options(seed)) for seed in range(5)]
     outlines = [outline(model, numbers) for model in models for numbers in ("static", "dynamic")]
     designs = [compile_for(each, Geometry(2, 4)) for each in outlines]
-    designs.append(compile_for(outlines[3], Geometry(2, 4), port=MemoryPort()))
+    designs += [compile_for(outlines[3], Geometry(2, 4), port=MemoryPort(), slots=each) for each in (1, 2)]
     return [design.executable.instructions for design in designs]
 
 

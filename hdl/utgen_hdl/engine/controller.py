@@ -1,8 +1,5 @@
 """From requests to the beats of their instructions."""
 
-from functools import reduce
-from operator import or_
-
 from amaranth import Array, Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
@@ -10,7 +7,6 @@ from amaranth.lib.wiring import In, Out
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.control.bearings import bearings_layout, pick
 from utgen_hdl.control.commands import Commands
-from utgen_hdl.control.dispatcher import Dispatcher
 from utgen_hdl.control.instruction_decoder import InstructionDecoder
 from utgen_hdl.control.sequencer import Sequencer
 from utgen_hdl.datapath.tables import PROBABILITY_BITS
@@ -51,22 +47,12 @@ class Controller(wiring.Component):
 
     def __init__(self, design: Design) -> None:
         model, geometry, slots = design.model, design.geometry, design.slots
-        program, tokens = (
-            Encoding(design.executable.instructions),
-            max(model.source_vocabulary, model.vocabulary),
-        )
-        self._design, self._has_encoder, self._streams = (
-            design,
-            model.encoder is not None,
-            bool(design.window),
-        )
+        program = Encoding(design.executable.instructions)
+        self._tokens = tokens = max(model.source_vocabulary, model.vocabulary)
+        self._design, self._streams = design, design.window is not None
+        self._has_encoder = model.encoder is not None
         self._intake = Intake(design)
         self._slots = [Slot(design, program.layers) for _ in range(slots.count)]
-        self._dispatcher = None
-        if slots.several:
-            self._dispatcher = Dispatcher(
-                slots, design.max_length, geometry.columns, tokens, has_encoder=self._has_encoder
-            )
         self._sequencer = Sequencer(
             program, geometry, design.max_length, model.sharers, streams=self._streams, slots=slots.count
         )
@@ -101,13 +87,7 @@ class Controller(wiring.Component):
         self._receive(m)
         self._fill_slots(m, bearings)
         conditions = [self._conditions(slot) for slot in self._slots]
-        if self._dispatcher is None:
-            self._serve_alone(m, bearings[0])
-        else:
-            m.submodules.dispatcher = self._dispatcher
-            self._dispatch(m, self._dispatcher)
-            self._share_slots(m, self._dispatcher, bearings, conditions)
-            self._claim_replies(m, self._dispatcher)
+        self._serve(m, bearings, conditions)
         for port, own in zip(self._sequencer.conditions, conditions, strict=True):
             m.d.comb += port.eq(Cat(own.get(condition, Const(0, 1)) for condition in Condition))
         self._issue(m, bearings)
@@ -135,7 +115,7 @@ class Controller(wiring.Component):
         sequencer, requests = self._sequencer, self._intake.requests
         add_numbered(m, "slot", self._slots)
         for index, slot in enumerate(self._slots):
-            owner = self._dispatcher.owners[index] if self._dispatcher else 0
+            owner = self._owner(index)
             broadcast(m, self.halting_logits[index], slot.halting_logit)
             m.d.comb += [
                 slot.last_layer.eq(sequencer.last_layer),
@@ -161,86 +141,24 @@ class Controller(wiring.Component):
             Condition.STORING: self.stream.storing if self._streams else Const(0),
         }
 
-    def _serve_alone(self, m: Module, bearings: Ports) -> None:
+    def _owner(self, slot: int) -> Value | int:
+        return 0
+
+    def _active(self) -> Value | int:
+        return 1
+
+    def _serve(self, m: Module, bearings: data.View, conditions: list[Conditions]) -> None:
         """The one slot goes from position to position itself, and a request waits for the program's start."""
         (slot,), (selection,), idle = self._slots, self.selections, self._doing(Action.START)
         m.d.comb += [
             slot.action.eq(self._sequencer.action),
             self._intake.hold.eq(self.hold | ~idle),
-            bearings.token.eq(register(m, self._symbol(m, 0, slot.place.position), "newest_symbol")),
+            bearings[0].token.eq(register(m, self._symbol(m, 0, slot.place.position), "newest_symbol")),
             selection.start.eq(idle),
             selection.claim.eq(self._doing(Action.CLAIM)),
             selection.steps.eq(slot.place.step),
             selection.final_position.eq(self._is_final(slot)),
         ]
-
-    def _dispatch(self, m: Module, dispatcher: Dispatcher) -> None:
-        m.d.comb += [
-            self._intake.hold.eq(self.hold),
-            dispatcher.action.eq(self._sequencer.action),
-            dispatcher.decoding.eq(self._slots[0].place.decoding),
-            self._sequencer.occupied.eq(dispatcher.occupied),
-        ]
-        for index, (request, selection) in enumerate(
-            zip(self._intake.requests, self.selections, strict=True)
-        ):
-            m.d.comb += [
-                dispatcher.requested[index].eq(request.requested),
-                dispatcher.lengths[index].eq(request.length),
-                dispatcher.symbols[index].eq(self._symbol(m, index, dispatcher.cursors[index].position)),
-                dispatcher.claimed[index].eq(selection.claim),
-                dispatcher.last[index].eq(selection.last),
-                selection.start.eq(dispatcher.starting[index]),
-                selection.open.eq(dispatcher.open[index]),
-            ]
-
-    def _share_slots(
-        self, m: Module, dispatcher: Dispatcher, bearings: data.View, conditions: list[Conditions]
-    ) -> None:
-        common = [Action.NEXT_LAYER, *[Action.START, Action.DECODE] * self._has_encoder]
-        steps = Mux(dispatcher.decoding, self._sequencer.active, -1)  # The encoder's step is every slot's.
-        anyone = Cat(slot.conditions.another_step for slot in self._slots).any()
-        for index, slot in enumerate(self._slots):
-            own, owner, place = slot.conditions, dispatcher.owners[index], bearings[index].place
-            yields = Const(1) if self._has_encoder else ~own.more_positions
-            with m.If(dispatcher.admitting[index]):
-                m.d.comb += slot.action.eq(int(Action.ADMIT))
-            with m.Elif(self._doing(*common) | (self._doing(Action.NEXT_STEP) & steps[index])):
-                m.d.comb += slot.action.eq(self._sequencer.action)
-            m.d.comb += [
-                slot.admitted.eq(dispatcher.admitted),
-                dispatcher.spent[index].eq(~own.steps_left),
-                bearings[index].token.eq(dispatcher.tokens[index]),
-                place.slot.eq(index),
-                *([place.request.eq(owner)] if len(self.selections) > 1 else []),
-                place.shown.eq(
-                    register(m, yields & (owner == self._intake.newest), f"shown_{index}") & own.running
-                ),
-            ]
-            conditions[index] |= {
-                Condition.REQUESTED: dispatcher.may_start,
-                Condition.VACANT: dispatcher.vacant,
-                Condition.CARRYING_ON: dispatcher.open.any() & ~dispatcher.may_start,
-                Condition.MORE_POSITIONS: dispatcher.more_positions
-                if self._has_encoder
-                else own.more_positions,
-                Condition.ANOTHER_STEP: anyone,
-                Condition.SAMPLING: Array(each.sampling for each in self.selections)[owner]
-                & own.finished
-                & yields,
-            }
-
-    def _claim_replies(self, m: Module, dispatcher: Dispatcher) -> None:
-        """At most one slot of each request yields a token at once."""
-        claiming = self._doing(Action.CLAIM) & ~Cat(each.pending for each in self.selections).any()
-        for request, selection in enumerate(self.selections):
-            own = self._sequencer.active & Cat(owner == request for owner in dispatcher.owners)
-            steps = (Mux(own[index], slot.place.step, 0) for index, slot in enumerate(self._slots))
-            m.d.comb += [
-                selection.claim.eq(claiming & own.any()),
-                selection.steps.eq(reduce(or_, steps)),
-                selection.final_position.eq((own & Cat(map(self._is_final, self._slots))).any()),
-            ]
 
     def _issue(self, m: Module, bearings: data.View) -> None:
         sequencer, decoder = self._sequencer, self._instruction_decoder
@@ -253,7 +171,7 @@ class Controller(wiring.Component):
             wiring.connect(m, sequencer.supply, wiring.flipped(self.stream.supply))
             m.d.comb += [
                 self.stream.bearings.eq(bearings),
-                self.stream.active.eq(sequencer.active if self._dispatcher else 1),
+                self.stream.active.eq(self._active()),
                 self.stream.flush.eq(self._doing(Action.FLUSH)),
             ]
 

@@ -12,6 +12,7 @@ from utgen_hdl.compiler.design import Design
 from utgen_hdl.engine.controller import Controller
 from utgen_hdl.engine.datapath import Datapath
 from utgen_hdl.engine.selector import Selector
+from utgen_hdl.engine.sharing import SharingController
 from utgen_hdl.engine.streamer import Streamer
 from utgen_hdl.isa.addresses import TILE_PORTS, Port
 from utgen_hdl.pipeline import broadcast
@@ -45,7 +46,7 @@ class Engine(wiring.Component):
 
     def __init__(self, design: Design, builtin: bool = True) -> None:
         self._design = design
-        self._controller = Controller(design)
+        self._controller = (SharingController if design.slots.several else Controller)(design)
         self._datapath = Datapath(design, self._controller.commands, builtin)
         self._selector = Selector(design, self._controller.commands.program.heads)
         self._outward = ("saturations", *(() if design.window else _LOAD_PORTS))
