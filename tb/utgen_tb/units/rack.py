@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Any
 
-from amaranth import ClockDomain, Fragment, Module
+from amaranth import ClockDomain, Fragment, Module, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -16,6 +16,8 @@ from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import compile_for
+from utgen_hdl.control.collator import Collator
+from utgen_hdl.control.dispatcher import Dispatcher
 from utgen_hdl.datapath.attention_engine import AttentionEngine
 from utgen_hdl.datapath.expander import Expander
 from utgen_hdl.datapath.exponent_unit import ExponentUnit
@@ -30,6 +32,7 @@ from utgen_hdl.geometry import Geometry
 from utgen_hdl.memory.activation_store import ActivationStore
 from utgen_hdl.memory.key_value_buffer import KeyValueBuffer, KeyValueScales
 from utgen_hdl.memory.queue import Queue
+from utgen_hdl.slots import Slots
 from utgen_hdl.streaming.gatherer import Gatherer
 from utgen_hdl.streaming.unpacker import Unpacker
 from utgen_tb.job import read_job
@@ -39,7 +42,7 @@ from utgen_tb.units.ports import Ports
 
 LONGEST = 172  # terms of a dot product, and elements of a softmax's row
 RAM_DEPTH = 5
-SLOTS = 3
+SLOTS, POSITIONS = 3, 6
 PICKER_LATENCY = 4
 DRAW_BITS = numbers.draw_bits(50_257)
 INVERSE_BITS = {"reciprocal": 31, "inverse_root": 57}
@@ -66,7 +69,7 @@ BENCHES: dict[str, tuple[str, ...]] = {
     **{name: (name,) for name in _OWN},
     **{name: (name,) for name in ("activation_store", "attention_engine", "exponent_unit", "halting_unit")},
     **{name: (name,) for name in ("matrix_engine", "peak_unit", "row_picker", "vector_stage")},
-    **{name: (name,) for name in ("expander", "gatherer", "queue", "unpacker")},
+    **{name: (name,) for name in ("collator", "dispatcher", "expander", "gatherer", "queue", "unpacker")},
     "key_value_buffer": ("key_value_buffer", "key_value_scales"),
     "tables": ("exponential", "sigmoid", *numbers.GATES, *INVERSE_BITS),
 }
@@ -82,6 +85,8 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
             geometry, bits, RAM_DEPTH, RAM_DEPTH, host_writes=design.host_encoder
         ),
         "attention_engine": AttentionEngine(rows, heads, bits, LONGEST),
+        "collator": Collator(SLOTS, POSITIONS, design.id_bits),
+        "dispatcher": Dispatcher(Slots(SLOTS, SLOTS), POSITIONS, geometry.columns, 8, has_encoder=False),
         "expander": Expander(EXPANDED_COLUMNS, blocks=2),
         "exponent_unit": ExponentUnit(rows, heads, wide_bits, RAM_DEPTH),
         "gatherer": Gatherer(GATHERED_WORDS, LONGEST_RUN),
@@ -143,7 +148,12 @@ class Rack(wiring.Component):
                 domain.clk.eq(getattr(self, f"{name}_clk")),
                 domain.rst.eq(getattr(self, f"{name}_rst")),
             ]
-            wiring.connect(m, wiring.flipped(getattr(self, name)), unit)
+            # `wiring.flipped` cannot go through an array of interfaces.
+            ours, theirs = (unit.signature.flatten(each) for each in (getattr(self, name), unit))
+            for (_, member, outer), (_, _, inner) in zip(ours, theirs, strict=True):
+                source, sink = (outer, inner) if member.flow == In else (inner, outer)
+                if isinstance(Value.cast(sink), Signal):
+                    m.d.comb += Value.cast(sink).eq(source)
         return m
 
 
