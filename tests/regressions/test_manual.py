@@ -20,7 +20,7 @@ NOT_RUN = {
     "apt": "is run by .ci/run",
     "nextpnr-ecp5": "needs a design of the reader's",
     "openFPGALoader": "needs a board",
-    "litex_term": "needs a board",
+    "--port": "needs a board",
 }
 
 
@@ -38,9 +38,8 @@ def set_the_stage(page, words):
 @pytest.mark.parametrize("page", PAGES)
 def test_every_command_runs(manual, page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    lines = [
-        [PLACEHOLDERS.get(word, word) for word in line] for line in manual[page] if line[0] not in NOT_RUN
-    ]
+    runnable = (line for line in manual[page] if NOT_RUN.keys().isdisjoint(line))
+    lines = [[PLACEHOLDERS.get(word, word) for word in line] for line in runnable]
     set_the_stage(page, {word for line in lines for word in line})
     for program, *arguments in lines:
         if program in ("utgen", "scripts/run"):

@@ -110,7 +110,10 @@ class HostInterface(wiring.Component):
         # before. Counting from the write's first cycle: it asks in 1, `hold` is 2, the last chance for `busy`
         # to rise is 3, and the commit is 4.
         hold = Signal(init=not self._builtin)
-        m.d.sync += hold.eq(asks_to_load | (asks_to_send & ~self._gate.owned) | ~self._loaded)
+        holds = asks_to_load | (asks_to_send & ~self._gate.owned) | ~self._loaded
+        if self._profile.requests > 1:  # A request that follows an abort must not join those that it ends.
+            holds |= self._gate.abort | self._gate.aborting
+        m.d.sync += hold.eq(holds)
         m.d.comb += self.engine.hold.eq(hold)
 
         answer(m, read, contents | self._reply_window(m, read.address) | self._vector_window(m, read.address))

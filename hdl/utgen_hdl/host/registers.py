@@ -91,11 +91,12 @@ CYCLES = Register(
     "cycles",
     0x44,
     "read",
-    "Clock edges from the latest request's first beat to its reply's last, both included, and stalls too.",
+    "Clock edges from the latest request's first beat to its reply's last, both included, and stalls too. "
+    "Requests that overlap count as one.",
 )
 TOKENS = Register("tokens", 0x48, "read", "Tokens delivered in the latest reply.")
 STEPS = Register("steps", 0x4C, "read", "The sum of those tokens' step counts.")
-SATURATIONS = Register("saturations", 0x50, "read", "Elements that saturated during the latest request.")
+SATURATIONS = Register("saturations", 0x50, "read", "Elements that saturated during those cycles.")
 COUNTER_REGISTERS = (REQUESTS, CYCLES, TOKENS, STEPS, SATURATIONS)
 
 BEATS = Register("beats", 0x54, "read", "Beats that the latest request has brought, modulo 65536.")
@@ -109,7 +110,7 @@ REQUEST_LAST = Register(
     "request_last", 0x64, "write", "Takes a request's last beat. Its reply goes only to the windows."
 )
 
-NOW = Field("now", 0, 1, "Give up the request, if there is one, and forget the latest reply.")
+NOW = Field("now", 0, 1, "Give up every open request, and forget the latest reply.")
 CUT = Field("cut", 1, 1, "The rest of its packet will never come, so do not wait for it.")
 ABORT = Register("abort", 0x68, "write", "Leaves the weights and the settings alone.", (NOW, CUT))
 
@@ -130,7 +131,7 @@ INTERRUPT = Register(
     0x74,
     "read, write",
     "What has happened. Write 1 to a bit to clear it.",
-    (Field("done", 0, 1, "`status.busy` has fallen: a reply or an abort is over."),),
+    (Field("done", 0, 1, "`status.busy` has fallen: every reply, or an abort, is over."),),
 )
 
 PROCESSOR_REGISTERS = (BEATS, REQUEST, REQUEST_LAST, ABORT, ACTIVITY, INTERRUPT_ENABLE, INTERRUPT)
@@ -139,7 +140,8 @@ BASE_LOW = Register(
     "base_low",
     0x80,
     "read, write",
-    "Bits 31 to 0 of the image's address, for the next request. Refused unless it is a multiple of 4096.",
+    "Bits 31 to 0 of the image's address, from when `status.busy` next rises. Refused unless it is a "
+    "multiple of 4096.",
 )
 BASE_HIGH = Register(
     "base_high", 0x84, "read, write", "Bits 63 to 32. Either is refused if it sets a bit that the port lacks."

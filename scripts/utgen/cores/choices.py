@@ -69,13 +69,7 @@ class PortChoices(TypedDict, total=False):
     ]
 
 
-class PlacementChoices(NumberChoices, PortChoices, total=False):
-    """Both of those, and what lies on the chip."""
-
-    encoder: Annotated[Encoder | None, Choice("Where the encoder runs. With host, see `utgen encode`.")]
-    memory: Annotated[
-        Memory | None, Choice("Where the weights, K and V lie: external for a published model, else chip.")
-    ]
+class SlotChoices(TypedDict, total=False):
     slots: Annotated[
         int | None,
         Choice(
@@ -85,7 +79,16 @@ class PlacementChoices(NumberChoices, PortChoices, total=False):
     ]
 
 
-class LaneChoices(NumberChoices, total=False):
+class PlacementChoices(NumberChoices, PortChoices, SlotChoices, total=False):
+    """All of those, and what lies on the chip."""
+
+    encoder: Annotated[Encoder | None, Choice("Where the encoder runs. With host, see `utgen encode`.")]
+    memory: Annotated[
+        Memory | None, Choice("Where the weights, K and V lie: external for a published model, else chip.")
+    ]
+
+
+class LaneChoices(NumberChoices, SlotChoices, total=False):
     lanes: Annotated[
         int | None, Choice("Multipliers for matrix work; the default suits the model.", metavar="N")
     ]

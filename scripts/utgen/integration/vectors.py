@@ -9,7 +9,7 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import estimate
 from utgen_hdl.host import registers
-from utgen_hdl.ports import Refusal, id_bits
+from utgen_hdl.ports import Refusal
 
 VECTORS_TAG = "utgen-vectors"
 
@@ -77,6 +77,7 @@ def vectors_text(design: Design, runs: Sequence[Sample]) -> str:
         *_request(design, brief),
         (VECTORS_TAG, 1, 1, 0),
         *(line for sample in others for line in _request(design, sample)),
+        *(_overlapping_requests(design, others[-1], brief) if design.slots.requests > 1 else ()),
         *_overlong_request(design),
         ("end", 0, 0, 0),
     ]
@@ -84,17 +85,32 @@ def vectors_text(design: Design, runs: Sequence[Sample]) -> str:
 
 
 def _request(design: Design, sample: Sample) -> Iterator[Line]:
-    model, beats = design.model, sample.beats
-    bits, start = id_bits(model.source_vocabulary, model.vocabulary), model.options.decoder.start
-    for offset, word in registers.setting_writes(sample.settings, model.options):
-        yield "write", offset, word, 0
-    opening = [] if model.options.encoder or start is None else [start]
-    yield from _send([beat % (1 << bits) for beat in (*opening, *sample.input)])
-    for count, (token, probability, steps) in enumerate(beats, 1):
-        yield "expect", probability << bits | token, steps, count == len(beats)
-    yield "read", registers.TOKENS.offset, len(beats), 0
+    yield from _ask(design, sample)
+    yield from _expect(design, sample)
+    yield "read", registers.TOKENS.offset, len(sample.beats), 0
     if design.window is None:  # Otherwise they depend on the memory.
         yield "read", registers.CYCLES.offset, sample.cycles, 0
+
+
+def _overlapping_requests(design: Design, longer: Sample, brief: Sample) -> Iterator[Line]:
+    """The brief one has other settings, and its reply must wait its turn."""
+    for lines in (_ask, _expect):
+        for sample in (longer, brief):
+            yield from lines(design, sample)
+    yield "read", registers.TOKENS.offset, len(brief.beats), 0
+
+
+def _ask(design: Design, sample: Sample) -> Iterator[Line]:
+    options = design.model.options
+    for offset, word in registers.setting_writes(sample.settings, options):
+        yield "write", offset, word, 0
+    opening = [] if options.encoder or options.decoder.start is None else [options.decoder.start]
+    yield from _send([beat % (1 << design.id_bits) for beat in (*opening, *sample.input)])
+
+
+def _expect(design: Design, sample: Sample) -> Iterator[Line]:
+    for count, (token, probability, steps) in enumerate(sample.beats, 1):
+        yield "expect", probability << design.id_bits | token, steps, count == len(sample.beats)
 
 
 def _overlong_request(design: Design) -> Iterator[Line]:

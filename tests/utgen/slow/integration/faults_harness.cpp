@@ -154,6 +154,17 @@ static void abort_at_each_cycle(const Word &first, const Word &second) {
     }
 }
 
+// Others have filled the core with requests, and left their replies untaken.
+static void decode_after_a_crowd(const Word &first, const Word &second) {
+    for (int delay : {0, 300, 20000}) {
+        for (int request = 0; request < GAMMA_MAX_REQUESTS; request++)
+            for (size_t at = 0; at < first.size(); at++) requests.push_back({first[at], 0, at + 1 == first.size()});
+        run_until([] { return requests.empty(); });
+        for (int cycle = 0; cycle < delay; cycle++) tick();
+        outcomes.insert("second: " + decode(second));
+    }
+}
+
 static void wait_for_the_interrupt(const Word &first) {
     gamma_interrupt(&bus, 1);
     gamma_begin(&bus, first.data(), first.size());
@@ -185,6 +196,7 @@ int main(int, char **arguments) {
     if (trial == "plain") outcomes.insert("first: " + decode(first));
     if (trial == "faults") fail_each_transfer(first, second);
     if (trial == "aborts") abort_at_each_cycle(first, second);
+    if (trial == "crowd") decode_after_a_crowd(first, second);
     if (trial == "interrupt") wait_for_the_interrupt(first);
     if (trial == "silence") {
         core_is_silent = true;

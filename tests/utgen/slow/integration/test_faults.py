@@ -1,6 +1,7 @@
 """The driver and the core when transfers fail, requests are aborted and weights are wrong."""
 
 import re
+from functools import cache
 
 import pytest
 
@@ -11,22 +12,50 @@ BUS_ERROR, BUSY, TIMEOUT, ABORTED, WRONG_WEIGHTS = (f"result {n}" for n in (5, 8
 
 
 @pytest.fixture(scope="module")
-def system(driven, speller, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cores") / "gamma"
-    system = driven(utgen.generate(speller(2, max_steps=1), folder, lanes=4, name="gamma"), FIRST, SECOND)
-    assert system.reply(FIRST) != system.reply(SECOND)
-    return system
+def with_slots(driven, speller, tmp_path_factory):
+    @cache
+    def build(slots):
+        folder, model = tmp_path_factory.mktemp("cores") / "gamma", speller(2, max_steps=1)
+        system = driven(utgen.generate(model, folder, lanes=4, slots=slots, name="gamma"), FIRST, SECOND)
+        assert system.reply(FIRST) != system.reply(SECOND)
+        return system
+
+    return build
 
 
+@pytest.fixture
+def system(with_slots, request):
+    return with_slots(getattr(request, "param", 1))
+
+
+one_slot_and_several = pytest.mark.parametrize("system", [1, 3], indirect=True)
+
+
+@one_slot_and_several
 @pytest.mark.parametrize("carrier", ["wires", "queues", "registers"])
 def test_any_failed_transfer_gives_an_error_and_the_next_reply_is_right(system, carrier):
     expected = {"probe: result 0", f"first: {BUS_ERROR}", f"second: {system.reply(SECOND)}"}
     assert system.run(carrier, "faults") == expected
 
 
+@one_slot_and_several
 def test_an_abort_at_any_cycle_keeps_the_streams_rules_and_leaves_nothing_behind(system):
     expected = {"probe: result 0", "first: whole", "first: ends in the error beat"}
     assert system.run("wires", "aborts") == expected | {f"second: {system.reply(SECOND)}"}
+
+
+@pytest.mark.parametrize("carrier", ["wires", "queues"])
+def test_a_core_that_is_full_of_others_requests_gives_the_drivers_own_reply(with_slots, carrier):
+    system = with_slots(3)
+    assert system.run(carrier, "crowd") == {"probe: result 0", f"second: {system.reply(SECOND)}"}
+
+
+def test_the_testbench_overlaps_requests_where_the_datasheet_says_that_it_may(with_slots, run_testbench):
+    alone, several = (with_slots(slots).core for slots in (1, 3))
+    assert "PASS: " in run_testbench(several.folder).stdout
+    for core in (alone, several):
+        overlaps = re.search(rb"send \w+ 0 1\nwrite", core.read("testbench/gamma_vectors.txt"))
+        assert bool(overlaps) == (b"### Several at once" in core.read("DATASHEET.md")) == (core is several)
 
 
 def test_a_request_that_never_arrives_times_out(system):

@@ -18,7 +18,7 @@ from utgen.system.link import BOUNDARY, Link
 from utgen.system.simulation import simulated_soc
 
 WORDS = ["cab", "d"]
-CHOICES = plan.core_choices({"lanes": 4, "numbers": "static"})
+CHOICES = plan.core_choices({"lanes": 4, "slots": 2, "numbers": "static"})
 
 
 @pytest.fixture(scope="module")
@@ -156,6 +156,8 @@ def test_what_the_soc_cannot_take_is_refused(core, loadable, tmp_path):
         utgen.soc(loadable, WORDS, port=str(tmp_path / "port"))
     with pytest.raises(utgen.InputError, match="Check the cable"):
         utgen.soc(core.folder, WORDS, port=str(tmp_path / "port"))
+    with pytest.raises(utgen.InputError, match="slots is 17"):
+        utgen.board(core.folder, tmp_path / "board", slots=17)
     with pytest.raises(utgen.InputError, match="give 'ulx3s' or 'ecpix5'"):
         utgen.board(core.folder, tmp_path / "board", board="arty")
 
