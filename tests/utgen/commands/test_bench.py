@@ -7,7 +7,7 @@ import pytest
 import utgen
 from utgen.benchmarks import studies
 from utgen.benchmarks.measuring import measure
-from utgen.benchmarks.workloads import BENCHMARKS, STREAMING_BENCHMARKS, tenfold_g2p
+from utgen.benchmarks.workloads import BENCHMARKS, SLOT_BENCHMARKS, STREAMING_BENCHMARKS, tenfold_g2p
 from utgen.cli import main
 
 
@@ -40,6 +40,11 @@ def test_the_looped_workload_by_prediction():
     assert 1.7 < sum(reply.steps) / 32 < 2.3
     assert 0.9 < result.bus_use < 1
     assert sum(result.by_operation.values()) == result.cycles
+
+
+@pytest.mark.parametrize(("name", "most_cycles"), [("tiny-queued", 73920), ("small-queued", 62713)])
+def test_queued_requests_hide_the_waits(name, most_cycles):
+    assert SLOT_BENCHMARKS[name].estimate.cycles <= most_cycles
 
 
 def test_a_wrong_prediction_is_a_failure():
