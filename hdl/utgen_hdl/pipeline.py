@@ -103,7 +103,7 @@ def lowest(bits: Value) -> Value:
 
 def next_in_turn(bits: Value, after: Value) -> Value:
     """The index of the next bit that is set, going round."""
-    later = Cat(bits[index] & (after < index) for index in range(len(bits)))
+    later = Cat(Const(0, 1), *(bits[index] & (after < index) for index in range(1, len(bits))))
     return lowest(Mux(later.any(), later, bits))
 
 

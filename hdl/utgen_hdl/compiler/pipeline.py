@@ -9,7 +9,7 @@ from utgen_golden.ir.program import Side
 from utgen_golden.ir.values import Keys
 from utgen_golden.numbers import Formats
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.emitter import Emitter
+from utgen_hdl.compiler.emitter import Emitter, Lowered
 from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.fingerprint import fingerprint
@@ -129,14 +129,7 @@ def _unchecked(
     # A host writes the encoder's output straight to the operands, which it can do only while nothing runs.
     slots = Slots(count, 1 if host_encoder else count, interleaved=count > 1 and port is not None)
     timing = Timing.of(geometry, formats, model.options, model.vocabulary, slots)
-    lowering = SlotLowering if slots.several else Lowering
-    lowered = lowering(Emitter(program)).request(host_encoder)
-    spills = Keeping(lowered, slots) if port else None
-    if port and spills is not None:
-        resident = [
-            side for side in program.sides if _block_bytes(side, geometry, formats) <= (port.buffer or 0)
-        ]
-        lowered = lowering(Spiller(program, spills, resident, host_encoder)).request(host_encoder)
+    lowered, spills = _lowered(model, geometry, host_encoder, port, slots)
     most_keys = {Keys.SOURCE: program.sides[0].max_length, Keys.PREFIX: program.decoder.max_length}
     layout, activations = (
         Layout(program, geometry, spills, slots),
@@ -158,6 +151,19 @@ def _unchecked(
         tuple(instructions), depths, tables, constants, timing.overheads, window=window, slots=slots
     )
     return Design(model, geometry, host_encoder, executable)
+
+
+def _lowered(
+    model: IntegerModel, geometry: Geometry, host_encoder: bool, port: MemoryPort | None, slots: Slots
+) -> tuple[Lowered, Keeping | None]:
+    """What must go to external memory shows only in the program as it would be on chip."""
+    program, lowering = model.program, SlotLowering if slots.several else Lowering
+    on_chip = lowering(Emitter(program)).request(host_encoder)
+    if port is None:
+        return on_chip, None
+    spills, room = Keeping(on_chip, slots), port.buffer or 0
+    resident = [side for side in program.sides if _block_bytes(side, geometry, model.formats) <= room]
+    return lowering(Spiller(program, spills, resident, host_encoder)).request(host_encoder), spills
 
 
 def _block_bytes(side: Side[Fused], geometry: Geometry, formats: Formats) -> int:

@@ -4,7 +4,7 @@ A decoder's pass admits what is ready, takes one step, and lets those that have 
 branch that the slots would take differently becomes a selection of those that go on.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from utgen_golden.ir.fused import Fused
@@ -30,51 +30,65 @@ class SlotLowering(Lowering):
         """A halted position rides along through what is in its tail, and sits out the rest."""
         out, side = self.out, self.out.side
         for in_tail, stretch in groupby(operations, set(side.tail).__contains__):
-            past = Label()
             if not in_tail:
-                out.control(Action.SELECT, unless=Condition.RUNNING, go=past)
-            elif side.repeat:
-                out.control(Action.SELECT, when=Condition.SETTLED, go=past)
-            out.emit(stretch)
-            if not in_tail or side.repeat:
-                out.place(past)
-            if not in_tail and not side.repeat and side.tail:
-                out.control(Action.SELECT, unless=Condition.ALWAYS)
+                self.skippable(stretch, unless=Condition.RUNNING)
+                if side.tail and not side.repeat:
+                    out.control(Action.SELECT, unless=Condition.ALWAYS)
+            elif side.repeat:  # Such a tail is computed once.
+                self.skippable(stretch, when=Condition.SETTLED)
+            else:
+                out.emit(stretch)
+
+    def skippable(
+        self, operations: Iterable[Fused], when: Condition = Condition.ALWAYS, unless: Condition | None = None
+    ) -> None:
+        """The slots that would branch skip them."""
+        past = Label()
+        self.out.control(Action.SELECT, when=when, unless=unless, go=past)
+        self.out.emit(operations)
+        self.out.place(past)
 
     def decode(self, side: Side[Fused], idle: Label) -> None:
-        out, step, over = self.out, Label(), Label()
+        out = self.out
         top = out.place(Label())
         out.control(unless=Condition.CARRYING_ON, go=idle)
         out.control(Action.ADMIT, when=Condition.VACANT)
         if side.max_steps > 1:
-            out.control(Action.SELECT, unless=Condition.FRESH, go=step)
-            out.emit_region(side.before)
-            out.place(step)
-            out.control(Action.SELECT, unless=Condition.ALWAYS, go=top)
+            self.one_of_several_steps(side, top)
         else:
-            if out.program.encoder is not None:  # A request may have come just now, and kept all slots free.
-                out.control(Action.SELECT, unless=Condition.ALWAYS, go=top)
-            out.emit_region(side.before)
-        self.step(side)
-        if side.max_steps > 1:
-            out.control(Action.SELECT, unless=Condition.FINISHED, go=over)
-        out.emit_region(side.after)
-        self.yield_tokens(side, over)
-        if side.repeat and side.max_steps > 1:
-            self.copy_tails(side, top)
-        else:
-            out.control(Action.RELEASE, go=top)
-        if side.max_steps > 1:
-            out.lowered.step_loops.append(range(step.address, out.here))
+            self.only_step(side, top)
 
-    def step(self, side: Side[Fused]) -> None:
-        """A tail that needs the block's weights costs no bandwidth beside other slots' steps."""
+    def only_step(self, side: Side[Fused], top: Label) -> None:
         out = self.out
-        if side.tail and not side.repeat and side.max_steps > 1:
+        if out.program.encoder is not None:  # A request may have come just now, and kept all slots free.
+            out.control(Action.SELECT, unless=Condition.ALWAYS, go=top)
+        out.emit_region(side.before)
+        out.emit_region(side.step)
+        out.control(Action.NEXT_STEP, unless=Condition.ALWAYS)
+        out.emit_region(side.after)
+        self.yield_tokens(side, Label())
+        out.control(Action.RELEASE, go=top)
+
+    def one_of_several_steps(self, side: Side[Fused], top: Label) -> None:
+        """A tail that needs the block's weights costs no bandwidth beside other slots' steps."""
+        out, step, over = self.out, Label(), Label()
+        out.control(Action.SELECT, unless=Condition.FRESH, go=step)
+        out.emit_region(side.before)
+        out.place(step)
+        out.control(Action.SELECT, unless=Condition.ALWAYS, go=top)
+        if side.tail and not side.repeat:
             out.emit_region(side.step, self.with_tails)
         else:
             out.emit_region(side.step)
         out.control(Action.NEXT_STEP, unless=Condition.ALWAYS)
+        out.control(Action.SELECT, unless=Condition.FINISHED, go=over)
+        out.emit_region(side.after)
+        self.yield_tokens(side, over)
+        if side.repeat:
+            self.copy_tails(side, top)
+        else:
+            out.control(Action.RELEASE, go=top)
+        out.lowered.step_loops.append(range(step.address, out.here))
 
     def yield_tokens(self, side: Side[Fused], over: Label) -> None:
         out, sample = self.out, Label()

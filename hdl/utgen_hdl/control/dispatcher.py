@@ -1,11 +1,11 @@
 """Decides which position each slot holds."""
 
-from amaranth import Array, Cat, Module, Mux, Signal, Value
+from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.control.loops import advance, position_layout, rewind
-from utgen_hdl.isa.instructions import Action
+from utgen_hdl.isa.instructions import Action, Condition
 from utgen_hdl.layouts import counter, enumerated
 from utgen_hdl.pipeline import lowest, next_in_turn, register
 from utgen_hdl.ports import Parts, Ports
@@ -70,6 +70,17 @@ class Dispatcher(wiring.Component):
                 **dict.fromkeys(("may_start", "vacant", "more_positions"), Out(1)),
             }
         )
+
+    def conditions(self, prompting: Value, finished: Value, sampling: Value) -> dict[Condition, Value]:
+        """For one slot, of which `prompting` says whether its request brings a later position."""
+        yields = Const(1) if self._has_encoder else ~prompting
+        return {
+            Condition.REQUESTED: self.may_start,
+            Condition.VACANT: self.vacant,
+            Condition.CARRYING_ON: self.open.any() & ~self.may_start,
+            Condition.MORE_POSITIONS: self.more_positions if self._has_encoder else prompting,
+            Condition.SAMPLING: sampling & finished & yields,
+        }
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

@@ -132,21 +132,27 @@ class Sequencer(wiring.Component):
             m.d.sync += [deciding.eq(0), fetching.eq(1), self.action.eq(int(Action.NONE))]
             m.d.sync += address.eq(Mux(holds, current.target, current.address + 1))
 
-        starting, coming, ready = advancing, fetched, issuing
-        following: Value | int = 0
-        if self._slots > 1:  # Then an instruction starts again for each slot.
+        ready = issuing
+        if self._slots == 1:
+            self._count(m, fetched, current, advancing, 0)
+        else:  # An instruction starts again for each slot.
             m.d.comb += beat.together.eq(current.together)
             following = beats.count_slots(m, self.beat, self.active, fetching, loading)
             starting = loading | (self.beat.valid & beats.is_final(beat) & beats.closes_tile(beat))
-            coming = layout(Mux(loading | beat.last_slot, fetched, current))
+            self._count(
+                m, layout(Mux(loading | beat.last_slot, fetched, current)), current, starting, following
+            )
             ready &= self._has_rested(m, fetched.rest, loading)
-        keys = self.source_keys[following], self.prefix_keys[following]
-        beats.count_tiles(m, self.beat, coming, starting, keys, self._geometry)
-        beats.count_heads(m, self.beat, coming, current, starting, self._sharers)
         m.d.comb += self.beat.valid.eq(ready & self._is_supplied(m, current) if self._streams else ready)
         if self._streams:
             m.d.comb += [self.supply.jump.valid.eq(fetching), self.supply.jump.payload.eq(address)]
         return m
+
+    def _count(self, m: Module, coming: Ports, current: Ports, starting: Value, slot: Value | int) -> None:
+        """When `starting`, the counters begin on the `coming` instruction, for `slot`."""
+        keys = self.source_keys[slot], self.prefix_keys[slot]
+        beats.count_tiles(m, self.beat, coming, starting, keys, self._geometry)
+        beats.count_heads(m, self.beat, coming, current, starting, self._sharers)
 
     def _test(self, m: Module, current: Ports) -> Value:
         """Whether the control instruction branches. Unless it selects, every slot would say the same."""

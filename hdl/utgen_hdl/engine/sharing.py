@@ -81,18 +81,9 @@ class SharingController(Controller):
                     register(m, yields & (owner == self._intake.newest), f"shown_{index}") & own.running
                 ),
             ]
-            conditions[index] |= {
-                Condition.REQUESTED: dispatcher.may_start,
-                Condition.VACANT: dispatcher.vacant,
-                Condition.CARRYING_ON: dispatcher.open.any() & ~dispatcher.may_start,
-                Condition.MORE_POSITIONS: dispatcher.more_positions
-                if self._has_encoder
-                else own.more_positions,
-                Condition.ANOTHER_STEP: anyone,
-                Condition.SAMPLING: Array(each.sampling for each in self.selections)[owner]
-                & own.finished
-                & yields,
-            }
+            sampling = Array(each.sampling for each in self.selections)[owner]
+            conditions[index] |= {Condition.ANOTHER_STEP: anyone}
+            conditions[index] |= dispatcher.conditions(own.more_positions, own.finished, sampling)
 
     def _claim_replies(self, m: Module) -> None:
         """At most one slot of each request yields a token at once."""

@@ -9,7 +9,7 @@ from utgen_hdl.memory.ram import Ram
 from utgen_hdl.pipeline import ShapeLike, handshake, valid_after
 from utgen_hdl.ports import Ports
 
-_SHALLOW = 64  # Such a queue would leave most of each block RAM empty.
+SHALLOW = 64  # Such a queue would leave most of each block RAM empty.
 
 
 class Queue(wiring.Component):
@@ -26,7 +26,7 @@ class Queue(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.ram = ram = Ram(self._shape, self._depth, distributed=self._depth <= _SHALLOW)
+        m.submodules.ram = ram = Ram(self._shape, self._depth, distributed=self._depth <= SHALLOW)
         entering, leaving, bits = self.entering, self.leaving, exact_log2(self._depth) + 1
         written = Signal(bits)
         read = Signal(bits)

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from utgen.cores.choices import NumberChoices, takes_choices
 from utgen.cores.folder import Core, DamagedCore, read_core
-from utgen.cores.subject import ModelLike, Subject, renewed
+from utgen.cores.subject import ModelLike, Subject, follow_numbers, renewed
 from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_units
 from utgen.integration.vectors import CANDIDATES, LONGEST, VECTORS_TAG, samples, vectors_path, vectors_text
 from utgen_golden.integer.model import IntegerModel
@@ -59,10 +59,7 @@ def pack(
     for path in filter(None, (output, vectors)):
         _require_not_part_of(opened, Path(path))
     built = _built_design(opened)
-    choices["context"] = choices["context"] or opened.manifest.context
-    choices["weight_bits"] = choices["weight_bits"] or opened.manifest.weight_bits
-    if choices["numbers"] == "auto":
-        choices["numbers"] = opened.manifest.numbers
+    follow_numbers(choices, opened.manifest)
     subject = Subject(model, **choices)
     subject.distrust_unrecorded_core()
     _require_fit(subject.integer, built.model, opened)

@@ -27,6 +27,7 @@ class Choice:
     cycles_per_token: float
     multiplier_use: float
     fits: list[str]
+    slots: int = 1
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ def sweep(
                 core.cycles_per_token,
                 core.multiplier_use,
                 core.fits,
+                core.slots,
             )
         )
     if output is not None:

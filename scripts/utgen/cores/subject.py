@@ -4,15 +4,15 @@ import random
 import reprlib
 import warnings
 from collections.abc import Sequence, Sized
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Unpack, cast
 
 from utgen.cores.agreement import Check, Judge, warn_of
-from utgen.cores.choices import CoreChoices, Encoder, PortChoices, WeightBits, checked
-from utgen.cores.folder import MANIFEST, Core, read_core
+from utgen.cores.choices import CoreChoices, Encoder, NumberChoices, PortChoices, WeightBits, checked
+from utgen.cores.folder import MANIFEST, Core, Manifest, read_core
 from utgen_golden.formats.model_folder import on_hub, read_model
 from utgen_golden.formats.samples import read_calibration
 from utgen_golden.integer.model import IntegerModel
@@ -65,23 +65,25 @@ class Subject:
 
     def _follow(self, core: Core) -> None:
         choices, built, self._built_port = self.choices, core.manifest, core.port()
+        follow_numbers(choices, built)
         choices["lanes"] = choices["lanes"] or built.lanes
         choices["encoder"] = choices["encoder"] or built.encoder
-        choices["context"] = choices["context"] or built.context
-        if choices["numbers"] == "auto":
-            choices["numbers"] = built.numbers
-        choices["weight_bits"] = choices["weight_bits"] or built.weight_bits
         choices["memory"] = choices["memory"] or ("external" if built.memory else "chip")
         choices["slots"] = choices["slots"] or built.slots
+        if self._built_port and choices["memory"] == "external":
+            choices.update(cast(PortChoices, asdict(self._built_port) | self._given_port()))
         if (choices["numbers"], choices["weight_bits"]) != (built.numbers, built.weight_bits):
             self.core = None
 
+    def _given_port(self) -> dict[str, Any]:
+        port = PortChoices.__annotations__
+        return {name: value for name, value in self.choices.items() if name in port and value is not None}
+
     def _chosen_port(self) -> MemoryPort | None:
         """None, with all memory on chip."""
-        choices: dict[str, Any] = {**self.choices}
-        given = {name: choices[name] for name in PortChoices.__annotations__ if choices[name] is not None}
-        if (choices["memory"] or ("external" if self.model.published else "chip")) == "external":
-            return replace(self._built_port or MemoryPort(), **given)
+        given = self._given_port()
+        if (self.choices["memory"] or ("external" if self.model.published else "chip")) == "external":
+            return MemoryPort(**given)
         for name in given:
             raise InputError(f"{name} is for a core with external memory; give --memory external too")
         return None
@@ -204,6 +206,14 @@ def renewed(model: IntegerModel) -> IntegerModel:
 
 def listed(inputs: Inputs) -> list[str | Sequence[int]]:
     return [inputs] if isinstance(inputs, str) else list(inputs)
+
+
+def follow_numbers(choices: NumberChoices, built: Manifest) -> None:
+    """What decides the integers, and is not chosen, is as the core has it."""
+    choices["context"] = choices["context"] or built.context
+    choices["weight_bits"] = choices["weight_bits"] or built.weight_bits
+    if choices["numbers"] == "auto":
+        choices["numbers"] = built.numbers
 
 
 def _as_chosen(model: Model, choices: CoreChoices) -> Model:

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from utgen_hdl.compiler.design import Design, MemorySize
 from utgen_hdl.geometry import ceiling
+from utgen_hdl.memory.queue import SHALLOW
+from utgen_hdl.ports import reply_layout
 
 # The depths and widths of an 18 Kbit block RAM, which are the same in ECP5 and Xilinx parts.
 BLOCK_SHAPES = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
@@ -39,7 +41,18 @@ def block_rams(design: Design) -> int:
 
 def other_blocks(design: Design) -> int:
     """One for the constants and for each of three function tables, and the host's window on the vectors."""
-    return 4 + ceiling(design.geometry.rows * design.model.formats.activation_bits, BLOCK_SHAPES[0][1])
+    window = ceiling(design.geometry.rows * design.model.formats.activation_bits, BLOCK_SHAPES[0][1])
+    return 4 + window + _blocks_for_slots(design)
+
+
+def _blocks_for_slots(design: Design) -> int:
+    """Each further slot's sigmoid, and each request's ids and reply, unless those fit in LUTs."""
+    slots, length = design.slots, design.max_length
+    sigmoids = (slots.count - 1) * (design.model.options.halting is not None)
+    if slots.requests == 1 or length <= SHALLOW:
+        return sigmoids
+    widths = design.id_bits, reply_layout(design.id_bits).size
+    return sigmoids + sum(blocks_for(MemorySize("", "", each, length, slots.requests)) for each in widths)
 
 
 def blocks_for(memory: MemorySize) -> int:

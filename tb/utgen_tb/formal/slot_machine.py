@@ -147,21 +147,16 @@ class SlotMachine(Harness):
                 m.d.sync += depth.eq(AnySeq(len(depth)))
             running, settled = (step == 0) | (step < depth), (step > 1) & (step > depth)
         finished = ~settled & ~(running & loops.steps_left)
-        yields = Const(1) if self.has_encoder else ~loops.more_positions
         return {
+            **dispatcher.conditions(loops.more_positions, finished, self._sampling.bit_select(owner, 1)),
             Condition.ALWAYS: Const(1),
-            Condition.REQUESTED: dispatcher.may_start,
             Condition.PENDING: Const(0),
-            Condition.VACANT: dispatcher.vacant,
-            Condition.CARRYING_ON: dispatcher.open.any() & ~dispatcher.may_start,
-            Condition.MORE_POSITIONS: (dispatcher if self.has_encoder else loops).more_positions,
             Condition.MORE_LAYERS: loops.more_layers,
             Condition.ANOTHER_STEP: loops.more_steps & AnySeq(1),
             Condition.FRESH: step == 0,
             Condition.RUNNING: running,
             Condition.SETTLED: settled,
             Condition.FINISHED: finished,
-            Condition.SAMPLING: finished & yields & self._sampling.bit_select(owner, 1),
         }
 
     def _run_program(self, m: Module, watched: set[int]) -> dict[int, Value]:

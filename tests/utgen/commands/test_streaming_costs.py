@@ -7,6 +7,7 @@ import pytest
 import utgen
 from utgen.cores.planning import make_plan
 from utgen.cores.subject import Subject
+from utgen.synthesis import parts
 from utgen_golden.reference.random_model import random_model
 
 WIDTH, TRANSITION, LAYERS, VOCABULARY = 256, 512, 3, 1024
@@ -73,3 +74,11 @@ def test_four_bits_that_drift_are_named_as_the_cause():
     subject = Subject(random_model(1, encoder=False, width=32, layers=2), numbers="dynamic", weight_bits=4)
     with pytest.warns(UserWarning, match="four-bit weights.*--weight-bits 8"):
         assert subject.check().divergence > 0.02
+
+
+def test_slots_cost_block_rams_beside_their_activations():
+    def others(slots):
+        subject = Subject(random_model(encoder=False, max_length=512), numbers="dynamic", slots=slots)
+        return parts.other_blocks(subject.design(8, outlined=True))
+
+    assert others(4) - others(1) == 3 + 4 + 8  # sigmoids, ids and replies

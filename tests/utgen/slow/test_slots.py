@@ -5,6 +5,7 @@ from functools import cache
 
 import pytest
 
+import utgen
 from utgen_golden.model.settings import Settings
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_inputs, random_model
@@ -68,6 +69,12 @@ def test_stalls_refusals_resets_and_aborts_harm_no_other_request():
 
 def test_nor_do_an_unsteady_memory_and_its_faults():
     check("a source and copied tails", [*CROWDS, *MEMORY_FAULTS], memory=Conditions(latency=4, stalls=40))
+
+
+def test_such_a_core_is_clean(tmp_path):
+    model = random_model(1, **SIZES | LOOPED)
+    utgen.generate(model, tmp_path / "core", lanes=2, numbers="dynamic", memory="external", slots=3)
+    assert not any(utgen.lint(tmp_path / "core").messages.values())
 
 
 def test_a_tail_that_is_left_out_is_caught():

@@ -26,6 +26,7 @@ def sweep(
     rows = [
         (
             choice.lanes,
+            choice.slots,
             choice.dsps,
             choice.block_rams,
             round(choice.cycles_per_token),
@@ -34,5 +35,5 @@ def sweep(
         )
         for choice in result.choices
     ]
-    headings = ("lanes", "DSPs", "block RAMs", "cycles a token", "lanes busy", "fits")
+    headings = ("lanes", "slots", "DSPs", "block RAMs", "cycles a token", "lanes busy", "fits")
     return Outcome(result, [table(headings, rows), *([f"Wrote {result.plot}."] if result.plot else [])])
