@@ -60,7 +60,7 @@ def signoff(
 ) -> Signoff:
     """Gather the evidence on a core: lint, verify, coverage, proofs, tables, mutation, netlists and soak.
 
-    Coverage and mutation judge the benches, and the netlists judge synthesis, so they take three small cores
+    Coverage and mutation judge the benches, and the netlists judge synthesis, so they take four small cores
     that have every unit. With `itself` they take this core, which may need hours. `shapes` counts the soak's
     random cores. `parts` and the netlists' `targets` are by default all.
     """

@@ -15,6 +15,7 @@ from utgen_support.progress import listening, stage
 from utgen_tb.signoff.specimen import Specimen
 
 # Some faults cannot show at the ports: in a counter's highest bits, or for a sum of powers that never occurs.
+# Ouro's rule mixes a step's weight into no output either, so the halting unit's own bench checks it.
 LEAST_CAUGHT = 0.95
 MOST_MUTANTS = 5000
 

@@ -7,16 +7,18 @@ from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN, FORMATS
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import draw_model, draw_options, random_inputs
-from utgen_hdl.compiler.estimate import estimate
+from utgen_hdl.compiler.estimate import Workload, replay, replay_queue
 from utgen_hdl.compiler.memory_timing import CYCLE_TOLERANCE
 from utgen_hdl.compiler.pipeline import arrangements, compile_for
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
 from utgen_hdl.memory_port import BUS_BITS, MemoryPort
 from utgen_tb.core import SCENARIOS, check_core
+from utgen_tb.core.checking import CROWDS
 from utgen_tb.memory.model import Conditions
 from utgen_tb.simulator import Simulator
 
 _LANES = (1, 2, 3, 4, 4, 5, 7, 8, 12, 16, 16, 20, 32, 64)
+_SLOTS = (1, 1, 1, 1, 1, 2, 2, 3, 4, 7)
 
 # Icarus gets through this many cycles in the time that Verilator takes to build.
 _ICARUS_CYCLES = 4000
@@ -32,7 +34,7 @@ class Soaked:
 
 
 def soak(seed: int) -> Soaked:
-    """`seed` draws the model, the lanes, the kind of core, the settings and the inputs.
+    """`seed` draws the model, the lanes, the slots, the kind of core, the settings and the inputs.
 
     An even one keeps to the paper's options, and an odd one draws the published models' too.
     """
@@ -43,7 +45,7 @@ def soak(seed: int) -> Soaked:
     lanes = draw.choice([each for each in _LANES if weight_bits == 8 or each.bit_count() == 1])
     port, memory = _draw_memory(draw, lanes) if draw.random() < 0.4 else (None, Conditions())
     host_encoder = model.encoder is not None and draw.random() < 0.25
-    design = compile_for(integer, draw.choice(arrangements(integer, lanes)), host_encoder, port)
+    geometry = draw.choice(arrangements(integer, lanes))
     builtin = draw.random() < 0.75
     settings = draw.choice(
         [
@@ -53,14 +55,21 @@ def soak(seed: int) -> Soaked:
             Settings(draw.randint(0, 9), draw.randint(0, 5), draw.randrange(CERTAIN + 1)),
         ]
     )
-    predicted = [estimate(design, reply, settings).cycles for reply in design.model.decode(inputs, settings)]
+    design = compile_for(integer, geometry, host_encoder, port, draw.choice(_SLOTS))
+    workloads = [Workload.of(reply) for reply in integer.decode(inputs, settings)]
+    predicted, scenarios = [replay(design, each, settings).cycles for each in workloads], ["replies"]
+    if overlap := design.slots.requests > 1:
+        predicted.append(replay_queue(design, workloads, settings).cycles)
+        scenarios.append("queued")
     simulator: Simulator = "icarus" if sum(predicted) < _ICARUS_CYCLES else "verilator"
+    if simulator == "verilator":
+        scenarios.append(draw.choice(SCENARIOS + CROWDS * overlap))
     checked = check_core(
         rtl_files(design, weights="builtin" if builtin else "loadable"),
         DEFAULT_NAME,
         design,
         inputs,
-        scenarios=["replies", draw.choice(SCENARIOS)] if simulator == "verilator" else ["replies"],
+        scenarios=scenarios,
         settings=settings,
         builtin=builtin,
         seed=seed,
@@ -68,13 +77,11 @@ def soak(seed: int) -> Soaked:
         random_state=True,
         memory=memory,
     )
-    failures = checked.simulation.failures
+    failures, cycles = checked.simulation.failures, [*checked.cycles, *[checked.queued_cycles] * overlap]
     error = CYCLE_TOLERANCE if port else 0
-    is_near = all(
-        abs(each - found) <= error * found for each, found in zip(predicted, checked.cycles, strict=False)
-    )
+    is_near = all(abs(each - found) <= error * found for each, found in zip(predicted, cycles, strict=False))
     if not failures and memory.is_ideal and not is_near:
-        failures = [f"The core took {checked.cycles} cycles, and {predicted} were predicted."]
+        failures = [f"The core took {cycles} cycles, and {predicted} were predicted."]
     return Soaked(seed, simulator, checked.tokens_checked, checked.tensors_checked, failures)
 
 

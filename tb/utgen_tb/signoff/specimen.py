@@ -14,7 +14,7 @@ from utgen_hdl.export.files import rtl_files
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.memory_port import MemoryPort
 from utgen_tb.core import DIRECTED, SCENARIOS, Checked, check_core
-from utgen_tb.core.checking import MEMORY_FAULTS
+from utgen_tb.core.checking import CROWDS, MEMORY_FAULTS
 from utgen_tb.memory.model import Conditions
 
 THOROUGH_INPUTS = 40  # enough to reach most entries of the tables, which are most of a small core's lines
@@ -29,6 +29,7 @@ class _Recipe:
     geometry: Geometry
     weight_bits: int = WEIGHT_BITS
     port: MemoryPort | None = None
+    slots: int = 1
 
 
 _SIZES = {"width": 9, "heads": 3, "transition": 7, "vocabulary": 13, "max_length": 3, "max_steps": 3}
@@ -59,6 +60,14 @@ _SMALL_CORES = {
         weight_bits=4,
         port=MemoryPort(bus_bits=32, address_bits=40, burst_beats=8, buffer=256),
     ),
+    # Requests, a source's positions and tails that share each tile of external weights.
+    "slots": _Recipe(
+        _SIZES | {"width": 6, "source_length": 5, "halted": "evolve", "end": 5},
+        "static",
+        Geometry(2, 4),
+        port=MemoryPort(bus_bits=32, address_bits=40, burst_beats=8, buffer=128),
+        slots=3,
+    ),
 }
 
 
@@ -82,12 +91,11 @@ class Specimen:
 
     def check(self, **options: Any) -> Checked:
         """Run every test of the core's bench, unless `options`, which go to `check_core`, choose some."""
-        usual: dict[str, Any] = {"scenarios": SCENARIOS + DIRECTED, "random_state": True}
-        if (window := self.design.window) is not None:
-            usual |= {
-                "scenarios": SCENARIOS + MEMORY_FAULTS + DIRECTED,
-                "memory": Conditions.unsteady(window),
-            }
+        window, slots = self.design.window, self.design.slots
+        scenarios = SCENARIOS + CROWDS * slots.several + MEMORY_FAULTS * bool(window) + DIRECTED
+        usual: dict[str, Any] = {"scenarios": scenarios, "random_state": True}
+        if window is not None:
+            usual["memory"] = Conditions.unsteady(window)
         return check_core(
             self.files, self.top, self.design, self.inputs, builtin=self.builtin, **usual | options
         )
@@ -99,7 +107,7 @@ def small_cores(*, builtin: bool, inputs: int) -> dict[str, Specimen]:
     for name, recipe in _SMALL_CORES.items():
         model, top = random_model(1, **recipe.shape), f"small_{name}_core"
         integer = quantize(model, random_inputs(model, 2), recipe.numbers, weight_bits=recipe.weight_bits)
-        design = compile_for(integer, recipe.geometry, port=recipe.port)
+        design = compile_for(integer, recipe.geometry, port=recipe.port, slots=recipe.slots)
         files = rtl_files(design, top, "builtin" if builtin else "loadable")
         specimens[name] = Specimen(files, top, design, builtin, random_inputs(model, inputs))
     return specimens
