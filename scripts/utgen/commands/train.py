@@ -13,7 +13,7 @@ from utgen_support.progress import stage
 
 
 def train(data: PathLike, output: PathLike, **settings: object) -> Training:
-    """Train on a file of pairs, or on "g2p", "copy", "reverse", "addition" or "walk", and write a model.
+    """Train on a file of pairs, or on "g2p", "copy", "reverse", "addition" or "chains", and write a model.
 
     `settings` are those of `utgen train --help`, with underscores. The same call resumes an interrupted run.
     """

@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -24,7 +23,7 @@ START, END = "<s>", "</s>"
 TRAINING_LENGTH, LONG_LENGTH = 40, 400
 """The paper trains its algorithmic tasks up to the first length, and tests them at the second."""
 FEWEST_TASK_PAIRS, MOST_TASK_PAIRS = 2000, 100_000
-PLACES, MOVES, HOPS = "abcdefghijkl", 8, range(1, 6)
+CELLS, CHAIN_LENGTHS = "abcdefghijklmnop", range(1, 9)
 
 
 @dataclass(frozen=True)
@@ -112,18 +111,21 @@ def addition(rng: random.Random, length: int) -> Pair:
     return f"{left}+{right}", str(int(left[::-1]) + int(right[::-1]))[::-1]
 
 
-def walk(rng: random.Random) -> Pair:
-    """The place that follows each place, then moves of so many hops. The output is where each move ends."""
-    tour, moves = rng.sample(PLACES, len(PLACES)), rng.choices(HOPS, [1 / hops for hops in HOPS], k=MOVES)
-    following = (tour[(tour.index(place) + 1) % len(tour)] for place in PLACES)
-    reached = (tour[(tour.index(PLACES[0]) + hops) % len(tour)] for hops in accumulate(moves))
-    return "".join([*following, *map(str, moves)]), "".join(reached)
+def chained(rng: random.Random) -> Pair:
+    """Each cell holds a digit, or the name of another cell. The output is the digit that each leads to."""
+    unused, contents, values = rng.sample(CELLS, len(CELLS)), dict[str, str](), dict[str, str]()
+    while unused:
+        [length] = rng.choices(CHAIN_LENGTHS, [1 / length for length in CHAIN_LENGTHS])
+        chain, unused, digit = unused[:length], unused[length:], _digits(rng, 1)
+        contents |= zip(chain, [*chain[1:], digit], strict=True)
+        values |= dict.fromkeys(chain, digit)
+    return "".join(contents[cell] for cell in CELLS), "".join(values[cell] for cell in CELLS)
 
 
-def walks(recipe: Recipe) -> Dataset:
-    """A task whose symbols differ in the depth that they need, since each hop takes an attention."""
-    pairs = _drawn(walk, f"training {recipe.seed}", _pairs_wanted(recipe), recipe)
-    return _made_up(pairs, {"test.tsv": _drawn(walk, "test", 1000, recipe)})
+def chains(recipe: Recipe) -> Dataset:
+    """A task whose symbols differ in the depth that they need, since each link takes an attention."""
+    pairs = _drawn(chained, f"training {recipe.seed}", _pairs_wanted(recipe), recipe)
+    return _made_up(pairs, {"test.tsv": _drawn(chained, "test", 1000, recipe)})
 
 
 def task(make: Callable[[random.Random, int], Pair], recipe: Recipe) -> Dataset:
@@ -190,23 +192,22 @@ NAMED = {
     "copy": Named(partial(task, copy), _TASK_SETTINGS),
     "reverse": Named(partial(task, reverse), _TASK_SETTINGS | {"learned_positions": True}),
     "addition": Named(partial(task, addition), _TASK_SETTINGS),
-    "walk": Named(
-        walks,
+    "chains": Named(
+        chains,
         _TASK_SETTINGS
         | {
             "decoder_only": True,
             "start_symbol": False,
-            "width": 48,
-            "heads": 3,
             "layers": 2,
-            "max_steps": 5,
+            "max_steps": 7,
             "coordinates": "embedding",
             "learned_positions": True,
             "halted": "reuse",
             "threshold": 0.9,
-            "deep_start": 0.4,
-            "ponder_weight": 0.05,
-            "updates": 5000,
+            "deep_start": 0.3,
+            "ponder_weight": 0.06,
+            "updates": 4000,
+            "batch_size": 32,
         },
     ),
 }
