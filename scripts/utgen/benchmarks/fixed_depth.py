@@ -46,8 +46,8 @@ class Comparison:
 
     def cheapest(self, limited: Iterable[Sequence[Reply]], rivals: Iterable[FixedDepth] = ()) -> FixedDepth:
         """`limited` has the model's replies under rising step limits."""
-        least = self._accuracy(self.replies) - TOLERANCE - 1e-9
-        own = next((replies for replies in limited if self._accuracy(replies) >= least), self.replies)
+        least = self.accuracy(self.replies) - TOLERANCE - 1e-9
+        own = next((replies for replies in limited if self.accuracy(replies) >= least), self.replies)
         found = [self._own(own), *(each for each in rivals if each.accuracy >= least)]
         return min(found, key=lambda each: each.cycles)
 
@@ -55,9 +55,13 @@ class Comparison:
         """What a model that was trained without halting makes of the same inputs."""
         replies = subject.integer.decode(list(self.answers))
         steps = tuple(side.max_steps for side in subject.integer.program.sides)
-        return FixedDepth(
-            steps, self._accuracy(replies), self._cycles(subject.design(), replies), trained=True
-        )
+        return FixedDepth(steps, self.accuracy(replies), self.cycles(subject.design(), replies), trained=True)
+
+    def accuracy(self, replies: Sequence[Reply]) -> float:
+        return accuracy(self.model, [reply.tokens for reply in replies], self.answers)[0]
+
+    def cycles(self, design: Design, replies: Sequence[Reply]) -> float:
+        return fmean(replay(design, Workload.of(replies[index])).cycles for index in self.timed)
 
     def _own(self, replies: Sequence[Reply]) -> FixedDepth:
         """Each side takes as many steps as its deepest position did, in a core that has no halting unit."""
@@ -69,14 +73,8 @@ class Comparison:
         design, formats = self.design, self.design.model.formats
         fixed = outline(_without_halting(self.model, steps), formats.name, formats.weight_bits)
         port = design.window.port if design.window else None
-        cycles = self._cycles(compile_for(fixed, design.geometry, design.host_encoder, port), self.replies)
-        return FixedDepth(tuple(steps.values()), self._accuracy(replies), cycles, trained=False)
-
-    def _accuracy(self, replies: Sequence[Reply]) -> float:
-        return accuracy(self.model, [reply.tokens for reply in replies], self.answers)[0]
-
-    def _cycles(self, design: Design, replies: Sequence[Reply]) -> float:
-        return fmean(replay(design, Workload.of(replies[index])).cycles for index in self.timed)
+        cycles = self.cycles(compile_for(fixed, design.geometry, design.host_encoder, port), self.replies)
+        return FixedDepth(tuple(steps.values()), self.accuracy(replies), cycles, trained=False)
 
 
 def require_rival(model: Model, rival: Model) -> None:

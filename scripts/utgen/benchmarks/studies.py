@@ -1,5 +1,8 @@
 """What the architecture gains and how it scales, in cycles. Each study gives the rows of a table."""
 
+from collections.abc import Iterator
+from statistics import fmean
+
 from utgen.benchmarks.fixed_depth import Comparison
 from utgen.benchmarks.measuring import measure
 from utgen.benchmarks.savings import cycles_without_buffer
@@ -7,15 +10,19 @@ from utgen.benchmarks.workloads import BENCHMARKS, Benchmark, filled_context
 from utgen.cores.cost import bus_use
 from utgen.cores.decoding import run_replies
 from utgen.cores.scoring import first
+from utgen.cores.subject import Subject
 from utgen_golden.formats.model_folder import EXAMPLES, read_model
 from utgen_golden.formats.samples import Answers, read_answers
+from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
+from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_tb.memory.dram import Dram
 
 Rows = list[dict[str, str | float]]
 
 CONTEXTS = (16, 160, 1600)
+SCORED_INPUTS, TIMED_INPUTS = 1000, 100
 
 
 def savings() -> Rows:
@@ -39,16 +46,39 @@ def savings() -> Rows:
         "neither": sum(cycles_without_buffer(design, workload) for workload in deepest),
     }
     answers = _answers("g2p", len(actual))
-    limited = (
-        design.model.decode(benchmark.inputs, Settings(step_limit=limit))
-        for limit in range(1, design.max_steps)
-    )
     comparison = Comparison(benchmark.subject.model, design, answers, benchmark.replies, range(len(actual)))
-    fixed = comparison.cheapest(limited)
+    fixed = comparison.cheapest(_limited(design, answers))
     cycles[f"as accurate: {fixed}"] = round(fixed.cycles * len(actual))
     return [
         {"core": name, "cycles_per_word": round(total / len(actual)), "ratio": round(total / built, 2)}
         for name, total in cycles.items()
+    ]
+
+
+def depths() -> Rows:
+    """`chains` against the models that were trained afresh at fixed depths, and lie in its folder."""
+    subject, answers = Subject(EXAMPLES / "chains"), _answers("chains", SCORED_INPUTS)
+    design, replies = subject.design(), subject.integer.decode(list(answers))
+    comparison = Comparison(subject.model, design, answers, replies, range(len(answers))[:TIMED_INPUTS])
+    folders = sorted((EXAMPLES / "chains").glob("depth-*"))
+    rivals = [comparison.rival(Subject(folder, lanes=design.geometry.lanes)) for folder in folders]
+    best = comparison.cheapest(_limited(design, answers), rivals)
+    cycles = comparison.cycles(design, replies)
+    steps = fmean(count for reply in replies for count in reply.prompt_steps + reply.steps)
+    cores = [
+        ("as built", steps, comparison.accuracy(replies), cycles),
+        *((str(each), each.steps[0], each.accuracy, each.cycles) for each in rivals),
+        (f"as accurate: {best}", best.steps[0], best.accuracy, best.cycles),
+    ]
+    return [
+        {
+            "core": name,
+            "steps_per_position": round(steps, 2),
+            "accuracy": round(right, 3),
+            "cycles_per_request": round(taken),
+            "ratio": round(taken / cycles, 2),
+        }
+        for name, steps, right, taken in cores
     ]
 
 
@@ -75,6 +105,11 @@ def through_dram(benchmark: Benchmark) -> Rows:
         {"memory": name, "cycles": total, "bus_use": bus_use(design, estimate.bytes_needed, total) or 0}
         for name, total in cycles.items()
     ]
+
+
+def _limited(design: Design, answers: Answers) -> Iterator[list[Reply]]:
+    for limit in range(1, design.max_steps):
+        yield design.model.decode(list(answers), Settings(step_limit=limit))
 
 
 def _answers(example: str, count: int) -> Answers:

@@ -33,7 +33,7 @@ def bench(
 
     A workload runs on the RTL under Verilator, and `CheckFailed` is raised unless its tokens and cycles are
     the expected ones. Without `simulate` its cycles are only predicted. The study "words" needs `clock_mhz`,
-    and "energy" a `liberty` file.
+    and "energy" a `liberty` file. "savings" brings "depths" with it.
     """
     through_dram = {
         f"{name}-dram": partial(studies.through_dram, STREAMING_BENCHMARKS[name])
@@ -41,6 +41,7 @@ def bench(
     }
     known: dict[str, Callable[[], Rows]] = {
         "savings": studies.savings,
+        "depths": studies.depths,
         "energy": lambda: energy(liberty or ""),
         "context": lambda: studies.context(simulate=simulate),
         "words": lambda: stopwatch.words(clock_mhz or 0),
@@ -50,7 +51,8 @@ def bench(
         **through_dram,
     }
     workloads = BENCHMARKS | STREAMING_BENCHMARKS | SLOT_BENCHMARKS
-    names = [names] if isinstance(names, str) else list(dict.fromkeys(names or BENCHMARKS))
+    names = [names] if isinstance(names, str) else list(names or BENCHMARKS)
+    names = list(dict.fromkeys(names + ["depths"] * ("savings" in names)))
     for name in names:
         if name not in workloads | known:
             raise InputError(

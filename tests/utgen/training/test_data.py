@@ -9,7 +9,7 @@ import pytest
 from utgen.training import datasets
 from utgen.training.batches import PADDING, POOL, training_batch
 from utgen.training.corpus import make_corpus
-from utgen.training.datasets import NAMED, Dataset, read_dataset, walks
+from utgen.training.datasets import NAMED, Dataset, chains, read_dataset
 from utgen.training.recipe import Recipe, make_recipe
 from utgen_golden.formats.model_folder import find_model, read_model
 
@@ -96,14 +96,17 @@ def test_a_curriculum_lets_the_longest_pairs_in_last():
     assert (first, halfway, last) == (pytest.approx(10, abs=1), pytest.approx(30, abs=2), 50)
 
 
-def test_a_walk_ends_where_its_hops_lead():
-    dataset = walks(Recipe(updates=1))
-    for text, reached in dataset.tests["test.tsv"]:
-        following, place = dict(zip("abcdefghijkl", text, strict=False)), "a"
-        for hops, end in zip(text[12:], reached, strict=True):
-            for _ in range(int(hops)):
-                place = following[place]
-            assert place == end
+def test_each_cell_leads_to_its_digit_through_up_to_seven_links():
+    dataset, links = chains(Recipe(updates=1)), set()
+    for text, digits in dataset.tests["test.tsv"]:
+        cells = dict(zip("abcdefghijklmnop", text, strict=True))
+        for held, digit in zip(text, digits, strict=True):
+            path = [held]
+            while path[-1] in cells:
+                path.append(cells[path[-1]])
+            assert path[-1] == digit
+            links.add(len(path) - 1)
+    assert links == set(range(8))
     assert not dict(dataset.pairs).keys() & dict(dataset.tests["test.tsv"]).keys()
 
 

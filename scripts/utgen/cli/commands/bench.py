@@ -14,7 +14,7 @@ _NAMES = (
     "workloads with external memory (translate, chat, chat-4, looped), "
     "workloads with four slots (tiny-queued, small-queued, g2p-queued, looped-slots, chat-first, "
     "translate-first, chat-queued) "
-    "and studies (savings, energy, context, words, generator, published, simulator, "
+    "and studies (savings, depths, energy, context, words, generator, published, simulator, "
     "translate-dram, chat-dram)."
 )
 

@@ -23,7 +23,8 @@ _METAVARS: dict[object, str] = {
 
 def train(
     data: Annotated[
-        str, typer.Argument(metavar="DATA", help="A file of pairs, or g2p, copy, reverse, addition or chains.")
+        str,
+        typer.Argument(metavar="DATA", help="A file of pairs, or g2p, copy, reverse, addition or chains."),
     ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The folder to write.")],
     **settings: str | bool | None,
