@@ -23,7 +23,7 @@ START, END = "<s>", "</s>"
 TRAINING_LENGTH, LONG_LENGTH = 40, 400
 """The paper trains its algorithmic tasks up to the first length, and tests them at the second."""
 FEWEST_TASK_PAIRS, MOST_TASK_PAIRS = 2000, 100_000
-CELLS, CHAIN_LENGTHS = "abcdefghijklmnop", range(1, 9)
+CELLS, CHAIN_LENGTHS = "abcdefghijklmnop", range(1, 7)
 
 
 @dataclass(frozen=True)
@@ -199,14 +199,14 @@ NAMED = {
             "decoder_only": True,
             "start_symbol": False,
             "layers": 2,
-            "max_steps": 7,
+            "max_steps": 6,
             "coordinates": "embedding",
             "learned_positions": True,
             "halted": "reuse",
             "threshold": 0.9,
-            "deep_start": 0.3,
-            "ponder_weight": 0.06,
-            "updates": 4000,
+            "deep_start": 0.45,
+            "ponder_weight": 0.04,
+            "updates": 3500,
             "batch_size": 32,
         },
     ),

@@ -96,7 +96,7 @@ def test_a_curriculum_lets_the_longest_pairs_in_last():
     assert (first, halfway, last) == (pytest.approx(10, abs=1), pytest.approx(30, abs=2), 50)
 
 
-def test_each_cell_leads_to_its_digit_through_up_to_seven_links():
+def test_each_cell_leads_to_its_digit_through_up_to_five_links():
     dataset, links = chains(Recipe(updates=1)), set()
     for text, digits in dataset.tests["test.tsv"]:
         cells = dict(zip("abcdefghijklmnop", text, strict=True))
@@ -106,7 +106,7 @@ def test_each_cell_leads_to_its_digit_through_up_to_seven_links():
                 path.append(cells[path[-1]])
             assert path[-1] == digit
             links.add(len(path) - 1)
-    assert links == set(range(8))
+    assert links == set(range(6))
     assert not dict(dataset.pairs).keys() & dict(dataset.tests["test.tsv"]).keys()
 
 
