@@ -66,6 +66,15 @@ def test_reuse_is_scored_beside_the_models_own_rule():
     assert reusing != plain
 
 
+def test_a_threshold_is_given_to_the_core_as_it_was_built(pristine, tmp_path, monkeypatch):
+    (pairs := tmp_path / "pairs.tsv").write_text("abc\t12\n")
+    monkeypatch.delattr("utgen.cores.subject.quantize")
+    early, late = (
+        utgen.evaluate(pristine, pairs, threshold=threshold).mean_steps for threshold in (0.0, 1.0)
+    )
+    assert early == 1 < late
+
+
 def test_an_imported_model_reuses_only_when_asked(tmp_path):
     assert utgen.load(OURO).options.halting.halted == "evolve"
     (tmp_path / "text").write_text(" ".join(str(7 * n % 31) for n in range(24)))

@@ -1,7 +1,7 @@
 import pytest
 
-from utgen.benchmarks import savings
-from utgen.benchmarks.fixed_depth import Comparison
+from utgen.cores import savings
+from utgen.cores.fixed_depth import Comparison
 from utgen.cores.subject import Subject
 from utgen_golden.model.settings import Settings
 from utgen_golden.passes.pipeline import quantize
@@ -46,3 +46,13 @@ def test_the_baseline_is_the_cheapest_fixed_depth_that_is_as_accurate():
     trained = cheapest(limited[-1], rival.integer.decode(inputs))
     assert (trained.steps, trained.trained, trained.accuracy) == ((1,), True, 1)
     assert trained.cycles < lenient.cycles < strict.cycles
+
+
+def test_the_baseline_has_as_many_slots_as_the_core():
+    """Where nothing halts, only the halting unit's own cycles set the two apart."""
+    model = random_model(encoder=False, max_length=12, max_steps=2, threshold=1.0, width=8)
+    inputs = [[1, 2, 3, 1, 2, 3, 1, 2]]
+    design = compile_model(quantize(model, inputs), lanes=8, slots=4)
+    replies = design.model.decode(inputs)
+    comparison = Comparison(model, design, {tuple(inputs[0]): [replies[0].tokens]}, replies, [0])
+    assert comparison.cheapest([]).cycles < comparison.cycles(design, replies)

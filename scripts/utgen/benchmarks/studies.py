@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from statistics import fmean
 
-from utgen.benchmarks.fixed_depth import Comparison
 from utgen.benchmarks.measuring import measure
-from utgen.benchmarks.savings import cycles_without_buffer
 from utgen.benchmarks.workloads import BENCHMARKS, Benchmark, filled_context
 from utgen.cores.cost import bus_use
 from utgen.cores.decoding import run_replies
+from utgen.cores.fixed_depth import Comparison
+from utgen.cores.savings import cycles_without_buffer
 from utgen.cores.scoring import first
 from utgen.cores.subject import Subject
 from utgen_golden.formats.model_folder import EXAMPLES, read_model

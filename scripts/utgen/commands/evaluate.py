@@ -62,23 +62,27 @@ def evaluate(
         raise InputError("give either a file of pairs, or --text and a file of running text")
     if text is not None and on not in ("float", "integer"):
         raise InputError(f"running text is scored on float or integer, and not on {on}")
-    own = Subject(model, **choices)
+    own, settings = Subject(model, **choices), Settings()
     if threshold is not None:
-        own = Subject(own.model.with_settings(threshold=threshold), **own.choices)
+        changed = own.model.with_settings(threshold=threshold)
+        if text is None and on != "float":  # It is a register, so the core stays the same.
+            settings = Settings(threshold=settings.halting_threshold(changed.options))
+        else:
+            own = Subject(changed, **own.choices)
     tried = own if halted is None else Subject(own.model.with_settings(halted=halted), **own.choices)
     if text is not None:
         passages = read_passages(text, own.model, ids, limit)
         return score_passages(own.model, tried.integer if on == "integer" else tried.model, passages)
     assert pairs is not None
     answers = first(limit, read_answers(pairs, own.model, ids))
-    result = _on_pairs(tried, answers, on)
+    result = _on_pairs(tried, answers, on, settings)
     if tried is own:
         return result
-    return replace(result, own_sequence_accuracy=_on_pairs(own, answers, on).sequence_accuracy)
+    return replace(result, own_sequence_accuracy=_on_pairs(own, answers, on, settings).sequence_accuracy)
 
 
-def _on_pairs(subject: Subject, answers: Answers, on: Backend) -> Evaluation:
-    results = run_inputs(subject, [list(given) for given in answers], on, Settings())
+def _on_pairs(subject: Subject, answers: Answers, on: Backend, settings: Settings) -> Evaluation:
+    results = run_inputs(subject, [list(given) for given in answers], on, settings)
     steps = [count for result in results for count in result.steps]
     encoder_steps = [count for result in results for count in result.encoder_steps]
     cycles = [result.cycles for result in results if result.cycles is not None]

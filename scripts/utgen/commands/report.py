@@ -5,17 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from utgen.benchmarks.fixed_depth import require_rival
-from utgen.cores.choices import (
-    DesignChoices,
-    takes_choices,
-)
+from utgen.cores.choices import CoreChoices, DesignChoices, takes_choices
+from utgen.cores.fixed_depth import require_rival
 from utgen.cores.scoring import first
 from utgen.cores.subject import ModelLike, Subject
 from utgen.reporting.page import MARK, findings, render
 from utgen.reporting.study import Study
 from utgen_golden.formats.samples import read_answers
 from utgen_golden.reference.model import Model
+from utgen_hdl.compiler.design import Design
 from utgen_support.errors import InputError, prefixed
 from utgen_support.output import PathLike, require_replaceable_file, write_file
 from utgen_support.progress import stage
@@ -61,7 +59,7 @@ def report(
     inputs = list(answers or first(limit, {tuple(sample): [] for sample in subject.samples(max(limit, 1))}))
     design = subject.design()
     others = [against] if isinstance(against, str | Path | Model) else against
-    rivals = [_rival(other, subject, design.geometry.lanes, inputs) for other in others]
+    rivals = [_rival(other, subject, design, inputs) for other in others]
     if rivals and answers is None:
         raise InputError("--against compares accuracies, so it needs the right outputs; give a file of pairs")
     study = Study(subject, design, inputs, answers, rivals)
@@ -90,10 +88,11 @@ def report(
     return result
 
 
-def _rival(model: ModelLike, subject: Subject, lanes: int, inputs: Sequence[Sequence[int]]) -> Subject:
+def _rival(model: ModelLike, subject: Subject, design: Design, inputs: Sequence[Sequence[int]]) -> Subject:
     """With the same choices as the subject's core."""
     with prefixed("the model to compare with" if isinstance(model, Model) else model):
-        rival = Subject(model, **subject.choices | {"lanes": lanes})
+        size: CoreChoices = {"lanes": design.geometry.lanes, "slots": design.slots.count}
+        rival = Subject(model, **subject.choices | size)
         require_rival(subject.model, rival.model)
         for ids in inputs:
             rival.model.check_input(ids)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from utgen.benchmarks.fixed_depth import Comparison
-from utgen.benchmarks.savings import cycles_without_buffer
 from utgen.cores.cost import describe, given_requests
 from utgen.cores.fidelity import Fidelity
+from utgen.cores.fixed_depth import Comparison
+from utgen.cores.savings import cycles_without_buffer
 from utgen.cores.scoring import accuracy
 from utgen.cores.subject import Subject
 from utgen_golden.formats.samples import Answers

@@ -8,9 +8,9 @@ import pytest
 
 import utgen
 from utgen.benchmarks.energy import savings
-from utgen.benchmarks.savings import cycles_without_buffer
 from utgen.cores.energy import measure_energy
 from utgen.cores.folder import read_core
+from utgen.cores.savings import cycles_without_buffer
 from utgen.synthesis import standard_cells
 from utgen_hdl.compiler.estimate import Workload, replay
 

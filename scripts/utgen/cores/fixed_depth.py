@@ -73,7 +73,8 @@ class Comparison:
         design, formats = self.design, self.design.model.formats
         fixed = outline(_without_halting(self.model, steps), formats.name, formats.weight_bits)
         port = design.window.port if design.window else None
-        cycles = self.cycles(compile_for(fixed, design.geometry, design.host_encoder, port), self.replies)
+        core = compile_for(fixed, design.geometry, design.host_encoder, port, design.slots.count)
+        cycles = self.cycles(core, self.replies)
         return FixedDepth(tuple(steps.values()), self.accuracy(replies), cycles, trained=False)
 
 
