@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from numbers import Integral
 from typing import Unpack
 
 from utgen.cores.choices import DesignChoices, takes_choices
-from utgen.cores.decoding import Backend, Decoded, run_inputs, stream_inputs
+from utgen.cores.decoding import Backend, Decoded, run_inputs, stream_inputs, token_limit
 from utgen.cores.subject import Inputs, ModelLike, Subject, listed
 from utgen_golden.model.settings import Settings
-from utgen_support.errors import InputError
 
 
 @takes_choices()
@@ -33,12 +31,8 @@ def decode(
     template. If the model has a tokenizer and runs in float or in integers, `on_text` is given the text of
     each reply piece by piece, and then a line end.
     """
-    settings = Settings.sampling(temperature, seed)
-    if max_tokens is not None and not (isinstance(max_tokens, Integral) and max_tokens >= 1):
-        raise InputError(f"max_tokens is {max_tokens!r}; give a whole number from 1")
+    settings = replace(Settings.sampling(temperature, seed), token_limit=token_limit(max_tokens))
     subject, given = Subject(model, **choices), listed(inputs)
-    if max_tokens is not None and max_tokens < subject.model.options.decoder.max_length:
-        settings = replace(settings, token_limit=int(max_tokens))
     parsed = subject.parse(given, ids, chat)
     if on_text and subject.model.tokenizer and on in ("float", "integer"):
         results = stream_inputs(subject, parsed, on, settings, on_text)

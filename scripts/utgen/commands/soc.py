@@ -7,7 +7,7 @@ from typing import Unpack
 from utgen.commands.decode import decode
 from utgen.commands.generate import generate
 from utgen.cores.choices import LaneChoices, takes_choices
-from utgen.cores.decoding import Decoded
+from utgen.cores.decoding import Decoded, token_limit
 from utgen.cores.folder import Core, read_core
 from utgen.cores.subject import Inputs, ModelLike, Subject
 from utgen.system import plan
@@ -25,15 +25,15 @@ def soc(
     chat: bool = False,
     max_tokens: int | None = None,
     port: str | None = None,
-    send_image: bool = False,
     **choices: Unpack[LaneChoices],
 ) -> list[Decoded]:
     """Decode greedily on an SoC in which a VexRiscv runs the driver, and the weights lie in DRAM.
 
-    The SoC is built and simulated, with the image already in its DRAM unless `send_image` sends it down the
-    serial line. With `port`, the device of an ECPIX-5's serial port, `model` is the core that `board` wrote.
-    `CheckFailed` is raised unless the replies equal the integer model's. The other arguments are `decode`'s.
+    The SoC is built and simulated, with the image already in its DRAM. With `port`, the device of an
+    ECPIX-5's serial port, `model` is the core that `board` wrote. `CheckFailed` is raised unless the replies
+    equal the integer model's. The other arguments are `decode`'s.
     """
+    limit = token_limit(max_tokens)
     if port is None:
         plan.require_tools()
     subject = Subject(model, **(plan.core_choices(choices) if port is None else choices))
@@ -44,18 +44,17 @@ def soc(
 
             folder, lanes = stack.enter_context(toolchain.scratch({})), plan.outline(subject).geometry.lanes
             core = read_core(generate(model, folder / "core", **plan.core_choices(choices, lanes)))
-            line: AbstractContextManager[Port] = simulated_soc(core, with_image=not send_image)
+            line: AbstractContextManager[Port] = simulated_soc(core, with_image=True)
         else:
             core, line = _boards_core(subject), serial_port(port)
         expected = decode(core.folder, inputs, ids=ids, chat=chat, max_tokens=max_tokens)
         link = Link(stack.enter_context(line), core)
-        link.load(is_in_place=port is None and not send_image)
-        limit = max_tokens if max_tokens and max_tokens < subject.model.options.decoder.max_length else 0
+        link.load(is_in_place=port is None)
         return [_checked(each, *link.decode(each.input_ids, limit)) for each in expected]
 
 
 def _boards_core(subject: Subject) -> Core:
-    if not (subject.core and subject.core.manifest.memory):
+    if not (subject.core and subject.port and subject.design(outlined=True) is subject.built_design):
         raise InputError(
             "With --port, give the `core` folder that `utgen board` wrote beside the ECPIX-5's bitstream, "
             "and no choice that changes it."

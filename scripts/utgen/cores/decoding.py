@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from utgen.cores.subject import Subject
 from utgen.cores.trial import trial_core
+from utgen_golden.model.options import MAX_LENGTH
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
@@ -47,6 +49,13 @@ class Decoded:
     encoder_steps: list[int]
     cycles: int | None = None
     input_ids: list[int] = field(default_factory=list)
+
+
+def token_limit(max_tokens: int | None) -> int:
+    """The setting for a user's `max_tokens`, which is 0 where no reply could be so long."""
+    if max_tokens is not None and not (isinstance(max_tokens, Integral) and max_tokens >= 1):
+        raise InputError(f"max_tokens is {max_tokens!r}; give a whole number from 1")
+    return int(max_tokens) if max_tokens and max_tokens < MAX_LENGTH else 0
 
 
 def run_inputs(subject: Subject, inputs: list[list[int]], on: Backend, settings: Settings) -> list[Decoded]:

@@ -19,7 +19,9 @@ def board(
     revision: Annotated[Literal["3.0", "3.1"], typer.Option(help="The one printed on a ULX3S.")] = "3.0",
     board: Annotated[
         Literal["ulx3s", "ecpix5"] | None,
-        typer.Option(help="By default the ECPIX-5 for a published model, and else the ULX3S."),
+        typer.Option(
+            help="By default the ECPIX-5 for a published model or an external core, else the ULX3S."
+        ),
     ] = None,
     **choices: Unpack[LaneChoices],
 ) -> Outcome:

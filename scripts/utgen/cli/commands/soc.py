@@ -22,13 +22,8 @@ def soc(
     port: Annotated[
         str | None, typer.Option(metavar="DEVICE", help="An ECPIX-5's serial port, in place of a simulation.")
     ] = None,
-    send_image: Annotated[
-        bool, typer.Option("--send-image", help="Simulate the image's way down the serial line too. Slow.")
-    ] = False,
     **choices: Unpack[LaneChoices],
 ) -> Outcome:
     """Decode inputs on a whole LiteX SoC with DRAM, in simulation or on a board."""
-    results = utgen.soc(
-        model, inputs, ids=ids, chat=chat, max_tokens=max_tokens, port=port, send_image=send_image, **choices
-    )
+    results = utgen.soc(model, inputs, ids=ids, chat=chat, max_tokens=max_tokens, port=port, **choices)
     return Outcome({"results": results}, [replies_table(results)])

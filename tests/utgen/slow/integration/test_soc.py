@@ -152,8 +152,11 @@ def test_all_that_is_lacking_is_named_at_once(monkeypatch, tmp_path):
 
 
 def test_what_the_soc_cannot_take_is_refused(core, loadable, tmp_path):
-    with pytest.raises(utgen.InputError, match="With --port, give the `core` folder"):
-        utgen.soc(loadable, WORDS, port=str(tmp_path / "port"))
+    for folder, choices in ((loadable, {}), (core.folder, {"lanes": 8})):
+        with pytest.raises(utgen.InputError, match="With --port, give the `core` folder"):
+            utgen.soc(folder, WORDS, port=str(tmp_path / "port"), **choices)
+    with pytest.raises(utgen.InputError, match="max_tokens is 0"):
+        utgen.soc(tmp_path / "not even a model", WORDS, max_tokens=0)
     with pytest.raises(utgen.InputError, match="Check the cable"):
         utgen.soc(core.folder, WORDS, port=str(tmp_path / "port"))
     with pytest.raises(utgen.InputError, match="slots is 17"):
