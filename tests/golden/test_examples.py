@@ -37,3 +37,16 @@ def test_g2p_keeps_its_accuracy_in_integers_and_its_depths_vary():
     for side in ("encoder_steps", "steps"):
         depths = Counter(count for reply in in_integers for count in getattr(reply, side))
         assert max(depths.values()) <= 0.8 * depths.total()
+
+
+def test_chains_is_right_in_integers_and_takes_a_step_for_each_link():
+    model, answers = sample("chains", 100)
+    replies = quantize(model).decode(list(answers))
+    assert accuracy(model, replies, answers) >= 0.98
+
+    def links(text, held):
+        return 0 if held.isdigit() else 1 + links(text, text[ord(held) - ord("a")])
+
+    texts = [model.spell(ids).removesuffix("=") for ids in answers]
+    wanted = [[min(links(text, held) + 2, 6) for held in text] for text in texts]
+    assert np.mean(np.equal([reply.steps[:16] for reply in replies], wanted)) >= 0.95

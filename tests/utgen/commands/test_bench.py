@@ -60,13 +60,21 @@ def test_the_text_gives_each_baseline_with_its_operands(capsys):
     assert all(text in printed for text in ("not simulated", "8 x 16", "16 x 16", "902", "transition"))
 
 
-def test_the_buffer_and_halting_each_save_cycles(command):
-    built, no_buffer, no_halting, neither, fixed = command("bench", "savings")["studies"]["savings"]
+def test_the_buffer_and_halting_each_save_cycles(command, monkeypatch):
+    monkeypatch.setattr(studies, "SCORED_INPUTS", 100)
+    monkeypatch.setattr(studies, "TIMED_INPUTS", 10)
+    tables = command("bench", "savings")["studies"]
+    built, no_buffer, no_halting, neither, fixed = tables["savings"]
     assert built["ratio"] == 1
     assert 1.5 < no_buffer["ratio"] < neither["ratio"]
     assert 1.3 < no_halting["ratio"] < neither["ratio"]
     assert "as accurate" in fixed["core"]
     assert 0.8 < fixed["ratio"] < no_halting["ratio"]
+
+    halting, *trained, as_accurate = tables["depths"]
+    assert [row["steps_per_position"] for row in trained] == [3, 4, 5, 6]
+    assert halting["accuracy"] >= max(row["accuracy"] for row in trained) - 0.01
+    assert as_accurate["ratio"] >= 1.5
 
 
 def test_cycles_grow_no_faster_than_the_context(monkeypatch):
