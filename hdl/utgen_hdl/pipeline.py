@@ -91,8 +91,13 @@ def times(value: Any, constant: int) -> Any:
     return reduce(add, terms)
 
 
+def exceeds(value: Value, bound: Value) -> Value:
+    """`value > bound` in one carry chain. Given the operator, Yosys may add a test for equality after it."""
+    return (bound - value)[-1]
+
+
 def greater(low: Value, high: Value) -> Value:
-    return Mux(high > low, high, low)
+    return Mux(exceeds(high, low), high, low)
 
 
 def lowest(bits: Value) -> Value:

@@ -14,7 +14,7 @@ from amaranth.utils import ceil_log2
 from utgen_golden import numbers
 from utgen_hdl.datapath.tables import Inverse
 from utgen_hdl.layouts import FACTOR, counter, result
-from utgen_hdl.pipeline import flow, greater, register, tree, valid_after
+from utgen_hdl.pipeline import exceeds, flow, greater, register, tree, valid_after
 from utgen_hdl.ports import Ports
 from utgen_hdl.slots import ONE_SLOT, Slots, for_each_head
 
@@ -81,7 +81,7 @@ class AttentionEngine(wiring.Component):
         slots = self._slots
         maxima = for_each_head(self.maximum.shape(), self._heads, slots, "maximum")
         so_far = slots.accumulate(
-            m, running, scoring, tag, lambda last: Mux(tag.first | (greatest > last), greatest, last)
+            m, running, scoring, tag, lambda last: Mux(tag.first | exceeds(greatest, last), greatest, last)
         )
         with m.If(scoring & tag.last):
             m.d.sync += maxima[slots.slot(tag)][tag.head].eq(so_far)

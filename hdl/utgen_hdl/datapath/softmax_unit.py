@@ -12,7 +12,7 @@ from utgen_golden.numbers import PROBABILITY_FRACTION, draw_bits
 from utgen_hdl.datapath.attention_engine import candidates
 from utgen_hdl.geometry import ceiling
 from utgen_hdl.layouts import counter, result
-from utgen_hdl.pipeline import flow, register, tree, valid_after
+from utgen_hdl.pipeline import exceeds, flow, register, tree, valid_after
 from utgen_hdl.ports import Ports
 from utgen_hdl.slots import ONE_SLOT, Slots, for_each, numbered
 
@@ -95,10 +95,12 @@ class SoftmaxUnit(wiring.Component):
             return entry[: len(best)].as_signed()
 
         entries = [Cat(each, Const(row, self._levels)) for row, each in enumerate(logits)]
-        winner = tree(m, entries, "winner", lambda low, high: Mux(logit(high) > logit(low), high, low))
+        winner = tree(
+            m, entries, "winner", lambda low, high: Mux(exceeds(logit(high), logit(low)), high, low)
+        )
         comparing = self._arriving(m, self.group.payload.tag.watch.best, "comparing")
         so_far = self._slots.running(best, self._slots.slot(tag))
-        with m.If(comparing & (tag.first | (logit(winner) > so_far))):
+        with m.If(comparing & (tag.first | exceeds(logit(winner), so_far))):
             m.d.sync += so_far.eq(logit(winner))
             m.d.sync += tokens[self._slots.request(tag)].eq(Cat(winner[len(best) :], index))
 
@@ -127,7 +129,7 @@ class SoftmaxUnit(wiring.Component):
         walking = self._arriving(m, self.group.payload.tag.watch.draw, "walking")
         with m.If(walking):
             m.d.sync += left.eq(to_pass - sums[-1])
-        passed = register(m, Cat(each > to_pass for each in sums), "passed")
+        passed = register(m, Cat(exceeds(each, to_pass) for each in sums), "passed")
         index, request = register(m, index, "passed_index"), self._request(m, tag, "passed_request", 1)
         # The sums only grow, so every row after one that has passed has too.
         picked = passed & ~passed.shift_left(1)

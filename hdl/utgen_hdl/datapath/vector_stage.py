@@ -10,7 +10,7 @@ from utgen_golden import numbers
 from utgen_golden.numbers import Formats
 from utgen_hdl.datapath.tables import Exponential, Gate
 from utgen_hdl.layouts import OPTIONS, elements, flags, scalar
-from utgen_hdl.pipeline import limit, register, round_shift, saturate
+from utgen_hdl.pipeline import exceeds, limit, register, round_shift, saturate
 from utgen_hdl.ports import Ports
 
 
@@ -104,10 +104,9 @@ class VectorStage(wiring.Component):
         wide_bits = max(
             len(self.sums[0]) + formats.product_guard, formats.activation_bits + 1 + numbers.PASS_GUARD
         )
-        amount = register(m, Mux(shift < 0, 0, Mux(shift > 63, 63, shift))[:6], "amount_at_2")
-        above = register(
-            m, Cat(shift <= bit for bit in range(wide_bits - formats.narrow_bits + 1)), "above_at_2"
-        )
+        amount = register(m, Mux(shift[-1], 0, Mux(shift[6:].any(), 63, shift[:6])), "amount_at_2")
+        places = range(wide_bits - formats.narrow_bits + 1)
+        above = register(m, Cat(exceeds(Const(bit + 1), shift) for bit in places), "above_at_2")
         return amount, above.shift_left(formats.narrow_bits - 1)
 
     def _narrow(

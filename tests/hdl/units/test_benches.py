@@ -96,7 +96,7 @@ def test_a_bench_fails_on_a_wrong_operator():
     faults = {
         "matrix_engine": (" * ", " + "),
         "exponent_unit": (" | ", " ^ "),
-        "peak_unit": (" > ", " < "),
+        "peak_unit": (" - ", " + "),
         "row_picker": (" >> ", " << "),
         "expander": (" + ", " - "),
         "gatherer": (" + ", " - "),
