@@ -80,7 +80,8 @@ class TidyModule:
             self._parse(item, initial_values)
         self._ports = {name if name in self._nets else f"{name}_": way for name, way in unit.ports.items()}
         self._read_fields_by_name()
-        self._merge_repeats()
+        while self._merge_repeats():  # A shift's amount is numbered after the shift, which then merges late.
+            pass
         self._fold_nets()
         self._fold_registers()
         self._statements = list(self._in_order_of_use())
@@ -147,17 +148,23 @@ class TidyModule:
         """An expression's operands have lower numbers than it has."""
         return sorted((each for each in self._statements if each.target.startswith("#")), key=_number)
 
-    def _merge_repeats(self) -> None:
-        """Amaranth builds an expression again wherever it is used."""
+    def _merge_repeats(self) -> bool:
+        """Amaranth builds an expression again wherever it is used. Says whether any were merged."""
         first: dict[tuple[int, str], str] = {}
         same: dict[str, str] = {}
-        for each in [*self._numbered(), *self._statements]:
-            each.text = _NUMBERED.sub(lambda net: same.get(net[0], net[0]), each.text)
-            if each.continuous and _NUMBERED.fullmatch(each.target):
-                same[each.target] = first.setdefault((self._nets[each.target].width, each.text), each.target)
-        self._statements = [
-            each for each in self._statements if same.get(each.target, each.target) == each.target
-        ]
+
+        def merged(text: str) -> str:
+            return _NUMBERED.sub(lambda net: same.get(net[0], net[0]), text)
+
+        for each in self._numbered():
+            if each.continuous:
+                expression = self._nets[each.target].width, merged(each.text)
+                if first.setdefault(expression, each.target) != each.target:
+                    same[each.target] = first[expression]
+        self._statements = [each for each in self._statements if each.target not in same]
+        for each in self._statements:
+            each.text = merged(each.text)
+        return bool(same)
 
     def _readers(self) -> Counter[str]:
         return Counter(
