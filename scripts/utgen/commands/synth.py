@@ -5,10 +5,9 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from utgen.cores.energy import MOST_CYCLES_A_TOKEN, Energy, measure_energy, testbench_files
+from utgen.cores.energy import Energy, in_standard_cells
 from utgen.cores.folder import Core, read_core
 from utgen.synthesis import mapping, routing, standard_cells
-from utgen.synthesis.switching import Meter
 from utgen.synthesis.targets import TARGETS, PartName, TargetName, require_target
 from utgen_hdl.geometry import ceiling
 from utgen_support import toolchain
@@ -54,14 +53,16 @@ def synth(
     route: bool = False,
     part: PartName = "LFE5U-85F",
     seed: int = 0,
+    clock_mhz: float = 120,
     plain: bool = False,
     liberty: PathLike | None = None,
     output: PathLike | None = None,
 ) -> Synthesis:
     """Synthesize a core with Yosys and, with `route`, place and route it on `part` with nextpnr.
 
-    `seed` is the placer's. A `plain` run leaves out utgen's rewriting of an ECP5's netlist, and its flags for
-    nextpnr. With a `liberty` file the cells are that library's, and OpenSTA gives the clock and the energy.
+    `seed` is the placer's, and `clock_mhz` the router's goal. A `plain` run leaves out utgen's rewriting of
+    an ECP5's netlist, and its flags for nextpnr.
+    With a `liberty` file the cells are that library's, and OpenSTA gives the clock and the energy.
     The netlist, the flags and the tools' logs are kept in the folder `output`, if one is given.
     """
     require_target(target)
@@ -71,6 +72,8 @@ def synth(
         raise InputError(f"Only the target ecp5 can be routed, and not {target}.")
     if part not in routing.PARTS:
         raise InputError(f"There is no part {part!r}. Choose {' or '.join(routing.PARTS)}.")
+    if not 1 <= clock_mhz <= 1000:
+        raise InputError(f"The clock is {clock_mhz:g} MHz. Give 1 to 1,000.")
     chosen = routing.PARTS[part]
     if output is not None:
         require_replaceable_folder(output, "synthesis")
@@ -83,33 +86,38 @@ def synth(
 
     with toolchain.scratch(files) as folder:
         if liberty is not None:
-            result = _in_standard_cells(opened, folder)
+            result = _count_standard_cells(opened, folder)
         elif route:
-            result = _routed(opened, folder, chosen, seed, plain=plain)
+            result = _routed(opened, folder, chosen, seed, clock_mhz, plain=plain)
         else:
             result = _count(target, mapping.map_to_cells(folder, opened.manifest.top, target, plain=plain))
             misfits = chosen.misfits(_needs(result)) if target == "ecp5" else []
             result.warnings.extend(f"The core needs {misfit}." for misfit in misfits)
         if output is not None:
             if result.target == "ecp5" and not plain:
-                (folder / routing.FLAGS_FILE).write_text(f"{' '.join(routing.ALGORITHMS)}\n")
+                flags = " ".join([*routing.ALGORITHMS, routing.RETRY_LATE_WIRES])
+                (folder / routing.FLAGS_FILE).write_text(f"{flags}\n")
             _keep(folder, output)
     return result
 
 
-def _routed(core: Core, folder: Path, part: routing.Part, seed: int, *, plain: bool) -> Synthesis:
+def _routed(
+    core: Core, folder: Path, part: routing.Part, seed: int, goal_mhz: float, *, plain: bool
+) -> Synthesis:
     part.require_fit(_least_needs(core, folder))
     mapped = mapping.map_to_cells(folder, core.manifest.top, "ecp5", plain=plain)
     result = _count("ecp5", mapped)
     part.require_fit(_needs(result))
     routing.register_ports(mapped.netlist)
-    timing = routing.place_and_route(mapped.netlist, folder, part.bare_options, seed, part, plain=plain)
+    timing = routing.place_and_route(
+        mapped.netlist, folder, part.bare_options, seed, part, plain=plain, goal_mhz=goal_mhz
+    )
     return replace(_with_timing(result, timing, core), part=f"{part.name}, speed 8")
 
 
-def _in_standard_cells(core: Core, folder: Path) -> Synthesis:
+def _count_standard_cells(core: Core, folder: Path) -> Synthesis:
     rams = mapping.find_memories(folder, core.manifest.top).values()
-    logic = standard_cells.map_to_library(folder, core.manifest.top)
+    logic, timing, energy, warnings = in_standard_cells(core, folder)
     result = Synthesis(
         target="liberty",
         units="Standard cells, without the RAMs, wires, a clock tree, scan or pads",
@@ -120,22 +128,12 @@ def _in_standard_cells(core: Core, folder: Path) -> Synthesis:
         dsps=0,
         block_rams=0,
         cells=logic.netlist.census(),
-        warnings=[],
+        warnings=warnings,
         area=logic.area,
         ram_bits=sum(depth * width for depth, width in rams),
+        energy=energy,
     )
-    if (opensta := standard_cells.find_opensta()) is None:
-        result.warnings.append(standard_cells.NO_OPENSTA)
-        return result
-    timing, prices = standard_cells.analyse(folder, logic.netlist, opensta)
-    result = _with_timing(result, timing, core)
-    if core.manifest.cycles_per_token > MOST_CYCLES_A_TOKEN:
-        result.warnings.append(
-            f"The energy is left out: a token takes {core.manifest.cycles_per_token:,.0f} cycles, and gates "
-            f"are simulated only for up to {MOST_CYCLES_A_TOKEN:,}."
-        )
-        return result
-    return replace(result, energy=measure_energy(core, Meter(folder, logic, prices, testbench_files(core))))
+    return _with_timing(result, timing, core) if timing else result
 
 
 def _count(target: str, mapped: mapping.Mapping) -> Synthesis:

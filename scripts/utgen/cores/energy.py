@@ -1,16 +1,20 @@
-"""The energy that a core's logic takes for a token, on the model's sample inputs."""
+"""A core's logic in standard cells, and the energy that it takes for a token of the model's samples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 from utgen.cores.folder import Core
 from utgen.cores.subject import Subject
 from utgen.integration.image import image_path
 from utgen.integration.vectors import CANDIDATES, LONGEST, Sample, vectors_text
+from utgen.synthesis import standard_cells
+from utgen.synthesis.routing import Timing
 from utgen.synthesis.switching import Meter, Run
 from utgen_golden.model.settings import Settings
 
-MOST_CYCLES_A_TOKEN = 100_000  # Gates run at about a thousand cycles a second.
+_MOST_CYCLES_A_TOKEN = 100_000  # The gates of 64 lanes run at about 500 cycles a second.
 _ENOUGH_CYCLES = 20_000
 
 
@@ -38,9 +42,31 @@ class Energy:
         )
 
 
-def testbench_files(core: Core) -> list[bytes]:
-    parts = ["testbench", "memory"] if core.manifest.memory else ["testbench"]
-    return [core.read(f"testbench/{core.manifest.top}_{part}.v") for part in parts]
+class Figures(NamedTuple):
+    """The `warnings` say why there is no `timing` or no `energy`."""
+
+    logic: standard_cells.Logic
+    timing: Timing | None
+    energy: Energy | None
+    warnings: list[str]
+
+
+def in_standard_cells(core: Core, folder: Path) -> Figures:
+    """The core's Verilog and the library must lie in `folder`."""
+    manifest = core.manifest
+    logic = standard_cells.map_to_library(folder, manifest.top)
+    if (opensta := standard_cells.find_opensta()) is None:
+        return Figures(logic, None, None, [standard_cells.NO_OPENSTA])
+    timing, prices = standard_cells.analyse(folder, logic.netlist, opensta)
+    if manifest.cycles_per_token > _MOST_CYCLES_A_TOKEN:
+        too_long = (
+            f"The energy is left out: a token takes {manifest.cycles_per_token:,.0f} cycles, and gates "
+            f"are simulated only for up to {_MOST_CYCLES_A_TOKEN:,}."
+        )
+        return Figures(logic, timing, None, [too_long])
+    parts = ["testbench", "memory"] if manifest.memory else ["testbench"]
+    meter = Meter(folder, logic, prices, [core.read(f"testbench/{manifest.top}_{part}.v") for part in parts])
+    return Figures(logic, timing, measure_energy(core, meter), [])
 
 
 def measure_energy(core: Core, meter: Meter) -> Energy:

@@ -18,11 +18,19 @@ BLOCK_RAM_BITS = 18 * 1024
 LOG_FILE = "nextpnr.log"
 FLAGS_FILE = "nextpnr.flags"
 
-# The fastest speed grade; the goal only steers the placer.
-_BARE_CORE = ("--speed", "8", "--lpf-allow-unconstrained", "--freq", "125")
+_BARE_CORE = ("--speed", "8", "--lpf-allow-unconstrained")  # the fastest grade
 
 # nextpnr's defaults scatter the block RAMs and DSPs of a full part, and then never finish routing it.
 ALGORITHMS = ("--placer", "static", "--router", "router2")
+
+# The router sends a few wires on long detours. This makes it try those again until the clock is met.
+RETRY_LATE_WIRES = "--tmg-ripup"
+# It would go on for hours after a clock that is out of reach.
+_MOST_RETRIES, _MOST_ROUNDS = 10_000, 300
+
+
+class _OutOfReach(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -116,23 +124,39 @@ def place_and_route(
     part: Part = LARGEST,
     *,
     plain: bool = False,
+    goal_mhz: float | None = None,
 ) -> Timing:
-    """A `plain` run takes nextpnr's default placer and router."""
+    """A `plain` run takes nextpnr's default placer and router, and makes no effort to meet the goal."""
     netlist.write(folder / "unplaced.json")
     command = [*yowasp("nextpnr_ecp5"), part.size, "--json", "unplaced.json", "--report", "timing.json"]
     command += ["--seed", str(seed + 1), "--timing-allow-fail", "--log", LOG_FILE, *options]
     command += () if plain else ALGORITHMS
-    with stage(f"Placing and routing on the {part.name}, which takes minutes") as current:
-
-        def follow(line: str) -> None:
-            if match := re.match(r"Info: +iter=\d+ wires=\d+ overused=(\d+)", line):
-                current.note = f"{int(match[1]):,} wires still contested"
-
-        toolchain.check(command, folder, follow=follow)
+    command += ("--freq", str(goal_mhz)) if goal_mhz else ()
+    title = f"Placing and routing on the {part.name}"
+    try:
+        retry = [RETRY_LATE_WIRES] if goal_mhz and not plain else []
+        _run_nextpnr([*command, *retry], folder, f"{title}, which takes minutes")
+    except _OutOfReach:
+        _run_nextpnr(command, folder, f"{title} again, since {goal_mhz:g} MHz is out of reach")
     report = json.loads((folder / "timing.json").read_bytes())
     clock, reached = min(report["fmax"].items(), key=lambda item: item[1]["achieved"])
     path = next(path for path in report["critical_paths"] if path["from"] == path["to"] == f"posedge {clock}")
     return Timing(round(reached["achieved"], 1), _in_design_names(path["path"], netlist))
+
+
+def _run_nextpnr(command: list[str], folder: Path, title: str) -> None:
+    retries: list[int] = []  # for each of the router's rounds
+
+    def follow(line: str) -> None:
+        if match := re.match(r"Info: +iter=\d+ wires=\d+ overused=(\d+)", line):
+            current.note = f"{int(match[1]):,} wires still contested"
+        if match := re.search(r"tmgfail=(\d+)", line):
+            retries.append(int(match[1]))
+            if sum(retries) > _MOST_RETRIES or len(retries) > _MOST_ROUNDS:
+                raise _OutOfReach
+
+    with stage(title) as current:
+        toolchain.check(command, folder, follow=follow)
 
 
 def _in_design_names(steps: list[dict[str, Any]], netlist: Netlist) -> list[tuple[str, float]]:

@@ -1,12 +1,11 @@
 """The energy of each cycle of a request, from how the standard cells switch.
 
 The RTL runs in the core's own testbench, with its RAMs and any external memory. What it shows at the logic's
-pins is played through the gates, which must answer as the RTL does. Gates have no delay there, so glitches
-are left out.
+pins is played through the gates, whose reply and whose use of the RAMs must be the RTL's. Gates have no delay
+there, so glitches are left out.
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -21,8 +20,6 @@ from utgen.synthesis.standard_cells import LIBRARY_FILE, VERILOG_FILE, Logic, Pr
 from utgen_support import toolchain
 from utgen_support.errors import CheckFailed
 from utgen_support.progress import stage
-
-Pin = tuple[str, int]  # a port and its bit
 
 
 @dataclass(frozen=True)
@@ -40,8 +37,8 @@ class Meter:
 
     def __init__(self, folder: Path, logic: Logic, prices: Prices, benches: Sequence[bytes]) -> None:
         self.folder, self.logic, self.prices = folder, logic, prices
-        inputs, self._outputs = self._write_gates()
-        self._build(inputs, benches)
+        self._write_gates()
+        self._build(benches)
 
     def run(self, vectors: str, image: bytes) -> list[Run]:
         """A run for each reply to the testbench's `vectors`."""
@@ -51,8 +48,8 @@ class Meter:
         with stage("Simulating the gates"):
             log = toolchain.run([folder / "meter" / "Vmeter"], folder).stdout
         if found := re.search(r"Output (\d+) differs in cycle (\d+)", log):
-            port, bit = self._outputs[int(found[1])]
-            raise CheckFailed(f"In cycle {found[2]}, the gates differ from the RTL at {port}[{bit}].")
+            pins = [f"{port}[{bit}]" for port, width in self._ports("output").items() for bit in range(width)]
+            raise CheckFailed(f"In cycle {found[2]}, the gates differ from the RTL at {pins[int(found[1])]}.")
         if "PASS" not in log:
             raise CheckFailed(f"The core fails its own testbench:\n{toolchain.tail(log)}")
 
@@ -64,8 +61,13 @@ class Meter:
             end = span.stop
         return runs
 
-    def _write_gates(self) -> tuple[list[Pin], list[Pin]]:
-        """The netlist and the prices as `gates.cpp` reads them. Gives its inputs and outputs in order."""
+    def _ports(self, direction: str) -> dict[str, int]:
+        """Their widths, in the order of the gates' pins."""
+        ports = self.logic.netlist.ports.items()
+        return {name: len(port["bits"]) for name, port in ports if port["direction"] == direction}
+
+    def _write_gates(self) -> None:
+        """The netlist and the prices, as `gates.cpp` reads them."""
         folder = self.folder
         commands = [
             f"read_liberty -ignore_miss_func {LIBRARY_FILE}; read_verilog {VERILOG_FILE}",
@@ -74,24 +76,20 @@ class Meter:
             "write_aiger -ascii -no-startoffset -vmap gates.map gates.aag",
         ]
         run_yosys(folder, "Taking the cells apart", commands)
-        ports: dict[str, dict[int, Pin]] = defaultdict(dict)
         with (folder / "gates.aag").open() as netlist:
             prices = np.zeros(int(netlist.readline().split()[1]) + 1)
-        for kind, number, bit, name in map(str.split, (folder / "gates.map").read_text().splitlines()):
+        for kind, number, _, name in map(str.split, (folder / "gates.map").read_text().splitlines()):
             if kind == "wire":
                 prices[int(number) >> 1] += self.prices.change.get(name, 0)
-            else:
-                ports[kind][int(number)] = name, int(bit)
         np.savetxt(folder / "prices.txt", prices, "%.6g")
-        inputs, outputs = ([pin for _, pin in sorted(ports[kind].items())] for kind in ("input", "output"))
-        return inputs, outputs
 
-    def _build(self, inputs: list[Pin], benches: Sequence[bytes]) -> None:
+    def _build(self, benches: Sequence[bytes]) -> None:
         folder, templates = self.folder, resources.files(__package__)
-        outputs = _widths(self._outputs)
+        # A concatenation begins with its last part.
+        inputs, outputs = (dict(reversed(self._ports(side).items())) for side in ("input", "output"))
         meter = jinja2.Template(templates.joinpath("meter.sv.jinja").read_text()).render(
             top=self.logic.netlist.top,
-            inputs=_widths(inputs),
+            inputs=inputs,
             outputs=outputs,
             matters={port: self._matters(port) for port in outputs},
             rams=self.logic.rams,
@@ -112,8 +110,3 @@ class Meter:
             return "1"
         enable = "write_enable" if pin.startswith("write") else "read_enable"
         return f"|bench.core.{path}.{enable}" if enable in self.logic.rams[path] else "0"
-
-
-def _widths(pins: list[Pin]) -> dict[str, int]:
-    """Of each port, with the last first, as in a concatenation."""
-    return dict(reversed({port: bit + 1 for port, bit in pins}.items()))

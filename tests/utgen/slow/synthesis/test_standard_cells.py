@@ -1,7 +1,6 @@
 """A small ASIC in the 180 nm cells of Debian's qflow-tech-osu018, with Debian's OpenSTA."""
 
 import re
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -27,7 +26,7 @@ def test_area_clock_and_energy(command, decoder_only, tmp_path, monkeypatch):
         check_that_wrong_gates_are_noticed(meter, core)
         return energy
 
-    monkeypatch.setattr(import_module("utgen.commands.synth"), "measure_energy", measure_and_check)
+    monkeypatch.setattr("utgen.cores.energy.measure_energy", measure_and_check)
     core = utgen.generate(decoder_only, tmp_path / "core", lanes=2, platform="asic")
     result = command("synth", core, "--liberty", LIBERTY, "-o", tmp_path / "kept")
 
@@ -66,6 +65,7 @@ def check_savings(meter, core):
 def check_that_wrong_gates_are_noticed(meter, core):
     lines = (meter.folder / "gates.aag").read_text().splitlines()
     inputs, latches, outputs = map(int, lines[0].split()[2:5])
+    assert f"INPUTS = {inputs}, OUTPUTS = {outputs};" in (meter.folder / "meter.sv").read_text()
     lines[1 + inputs + latches : 1 + inputs + latches + outputs] = ["0"] * outputs
     (meter.folder / "gates.aag").write_text("\n".join(lines))
     with pytest.raises(utgen.CheckFailed, match="the gates differ from the RTL at"):
