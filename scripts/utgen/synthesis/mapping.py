@@ -18,6 +18,18 @@ LOG_FILE = "yosys.log"
 # Yosys takes a wire between LUTs for 0.3 ns, and so saves area by chains of eight. Routed, it is about 1 ns.
 _SHALLOW_LOGIC = 'scratchpad -set abc9.script "+&scorr; &sweep; &dc2; &dch -f -r; &if -W 1000 -D 6500"'
 
+# Mapped with the rest, the program's tables become a knot of five levels that the router must go around.
+_FLAT_PROGRAM = (
+    "memory_collect w:program_* %m; memory_map w:program_* %m; techmap w:program_* %cie*",
+    "abc -lut 4:6 -script +collapse;strash;dch;if;mfs2 w:program_* %cie*",
+)
+
+# Flip-flops that lie together must share a reset and an enable, so one that few have is better made of logic.
+_SHARED_CONTROLS = (
+    "dfflegalize -cell $_DFF_P_ 01 -cell $_DFFE_P?_ 01 -cell $_SDFF_PP?_ r -cell $_SDFFE_PP??_ r "
+    "-minsrst 4 -mince 2"
+)
+
 # A memory with fewer words or bits than this is as well off in LUTs.
 LARGE_DEPTH, LARGE_BITS = 256, 16 * 1024
 
@@ -62,6 +74,7 @@ def map_to_cells(folder: Path, top: str, target: str, *, plain: bool = False) ->
         "setattr -set register 1 t:$dff %co:+[Q] w:* %i",
         # ABC9 confuses an array's element `x[0]` with bit 0 of `x`, and crashes.
         "rename -hide w:*]",
+        *(_FLAT_PROGRAM if rewrites else ()),
         "flatten; opt_expr; opt_clean; wreduce; json -o products.json t:$mul",
     ]
     write = f"check -assert; write_json {NETLIST_FILE}"
@@ -71,7 +84,9 @@ def map_to_cells(folder: Path, top: str, target: str, *, plain: bool = False) ->
             f"Synthesizing for {target}: memories and multipliers",
             [
                 *read,
-                f"{synthesize} -run :map_ram",
+                f"{synthesize} -run :coarse",
+                f"{synthesize} -run map_cells:check",  # So that the program's LUTs stay as they are.
+                f"{synthesize} -run coarse:map_ram",
                 *map_deep_rams(folder, (depth for depth, _ in rams.values())),
                 f"{synthesize} -run map_ram:map_ffram",
                 hard_registers.PREPARE,
@@ -87,11 +102,12 @@ def map_to_cells(folder: Path, top: str, target: str, *, plain: bool = False) ->
             "read_rtlil numbering.il; read_json coarse.json",
             f"{synthesize} -run :coarse",
             "opt_clean; opt_dff",
+            f"{synthesize} -run map_ffram:map_ffs",
+            _SHARED_CONTROLS,
             _SHALLOW_LOGIC,
+            f"{synthesize} -run map_ffs:",
         ]
-        log += run_yosys(
-            folder, f"Synthesizing for {target}: logic", [*resume, f"{synthesize} -run map_ffram:", write]
-        )
+        log += run_yosys(folder, f"Synthesizing for {target}: logic", [*resume, write])
     else:
         log = run_yosys(folder, f"Synthesizing for {target}", [*read, synthesize, write])
     (folder / LOG_FILE).write_text(log, encoding="utf-8")

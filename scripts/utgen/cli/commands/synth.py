@@ -18,6 +18,7 @@ def synth(
     route: Annotated[bool, typer.Option("--route", help="Also place and route.")] = False,
     part: Annotated[PartName, typer.Option(help="The ECP5 to fit and to route on.")] = "LFE5U-85F",
     seed: SeedOption = 0,
+    clock: Annotated[float, typer.Option(metavar="MHZ", help="The clock that the router tries for.")] = 120,
     plain: Annotated[
         bool,
         typer.Option("--plain", help="Leave out utgen's rewriting of the netlist, and its router flags."),
@@ -31,7 +32,15 @@ def synth(
 ) -> Outcome:
     """Synthesize a core, and count its cells."""
     result = utgen.synth(
-        core, target=target, route=route, part=part, seed=seed, plain=plain, liberty=liberty, output=output
+        core,
+        target=target,
+        route=route,
+        part=part,
+        seed=seed,
+        clock_mhz=clock,
+        plain=plain,
+        liberty=liberty,
+        output=output,
     )
     text: list[RenderableType] = [result.units, table(None, _counts(result)), *result.warnings]
     if result.fmax_mhz is not None:

@@ -7,6 +7,7 @@ from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from utgen.synthesis import routing
 from utgen.synthesis.mapping import map_to_cells, run_yosys
 from utgen.synthesis.simulation import netlist_verilog
 from utgen_hdl.export.netlist import Netlist
@@ -110,6 +111,15 @@ def test_the_ecp5_netlist_does_what_the_rtl_does(rtl, ecp5):
     assert "X" not in str(expected)
     assert trace(netlist) == expected
     assert trace(netlist | {"toy.v": netlist["toy.v"].replace('"OUTREG"', '"NOREG"')}) != expected
+
+
+def test_a_clock_that_is_out_of_reach_is_given_up(ecp5, tmp_path, monkeypatch):
+    monkeypatch.setattr(routing, "_MOST_ROUNDS", 2)
+    netlist, part = Netlist(ecp5[0] / "netlist.json", "toy"), routing.PARTS["LFE5U-45F"]
+    options = ["--package", part.package, "--out-of-context"]
+    timing = routing.place_and_route(netlist, tmp_path, options, 0, part, goal_mhz=900)
+    assert 30 < timing.fmax_mhz < 900
+    assert "tmgfail" not in (tmp_path / routing.LOG_FILE).read_text()
 
 
 def test_the_exported_netlist_goes_whole_into_another_design(rtl, ecp5, tmp_path):
