@@ -29,6 +29,8 @@ def netlist_verilog(folder: Path, top: str, target: str) -> dict[str, str]:
         files[f"{target}_cells.v"] = jinja2.Template(template).render()
         commands.append(f"delete =$abstract\\{_EMPTY_MODELS[target]}")
     commands += [f"hierarchy -top {top}", "proc", "flatten -wb", "opt_expr", "opt_clean -purge"]
+    # Yosys writes a LUT as a shift of its table, which is X if any input is, even one that does not matter.
+    commands.append("lut2mux; opt_expr -keepdc; opt_clean -purge")
     commands.append(f"select {top}; write_verilog -selected -noattr netlist.out")
     toolchain.check([toolchain.find("yosys").path, "-q", "-p", "; ".join(commands)], folder)
     return files | {f"{top}.v": (folder / "netlist.out").read_text()}

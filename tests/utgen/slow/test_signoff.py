@@ -1,7 +1,11 @@
 """A quick slice of sign-off. The proofs and the tables have their own tests."""
 
+from dataclasses import replace
+
 import pytest
 
+from utgen.commands.signoff import own_core
+from utgen.synthesis.netlist_check import run_netlist
 from utgen_tb.core import bins
 from utgen_tb.formal import proofs
 from utgen_tb.formal.halting import StepLimit
@@ -20,6 +24,12 @@ def test_a_slice_of_every_simulated_part(command, core):
     assert mutants["caught"] == 6
     assert netlist["tokens_checked"]
     assert shape["tokens_checked"]
+
+
+def test_no_unknown_bit_reaches_a_reply_of_the_generic_netlist(core):
+    run = run_netlist(replace(own_core(core, seed=0), inputs=[[1]]), "generic", "icarus")
+    assert not run.failures
+    assert run.tokens_checked
 
 
 def test_benches_that_do_too_little_fall_short(command, core, monkeypatch):
