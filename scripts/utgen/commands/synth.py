@@ -95,8 +95,7 @@ def synth(
             result.warnings.extend(f"The core needs {misfit}." for misfit in misfits)
         if output is not None:
             if result.target == "ecp5" and not plain:
-                flags = " ".join([*routing.ALGORITHMS, routing.RETRY_LATE_WIRES])
-                (folder / routing.FLAGS_FILE).write_text(f"{flags}\n")
+                (folder / routing.FLAGS_FILE).write_text(f"{' '.join(routing.FLAGS)}\n")
             _keep(folder, output)
     return result
 

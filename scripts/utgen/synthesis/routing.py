@@ -21,10 +21,10 @@ FLAGS_FILE = "nextpnr.flags"
 _BARE_CORE = ("--speed", "8", "--lpf-allow-unconstrained")  # the fastest grade
 
 # nextpnr's defaults scatter the block RAMs and DSPs of a full part, and then never finish routing it.
-ALGORITHMS = ("--placer", "static", "--router", "router2")
+_ALGORITHMS = ("--placer", "static", "--router", "router2")
 
 # The router sends a few wires on long detours. This makes it try those again until the clock is met.
-RETRY_LATE_WIRES = "--tmg-ripup"
+FLAGS = (*_ALGORITHMS, "--tmg-ripup")
 # It would go on for hours after a clock that is out of reach.
 _MOST_RETRIES, _MOST_ROUNDS = 10_000, 300
 
@@ -126,18 +126,16 @@ def place_and_route(
     plain: bool = False,
     goal_mhz: float | None = None,
 ) -> Timing:
-    """A `plain` run takes nextpnr's default placer and router, and makes no effort to meet the goal."""
+    """A board's constraints stand for `goal_mhz`. A `plain` run takes nextpnr's default placer and router."""
     netlist.write(folder / "unplaced.json")
     command = [*yowasp("nextpnr_ecp5"), part.size, "--json", "unplaced.json", "--report", "timing.json"]
     command += ["--seed", str(seed + 1), "--timing-allow-fail", "--log", LOG_FILE, *options]
-    command += () if plain else ALGORITHMS
     command += ("--freq", str(goal_mhz)) if goal_mhz else ()
     title = f"Placing and routing on the {part.name}"
     try:
-        retry = [RETRY_LATE_WIRES] if goal_mhz and not plain else []
-        _run_nextpnr([*command, *retry], folder, f"{title}, which takes minutes")
+        _run_nextpnr([*command, *(() if plain else FLAGS)], folder, f"{title}, which takes minutes")
     except _OutOfReach:
-        _run_nextpnr(command, folder, f"{title} again, since {goal_mhz:g} MHz is out of reach")
+        _run_nextpnr([*command, *_ALGORITHMS], folder, f"{title} again, since the clock is out of reach")
     report = json.loads((folder / "timing.json").read_bytes())
     clock, reached = min(report["fmax"].items(), key=lambda item: item[1]["achieved"])
     path = next(path for path in report["critical_paths"] if path["from"] == path["to"] == f"posedge {clock}")
