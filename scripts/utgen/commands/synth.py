@@ -53,7 +53,7 @@ def synth(
     route: bool = False,
     part: PartName = "LFE5U-85F",
     seed: int = 0,
-    clock_mhz: float = 120,
+    clock_mhz: float = 125,
     plain: bool = False,
     liberty: PathLike | None = None,
     output: PathLike | None = None,

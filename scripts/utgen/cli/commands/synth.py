@@ -18,7 +18,7 @@ def synth(
     route: Annotated[bool, typer.Option("--route", help="Also place and route.")] = False,
     part: Annotated[PartName, typer.Option(help="The ECP5 to fit and to route on.")] = "LFE5U-85F",
     seed: SeedOption = 0,
-    clock: Annotated[float, typer.Option(metavar="MHZ", help="The clock that the router tries for.")] = 120,
+    clock: Annotated[float, typer.Option(metavar="MHZ", help="The clock that the router tries for.")] = 125,
     plain: Annotated[
         bool,
         typer.Option("--plain", help="Leave out utgen's rewriting of the netlist, and its router flags."),
