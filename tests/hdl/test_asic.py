@@ -22,6 +22,11 @@ def build(numbers="static", weight_bits=8, port=None, **options):
 
 
 def failures(design, files):
+    """Here a write spoils what a macro with one port shows, as the datasheet allows."""
+    read = b"read_data <= ram_words[address];"
+    spoiled = read + b" else if (|write_enable) read_data <= 'bx;"
+    files = {name: text.replace(read, spoiled) for name, text in files.items()}
+    assert any(spoiled in text for text in files.values())
     checked = check_core(
         files, DEFAULT_NAME, design, INPUTS, scenarios=["replies"], builtin=False, simulator="icarus"
     )

@@ -118,7 +118,7 @@ class Ram(wiring.Component):
 
 
 class Macro(wiring.Component):
-    """An ASIC's RAM. `read_data` stands from a read until the next one, or until a write."""
+    """An ASIC's RAM. `read_data` stands from a read until the next, or with one port until a write."""
 
     latency = Ram.latency
 

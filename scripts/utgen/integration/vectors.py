@@ -17,6 +17,8 @@ VECTORS_TAG = "utgen-vectors"
 SAMPLES, CANDIDATES = 3, 16
 LONGEST = 8  # symbols, in a request and in a reply
 _ENOUGH_CYCLES = 20_000
+# So hot that even a model that is sure of its tokens gives other replies than the greedy ones.
+_SAMPLED = replace(Settings.sampling(8.0, seed=1), token_limit=LONGEST)
 
 Line = tuple[str, int, int, int]
 
@@ -51,10 +53,8 @@ def vectors_path(name: str) -> str:
 def samples(design: Design, inputs: Sequence[Sequence[int]]) -> list[Sample]:
     """The briefest of requests, the shortest few inputs decoded greedily, and the very shortest sampled."""
     shortest = sorted(dict.fromkeys(map(tuple, inputs)), key=len)[:SAMPLES]
-    greedy, sampled = (
-        replace(each, token_limit=LONGEST) for each in (Settings(), Settings.sampling(1.0, seed=1))
-    )
-    runs = [(shortest[0][:1], Settings(token_limit=1)), (shortest[0], greedy), (shortest[0], sampled)]
+    greedy = Settings(token_limit=LONGEST)
+    runs = [(shortest[0][:1], Settings(token_limit=1)), (shortest[0], greedy), (shortest[0], _SAMPLED)]
     taken = [Sample.of(design, ids, settings) for ids, settings in runs]
     for ids in shortest[1:]:
         if sum(sample.cycles for sample in taken) < _ENOUGH_CYCLES:
@@ -64,8 +64,7 @@ def samples(design: Design, inputs: Sequence[Sequence[int]]) -> list[Sample]:
 
 def probe(design: Design, inputs: Sequence[Sequence[int]]) -> Sample:
     """The request by which the driver knows that built-in weights are this model's."""
-    settings = replace(Settings.sampling(8.0, seed=1), token_limit=LONGEST)
-    return Sample.of(design, max(inputs, key=len), settings)
+    return Sample.of(design, max(inputs, key=len), _SAMPLED)
 
 
 def vectors_text(design: Design, runs: Sequence[Sample]) -> str:
