@@ -1,6 +1,7 @@
 """`utgen.generate`: from a model to a core's folder."""
 
 import hashlib
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import Unpack
@@ -27,12 +28,15 @@ from utgen_support.output import PathLike, replace_folder, require_replaceable_f
 def generate(model: ModelLike, output: PathLike, **choices: Unpack[CoreChoices]) -> Path:
     """Quantize a model and write its core, whole or not at all, into a new folder or over an earlier core."""
     subject = Subject(model, **choices)
+    earlier = subject.core
     subject.distrust_unrecorded_core()
     check_name(choices["name"])
     require_replaceable_folder(output, "core")
     if not subject.is_small:  # Its refusal should not wait for minutes of quantizing.
         require_buildable(subject.design(outlined=True))
     manifest, files = core_files(subject, subject.new_design(), choices["name"], choices["weights"])
+    if earlier:
+        _warn_of_other_ports(earlier.manifest, manifest)
     with replace_folder(output, "core") as staging:
         write_model_files(subject.model, staging / "model")
         for path, contents in files.items():
@@ -41,6 +45,20 @@ def generate(model: ModelLike, output: PathLike, **choices: Unpack[CoreChoices])
         manifest = manifest.model_copy(update={"files": digests(staging)})
         (staging / MANIFEST).write_bytes(f"{manifest.model_dump_json(indent=2)}\n".encode())
     return Path(output)
+
+
+def _warn_of_other_ports(old: Manifest, new: Manifest) -> None:
+    """These choices begin again from their defaults, and a design around the old core rests on them."""
+
+    def flags(core: Manifest) -> list[str]:
+        chosen = {"name": core.top, "encoder": core.encoder, "weights": core.weights, "reset": core.reset}
+        chosen["platform"] = "asic" if core.macros else "fpga"
+        return [f"--{name} {value}" for name, value in chosen.items()]
+
+    if lost := [flag for flag in flags(old) if flag not in flags(new)]:
+        warnings.warn(
+            f"unlike the new core, the old one had {' '.join(lost)}; give that to keep it", stacklevel=1
+        )
 
 
 def core_files(
@@ -65,6 +83,7 @@ def core_files(
         encoder="host" if design.host_encoder else "chip",
         encoder_scale=design.model.memory_unit if design.host_encoder else None,
         weights=weights,
+        reset=reset,
         numbers=subject.numbers,
         weight_bits=subject.weight_bits,
         slots=design.slots.count,

@@ -58,8 +58,8 @@ class PortChoices(TypedDict, total=False):
         int | None,
         Choice("The memory port's data width: 32, 64 and so on to 1024; by default 128.", metavar="N"),
     ]
-    address_bits: Annotated[int | None, Choice("Its address width; by default 64.", metavar="N")]
-    burst_beats: Annotated[int | None, Choice("Its longest burst; by default 32.", metavar="N")]
+    address_bits: Annotated[int | None, Choice("Its address width: 16 to 64; by default 64.", metavar="N")]
+    burst_beats: Annotated[int | None, Choice("Its longest burst: up to 256; by default 32.", metavar="N")]
     buffer: Annotated[
         int | None,
         Choice(
@@ -73,7 +73,7 @@ class SlotChoices(TypedDict, total=False):
     slots: Annotated[
         int | None,
         Choice(
-            "Positions that share a pass over the weights: 1 on chip, else what the lanes can serve.",
+            "Up to 16 positions share a pass over the weights: 1 on chip, else what the lanes can serve.",
             metavar="N",
         ),
     ]

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from utgen.cores import format1, program_file
-from utgen.cores.choices import Encoder, WeightBits, Weights
+from utgen.cores.choices import Encoder, Reset, WeightBits, Weights
 from utgen.cores.integrity import changes, line_blocks
 from utgen.integration.image import image_path
 from utgen_golden.formats import integer_file
@@ -114,6 +114,7 @@ class Manifest(BaseModel):
     encoder: Encoder
     encoder_scale: float | None  # With the encoder on the host: what a 1 in a request stands for.
     weights: Weights
+    reset: Reset = "high"
     numbers: Literal["static", "dynamic"] = "static"
     weight_bits: WeightBits = 8
     slots: int = Field(1, ge=1)

@@ -62,6 +62,12 @@ def test_another_core_in_the_same_folder_leaves_nothing_stale(command, model, ti
     assert contents(core) == contents(pristine)
 
 
+def test_a_core_made_from_another_names_the_flags_that_were_not_repeated(model, tmp_path):
+    old = utgen.generate(model, tmp_path / "old", lanes=1, name="mine", reset="low")
+    with pytest.warns(UserWarning, match="the old one had --reset low; give"):
+        utgen.generate(old, tmp_path / "new", name="mine")
+
+
 def test_the_manifest_lists_the_verilog(core):
     manifest = json.loads((core / "core.json").read_text())
     assert (manifest["format"], manifest["top"], manifest["lanes"]) == (2, "utgen_core", 4)
