@@ -1,6 +1,7 @@
 """Bringing a model that was trained elsewhere, and saving a model as a folder."""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -119,7 +120,8 @@ def _require_same_logits(model: Model, check: Sequence[Any], tolerance: float) -
         if len(sources) != len(batch) or not batch:
             raise InputError(f"there are {len(sources)} sources for {len(batch)} sequences of ids")
         pairs = zip(sources, batch, strict=True)
-        ours = np.stack([model.forward(source if model.encoder else [], ids).logits for source, ids in pairs])
+        results = [model.forward(source if model.encoder else [], ids) for source, ids in pairs]
+    ours = np.stack([result.logits for result in results])
     # Code for inference often gives the last position's logits alone.
     shapes = {ours.shape: ours, ours[:, -1:].shape: ours[:, -1:], ours[:, -1].shape: ours[:, -1]}
     if len(batch) == 1:
@@ -132,5 +134,17 @@ def _require_same_logits(model: Model, check: Sequence[Any], tolerance: float) -
             f"the model's logits differ from yours by up to {difference:.2g}, where the largest is "
             f"{largest:.2g}, so it is not your network. Compare the options with your code: activation = "
             f"{model.options.activation!r}, positions = {model.options.positions!r}, injection = "
-            f"{model.options.injection!r}, heads, norms and max_steps. Run yours in float32, after .eval()"
+            f"{model.options.injection!r}, coordinates, heads, norms, max_steps and any of halting. Run "
+            "yours in float32, after .eval()"
+        )
+    deepest = model.options.decoder.max_steps
+    if (
+        model.options.halting
+        and deepest > 1
+        and all((each.decoder_steps == deepest).all() for each in results)
+    ):
+        warnings.warn(
+            "no position of check's ids halted early, so it says nothing of threshold and halted; give ids "
+            "on which some do",
+            stacklevel=3,
         )

@@ -97,3 +97,12 @@ def test_bad_input_is_named(tmp_path, capsys, text, flags, message):
     (tmp_path / "pairs.tsv").write_text(text)
     assert main(["evaluate", str(G2P), str(tmp_path / "pairs.tsv"), *flags]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_running_text_has_the_depth_of_free_decoding_while_that_is_right(tmp_path):
+    (tmp_path / "pairs.tsv").write_text("31415\t51413\n27\t72\n")
+    free = utgen.evaluate("reverse", tmp_path / "pairs.tsv")
+    forced = utgen.evaluate("reverse", text=tmp_path / "pairs.tsv")
+    hasty = utgen.evaluate("reverse", text=tmp_path / "pairs.tsv", threshold=0.01)
+    assert forced.mean_steps == pytest.approx(free.mean_steps)
+    assert hasty.mean_steps < forced.mean_steps

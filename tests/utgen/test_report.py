@@ -80,6 +80,13 @@ def test_a_model_that_is_no_baseline_is_refused(tmp_path, model, rival, cure):
         )
 
 
+def test_halting_is_not_weighed_where_nothing_is_right(tmp_path):
+    (tmp_path / "wrong.tsv").write_text("12\t99\n3\t7\n")
+    result = utgen.report("reverse", tmp_path / "wrong.tsv", output=tmp_path / "page.html")
+    assert result.cycles_at_fixed_depth is None
+    assert any("Too few sequences are right" in finding for finding in result.findings)
+
+
 def test_another_file_is_not_overwritten(tmp_path):
     (tmp_path / "page.html").write_text("mine")
     with pytest.raises(utgen.InputError, match="utgen did not write it"):

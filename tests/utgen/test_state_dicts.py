@@ -102,6 +102,15 @@ def test_logits_of_every_position_or_of_the_last_are_checked(part):
         utgen.from_state_dict(network.state_dict(), **keywords, activation="gelu")
 
 
+def test_a_check_on_which_nothing_halts_early_says_so():
+    model = utgen.load("reverse").with_settings(threshold=1.0, max_steps=2)
+    tensors = model.tensors | {"decoder.halting.bias": np.array([-30.0])}
+    options = model.options.model_dump(exclude_none=True, exclude={"format"})
+    logits = utgen.from_state_dict(tensors, **options).forward([1], [0]).logits
+    with pytest.warns(UserWarning, match="says nothing of threshold"):
+        utgen.from_state_dict(tensors, **options, check=([1], [0], logits))
+
+
 def test_the_manuals_looped_model_loads_and_a_wrong_option_is_refused(tmp_path, monkeypatch):
     example = DOCS / "examples" / "looped.py"
     excerpt = (DOCS / "own-model.md").read_text().rpartition("```py\n")[2].partition("```")[0]

@@ -37,10 +37,15 @@ def find_model(name: PathLike) -> Path:
         raise InputError(f"cannot read {name}: {error.strerror}") from None
     if str(name) in example_names():
         return EXAMPLES / name
+    cure = "utgen.from_state_dict makes one from a PyTorch checkpoint"
     if path.is_dir():
-        raise InputError(f"{name} is not a model folder: it has no {OPTIONS_FILE} and no {CONFIG_FILE}")
+        raise InputError(
+            f"{name} is not a model folder: it has no {OPTIONS_FILE} and no {CONFIG_FILE}. {cure}"
+        )
     if path.exists():
-        raise InputError(f"{name} is a file; give the folder that holds {OPTIONS_FILE} and {WEIGHTS_FILE}")
+        raise InputError(
+            f"{name} is a file; give the folder that holds {OPTIONS_FILE} and {WEIGHTS_FILE}. {cure}"
+        )
     raise InputError(
         f"{name} is neither a folder nor a bundled example ({', '.join(example_names())}) nor a name on "
         "Hugging Face's hub, which has the form OWNER/MODEL"

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from utgen_golden.integer.machine import Observer
-from utgen_golden.integer.model import IntegerModel
-from utgen_golden.reference.model import Model
+from utgen_golden.integer.model import IntegerForward, IntegerModel
+from utgen_golden.reference.model import Forward, Model
 from utgen_support.errors import InputError, prefixed
 from utgen_support.limits import finite_numbers
 from utgen_support.output import PathLike
@@ -26,7 +26,7 @@ class TextEvaluation:
 
     `agreement` is the share whose top token is the float model's, and `divergence` the mean Kullback-Leibler
     divergence from the float model's distribution, in nats. `accuracy` is the share whose top token is
-    the true one.
+    the true one, and `mean_steps` is for each of the decoder's positions.
     """
 
     on: str
@@ -36,6 +36,7 @@ class TextEvaluation:
     agreement: float
     divergence: float
     accuracy: float
+    mean_steps: float
 
 
 class Passage(NamedTuple):
@@ -62,16 +63,16 @@ def score_passages(
     model: Model, tried: IntegerModel | Model, passages: Sequence[Passage], observe: Observer | None = None
 ) -> TextEvaluation:
     """`tried` beside `model`, which it may be. `observe` watches an integer model."""
-    tokens, sums = sum(len(passage.targets) for passage in passages), np.zeros(5)
+    tokens, sums = sum(len(passage.targets) for passage in passages), np.zeros(6)
     with stage("Scoring the text", tokens) as progress:
         for passage in passages:
             sums += _sums(model, tried, passage, observe)
             progress.done += len(passage.targets)
-    loss, float_loss, agreement, divergence, accuracy = (sums / tokens).tolist()
+    loss, float_loss, agreement, divergence, accuracy, steps = (sums / tokens).tolist()
     with np.errstate(over="ignore"):
         ours, floats = np.exp([loss, float_loss]).tolist()
     on = "float" if isinstance(tried, Model) else "integer"
-    return TextEvaluation(on, tokens, ours, floats, agreement, divergence, accuracy)
+    return TextEvaluation(on, tokens, ours, floats, agreement, divergence, accuracy, steps)
 
 
 def _sums(
@@ -80,11 +81,12 @@ def _sums(
     """A window's logits can be most of a gigabyte, so they are never copied whole, nor kept afterwards."""
     source, given, targets = passage
     with finite_numbers():
-        floats = model.forward(source, given).logits.astype(np.float32, copy=False)
+        reference = model.forward(source, given)
     if isinstance(tried, Model):
-        ours = floats if tried is model else tried.forward(source, given).logits
+        result: Forward | IntegerForward = reference if tried is model else tried.forward(source, given)
     else:
-        ours = tried.forward(source, given, observe=observe).logits
+        result = tried.forward(source, given, observe=observe)
+    floats, ours = reference.logits, result.logits
     sums, rows = np.zeros(5), max(1, _LOGITS_AT_ONCE // floats.shape[1])
     for first in range(0, len(targets), rows):
         part = slice(first, first + rows)
@@ -98,7 +100,7 @@ def _sums(
             (np.exp(wanted) * (wanted - found)).sum(),
             (found.argmax(axis=1) == targets[part]).sum(),
         )
-    return sums
+    return np.append(sums, result.decoder_steps.sum())
 
 
 def _log_softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:

@@ -47,6 +47,8 @@ def _against_fixed_depths(study: Study) -> Iterator[str]:
             f"{fixed.accuracy:.1%} {'right' if study.has_answers else 'as in float'}."
             f"{'' if study.rivals else caveat}"
         )
+    elif "threshold" in study.trials:
+        yield "Too few sequences are right to weigh halting against a fixed depth."
     for rival in study.rivals:
         yield f"{str(rival).capitalize()} has {rival.accuracy:.1%} right, in {rival.cycles:,.0f} cycles."
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from utgen.cores.cost import describe, given_requests
 from utgen.cores.fidelity import Fidelity
-from utgen.cores.fixed_depth import Comparison
+from utgen.cores.fixed_depth import TOLERANCE, Comparison
 from utgen.cores.savings import cycles_without_buffer
 from utgen.cores.scoring import accuracy
 from utgen.cores.subject import Subject
@@ -92,7 +92,8 @@ class Study:
         self.trials = self._sweep()
         comparison = Comparison(model, design, self.answers, self.integers, self.close)
         self.rivals, self.fixed_depth = [comparison.rival(rival) for rival in rivals], None
-        if "threshold" in self.trials:
+        # Where next to nothing is right, every depth would be as accurate.
+        if "threshold" in self.trials and self.integer_score.sequences > TOLERANCE:
             limited = (trial.replies for trial in self.trials["step limit"])
             self.fixed_depth = comparison.cheapest(limited, self.rivals)
 

@@ -50,6 +50,7 @@ def _figures(result: "utgen.Evaluation | utgen.TextEvaluation") -> list[tuple[st
             ("top token is right", result.accuracy, ".2%"),
             ("top token is float's", result.agreement, ".2%"),
             ("divergence, in nats", result.divergence, ".5f"),
+            ("steps a token", result.mean_steps, ".2f"),
         ]
     return [
         ("inputs", result.inputs, ","),

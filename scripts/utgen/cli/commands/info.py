@@ -81,7 +81,7 @@ def _external_facts(result: "utgen.Info") -> list[tuple[str, str]]:
     ]
     if speed := result.speed:
         pace = f"{speed.estimated_tokens_per_second:,g} tokens a second at {speed.clock_mhz:g} MHz"
-        room = "; BUT ITS MEMORY IS TOO SMALL" if speed.has_room is False else ""
+        room = "; but its memory cannot hold the bytes above" if speed.has_room is False else ""
         facts.append((f"on {speed.on}", f"an estimated {pace}, limited by the {speed.limited_by}{room}"))
     return facts
 
