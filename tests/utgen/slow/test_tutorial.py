@@ -27,7 +27,8 @@ def commands(page):
 def test_the_readmes_commands_give_what_it_shows(tmp_path):
     printed = {}
     for program, *arguments in commands("../README.md"):
-        if program != "scripts/test":  # which runs this too
+        # The first runs this too, and `regressions/test_manual.py` runs the published model's flow.
+        if program != "scripts/test" and "google-t5/t5-small" not in arguments:
             assert program == "scripts/run"
             run = subprocess.run([ROOT / program, *arguments], cwd=tmp_path, capture_output=True, text=True)
             assert run.returncode == 0, run.stdout + run.stderr
@@ -37,7 +38,7 @@ def test_the_readmes_commands_give_what_it_shows(tmp_path):
         rows = text.partition("From the RTL:\n")[2].splitlines()[1:]
         return {tuple(re.split(r"  +", row)[:2]) for row in rows}
 
-    shown = words_and_phonemes(blocks("../README.md", "text")[0])
+    shown = words_and_phonemes(blocks("../README.md", "text")[1])
     assert shown
     assert shown <= words_and_phonemes(printed["flow g2p"])
     assert (tmp_path / "g2p-core" / "DATASHEET.md").is_file()
