@@ -52,12 +52,14 @@ class CacheContents(Harness):
         def byte(tile: Any) -> Any:
             return tile.as_value().word_select(row * geometry.columns + column, WEIGHT_BITS)
 
-        landed, expected = self.before(written), self.before(latest)
-        read = self.before(landed & ~self.before(to_tile) & (unit.read_address == address), unit.latency)
+        delay = unit.write_latency - 1
+        landed, expected = self.before(written, delay), self.before(latest, delay)
+        readable = landed & ~self.before(to_tile, delay)
+        read = self.before(readable & (unit.read_address == address), unit.latency)
         self.rule("byte_is_kept", landed, byte(self.stored("tiles", address)) == expected)
         self.rule("byte_is_read", read, byte(unit.read_data) == self.before(expected, unit.latency))
-        self.cover("value_is_read", read & self.before(to_byte & write.is_value, 3))
-        self.cover("key_is_read", read & self.before(to_byte & ~write.is_value, 3))
+        self.cover("value_is_read", read & self.before(to_byte & write.is_value, delay + 2))
+        self.cover("key_is_read", read & self.before(to_byte & ~write.is_value, delay + 2))
 
 
 class Element(NamedTuple):

@@ -20,7 +20,7 @@ class Argmax(Harness):
         self.depth, self.cover_depth = latency + 2, latency + 5
 
         unit = self.wrap("unit", own_units(design)["softmax_unit"])
-        winner = self.constant(len(unit.token), "winner")
+        winner = self.constant(len(unit.token[0]), "winner")
         greatest = self.constant(signed(design.model.formats.activation_bits), "greatest")
         group, index = unit.group, Signal(range(groups + 1))
         tag = group.payload.tag
@@ -46,7 +46,7 @@ class Argmax(Harness):
 
         seen = self.before(index, latency - 1)  # groups that the token takes account of
         passed, best = seen * rows > winner, self.inside("best")
-        self.rule("greatest_and_lowest", passed, unit.token == winner)
+        self.rule("greatest_and_lowest", passed, unit.token[0] == winner)
         self.rule("best_so_far", seen.any(), Mux(passed, best == greatest, best < greatest))
         self.rule(
             "groups_are_counted",

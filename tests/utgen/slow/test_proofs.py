@@ -101,7 +101,11 @@ FAULTS = {
     ),
     "heads that do not share": Fault(CacheAddresses, Addressing, "beat.fresh_cache", "1", "same", "dynamic"),
     "the highest id on a tie": Fault(
-        Argmax, SoftmaxUnit, "logit(high) > logit(low)", "logit(high) >= logit(low)", "greatest_and_lowest"
+        Argmax,
+        SoftmaxUnit,
+        "exceeds(logit(high), logit(low))",
+        "logit(high) >= logit(low)",
+        "greatest_and_lowest",
     ),
     "an address that does not wait": Fault(
         MasterHandshakes, Master, "begins | (valid & ~ready)", "begins", "_stands|is_counted", "narrow"
