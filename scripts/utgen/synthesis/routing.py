@@ -25,8 +25,8 @@ _ALGORITHMS = ("--placer", "static", "--router", "router2")
 
 # The router sends a few wires on long detours. This makes it try those again until the clock is met.
 FLAGS = (*_ALGORITHMS, "--tmg-ripup")
-# It would go on for hours after a clock that is out of reach.
-_MOST_RETRIES, _MOST_ROUNDS = 10_000, 300
+# It would go on for hours after a clock that is out of reach. Runs that end take a few hundred retries.
+_MOST_RETRIES, _MOST_ROUNDS = 1000, 300
 
 
 class _OutOfReach(Exception):
