@@ -107,7 +107,7 @@ def _routed(
     mapped = mapping.map_to_cells(folder, core.manifest.top, "ecp5", plain=plain)
     result = _count("ecp5", mapped)
     part.require_fit(_needs(result))
-    routing.register_ports(mapped.netlist)
+    routing.register_ports(mapped.netlist, part.clock_pin)
     timing = routing.place_and_route(
         mapped.netlist, folder, part.bare_options, seed, part, plain=plain, goal_mhz=goal_mhz
     )

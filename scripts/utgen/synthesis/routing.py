@@ -5,7 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,12 +43,13 @@ class Timing:
 
 @dataclass(frozen=True)
 class Part:
-    """`package` has a pin for every port but the memory's."""
+    """`package` has a pin for every port but the memory's. Without a `clock_pin`, nextpnr takes any."""
 
     name: str
     size: str
     package: str
     capacity: dict[str, int]
+    clock_pin: str | None = None
 
     @property
     def bare_options(self) -> tuple[str, ...]:
@@ -75,7 +76,9 @@ def _part(size: int, package: str, cells: int, dsps: int, block_rams: int) -> Pa
 
 
 LARGEST = _part(85, "CABGA756", 83_640, 156, 208)
-PARTS = {part.name: part for part in (_part(45, "CABGA554", 43_848, 72, 108), LARGEST)}
+# From some of this part's other pins, the router finds no way to the clock network.
+_SMALLER = replace(_part(45, "CABGA554", 43_848, 72, 108), clock_pin="K23")
+PARTS = {part.name: part for part in (_SMALLER, LARGEST)}
 
 
 def yowasp(program: str) -> list[str]:
@@ -86,12 +89,14 @@ def yowasp(program: str) -> list[str]:
     return [sys.executable, "-c", call]
 
 
-def register_ports(netlist: Netlist) -> None:
+def register_ports(netlist: Netlist, clock_pin: str | None = None) -> None:
     """Put a flip-flop on each port, as a system would have, so that paths through the ports are timed too.
 
     The memory's port would meet a controller on the chip, so it gets no pins: its inputs come down one chain.
     """
     clock, chain = (netlist.ports[name]["bits"][0] for name in ("clk", "s_axis_tlast"))
+    if clock_pin:
+        netlist.wires["clk"]["attributes"]["LOC"] = clock_pin
 
     def flip_flop(source: Any, sink: Any) -> None:
         inputs = {"CLK": clock, "DI": source, "LSR": "0"}
