@@ -10,7 +10,7 @@ from utgen_hdl.compiler.design import Design
 from utgen_support.errors import InputError
 
 TOP = "ecpix5"
-CLOCK_HZ, BAUD = 75_000_000, 3_000_000
+CLOCK_HZ, BAUD = 60_000_000, 3_000_000  # The SoC routes near 74 MHz at best, and any model should meet it.
 DRAM_BYTES = 512 << 20
 MAILBOX_BYTES = 1 << 20  # DRAM begins with room for a request and its reply, and the core's window follows.
 DEFAULT_LANES = 16  # The DRAM gives at most 8 weights a cycle.
