@@ -155,12 +155,14 @@ def run(
     return subprocess.CompletedProcess(command, process.returncode, "".join(lines))
 
 
-def check(command: Command, folder: Path, *, follow: Callable[[str], None] | None = None) -> str:
-    """The output of a program that has to succeed."""
+def check(
+    command: Command, folder: Path, *, follow: Callable[[str], None] | None = None, name: str | None = None
+) -> str:
+    """The output of a program that has to succeed. One that an interpreter runs needs its `name` given."""
     process = run(command, folder, follow=follow)
     if process.returncode:
         blame_address_limit(process.stdout)
-        raise ToolFailure(Path(command[0]).name, process.stdout)
+        raise ToolFailure(name or Path(command[0]).name, process.stdout)
     return process.stdout
 
 

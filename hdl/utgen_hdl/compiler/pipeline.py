@@ -39,6 +39,12 @@ WORTHWHILE = 0.97  # More rows mean a wider vector stage, so they must save at l
 WORTHWHILE_ON_A_BUS = 0.997  # There, only a few percent are left to gain, and memory costs more than logic.
 
 
+def require_counts(lanes: int | None, slots: int | None) -> None:
+    for name, count, most in (("lanes", lanes, MOST_LANES), ("slots", slots, MOST_SLOTS)):
+        if count is not None and count not in range(1, most + 1):
+            raise InputError(f"{name} is {count}; give 1 to {most}")
+
+
 def compile_model(
     model: IntegerModel,
     lanes: int | None = None,
@@ -54,12 +60,9 @@ def compile_model(
         raise InputError(f"encoder is {encoder!r}; give 'chip' or 'host'")
     if encoder == "host" and model.encoder is None:
         raise InputError("the model has no encoder for a host to run; leave out --encoder host")
+    require_counts(lanes, slots)
     lanes = default_lanes(model, port) if lanes is None else lanes
-    if lanes not in range(1, MOST_LANES + 1):
-        raise InputError(f"lanes is {lanes}; give 1 to {MOST_LANES}")
     slots = default_slots(model, lanes, port) if slots is None else slots
-    if slots not in range(1, MOST_SLOTS + 1):
-        raise InputError(f"slots is {slots}; give 1 to {MOST_SLOTS}")
 
     typical = Workload.uniform(model, length=8, tokens=8, steps=3)
     best, *others = (

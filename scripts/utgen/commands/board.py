@@ -112,7 +112,8 @@ def _write(folder: Path, top: str, sources: Iterable[str], output: Path, core: P
     """Pack the design that was routed in `folder`, and give the bitstream's path."""
     packed = f"{top}.bit"
     with stage("Packing the bitstream"):
-        toolchain.check([*routing.yowasp("ecppack"), "--compress", f"{top}.config", packed], folder)
+        command = [*routing.yowasp("ecppack"), "--compress", f"{top}.config", packed]
+        toolchain.check(command, folder, name="ecppack")
     with replace_folder(output, "board") as staging:
         (staging / "rtl").mkdir()
         for file in sources:

@@ -21,7 +21,7 @@ from utgen_golden.passes.selection import add_selection
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.pipeline import compile_model
+from utgen_hdl.compiler.pipeline import compile_model, require_counts
 from utgen_hdl.memory_port import MemoryPort
 from utgen_support.errors import InputError, prefixed
 from utgen_support.limits import finite_numbers
@@ -42,6 +42,7 @@ class Subject:
 
     def __init__(self, model: ModelLike, *, download: bool = True, **choices: Unpack[CoreChoices]) -> None:
         self.choices = checked(choices)
+        require_counts(self.choices["lanes"], self.choices["slots"])  # before minutes of loading
         self.core: Core | None = None
         self._built_port: MemoryPort | None = None
         if isinstance(model, Model):

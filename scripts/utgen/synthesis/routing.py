@@ -159,7 +159,7 @@ def _run_nextpnr(command: list[str], folder: Path, title: str) -> None:
                 raise _OutOfReach
 
     with stage(title) as current:
-        toolchain.check(command, folder, follow=follow)
+        toolchain.check(command, folder, follow=follow, name="nextpnr")
 
 
 def _in_design_names(steps: list[dict[str, Any]], netlist: Netlist) -> list[tuple[str, float]]:
