@@ -9,7 +9,7 @@ K/V buffer -+         ^             ^    ^        +-> result
 from types import SimpleNamespace
 from typing import cast
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -22,6 +22,7 @@ from utgen_hdl.datapath.matrix_engine import MatrixEngine, sum_bits
 from utgen_hdl.datapath.row_picker import RowPicker
 from utgen_hdl.datapath.tables import PROBABILITY_BITS
 from utgen_hdl.datapath.vector_stage import VectorStage
+from utgen_hdl.engine.read_enables import want_words, wanted_signals
 from utgen_hdl.engine.statistics import Statistics
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.layouts import CONSTANTS, FACTOR, counter, elements, result
@@ -84,10 +85,7 @@ class Datapath(wiring.Component):
         self._design, self._commands, self._timing = design, commands, design.timing
         self.latency = self._timing.result - self._timing.address
 
-        # For each RAM, whether a beat uses its word. Only an ASIC asks.
-        self._wanted = {
-            name: Signal(name=f"{name}_wanted") for name in (*map(str, Memory), "source", "residual")
-        }
+        self._wanted = wanted_signals()
         self._tables = {
             memory: Ram(
                 width,
@@ -182,37 +180,9 @@ class Datapath(wiring.Component):
             if self._commands.formats.dynamic:
                 self._keep_scales(m, reads, command, is_command)
         if platform == ASIC:
-            self._want_words(m)
+            later = timing.vector_address - timing.address
+            want_words(m, self._wanted, self._commands, self.tile.beat, self.group, later)
         return m
-
-    def _want_words(self, m: Module) -> None:
-        streams, beat, group = self._commands.streams, self.tile.beat, self.group.payload
-        choice, is_beat = group.choice, beat.mask[0]
-
-        def uses(*options: str) -> Value:
-            return Cat(group.options[each] for each in options if each in self._commands.options).any()
-
-        by_beat = {
-            Memory.WEIGHTS: choice.is_row | (uses("product") & (1 if streams else ~beat.cached)),
-            Memory.CACHE: beat.cached,
-            Memory.OPERANDS: uses("product"),
-            **({Memory.BLOCK_SCALES: beat.coded} if self._commands.formats.has_codes else {}),
-        }
-        if self._commands.has_resident:
-            by_beat[Memory.RESIDENT] = ~beat.cached
-            by_beat[Memory.WEIGHTS] = (by_beat[Memory.WEIGHTS] & beat.cached) | beat.fills
-        by_group = {
-            "source": uses("source") & ~choice.is_row,
-            "residual": uses("residual", "multiplied"),
-            Memory.SCALES: uses("scale") & (1 if streams else ~choice.cached_scales),
-            Memory.CACHE_SCALES: choice.cached_scales,
-            Memory.BIASES: uses("bias") | (choice.spilled if streams else 0),
-            Memory.CONSTANTS: 1,
-        }
-        m.d.comb += [self._wanted[name].eq(is_beat & used) for name, used in by_beat.items()]
-        later = self._timing.vector_address - self._timing.address
-        for name, used in by_group.items():
-            m.d.comb += self._wanted[name].eq(valid_after(m, self.group.valid & used, f"uses_{name}", later))
 
     def _multiply(self, m: Module, beat: Ports) -> None:
         matrix, weights = self._matrix_engine, self._tables[Memory.WEIGHTS]
