@@ -27,6 +27,8 @@ _ALGORITHMS = ("--placer", "static", "--router", "router2")
 FLAGS = (*_ALGORITHMS, "--tmg-ripup")
 # It would go on for hours after a clock that is out of reach. Runs that end take a few hundred retries.
 _MOST_RETRIES, _MOST_ROUNDS = 1000, 300
+# It never gives up on a crowded placement either. In runs that end, hundreds of contested wires soon shrink.
+_MANY_WIRES, _PATIENT_ROUNDS = 300, 15
 
 
 class _OutOfReach(Exception):
@@ -148,11 +150,15 @@ def place_and_route(
 
 
 def _run_nextpnr(command: list[str], folder: Path, title: str) -> None:
-    retries: list[int] = []  # for each of the router's rounds
+    # One of each for each of the router's rounds.
+    contested: list[int] = []
+    retries: list[int] = []
 
     def follow(line: str) -> None:
         if match := re.match(r"Info: +iter=\d+ wires=\d+ overused=(\d+)", line):
-            current.note = f"{int(match[1]):,} wires still contested"
+            contested.append(int(match[1]))
+            current.note = f"{contested[-1]:,} wires still contested"
+            _require_progress(contested)
         if match := re.search(r"tmgfail=(\d+)", line):
             retries.append(int(match[1]))
             if sum(retries) > _MOST_RETRIES or len(retries) > _MOST_ROUNDS:
@@ -160,6 +166,15 @@ def _run_nextpnr(command: list[str], folder: Path, title: str) -> None:
 
     with stage(title) as current:
         toolchain.check(command, folder, follow=follow, name="nextpnr")
+
+
+def _require_progress(contested: list[int]) -> None:
+    fewest = min(contested)
+    if fewest > _MANY_WIRES and fewest not in contested[-_PATIENT_ROUNDS:]:
+        raise InputError(
+            f"This placement is too crowded to route: the router gets no lower than {fewest:,} contested "
+            "wires. Another --seed gives another placement, and fewer --lanes a smaller core."
+        )
 
 
 def _in_design_names(steps: list[dict[str, Any]], netlist: Netlist) -> list[tuple[str, float]]:
