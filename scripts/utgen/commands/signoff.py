@@ -169,7 +169,7 @@ class _Gatherer:
         specimens = self._specimens(builtin=False, inputs=2)
         result = mutation.mutate(list(specimens.values()), self.mutants, self.seed)
         caught = coverage.Share(result.caught, len(result.mutants))
-        lines = [f"{caught} mutants of {' and '.join(specimens)} caught"]
+        lines = [f"{caught} mutants caught, in {', '.join(specimens)}"]
         lines += [f"survived: {each.source}, {each.fault}" for each in result.survivors[:10]]
         shortfall = f"Fewer than {mutation.LEAST_CAUGHT:.0%} of the mutants were caught."
         return Finding(lines, [] if result.passed else [shortfall], result)

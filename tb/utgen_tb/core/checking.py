@@ -26,10 +26,11 @@ from utgen_tb.simulator import Simulation, simulate
 
 MODEL_FILE = "model.safetensors"
 SCENARIOS = ("replies", "stalls", "refusals", "resets", "settings")
-DIRECTED = ("corners", "phases", "bus", "processor")  # Some load weights, which takes a large core a while.
+# Some of these load weights, which takes a large core a while.
+DIRECTED = ("draws", "corners", "phases", "bus", "processor")
 CROWDS = ("crowds", "crowded_aborts")  # for a core with several slots
 MEMORY_FAULTS = ("bus_errors", "wrong_images", "aborts", "bases")  # for a core with external memory
-_BENCHES = ("core", "slots", "memory", "directed", "processor")
+_BENCHES = ("core", "slots", "memory", "sampling", "directed", "processor")
 _DEFAULTS, _IDEAL = Settings(), Conditions()
 
 

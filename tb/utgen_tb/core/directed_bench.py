@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.settings import Settings
-from utgen_golden.numbers import CERTAIN
+from utgen_golden.numbers import CERTAIN, EPSILON_BITS
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.images import flat_image
@@ -26,7 +26,6 @@ from utgen_tb.host.expected import expect_registers, expected_registers
 from utgen_tb.host.unit import PERIOD_NS, stalls, wait
 
 SCRAMBLES = 8
-FADES = (3, 5, 7, 9)
 RESETS = 12
 LIMITS = MODEL.options.decoder
 LENGTHS = bins.input_lengths(MODEL.options)
@@ -57,13 +56,17 @@ class Steered(Bench):
     async def run(self, ids: Sequence[int], settings: Settings) -> None:
         await self.apply(settings)
         self.dut.coast_limit.value = JOB["patience"]
-        await self.exchange(self.request(ids))
+        await self.exchange(request := self.request(ids))
         self.dut.coast_limit.value = 0
         expected = expected_registers(self.design, ids, settings)
         if self.design.window is not None:  # They depend on the memory, so the harness's count stands in.
             expected["cycles"] = [self.cycles]
+        [most], found = expected.pop("saturations"), await self.host.read(registers.SATURATIONS)
         await expect_registers(self.host, self.profile, expected)
-        if await self.host.read(registers.SATURATIONS):
+        assert request.expectation is not None
+        droppable = request.expectation.saturations_in_tails() if self.design.slots.several else 0
+        assert most - droppable <= found <= most, "saturations differs"
+        if found:
             self.hit(bins.SATURATION)
 
     async def expect_reset_values(self) -> None:
@@ -95,9 +98,11 @@ async def corners(dut: Any) -> None:
         sizes = {"token_limit": 16, "step_limit": 8, "threshold": 16, "inverse_temperature": 16}
         anything = {name: draw.getrandbits(draw.randint(1, bits)) for name, bits in sizes.items()}
         await bench.run(bench.draw_input(LENGTHS[0]), Settings(**anything, seed=draw.getrandbits(32)))
-    for halvings in FADES:
-        await bench.use(hard_weights.faint(MODEL, halvings))
-        await bench.run(bench.draw_input(LENGTHS[-1]), Settings(1))
+    for halvings in range(3, MODEL.formats.activation_bits - 5, 2):
+        squared_bits = 2 * (MODEL.formats.activation_bits - 4 - halvings)
+        for epsilon in (0, draw.getrandbits(min(squared_bits, EPSILON_BITS))):
+            await bench.use(hard_weights.faint(MODEL, halvings, epsilon))
+            await bench.run(bench.draw_input(LENGTHS[-1]), Settings(1))
 
     shortest = bench.draw_input(LENGTHS[0])
     tied = np.full(MODEL.vocabulary, -32768)

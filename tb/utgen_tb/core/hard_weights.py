@@ -52,12 +52,13 @@ def scrambled(model: IntegerModel, seed: int) -> IntegerModel:
     return changed(model, scramble)
 
 
-def faint(model: IntegerModel, halvings: int) -> IntegerModel:
-    """Every result that much smaller, and no epsilon, so that the norms meet the least of variances."""
+def faint(model: IntegerModel, halvings: int, epsilon: int) -> IntegerModel:
+    """Every result that much smaller, so that the norms meet the least of variances."""
     smaller = cache(lambda constant: constant.map(lambda rows: rows >> halvings))
 
     def fade(operation: Fused) -> Fused:
-        rounding = replace(operation.rounding, shift=min(operation.rounding.shift + halvings, 63), epsilon=0)
+        shift = min(operation.rounding.shift + halvings, 63)
+        rounding = replace(operation.rounding, shift=shift, epsilon=epsilon)
         bias = operation.bias and replace(operation.bias, rows=smaller(operation.bias.rows))
         return replace(operation, bias=bias, rounding=rounding)
 

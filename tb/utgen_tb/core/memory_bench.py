@@ -35,6 +35,16 @@ async def _expect_recovery(bench: Bench) -> None:
 
 
 @cocotb.test()
+async def timings(dut: Any) -> None:
+    """A memory that is quicker than the datapath fills every ring, and a slow one every queue of orders."""
+    bench = await Bench.begin(dut, Settings(token_limit=2))
+    bench.coast()
+    for latency, stalls in ((1, 0), (150, 0), (1, 170)):
+        dut.memory_latency.value, dut.memory_stalls.value = latency, stalls
+        await bench.exchange(bench.short_request())
+
+
+@cocotb.test()
 async def bus_errors(dut: Any) -> None:
     bench = await Bench.begin(dut, _BRIEF)
     for fault, failure in (

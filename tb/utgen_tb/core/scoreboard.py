@@ -104,6 +104,14 @@ class Expectation:
                 raise Mismatch(f"{self._where(*key)}: the core never made it")
         return count - len(expected)
 
+    def saturations_in_tails(self) -> int:
+        return sum(
+            int(count)
+            for record in self._records
+            for position, count in zip(record.positions, record.saturated, strict=True)
+            if self._is_tail(record.operation.label, int(position), record.step)
+        )
+
     def _is_tail(self, name: str, position: int, step: int) -> bool:
         return (
             name not in self._source_side and step > [*self.reply.prompt_steps, *self.reply.steps][position]

@@ -92,7 +92,7 @@ class Specimen:
     def check(self, **options: Any) -> Checked:
         """Run every test of the core's bench, unless `options`, which go to `check_core`, choose some."""
         window, slots = self.design.window, self.design.slots
-        scenarios = SCENARIOS + CROWDS * slots.several + MEMORY_FAULTS * bool(window) + DIRECTED
+        scenarios = SCENARIOS + CROWDS * slots.several + ("timings", *MEMORY_FAULTS) * bool(window) + DIRECTED
         usual: dict[str, Any] = {"scenarios": scenarios, "random_state": True}
         if window is not None:
             usual["memory"] = Conditions.unsteady(window)

@@ -23,7 +23,7 @@ def signoff(
     ] = None,
     shapes: Annotated[int, typer.Option(metavar="N", help="Random cores in the soak.")] = 20,
     itself: Annotated[
-        bool, typer.Option("--itself", help="Cover, mutate and synthesize this core, and not two small ones.")
+        bool, typer.Option("--itself", help="Cover, mutate and synthesize this core, and not the small ones.")
     ] = False,
     seed: SeedOption = 0,
 ) -> Outcome:

@@ -1,0 +1,143 @@
+"""Faults of one bit, which Yosys draws and plants in a core.
+
+All of them are in one build, behind a number that the Verilog reads from a file.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from utgen_hdl.export.netlist import Bit, Cell, Netlist, pins
+from utgen_support import toolchain
+from utgen_support.progress import stage
+from utgen_tb.signoff.specimen import Specimen
+
+_SELECTOR, _SELECTOR_FILE = "mutant", "mutant.hex"
+_MEMORY_PORTS = ("RD_ADDR", "RD_DATA", "WR_ADDR", "WR_DATA", "WR_EN")  # The others have to be constant.
+_FAULTS = {
+    "inv": "inverted",
+    "const0": "stuck at 0",
+    "const1": "stuck at 1",
+    "cnot0": "inverted while bit {} is 0",
+    "cnot1": "inverted while bit {} is 1",
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    """At one pin of the cell that is written at `source` and drives `signal`, if that has a name."""
+
+    effect: str
+    signal: str
+    source: str
+    options: str  # of Yosys's `mutate`
+
+
+@dataclass(frozen=True)
+class Planted:
+    """`specimen` has all the `faults`, with none in effect."""
+
+    specimen: Specimen
+    faults: list[Fault]
+
+    def with_fault(self, fault: Fault | None) -> Specimen:
+        number = self.faults.index(fault) + 1 if fault else 0
+        return replace(self.specimen, files={**self.specimen.files, _SELECTOR_FILE: f"{number:x}\n"})
+
+
+def plant(specimen: Specimen, count: int, seed: int) -> Planted:
+    top = specimen.top
+    with stage("Planting faults"), toolchain.scratch(specimen.contents) as folder:
+        _yosys(
+            folder,
+            f"read_verilog -defer {' '.join(specimen.sources)}; hierarchy -check -top {top}; proc",
+            "setattr -unset init w:*; setattr -set keep 1 w:trace_*; flatten",
+            # Logic that does nothing would only give faults that do nothing.
+            "opt -fine; wreduce; opt -fine; memory_collect; opt_clean",
+            "write_rtlil whole.il",
+            # What only feeds the trace is no part of the core.
+            "setattr -unset keep w:*; opt_clean; write_json core.json",
+            f"mutate -list {3 * count + 30} -seed {seed} -o faults.ys",
+        )
+        drawn = _Drawn(Netlist(folder / "core.json", top))
+        faults = [drawn.describe(each) for each in _read_faults(folder / "faults.ys") if drawn.counts(each)]
+        del faults[count:]
+        commands = [
+            f"mutate -ctrl {_SELECTOR} 16 {number} {fault.options}" for number, fault in enumerate(faults, 1)
+        ]
+        _yosys(folder, "read_rtlil whole.il", *commands, "opt_clean; write_verilog -noattr planted.out")
+        verilog = _behind_selector((folder / "planted.out").read_text())
+    return Planted(replace(specimen, files={f"{top}.v": verilog}), faults)
+
+
+def _yosys(folder: Path, *commands: str) -> None:
+    (folder / "script.ys").write_text("\n".join(commands))
+    toolchain.check([toolchain.find("yosys").path, "-q", "-s", "script.ys"], folder)
+
+
+def _read_faults(path: Path) -> list[dict[str, str]]:
+    """The options of each `mutate` command that say what it does."""
+    option = re.compile(r" -(mode|module|cell|port|portbit|ctrlbit) (\S+)")
+    return [dict(option.findall(line)) for line in path.read_text().splitlines()]
+
+
+class _Drawn:
+    """Where in the netlist a drawn fault lies."""
+
+    def __init__(self, netlist: Netlist) -> None:
+        self._cells, self._readers, self._names = netlist.cells, netlist.readers(), netlist.design_names()
+
+    def counts(self, fault: dict[str, str]) -> bool:
+        """Not a clock, which any test would catch, nor a change that leaves the circuit as it was."""
+        cell = self._cells[fault["cell"]]
+        if fault["port"] == "CLK" or (cell["type"] == "$mem_v2" and fault["port"] not in _MEMORY_PORTS):
+            return False
+        port, index = fault["port"], int(fault["portbit"])
+        bits = cell["connections"][port]
+        bit, control = bits[index], bits[int(fault.get("ctrlbit", 0))]
+        is_output = cell["port_directions"][port] == "output"
+        matters = self._is_read(bit) if is_output else self._passes_on(cell, port, index)
+        never = (fault["mode"], control) in (("cnot0", "1"), ("cnot1", "0"))
+        return matters and not (never or bit == "x" or fault["mode"] == f"const{bit}")
+
+    def _is_read(self, bit: Bit) -> bool:
+        return any(
+            cell is None
+            or any(
+                self._passes_on(cell, port, index)
+                for index, each in enumerate(cell["connections"][port])
+                if each == bit
+            )
+            for cell, port in self._readers[bit]
+        )
+
+    def _passes_on(self, cell: Cell, port: str, index: int) -> bool:
+        """A word is delayed whole, though some bits are never used, and a RAM's lane writes only its own."""
+        if (cell["type"], port) == ("$dff", "D"):
+            return self._is_read(cell["connections"]["Q"][index])
+        return port != "WR_DATA" or cell["connections"]["WR_EN"][index] != "0"
+
+    def describe(self, fault: dict[str, str]) -> Fault:
+        cell = self._cells[fault["cell"]]
+        outputs = [bit for _, bit in pins(cell, "output")]
+        place = cell["attributes"].get("src", "").split("|")[-1]
+        effect = _FAULTS[fault["mode"]].format(fault.get("ctrlbit"))
+        return Fault(
+            f"{fault['port']}[{fault['portbit']}] of a {cell['type']} {effect}",
+            next((self._names[bit].partition("[")[0] for bit in outputs if bit in self._names), ""),
+            re.sub(r"\.\d+-.*", "", place),
+            " ".join(f"-{key} {value}" for key, value in fault.items()),
+        )
+
+
+def _behind_selector(verilog: str) -> str:
+    """Give the core its own ports again, and its trace the names under which the harness knows it."""
+    trace = re.findall(r"^  (?:wire|reg) (\[\d+:0\] |)\\engine\.(trace_\w+) ", verilog, re.MULTILINE)
+    additions = [
+        f'  reg [15:0] chosen [0:0];\n  initial $readmemh("{_SELECTOR_FILE}", chosen);',
+        f"  assign {_SELECTOR} = chosen[0];\n  if (1) begin : engine",
+        *(f"    wire {width}{name} = \\engine.{name} ;" for width, name in trace),
+        "  end\nendmodule",
+    ]
+    verilog = verilog.replace(f", {_SELECTOR});", ");", 1).replace(f"  input [15:0] {_SELECTOR};\n", "")
+    return verilog.replace("endmodule", "\n".join(additions))
