@@ -209,18 +209,16 @@ def _halting(design: Design, workloads: list[Workload], cycles: int, *, known: b
 
     deepest = cycles_at((options.encoder or options.decoder).max_steps, options.decoder.max_steps)
     saves, could_save = (round(1 - spent / deepest, 4) for spent in (cycles, cycles_at(1, 1)))
+    slots = f" in {design.slots.count} slots" * design.slots.several
     summary = (
         f"Halting saves {f'{saves:.0%} of the cycles' if saves >= 0.005 else 'nothing'} on these inputs, "
-        "against taking every step."
+        f"against taking every step, and could save at most {could_save:.0%}{slots}."
         if known
-        else "The model was not run, so every step is counted; with weights, give an input to run it on."
+        else f"The model was not run, so every step is counted. Halting could save {could_save:.0%}{slots}."
     )
-    slots = f" in {design.slots.count} slots" * design.slots.several
-    summary += f" If every position took one step, it would save {could_save:.0%}{slots}."
     if options.halting.threshold == 1:
         summary += " At this model's threshold of 1, none halts early."
     if options.halting.halted == "evolve":
         summary += ' With halted = "evolve", a halted position still runs the whole block for its neighbours'
         summary += ", which slots can hide on a slow bus." if design.window else "."
-        summary += " `evaluate --halted reuse` tries the model without that work."
     return Halting(saves, could_save, summary)
