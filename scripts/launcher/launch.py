@@ -62,6 +62,7 @@ def main(launcher: str, *arguments: str) -> None:
     else:
         set_up(["test"])
         os.environ.setdefault("OMP_NUM_THREADS", "1")
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Hundreds of simulators import the same modules.
         names_tests = any(Path(word.partition("::")[0]).exists() for word in arguments if word)
         tests = [] if names_tests else [str(ROOT / "tests")]
         command = ["pytest", "--numprocesses=auto", "--dist=worksteal", *tests, *arguments]

@@ -152,6 +152,7 @@ def _cocotb_variables(top: str, bench: str | Path, tests: str | None, seed: int)
         "COCOTB_RESULTS_FILE": _RESULTS_FILE,
         "COCOTB_ANSI_OUTPUT": "0",
         "COCOTB_REWRITE_ASSERTION_FILES": "*bench.py",  # By default every library is rewritten, at each run.
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # Rewriting would also import whichever plugins are installed.
     }
 
 

@@ -45,7 +45,7 @@ _WATCH = """
   integer log;
   initial log = $fopen("{log_file}", "w");
 
-  reg was_reset = 0, was_stalled = 0, receiving = 0, replying = 0;
+  reg awake = 0, was_reset = 0, was_stalled = 0, receiving = 0, replying = 0;
   reg [7:0] owed = 0;
   reg [{top_bit}:0] stalled_beat;
   reg [63:0] now = 0, cycles, stalled_for;
@@ -69,8 +69,9 @@ _WATCH = """
     cycles <= counting && !ending ? cycles + 1 : 0;
     if (rst) begin
       {{owed, receiving, replying}} <= 0;
+      awake <= 1;
       if (was_reset && handshake !== 0) $fdisplay(log, "fault valid or ready is not low in reset");
-    end else begin
+    end else if (awake) begin  // A random initial state may include an edge of the clock.
       if (^handshake === 1'bx) $fdisplay(log, "fault valid or ready is unknown");
       if (m_axis_tvalid && ^beat === 1'bx) $fdisplay(log, "fault a reply's beat has unknown bits");
       if (was_stalled && !(m_axis_tvalid && beat === stalled_beat))
@@ -92,7 +93,7 @@ _WATCH_MEMORY = """\
   always @(posedge clk) begin
     was_violated <= memory_violation != 0;
     if (memory_violation != 0 && !was_violated) $fdisplay(log, "fault %0s", memory_violation);
-    if (!rst && s_axis_tready && !counting && (memory_owes || m_axi_arvalid || m_axi_awvalid))
+    if (awake && !rst && s_axis_tready && !counting && (memory_owes || m_axi_arvalid || m_axi_awvalid))
       $fdisplay(log, "fault the core uses memory without a request");
   end
 """

@@ -58,7 +58,7 @@ module axi_memory #(
   reg reading;
   integer file, count, beat, index;
 
-  reg was_reset, ar_waits, aw_waits, w_waits;
+  reg awake, was_reset, ar_waits, aw_waits, w_waits;
   reg [ADDRESS_BITS+7:0] ar_before, aw_before;
   reg [BUS_BITS+BUS_BYTES:0] w_before;
 
@@ -75,7 +75,7 @@ module axi_memory #(
   endtask
 
   initial begin
-    {violation, was_reset, now} = 0;
+    {violation, awake, was_reset, now} = 0;
     noise = 64'h9e3779b97f4a7c15;
     load;
   end
@@ -111,11 +111,12 @@ module axi_memory #(
     end
     if (reload) load;
     if (rst) begin
+      awake = 1;
       {reads_asked, reads_done, writes_asked, writes_filled, writes_done, beats_stored} = 0;
       {read_beat, write_beat, beats_read, beats_written, ar_waits, aw_waits, w_waits} = 0;
       {awready, wready, bvalid, arready, rvalid} <= 0;
       if (was_reset) demand({arvalid, awvalid, wvalid} == 0, "a valid is not low in reset");
-    end else if (^reads_asked !== 1'bx) begin
+    end else if (awake) begin
       demand(^{arvalid, awvalid, wvalid, rready, bready} !== 1'bx, "a valid or a ready is unknown");
       if (ar_waits) demand(arvalid && {araddr, arlen} == ar_before, "a read's address changed while it waited");
       if (aw_waits) demand(awvalid && {awaddr, awlen} == aw_before, "a write's address changed while it waited");
