@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from utgen_golden.ir.values import Keys
@@ -50,68 +50,19 @@ class _Timetable(NamedTuple):
     turns: list[tuple[int, Traffic]]
 
 
-class Meter:
-    """`now` counts from a first request's first beat. Without `waits`, no memory holds the core up."""
+class _Runs:
+    """A design's straight runs, each of which is timed only once, whichever walk comes by."""
 
-    def __init__(self, design: Design, *, waits: bool) -> None:
-        self.design, self.instructions, self.now = design, design.executable.instructions, 0
-        self._waits, self._backlog, self._stage = waits and design.window is not None, Backlog(), "request"
-        self._visits = Counter[tuple[range, tuple[Lengths, ...], str]]()
-        self._idle = Counter[tuple[str, str]]()
-        self._timetable, self._timed = cache(self._lay_out), cache(self._time)
-        self._runs, self._keys = {}, {}
+    def __init__(self, design: Design) -> None:
+        self.design, self.instructions = design, design.executable.instructions
+        self.timetable, self.timed = cache(self._lay_out), cache(self._time)
+        self.starting_at, self.keys = {}, {}
         end, keys = 0, set[Keys]()
         for address, each in reversed(list(enumerate(self.instructions))):
             if isinstance(each, Control) or Watch.REPLY in each.watch:
                 end, keys = address, set()
             keys = keys | {each.keys} if isinstance(each, Work) else keys
-            self._runs[address], self._keys[address] = range(address, end + 1), keys
-
-    def run(self, address: int, slots: Iterable[Lengths]) -> tuple[int, list[int]]:
-        """Go on to a control instruction or a token. Gives that address, and when each slot's work ends."""
-        run, keys, first = self._runs[address], self._keys[address], self.instructions[address]
-        seen = tuple(
-            Lengths(source if Keys.SOURCE in keys else 1, prefix if Keys.PREFIX in keys else 1)
-            for source, prefix in slots
-        )
-        self._stage = first.note.stage if isinstance(first, Work) else self._stage
-        self._visits[run, seen, self._stage] += 1
-        if self._waits:
-            waited, self._backlog = self._timed(run, tuple(map(self._rounded, seen)), self._backlog)
-            self.idle(waited, "waiting for memory", self._stage)
-        timetable, start = self._timetable(run, seen), self.now
-        self.now += timetable.cycles
-        return run[-1], [start + end for end in timetable.ends]
-
-    def idle(self, cycles: int, activity: str = OUTSIDE, stage: str | None = "request") -> None:
-        self._idle[activity, stage or self._stage] += cycles
-        self.now += cycles
-
-    def estimate(self) -> Estimate:
-        by_operation, by_stage = Counter[str](), Counter[str]()
-        products = bytes_read = bytes_needed = 0
-        for (activity, stage), cycles in self._idle.items():
-            by_operation[activity] += cycles
-            by_stage[stage] += cycles
-        for (run, seen, stage), times in self._visits.items():
-            timetable = self._timetable(run, seen)
-            waiting = timetable.cycles
-            for _, traffic in timetable.turns:
-                beats, note = traffic.groups * traffic.period, traffic.work.note
-                by_operation[note.activity] += beats * times
-                products += note.products * traffic.keys * traffic.slots * times
-                waiting -= beats
-                if self.design.window:
-                    bytes_read += traffic.bytes_read * times
-                    bytes_needed += traffic.bytes_needed * times
-            control = (
-                isinstance(self.instructions[run[-1]], Control) * self.design.executable.overheads.control
-            )
-            by_operation.update(
-                {"control": control * times, "waiting for operands": (waiting - control) * times}
-            )
-            by_stage[stage] += timetable.cycles * times
-        return Estimate(self.now, dict(by_operation), dict(by_stage), products, bytes_read, bytes_needed)
+            self.starting_at[address], self.keys[address] = range(address, end + 1), keys
 
     def _lay_out(self, run: range, seen: tuple[Lengths, ...]) -> _Timetable:
         now, ends, turns = 0, [0] * len(seen), []
@@ -136,7 +87,68 @@ class Meter:
             yield range(slot, slot + 1), Traffic(self.design, work, keys, first=slot)
 
     def _time(self, run: range, seen: tuple[Lengths, ...], backlog: Backlog) -> tuple[int, Backlog]:
-        return time_run(self.design, self._timetable(run, seen).turns, self.instructions[run[-1]], backlog)
+        return time_run(self.design, self.timetable(run, seen).turns, self.instructions[run[-1]], backlog)
+
+
+_runs_of = lru_cache(maxsize=2)(_Runs)
+
+
+class Meter:
+    """`now` counts from a first request's first beat. Without `waits`, no memory holds the core up."""
+
+    def __init__(self, design: Design, *, waits: bool) -> None:
+        self.design, self.instructions, self.now = design, design.executable.instructions, 0
+        self._waits, self._backlog, self._stage = waits and design.window is not None, Backlog(), "request"
+        self._visits = Counter[tuple[range, tuple[Lengths, ...], str]]()
+        self._idle = Counter[tuple[str, str]]()
+        self._runs = _runs_of(design)
+
+    def run(self, address: int, slots: Iterable[Lengths]) -> tuple[int, list[int]]:
+        """Go on to a control instruction or a token. Gives that address, and when each slot's work ends."""
+        run, keys = self._runs.starting_at[address], self._runs.keys[address]
+        first = self.instructions[address]
+        seen = tuple(
+            Lengths(source if Keys.SOURCE in keys else 1, prefix if Keys.PREFIX in keys else 1)
+            for source, prefix in slots
+        )
+        self._stage = first.note.stage if isinstance(first, Work) else self._stage
+        self._visits[run, seen, self._stage] += 1
+        if self._waits:
+            waited, self._backlog = self._runs.timed(run, tuple(map(self._rounded, seen)), self._backlog)
+            self.idle(waited, "waiting for memory", self._stage)
+        timetable, start = self._runs.timetable(run, seen), self.now
+        self.now += timetable.cycles
+        return run[-1], [start + end for end in timetable.ends]
+
+    def idle(self, cycles: int, activity: str = OUTSIDE, stage: str | None = "request") -> None:
+        self._idle[activity, stage or self._stage] += cycles
+        self.now += cycles
+
+    def estimate(self) -> Estimate:
+        by_operation, by_stage = Counter[str](), Counter[str]()
+        products = bytes_read = bytes_needed = 0
+        for (activity, stage), cycles in self._idle.items():
+            by_operation[activity] += cycles
+            by_stage[stage] += cycles
+        for (run, seen, stage), times in self._visits.items():
+            timetable = self._runs.timetable(run, seen)
+            waiting = timetable.cycles
+            for _, traffic in timetable.turns:
+                beats, note = traffic.groups * traffic.period, traffic.work.note
+                by_operation[note.activity] += beats * times
+                products += note.products * traffic.keys * traffic.slots * times
+                waiting -= beats
+                if self.design.window:
+                    bytes_read += traffic.bytes_read * times
+                    bytes_needed += traffic.bytes_needed * times
+            control = (
+                isinstance(self.instructions[run[-1]], Control) * self.design.executable.overheads.control
+            )
+            by_operation.update(
+                {"control": control * times, "waiting for operands": (waiting - control) * times}
+            )
+            by_stage[stage] += timetable.cycles * times
+        return Estimate(self.now, dict(by_operation), dict(by_stage), products, bytes_read, bytes_needed)
 
     def _rounded(self, lengths: Lengths) -> Lengths:
         """Each distinct prefix takes a while to model."""

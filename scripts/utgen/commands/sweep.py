@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Unpack
 
 from utgen.cores.choices import PlacementChoices, takes_choices
-from utgen.cores.cost import describe, sample_requests
+from utgen.cores.cost import cycles_per_token, multiplier_use, sample_requests
 from utgen.cores.subject import ModelLike, Subject
 from utgen.reporting import charts
+from utgen.synthesis import parts
 from utgen_support.errors import InputError
 from utgen_support.output import PathLike, require_replaceable_file, write_file
 from utgen_support.progress import track
@@ -55,18 +56,10 @@ def sweep(
     subject = Subject(model, download=False, **choices)
     rows, requests = [], sample_requests(subject)
     for count in track(sorted(set(lanes)) or _usual_lanes(subject), "Sweeping"):
-        core = describe(subject, subject.design(count, outlined=True), requests)
-        rows.append(
-            Choice(
-                count,
-                core.multipliers,
-                core.block_rams,
-                core.cycles_per_token,
-                core.multiplier_use,
-                core.fits,
-                core.slots,
-            )
-        )
+        design = subject.design(count, outlined=True)
+        costs = design.multipliers, parts.block_rams(design)
+        speed = cycles_per_token(design, requests), multiplier_use(design, requests)
+        rows.append(Choice(count, *costs, *speed, parts.fitting(design), design.slots.count))
     if output is not None:
         write_file(output, f"{PLOT_MARK}\n{_plot(rows)}", mark=PLOT_MARK)
     return Sweep(rows, None if output is None else Path(output))

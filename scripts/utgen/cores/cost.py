@@ -110,13 +110,17 @@ def _per_token(cycles: int, requests: list[Request]) -> float:
     return round(cycles / sum(request.tokens for request in requests), 1)
 
 
+def multiplier_use(design: Design, requests: list[Request]) -> float:
+    total = Estimate.total(replay(design, request.workload) for request in requests)
+    return round(total.multiply_accumulates / (total.cycles * design.geometry.lanes), 4)
+
+
 def describe(
     subject: Subject, design: Design, requests: list[Request], platform: Platform | None = None
 ) -> Info:
     workloads = [request.workload for request in requests]
     estimates = [replay(design, workload) for workload in workloads]
     cycles = sum(estimate.cycles for estimate in estimates)
-    products = sum(estimate.multiply_accumulates for estimate in estimates)
     model = subject.model
     symbols = {stack: {"symbols", "separator"} for stack in ("encoder", "decoder")}
     info = Info(
@@ -126,7 +130,7 @@ def describe(
         lanes=design.geometry.lanes,
         multipliers=design.multipliers,
         block_rams=parts.block_rams(design),
-        fits=[part.name for part in parts.PARTS if not part.lacks(design)],
+        fits=parts.fitting(design),
         memory_bits=sum(memory.bits for memory in design.memories),
         memories=[memory._asdict() | {"bits": memory.bits} for memory in design.memories],
         predictions=[
@@ -134,7 +138,7 @@ def describe(
             for request, estimate in zip(requests, estimates, strict=True)
         ],
         cycles_per_token=_per_token(cycles, requests),
-        multiplier_use=round(products / (cycles * design.geometry.lanes), 4),
+        multiplier_use=multiplier_use(design, requests),
         halting=_halting(design, workloads, cycles, known=requests[0].decoded),
         weight_bits=subject.weight_bits,
         slots=design.slots.count,

@@ -66,3 +66,7 @@ def takes_narrow_blocks(depth: int) -> bool:
     """Whether narrow blocks, which need far fewer wires than a stack of wide ones, cost at most 15% more."""
     narrow, wide = (ceiling(depth, words) / bits for words, bits in (NARROW_BLOCK, BLOCK_SHAPES[0]))
     return narrow <= 1.15 * wide
+
+
+def fitting(design: Design) -> list[str]:
+    return [part.name for part in PARTS if not part.lacks(design)]
