@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from cocotb_tools import config
+from filelock import FileLock
 
 from utgen_support import cache, toolchain
 from utgen_support.progress import stage
@@ -90,26 +91,35 @@ def _join_to_cocotb(folder: Path, ports: list[str], build: Build) -> list[str]:
 
 def _compile(folder: Path, make: Path, build: Build) -> None:
     """Verilator's library and headers take longer than a small design, so they are compiled only once."""
-    runtime = toolchain.cache_folder() / "runtime" / _digest(build.waves, build.coverage, build.main is None)
+    command = [str(make), "-f", "Vtop.mk", f"-j{_JOBS}", "OPT_GLOBAL=-O1"]
+    level = f"OPT_FAST=-O{build.optimization}"
+    runtime = toolchain.cache_folder() / "runtime" / _digest(build.main is None)
     runtime.mkdir(parents=True, exist_ok=True)
+    with FileLock(runtime / "lock"):
+        _share_library(folder, command, runtime)
+        if build.optimization == 0:
+            _share_headers(folder, [*command, level], runtime / f"{_digest(build.waves, build.coverage)}.gch")
+            level += " $(if $(CFG_GCH_IF_CLANG),,-include shared.h)"  # Clang's cannot be moved.
+    toolchain.check([*command, level], folder)
+
+
+def _share_library(folder: Path, make: list[str], runtime: Path) -> None:
     for kept in runtime.glob("*.o"):
         shutil.copy(kept, folder)
-    library_level = 0 if build.waves or build.coverage else 1
-    command = [str(make), "-f", "Vtop.mk", f"-j{_JOBS}", f"OPT_GLOBAL=-O{library_level}"]
-    level = f"OPT_FAST=-O{build.optimization}"
-    if build.optimization == 0:
-        headers = runtime / "headers.h.fast.gch"
-        if not headers.exists():
-            (folder / "headers.h").write_text(_HEADERS)
-            toolchain.check([*command, level, headers.name], folder)
-            cache.put(folder / headers.name, headers)
-        (folder / "shared.h").write_text(_HEADERS)
-        (folder / "shared.h.gch").symlink_to(headers)
-        level += " $(if $(CFG_GCH_IF_CLANG),,-include shared.h)"  # Clang's cannot be moved.
-    toolchain.check([*command, level], folder)
+    (folder / "library.mk").write_text("library: $(VK_GLOBAL_OBJS)\n")
+    toolchain.check([*make, "-f", "library.mk", "library"], folder)
     for made in folder.glob("verilated*.o"):
         if not (runtime / made.name).exists():
             cache.put(made, runtime / made.name)
+
+
+def _share_headers(folder: Path, make: list[str], compiled: Path) -> None:
+    if not compiled.exists():
+        (folder / "headers.h").write_text(_HEADERS)
+        toolchain.check([*make, "headers.h.fast.gch"], folder)
+        cache.put(folder / "headers.h.fast.gch", compiled)
+    (folder / "shared.h").write_text(_HEADERS)
+    (folder / "shared.h.gch").symlink_to(compiled)
 
 
 def _ports(sources: Mapping[str, bytes], top: str) -> list[str]:
