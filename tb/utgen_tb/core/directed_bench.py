@@ -103,16 +103,20 @@ async def corners(dut: Any) -> None:
         for epsilon in (0, draw.getrandbits(min(squared_bits, EPSILON_BITS))):
             await bench.use(hard_weights.faint(MODEL, halvings, epsilon))
             await bench.run(bench.draw_input(LENGTHS[-1]), Settings(1))
+    await bench.use(hard_weights.faint(MODEL, 63, 0))  # so that shifts pass their limit
+    await bench.run(bench.draw_input(LENGTHS[0]), Settings(1))
 
     shortest = bench.draw_input(LENGTHS[0])
     tied = np.full(MODEL.vocabulary, -32768)
     tied[draw.sample(range(MODEL.vocabulary), max(2, MODEL.vocabulary // 2))] = -5
     model, probability = hard_weights.with_even_halting(hard_weights.with_logits(MODEL, tied))
     await bench.use(model)
+    crowded = bench.draw_input(min(LENGTHS[0] + JOB["slots"] - 1, LENGTHS[-1]))
     for depth in range(1, LIMITS.max_steps + 1):
-        if model.options.halting:  # A total that equals the threshold goes on, and one a unit above it stops.
-            await bench.run(shortest, Settings(1, threshold=depth * probability - 1))
-            await bench.run(shortest, Settings(1, threshold=depth * probability))
+        # A total that equals the threshold goes on, and one a unit above it stops, in any slot and request.
+        for threshold in (depth * probability - 1, depth * probability) * bool(model.options.halting):
+            for _ in range(JOB["requests"]):
+                await bench.run(crowded, Settings(1, threshold=threshold))
         await bench.run(shortest, Settings(1, depth, CERTAIN))
     for _ in range(3):
         await bench.run(shortest, replace(Settings.sampling(1, draw.getrandbits(32)), step_limit=1))

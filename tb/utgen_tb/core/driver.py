@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from cocotb.triggers import RisingEdge, SimTimeoutError, Timer, with_timeout
+from cocotb.triggers import RisingEdge, SimTimeoutError, Timer, select, with_timeout
 from cocotbext.axi import AxiBus, AxiRam, AxiStreamBus, AxiStreamSink, AxiStreamSource
 
 from utgen_golden.formats import integer_file
@@ -190,9 +190,10 @@ class Bench:
         ANSWER["bins"] = sorted({*ANSWER["bins"], *names})
 
     async def receive(self) -> Reply | None:
-        try:
-            frame = await with_timeout(self.sink.recv(compact=False), JOB["patience"] * PERIOD_NS, "ns")
-        except SimTimeoutError:
+        # Coasting takes no simulated time, so the timer alone would wait through the whole patience again.
+        hang: tuple[Any, ...] = RisingEdge(self.dut.overdue), Timer(JOB["patience"] * PERIOD_NS, "ns")
+        hung, frame = await select(self.sink.recv(compact=False), *hang)
+        if hung:
             self.dut.flush.value = 1
             return None
         return reply_of(list(frame.tdata), list(frame.tuser), len(self.dut.s_axis_tdata))

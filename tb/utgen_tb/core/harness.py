@@ -3,7 +3,7 @@
 It only watches. It logs each result that leaves the vector stage and the cycles in which each request begins
 and ends, notes which `EVENTS` have happened, and reports a handshake that is unknown or that changes while it
 is stalled. For up to `coast_limit` cycles of each reply it raises `coast` whenever nothing moves on either
-stream, and Verilator then runs on without cocotb.
+stream, and Verilator then runs on without cocotb. After that the reply is `overdue`.
 """
 
 from amaranth import Shape
@@ -22,6 +22,7 @@ _OWN_PORTS = """\
   input wire flush,
   input wire [63:0] coast_limit,
   output wire coast,
+  output reg overdue,
   output reg [31:0] seen,
 """
 
@@ -66,6 +67,7 @@ _WATCH = """
     stalled_for <= stalled ? stalled_for + 1 : 0;
 {events}
     stalled_beat <= beat;
+    overdue <= counting && coast_limit != 0 && cycles > coast_limit;
     cycles <= counting && !ending ? cycles + 1 : 0;
     if (rst) begin
       {{owed, receiving, replying}} <= 0;

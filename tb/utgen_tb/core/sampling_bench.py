@@ -13,8 +13,7 @@ from utgen_golden.ir.fused import Decision
 from utgen_golden.model.settings import Settings
 from utgen_tb.core.driver import JOB, MODEL, Bench
 
-_ONE_DRAW = replace(Settings.sampling(1, 0), token_limit=1, step_limit=1)
-_SEEDS_SEARCHED, _EDGES = 1 << 18, 4
+_SEEDS_SEARCHED, _EDGES = 1 << 18, 12
 
 
 @cocotb.test()
@@ -30,16 +29,18 @@ async def draws(dut: Any) -> None:
                 Settings(*limits, draw.getrandbits(15), inverse_temperature, draw.getrandbits(32))
             )
             await bench.exchange(bench.request(ids))
-    for seed in _seeds_at_edges(ids):
-        await bench.apply(replace(_ONE_DRAW, seed=seed))
-        await bench.exchange(bench.request(ids))
+    for temperature in (1, 4):
+        one_draw = replace(Settings.sampling(temperature, 0), token_limit=1, step_limit=1)
+        for seed in _seeds_at_edges(ids, one_draw):
+            await bench.apply(replace(one_draw, seed=seed))
+            await bench.exchange(bench.request(ids))
 
 
-def _seeds_at_edges(ids: Sequence[int]) -> Iterator[int]:
+def _seeds_at_edges(ids: Sequence[int], one_draw: Settings) -> Iterator[int]:
     """None for a core of the first release, which draws in another way."""
     records: list[Record] = []
-    MODEL.decode([ids], _ONE_DRAW, records.append)
-    sources = [each.source for each in MODEL.program if each.decision is Decision.DRAW]
+    MODEL.decode([ids], one_draw, records.append)
+    sources = [each.source for each in MODEL.program.sampled if each.decision is Decision.DRAW]
     scaled = [record.values[-1] for record in records if record.operation.result in sources]
     seeds: Any = np.arange(_SEEDS_SEARCHED)
     bits = numbers.draw_bits(MODEL.vocabulary)
