@@ -114,7 +114,7 @@ def test_ids_of_more_than_sixteen_bits():
 
 @pytest.mark.parametrize("seed", range(200, 208))
 def test_random_shapes_and_options(seed):
-    """The first 200 seeds are the long regression's."""
+    """A few of the long regression's seeds."""
     run = soak(seed)
     assert not run.failures
     assert run.tensors_checked

@@ -10,7 +10,7 @@ from utgen_tb.signoff.soak import soak
 SHARES = 8
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", range(1000))
 def test_a_random_shape(seed):
     run = soak(seed)
     assert not run.failures

@@ -119,6 +119,7 @@ def _tiles(operation: Fused, memory: Memory, geometry: Geometry) -> Numeric:
     elif memory is Memory.BLOCK_SCALES:
         matrix, columns = operation.block_scales(), geometry.tile_blocks
     else:  # A lane's byte has its codes for two beats, the first in the low half.
+        assert not source or source.heads == 1 or source.head_size % geometry.rows == 0, "See `arrangements`"
         pairs = pad_heads(codes.codes_of(matrix, operation.block_scales()), 1, 2 * columns)
         pairs = pairs.reshape(len(pairs), -1, 2, columns)
         matrix = (pairs[:, :, 0] | pairs[:, :, 1] << codes.CODE_BITS).view(np.int8).reshape(len(pairs), -1)

@@ -130,13 +130,16 @@ class _Gatherer:
         for name, specimen in self._specimens(builtin=True, inputs=THOROUGH_INPUTS).items():
             results.append(result := coverage.measure_coverage(specimen, self.seed))
             lines += [
-                f"lines of {name} {result.lines}, leaving out {result.waived_lines:,} that cannot run",
+                f"lines of {name} {result.lines}, and {result.waived_lines:,} waived",
                 f"toggles {result.toggles}",
                 f"functional bins {result.bins}",
             ]
             shortfalls += [f"The bin {each!r} was never hit." for each in result.missed_bins]
-            if result.lines.hit < coverage.LEAST_LINES * result.lines.total:
-                shortfalls.append(f"Fewer than {coverage.LEAST_LINES:.0%} of the lines of {name} ran.")
+            if result.lines.hit < (coverage.LEAST_LINES if self.itself else 1) * result.lines.total:
+                file, numbers = next(iter(result.missed_lines.items()))
+                shortfalls.append(
+                    f"Too few of the lines of {name} ran. One that did not: {file}:{numbers[0]}"
+                )
         return Finding(lines, shortfalls, reduce(add, results))
 
     def proofs(self) -> Finding:
@@ -168,8 +171,11 @@ class _Gatherer:
         # With no initial contents anywhere, a fault in a reset shows too.
         specimens = self._specimens(builtin=False, inputs=2)
         result = mutation.mutate(list(specimens.values()), self.mutants, self.seed)
-        caught = coverage.Share(result.caught, len(result.mutants))
-        lines = [f"{caught} mutants caught, in {', '.join(specimens)}"]
+        caught = coverage.Share(result.caught, len(result.mutants) - result.equivalent)
+        lines = [
+            f"{caught} mutants caught, in {', '.join(specimens)}",
+            f"{result.equivalent:,} more are proved equivalent to their cores",
+        ]
         lines += [f"survived: {each.source}, {each.fault}" for each in result.survivors[:10]]
         shortfall = f"Fewer than {mutation.LEAST_CAUGHT:.0%} of the mutants were caught."
         return Finding(lines, [] if result.passed else [shortfall], result)

@@ -1,7 +1,7 @@
 """How much of a core the benches reach: Verilator's lines and toggles, and the functional bins."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from utgen_support import toolchain
@@ -9,11 +9,9 @@ from utgen_support.errors import CheckFailed
 from utgen_tb.core import bins
 from utgen_tb.core.effort import is_long_run
 from utgen_tb.signoff.specimen import Specimen
+from utgen_tb.signoff.waivers import reason_to_waive
 
-LEAST_LINES = 0.95
-
-# The one waiver. This makes an `always @*` run at time 0; its body is empty, and its condition is never true.
-_EMPTY_STATEMENT = "if (time_zero) begin end"
+LEAST_LINES = 0.95  # of a user's core, whose shape has no waivers. A small core must run them all.
 
 
 @dataclass(frozen=True)
@@ -25,14 +23,15 @@ class Share:
         return Share(self.hit + other.hit, self.total + other.total)
 
     def __str__(self) -> str:
-        return f"{self.hit:,} of {self.total:,} ({self.hit / self.total:.1%})"
+        return f"{self.hit:,} of {self.total:,} ({self.hit / max(self.total, 1):.1%})"
 
 
 @dataclass(frozen=True)
 class Coverage:
     """`lines` counts Verilator's points: each block of statements, each arm of a case, each way of a branch.
 
-    `toggles` counts each bit's rise and its fall. `missed_lines` has line numbers by file.
+    `toggles` counts each bit's rise and its fall. `missed_lines` has line numbers by file, and `waivers`
+    counts the `waived_lines` by their reasons.
     """
 
     lines: Share
@@ -41,6 +40,7 @@ class Coverage:
     bins: Share
     missed_lines: dict[str, list[int]]
     missed_bins: list[str]
+    waivers: dict[str, int]
 
     def __add__(self, other: "Coverage") -> "Coverage":
         """Of two cores, whose files have other names."""
@@ -51,6 +51,7 @@ class Coverage:
             self.bins + other.bins,
             self.missed_lines | other.missed_lines,
             self.missed_bins + other.missed_bins,
+            dict(Counter(self.waivers) + Counter(other.waivers)),
         )
 
 
@@ -64,14 +65,14 @@ def measure_coverage(specimen: Specimen, seed: int = 0) -> Coverage:
         counts = (folder / "counts").read_text(errors="replace")
 
     text = {name: specimen.contents[name].decode(errors="replace").splitlines() for name in specimen.sources}
-    lines, toggles, waived, missed_lines = [], [], 0, defaultdict(set)
+    lines, toggles, waived, missed_lines = [], [], Counter[str](), defaultdict(set)
     for point, count in re.findall(r"^C '(.*)' (\d+)$", counts, re.MULTILINE):
         fields = dict(field.split("\x02", 1) for field in point.split("\x01")[1:])
         hit = count != "0"
         if fields["page"].startswith("v_toggle"):
             toggles.append(hit)
-        elif _EMPTY_STATEMENT in text[fields["f"]][int(fields["l"]) - 1]:
-            waived += 1
+        elif not hit and (reason := reason_to_waive(fields["f"], text[fields["f"]][int(fields["l"]) - 1])):
+            waived[reason] += 1
         else:
             lines.append(hit)
             if not hit:
@@ -81,9 +82,10 @@ def measure_coverage(specimen: Specimen, seed: int = 0) -> Coverage:
     missed_bins = [name for name in wanted if name not in checked.bins]
     return Coverage(
         lines=Share(sum(lines), len(lines)),
-        waived_lines=waived,
+        waived_lines=waived.total(),
         toggles=Share(sum(toggles), len(toggles)),
         bins=Share(len(wanted) - len(missed_bins), len(wanted)),
         missed_lines={file: sorted(numbers) for file, numbers in sorted(missed_lines.items())},
         missed_bins=missed_bins,
+        waivers=dict(waived),
     )

@@ -12,7 +12,7 @@ from utgen_support import toolchain
 from utgen_support.progress import stage
 from utgen_tb.signoff.specimen import Specimen
 
-_SELECTOR, _SELECTOR_FILE = "mutant", "mutant.hex"
+SELECTOR, _SELECTOR_FILE = "mutant", "mutant.hex"
 _MEMORY_PORTS = ("RD_ADDR", "RD_DATA", "WR_ADDR", "WR_DATA", "WR_EN")  # The others have to be constant.
 _FAULTS = {
     "inv": "inverted",
@@ -35,14 +35,30 @@ class Fault:
 
 @dataclass(frozen=True)
 class Planted:
-    """`specimen` has all the `faults`, with none in effect."""
+    """`specimen` and `rtlil` have all the `faults`, with none in effect."""
 
     specimen: Specimen
     faults: list[Fault]
+    rtlil: bytes
+
+    def number(self, fault: Fault | None) -> int:
+        return self.faults.index(fault) + 1 if fault else 0
 
     def with_fault(self, fault: Fault | None) -> Specimen:
-        number = self.faults.index(fault) + 1 if fault else 0
-        return replace(self.specimen, files={**self.specimen.files, _SELECTOR_FILE: f"{number:x}\n"})
+        chosen = {_SELECTOR_FILE: f"{self.number(fault):x}\n"}
+        return replace(self.specimen, files={**self.specimen.files, **chosen})
+
+    def gates(self) -> str:
+        """An AIGER file of text. The fault's number is an input, and all but the least RAMs are ports."""
+        with toolchain.scratch({"planted.il": self.rtlil}) as folder:
+            _yosys(
+                folder,
+                "read_rtlil planted.il; setattr -unset keep w:*",
+                "memory_map -rom-only; memory_map r:SIZE<=8; expose -evert t:$mem_v2; opt_clean",
+                "dffunmap; techmap; setundef -undriven -zero; aigmap; opt_clean",
+                "write_aiger -ascii -symbols planted.aag",
+            )
+            return (folder / "planted.aag").read_text()
 
 
 def plant(specimen: Specimen, count: int, seed: int) -> Planted:
@@ -63,11 +79,13 @@ def plant(specimen: Specimen, count: int, seed: int) -> Planted:
         faults = [drawn.describe(each) for each in _read_faults(folder / "faults.ys") if drawn.counts(each)]
         del faults[count:]
         commands = [
-            f"mutate -ctrl {_SELECTOR} 16 {number} {fault.options}" for number, fault in enumerate(faults, 1)
+            f"mutate -ctrl {SELECTOR} 16 {number} {fault.options}" for number, fault in enumerate(faults, 1)
         ]
-        _yosys(folder, "read_rtlil whole.il", *commands, "opt_clean; write_verilog -noattr planted.out")
+        written = "opt_clean; write_rtlil planted.il; write_verilog -noattr planted.out"
+        _yosys(folder, "read_rtlil whole.il", *commands, written)
+        rtlil = (folder / "planted.il").read_bytes()
         verilog = _behind_selector((folder / "planted.out").read_text())
-    return Planted(replace(specimen, files={f"{top}.v": verilog}), faults)
+    return Planted(replace(specimen, files={f"{top}.v": verilog}), faults, rtlil)
 
 
 def _yosys(folder: Path, *commands: str) -> None:
@@ -135,9 +153,9 @@ def _behind_selector(verilog: str) -> str:
     trace = re.findall(r"^  (?:wire|reg) (\[\d+:0\] |)\\engine\.(trace_\w+) ", verilog, re.MULTILINE)
     additions = [
         f'  reg [15:0] chosen [0:0];\n  initial $readmemh("{_SELECTOR_FILE}", chosen);',
-        f"  assign {_SELECTOR} = chosen[0];\n  if (1) begin : engine",
+        f"  assign {SELECTOR} = chosen[0];\n  if (1) begin : engine",
         *(f"    wire {width}{name} = \\engine.{name} ;" for width, name in trace),
         "  end\nendmodule",
     ]
-    verilog = verilog.replace(f", {_SELECTOR});", ");", 1).replace(f"  input [15:0] {_SELECTOR};\n", "")
+    verilog = verilog.replace(f", {SELECTOR});", ");", 1).replace(f"  input [15:0] {SELECTOR};\n", "")
     return verilog.replace("endmodule", "\n".join(additions))

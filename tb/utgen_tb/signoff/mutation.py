@@ -5,28 +5,28 @@ from dataclasses import dataclass
 
 from utgen_support.errors import CheckFailed
 from utgen_support.progress import listening, stage
+from utgen_tb.signoff.equivalence import Prover
 from utgen_tb.signoff.faults import Fault, Planted, plant
 from utgen_tb.signoff.specimen import Specimen
 
-# Some faults cannot show at the ports: in a counter's highest bits, in a field that an instruction ignores,
-# or in a step's weight under Ouro's rule, which only the halting unit's own bench sees.
-LEAST_CAUGHT = 0.95
+LEAST_CAUGHT = 0.98  # of those that are not proved equivalent
 MOST_MUTANTS = 5000
 
-_BENCH_SEEDS = 3  # A fault may need two rare things at once.
+_BENCH_SEEDS = 4  # A fault may need two rare things at once.
 
 
 @dataclass(frozen=True)
 class Mutant:
     """A fault at one pin of the cell that is written at `source` and drives `signal`, if that has a name.
 
-    `caught_by` is the first test that failed, or None.
+    `caught_by` is the first test that failed, or None. Of an `equivalent` one it is proved that none could.
     """
 
     fault: str
     signal: str
     source: str
     caught_by: str | None = None
+    equivalent: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,11 @@ class Mutation:
     passed: bool
     caught: int
     mutants: list[Mutant]
+    equivalent: int = 0
 
     @property
     def survivors(self) -> list[Mutant]:
-        return [mutant for mutant in self.mutants if mutant.caught_by is None]
+        return [mutant for mutant in self.mutants if not (mutant.caught_by or mutant.equivalent)]
 
 
 def mutate(specimens: Sequence[Specimen], count: int, seed: int = 0) -> Mutation:
@@ -46,22 +47,40 @@ def mutate(specimens: Sequence[Specimen], count: int, seed: int = 0) -> Mutation
     for index, specimen in enumerate(specimens[:count]):
         mutants += _try_mutants(plant(specimen, len(range(index, count, len(specimens))), seed))
     caught = sum(mutant.caught_by is not None for mutant in mutants)
-    return Mutation(caught >= LEAST_CAUGHT * len(mutants), caught, mutants)
+    equivalent = sum(mutant.equivalent for mutant in mutants)
+    return Mutation(caught >= LEAST_CAUGHT * (len(mutants) - equivalent), caught, mutants, equivalent)
 
 
 def _try_mutants(planted: Planted) -> list[Mutant]:
+    """A proof is quicker than the benches' other seeds, so it comes before them."""
+    caught = _catch(planted, planted.faults, 0)
+    equivalent = prove_equivalent(planted, [each for each in planted.faults if each not in caught])
+    for seed in range(1, _BENCH_SEEDS):
+        caught |= _catch(
+            planted, [each for each in planted.faults if each not in {*caught, *equivalent}], seed
+        )
+    return [
+        Mutant(each.effect, each.signal, each.source, caught.get(each), each in equivalent)
+        for each in planted.faults
+    ]
+
+
+def _catch(planted: Planted, faults: list[Fault], seed: int) -> dict[Fault, str]:
     """Raises `CheckFailed` if the benches fail with no fault chosen, since then they would catch anything."""
-    caught: dict[Fault, str] = {}
-    with stage("Running mutants", len(planted.faults)) as progress:
-        for seed in range(_BENCH_SEEDS):
-            left = [fault for fault in planted.faults if fault not in caught]
-            if left and (failures := run_mutant(planted, None, seed)):
-                raise CheckFailed(f"The core fails before it is mutated. {failures[0]}")
-            for fault in left:
-                if failures := run_mutant(planted, fault, seed):
-                    caught[fault] = failures[0].partition(":")[0]
-                progress.done = len(caught)
-    return [Mutant(each.effect, each.signal, each.source, caught.get(each)) for each in planted.faults]
+    caught = {}
+    with stage("Running mutants", len(faults)) as progress:
+        for fault in faults:
+            if failures := run_mutant(planted, fault, seed):
+                caught[fault] = failures[0].partition(":")[0]
+            progress.done += 1
+        if caught and (failures := run_mutant(planted, None, seed)):
+            raise CheckFailed(f"The core fails before it is mutated. {failures[0]}")
+    return caught
+
+
+def prove_equivalent(planted: Planted, faults: list[Fault]) -> list[Fault]:
+    with stage("Proving survivors equivalent"):
+        return list(filter(Prover(planted).is_equivalent, faults)) if faults else []
 
 
 def run_mutant(planted: Planted, fault: Fault | None, seed: int) -> list[str]:

@@ -48,24 +48,32 @@ _SMALL_CORES = {
         | {"norm": "rms", "norm_place": "pre", "activation": "silu", "gated": True}
         | {"halting_rule": "survival", "mix": "last"},
         "dynamic",
-        Geometry(2, 6),
+        Geometry(2, 4),
     ),
     # The memory port, four-bit weights in two blocks, GELU, and the input injected at each step.
     "external": _Recipe(
         _SIZES
-        | {"width": 6, "transition": 35, "source_length": 5, "max_steps": 2, "end": 5}
+        | {
+            "width": 6,
+            "heads": 2,
+            "head_size": 4,
+            "transition": 35,
+            "source_length": 5,
+            "max_steps": 2,
+            "end": 5,
+        }
         | {"activation": "gelu", "injection": "linear", "norm": "rms", "norm_place": "sandwich"},
         "dynamic",
         Geometry(2, 4),
         weight_bits=4,
         port=MemoryPort(bus_bits=32, address_bits=40, burst_beats=8, buffer=256),
     ),
-    # Requests, a source's positions and tails that share each tile of external weights.
+    # Requests, a source's positions and tails that share each tile of external weights. Words share a beat.
     "slots": _Recipe(
         _SIZES | {"width": 6, "source_length": 5, "halted": "evolve", "end": 5},
         "static",
         Geometry(2, 4),
-        port=MemoryPort(bus_bits=32, address_bits=40, burst_beats=8, buffer=128),
+        port=MemoryPort(bus_bits=64, address_bits=40, burst_beats=4, buffer=128),
         slots=3,
     ),
 }

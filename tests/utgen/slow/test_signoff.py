@@ -43,6 +43,7 @@ def test_benches_that_do_too_little_fall_short(command, core, monkeypatch):
 
 def test_mutants_that_no_bench_notices_are_a_failure(command, core, monkeypatch):
     monkeypatch.setattr(mutation, "run_mutant", lambda planted, fault, seed: [])
+    # These three do show at the ports, so the prover must not excuse them.
     parts = command("signoff", core, "--part=mutation", "--itself", "--mutants=3", status=1)["parts"]
     assert sum(line.startswith("survived: ") for line in parts["mutation"]["lines"]) == 3
 

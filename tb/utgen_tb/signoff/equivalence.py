@@ -1,0 +1,122 @@
+"""Proves of a mutant that no inputs can ever tell it from its core at the ports.
+
+Two whole cores are too much for a prover. So the mutant shares the core's RAMs and registers, and ABC proves
+that it would write to each what the core writes. A register for which that fails becomes the mutant's own,
+and the proof starts again.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from utgen_hdl.ports import RESET_CYCLES
+from utgen_support import cache, toolchain
+from utgen_tb.signoff.aiger import FALSE, TRUE, Circuit, Copy, Listing, copied
+from utgen_tb.signoff.faults import SELECTOR, Fault, Planted
+
+_REGISTER_SECONDS, _PORT_SECONDS = 4, 30
+_MOST_WORDS = 8  # A fault that spreads further is seldom harmless.
+_PAYLOAD = re.compile(r"(m_axis_t|s_axil_[br]|m_axi_(?:aw|ar|w))(?!valid|ready)")
+
+
+class Prover:
+    """The core powers up in reset with every register 0. Its inputs and its RAMs' contents are anything."""
+
+    def __init__(self, planted: Planted) -> None:
+        self._planted, self._circuit, self._listing = planted, Circuit(), Listing(planted.gates())
+        circuit, inputs, registers = self._circuit, self._listing.inputs, self._listing.registers
+        self._sources = {node: circuit.node() for nodes in (*inputs.values(), registers) for node in nodes}
+        self._sources |= self._choosing(None)
+        self._sources |= dict.fromkeys(inputs.get("rst", []), in_reset := self._long_reset())
+        self._sources |= dict.fromkeys(inputs.get("rst_n", []), in_reset ^ 1)
+        self._core = circuit.copy(self._listing, self._sources)
+        self._delays = defaultdict[int, list[int]](list)  # the registers that only copy each
+        for node, (names, following) in registers.items():
+            self._delays[following] += [node] * (following != node)
+            # Results may be anything, which keeps the arithmetic out of proofs about control.
+            if not any(name.startswith("engine.trace_values") for name in names):
+                circuit.following[self._sources[node]] = copied(self._core, following)
+        self._proved: dict[str, bool] = {}
+
+    def is_equivalent(self, fault: Fault) -> bool:
+        """False says only that no proof was found."""
+        own: dict[int, int] = {}
+        for _ in range(_MOST_WORDS + 1):
+            mutant = self._mutant(fault, own)
+            unproved = (word for word in self._shared_words(mutant, own) if not self._stays(mutant, word))
+            if (spread := next(unproved, None)) is None:
+                return self._never(self._port_differences(mutant), _PORT_SECONDS)
+            own |= {node: self._circuit.node() for node in self._with_delays(spread)}
+        return False
+
+    def _choosing(self, fault: Fault | None) -> Copy:
+        number = self._planted.number(fault)
+        return {node: number >> bit & 1 for bit, node in enumerate(self._listing.inputs[SELECTOR])}
+
+    def _long_reset(self) -> int:
+        """Any reset that is as long as the datasheet asks."""
+        released = [self._circuit.node() for _ in range(RESET_CYCLES + 1)]
+        self._circuit.following |= dict(zip(released[1:], released, strict=False))
+        return self._circuit.any(each ^ 1 for each in released[1:])
+
+    def _mutant(self, fault: Fault, own: Copy) -> Copy:
+        sources = {**self._sources, **self._choosing(fault), **own}
+        mutant = self._circuit.copy(self._listing, sources)
+        if misread := dict(self._misread(mutant)):
+            mutant = self._circuit.copy(self._listing, sources | misread)
+        for node, register in own.items():
+            self._circuit.following[register] = copied(mutant, self._listing.registers[node].following)
+        return mutant
+
+    def _misread(self, mutant: Copy) -> Iterator[tuple[int, int]]:
+        """From another address, a RAM may give any word."""
+        circuit = self._circuit
+        for port, address in self._listing.outputs.items():
+            if port.endswith(".RD_ADDR") and (strays := circuit.any(self._differences(mutant, address))):
+                for node in self._listing.inputs[port.replace(".RD_ADDR", ".RD_DATA")]:
+                    yield node, circuit.differ(self._sources[node], circuit.both(strays, circuit.node()))
+
+    def _shared_words(self, mutant: Copy, own: Copy) -> Iterable[list[int]]:
+        """Of each register, the bits that the fault reaches."""
+        words = defaultdict(list)
+        for node, (names, following) in self._listing.registers.items():
+            if node not in own and copied(mutant, following) != copied(self._core, following):
+                words[names[0].partition("[")[0]].append(node)
+        return words.values()
+
+    def _stays(self, mutant: Copy, word: list[int]) -> bool:
+        following = (self._listing.registers[node].following for node in word)
+        return self._never(self._differences(mutant, following), _REGISTER_SECONDS)
+
+    def _with_delays(self, nodes: list[int]) -> Iterator[int]:
+        for node in nodes:
+            yield node
+            yield from self._with_delays(self._delays[node])
+
+    def _port_differences(self, mutant: Copy) -> Iterator[int]:
+        for port, bits in self._listing.outputs.items():
+            yield from map(self._circuit.both, self._matters(port), self._differences(mutant, bits))
+
+    def _matters(self, port: str) -> list[int]:
+        """When each bit does: a payload's while it is valid, and a RAM's while it is written."""
+        outputs, (ram, _, pin) = self._listing.outputs, port.rpartition(".")
+        if channel := _PAYLOAD.match(port):
+            return [copied(self._core, *outputs[f"{channel[1]}valid"])] * len(outputs[port])
+        if pin in ("WR_ADDR", "WR_DATA"):
+            enables = [copied(self._core, each) for each in outputs[f"{ram}.WR_EN"]]
+            return enables if pin == "WR_DATA" else [self._circuit.any(enables)] * len(outputs[port])
+        return [FALSE if pin == "RD_ADDR" else TRUE] * len(outputs[port])
+
+    def _differences(self, mutant: Copy, literals: Iterable[int]) -> list[int]:
+        return [self._circuit.differ(copied(self._core, each), copied(mutant, each)) for each in literals]
+
+    def _never(self, literals: Iterable[int], seconds: int) -> bool:
+        if (fault := self._circuit.any(literals)) == FALSE:
+            return True
+        file = self._circuit.file(fault)
+        if (key := cache.digest(file)) not in self._proved:
+            abc = toolchain.companion(toolchain.find("yosys").path, "yosys-abc")
+            with toolchain.scratch({"claim.aig": file}) as folder:
+                log = toolchain.check([abc, "-c", f"read claim.aig; pdr -T {seconds}"], folder)
+            self._proved[key] = "Property proved" in log
+        return self._proved[key]

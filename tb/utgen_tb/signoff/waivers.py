@@ -1,0 +1,64 @@
+"""The lines of Verilog that need not run in the whole core's benches, and why."""
+
+import re
+from typing import NamedTuple
+
+
+class Waiver(NamedTuple):
+    """`file` and `line` are regular expressions. A line that does run is counted, and not waived."""
+
+    file: str
+    line: str
+    reason: str
+
+
+_WAIVERS = (
+    # These cannot run in any core.
+    Waiver("", r"if \(time_zero\) begin end", "It is empty, and only makes its block run at time 0."),
+    Waiver(
+        "_matrix_engine", r"operand_\d+_1 <= ", "An operand's exponent fits it, so it saturates only upward."
+    ),
+    Waiver(
+        "_(bias|scale|constants)_scout",
+        r"if \(+(beat_valid|fetching_bits|beat_at_1_first_column)|current_columns \?",
+        "This port is read once in a group, so its scout never counts a second column.",
+    ),
+    Waiver(
+        "_constants_scout",
+        r"if \((group_count|bank)_bits|current_rows \?",
+        "The constants are read once in an instruction, so their scout never counts a second group.",
+    ),
+    # Other checks are exhaustive for these.
+    Waiver(
+        "_(inverse|inverse_root|sigmoid|exponential|gate)", r"'h\w+:", "Its unit's bench reads every entry."
+    ),
+    Waiver(
+        r"_master\.", r"_taken & \(~ a[rw]_allowed\)", "The proof of AXI4 bursts covers every burst and base."
+    ),
+    Waiver(
+        "_norm_unit", r"spread <= ", "Only a constant vector's spread is negative, as in its unit's bench."
+    ),
+    # A small core's shape rules these out, and no other's is waived.
+    Waiver("(static|external)_core.*_loops", r"place_column ==", "Its replies are shorter than a word."),
+    Waiver("dynamic_core.*_sequencer", r"source_keys : prefix_keys", "It has no encoder."),
+    Waiver("dynamic_core.*_peak_unit", r"peak <= tag_first", "Each of its heads is one group."),
+    Waiver("dynamic_core.*_peak_unit", r"3'h[2-5]:", "Only two of its six heads have a K and a V."),
+    Waiver("external_core.*_matrix_engine", r"fetched_cached \?", "It keeps no weights on chip."),
+    Waiver("external_core.*_writer", r"\(~ joins\)", "None of its words is narrower than its bus."),
+    Waiver(
+        "slots_core.*_(writer|unpacker)",
+        r"(signal_2|ends_word)\b",
+        "None of its words is wider than its bus.",
+    ),
+    Waiver("slots_core.*_writer", r"if \(signal\)", "Its static numbers have no scales to store."),
+    Waiver(
+        "slots_core.*_loops",
+        r"4'h[25]:|place_column ==|if \(has_more_positions\)",
+        "The dispatcher counts its positions.",
+    ),
+)
+
+
+def reason_to_waive(file: str, line: str) -> str | None:
+    fitting = (each for each in _WAIVERS if re.search(each.file, file) and re.search(each.line, line))
+    return next((each.reason for each in fitting), None)
