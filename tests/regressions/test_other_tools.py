@@ -29,3 +29,9 @@ def test_the_ice40s_figure_comes_with_the_reason_why_it_has_no_dsps(core):
     counted = utgen.synth(core, target="ice40")
     assert counted.dsps == 0 < counted.luts
     assert any("multipliers are counted in LUTs" in warning for warning in counted.warnings)
+
+
+def test_the_ice40_takes_queues_that_ask_to_be_in_luts(core, tmp_path):
+    queued = utgen.generate(core, tmp_path, lanes=2, slots=2)
+    assert any("distributed" in path.read_text() for path in (queued / "rtl").glob("*.v"))
+    assert utgen.synth(queued, target="ice40").luts > 0

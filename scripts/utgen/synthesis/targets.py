@@ -49,7 +49,7 @@ TARGETS: dict[str, Target] = {
         note="Xilinx 7 series: 6-input LUTs, 25 x 18 DSPs, block RAMs of 18 Kbit (a RAMB36 counts as two)",
     ),
     "ice40": Target(
-        script="synth_ice40 -top {top}",
+        script="setattr -unset ram_style m:*; synth_ice40 -top {top}",  # It has no RAMs of LUTs to ask for.
         luts={"SB_LUT4": 1},
         carries={"SB_CARRY": 1},
         lut_rams={},
