@@ -31,6 +31,8 @@ def netlist_verilog(folder: Path, top: str, target: str) -> dict[str, str]:
     commands += [f"hierarchy -top {top}", "proc", "flatten -wb", "opt_expr", "opt_clean -purge"]
     # Yosys writes a LUT as a shift of its table, which is X if any input is, even one that does not matter.
     commands.append("lut2mux; opt_expr -keepdc; opt_clean -purge")
+    if target == "ice40":  # A RAM never writes its unused bits, but their address of X crashes Verilator.
+        commands.append("opt_expr -mux_undef; opt_expr; opt_mem; opt_clean -purge")
     commands.append(f"select {top}; write_verilog -selected -noattr netlist.out")
     toolchain.check([toolchain.find("yosys").path, "-q", "-p", "; ".join(commands)], folder)
     return files | {f"{top}.v": (folder / "netlist.out").read_text()}
