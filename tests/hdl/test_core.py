@@ -15,7 +15,6 @@ from utgen_hdl.compiler.estimate import estimate
 from utgen_hdl.compiler.pipeline import compile_model
 from utgen_hdl.export.files import rtl_files
 from utgen_tb.core import check_core
-from utgen_tb.signoff.soak import soak
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -110,11 +109,3 @@ def test_ids_of_more_than_sixteen_bits():
     integer = quantize(Model(model.options, model.tensors | {"output.bias": bias}), [[65_539]], "dynamic")
     [reply] = run(integer, [[65_539, 3]], 16, simulator="verilator").replies
     assert reply.tokens == [65_538, 65_538]
-
-
-@pytest.mark.parametrize("seed", range(200, 208))
-def test_random_shapes_and_options(seed):
-    """A few of the long regression's seeds."""
-    run = soak(seed)
-    assert not run.failures
-    assert run.tensors_checked

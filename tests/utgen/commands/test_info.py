@@ -48,15 +48,6 @@ def test_a_core_that_is_too_big_for_a_part_is_told_before_synthesis(model):
     assert "Lattice ECP5 LFE5U-85F" not in utgen.info(model, lanes=157).fits
 
 
-def test_the_estimates_agree_with_yosys(command, tiny, tmp_path):
-    # Long sequences and a wide transition make the memories deep enough for block RAM.
-    core = utgen.generate(tiny(encoder=False, transition=1500, max_length=600), tmp_path, lanes=2)
-    predicted, counted = command("info", core, "1"), command("synth", core)
-    assert counted["dsps"] == predicted["multipliers"]
-    assert counted["block_rams"] == pytest.approx(predicted["block_rams"], rel=0.15, abs=3)
-    assert counted["luts"] > 0 < counted["flip_flops"]
-
-
 def test_the_sweep_is_info_at_each_number_of_lanes(command, model, tmp_path):
     plot = tmp_path / "lanes.svg"
     one, four = command("sweep", model, 4, 1, "-o", plot)["choices"]

@@ -9,7 +9,7 @@ from utgen.synthesis.netlist_check import run_netlist
 from utgen_tb.core import bins
 from utgen_tb.formal import proofs
 from utgen_tb.formal.halting import StepLimit
-from utgen_tb.signoff import mutation
+from utgen_tb.signoff import equivalence, mutation
 from utgen_tb.signoff.specimen import Specimen
 
 
@@ -43,7 +43,9 @@ def test_benches_that_do_too_little_fall_short(command, core, monkeypatch):
 
 def test_mutants_that_no_bench_notices_are_a_failure(command, core, monkeypatch):
     monkeypatch.setattr(mutation, "run_mutant", lambda planted, fault, seed: [])
-    # These three do show at the ports, so the prover must not excuse them.
+    # These three do show at the ports, so the prover must not excuse them. It need not try for long.
+    monkeypatch.setattr(equivalence, "_REGISTER_SECONDS", 1)
+    monkeypatch.setattr(equivalence, "_PORT_SECONDS", 1)
     parts = command("signoff", core, "--part=mutation", "--itself", "--mutants=3", status=1)["parts"]
     assert sum(line.startswith("survived: ") for line in parts["mutation"]["lines"]) == 3
 

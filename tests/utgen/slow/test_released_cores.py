@@ -1,4 +1,4 @@
-"""Cores of format 1, against what the release that wrote them said. `slow/` runs the tools on them."""
+"""Cores of format 1, against what the release that wrote them said."""
 
 import dataclasses
 import hashlib

@@ -1,0 +1,11 @@
+import pytest
+
+from utgen_tb.signoff.soak import soak
+
+
+@pytest.mark.parametrize("seed", range(200, 208))
+def test_random_shapes_and_options(seed):
+    """A few of the long regression's seeds."""
+    run = soak(seed)
+    assert not run.failures
+    assert run.tensors_checked
