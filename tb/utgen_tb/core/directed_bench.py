@@ -61,6 +61,8 @@ class Steered(Bench):
         expected = expected_registers(self.design, ids, settings)
         if self.design.window is not None:  # They depend on the memory, so the harness's count stands in.
             expected["cycles"] = [self.cycles]
+        if JOB["has_irq"]:
+            expected["beats"] = [len(request.beats)]
         [most], found = expected.pop("saturations"), await self.host.read(registers.SATURATIONS)
         await expect_registers(self.host, self.profile, expected)
         assert request.expectation is not None
