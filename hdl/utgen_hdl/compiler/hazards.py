@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from utgen_golden.ir.fused import Feed, Scalar
+from utgen_hdl.compiler.rolling import in_each_layer
 from utgen_hdl.compiler.timing import Timing
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Port
@@ -58,11 +59,15 @@ class _Player:
     keys: int
 
     def play(self) -> None:
-        self.needs = cache(lambda address: list(self.reads(self.instructions[address])))
+        turns = list(map(in_each_layer, self.instructions))
+        self.needs = cache(lambda address: [each for turn in turns[address] for each in self.reads(turn)])
         for address, work in enumerate(self.instructions):
             if isinstance(work, Work):
                 end = self.length(work)
-                due = [(thing, part, cycle - end) for thing, part, cycle in self.writes(work) if cycle > end]
+                writes = (
+                    each for turn in turns[address] if isinstance(turn, Work) for each in self.writes(turn)
+                )
+                due = [(thing, part, cycle - end) for thing, part, cycle in writes if cycle > end]
                 self.follow(address, address + 1, due)
 
     def follow(self, writer: int, address: int, due: list[Event]) -> None:

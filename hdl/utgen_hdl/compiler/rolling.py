@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, groupby, pairwise
 
-from utgen_hdl.isa.addresses import Counter, Port, Term
+from utgen_hdl.isa.addresses import Counter, Memory, Port, Term
 from utgen_hdl.isa.instructions import Action, Condition, Control, Instruction, Work
 
 Strides = list[dict[Port, int]]
@@ -28,6 +28,27 @@ def roll_layers(instructions: Sequence[Instruction], layers: Sequence[range]) ->
         replace(each, target=moved[each.target]) if isinstance(each, Control) and each.target else each
         for each in rolled
     ]
+
+
+def in_each_layer(instruction: Instruction) -> list[Instruction]:
+    """With its activations where each turn of its loop has them. Mostly all turns use the same words."""
+    if isinstance(instruction, Control):
+        return [instruction]
+    strides = {
+        port: term.stride
+        for port, address in instruction.addresses.items()
+        for term in address.terms
+        if term.counter is Counter.LAYER and instruction.memory(port) in (Memory.OPERANDS, Memory.VECTORS)
+    }
+
+    def turn(layer: int) -> Work:
+        moved = {
+            port: replace(address, base=address.base + layer * strides.get(port, 0))
+            for port, address in instruction.addresses.items()
+        }
+        return replace(instruction, addresses=moved)
+
+    return [instruction, *map(turn, range(1, len(instruction.note.labels) if strides else 0))]
 
 
 def _runs(

@@ -7,10 +7,11 @@ its instruction's start. Writes cannot overtake reads, since every beat goes thr
 With several slots, each follows a path of its own, and the others' work only lengthens its delays.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from utgen_golden.ir.fused import Feed, Scalar
+from utgen_hdl.compiler.rolling import in_each_layer
 from utgen_hdl.compiler.timing import Timing
 from utgen_hdl.geometry import Geometry, ceiling
 from utgen_hdl.isa.addresses import Port
@@ -45,10 +46,9 @@ def schedule(
     slots: int = 1,
 ) -> list[Instruction]:
     accesses = _Accesses(geometry, timing, sharers, dynamic)
-    reads, writes = (
-        [accesses.reads(each) for each in instructions],
-        [accesses.writes(each) for each in instructions],
-    )
+    turns = list(map(in_each_layer, instructions))
+    reads = [_merged(map(accesses.reads, each), min) for each in turns]
+    writes = [_merged(map(accesses.writes, each), max) for each in turns]
     delays = [0] * len(instructions)
     pending: list[Times] = [{} for _ in instructions]
     changed = True
@@ -71,6 +71,13 @@ def schedule(
                 changed |= bool(later)
     scheduled = [replace(each, delay=delay) for each, delay in zip(instructions, delays, strict=True)]
     return list(map(_resting, scheduled, reads, pending)) if slots > 1 else scheduled
+
+
+def _merged(turns: Iterable[Times], choose: Callable[[int, int], int]) -> Times:
+    merged: Times = {}
+    for times in turns:
+        merged |= {place: choose(cycle, merged.get(place, cycle)) for place, cycle in times.items()}
+    return merged
 
 
 def _resting(work: Instruction, reads: Times, pending: Times) -> Instruction:
@@ -98,7 +105,7 @@ class _Accesses:
     """When an instruction first reads each thing, and from when what it writes may be read.
 
     Only its first and last few groups can meet another instruction's. A word is known by its base alone, as
-    if every counter were 0, and K and V by their heads: that can only find too many hazards.
+    if every counter but the layers' were 0, and K and V by their heads: that can only find too many hazards.
     """
 
     def __init__(self, geometry: Geometry, timing: Timing, sharers: int, dynamic: bool) -> None:
