@@ -64,3 +64,10 @@ def test_by_default_there_are_as_many_as_the_lanes_can_serve(lanes, port, slots)
 def test_too_many_are_refused():
     with pytest.raises(InputError, match="slots is 17; give 1 to 16"):
         compile_model(DEEP, slots=17)
+
+
+def test_positions_that_could_overtake_each_other_in_a_coda_get_one_slot():
+    model = outline(random_model(encoder=False, coda=1), "static")
+    assert compile_model(model, 16, port=MemoryPort(32), slots=None).slots.count == 1
+    with pytest.raises(InputError, match="give --slots 1"):
+        compile_model(model, 16, slots=2)

@@ -106,8 +106,15 @@ def default_lanes(model: IntegerModel, port: MemoryPort | None = None) -> int:
 
 def default_slots(model: IntegerModel, lanes: int, port: MemoryPort | None) -> int:
     """As many as the lanes can serve with the weights that the bus brings in a cycle."""
-    served = lanes * model.formats.weight_bits // port.bus_bits if port else 1
+    served = lanes * model.formats.weight_bits // port.bus_bits if port and can_have_slots(model) else 1
     return min(max(served, 1), MOST_DEFAULT_SLOTS)
+
+
+def can_have_slots(model: IntegerModel) -> bool:
+    """A prompt's position that halts early would reach a coda before those whose K and V it needs there."""
+    decoder = model.decoder
+    overtakes = model.encoder is None and model.options.halting is not None and decoder.max_steps > 1
+    return not (overtakes and any(each.is_cached for each in decoder.after))
 
 
 def require_buildable(design: Design) -> None:
@@ -128,6 +135,11 @@ def require_buildable(design: Design) -> None:
 def _unchecked(
     model: IntegerModel, geometry: Geometry, host_encoder: bool, port: MemoryPort | None, count: int
 ) -> Design:
+    if count > 1 and not can_have_slots(model):
+        raise InputError(
+            f"slots is {count}, but a model with halting, a coda and no encoder can have only one, since a "
+            "position that halts early would overtake those that it attends to; give --slots 1"
+        )
     program, formats = model.program, model.formats
     # A host writes the encoder's output straight to the operands, which it can do only while nothing runs.
     slots = Slots(count, 1 if host_encoder else count, interleaved=count > 1 and port is not None)

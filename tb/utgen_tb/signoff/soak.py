@@ -9,7 +9,7 @@ from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import draw_model, draw_options, random_inputs
 from utgen_hdl.compiler.estimate import Workload, replay, replay_queue
 from utgen_hdl.compiler.memory_timing import CYCLE_TOLERANCE
-from utgen_hdl.compiler.pipeline import arrangements, compile_for
+from utgen_hdl.compiler.pipeline import arrangements, can_have_slots, compile_for
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
 from utgen_hdl.memory_port import BUS_BITS, MemoryPort
 from utgen_tb.core import SCENARIOS, check_core
@@ -55,7 +55,8 @@ def soak(seed: int) -> Soaked:
             Settings(draw.randint(0, 9), draw.randint(0, 5), draw.randrange(CERTAIN + 1)),
         ]
     )
-    design = compile_for(integer, geometry, host_encoder, port, draw.choice(_SLOTS))
+    slots = draw.choice(_SLOTS)
+    design = compile_for(integer, geometry, host_encoder, port, slots if can_have_slots(integer) else 1)
     workloads = [Workload.of(reply) for reply in integer.decode(inputs, settings)]
     predicted, scenarios = [replay(design, each, settings).cycles for each in workloads], ["replies"]
     if overlap := design.slots.requests > 1:
