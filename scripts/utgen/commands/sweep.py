@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Unpack
 
 from utgen.cores.choices import PlacementChoices, takes_choices
-from utgen.cores.cost import cycles_per_token, multiplier_use, sample_requests
+from utgen.cores.cost import multiplier_use, per_token, sample_requests
 from utgen.cores.subject import ModelLike, Subject
 from utgen.reporting import charts
 from utgen.synthesis import parts
+from utgen_hdl.compiler.estimate import Estimate, replay
 from utgen_support.errors import InputError
 from utgen_support.output import PathLike, require_replaceable_file, write_file
 from utgen_support.progress import track
@@ -58,7 +59,8 @@ def sweep(
     for count in track(sorted(set(lanes)) or _usual_lanes(subject), "Sweeping"):
         design = subject.design(count, outlined=True)
         costs = design.multipliers, parts.block_rams(design)
-        speed = cycles_per_token(design, requests), multiplier_use(design, requests)
+        total = Estimate.total(replay(design, request.workload) for request in requests)
+        speed = per_token(total.cycles, requests), multiplier_use(design, total)
         rows.append(Choice(count, *costs, *speed, parts.fitting(design), design.slots.count))
     if output is not None:
         write_file(output, f"{PLOT_MARK}\n{_plot(rows)}", mark=PLOT_MARK)

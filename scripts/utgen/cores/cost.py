@@ -103,15 +103,14 @@ def sample_requests(subject: Subject) -> list[Request]:
 
 
 def cycles_per_token(design: Design, requests: list[Request]) -> float:
-    return _per_token(sum(replay(design, request.workload).cycles for request in requests), requests)
+    return per_token(sum(replay(design, request.workload).cycles for request in requests), requests)
 
 
-def _per_token(cycles: int, requests: list[Request]) -> float:
+def per_token(cycles: int, requests: list[Request]) -> float:
     return round(cycles / sum(request.tokens for request in requests), 1)
 
 
-def multiplier_use(design: Design, requests: list[Request]) -> float:
-    total = Estimate.total(replay(design, request.workload) for request in requests)
+def multiplier_use(design: Design, total: Estimate) -> float:
     return round(total.multiply_accumulates / (total.cycles * design.geometry.lanes), 4)
 
 
@@ -137,8 +136,8 @@ def describe(
             Prediction(request.input, request.tokens, estimate.cycles)
             for request, estimate in zip(requests, estimates, strict=True)
         ],
-        cycles_per_token=_per_token(cycles, requests),
-        multiplier_use=multiplier_use(design, requests),
+        cycles_per_token=per_token(cycles, requests),
+        multiplier_use=multiplier_use(design, Estimate.total(estimates)),
         halting=_halting(design, workloads, cycles, known=requests[0].decoded),
         weight_bits=subject.weight_bits,
         slots=design.slots.count,
@@ -159,7 +158,7 @@ def describe(
 
 def _queued(design: Design, requests: list[Request]) -> float:
     queue = requests * ceiling(design.slots.requests, len(requests))
-    return _per_token(replay_queue(design, [request.workload for request in queue]).cycles, queue)
+    return per_token(replay_queue(design, [request.workload for request in queue]).cycles, queue)
 
 
 def bus_use(design: Design, bytes_needed: int, cycles: int) -> float | None:
