@@ -131,14 +131,14 @@ async def corners(dut: Any) -> None:
 
 async def _deep_after_shallow(bench: Steered) -> None:
     """The integer model finds weights and an input for it, so that no simulation is spent on the search."""
+    inputs = [bench.draw_input(length) for length in LENGTHS[:2] for _ in range(16)]
     for seed in range(200 if bins.DEEP_AFTER_SHALLOW in bins.possible(bench.design) else 0):
-        model, ids = hard_weights.scrambled(MODEL, seed), bench.draw_input(LENGTHS[0])
-        if bins.DEEP_AFTER_SHALLOW in bins.of_reply(
-            model.options, len(ids), Settings(), *model.decode([ids])
-        ):
-            await bench.use(model)
-            await bench.run(ids, Settings())
-            return
+        model = hard_weights.scrambled(MODEL, seed)
+        for ids, reply in zip(inputs, model.decode(inputs), strict=True):
+            if bins.DEEP_AFTER_SHALLOW in bins.of_reply(model.options, len(ids), Settings(), reply):
+                await bench.use(model)
+                await bench.run(ids, Settings())
+                return
 
 
 @cocotb.test()

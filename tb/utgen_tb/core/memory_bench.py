@@ -43,6 +43,10 @@ async def timings(dut: Any) -> None:
         dut.memory_latency.value, dut.memory_stalls.value = latency, stalls
         await bench.exchange(bench.short_request())
 
+    # Writes pile up only if reads go on meanwhile, and a long input has the most to write.
+    dut.memory_latency.value, dut.memory_stalls.value, dut.memory_write_lag.value = 1, 0, 1000
+    await bench.exchange(bench.request(max(JOB["inputs"], key=len)))
+
 
 @cocotb.test()
 async def bus_errors(dut: Any) -> None:

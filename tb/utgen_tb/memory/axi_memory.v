@@ -2,7 +2,8 @@
 //
 // It gives one beat a cycle, reads and writes together, with up to 16 bursts outstanding each way. Each answer
 // comes `latency` cycles after its address or its last beat. Above 0, `stalls` is the share in 256 of cycles in
-// which each channel pauses, and makes each latency random. A write takes effect only when it is answered.
+// which each channel pauses, and makes each latency random. A write is answered `write_lag` cycles later still,
+// and takes effect only then.
 //
 // The window is BYTES long from `base`, and begins with the file IMAGE. Burst number `failing_read` or
 // `failing_write` since reset is answered with `failure`. `violation` names the first rule that was broken.
@@ -20,6 +21,7 @@ module axi_memory #(
   input wire rst,
   input wire [63:0] base,
   input wire [15:0] latency,
+  input wire [15:0] write_lag,
   input wire [7:0] stalls,
   input wire [31:0] failing_read,
   input wire [31:0] failing_write,
@@ -147,7 +149,7 @@ module axi_memory #(
         held_strobes[beats_written % HELD_BEATS] = wstrb;
         beats_written = beats_written + 1;
         write_beat = wlast ? 0 : write_beat + 1;
-        if (wlast) write_due[writes_filled % BURSTS] = due(noise[55:40]);
+        if (wlast) write_due[writes_filled % BURSTS] = due(noise[55:40]) + write_lag;
         writes_filled = writes_filled + wlast;
       end
 

@@ -17,6 +17,7 @@ MODEL_FILE, IMAGE_FILE = "axi_memory.v", "image.bin"
 CONTROLS = {
     "base": 64,
     "latency": 16,
+    "write_lag": 16,
     "stalls": 8,
     "failing_read": 32,
     "failing_write": 32,
