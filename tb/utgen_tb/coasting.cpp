@@ -20,3 +20,4 @@ struct Coasting : Vtop {
 
 #define Vtop Coasting
 #include "cocotb_main.cpp"
+#undef Vtop

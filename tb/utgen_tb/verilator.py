@@ -32,7 +32,8 @@ _FLAGS = (
     # One file reads the headers once, and a compiler takes far longer over one function than over its parts.
     *("--output-split", "0", "--output-split-cfuncs", "1500"),
 )
-_COCOTB_FLAGS = ("--vpi", "-LDFLAGS", "-Lcocotb -lcocotbvpi_verilator")
+# A later C++ has larger headers, which every build would pay for.
+_COCOTB_FLAGS = ("--vpi", "-CFLAGS", "-std=gnu++14", "-LDFLAGS", "-Lcocotb -lcocotbvpi_verilator")
 _COASTING = Path(__file__).with_name("coasting.cpp").read_text()
 _HEADERS = "".join(f'#include "verilated{part}.h"\n' for part in ("", "_dpi", "_vpi"))
 _PORT = re.compile(r"^\s*(?:input|output)\b(?:\s+(?:wire|reg|signed))*\s*(?:\[.*?\])?\s*(\w+)", re.MULTILINE)
@@ -72,9 +73,10 @@ def _build(folder: Path, sources: Mapping[str, bytes], build: Build) -> Path:
         options += _join_to_cocotb(folder, _ports(sources, build.top), build)
     else:
         (folder / "main.cpp").write_text(build.main)
+        options.append("main.cpp")
 
     verilator = toolchain.find("verilator").path
-    toolchain.check([verilator, *_FLAGS, *options, "--top-module", build.top, *sources, "main.cpp"], folder)
+    toolchain.check([verilator, *_FLAGS, *options, "--top-module", build.top, *sources], folder)
     _compile(folder, toolchain.companion(verilator, "make"), build)
     return folder / "Vtop"
 
@@ -92,6 +94,8 @@ def _join_to_cocotb(folder: Path, ports: list[str], build: Build) -> list[str]:
 def _compile(folder: Path, make: Path, build: Build) -> None:
     """Verilator's library and headers take longer than a small design, so they are compiled only once."""
     command = [str(make), "-f", "Vtop.mk", f"-j{_JOBS}", "OPT_GLOBAL=-O1"]
+    if build.main is None:  # In the design's own file, it need not read the headers again.
+        command.append("--eval=VM_SLOW += main")
     level = f"OPT_FAST=-O{build.optimization}"
     runtime = toolchain.cache_folder() / "runtime" / _digest(build.main is None)
     runtime.mkdir(parents=True, exist_ok=True)

@@ -93,8 +93,8 @@ def images(model: IntegerModel, executable: Executable, geometry: Geometry) -> l
 def pad_heads(rows: Numeric, heads: int, multiple: int) -> Numeric:
     """Fill each head's part of the last axis with zeros, up to a multiple of `multiple`."""
     parts = rows.reshape(*rows.shape[:-1], heads, -1)
-    padding = [(0, 0)] * rows.ndim + [(0, -parts.shape[-1] % multiple)]
-    return np.pad(parts, padding).reshape(*rows.shape[:-1], -1)
+    zeros = np.zeros((*parts.shape[:-1], -parts.shape[-1] % multiple), parts.dtype)
+    return np.concatenate([parts, zeros], axis=-1).reshape(*rows.shape[:-1], -1)
 
 
 def _groups(operation: Fused, memory: Memory, geometry: Geometry) -> Numeric:

@@ -22,7 +22,7 @@ from utgen_hdl.host.profile import Profile
 from utgen_hdl.host.registers import LOAD_DATA, LOAD_START, SETTING_REGISTERS, STATUS
 from utgen_tb.core import bins, hard_weights
 from utgen_tb.core.driver import JOB, MODEL, Bench, Request
-from utgen_tb.host.expected import expect_registers, expected_registers
+from utgen_tb.host.expected import expect_registers, expected_registers, registers_after
 from utgen_tb.host.unit import PERIOD_NS, stalls, wait
 
 SCRAMBLES = 8
@@ -58,15 +58,16 @@ class Steered(Bench):
         self.dut.coast_limit.value = JOB["patience"]
         await self.exchange(request := self.request(ids))
         self.dut.coast_limit.value = 0
-        expected = expected_registers(self.design, ids, settings)
+        expectation = request.expectation
+        assert expectation is not None
+        expected = registers_after(self.design, settings, expectation.reply, expectation.records)
         if self.design.window is not None:  # They depend on the memory, so the harness's count stands in.
             expected["cycles"] = [self.cycles]
         if JOB["has_irq"]:
             expected["beats"] = [len(request.beats)]
         [most], found = expected.pop("saturations"), await self.host.read(registers.SATURATIONS)
         await expect_registers(self.host, self.profile, expected)
-        assert request.expectation is not None
-        droppable = request.expectation.saturations_in_tails() if self.design.slots.several else 0
+        droppable = expectation.saturations_in_tails() if self.design.slots.several else 0
         assert most - droppable <= found <= most, "saturations differs"
         if found:
             self.hit(bins.SATURATION)
@@ -130,14 +131,15 @@ async def corners(dut: Any) -> None:
 
 
 async def _deep_after_shallow(bench: Steered) -> None:
-    """The integer model finds weights and an input for it, so that no simulation is spent on the search."""
+    """The integer model finds weights, a threshold and an input for it, so the search needs no simulation."""
     inputs = [bench.draw_input(length) for length in LENGTHS[:2] for _ in range(16)]
     for seed in range(200 if bins.DEEP_AFTER_SHALLOW in bins.possible(bench.design) else 0):
-        model = hard_weights.scrambled(MODEL, seed)
-        for ids, reply in zip(inputs, model.decode(inputs), strict=True):
-            if bins.DEEP_AFTER_SHALLOW in bins.of_reply(model.options, len(ids), Settings(), reply):
+        model = hard_weights.scrambled(MODEL, seed // 2) if seed % 2 else MODEL
+        settings = Settings(threshold=bench.random.randrange(CERTAIN))
+        for ids, reply in zip(inputs, model.decode(inputs, settings), strict=True):
+            if bins.DEEP_AFTER_SHALLOW in bins.of_reply(model.options, len(ids), settings, reply):
                 await bench.use(model)
-                await bench.run(ids, Settings())
+                await bench.run(ids, settings)
                 return
 
 

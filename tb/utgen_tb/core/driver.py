@@ -171,12 +171,12 @@ class Bench:
         reply, expectation = await self.receive(), request.expectation
         results, self.cycles = await self.read_log()
         if expectation is not None:  # The tensors first, since they differ before a token does.
-            ANSWER["tensors_checked"] += expectation.check_trace(results, complete=False)
+            ANSWER["tensors_checked"] += expectation.check_trace(results)
         if reply is None:
             raise Mismatch(f"the core hangs: no whole reply came in {JOB['patience']} cycles")
         if expectation is not None:
             expectation.check_reply(reply)
-            expectation.check_trace(results, drops_tails=JOB["slots"] > 1)
+            expectation.check_trace_was_whole(drops_tails=JOB["slots"] > 1)
             ANSWER["tokens_checked"] += len(reply.tokens)
             self.hit(*bins.of_reply(MODEL.options, len(request.ids), self.settings, reply))
             self.hit(*[bins.TIE] * expectation.saw_tie)

@@ -36,7 +36,8 @@ async def _request_by_registers(bench: Bench) -> None:
         await host.write(REQUEST_LAST if count == len(request.beats) else REQUEST, beat)
     assert not await host.try_write(REQUEST.offset, 0), "A request began while busy"
     await with_timeout(RisingEdge(dut.irq), JOB["patience"] * PERIOD_NS, "ns")
-    request.expectation.check_trace((await bench.read_log())[0], drops_tails=JOB["slots"] > 1)
+    request.expectation.check_trace((await bench.read_log())[0])
+    request.expectation.check_trace_was_whole(drops_tails=JOB["slots"] > 1)
     assert await host.read(registers.TOKENS) == len(request.expectation.reply.tokens)
     assert await host.read(registers.BEATS) == len(request.beats)
     assert bench.sink.empty(), "The reply came out on the stream too"

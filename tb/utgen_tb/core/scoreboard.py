@@ -47,10 +47,11 @@ class Expectation:
         reply: Reply | None = None,
     ) -> None:
         self._tensors, self._rows = tensors, rows
-        self._records: list[Record] = []
-        self.reply = reply or model.decode([ids], settings, self._records.append if tensors else None)[0]
+        self.records: list[Record] = []
+        self.reply = reply or model.decode([ids], settings, self.records.append if tensors else None)[0]
         self._source_side = {operation.label for operation in model.encoder or ()}
         self._logits, self._element = model.decoder.result.label, f">i{model.formats.activation_bits // 8}"
+        self._unmade: list[tuple[str, int, int]] = []
         self.saw_tie = False  # whether two of the core's own logits shared the lead
 
     def check_reply(self, found: Reply) -> None:
@@ -63,18 +64,15 @@ class Expectation:
                     f"token {number}: the core gave {_beat(beat)}, and the integer model {_beat(wanted)}"
                 )
 
-    def check_trace(self, lines: Sequence[str], *, complete: bool = True, drops_tails: bool = False) -> int:
-        """Compare every tensor, in the order in which the core made them. Returns how many there were.
-
-        A core with several slots `drops_tails` that are still under way when the reply ends.
-        """
+    def check_trace(self, lines: Sequence[str]) -> int:
+        """Compare every tensor, in the order in which the core made them. Returns how many there were."""
         if self._tensors is None:
             return 0
-        looped = {record.operation.label for record in self._records if record.step}
+        looped = {record.operation.label for record in self.records if record.step}
         on_chip = {label for labels in self._tensors for label in labels}
         expected = {
             (record.operation.label, int(position), record.step): (record.operation.result.heads, values)
-            for record in self._records
+            for record in self.records
             for position, values in zip(record.positions, record.values, strict=True)
             if record.operation.label in on_chip
         }
@@ -99,15 +97,19 @@ class Expectation:
             if name == self._logits:
                 logits = found[: len(values)]
                 self.saw_tie |= bool((logits == logits.max()).sum() > 1)
-        for key in expected if complete else ():
+        self._unmade = [*expected]
+        return count - len(expected)
+
+    def check_trace_was_whole(self, *, drops_tails: bool) -> None:
+        """A core with several slots `drops_tails` that are still under way when the reply ends."""
+        for key in self._unmade:
             if not (drops_tails and self._is_tail(*key)):
                 raise Mismatch(f"{self._where(*key)}: the core never made it")
-        return count - len(expected)
 
     def saturations_in_tails(self) -> int:
         return sum(
             int(count)
-            for record in self._records
+            for record in self.records
             for position, count in zip(record.positions, record.saturated, strict=True)
             if self._is_tail(record.operation.label, int(position), record.step)
         )

@@ -5,6 +5,7 @@ from itertools import chain
 
 from utgen_golden.integer.machine import Record
 from utgen_golden.integer.model import PORT_CERTAIN
+from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import estimate
@@ -17,6 +18,13 @@ def expected_registers(design: Design, ids: Sequence[int], settings: Settings) -
     """What the registers and windows of these names hold after the request."""
     records: list[Record] = []
     [reply] = design.model.decode([ids], settings, records.append)
+    return registers_after(design, settings, reply, records)
+
+
+def registers_after(
+    design: Design, settings: Settings, reply: Reply, records: Sequence[Record]
+) -> dict[str, list[int]]:
+    """The same, once the integer model has been run."""
     on_chip = {label for labels in design.tensors for label in labels}
     newest = {record.operation.label: record.values[-1].tolist() for record in records}
     shown = {each.region: each.note.labels[-1] for each in design.executable.work if each.region is not None}
