@@ -50,6 +50,7 @@ class Expectation:
         self.records: list[Record] = []
         self.reply = reply or model.decode([ids], settings, self.records.append if tensors else None)[0]
         self._source_side = {operation.label for operation in model.encoder or ()}
+        self._after_steps = {operation.label for operation in model.decoder.after}
         self._logits, self._element = model.decoder.result.label, f">i{model.formats.activation_bits // 8}"
         self._unmade: list[tuple[str, int, int]] = []
         self.saw_tie = False  # whether two of the core's own logits shared the lead
@@ -115,9 +116,11 @@ class Expectation:
         )
 
     def _is_tail(self, name: str, position: int, step: int) -> bool:
-        return (
-            name not in self._source_side and step > [*self.reply.prompt_steps, *self.reply.steps][position]
-        )
+        """Past the position's halt or, in a prompt, deeper than any token of the reply looks."""
+        if name in self._source_side:
+            return False
+        depth = [*self.reply.prompt_steps, *self.reply.steps][position]
+        return (depth if name in self._after_steps else step) > min(depth, max(self.reply.steps))
 
     def _label(self, instruction: int, layer: int) -> str:
         labels = self._tensors[instruction] if self._tensors and instruction < len(self._tensors) else ()
