@@ -40,11 +40,12 @@ _SMALL_CORES = {
         "static",
         Geometry(2, 6),
     ),
-    # A prompt and a loop over layers, of the kind that published models have.
+    # A prompt and a loop over layers, of the kind that published models have. It takes three steps for the
+    # exit rule's total to matter and for a tail to repeat, and two groups for a head's peak to accumulate.
     "dynamic": _Recipe(
         _SIZES
-        | {"encoder": False, "layers": 3, "max_length": 5, "max_steps": 2, "tied": True, "end": (5, 10)}
-        | {"heads": 6, "key_value_heads": 2, "head_size": 2, "head_norm": True, "positions": "rotary"}
+        | {"encoder": False, "layers": 3, "max_length": 5, "tied": True, "end": (5, 10)}
+        | {"heads": 6, "key_value_heads": 2, "head_size": 4, "head_norm": True, "positions": "rotary"}
         | {"norm": "rms", "norm_place": "pre", "activation": "silu", "gated": True}
         | {"halting_rule": "survival", "mix": "last"},
         "dynamic",

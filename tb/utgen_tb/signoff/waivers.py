@@ -39,20 +39,21 @@ _WAIVERS = (
         "_norm_unit", r"spread <= ", "Only a constant vector's spread is negative, as in its unit's bench."
     ),
     # A small core's shape rules these out, and no other's is waived.
-    Waiver("(static|external)_core.*_loops", r"place_column ==", "Its replies are shorter than a word."),
-    Waiver("dynamic_core.*_sequencer", r"source_keys : prefix_keys", "It has no encoder."),
-    Waiver("dynamic_core.*_peak_unit", r"peak <= tag_first", "Each of its heads is one group."),
-    Waiver("dynamic_core.*_peak_unit", r"3'h[2-5]:", "Only two of its six heads have a K and a V."),
-    Waiver("external_core.*_matrix_engine", r"fetched_cached \?", "It keeps no weights on chip."),
-    Waiver("external_core.*_writer", r"\(~ joins\)", "None of its words is narrower than its bus."),
     Waiver(
-        "slots_core.*_(writer|unpacker)",
+        "^small_(static|external)_core.*_loops", r"place_column ==", "Its replies are shorter than a word."
+    ),
+    Waiver("^small_dynamic_core.*_sequencer", r"source_keys : prefix_keys", "It has no encoder."),
+    Waiver("^small_dynamic_core.*_peak_unit", r"3'h[2-5]:", "Only two of its six heads have a K and a V."),
+    Waiver("^small_external_core.*_matrix_engine", r"fetched_cached \?", "It keeps no weights on chip."),
+    Waiver("^small_external_core.*_writer", r"\(~ joins\)", "None of its words is narrower than its bus."),
+    Waiver(
+        "^small_slots_core.*_(writer|unpacker)",
         r"(signal_2|ends_word)\b",
         "None of its words is wider than its bus.",
     ),
-    Waiver("slots_core.*_writer", r"if \(signal\)", "Its static numbers have no scales to store."),
+    Waiver("^small_slots_core.*_writer", r"if \(signal\)", "Its static numbers have no scales to store."),
     Waiver(
-        "slots_core.*_loops",
+        "^small_slots_core.*_loops",
         r"4'h[25]:|place_column ==|if \(has_more_positions\)",
         "The dispatcher counts its positions.",
     ),
