@@ -26,6 +26,7 @@ from utgen_tb.host.expected import expect_registers, expected_registers, registe
 from utgen_tb.host.unit import PERIOD_NS, stalls, wait
 
 SCRAMBLES = 8
+ODDS = 6
 RESETS = 12
 LIMITS = MODEL.options.decoder
 LENGTHS = bins.input_lengths(MODEL.options)
@@ -112,15 +113,7 @@ async def corners(dut: Any) -> None:
     shortest = bench.draw_input(LENGTHS[0])
     tied = np.full(MODEL.vocabulary, -32768)
     tied[draw.sample(range(MODEL.vocabulary), max(2, MODEL.vocabulary // 2))] = -5
-    model, probability = hard_weights.with_even_halting(hard_weights.with_logits(MODEL, tied))
-    await bench.use(model)
-    crowded = bench.draw_input(min(LENGTHS[0] + JOB["slots"] - 1, LENGTHS[-1]))
-    for depth in range(1, LIMITS.max_steps + 1):
-        # A total that equals the threshold goes on, and one a unit above it stops, in any slot and request.
-        for threshold in (depth * probability - 1, depth * probability) * bool(model.options.halting):
-            for _ in range(JOB["requests"]):
-                await bench.run(crowded, Settings(1, threshold=threshold))
-        await bench.run(shortest, Settings(1, depth, CERTAIN))
+    await _every_depth(bench, hard_weights.with_logits(MODEL, tied))
     for _ in range(3):
         await bench.run(shortest, replace(Settings.sampling(1, draw.getrandbits(32)), step_limit=1))
 
@@ -128,6 +121,27 @@ async def corners(dut: Any) -> None:
         await bench.use(_favouring(end))
         await bench.run(shortest, Settings())
     await _deep_after_shallow(bench)
+
+
+async def _every_depth(bench: Steered, model: IntegerModel) -> None:
+    """A total that equals the threshold goes on, and one a unit above it stops, in any slot and request."""
+    shortest = bench.draw_input(LENGTHS[0])
+    # Where only the last step counts, nothing but a threshold can show that a probability is a little off.
+    for _ in range(ODDS if model.options.halting else 0):
+        even, (total, *_) = hard_weights.with_even_halting(model, 2 ** bench.random.uniform(-4, 4))
+        await bench.use(even)
+        for threshold in (total - 1, total):
+            await bench.run(shortest, Settings(1, 2, threshold))
+
+    even, totals = hard_weights.with_even_halting(model, 1 / (LIMITS.max_steps + 1))
+    await bench.use(even)
+    crowded = bench.draw_input(min(LENGTHS[0] + JOB["slots"] - 1, LENGTHS[-1]))
+    for total in totals:
+        for threshold in (total - 1, total):
+            for _ in range(JOB["requests"]):
+                await bench.run(crowded, Settings(1, threshold=threshold))
+    for depth in range(1, LIMITS.max_steps + 1):
+        await bench.run(shortest, Settings(1, depth, CERTAIN))
 
 
 async def _deep_after_shallow(bench: Steered) -> None:

@@ -70,10 +70,16 @@ def with_logits(model: IntegerModel, logits: Integers) -> IntegerModel:
     return _constant(model, Decision.BEST, logits)
 
 
-def with_even_halting(model: IntegerModel) -> tuple[IntegerModel, int]:
-    """The same halting probability at every step, too small for a total of 1, and that probability."""
-    logit = np.array(round(-np.log2(model.options.decoder.max_steps + 1) * 2**numbers.LOGIT_FRACTION))
-    return _constant(model, Decision.HALT, logit), int(numbers.sigmoid(logit))
+def with_even_halting(model: IntegerModel, odds: float) -> tuple[IntegerModel, list[int]]:
+    """The same `odds` of halting at every step, and the total after each step, if the model halts at all."""
+    logit, halting = np.array(round(np.log2(odds) * 2**numbers.LOGIT_FRACTION)), model.options.halting
+    if halting is None:
+        return model, []
+    probability, total, totals = numbers.sigmoid(logit), np.array(0), []
+    for _ in range(model.options.decoder.max_steps):
+        total += numbers.survivor_share(probability, total) if halting.rule == "survival" else probability
+        totals.append(int(total))
+    return _constant(model, Decision.HALT, logit), totals
 
 
 def _constant(model: IntegerModel, decision: Decision, values: Numeric) -> IntegerModel:

@@ -38,15 +38,16 @@ async def draws(dut: Any) -> None:
 
 def _seeds_at_edges(ids: Sequence[int], one_draw: Settings) -> Iterator[int]:
     """None for a core of the first release, which draws in another way."""
+    sources = [each.source for each in MODEL.program.sampled if each.decision is Decision.DRAW]
+    if not sources:
+        return
     records: list[Record] = []
     MODEL.decode([ids], one_draw, records.append)
-    sources = [each.source for each in MODEL.program.sampled if each.decision is Decision.DRAW]
-    scaled = [record.values[-1] for record in records if record.operation.result in sources]
+    *_, logits = (record.values[-1] for record in records if record.operation.result in sources)
     seeds: Any = np.arange(_SEEDS_SEARCHED)
     bits = numbers.draw_bits(MODEL.vocabulary)
     fractions = np.asarray(numbers.next_random(seeds)) >> numbers.RANDOM_BITS - bits
-    for logits in scaled[-1:]:
-        *edges, total = numbers.draw_bounds(logits)
-        for edge in edges[:: max(1, len(edges) // _EDGES)]:
-            past = fractions * (total / (1 << bits)) - edge
-            yield from (int(np.where(side, abs(past), np.inf).argmin()) for side in (past < 0, past >= 0))
+    *edges, total = numbers.draw_bounds(logits)
+    for edge in edges[:: max(1, len(edges) // _EDGES)]:
+        past = fractions * (total / (1 << bits)) - edge
+        yield from (int(np.where(side, abs(past), np.inf).argmin()) for side in (past < 0, past >= 0))
