@@ -16,7 +16,7 @@ from utgen_golden.passes.calibration import teacher_forced
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.equations import softmax
 from utgen_golden.reference.model import Model
-from utgen_golden.reference.random_model import draw_model, random_inputs, random_model
+from utgen_golden.reference.random_model import draw_model, draw_options, random_inputs, random_model
 from utgen_support.rows import read_pairs
 
 DATA = Path(__file__).parents[1] / "data"
@@ -267,3 +267,12 @@ def test_saturation_is_counted_and_named_by_tensor():
     )
     assert count(too_large).startswith("decoder.")
     assert counts["decoder.layers.0.transition.hidden"] > 0
+
+
+@pytest.mark.parametrize("seed", [287, *range(8)])
+def test_inputs_that_are_decoded_together_get_the_replies_that_they_get_alone(seed):
+    """They halt at different steps, so each operation is done for another part of the batch."""
+    model = draw_model(seed, **draw_options(seed))
+    inputs = random_inputs(model, 8, seed)
+    integer = quantize(model, inputs, "dynamic")
+    assert integer.decode(inputs) == [reply for ids in inputs for reply in integer.decode([ids])]

@@ -79,6 +79,8 @@ class Machine:
         if visible is not None:
             values, saturated = values * visible, saturated & visible
         self._keep(operation, active[rows], values)
+        if operation.scalar == Scalar.NARROW:
+            self._update(self.dropped, operation.result, active[rows], np.asarray(factor.exponent))
         if job.observe is not None:
             row, column = np.nonzero(active[rows])
             where = self.side.label, self.step, job.sequences[rows[row]], self.positions[column]
@@ -87,7 +89,9 @@ class Machine:
 
     def _read(self, value: Value | None) -> Integers:
         assert value is not None
-        tensor = self.tensors[value]
+        return self._of_rows(self.tensors[value])
+
+    def _of_rows(self, tensor: Integers) -> Integers:
         return tensor if len(tensor) == len(self._rows) else tensor[self._rows]
 
     def _visible(self, operation: Fused) -> Mask | None:
@@ -105,14 +109,15 @@ class Machine:
                 return 0, numbers.gate_factor(self.gate[rows, :, None, None])
             case Scalar.RESTORE:
                 assert operation.multiplier is not None
-                return 0, Factor(
-                    one.mantissa, self.job.formats.spare_bits - self.dropped[operation.multiplier]
-                )
+                dropped = self._of_rows(self.dropped[operation.multiplier])
+                return 0, Factor(one.mantissa, self.job.formats.spare_bits - dropped)
         assert operation.measured is not None
         x = self._read(operation.measured)
         match operation.scalar:
             case Scalar.NORM | Scalar.ROOT:
-                epsilon = operation.rounding.epsilon >> 2 * self.dropped.get(operation.measured, 0)
+                epsilon: Integers | int = operation.rounding.epsilon
+                if operation.measured in self.dropped:
+                    epsilon = epsilon >> 2 * self._of_rows(self.dropped[operation.measured])
                 return numbers.Moments(x.shape[-1], self.job.program.options.norm == "layer")(x, epsilon)
             case Scalar.RECIPROCAL:
                 return 0, numbers.reciprocal(np.maximum(x.sum(axis=-1, keepdims=True), 1))
@@ -124,8 +129,7 @@ class Machine:
                 factor = numbers.temperature_factor(self.job.settings.inverse_temperature)
                 return x.max(axis=-1, keepdims=True), factor
             case Scalar.NARROW:
-                self.dropped[operation.result] = numbers.exponent(x)
-                return 0, Factor(one.mantissa, self.dropped[operation.result])
+                return 0, Factor(one.mantissa, numbers.exponent(x))
             case _:
                 return 0, numbers.reciprocal(numbers.peak_scale(x))
 
@@ -204,17 +208,19 @@ class Machine:
         rows = rows[chosen.get(table.index, 0)]
         return rows.reshape(*rows.shape[:-1], -1, operation.result.head_size).astype(np.int64)
 
-    def _keep(self, operation: Fused, active: Mask, values: Integers) -> None:
-        target, shape = operation.target, (len(self.job.sequences), *values.shape[1:])
+    def _update(self, store: dict[Value, Integers], value: Value, active: Mask, found: Integers) -> None:
+        """Positions that are not `active` keep what they had."""
+        shape = len(self.job.sequences), *found.shape[1:]
         if active.size == shape[0] * shape[1] and active.all():
-            self.tensors[target] = values
-        else:
-            before = self.tensors.get(target)
-            kept = (
-                before.copy() if before is not None and before.shape == shape else np.zeros(shape, np.int64)
-            )
-            kept[self._rows] = np.where(active[..., None, None], values, kept[self._rows])
-            self.tensors[target] = kept
+            store[value] = found
+            return
+        before = store.get(value)
+        kept = before.copy() if before is not None and before.shape == shape else np.zeros(shape, np.int64)
+        kept[self._rows] = np.where(active[..., None, None], found, kept[self._rows])
+        store[value] = kept
+
+    def _keep(self, operation: Fused, active: Mask, values: Integers) -> None:
+        self._update(self.tensors, target := operation.target, active, values)
         if target in self.shared:
             self._remember(self.history, target, active, values, np.int8 if operation.is_cached else np.int32)
         if operation.scalar == Scalar.PEAK:
