@@ -60,22 +60,32 @@ class _Player:
 
     def play(self) -> None:
         turns = list(map(in_each_layer, self.instructions))
-        self.needs = cache(lambda address: [each for turn in turns[address] for each in self.reads(turn)])
-        for address, work in enumerate(self.instructions):
-            if isinstance(work, Work):
-                end = self.length(work)
-                writes = (
-                    each for turn in turns[address] if isinstance(turn, Work) for each in self.writes(turn)
-                )
-                due = [(thing, part, cycle - end) for thing, part, cycle in writes if cycle > end]
-                self.follow(address, address + 1, due)
 
-    def follow(self, writer: int, address: int, due: list[Event]) -> None:
-        """The cycles in `due` count from the moment at which the sequencer turns to `address`."""
+        @cache
+        def needs(address: int, layer: int | None) -> list[Event]:
+            among = turns[address]
+            chosen = among if layer is None or len(among) == 1 else [among[layer]]
+            return [each for turn in chosen for each in self.reads(turn)]
+
+        self.needs = needs
+        for address, among in enumerate(turns):
+            for layer, work in enumerate(among):
+                if isinstance(work, Work):
+                    end = self.length(work)
+                    due = [
+                        (thing, part, cycle - end) for thing, part, cycle in self.writes(work) if cycle > end
+                    ]
+                    self.follow(address, address + 1, due, layer if len(among) > 1 else None)
+
+    def follow(self, writer: int, address: int, due: list[Event], layer: int | None) -> None:
+        """The cycles in `due` count from the moment at which the sequencer turns to `address`.
+
+        `layer` is the turn of a loop over layers that it is in. After a branch, it may be any.
+        """
         instruction = self.instructions[address]
         looks_back = isinstance(instruction, Work) and instruction.tap != 0
         for thing, part, ready in due:
-            for wanted, which, cycle in self.needs(address):
+            for wanted, which, cycle in self.needs(address, layer):
                 meet = thing == wanted and (part is None or which is None or part == which)
                 # Another slot may have written it, later than this one would have.
                 shared = thing in ("a K", "a V") or (thing == "a vector" and looks_back)
@@ -88,7 +98,7 @@ class _Player:
         spent = instruction.pause + self.length(instruction)
         if due := [(thing, part, ready - spent) for thing, part, ready in due if ready > spent]:
             for following in self.ways_on(address, instruction):
-                self.follow(writer, following, due)
+                self.follow(writer, following, due, layer if isinstance(instruction, Work) else None)
 
     def length(self, instruction: Instruction) -> int:
         if isinstance(instruction, Control):
