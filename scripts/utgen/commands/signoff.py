@@ -15,7 +15,7 @@ from utgen_golden.reference.random_model import random_inputs
 from utgen_support.errors import CheckFailed, InputError
 from utgen_support.output import PathLike
 from utgen_support.progress import listening, stage
-from utgen_tb.formal.proofs import prove
+from utgen_tb.formal.proofs import find_provers, prove
 from utgen_tb.signoff import coverage, mutation
 from utgen_tb.signoff.soak import soak
 from utgen_tb.signoff.specimen import THOROUGH_INPUTS, Specimen, small_cores
@@ -70,6 +70,8 @@ def signoff(
         if not 1 <= count <= most:
             raise InputError(f"{name} is {count}; give 1 to {most:,}")
     read_core(core)
+    if "proofs" in parts:
+        find_provers()  # before the long parts, whose findings a refusal would lose
     gatherer = _Gatherer(core, mutants, targets, shapes, itself, seed)
     findings = {part: _finding(getattr(gatherer, part)) for part in PARTS if part in parts}
     passed = all(finding.passed for finding in findings.values())

@@ -127,7 +127,7 @@ def _symbiyosys(harness: Harness, rtlil: str, mode: str, engine: str, depth: int
         "setattr -unset init w:*",  # so that registers power up in any state
         *(f"prep -flatten -top {TOP}", "memory_map", "opt -keepdc", "[files]", "harness.il", ""),
     ]
-    yosys, scripts = toolchain.find("yosys").path, _scripts()
+    yosys, scripts = toolchain.find("yosys").path, find_provers()
     tools = {
         "yosys": yosys,
         "abc": toolchain.companion(yosys, "yosys-abc"),
@@ -145,7 +145,7 @@ def _symbiyosys(harness: Harness, rtlil: str, mode: str, engine: str, depth: int
     return verdict[1], log
 
 
-def _scripts() -> Path:
+def find_provers() -> Path:
     """The folder of this environment's SymbiYosys and z3."""
     folder = sysconfig.get_path("scripts")
     if not all(shutil.which(name, path=folder) for name in ("yowasp-sby", "z3")):
