@@ -37,6 +37,11 @@ class Request:
     expectation: Expectation | None = None  # None: it must be refused
 
 
+def _is_image_test(result: str) -> bool:
+    """It makes no tensor. Where requests overlap it goes under number 0, which a refused one may have."""
+    return JOB["requests"] > 1 and not JOB["tensors"][int(result.split()[0])]
+
+
 class Bench:
     """Drives the core's three ports, and checks whatever comes out."""
 
@@ -180,8 +185,10 @@ class Bench:
             ANSWER["tokens_checked"] += len(reply.tokens)
             self.hit(*bins.of_reply(MODEL.options, len(request.ids), self.settings, reply))
             self.hit(*[bins.TIE] * expectation.saw_tie)
-        elif reply != reply_of([0], [0]) or results:
+        elif reply != reply_of([0], [0]):
             raise Mismatch(f"a bad request of {len(request.beats)} beats got {reply} and not the error beat")
+        elif any(not _is_image_test(line) for line in results):
+            raise Mismatch(f"the core worked on a bad request of {len(request.beats)} beats")
         self.reply = reply
         seen = int(self.dut.seen.value)
         self.hit(*(event for bit, event in enumerate(EVENTS) if seen >> bit & 1))
