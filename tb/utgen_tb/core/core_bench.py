@@ -13,11 +13,12 @@ from utgen_hdl.host import registers
 from utgen_hdl.ports import Refusal
 from utgen_tb.core import bins
 from utgen_tb.core.driver import ANSWER, JOB, MODEL, Bench, Request
-from utgen_tb.host.unit import PERIOD_NS
+from utgen_tb.host.unit import PERIOD_NS, wait
 from utgen_tb.job import report_progress, write_answer
 
 # The tests of the streams need many requests and not long ones.
 BRIEF = Settings(token_limit=3)
+_WINDING_DOWN = 32  # cycles, for a few control instructions
 
 
 @cocotb.test()
@@ -29,6 +30,8 @@ async def replies(dut: Any) -> None:
     try:
         for request in bench.every_request():
             await bench.exchange(request)
+            if JOB["slots"] > 1:  # Its program goes on to the end of the pass, which could delay the next.
+                await wait(dut, _WINDING_DOWN)
             assert request.expectation is not None
             workloads.append(asdict(Workload.of(request.expectation.reply)))
             found.append(asdict(bench.reply))
