@@ -1,15 +1,15 @@
 """Adds up the cycles, products and bytes of the straight runs of instructions that a walk goes through."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 from utgen_golden.ir.values import Keys
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.memory_timing import Backlog, time_run
-from utgen_hdl.compiler.traffic import Traffic
+from utgen_hdl.compiler.traffic import Pass, Traffic
 from utgen_hdl.geometry import ceiling
 from utgen_hdl.isa.instructions import Control, Watch, Work
 
@@ -86,8 +86,11 @@ class _Runs:
             keys = {Keys.SOURCE: lengths.source, Keys.PREFIX: lengths.prefix}.get(work.keys, 1)
             yield range(slot, slot + 1), Traffic(self.design, work, keys, first=slot)
 
-    def _time(self, run: range, seen: tuple[Lengths, ...], backlog: Backlog) -> tuple[int, Backlog]:
-        return time_run(self.design, self.timetable(run, seen).turns, self.instructions[run[-1]], backlog)
+    def _time(
+        self, run: range, seen: tuple[Lengths, ...], passes: tuple[Pass, ...], backlog: Backlog
+    ) -> tuple[int, Backlog]:
+        turns = [(pause, replace(each, passes=passes)) for pause, each in self.timetable(run, seen).turns]
+        return time_run(self.design, turns, self.instructions[run[-1]], backlog)
 
 
 _runs_of = lru_cache(maxsize=2)(_Runs)
@@ -103,7 +106,9 @@ class Meter:
         self._idle = Counter[tuple[str, str]]()
         self._runs = _runs_of(design)
 
-    def run(self, address: int, slots: Iterable[Lengths]) -> tuple[int, list[int]]:
+    def run(
+        self, address: int, slots: Iterable[Lengths], passes: Sequence[Pass] = ()
+    ) -> tuple[int, list[int]]:
         """Go on to a control instruction or a token. Gives that address, and when each slot's work ends."""
         run, keys = self._runs.starting_at[address], self._runs.keys[address]
         first = self.instructions[address]
@@ -114,7 +119,8 @@ class Meter:
         self._stage = first.note.stage if isinstance(first, Work) else self._stage
         self._visits[run, seen, self._stage] += 1
         if self._waits:
-            waited, self._backlog = self._runs.timed(run, tuple(map(self._rounded, seen)), self._backlog)
+            rounded = tuple(map(self._rounded, seen))
+            waited, self._backlog = self._runs.timed(run, rounded, _renumbered(passes), self._backlog)
             self.idle(waited, "waiting for memory", self._stage)
         timetable, start = self._runs.timetable(run, seen), self.now
         self.now += timetable.cycles
@@ -155,3 +161,9 @@ class Meter:
         rows = self.design.geometry.rows
         grain = max(rows, 1 << max(0, lengths.prefix.bit_length() - 4))
         return lengths._replace(prefix=ceiling(lengths.prefix, grain) * grain - (grain - rows) // 2)
+
+
+def _renumbered(passes: Sequence[Pass]) -> tuple[Pass, ...]:
+    """Bursts depend only on which slots are alike, so far fewer runs need timing."""
+    requests, steps = [each.request for each in passes], [each.step for each in passes]
+    return tuple(Pass(requests.index(each.request), steps.index(each.step)) for each in passes)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.meter import Lengths, Meter
+from utgen_hdl.compiler.traffic import Pass
 from utgen_hdl.compiler.workload import Workload
 from utgen_hdl.control.dispatcher import Dispatcher
 from utgen_hdl.isa.instructions import Action, Condition, Control, Work
@@ -79,7 +80,8 @@ class SlotWalk:
         self.streams, meter, address = _Streams(self.meter, workloads), self.meter, 0
         while len(self.streams.replied) < len(workloads):
             lengths = [Lengths(slot.request.workload.length, slot.position + 1) for slot in self.active]
-            end, times = meter.run(address, lengths or [Lengths(1, 1)])
+            passes = [Pass(slot.request.number, slot.step) for slot in self.active]
+            end, times = meter.run(address, lengths or [Lengths(1, 1)], passes)
             last, address = meter.instructions[end], end + 1
             if isinstance(last, Work):
                 for slot, time in zip(self.active, times, strict=True):

@@ -2,18 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.geometry import ceiling
-from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Counter, Port
+from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Address, Counter, Port
 from utgen_hdl.isa.instructions import Packing, Work
 
 Addresses = NDArray[np.int64]
 
-_NEIGHBOURS = (Counter.SLOT, Counter.POSITION)  # that grow by 1 from slot to slot
+
+class Pass(NamedTuple):
+    """Which request a slot serves, and at which step. Each pass has K and V of its own."""
+
+    request: int = 0
+    step: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +27,7 @@ class Traffic:
     """With `keys` keys, and as if every loop's counter were 0.
 
     It is for the slots from `first` on, which take turns at each tile and hold neighbouring positions.
+    Without `passes`, all are in the same one.
     """
 
     design: Design
@@ -28,6 +35,7 @@ class Traffic:
     keys: int
     slots: int = 1
     first: int = 0
+    passes: tuple[Pass, ...] = ()
 
     @cached_property
     def groups(self) -> int:
@@ -128,8 +136,20 @@ class Traffic:
             offsets = head * ceiling(each_head, geometry.banks) + group // geometry.banks
         else:
             offsets = head * each_head + group
-        apart = sum(term.stride for term in address.terms if term.counter in _NEIGHBOURS)
-        return np.ravel(address.base + offsets[:, None] + apart * (self.first + np.arange(self.copies(port))))
+        starts = [self._start(address, self.first + copy) for copy in range(self.copies(port))]
+        return np.ravel(offsets[:, None] + starts)
+
+    def _start(self, address: Address, slot: int) -> int:
+        geometry, own = self.design.geometry, self.passes[slot] if self.passes else Pass()
+        counts = {
+            Counter.SLOT: slot,
+            Counter.POSITION: slot,
+            Counter.GROUP: slot // geometry.rows,
+            Counter.WORD: slot // geometry.columns,
+            Counter.REQUEST: own.request,
+            Counter.STEP: own.step,
+        }
+        return address.base + sum(term.stride * counts.get(term.counter, 0) for term in address.terms)
 
 
 def run_starts(addresses: Addresses, longest: int) -> Addresses:
