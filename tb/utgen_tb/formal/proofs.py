@@ -13,7 +13,8 @@ from utgen_hdl.compiler.design import Design
 from utgen_support import toolchain
 from utgen_support.errors import InputError
 from utgen_support.progress import stage
-from utgen_tb.formal.cache import CacheAddresses, CacheContents
+from utgen_tb.formal.cache import CacheContents
+from utgen_tb.formal.cache_addresses import CacheAddresses
 from utgen_tb.formal.halting import HaltingWeights, StepLimit
 from utgen_tb.formal.handshakes import AxiLite, Streams
 from utgen_tb.formal.harness import TOP, Harness, Method

@@ -1,7 +1,10 @@
 """The greedy choice of a token."""
 
-from amaranth import Module, Mux, Signal, signed
+from amaranth import Array, Module, Mux, Signal, Value, signed
 
+from utgen_hdl.layouts import counter
+from utgen_hdl.ports import Ports
+from utgen_hdl.slots import numbered
 from utgen_tb.formal.harness import Harness, Method
 from utgen_tb.units.own import own_units
 
@@ -11,7 +14,11 @@ class Argmax(Harness):
 
     name = "argmax"
     claim = "The token is the id of the greatest logit, the lowest id on a tie, whatever the padding holds."
-    assumptions = ("The logits come in order, with any gaps, and no draw comes between them.",)
+    assumptions = (
+        "A slot's logits come in order, with any gaps, and no draw for its request comes between them.",
+        "Other slots' results come between them only where slots share external weights.",
+        "No other slot selects a token for the same request meanwhile.",
+    )
     method = Method.INDUCTION
 
     def monitor(self, m: Module) -> None:
@@ -23,37 +30,57 @@ class Argmax(Harness):
         winner = self.constant(len(unit.token[0]), "winner")
         greatest = self.constant(signed(design.model.formats.activation_bits), "greatest")
         group, index = unit.group, Signal(range(groups + 1))
-        tag = group.payload.tag
-        m.d.comb += [
-            tag.watch.best.eq(1),
-            tag.watch.draw.eq(0),
-            tag.first.eq(index == 0),
-            tag.last.eq(index == groups - 1),
-        ]
-        m.d.sync += index.eq(index + group.valid)
+        tag, ours = group.payload.tag, self._follow_a_slot(group)
+        m.d.sync += index.eq(index + ours)
         self.assume(1, winner < vocabulary)
-        self.assume(group.valid, index < groups)
+        self.assume(ours, tag.watch.best & ~tag.watch.draw & (index < groups))
+        self.assume(ours, (tag.first == (index == 0)) & (tag.last == (index == groups - 1)))
 
         tied = Signal()
         for row, logit in enumerate(group.payload.values):
             token = index * rows + row
-            m.d.comb += tag.mask[row].eq(token < vocabulary)
-            real = group.valid & tag.mask[row]
+            self.assume(ours, tag.mask[row] == (token < vocabulary))
+            real = ours & tag.mask[row]
             self.assume(real, Mux(token < winner, logit < greatest, logit <= greatest))
             self.assume(real & (token == winner), logit == greatest)
             with m.If(real & (token > winner) & (logit == greatest)):
                 m.d.sync += tied.eq(1)
 
         seen = self.before(index, latency - 1)  # groups that the token takes account of
-        passed, best = seen * rows > winner, self.inside("best")
-        self.rule("greatest_and_lowest", passed, unit.token[0] == winner)
+        passed, best = seen * rows > winner, self._running("best")
+        self.rule("greatest_and_lowest", passed, unit.token[self._request] == winner)
         self.rule("best_so_far", seen.any(), Mux(passed, best == greatest, best < greatest))
         self.rule(
             "groups_are_counted",
             index.any(),
-            (self.inside("previous_index") == index - 1) & (index <= groups),
+            (self._running("previous_index") == index - 1) & (index <= groups),
         )
         self.cover("tie", passed & self.before(tied, latency - 1))
         self.cover(
             "second_group_wins_below_zero", passed & (winner == min(rows, vocabulary - 1)) & (greatest < 0)
         )
+        if design.slots.interleaved:
+            self.cover("slots_mix", passed & self.flag("mixed", group.valid & ~ours & index.any(), 0))
+
+    def _follow_a_slot(self, group: Ports) -> Value:
+        """Any one, for any one request. Gives whether a group of its own is there."""
+        slots, tag = self.design.slots, group.payload.tag
+        self._slot, self._request = (
+            self.constant(counter(count), name)
+            for name, count in (("slot", slots.count), ("request", slots.requests))
+        )
+        self.assume(1, (self._slot < slots.count) & (self._request < slots.requests))
+        ours, same_request = (
+            group.valid & (slots.slot(tag) == self._slot),
+            slots.request(tag) == self._request,
+        )
+        selects = same_request & (tag.watch.best | tag.watch.draw)
+        self.assume(ours, same_request)
+        self.assume(group.valid & ~ours, ~selects & slots.interleaved)
+        return ours
+
+    def _running(self, name: str) -> Value:
+        """The followed slot's register, as `Slots.running` names it."""
+        slots = self.design.slots
+        names = numbered(f"{name}_of", slots.count) if slots.interleaved else [name] * slots.count
+        return Value.cast(Array(map(self.inside, names))[self._slot])

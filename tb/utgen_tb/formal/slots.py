@@ -1,16 +1,16 @@
 """Positions that share the slots never read ahead of each other, and never wait for each other for ever."""
 
-from itertools import permutations
+from itertools import chain, permutations
 from typing import Any, NamedTuple
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.asserts import AnySeq, Initial
 
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.instructions import Action, Condition
 from utgen_hdl.layouts import counter
 from utgen_hdl.pipeline import register
-from utgen_tb.formal.cache import Access, accesses
+from utgen_tb.formal.accesses import Access, accesses
 from utgen_tb.formal.harness import Method
 from utgen_tb.formal.slot_machine import ENCODER_STEPS, LAYERS, POSITIONS, SLOTS, STEPS, SlotMachine
 
@@ -35,7 +35,7 @@ class SlotOrder(SlotMachine):
     assumptions = (
         f"The core's program runs on {SLOTS} slots, with {POSITIONS} positions, at most {STEPS} steps "
         f"({ENCODER_STEPS} in the encoder), and "
-        f"{LAYERS} turns of each loop over layers.",
+        f"{LAYERS} turns of each loop over layers. A K or V that a later turn touches is not followed.",
         "The sequencer follows the program, and an instruction's write lands before a later one's read.",
         "Requests come at any time, with any length and step limit, and a position halts at any step.",
         "The final position's token is the last.",
@@ -47,10 +47,9 @@ class SlotOrder(SlotMachine):
         return design.slots.several
 
     def monitor(self, m: Module) -> None:
-        writes, reads = (
-            [each for each in accesses(self.design, reads=reads) if each.layer < LAYERS]
-            for reads in (False, True)
-        )
+        every = [list(accesses(self.design, reads=reads)) for reads in (False, True)]
+        cut_off = {each.tensor for each in chain(*every) if each.layer >= LAYERS}
+        writes, reads = ([each for each in kind if each.tensor not in cut_off] for kind in every)
         self._runs_for = self.build(m, (each.instruction for each in writes + reads))
         self._mark_out_a_pass(m)
         self._describe_slots()
@@ -82,6 +81,9 @@ class SlotOrder(SlotMachine):
         invariant("only_open_requests_are_ready", 1, (self.ready & dispatcher.open) == self.ready)
         decoders = dispatcher.open if self.has_encoder else dispatcher.occupied
         for slot, loops in enumerate(self.loops):
+            invariant(
+                "the_owner_exists", dispatcher.occupied[slot], dispatcher.owners[slot] < len(self.ready)
+            )
             invariant("no_layer_is_begun", 1, loops.place.layer == 0)
             if self.has_encoder or slot == 0:
                 invariant("the_decoder_runs", decoders.any(), loops.place.decoding)
@@ -129,33 +131,39 @@ class SlotOrder(SlotMachine):
         starting = self.dispatcher.starting.bit_select(element.request, 1)
         written = self.flag("written", Cat(writing.values()).any(), starting)
         reading = {each: self._within & self._touches(element, each, reads=True) for each in reads}
-        for read, is_read in reading.items():
+        for read, happens in reading.items():
             just_now = Cat(writing[each] for each in writes if each.instruction < read.instruction).any()
-            self.rule("written_before_it_is_read", is_read, written | just_now)
+            self.rule("written_before_it_is_read", happens, written | just_now)
             if read.instruction > self.top:
                 self._invariant("written_before_it_is_left", self._is_past(element, read), written)
-        self.cover("read_in_full_slots", Cat(reading.values()).any() & self.dispatcher.occupied.all())
+        is_read, full = Cat(reading.values()).any(), self.dispatcher.occupied.all()
+        if self.design.host_encoder:  # It has one request at a time, so only the source may fill its slots.
+            self.cover("write_in_full_slots", Cat(writing.values()).any() & full)
+            self.cover("read", is_read)
+        else:
+            self.cover("read_in_full_slots", is_read & full)
 
     def _is_past(self, element: Element, read: Access) -> Value:
         """Whether the time for writing it has gone by."""
         dispatcher, request = self.dispatcher, element.request
         concerned = (element.tensor == read.tensor) & dispatcher.open.bit_select(request, 1)
-        if not read.by_step:
+        if not read.causal:
             return concerned & (element.position < dispatcher.lengths[request])
+        step = element.step if read.by_step else Const(0)
         to_come = Cat(
             self._serves(slot, request)
             & (each.place.position == element.position)
-            & (each.place.step <= element.step)
+            & (self.conditions[slot][Condition.RUNNING] if read.in_coda else each.place.step <= step)
             for slot, each in enumerate(self.loops)
         )
         entered = element.position < dispatcher.cursors[request].position
-        return concerned & entered & self.has_step(request, element.step) & ~to_come.any()
+        return concerned & entered & self.has_step(request, step) & ~to_come.any()
 
     def _touches(self, element: Element, access: Access, *, reads: bool) -> Value:
         reaching = []
         for loops, owner in zip(self.loops, self.dispatcher.owners, strict=True):
             place = loops.place
-            seen = element.position <= place.position if access.by_step else element.position < loops.length
+            seen = element.position <= place.position if access.causal else element.position < loops.length
             reaching.append(
                 (owner == element.request)
                 & (seen if reads else element.position == place.position)

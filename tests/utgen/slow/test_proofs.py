@@ -11,6 +11,7 @@ import pytest
 from utgen_golden import numbers
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import random_model
+from utgen_hdl.compiler.layout import Layout
 from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.control.addressing import Addressing
 from utgen_hdl.control.dispatcher import Dispatcher
@@ -20,12 +21,15 @@ from utgen_hdl.datapath.halting_unit import HaltingUnit
 from utgen_hdl.datapath.softmax_unit import SoftmaxUnit
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.host.axi_lite import AxiLiteSlave
+from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.memory.key_value_buffer import KeyValueBuffer
 from utgen_hdl.memory_port import MemoryPort
 from utgen_hdl.streaming.master import Master
+from utgen_hdl.streaming.scout import Scout
 from utgen_support.errors import InputError
 from utgen_tb.formal import proofs
-from utgen_tb.formal.cache import CacheAddresses, CacheContents
+from utgen_tb.formal.cache import CacheContents
+from utgen_tb.formal.cache_addresses import CacheAddresses
 from utgen_tb.formal.halting import HaltingWeights, StepLimit
 from utgen_tb.formal.handshakes import AxiLite, Streams
 from utgen_tb.formal.master import MasterBursts, MasterHandshakes
@@ -45,9 +49,12 @@ SLOT_SHAPES = {
     "riding tails": SHAPE | {"encoder": False, "layers": 2},
     "copied tails": SHAPE | {"encoder": False},
     "rolled layers": SHAPES["dynamic"] | {"halted": "evolve"},
+    "prelude and coda": SHAPE | {"encoder": False, "halting": False, "prelude": 1, "coda": 1},
+    "host encoder": SHAPE | {"layers": 3, "coda": 1, "max_steps": 1},
 }
 # The longest burst is 256 beats on one, and a whole page on the other.
 PORTS = {"narrow": MemoryPort(32, 32, 256), "wide": MemoryPort(1024, 64, 256)}
+EXTERNAL_SLOTS = "external slots"
 MASTER = (MasterHandshakes, MasterBursts)
 
 
@@ -95,11 +102,31 @@ FAULTS = {
     "a K in two rows": Fault(
         CacheContents, KeyValueBuffer, "write.row == row", "write.row >= row", "byte_is_kept"
     ),
-    "two steps in one slot": Fault(CacheAddresses, Addressing, "place.step", "place.step >> 1", "same"),
-    "two layers in one slot": Fault(
-        CacheAddresses, Addressing, "place.layer", "place.layer >> 1", "same", "dynamic"
+    "two steps in one slot": Fault(
+        CacheAddresses, Addressing, "place.step", "place.step >> 1", "finds_the_tile"
     ),
-    "heads that do not share": Fault(CacheAddresses, Addressing, "beat.fresh_cache", "1", "same", "dynamic"),
+    "two layers in one slot": Fault(
+        CacheAddresses, Addressing, "place.layer", "place.layer >> 1", "finds_the_tile", "dynamic"
+    ),
+    "heads that do not share": Fault(
+        CacheAddresses, Addressing, "beat.fresh_cache", "1", "finds_the_tile", "dynamic"
+    ),
+    "a scout that has lost its place": Fault(
+        CacheAddresses,
+        Scout,
+        "at.place, at.token",
+        "at.place.shape()(at.place.as_value() >> 1), at.token",
+        "finds_the_tile",
+        EXTERNAL_SLOTS,
+    ),
+    "a token for another request": Fault(
+        Argmax,
+        SoftmaxUnit,
+        "tokens[self._slots.request(tag)]",
+        "tokens[0]",
+        "greatest_and_lowest",
+        EXTERNAL_SLOTS,
+    ),
     "the highest id on a tie": Fault(
         Argmax,
         SoftmaxUnit,
@@ -144,7 +171,11 @@ FAULTS = {
 @cache
 def design(kind="static"):
     if kind in SLOT_SHAPES:
-        return compile_for(outline(random_model(1, **SLOT_SHAPES[kind]), "static"), Geometry(2, 4), slots=2)
+        model = outline(random_model(1, **SLOT_SHAPES[kind]), "static")
+        return compile_for(model, Geometry(2, 4), host_encoder=kind == "host encoder", slots=2)
+    if kind == EXTERNAL_SLOTS:
+        model = outline(random_model(1, **SLOT_SHAPES["rolled layers"]), "dynamic")
+        return compile_for(model, Geometry(2, 4), port=PORTS["narrow"], slots=2)
     if kind in PORTS:
         model = outline(random_model(1, **SHAPE | {"vocabulary": 900}), "static")
         return compile_for(model, Geometry(2, 4), port=PORTS[kind])
@@ -161,12 +192,20 @@ def test_every_proof_holds_and_none_is_vacuous(numbers):
 
 
 @pytest.mark.parametrize(
-    ("harness", "kind"), [*product([SlotOrder], SLOT_SHAPES), (CacheAddresses, "copied tails")]
+    ("harness", "kind"),
+    [
+        *product([SlotOrder], SLOT_SHAPES),
+        *product([CacheAddresses, Argmax], ["copied tails", EXTERNAL_SLOTS]),
+    ],
 )
 def test_the_proofs_for_slots_hold_and_are_not_vacuous(harness, kind):
     assert harness in proofs.HARNESSES and harness.applies(design(kind))
     proof = proofs.prove_one(harness, design(kind))
     assert (proof.failure, proof.covers_reached) == ("", proof.covers)
+
+
+def test_no_proof_is_of_a_unit_that_the_core_lacks():
+    assert not CacheContents.applies(design(EXTERNAL_SLOTS))
 
 
 @pytest.mark.parametrize("bus", PORTS)
@@ -191,6 +230,17 @@ def test_a_broken_unit_fails_its_proof(fault, monkeypatch):
     assert not proof.passed
     assert proof.failure.startswith("a counterexample breaks")
     assert any(rule in proof.failure for rule in fault.rules.split("|"))
+
+
+def test_a_layout_whose_tensors_overlap_fails_its_proof(monkeypatch):
+    copies = Layout._copies
+    monkeypatch.setattr(
+        Layout,
+        "_copies",
+        lambda self, memory, value, size: copies(self, memory, value, size - (memory is Memory.CACHE)),
+    )
+    proof = proofs.prove_one(CacheAddresses, design.__wrapped__())
+    assert proof.failure == "a counterexample breaks same_element_same_byte"
 
 
 def test_a_proof_that_assumes_too_much_fails():

@@ -1,0 +1,45 @@
+"""Which K or V each instruction writes or reads."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from utgen_golden.ir.fused import Feed
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.isa.instructions import Work
+
+
+class Access(NamedTuple):
+    """An instruction, at one turn of its loop over layers, and the K or V that it writes or reads there."""
+
+    instruction: int
+    layer: int
+    heads: int
+    shares: bool
+    tensor: int
+    is_value: bool
+    causal: bool  # or else it is the source's
+    by_step: bool  # whether the tensor is kept for each step
+    in_coda: bool
+    length: int  # in positions
+
+
+def accesses(design: Design, *, reads: bool) -> Iterator[Access]:
+    """What each tensor is comes from the model's program, and never from the addresses that are on trial."""
+    program = design.model.program
+    operations = {each.label: each for each in program}
+    values = {each.cache for each in program if each.feed is Feed.VALUES}
+    tensors = {
+        each.result: (side.causal, side.causal and region is side.step, region is side.after, side.max_length)
+        for side in program.sides
+        for region in side.regions.values()
+        for each in region
+        if each.is_cached
+    }
+    for address, work in enumerate(design.executable.instructions):
+        if isinstance(work, Work) and (work.reads_cache if reads else work.is_cached):
+            for layer, label in enumerate(work.note.labels):
+                tensor = operations[label].cache or operations[label].result
+                number = list(tensors).index(tensor)
+                yield Access(
+                    address, layer, work.heads, work.shares, number, tensor in values, *tensors[tensor]
+                )
