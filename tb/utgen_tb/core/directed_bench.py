@@ -15,7 +15,7 @@ from utgen_golden.numbers import CERTAIN, EPSILON_BITS
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.images import flat_image
-from utgen_hdl.geometry import Geometry
+from utgen_hdl.geometry import Geometry, ceiling
 from utgen_hdl.host import registers
 from utgen_hdl.host.loader import load_words
 from utgen_hdl.host.profile import Profile
@@ -102,13 +102,7 @@ async def corners(dut: Any) -> None:
         sizes = {"token_limit": 16, "step_limit": 8, "threshold": 16, "inverse_temperature": 16}
         anything = {name: draw.getrandbits(draw.randint(1, bits)) for name, bits in sizes.items()}
         await bench.run(bench.draw_input(LENGTHS[0]), Settings(**anything, seed=draw.getrandbits(32)))
-    for halvings in range(3, MODEL.formats.activation_bits - 5, 2):
-        squared_bits = 2 * (MODEL.formats.activation_bits - 4 - halvings)
-        for epsilon in (0, draw.getrandbits(min(squared_bits, EPSILON_BITS))):
-            await bench.use(hard_weights.faint(MODEL, halvings, epsilon))
-            await bench.run(bench.draw_input(LENGTHS[-1]), Settings(1))
-    await bench.use(hard_weights.faint(MODEL, 63, 0))  # so that shifts pass their limit
-    await bench.run(bench.draw_input(LENGTHS[0]), Settings(1))
+    await _least_variances(bench)
 
     shortest = bench.draw_input(LENGTHS[0])
     tied = np.full(MODEL.vocabulary, -32768)
@@ -117,10 +111,36 @@ async def corners(dut: Any) -> None:
     for _ in range(3):
         await bench.run(shortest, replace(Settings.sampling(1, draw.getrandbits(32)), step_limit=1))
 
+    await _walking_logits(bench)
     for end in LIMITS.ends:
         await bench.use(_favouring(end))
         await bench.run(shortest, Settings())
     await _deep_after_shallow(bench)
+
+
+async def _least_variances(bench: Steered) -> None:
+    """Ever fainter results, and then epsilons that make the spread little more than a single bit."""
+    for halvings in range(3, MODEL.formats.activation_bits - 5, 2):
+        squared_bits = 2 * (MODEL.formats.activation_bits - 4 - halvings)
+        for epsilon in (0, bench.random.getrandbits(min(squared_bits, EPSILON_BITS))):
+            await bench.use(hard_weights.faint(MODEL, halvings, epsilon))
+            await bench.run(bench.draw_input(LENGTHS[-1]), Settings(1))
+    await bench.use(hard_weights.faint(MODEL, 63, 0))  # so that shifts pass their limit
+    await bench.run(bench.draw_input(LENGTHS[0]), Settings(1))
+    factor = MODEL.width if MODEL.options.norm == "layer" else 1
+    for bit in range(6, EPSILON_BITS):
+        epsilon = ceiling(1 << bit, factor)
+        await bench.use(hard_weights.faint(MODEL, MODEL.formats.activation_bits - 5, epsilon))
+        await bench.run(bench.draw_input(LENGTHS[0]), Settings(1, step_limit=1))
+
+
+async def _walking_logits(bench: Steered) -> None:
+    """In each row, a logit that is a single bit below the greatest, for each bit. Chance never gives it."""
+    gaps = [0, *(1 << bit for bit in range(MODEL.formats.activation_bits - 1))]
+    for first in range(1, len(gaps), max(1, MODEL.vocabulary // JOB["rows"] - 1)):
+        groups = np.resize([0, *gaps[first:]], MODEL.vocabulary)
+        await bench.use(hard_weights.with_logits(MODEL, -groups.repeat(JOB["rows"])[: MODEL.vocabulary]))
+        await bench.run(bench.draw_input(LENGTHS[0]), Settings(1, step_limit=1))
 
 
 async def _every_depth(bench: Steered, model: IntegerModel) -> None:
@@ -265,9 +285,12 @@ async def _bad_loads_are_refused(bench: Steered) -> None:
     assert await host.read(STATUS) == registers.LOADING.mask
     for offset, size in ((0, 3), (1, 3)):
         assert not await host.try_write(LOAD_DATA.offset + offset, 0, size), "That was not a whole word"
-    for word in [*words[1:-1], fingerprint ^ 1 << bench.random.randrange(32)]:
+    for word in words[1:-1]:
         await host.write(LOAD_DATA, word)
-    assert await host.read(STATUS) == 0, "An image with a broken seal was taken as whole"
+    assert await host.read(STATUS) == registers.LOADING.mask, "A load ended before its seal"
+    for bit in range(32):
+        await bench.send_image([*words[:-1], fingerprint ^ 1 << bit])
+        assert await host.read(STATUS) == 0, "An image with a broken seal was taken as whole"
 
     request = bench.short_request()
     bench.source.send_nowait(request.beats)

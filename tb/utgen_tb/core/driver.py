@@ -96,6 +96,11 @@ class Bench:
             await self.host.write(registers.BASE_HIGH, base >> 32)
 
     async def load(self, model: IntegerModel, words: Iterable[int]) -> None:
+        await self.send_image(words)
+        assert await self.host.status(registers.LOADED), "The core did not take the image as whole"
+        self.model = model
+
+    async def send_image(self, words: Iterable[int]) -> None:
         dut, (fingerprint, *data) = self.dut, words
         writes = [(registers.LOAD_START, fingerprint), *((registers.LOAD_DATA, word) for word in data)]
         Path(WRITES_FILE).write_text("".join(f"{register.offset:x} {word:x}\n" for register, word in writes))
@@ -106,8 +111,6 @@ class Bench:
         assert not dut.courier_unanswered.value, "The core hangs: AXI4-Lite gave no answer during a load"
         assert not dut.courier_refused.value, "A write of a load gave SLVERR"
         dut.courier_send.value = 0
-        assert await self.host.status(registers.LOADED), "The core did not take the image as whole"
-        self.model = model
 
     async def fill_memory(self, image: bytes) -> None:
         Path(IMAGE_FILE).write_bytes(image)

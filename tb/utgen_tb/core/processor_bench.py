@@ -7,12 +7,13 @@ from cocotb.triggers import RisingEdge, with_timeout
 
 from utgen_golden.model.settings import Settings
 from utgen_hdl.host import registers
-from utgen_hdl.host.registers import ABORT, ACTIVITY, INTERRUPT, INTERRUPT_ENABLE, REQUEST, REQUEST_LAST
+from utgen_hdl.host.registers import ABORT, ACTIVITY, INTERRUPT, INTERRUPT_ENABLE, REQUEST
 from utgen_tb.core.driver import JOB, Bench
 from utgen_tb.core.scoreboard import reply_of
 from utgen_tb.host.unit import PERIOD_NS, wait
 
 _ERROR_BEAT = reply_of([0], [0])
+_RACES = 8
 
 
 @cocotb.test()
@@ -25,17 +26,20 @@ async def processor(dut: Any) -> None:
         await part(bench)
         await bench.read_log()
         await bench.exchange(bench.short_request())
+    await bench.apply(Settings(1, step_limit=1))
+    winners = {await _race_the_stream(bench, delay) for delay in range(_RACES)}
+    assert winners == {"registers", "stream"}, "No race was close"
 
 
 async def _request_by_registers(bench: Bench) -> None:
-    dut, host, request = bench.dut, bench.host, bench.short_request()
+    """Of several beats, where the core takes them, since only the last has a register of its own."""
+    dut, host, request = bench.dut, bench.host, bench.request(max(JOB["inputs"], key=len)[:2])
     assert request.expectation is not None
     await host.write(INTERRUPT_ENABLE, 1)
     assert not await host.try_write(REQUEST.offset, 0, size=2), "That was not a whole word"
-    for count, beat in enumerate(request.beats, 1):
-        await host.write(REQUEST_LAST if count == len(request.beats) else REQUEST, beat)
+    assert await host.try_write_request(request.beats), "The request was not taken"
     assert not await host.try_write(REQUEST.offset, 0), "A request began while busy"
-    await with_timeout(RisingEdge(dut.irq), JOB["patience"] * PERIOD_NS, "ns")
+    await _rises(dut.irq)
     request.expectation.check_trace((await bench.read_log())[0])
     request.expectation.check_trace_was_whole(drops_tails=JOB["slots"] > 1)
     assert await host.read(registers.TOKENS) == len(request.expectation.reply.tokens)
@@ -53,6 +57,23 @@ async def _request_by_registers(bench: Bench) -> None:
         assert dut.irq.value == raised, f"After {word} was written to {register.name}"
 
 
+async def _race_the_stream(bench: Bench, delay: int) -> str:
+    """A request comes each way at nearly one time. The stream's may have to wait, but is not harmed."""
+    written, streamed = bench.short_request(), bench.short_request()
+    await bench.host.write(INTERRUPT, 1)
+    writing = cocotb.start_soon(bench.host.try_write_request(written.beats))
+    await wait(bench.dut, delay)
+    bench.source.send_nowait(streamed.beats)
+    if taken := await writing:
+        await _rises(bench.dut.irq)
+    await bench.expect(streamed)
+    return "registers" if taken else "stream"
+
+
+async def _rises(signal: Any) -> None:
+    await with_timeout(RisingEdge(signal), JOB["patience"] * PERIOD_NS, "ns")
+
+
 async def _abort_while_working(bench: Bench) -> None:
     bench.source.send_nowait(bench.short_request().beats)
     await bench.source.wait()
@@ -67,7 +88,7 @@ async def _abort_a_stalled_reply(bench: Bench) -> None:
     assert request.expectation is not None
     bench.sink.pause = True
     bench.source.send_nowait(request.beats)
-    await with_timeout(RisingEdge(bench.dut.m_axis_tvalid), JOB["patience"] * PERIOD_NS, "ns")
+    await _rises(bench.dut.m_axis_tvalid)
     await host.write(ABORT, registers.NOW.mask)
     await wait(bench.dut, 20)
     waiting = registers.OFFERING.mask | registers.ABORTING.mask

@@ -29,7 +29,7 @@ async def draws(dut: Any) -> None:
                 Settings(*limits, draw.getrandbits(15), inverse_temperature, draw.getrandbits(32))
             )
             await bench.exchange(bench.request(ids))
-    for temperature in (1, 4):
+    for temperature in (1, 4, 64):  # The flatter the powers, the greater their sum.
         one_draw = replace(Settings.sampling(temperature, 0), token_limit=1, step_limit=1)
         for seed in _seeds_at_edges(ids, one_draw):
             await bench.apply(replace(one_draw, seed=seed))

@@ -1,7 +1,7 @@
 """Reads and writes registers by their description."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cocotb.triggers import SimTimeoutError, with_timeout
@@ -40,6 +40,16 @@ class Host:
         answer = await _in_time(self.bus.write(offset, int(word).to_bytes(size, "little")))
         assert answer.resp in (AxiResp.OKAY, AxiResp.SLVERR), f"Writing {offset:#x} gave {answer}"
         return bool(answer.resp == AxiResp.OKAY)
+
+    async def try_write_request(self, beats: Sequence[int]) -> bool:
+        """Only the first beat may be turned away."""
+        places = [registers.REQUEST] * (len(beats) - 1) + [registers.REQUEST_LAST]
+        (register, beat), *rest = zip(places, beats, strict=True)
+        if not await self.try_write(register.offset, beat):
+            return False
+        for register, beat in rest:
+            await self.write(register, beat)
+        return True
 
     async def read(self, register: Register, index: int = 0) -> int:
         word = await self.try_read(register.offset + 4 * index)

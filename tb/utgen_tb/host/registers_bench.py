@@ -83,10 +83,6 @@ class System:
     def send(self, ids: Sequence[int], settings: Settings = _DEFAULTS) -> None:
         self.source.send_nowait(self.beats(ids, settings))
 
-    async def write_request(self, beats: Sequence[int]) -> None:
-        for count, beat in enumerate(beats, 1):
-            await self.host.write(registers.REQUEST_LAST if count == len(beats) else registers.REQUEST, beat)
-
     async def interrupt(self) -> None:
         await with_timeout(RisingEdge(self.dut.irq), self.patience_ns, "ns")
         await self.host.write(registers.INTERRUPT, 1)
@@ -170,7 +166,7 @@ async def the_registers_can_stand_in_for_the_streams(dut: Any) -> None:
     host, ids = system.host, system.inputs[0]
     await host.write(registers.INTERRUPT_ENABLE, 1)
     beats, expected = system.beats(ids), system.expected(ids)
-    await system.write_request(beats)
+    assert await system.host.try_write_request(beats), "The request was not taken"
     assert not await host.try_write(registers.REQUEST.offset, 0), "A request began while busy"
     await system.interrupt()
     del expected["cycles"]  # The beats came slowly.

@@ -20,6 +20,13 @@ from utgen_tb.memory.model import Conditions
 THOROUGH_INPUTS = 40  # enough to reach most entries of the tables, which are most of a small core's lines
 
 
+class _ShallowRings(MemoryPort):
+    """A small model would never fill a ring of the usual depth, but for that of its tiles."""
+
+    def ring_depth(self, size: int, *, is_buffer: bool) -> int:
+        return super().ring_depth(size, is_buffer=True) if is_buffer else 8
+
+
 @dataclass(frozen=True)
 class _Recipe:
     """Few sizes are a power of two or a multiple of the lanes, so no counter wraps and tiles are padded."""
@@ -67,14 +74,14 @@ _SMALL_CORES = {
         "dynamic",
         Geometry(2, 4),
         weight_bits=4,
-        port=MemoryPort(bus_bits=32, address_bits=40, burst_beats=8, buffer=256),
+        port=_ShallowRings(bus_bits=32, address_bits=40, burst_beats=8, buffer=256),
     ),
     # Requests, a source's positions and tails that share each tile of external weights. Words share a beat.
     "slots": _Recipe(
         _SIZES | {"width": 6, "source_length": 5, "halted": "evolve", "end": 5},
         "static",
         Geometry(2, 4),
-        port=MemoryPort(bus_bits=64, address_bits=40, burst_beats=4, buffer=128),
+        port=_ShallowRings(bus_bits=64, address_bits=40, burst_beats=4, buffer=128),
         slots=3,
     ),
 }

@@ -34,6 +34,7 @@ from utgen_hdl.memory.key_value_buffer import KeyValueBuffer, KeyValueScales
 from utgen_hdl.memory.queue import Queue
 from utgen_hdl.slots import Slots
 from utgen_hdl.streaming.gatherer import Gatherer
+from utgen_hdl.streaming.ring import Ring
 from utgen_hdl.streaming.unpacker import Unpacker
 from utgen_tb.job import read_job
 from utgen_tb.simulator import Simulation, Simulator, simulate
@@ -50,6 +51,7 @@ GATE = numbers.GATES["silu"]
 EXPANDED_COLUMNS = BLOCK + 2  # so that there are two scales
 QUEUE_BITS, QUEUE_DEPTH = 12, 8
 GATHERED_WORDS, LONGEST_RUN = 64, 8
+RING_DEPTH, RING_HELD = 8, 3
 BUS_BITS, RING_BITS = 32, (8, 128, 32, 16, 64)
 
 # These are as the design's core has them. The others are sized so that few cycles reach their limits.
@@ -69,7 +71,8 @@ BENCHES: dict[str, tuple[str, ...]] = {
     **{name: (name,) for name in _OWN},
     **{name: (name,) for name in ("activation_store", "attention_engine", "exponent_unit", "halting_unit")},
     **{name: (name,) for name in ("matrix_engine", "peak_unit", "row_picker", "vector_stage")},
-    **{name: (name,) for name in ("collator", "dispatcher", "expander", "gatherer", "queue", "unpacker")},
+    **{name: (name,) for name in ("collator", "dispatcher", "expander")},
+    **{name: (name,) for name in ("gatherer", "queue", "ring", "unpacker")},
     "key_value_buffer": ("key_value_buffer", "key_value_scales"),
     "tables": ("exponential", "sigmoid", *numbers.GATES, *INVERSE_BITS),
 }
@@ -102,6 +105,7 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
         "matrix_engine": MatrixEngine(geometry, formats, LONGEST),
         "peak_unit": PeakUnit(rows, heads, wide_bits),
         "queue": Queue(QUEUE_BITS, QUEUE_DEPTH),
+        "ring": Ring(RING_DEPTH, RING_HELD),
         "row_picker": RowPicker(geometry, PICKER_LATENCY),
         "unpacker": Unpacker(RING_BITS, BUS_BITS, LONGEST_RUN),
         "vector_stage": VectorStage(

@@ -101,6 +101,7 @@ def test_a_bench_fails_on_a_wrong_operator():
         "expander": (" + ", " - "),
         "gatherer": (" + ", " - "),
         "queue": (" + ", " - "),
+        "ring": (" - ", " + "),
         "unpacker": (" + ", " - "),
     }
     broken = dict(files("padded"))
@@ -108,4 +109,4 @@ def test_a_bench_fails_on_a_wrong_operator():
         name = f"rack_{unit}_unit.v"
         broken[name] = broken[name].replace(right, wrong)
     simulation = check_units(broken, CASES["padded"], faults, "icarus")
-    assert simulation.tests == len(simulation.failures) == 10
+    assert simulation.tests == len(simulation.failures) == 11
