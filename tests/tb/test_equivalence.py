@@ -27,13 +27,29 @@ HARMFUL = ["no reset", "valid data", "a write's address", "a read's address", "w
 
 
 @pytest.fixture(scope="module")
-def prover():
+def planted():
     with toolchain.scratch({"toy.v": TOY}) as folder:
         script = "read_verilog toy.v; proc; memory_collect; opt_clean; write_rtlil toy.il"
         toolchain.check([toolchain.find("yosys").path, "-p", script], folder)
-        return Prover(Planted(None, [*HARMLESS, *HARMFUL], (folder / "toy.il").read_bytes()))
+        return Planted(None, [*HARMLESS, *HARMFUL], (folder / "toy.il").read_bytes())
+
+
+@pytest.fixture(scope="module")
+def prover(planted):
+    return Prover(planted)
 
 
 @pytest.mark.parametrize("fault", [*HARMLESS, *HARMFUL])
 def test_only_harmless_faults_are_proved_equivalent(prover, fault):
     assert prover.is_equivalent(fault) == (fault in HARMLESS)
+
+
+@pytest.mark.parametrize("method", ["pdr -nc ", "pdr -nctf "])
+def test_either_patient_method_does_the_same_when_the_others_crash(planted, monkeypatch, method):
+    run = toolchain.run
+    prover = Prover(planted)
+    monkeypatch.setattr(
+        toolchain, "run", lambda command, folder: run(command if method in command[-1] else ["false"], folder)
+    )
+    assert not any(map(prover.is_equivalent, HARMLESS))
+    assert [each for each in planted.faults if prover.is_equivalent(each, patience=600)] == HARMLESS

@@ -6,6 +6,7 @@ and the proof starts again.
 """
 
 import re
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -15,6 +16,14 @@ from utgen_tb.signoff.aiger import FALSE, TRUE, Circuit, Copy, Listing, copied
 from utgen_tb.signoff.faults import SELECTOR, Fault, Planted
 
 _REGISTER_SECONDS, _PORT_SECONDS = 4, 30
+# `-t` leaves registers out until it needs them, which suits a claim about one unit of the core.
+_QUICK_METHODS = ("pdr -t -T {}", "pdr -T {}")
+# These find what the program's counters can reach. Each is quick on some claims and hopeless on others.
+# `sat` is for a claim with no register left, which `pdr` leaves undecided. It refuses any other.
+_PATIENT_METHODS = tuple(f"scorr; dc2; pdr -{flags} -T 60; sat" for flags in ("nc", "nctf"))
+# Results may be anything, which keeps the arithmetic out of proofs about control.
+_RESULTS = re.compile(r"engine\.(trace_values|datapath\.vector_stage\.powers)")
+_PROVED = re.compile(r"Verification of invariant .* was successful.*\nProperty proved|UNSATISFIABLE")
 _MOST_WORDS = 8  # A fault that spreads further is seldom harmless.
 _PAYLOAD = re.compile(r"(m_axis_t|s_axil_[br]|m_axi_(?:aw|ar|w))(?!valid|ready)")
 
@@ -33,13 +42,14 @@ class Prover:
         self._delays = defaultdict[int, list[int]](list)  # the registers that only copy each
         for node, (names, following) in registers.items():
             self._delays[following] += [node] * (following != node)
-            # Results may be anything, which keeps the arithmetic out of proofs about control.
-            if not any(name.startswith("engine.trace_values") for name in names):
+            if not any(map(_RESULTS.match, names)):
                 circuit.following[self._sources[node]] = copied(self._core, following)
-        self._proved: dict[str, bool] = {}
+        self._verdicts: dict[str, bool | None] = {}
+        self._patient_until = 0.0
 
-    def is_equivalent(self, fault: Fault) -> bool:
-        """False says only that no proof was found."""
+    def is_equivalent(self, fault: Fault, patience: float = 0) -> bool:
+        """False says only that no proof was found. For `patience` seconds, hard claims get longer tries."""
+        self._patient_until = time.monotonic() + patience
         own: dict[int, int] = {}
         for _ in range(_MOST_WORDS + 1):
             mutant = self._mutant(fault, own)
@@ -114,9 +124,18 @@ class Prover:
         if (fault := self._circuit.any(literals)) == FALSE:
             return True
         file = self._circuit.file(fault)
-        if (key := cache.digest(file)) not in self._proved:
+        verdicts = (self._verdict(file, method) for method in self._methods(seconds))
+        return next((each for each in verdicts if each is not None), False)
+
+    def _methods(self, seconds: int) -> Iterator[str]:
+        yield from (method.format(seconds) for method in _QUICK_METHODS)
+        yield from (method for method in _PATIENT_METHODS if time.monotonic() < self._patient_until)
+
+    def _verdict(self, file: bytes, method: str) -> bool | None:
+        """None if ABC runs out of time, or crashes as it sometimes does under `-nc`."""
+        if (key := cache.digest(file, method)) not in self._verdicts:
             abc = toolchain.companion(toolchain.find("yosys").path, "yosys-abc")
             with toolchain.scratch({"claim.aig": file}) as folder:
-                log = toolchain.check([abc, "-c", f"read claim.aig; pdr -T {seconds}"], folder)
-            self._proved[key] = "Property proved" in log
-        return self._proved[key]
+                log = toolchain.run([abc, "-c", f"read claim.aig; {method}"], folder).stdout
+            self._verdicts[key] = True if _PROVED.search(log) else False if "was asserted" in log else None
+        return self._verdicts[key]

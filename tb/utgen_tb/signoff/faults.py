@@ -133,7 +133,7 @@ class _Drawn:
         """A word is delayed whole, though some bits are never used, and a RAM's lane writes only its own."""
         if (cell["type"], port) == ("$dff", "D"):
             return self._is_read(cell["connections"]["Q"][index])
-        return port != "WR_DATA" or cell["connections"]["WR_EN"][index] != "0"
+        return port not in ("WR_DATA", "WR_EN") or cell["connections"]["WR_EN"][index] != "0"
 
     def describe(self, fault: dict[str, str]) -> Fault:
         cell = self._cells[fault["cell"]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from utgen_support.errors import CheckFailed
 from utgen_support.progress import listening, stage
@@ -13,6 +14,7 @@ LEAST_CAUGHT = 0.98  # of those that are not proved equivalent
 MOST_MUTANTS = 5000
 
 _BENCH_SEEDS = 4  # A fault may need two rare things at once.
+_PATIENCE = 150  # seconds of longer proofs, for each mutant that is left at the end
 
 
 @dataclass(frozen=True)
@@ -52,13 +54,22 @@ def mutate(specimens: Sequence[Specimen], count: int, seed: int = 0) -> Mutation
 
 
 def _try_mutants(planted: Planted) -> list[Mutant]:
-    """A proof is quicker than the benches' other seeds, so it comes before them."""
-    caught = _catch(planted, planted.faults, 0)
-    equivalent = prove_equivalent(planted, [each for each in planted.faults if each not in caught])
+    """The cheapest way to settle a mutant comes first."""
+    caught, equivalent = dict[Fault, str](), set[Fault]()
+    prover = cache(lambda: Prover(planted))
+
+    def unsettled() -> list[Fault]:
+        return [each for each in planted.faults if each not in caught and each not in equivalent]
+
+    def prove(patience: float) -> None:
+        with stage("Proving survivors equivalent"):
+            equivalent.update(each for each in unsettled() if prover().is_equivalent(each, patience))
+
+    caught |= _catch(planted, unsettled(), 0)
+    prove(0)
     for seed in range(1, _BENCH_SEEDS):
-        caught |= _catch(
-            planted, [each for each in planted.faults if each not in {*caught, *equivalent}], seed
-        )
+        caught |= _catch(planted, unsettled(), seed)
+    prove(_PATIENCE)
     return [
         Mutant(each.effect, each.signal, each.source, caught.get(each), each in equivalent)
         for each in planted.faults
@@ -76,11 +87,6 @@ def _catch(planted: Planted, faults: list[Fault], seed: int) -> dict[Fault, str]
         if caught and (failures := run_mutant(planted, None, seed)):
             raise CheckFailed(f"The core fails before it is mutated. {failures[0]}")
     return caught
-
-
-def prove_equivalent(planted: Planted, faults: list[Fault]) -> list[Fault]:
-    with stage("Proving survivors equivalent"):
-        return list(filter(Prover(planted).is_equivalent, faults)) if faults else []
 
 
 def run_mutant(planted: Planted, fault: Fault | None, seed: int) -> list[str]:

@@ -46,6 +46,7 @@ def test_mutants_that_no_bench_notices_are_a_failure(command, core, monkeypatch)
     # These three do show at the ports, so the prover must not excuse them. It need not try for long.
     monkeypatch.setattr(equivalence, "_REGISTER_SECONDS", 1)
     monkeypatch.setattr(equivalence, "_PORT_SECONDS", 1)
+    monkeypatch.setattr(mutation, "_PATIENCE", 0)
     parts = command("signoff", core, "--part=mutation", "--itself", "--mutants=3", status=1)["parts"]
     assert sum(line.startswith("survived: ") for line in parts["mutation"]["lines"]) == 3
 
