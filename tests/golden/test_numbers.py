@@ -47,7 +47,7 @@ def compute(operations, rows, norm="layer", setting=None, formats=STATIC):
 
 
 def finished(wide, kind=Kind.OWN, factor=numbers.ONE, scale=None):
-    return finish(Fused(Value("y", len(wide), kind)), np.array(wide), factor, scale, None, STATIC, None)
+    return finish(Fused(Value("y", len(wide), kind)), np.array(wide), factor, scale, None, STATIC, None)[:2]
 
 
 def softmax(logits, temperature=0):

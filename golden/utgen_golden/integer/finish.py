@@ -14,8 +14,8 @@ def finish(
     addend: Integers | None,
     formats: Formats,
     gate: numbers.Gate | None,
-) -> tuple[Integers, Mask]:
-    """The result, from the guarded feed and bias plus residual, and which elements saturated."""
+) -> tuple[Integers, Mask, Integers]:
+    """The result, from the guarded feed and bias plus residual; which elements saturated; the unclipped."""
     x, saturated = numbers.narrow(wide, operation.rounding.shift + factor.exponent, formats.narrow_bits)
     if operation.function is Function.EXPONENTIAL:
         x = numbers.exponential(x)
@@ -25,5 +25,5 @@ def finish(
         x = numbers.rescale(x, numbers.UNIT_SCALE if scale is None else scale, factor.mantissa)
         x = x if addend is None else x + addend
     x = x * (x > 0) if operation.function is Function.RELU else x
-    x, clipped = numbers.saturate(x, operation.result.kind.bits(formats))
-    return x, (saturated | clipped) & operation.counts_saturation
+    values, clipped = numbers.saturate(x, operation.result.kind.bits(formats))
+    return values, (saturated | clipped) & operation.counts_saturation, x

@@ -3,14 +3,16 @@
 Arrays are [sequences, positions, heads, elements], over the positions that are being advanced.
 """
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from utgen_golden import numbers
 from utgen_golden.integer.finish import finish
 from utgen_golden.integer.matrices import Matrices
+from utgen_golden.integer.saturation import is_harmful
 from utgen_golden.ir.fused import Feed, Fused, Scalar, shared_values
 from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Index, Keys, Kind, Numeric, Table, Value
@@ -44,6 +46,7 @@ class Job:
     settings: Settings
     sequences: Integers
     observe: Observer | None
+    saturations: Counter[int] = field(default_factory=Counter)  # the harmful ones so far, by sequence
 
 
 class Machine:
@@ -67,7 +70,7 @@ class Machine:
         visible, job = self._visible(operation), self.job
         offset, factor = self._scalar(operation, visible)
         wide, exponent = self._feed(operation, offset)
-        values, saturated = finish(
+        values, saturated, unclipped = finish(
             operation,
             wide,
             Factor(factor.mantissa, factor.exponent + exponent),
@@ -78,6 +81,10 @@ class Machine:
         )
         if visible is not None:
             values, saturated = values * visible, saturated & visible
+        if saturated.any():
+            harmful = saturated & is_harmful(operation, unclipped, visible) & active[rows, :, None, None]
+            for sequence, elements in zip(job.sequences[rows].tolist(), harmful, strict=True):
+                job.saturations[sequence] += int(elements.sum())
         self._keep(operation, active[rows], values)
         if operation.scalar == Scalar.NARROW:
             self._update(self.dropped, operation.result, active[rows], np.asarray(factor.exponent))

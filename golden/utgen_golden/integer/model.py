@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -222,7 +222,10 @@ class IntegerModel:
                 if not live.any() or count == job.settings.token_limit or position + 1 == limit:
                     break
             run.finish_tail(live)
-        return replies
+        return [
+            replace(reply, saturations=job.saturations[sequence])
+            for reply, sequence in zip(replies, job.sequences.tolist(), strict=True)
+        ]
 
     def _select(self, run: Run, random: int) -> tuple[Integers, Integers]:
         """Each sequence's next token, the lowest id on a tie, and its probability as the reply carries it."""

@@ -10,3 +10,4 @@ class Reply:
     probabilities: list[float]  # for each token, its softmax probability
     encoder_steps: list[int]  # for each source position; empty without an encoder
     prompt_steps: list[int] = field(default_factory=list)  # for the positions before the first token's
+    saturations: int = field(default=0, compare=False)  # elements that were clipped enough to do harm

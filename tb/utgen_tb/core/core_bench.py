@@ -34,7 +34,7 @@ async def replies(dut: Any) -> None:
                 await wait(dut, _WINDING_DOWN)
             assert request.expectation is not None
             workloads.append(asdict(Workload.of(request.expectation.reply)))
-            found.append(asdict(bench.reply))
+            found.append(asdict(bench.reply) | {"saturations": request.expectation.reply.saturations})
             cycles.append(bench.cycles)
             report_progress(len(found), len(JOB["inputs"]))
     finally:

@@ -4,6 +4,7 @@ It only compares replies. The benches of `utgen_tb.core` do all else.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
@@ -55,9 +56,13 @@ def play(
 
     frames = [[*map(int, line.split())] for line in said("reply")]
     found = [reply_of(frame[::2], frame[1::2], design.id_bits) for frame in frames]
-    _compare(design, inputs, settings, found[: len(said("end"))], said("fault"))
+    wanted = design.model.decode(inputs, settings)
+    _compare(design, inputs, settings, wanted, found[: len(said("end"))], said("fault"))
     spans = zip(said("begin"), said("end"), strict=True)
-    return list(zip(found, (int(end.split()[0]) + 1 - int(begin) for begin, end in spans), strict=True))
+    return [
+        (replace(reply, saturations=golden.saturations), int(end.split()[0]) + 1 - int(begin))
+        for reply, golden, (begin, end) in zip(found, wanted, spans, strict=True)
+    ]
 
 
 def _script(
@@ -98,9 +103,14 @@ def _patience(design: Design, inputs: Sequence[Sequence[int]], settings: Setting
 
 
 def _compare(
-    design: Design, inputs: Sequence[Sequence[int]], settings: Settings, found: list[Reply], faults: list[str]
+    design: Design,
+    inputs: Sequence[Sequence[int]],
+    settings: Settings,
+    expected: list[Reply],
+    found: list[Reply],
+    faults: list[str],
 ) -> None:
-    for ids, wanted, reply in zip(inputs, design.model.decode(inputs, settings), found, strict=False):
+    for ids, wanted, reply in zip(inputs, expected, found, strict=False):
         try:
             Expectation(design.model, ids, settings, None, design.geometry.rows, wanted).check_reply(reply)
         except Mismatch as mismatch:

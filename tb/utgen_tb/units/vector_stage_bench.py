@@ -77,7 +77,7 @@ class _Group:
         )
         scale = self.scale if self.multiplier is None else self.multiplier
         addend = sum((each for each in (self.bias, self.residual) if each is not None), np.array(0))
-        values, saturated = finish(operation, wide, self.factor, scale, addend, formats, GATE)
+        values, saturated, _ = finish(operation, wide, self.factor, scale, addend, formats, GATE)
         kept = self.mask >> rows & 1
         outputs = {"results": (values * kept).tolist(), "saturated": int((saturated * kept << rows).sum())}
         if self.function is Function.EXPONENTIAL:
