@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from amaranth.utils import ceil_log2
 
-from utgen_support.errors import InputError
+from utgen_support.errors import InputError, flag
 
 PAGE_BYTES = 4096  # No burst may cross one, and the base is a multiple of it.
 OUTSTANDING = 16  # bursts, each way
@@ -43,7 +43,7 @@ class MemoryPort:
         }
         for name, (allowed, cure) in limits.items():
             if (value := getattr(self, name)) is not None and value not in allowed:
-                raise InputError(f"{name} is {value}; give {cure}")
+                raise InputError(f"{flag(name)} is {value}; give {cure}")
 
     @property
     def bus_bytes(self) -> int:

@@ -12,6 +12,11 @@ class CheckFailed(Exception):
     """The RTL does not do what the integer model does, where a result was asked for and not a verdict."""
 
 
+def flag(keyword: str) -> str:
+    """A message names an option by its flag, from which a Python caller can read the keyword."""
+    return f"--{keyword.replace('_', '-')}"
+
+
 @contextmanager
 def prefixed(place: object) -> Iterator[None]:
     """Put `place` before the message of an InputError in the block."""

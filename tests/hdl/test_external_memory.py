@@ -116,9 +116,9 @@ def test_one_image_serves_every_bus():
 @pytest.mark.parametrize(
     ("kind", "lanes", "port", "cure"),
     [
-        ("translator", 128, {"bus_bits": 32, "burst_beats": 16}, "fewer lanes"),
+        ("translator", 128, {"bus_bits": 32, "burst_beats": 16}, "fewer --lanes"),
         ("translator", 4, {"bus_bits": 48}, "power of two"),
-        ("chat", 4096, {"bus_bits": 1024, "address_bits": 16}, "address_bits"),
+        ("chat", 4096, {"bus_bits": 1024, "address_bits": 16}, "--address-bits"),
         ("chat", 12, {}, "power of two"),
     ],
 )

@@ -38,7 +38,7 @@ def test_each_choice_is_a_documented_keyword_and_a_flag(name, capsys):
         ({"numbers": None}, "give 'auto' or 'static' or 'dynamic'"),
         ({"lanes": 0}, "a whole number"),
         ({"context": 2.5}, "a whole number"),
-        ({"context": 10**6}, "cannot have a context of 1000000"),
+        ({"context": 10**6}, "cannot have --context 1000000"),
         ({"name": 7}, "give text"),
         ({"calibration": ["abc"]}, "the path of a file"),
         ({"bus_bits": 64}, "give --memory external"),

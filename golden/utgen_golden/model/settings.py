@@ -19,9 +19,9 @@ class Settings:
     def sampling(cls, temperature: float, seed: int) -> "Settings":
         """Draw tokens at the nearest temperature that the core can hold. A temperature of 0 is greedy."""
         if temperature != 0 and not 0.004 <= temperature <= 256:
-            raise InputError(f"the temperature is {temperature}; give 0 for greedy, or 0.004 to 256")
+            raise InputError(f"--temperature is {temperature}; give 0 for greedy, or 0.004 to 256")
         if not 0 <= seed < 1 << RANDOM_BITS:
-            raise InputError(f"the seed is {seed}; give 0 to {(1 << RANDOM_BITS) - 1}")
+            raise InputError(f"--seed is {seed}; give 0 to {(1 << RANDOM_BITS) - 1}")
         inverse = round((1 << TEMPERATURE_FRACTION) / temperature) if temperature else 0
         return cls(inverse_temperature=inverse, seed=seed)
 

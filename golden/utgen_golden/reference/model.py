@@ -201,7 +201,7 @@ class Model:
         keys = self.options.model_dump(exclude_none=True)
         for stack in keys.keys() & {"encoder", "decoder"}:
             keys[stack]["max_length"] = context
-        with prefixed(f"the model cannot have a context of {context}"):
+        with prefixed(f"the model cannot have --context {context}"):
             if (options := Options.parse(keys)) == self.options:
                 return self
             room = context if self.encoder else context - len(self.decoder_input([]))

@@ -29,7 +29,7 @@ from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Memory, Port
 from utgen_hdl.memory_port import MemoryPort
 from utgen_hdl.slots import MOST_SLOTS, Slots
-from utgen_support.errors import InputError
+from utgen_support.errors import InputError, flag
 
 MOST_LANES = 4096
 MOST_DEFAULT_SLOTS = 8
@@ -42,7 +42,7 @@ WORTHWHILE_ON_A_BUS = 0.997  # There, only a few percent are left to gain, and m
 def require_counts(lanes: int | None, slots: int | None) -> None:
     for name, count, most in (("lanes", lanes, MOST_LANES), ("slots", slots, MOST_SLOTS)):
         if count is not None and count not in range(1, most + 1):
-            raise InputError(f"{name} is {count}; give 1 to {most}")
+            raise InputError(f"{flag(name)} is {count}; give 1 to {most}")
 
 
 def compile_model(
@@ -57,7 +57,7 @@ def compile_model(
     Where `lanes` or `slots` is None, it takes what suits the model and the port.
     """
     if encoder not in ("chip", "host"):
-        raise InputError(f"encoder is {encoder!r}; give 'chip' or 'host'")
+        raise InputError(f"--encoder is {encoder!r}; give 'chip' or 'host'")
     if encoder == "host" and model.encoder is None:
         raise InputError("the model has no encoder for a host to run; leave out --encoder host")
     require_counts(lanes, slots)
@@ -91,7 +91,7 @@ def arrangements(model: IntegerModel, lanes: int) -> list[Geometry]:
     if not model.formats.has_codes:
         return Geometry.choices(lanes)
     if lanes & lanes - 1:
-        raise InputError(f"lanes is {lanes}; four-bit weights need a power of two")
+        raise InputError(f"--lanes is {lanes}; --weight-bits 4 needs a power of two")
     sources = [each.source for each in model.program if each.is_coded(model.formats) and each.source]
     heads = {source.head_size for source in sources if source.heads > 1}
     return [each for each in Geometry.choices(lanes) if not any(size % each.rows for size in heads)]
@@ -128,7 +128,7 @@ def require_buildable(design: Design) -> None:
         if memory.width * memory.depth > MOST_MEMORY_BITS:
             raise InputError(
                 f"the {memory.name} memory would hold {memory.width * memory.depth >> 23} MiB, and the "
-                f"limit is {MOST_MEMORY_BITS >> 23} MiB; lower max_length, max_steps, the width or the lanes"
+                f"limit is {MOST_MEMORY_BITS >> 23} MiB; lower --context, --lanes, or the model's size"
             )
 
 
@@ -137,7 +137,7 @@ def _unchecked(
 ) -> Design:
     if count > 1 and not can_have_slots(model):
         raise InputError(
-            f"slots is {count}, but a model with halting, a coda and no encoder can have only one, since a "
+            f"--slots is {count}, but a model with halting, a coda and no encoder can have only one, since a "
             "position that halts early would overtake those that it attends to; give --slots 1"
         )
     program, formats = model.program, model.formats

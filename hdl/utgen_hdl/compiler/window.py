@@ -36,12 +36,12 @@ def require_fit(window: Window, geometry: Geometry, formats: Formats) -> None:
     if longest > port.burst_bytes:
         raise InputError(
             f"{geometry.lanes} lanes take {longest} bytes at once, and a burst brings {port.burst_bytes}; "
-            "give fewer lanes, a wider bus or more burst_beats"
+            "give fewer --lanes, or more --bus-bits or --burst-beats"
         )
     if window.bytes > 1 << port.address_bits:
         needed = (window.bytes - 1).bit_length()
         raise InputError(
-            f"the core needs {window.bytes:,} bytes of memory; give at least {needed} address_bits"
+            f"the core needs {window.bytes:,} bytes of memory; give --address-bits {needed} or more"
         )
 
 

@@ -85,8 +85,10 @@ def as_command(function: Callable[..., Outcome]) -> Callable[..., int]:
 
 def _flag(keyword: inspect.Parameter, choice: Choice) -> inspect.Parameter:
     kind = Path | None if choice.metavar == "FILE" else keyword.annotation
-    option = typer.Option(metavar=choice.metavar, help=choice.help, min=1 if choice.metavar == "N" else None)
-    return keyword.replace(annotation=Annotated[kind, option])
+    note = "" if choice.default is None else f"  [default: {choice.default}]"
+    least = 1 if choice.metavar == "N" else None
+    option = typer.Option(metavar=choice.metavar, help=f"{choice.help}{note}", min=least)
+    return keyword.replace(default=None, annotation=Annotated[kind, option])
 
 
 def print_json(data: object) -> None:

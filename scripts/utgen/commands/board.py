@@ -57,9 +57,9 @@ def board(
     its DRAM, and is the default for a published model and for a core with external memory.
     """
     if revision not in ulx3s.REVISIONS:
-        raise InputError(f"revision is {revision!r}; give {' or '.join(map(repr, ulx3s.REVISIONS))}")
+        raise InputError(f"--revision is {revision!r}; give {' or '.join(map(repr, ulx3s.REVISIONS))}")
     if board not in (None, TOP, plan.TOP):
-        raise InputError(f"board is {board!r:.60}; give {TOP!r} or {plan.TOP!r}")
+        raise InputError(f"--board is {board!r:.60}; give {TOP!r} or {plan.TOP!r}")
     require_replaceable_folder(output, "board")
     routing.yowasp("ecppack")  # Refuses before any long work.
     if board == plan.TOP or (board is None and Subject(model, download=False, **choices).port):

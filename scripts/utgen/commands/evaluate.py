@@ -12,7 +12,7 @@ from utgen.cores.subject import ModelLike, Subject
 from utgen_golden.formats.samples import Answers, read_answers
 from utgen_golden.model.options import Halted
 from utgen_golden.model.settings import Settings
-from utgen_support.errors import InputError
+from utgen_support.errors import InputError, prefixed
 from utgen_support.output import PathLike
 
 
@@ -61,15 +61,17 @@ def evaluate(
     if (pairs is None) == (text is None):
         raise InputError("give either a file of pairs, or --text and a file of running text")
     if text is not None and on not in ("float", "integer"):
-        raise InputError(f"running text is scored on float or integer, and not on {on}")
+        raise InputError(f"running text is scored --on float or integer, and not on {on}")
     own, settings = Subject(model, **choices), Settings()
     if threshold is not None:
-        changed = own.model.with_settings(threshold=threshold)
+        with prefixed("--threshold"):
+            changed = own.model.with_settings(threshold=threshold)
         if text is None and on != "float":  # It is a register, so the core stays the same.
             settings = Settings(threshold=settings.halting_threshold(changed.options))
         else:
             own = Subject(changed, **own.choices)
-    tried = own if halted is None else Subject(own.model.with_settings(halted=halted), **own.choices)
+    with prefixed("--halted"):
+        tried = own if halted is None else Subject(own.model.with_settings(halted=halted), **own.choices)
     if text is not None:
         passages = read_passages(text, own.model, ids, limit)
         return score_passages(own.model, tried.integer if on == "integer" else tried.model, passages)

@@ -21,12 +21,18 @@ from utgen_golden.formats.model_folder import write_model_files
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import require_buildable
 from utgen_hdl.export.files import core_rtl
+from utgen_support.errors import InputError
 from utgen_support.output import PathLike, replace_folder, require_replaceable_folder
 
 
 @takes_choices(encoder="chip")
 def generate(model: ModelLike, output: PathLike, **choices: Unpack[CoreChoices]) -> Path:
     """Quantize a model and write its core, whole or not at all, into a new folder or over an earlier core."""
+    if (choices["platform"], choices["weights"]) == ("asic", "builtin"):
+        raise InputError(
+            "--platform asic cannot have --weights builtin, since an ASIC's RAMs have no initial contents; "
+            "leave out --weights"
+        )
     subject = Subject(model, **choices)
     earlier = subject.core
     subject.distrust_unrecorded_core()
@@ -69,8 +75,6 @@ def core_files(
     asic = subject.choices["platform"] == "asic"
     if design.window:
         weights = "builtin"  # Either way, they are in external memory.
-    elif asic:
-        weights = "loadable"
     reset, check = subject.choices["reset"], asdict(subject.check())
     written = core_rtl(design, name, weights, reset, asic=asic)
     inputs = subject.short_samples(CANDIDATES, LONGEST)

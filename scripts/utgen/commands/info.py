@@ -28,7 +28,7 @@ def info(
     platform = choose_platform(board, bandwidth, clock_mhz)
     subject = Subject(model, download=bool(listed(inputs)), **choices)
     if platform and subject.port is None:
-        raise InputError("a board or a bandwidth is for external memory; give --memory external too")
+        raise InputError("--board and --bandwidth are for external memory; give --memory external too")
     given = subject.parse(inputs, ids)
     design = subject.design(outlined=not given)
     requests = given_requests(subject, given) if given else sample_requests(subject)

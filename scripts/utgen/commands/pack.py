@@ -53,7 +53,7 @@ def pack(
     require_replaceable_file(output, IMAGE_TAG)
     if vectors is not None:
         if Path(vectors).resolve() == Path(output).resolve():
-            raise InputError(f"The image and the vectors cannot both be {output}. Give each its own file.")
+            raise InputError(f"--output and --vectors cannot both be {output}. Give each its own file.")
         require_replaceable_file(vectors, VECTORS_TAG)
     opened = read_core(core)
     for path in filter(None, (output, vectors)):

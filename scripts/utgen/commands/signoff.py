@@ -12,7 +12,7 @@ from utgen.cores.verifying import verify_core
 from utgen.synthesis.netlist_check import run_netlist
 from utgen.synthesis.targets import TARGETS, require_target
 from utgen_golden.reference.random_model import random_inputs
-from utgen_support.errors import CheckFailed, InputError
+from utgen_support.errors import CheckFailed, InputError, flag
 from utgen_support.output import PathLike
 from utgen_support.progress import listening, stage
 from utgen_tb.formal.proofs import find_provers, prove
@@ -68,7 +68,7 @@ def signoff(
     _require_known(parts, targets)
     for name, count, most in (("mutants", mutants, mutation.MOST_MUTANTS), ("shapes", shapes, MOST_SHAPES)):
         if not 1 <= count <= most:
-            raise InputError(f"{name} is {count}; give 1 to {most:,}")
+            raise InputError(f"{flag(name)} is {count}; give 1 to {most:,}")
     read_core(core)
     if "proofs" in parts:
         find_provers()  # before the long parts, whose findings a refusal would lose
@@ -80,10 +80,10 @@ def signoff(
 
 def _require_known(parts: Sequence[str], targets: Sequence[str]) -> None:
     if not parts or not targets:
-        raise InputError("There is nothing to do. Give at least one part and one target.")
+        raise InputError("There is nothing to do. Give at least one --part and one --target.")
     for part in parts:
         if part not in PARTS:
-            raise InputError(f"There is no part {part!r}. Choose from {', '.join(PARTS)}.")
+            raise InputError(f"There is no --part {part!r}. Choose from {', '.join(PARTS)}.")
     for target in targets:
         require_target(target)
 

@@ -11,6 +11,7 @@ from utgen.cores.subject import ModelLike, Subject
 from utgen.reporting import charts
 from utgen.synthesis import parts
 from utgen_hdl.compiler.estimate import Estimate, replay
+from utgen_hdl.compiler.pipeline import MOST_LANES
 from utgen_support.errors import InputError
 from utgen_support.output import PathLike, require_replaceable_file, write_file
 from utgen_support.progress import track
@@ -54,6 +55,9 @@ def sweep(
         if Path(output).suffix.lower() != ".svg":
             raise InputError(f"The plot is an SVG file, so give {output} a name that ends in .svg.")
         require_replaceable_file(output, PLOT_MARK)
+    for count in lanes:
+        if count not in range(1, MOST_LANES + 1):
+            raise InputError(f"LANES holds {count}; give 1 to {MOST_LANES}")
     subject = Subject(model, download=False, **choices)
     rows, requests = [], sample_requests(subject)
     for count in track(sorted(set(lanes)) or _usual_lanes(subject), "Sweeping"):

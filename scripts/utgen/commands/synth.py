@@ -69,11 +69,11 @@ def synth(
     if liberty is not None and (route or plain or target != "ecp5"):
         raise InputError("A Liberty file's cells are not an FPGA's. Leave out --target, --route and --plain.")
     if route and target != "ecp5":
-        raise InputError(f"Only the target ecp5 can be routed, and not {target}.")
+        raise InputError(f"--route takes only --target ecp5, and not {target}.")
     if part not in routing.PARTS:
-        raise InputError(f"There is no part {part!r}. Choose {' or '.join(routing.PARTS)}.")
+        raise InputError(f"There is no --part {part!r}. Choose {' or '.join(routing.PARTS)}.")
     if not 1 <= clock_mhz <= 1000:
-        raise InputError(f"The clock is {clock_mhz:g} MHz. Give 1 to 1,000.")
+        raise InputError(f"--clock is {clock_mhz:g} MHz. Give 1 to 1,000.")
     chosen = routing.PARTS[part]
     if output is not None:
         require_replaceable_folder(output, "synthesis")

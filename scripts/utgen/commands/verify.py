@@ -26,9 +26,9 @@ def verify(
     """
     require_simulator(simulator)
     if count is not None and not 1 <= count <= MOST_INPUTS:
-        raise InputError(f"count is {count}; give 1 to {MOST_INPUTS:,}")
+        raise InputError(f"--count is {count}; give 1 to {MOST_INPUTS:,}")
     if seed < 0:
-        raise InputError(f"seed is {seed}; give 0 or more")
+        raise InputError(f"--seed is {seed}; give 0 or more")
     if waves is not None:
         require_replaceable_file(waves, WAVES_MARK)
         Path(waves).parent.mkdir(parents=True, exist_ok=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from utgen_support.errors import InputError
+from utgen_support.errors import InputError, flag
 
 BoardName = Literal["ulx3s", "orangecrab", "ecpix5", "butterstick", "arty"]
 
@@ -48,17 +48,17 @@ def choose_platform(
 ) -> Platform | None:
     for name, value in (("bandwidth", bandwidth), ("clock", clock_mhz)):
         if value is not None and not (isinstance(value, int | float) and 0 < value < 1e9):
-            raise InputError(f"{name} is {value!r:.60}; give a number above 0, in MB/s or MHz")
+            raise InputError(f"{flag(name)} is {value!r:.60}; give a number above 0, in MB/s or MHz")
     if board is not None and bandwidth is not None:
         raise InputError("give either --board or --bandwidth, and not both")
     if bandwidth is not None:
         return Platform(f"{bandwidth:,g} MB/s", bandwidth, clock_mhz or USUAL_CLOCK_MHZ)
     if board is None:
         if clock_mhz is not None:
-            raise InputError("a clock alone tells no speed; give --board or --bandwidth too")
+            raise InputError("--clock alone tells no speed; give --board or --bandwidth too")
         return None
     if board not in BOARDS:
-        raise InputError(f"board is {board!r:.60}; give one of {', '.join(BOARDS)}")
+        raise InputError(f"--board is {board!r:.60}; give one of {', '.join(BOARDS)}")
     return BOARDS[board]._replace(clock_mhz=clock_mhz or BOARDS[board].clock_mhz)
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Annotated, Literal, ParamSpec, TypedDict, TypeVar, cast, get_args, get_origin
 
-from utgen_support.errors import InputError
+from utgen_support.errors import InputError, flag
 from utgen_support.output import PathLike
 
 Encoder = Literal["chip", "host"]
@@ -141,6 +141,8 @@ def takes_choices(
 
         @functools.wraps(function)
         def command(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+            if named.get("platform") == "asic":  # Its RAMs have no initial contents.
+                named.setdefault("weights", "loadable")
             bound = signature.bind(*arguments, **named)
             bound.apply_defaults()
             return function(*bound.args, **bound.kwargs)
@@ -176,4 +178,4 @@ def _check(name: str, value: object, kind: type) -> None:
     else:
         fits, cure = hasattr(value, "__fspath__") or isinstance(value, str), "the path of a file"
     if not fits:
-        raise InputError(f"{name} is {value!r:.60}; give {cure}")
+        raise InputError(f"{flag(name)} is {value!r:.60}; give {cure}")

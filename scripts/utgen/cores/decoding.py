@@ -54,7 +54,7 @@ class Decoded:
 def token_limit(max_tokens: int | None) -> int:
     """The setting for a user's `max_tokens`, which is 0 where no reply could be so long."""
     if max_tokens is not None and not (isinstance(max_tokens, Integral) and max_tokens >= 1):
-        raise InputError(f"max_tokens is {max_tokens!r}; give a whole number from 1")
+        raise InputError(f"--max-tokens is {max_tokens!r}; give a whole number from 1")
     return int(max_tokens) if max_tokens and max_tokens < MAX_LENGTH else 0
 
 

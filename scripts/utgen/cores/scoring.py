@@ -12,7 +12,7 @@ from utgen_support.errors import InputError
 
 def check_limit(limit: int | None) -> None:
     if limit is not None and limit < 1:
-        raise InputError(f"the limit is {limit}; give at least 1")
+        raise InputError(f"--limit is {limit}; give at least 1")
 
 
 def first(limit: int | None, answers: Answers) -> Answers:

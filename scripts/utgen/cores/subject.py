@@ -23,7 +23,7 @@ from utgen_golden.reference.random_model import random_inputs
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import compile_model, require_counts
 from utgen_hdl.memory_port import MemoryPort
-from utgen_support.errors import InputError, prefixed
+from utgen_support.errors import InputError, flag, prefixed
 from utgen_support.limits import finite_numbers
 
 ModelLike = Model | str | PathLike[str]
@@ -86,7 +86,7 @@ class Subject:
         if (self.choices["memory"] or ("external" if self.model.published else "chip")) == "external":
             return MemoryPort(**given)
         for name in given:
-            raise InputError(f"{name} is for a core with external memory; give --memory external too")
+            raise InputError(f"{flag(name)} is for a core with external memory; give --memory external too")
         return None
 
     def distrust_unrecorded_core(self) -> None:

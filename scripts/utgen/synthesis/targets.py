@@ -78,4 +78,4 @@ TARGETS: dict[str, Target] = {
 
 def require_target(target: str) -> None:
     if target not in TARGETS:
-        raise InputError(f"There is no target {target!r}. Choose one of {', '.join(TARGETS)}.")
+        raise InputError(f"There is no --target {target!r}. Choose one of {', '.join(TARGETS)}.")

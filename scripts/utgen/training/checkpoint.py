@@ -10,7 +10,7 @@ from torch import Tensor
 
 from utgen.training.recipe import Recipe
 from utgen.training.trainer import Trainer
-from utgen_support.errors import InputError
+from utgen_support.errors import InputError, flag
 from utgen_support.output import write_file
 
 MARK = "utgen training checkpoint 1"
@@ -61,8 +61,9 @@ class Checkpoint:
             Recipe.model_validate({}).model_dump(mode="json") | saved
         )  # An earlier release had fewer settings.
         if changed := [name for name, value in self._run.items() if saved.get(name) != value]:
+            names = (flag(name) if name in Recipe.model_fields else name for name in changed)
             raise InputError(
-                f"{self.path} is from a run that differs in {', '.join(changed)}; "
+                f"{self.path} is from a run that differs in {', '.join(names)}; "
                 "repeat that run's command to resume it, or delete the file to start afresh"
             )
 

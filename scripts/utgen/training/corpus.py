@@ -55,7 +55,7 @@ def make_corpus(dataset: Dataset, recipe: Recipe) -> Corpus:
         texts, reserved = [both, both], (reserved[DECODER], reserved[DECODER])
     separators = [_separator(texts[side], recipe.split[side], dataset) for side in (ENCODER, DECODER)]
     if recipe.shared_embedding and separators[ENCODER] != separators[DECODER]:
-        raise InputError("shared_embedding needs the same split on both sides")
+        raise InputError("--shared-embedding needs the same --split on both sides")
     symbols = [_symbols(texts[side], separators[side], reserved[side]) for side in (ENCODER, DECODER)]
     _require_modest_size(recipe, symbols)
     ids = [{symbol: number for number, symbol in enumerate(side)} for side in symbols]
@@ -116,7 +116,7 @@ def _symbols(texts: list[str], separator: str, reserved: tuple[str, ...]) -> lis
     if len(found) + len(reserved) > MAX_VOCABULARY:
         raise InputError(
             f"the data has {len(found):,} different symbols on one side, and a model at most "
-            f"{MAX_VOCABULARY:,}; split it into characters, or drop rare words"
+            f"{MAX_VOCABULARY:,}; give --split characters, or drop rare words"
         )
     return [*reserved, *sorted(found)]
 
@@ -132,7 +132,7 @@ def _require_modest_size(recipe: Recipe, symbols: list[list[str]]) -> None:
     if count > MAX_PARAMETERS:
         raise InputError(
             f"the model would have over {count:,} parameters, and the limit is {MAX_PARAMETERS:,}; "
-            "lower width, transition or layers"
+            "lower --width, --transition or --layers"
         )
 
 
@@ -141,7 +141,7 @@ def _max_length(examples: list[Example], side: int, recipe: Recipe, dataset: Dat
     needed = examples[longest].lengths[side]
     limit = recipe.max_length[side] if recipe.max_length else MAX_LENGTH
     if needed > limit:
-        cure = "raise max_length or drop the pair" if needed <= MAX_LENGTH else "drop the pair"
+        cure = "raise --max-length or drop the pair" if needed <= MAX_LENGTH else "drop the pair"
         raise InputError(
             f"{dataset.places(longest)} needs {needed} positions of the {('encoder', 'decoder')[side]}, "
             f"which has {limit}; {cure}"

@@ -1,5 +1,6 @@
 """Everything that a training run can be told, and its defaults."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -25,7 +26,7 @@ from utgen_golden.model.options import (
     RelativeOptions,
     RotaryOptions,
 )
-from utgen_support.errors import InputError, prefixed
+from utgen_support.errors import InputError, flag
 
 ENCODER, DECODER = 0, 1
 HALTING_SETTINGS = {
@@ -38,6 +39,8 @@ POSITION_SETTINGS = {
     "relative": {f"relative_{name}" for name in RelativeOptions.model_fields},
 }
 _ANY_SIDE = {"max_length": 1}
+# In a message about options: a key, perhaps after its table and before its value.
+_KEY = re.compile(r"(?:\w+\.)?(?P<name>\w+_\w+|\w+(?= =)|(?<=\.)\w+)(?: =)?")
 
 Item = TypeVar("Item")
 Split = Literal["characters", "words", "auto"]
@@ -156,22 +159,24 @@ class Recipe(BaseModel):
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         if self.head_size is None and self.width % self.heads:
-            raise ValueError(f"heads ({self.heads}) must divide width ({self.width})")
+            raise ValueError(f"--heads ({self.heads}) must divide --width ({self.width})")
         if self.positions == "rotary" and self.each_head % 2:
-            raise ValueError(f"rotary positions need an even head size, not {self.each_head}")
+            raise ValueError(f"--positions rotary needs an even --head-size, not {self.each_head}")
         if not (self.start_symbol or self.decoder_only):
-            raise ValueError("only a decoder_only model can do without start_symbol")
+            raise ValueError("--no-start-symbol needs --decoder-only")
+        if self.shared_embedding and self.decoder_only:
+            raise ValueError("--shared-embedding needs an encoder, so it cannot go with --decoder-only")
         if self.kernels and not self.decoder_only and not all(taps % 2 for taps in self.kernels):
-            raise ValueError(f"kernels {self.kernels} must be odd, since the encoder centres them")
+            raise ValueError(f"--kernels {self.kernels} must be odd, since the encoder centres them")
         if self.kernels and self.halting and self.halted == "reuse":
-            raise ValueError('halted = "reuse" keeps only K and V, so it cannot go with kernels')
+            raise ValueError("--halted reuse keeps only K and V, so it cannot go with --kernels")
         if self.halting and self.deep_start and not self.bias:
-            raise ValueError("deep_start sets the halting unit's bias, so it needs bias")
+            raise ValueError("--deep-start sets the halting unit's bias, so it cannot go with --no-bias")
         if self.learned_steps and self.coordinates == "embedding":
-            raise ValueError('coordinates = "embedding" has no step signal; leave out learned_steps')
+            raise ValueError("--coordinates embedding has no step signal; leave out --learned-steps")
         for wanted, most in zip(self.mean_steps or (), self.max_steps, strict=False):
             if self.halting and not 1 < wanted < most:
-                raise ValueError(f"mean_steps ({wanted}) must lie between 1 and max_steps ({most})")
+                raise ValueError(f"--mean-steps ({wanted}) must lie between 1 and --max-steps ({most})")
         return self
 
     @property
@@ -207,13 +212,24 @@ def make_recipe(settings: Mapping[str, Any], suggested: Mapping[str, Any]) -> Re
         faults = dict.fromkeys(_describe(fault) for fault in error.errors())
         raise InputError(f"cannot train with these settings: {'; '.join(faults)}") from None
     if not recipe.halting and (idle := sorted(HALTING_SETTINGS.intersection(settings))):
-        raise InputError(f"{idle[0]} does nothing without halting; leave it out")
+        raise InputError(f"{flag(idle[0])} does nothing with --no-halting; leave it out")
     for kind, names in POSITION_SETTINGS.items():
         if recipe.positions != kind and (idle := sorted(name for name in names if settings.get(name))):
-            raise InputError(f'{idle[0]} does nothing without positions = "{kind}"; leave it out')
-    with prefixed("cannot train with these settings"):
+            raise InputError(f"{flag(idle[0])} does nothing without --positions {kind}; leave it out")
+    try:
         recipe.options()
+    except InputError as error:
+        raise InputError(f"cannot train with these settings: {_KEY.sub(_as_flag, str(error))}") from None
     return recipe
+
+
+def _as_flag(key: re.Match[str]) -> str:
+    """The flag that sets a key of `model.toml`. A few have their table's name before their own."""
+    name = key["name"]
+    for setting in (name, f"halting_{name}", f"rotary_{name}", f"relative_{name}"):
+        if setting in Recipe.model_fields:
+            return flag(setting)
+    return key[0]
 
 
 def _describe(fault: Any) -> str:
@@ -221,4 +237,4 @@ def _describe(fault: Any) -> str:
         return str(fault["ctx"]["error"])
     if fault["type"] == "extra_forbidden":
         return f"{fault['loc'][0]} is no setting (there are {', '.join(Recipe.model_fields)})"
-    return f"{fault['loc'][0]} = {fault['input']!r}: {fault['msg'].removeprefix('Input ')}"
+    return f"{flag(fault['loc'][0])} is {fault['input']!r}: {fault['msg'].removeprefix('Input ')}"

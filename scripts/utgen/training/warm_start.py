@@ -30,7 +30,7 @@ def take_weights(network: Network, corpus: Corpus, model: Model) -> None:
             given = torch.stack([known.get(symbol, fresh) for symbol, fresh in rows])
         if given.shape != tensor.shape:
             raise InputError(
-                f"start_from's {name} has shape {list(given.shape)}, and these settings make it "
+                f"--start-from: {name} has shape {list(given.shape)}, and these settings make it "
                 f"{list(tensor.shape)}; give the sizes that `utgen info` shows for that model"
             )
         tensor.copy_(given)

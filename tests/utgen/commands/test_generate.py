@@ -25,6 +25,7 @@ def contents(folder):
         (["--name", "LUT4"], "an FPGA's cell"),
         (["--name", "math"], "the C library"),
         (["--name", "x" * 49], "up to 48"),
+        (["--platform", "asic", "--weights", "builtin"], "--platform asic cannot have --weights builtin"),
         (["--calibration", "absent.txt"], "cannot read absent.txt"),
     ],
 )

@@ -50,7 +50,7 @@ def test_the_most_tokens_on_every_backend(decoder_only, on):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["decode", "a", "--max-tokens", 0], "max_tokens is 0"),
+        (["decode", "a", "--max-tokens", 0], "--max-tokens is 0"),
         (["decode", "1", "--ids", "--chat"], "not both"),
         (["decode", "a", "--numbers", "static"], "too wide for static"),
         (["decode", "the cat sat", "--context", 2], "max_length is 2"),

@@ -51,7 +51,7 @@ def test_the_slower_of_the_memory_and_the_core_sets_the_pace(command, config):
         (["--bandwidth", 100, "--board", "arty"], "not both"),
         (["--clock", 50], "--board or --bandwidth"),
         (["--board", "arty", "--memory", "chip"], "give --memory external"),
-        (["--address-bits", 16], "address_bits"),
+        (["--address-bits", 16], "--address-bits"),
     ],
 )
 def test_what_cannot_be_estimated_is_refused(command, config, flags, cause):

@@ -72,7 +72,7 @@ def test_missing_provers_are_named_before_any_work(command, core, monkeypatch, t
 
 @pytest.mark.parametrize(
     ("option", "cause"),
-    [("--part=all", "Choose from lint"), ("--target=asic", "no target"), ("--mutants=0", "give 1 to")],
+    [("--part=all", "Choose from lint"), ("--target=asic", "no --target"), ("--mutants=0", "give 1 to")],
 )
 def test_bad_arguments_are_refused_before_any_work(command, core, option, cause):
     assert cause in command("signoff", core, option, status=2)["error"]

@@ -111,7 +111,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused_and_kept(pairs, tmp_path, tin
     folder, checkpoint = tmp_path / "model", tmp_path / "model.checkpoint"
     interrupt(pairs, folder, **tiny)
     saved = checkpoint.read_bytes()
-    with pytest.raises(utgen.InputError, match="differs in seed"):
+    with pytest.raises(utgen.InputError, match="differs in --seed"):
         utgen.train(pairs, folder, seed=1, **tiny)
     pairs.write_text(pairs.read_text().replace("A", "D"))
     with pytest.raises(utgen.InputError, match="differs in the data"):
@@ -155,14 +155,14 @@ def test_the_command_says_what_it_made(pairs, tmp_path, tiny, capsys):
 @pytest.mark.parametrize(
     ("text", "settings", "message"),
     [
-        (None, {"heads": 3}, r"heads \(3\) must divide width \(8\)"),
+        (None, {"heads": 3}, r"heads \(3\) must divide --width \(8\)"),
         (None, {"widht": 3}, "widht is no setting"),
-        (None, {"mix": "mean"}, "mix = 'mean'.*'sum', 'blend' or 'last'"),
+        (None, {"mix": "mean"}, "--mix is 'mean'.*'sum', 'blend' or 'last'"),
         (None, {"layers": "1,2,3"}, "layers"),
-        (None, {"learning_rate": "nan"}, "learning_rate"),
+        (None, {"learning_rate": "nan"}, "--learning-rate"),
         (None, {"kernels": (2, 3)}, "must be odd"),
-        (None, {"mean_steps": 2}, "between 1 and max_steps"),
-        (None, {"halting": False, "mix": "last"}, "mix does nothing without halting"),
+        (None, {"mean_steps": 2}, "between 1 and --max-steps"),
+        (None, {"halting": False, "mix": "last"}, "--mix does nothing with --no-halting"),
         (None, {"coordinates": "embedding", "learned_steps": True}, "no step signal"),
         (None, {"width": 4096, "layers": 2}, "parameters, and the limit"),
         (None, {"start_from": "nowhere"}, "nowhere"),
@@ -223,11 +223,11 @@ def test_a_looped_model_of_newer_parts_learns_and_its_split_is_printed(tmp_path,
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"key_value_heads": 3}, "does not divide heads"),
-        ({"head_norm": True}, 'needs norm = "rms"'),
-        ({"positions": "rotary", "head_size": 3}, "even head size"),
-        ({"rotary_base": 500}, 'does nothing without positions = "rotary"'),
-        ({"start_symbol": False}, "only a decoder_only model"),
+        ({"key_value_heads": 3}, "does not divide --heads"),
+        ({"head_norm": True}, 'needs --norm "rms"'),
+        ({"positions": "rotary", "head_size": 3}, "even --head-size"),
+        ({"rotary_base": 500}, "does nothing without --positions rotary"),
+        ({"start_symbol": False}, "needs --decoder-only"),
     ],
 )
 def test_options_that_conflict_are_refused_before_training(settings, message, pairs, tmp_path):

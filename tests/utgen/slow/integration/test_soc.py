@@ -155,7 +155,7 @@ def test_what_the_soc_cannot_take_is_refused(core, loadable, tmp_path):
     for folder, choices in ((loadable, {}), (core.folder, {"lanes": 8})):
         with pytest.raises(utgen.InputError, match="With --port, give the `core` folder"):
             utgen.soc(folder, WORDS, port=str(tmp_path / "port"), **choices)
-    with pytest.raises(utgen.InputError, match="max_tokens is 0"):
+    with pytest.raises(utgen.InputError, match="--max-tokens is 0"):
         utgen.soc(tmp_path / "not even a model", WORDS, max_tokens=0)
     with pytest.raises(utgen.InputError, match="Check the cable"):
         utgen.soc(core.folder, WORDS, port=str(tmp_path / "port"))
