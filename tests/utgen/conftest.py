@@ -77,10 +77,11 @@ def add_tokenizer():
 
 @pytest.fixture(scope="session")
 def released(tmp_path_factory):
-    """What the first release wrote. No test changes it."""
+    """What earlier releases wrote. No test changes it."""
     folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(Path(__file__).parents[1] / "data" / "released" / "format1.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+    for path in (Path(__file__).parents[1] / "data" / "released").glob("format*.tar.xz"):
+        with tarfile.open(path) as archive:
+            archive.extractall(folder, filter="data")
     return folder
 
 
@@ -96,7 +97,7 @@ def run_testbench(tmp_path):
     def run(core, **parameters):
         name, program = read_core(core).manifest.top, tmp_path / "run.vvp"
         options = [f'-P{name}_testbench.{key}="{value}"' for key, value in parameters.items()]
-        sources = ["-f", f"{name}.f", f"testbench/{name}_testbench.v"]
+        sources = ["-f", f"{name}.f", *sorted((core / "testbench").glob("*.v"))]
         toolchain.check([toolchain.find("iverilog").path, "-g2005", "-o", program, *options, *sources], core)
         return toolchain.run([toolchain.find("vvp").path, "-n", program], core / "rtl")
 
