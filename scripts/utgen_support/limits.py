@@ -24,7 +24,10 @@ def finite_numbers() -> Iterator[None]:
 
 
 def blame_address_limit(log: str) -> None:
-    """Raise if `log` is that of a tool which failed because Wasmtime could not reserve its addresses."""
+    """Raise if `log` is that of a tool which failed at a limit on its addresses, or on its files' size."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
+    if limit != resource.RLIM_INFINITY and re.search("File too large|File size limit exceeded", log):
+        raise InputError(f"files are limited to {limit:,} bytes, and a tool needs more; lift `ulimit -f`")
     limit, _ = resource.getrlimit(resource.RLIMIT_AS)
     if limit != resource.RLIM_INFINITY and re.search("mmap failed|Cannot allocate memory|MemoryError", log):
         raise InputError(

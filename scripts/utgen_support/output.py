@@ -77,6 +77,14 @@ def replace_folder(path: PathLike, kind: str) -> Iterator[Path]:
             raise
 
 
+def finish_interrupted_write(path: PathLike) -> None:
+    """Before a folder is read: if utgen was killed while replacing it or the one above, complete that."""
+    for folder in (Path(path), Path(path).parent):
+        if os.path.isfile(folder / RECORD) and _Folder(folder, kind="").is_half_replaced():  # noqa: PTH113
+            with _writing(folder), FileLock(folder / ".utgen" / "lock"):
+                _Folder(folder, kind=read_record(folder)[0]).finish()
+
+
 def read_record(folder: Path) -> tuple[str, dict[str, str]]:
     """The kind of a folder that utgen wrote, and the SHA-256 digest that each of its files had then."""
     try:
@@ -129,6 +137,9 @@ class _Folder:
         inside = file.is_relative_to(self.path) and ".." not in file.relative_to(self.path).parts
         return inside and file.parent.resolve().is_relative_to(self.path.resolve())
 
+    def is_half_replaced(self) -> bool:
+        return self.ready.exists() or self.moving.exists()
+
     @contextmanager
     def stage(self) -> Iterator[Path]:
         self.finish()
@@ -155,6 +166,7 @@ class _Folder:
 
     def finish(self) -> None:
         """Complete a write that has all its files, from wherever it stopped. Old and new never mix."""
+        self.require_no_links_out()
         if self.ready.exists():
             for file, digest in self.owned().items():
                 if file.is_file() and _digest(file) != digest:
@@ -174,6 +186,13 @@ class _Folder:
                 (self.path / name).parent.mkdir(parents=True, exist_ok=True)
                 (self.moving / name).replace(self.path / name)
             shutil.rmtree(self.moving)
+
+    def require_no_links_out(self) -> None:
+        """A folder from somebody else must not be able to move files in or out of itself."""
+        for waiting in filter(Path.exists, (self.ready, self.moving)):
+            for name in _files(waiting):
+                if not (self.holds(waiting / name) and self.holds(self.path / name)):
+                    raise InputError(f"a link leads {self.path / name} out of {self.path}; remove the link")
 
     def set_aside(self, file: Path) -> None:
         kept = self.records / "edited" / _digest(file)[:8] / file.name

@@ -3,8 +3,9 @@
 import csv
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from utgen_support.output import PathLike
 
 MAX_TEXT_BYTES = 256 << 20
 MAX_TITLES = 5
-SEPARATORS = "\t;,|"  # The one that divides the most rows is the file's; the first wins a tie.
+SEPARATORS = "\t;,|"  # The one that divides the rows best is the file's; the first wins a tie.
 # Headings that say which column is the input and which the output.
 ROLES = (
     {"input", "source", "src", "prompt", "question"},
@@ -21,8 +22,14 @@ ROLES = (
 )
 # These find the two columns, but a model may go from either to the other.
 COUNTERPARTS = ({"word", "spelling", "grapheme"}, {"phoneme", "pronunciation", "phone"})
-HEADINGS = {"text", "id"}.union(*ROLES, *COUNTERPARTS)
-_ROWS_TRIED = 50
+LANGUAGES = {
+    "arabic", "chinese", "czech", "danish", "dutch", "english", "finnish", "french", "german", "greek",
+    "hebrew", "hindi", "italian", "japanese", "korean", "latin", "polish", "portuguese", "romanian",
+    "russian", "spanish", "swedish", "turkish", "ukrainian", "deutsch", "español", "français",
+}  # fmt: skip
+HEADINGS = {"text", "id", "sentence", "original", "translation"}.union(*ROLES, *COUNTERPARTS, LANGUAGES)
+_ROWS_TRIED = 200
+_FEWEST_TO_COMPARE = 4  # rows, before one can be called unlike the others
 _ROW_RULE = "each row needs an input, a tab and an output"
 
 
@@ -35,6 +42,18 @@ class Pair(NamedTuple):
     line: int
     input: str
     output: str
+
+
+class _Record(NamedTuple):
+    """A row's cells, and its first line. Unless it `is_csv`, its quotation marks are part of the text."""
+
+    line: int
+    text: str
+    cells: list[str]
+    is_csv: bool
+
+
+Fits = Callable[[Pair], bool]
 
 
 def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:
@@ -50,72 +69,147 @@ def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:
         ) from None
 
 
-def read_inputs(path: PathLike) -> list[Row]:
+def read_inputs(path: PathLike) -> Iterator[Row]:
     """The inputs in a file that has one a line, perhaps under a heading."""
-    rows = [Row(row.line, row.text.strip()) for row in _filled_lines(path)]
-    return rows[1:] if len(rows) > 1 and _is_heading(rows[0].text) else rows
+    lines = enumerate(re.finditer(r"^.*$", read_text(path), re.MULTILINE), start=1)
+    rows = (Row(number, text) for number, line in lines if (text := line[0].strip()))
+    first = list(islice(rows, 2))
+    if len(first) == 2 and is_heading(first[0].text):
+        _warn_of_skipped(path, first.pop(0), "is taken for a heading; if it is an input, move it down")
+    return chain(first, rows)
 
 
-def read_pairs(path: PathLike, fits: Callable[[Pair], bool] | None = None) -> list[Pair]:
+def read_pairs(path: PathLike, fits: Fits | None = None) -> list[Pair]:
     """The rows of a file with two columns, or with headings that name an input and an output column.
 
     Titles and a row of headings may come first. `fits` says whether the model can take a pair, which tells
-    whether words or their pronunciations are its input.
+    a heading from data, and whether words or their pronunciations are its input.
     """
-    rows = _filled_lines(path)
-    separator = max(SEPARATORS, key=lambda mark: sum(len(_cells(row.text, mark)) > 1 for row in rows[:200]))
-    pairs: list[Pair] = []
-    titles: list[Row] = []
-    columns: list[int] = []
-    words_first: bool | None = None
-    for row in rows:
-        match _cells(row.text, separator):
-            case []:
-                pass
-            case [comment] if comment.startswith("#"):
-                pass
-            case _ if row.text.startswith("# "):
-                warnings.warn(
-                    f"{path}, line {row.line}: {row.text[:60]!r} is taken for a comment", stacklevel=2
-                )
-            case cells if columns:
-                if len(cells) <= max(columns):
-                    raise InputError(f"{path}, line {row.line}: {row.text[:60]!r} lacks a named column")
-                pairs.append(Pair(row.line, cells[columns[0]], cells[columns[1]]))
-            case cells if not pairs and (named := _named_columns(cells, ROLES)):
-                # In the plain case, a third cell is a stray separator, and is still refused below.
-                columns = [] if (named, len(cells)) == ([0, 1], 2) else named
-            case cells if not pairs and (counterparts := _named_columns(cells, COUNTERPARTS)):
-                columns = [] if len(cells) == 2 else sorted(counterparts)
-                words_first = counterparts[0] < counterparts[1]
-            case [_] if not pairs:
-                titles.append(row)
-            case [first, second] if not pairs and _is_heading(first) and _is_heading(second):
-                pass
-            case [first, second]:
-                pairs.append(Pair(row.line, first, second))
-            case [_]:
-                raise InputError(f"{path}, line {row.line}: {row.text[:60]!r} has no output; {_ROW_RULE}")
-            case cells:
-                raise InputError(
-                    f"{path}, line {row.line}: {row.text[:60]!r} has {len(cells)} columns; keep two, "
-                    'or give the file a row of headings that include "input" and "output"'
-                )
-    if len(titles) > MAX_TITLES or (titles and not pairs):
-        raise InputError(f"{path}, line {titles[0].line}: {titles[0].text[:60]!r} has no output; {_ROW_RULE}")
-    if not pairs:
-        raise InputError(f"{path} has no pairs; {_ROW_RULE}")
+    lines = read_text(path).split("\n")
+    separator = max(SEPARATORS, key=lambda mark: _share_divided(lines, mark))
+    records = _without_comments(path, _records(lines, separator))
+    titles = list(takewhile(lambda record: len(record.cells) == 1, records))
+    if len(titles) > MAX_TITLES or (titles and len(titles) == len(records)):
+        raise InputError(f"{_quoted(path, titles[0])} has no output; {_ROW_RULE}")
     for title in titles:
-        warnings.warn(
-            f"{path}, line {title.line}: {title.text[:60]!r} has no output, so it is taken for a title",
-            stacklevel=2,
+        _warn_of_skipped(path, title, "has no output, so it is taken for a title")
+    rows = records[len(titles) :]
+    headings = rows.pop(0).cells if rows and _is_row_of_headings(path, rows, fits) else []
+    if not rows:
+        raise InputError(f"{path} has no pairs; {_ROW_RULE}")
+
+    named, counterparts = (_named_columns(headings, roles) for roles in (ROLES, COUNTERPARTS))
+    columns = named or sorted(counterparts) or [0, 1]
+    pairs = [_pair(path, row, columns, has_others=len(headings) > 2) for row in rows]
+    if counterparts and not named:
+        return _turned_to_fit(path, pairs, counterparts == columns, fits)
+    return pairs
+
+
+def is_heading(cell: str) -> bool:
+    words = _words(cell)
+    return bool(words) and all(_is_among(word, HEADINGS) for word in words)
+
+
+@contextmanager
+def at_line(path: PathLike, line: int) -> Iterator[None]:
+    """Say where in a file the bad input lies."""
+    try:
+        yield
+    except InputError as error:
+        hint = " (if this line is a title or a heading, remove it)" if line == 1 else ""
+        raise InputError(f"{path}, line {line}{hint}: {error}") from None
+
+
+def _records(lines: Sequence[str], separator: str) -> Iterator[_Record]:
+    """The rows that have anything in them, as `csv` reads them, so one may span several lines."""
+    at = 0
+    while at < len(lines):
+        rest = (re.sub(r'" +$', '"', lines[later]) + "\n" for later in range(at, len(lines)))
+        reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            cells = next(reader)
+            # Two stray quotation marks in plain tab-separated text would swallow the rows between them.
+            is_csv = reader.line_num == 1 or not any("\t" in cell for cell in cells)
+        except csv.Error:
+            is_csv = False
+        cells = [cell.strip() for cell in (cells if is_csv else lines[at].split(separator))]
+        while cells and not cells[-1]:  # A spreadsheet pads its rows.
+            cells.pop()
+        if cells:
+            yield _Record(at + 1, lines[at], cells, is_csv)
+        at += reader.line_num if is_csv else 1
+
+
+def _share_divided(lines: Sequence[str], separator: str) -> float:
+    """Of the first rows. Comments and titles have no say, and only a tab divides what is not good CSV."""
+    rows = (record for record in _records(lines, separator) if not record.text.startswith("# "))
+    divided = [len(row.cells) > 1 and (row.is_csv or separator == "\t") for row in islice(rows, _ROWS_TRIED)]
+    if not any(divided):
+        return 0
+    titles = min(divided.index(True), MAX_TITLES, len(divided) // 2)
+    return sum(divided) / (len(divided) - titles)
+
+
+def _without_comments(path: PathLike, records: Iterator[_Record]) -> list[_Record]:
+    kept = []
+    for record in records:
+        if len(record.cells) > 1 and record.text.startswith("# "):
+            _warn_of_skipped(path, record, "is taken for a comment")
+        elif len(record.cells) > 1 or not record.cells[0].startswith("#"):
+            kept.append(record)
+    return kept
+
+
+def _is_row_of_headings(path: PathLike, rows: Sequence[_Record], fits: Fits | None) -> bool:
+    """Whether the first of `rows` is. Where it could be a pair too, the user is told."""
+    first = rows[0]
+    if len(first.cells) > 2:
+        return any(_named_columns(first.cells, roles) for roles in (ROLES, COUNTERPARTS))
+    cure = 'if it is a pair, put a row of "input" and "output" above it'
+    if all(map(is_heading, first.cells)):
+        if fits is None or fits(Pair(first.line, *first.cells)):
+            _warn_of_skipped(path, first, f"is taken for a heading; {cure}")
+        return True
+    if _is_unlike(first.cells, [row.cells for row in rows[1:]]):
+        _warn_of_skipped(path, first, f"is unlike the other rows, so it is taken for a heading; {cure}")
+        return True
+    return False
+
+
+def _is_unlike(cells: list[str], others: list[list[str]]) -> bool:
+    """Whether most of a row's letters are its own, or it is two labels and the other rows are not."""
+    if len(others) < _FEWEST_TO_COMPARE:
+        return False
+    own, usual = set("".join(cells)), {letter for row in others for cell in row for letter in cell}
+    if len(others) >= len(usual) and len(own - usual) > len(own) / 2:
+        return True
+    if not all(re.fullmatch(r"[^\W\d]{2,}( [^\W\d]{2,}){0,2}", cell) for cell in cells):
+        return False
+    columns = zip(*others[:_ROWS_TRIED], strict=False)
+    return any(_form(cell) not in map(_form, column) for cell, column in zip(cells, columns, strict=False))
+
+
+def _form(cell: str) -> tuple[bool, ...]:
+    """Enough to tell a label from a number, a sentence or a row of symbols."""
+    letters = cell.replace(" ", "")
+    return letters.isalpha(), letters.islower(), letters.isupper(), cell.count(" ") > 2
+
+
+def _pair(path: PathLike, row: _Record, columns: list[int], *, has_others: bool) -> Pair:
+    """Unless the file `has_others` beside the two `columns`, a third cell is a stray separator."""
+    if len(row.cells) <= max(columns):
+        fault = "lacks a named column" if has_others else f"has no output; {_ROW_RULE}"
+        raise InputError(f"{_quoted(path, row)} {fault}")
+    if len(row.cells) > 2 and not has_others:
+        raise InputError(
+            f"{_quoted(path, row)} has {len(row.cells)} columns; keep two, or give the file a row of "
+            'headings that include "input" and "output"'
         )
-    return pairs if words_first is None else _turned_to_fit(path, pairs, words_first, fits)
+    return Pair(row.line, row.cells[columns[0]], row.cells[columns[1]])
 
 
-def _turned_to_fit(
-    path: PathLike, pairs: list[Pair], words_first: bool, fits: Callable[[Pair], bool] | None
-) -> list[Pair]:
+def _turned_to_fit(path: PathLike, pairs: list[Pair], words_first: bool, fits: Fits | None) -> list[Pair]:
     """Whichever way round the model can take more of them. With no model yet, the first column is input."""
     if fits is None:
         if not words_first:
@@ -130,37 +224,12 @@ def _turned_to_fit(
     return max(ways, key=lambda way: sum(map(fits, way[:_ROWS_TRIED])))
 
 
-@contextmanager
-def at_line(path: PathLike, line: int) -> Iterator[None]:
-    """Say where in a file the bad input lies."""
-    try:
-        yield
-    except InputError as error:
-        hint = " (if this line is a title or a heading, remove it)" if line == 1 else ""
-        raise InputError(f"{path}, line {line}{hint}: {error}") from None
-
-
-def _filled_lines(path: PathLike) -> list[Row]:
-    lines = enumerate(read_text(path).split("\n"), start=1)
-    return [Row(number, line) for number, line in lines if line.strip()]
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    """A line's cells, without the empty ones that a spreadsheet leaves at the end."""
-    try:
-        cells = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True, strict=True))
-    except csv.Error:  # The quotation marks are not a spreadsheet's, so they belong to the text.
-        cells = line.split(separator)
-    cells = [cell.strip() for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
 def _named_columns(cells: list[str], roles: tuple[set[str], set[str]]) -> list[int]:
     """Where the input and the output are, if `cells` are headings that name exactly one of each."""
+    headings = {at: _words(cell) for at, cell in enumerate(cells) if is_heading(cell)}
     found = [
-        [at for at, cell in enumerate(cells) if _is_heading(cell) and _words(cell) & role] for role in roles
+        [at for at, words in headings.items() if any(_is_among(word, role) for word in words)]
+        for role in roles
     ]
     match found:
         case [[source], [target]] if source != target:
@@ -168,10 +237,17 @@ def _named_columns(cells: list[str], roles: tuple[set[str], set[str]]) -> list[i
     return []
 
 
-def _is_heading(cell: str) -> bool:
-    words = _words(cell)
-    return bool(words) and words <= HEADINGS
+def _words(cell: str) -> list[str]:
+    return re.findall(r"[^\W_]+", cell.lower())
 
 
-def _words(cell: str) -> set[str]:
-    return {word.removesuffix("s") for word in re.findall(r"[^\W_]+", cell.casefold())}
+def _is_among(word: str, words: set[str]) -> bool:
+    return word in words or word.removesuffix("s") in words
+
+
+def _quoted(path: PathLike, row: Row | _Record) -> str:
+    return f"{path}, line {row.line}: {row.text[:60]!r}"
+
+
+def _warn_of_skipped(path: PathLike, row: Row | _Record, reason: str) -> None:
+    warnings.warn(f"{_quoted(path, row)} {reason}", stacklevel=1)

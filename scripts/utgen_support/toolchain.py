@@ -7,6 +7,7 @@ import os
 import platform
 import re
 import shutil
+import signal
 import subprocess
 import sysconfig
 import tempfile
@@ -152,6 +153,10 @@ def run(
         finally:
             if process.poll() is None:
                 _kill_with_children(process.pid)
+    if process.returncode == -signal.SIGXFSZ:  # Only a shell would have said so.
+        lines.append("File size limit exceeded\n")
+    if process.returncode:
+        blame_address_limit("".join(lines))
     return subprocess.CompletedProcess(command, process.returncode, "".join(lines))
 
 
@@ -161,7 +166,6 @@ def check(
     """The output of a program that has to succeed. One that an interpreter runs needs its `name` given."""
     process = run(command, folder, follow=follow)
     if process.returncode:
-        blame_address_limit(process.stdout)
         raise ToolFailure(name or Path(command[0]).name, process.stdout)
     return process.stdout
 

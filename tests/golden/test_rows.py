@@ -1,3 +1,5 @@
+import csv
+import io
 from pathlib import Path
 
 import pytest
@@ -75,6 +77,56 @@ def test_punctuation_in_tab_separated_text_stays(saved):
     assert pairs == [(1, '"Hi," he said', "a, b; c"), (2, "", "no prompt")]
 
 
+@pytest.mark.parametrize("rows", [["input\toutput"], ["output\tinput"], ["input\toutput", "source\ttarget"]])
+def test_one_row_at_most_is_a_heading_and_that_is_said(saved, rows):
+    with pytest.warns(UserWarning, match="line 1: .* is taken for a heading; if it is a pair"):
+        pairs = read_pairs(saved("\n".join([*rows, "a\ta"])), lambda pair: True)
+    assert [f"{pair.input}\t{pair.output}" for pair in pairs] == [*rows[1:], "a\ta"]
+
+
+SENTENCES = ["Good morning.\tGuten Morgen.", "Thank you!\tDanke!", "It rains.\tEs regnet.", "Go.\tGeh."]
+WORDS = ["dog\thund", "cat\tkatze", "tree\tbaum", "house\thaus"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "rows"),
+    [
+        ("english\tgerman", WORDS),
+        ("Animal\tTier", WORDS),
+        ("before\tafter", SENTENCES),
+        ("en\tde", SENTENCES),
+    ],
+)
+def test_a_heading_of_other_words_is_named(saved, heading, rows):
+    with pytest.warns(UserWarning, match="line 1: .* taken for a heading; if it is a pair"):
+        assert read_pairs(saved("\n".join([heading, *rows])), lambda pair: True)[0].line == 2
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [SENTENCES, WORDS])
+def test_a_first_row_like_the_others_is_data(saved, rows):
+    assert len(read_pairs(saved("\n".join(rows * 2)))) == 8
+
+
+@pytest.mark.parametrize("separator", "\t,;")
+def test_quoted_cells_are_read_as_csv_wrote_them(saved, separator):
+    rows = [("one\ntwo", 'say "a;b"'), ("a, b", "c \n\n# d"), ("e", "f")]
+    csv.writer(written := io.StringIO(), delimiter=separator, quoting=csv.QUOTE_ALL).writerows(rows)
+    lines = [(line, *row) for line, row in zip((1, 3, 6), rows, strict=True)]
+    assert read_pairs(saved(written.getvalue())) == lines
+
+
+def test_stray_quotation_marks_join_no_rows(saved):
+    assert read_pairs(saved('"a\tb\nc"\td\n')) == [(1, '"a', "b"), (2, 'c"', "d")]
+
+
+@pytest.mark.filterwarnings("ignore:.*taken for a title")
+@pytest.mark.parametrize("above", ["Sentences, May", "# one, two\n# three, four\n# five, six", "a;b|c,d"])
+def test_the_rows_decide_the_separator(saved, above):
+    pairs = read_pairs(saved(f"{above}\nYes, sir\tJa\nNo, sir\tNein\n"))
+    assert [pair[1:] for pair in pairs] == [("Yes, sir", "Ja"), ("No, sir", "Nein")]
+
+
 def test_an_input_may_have_several_answers(saved):
     assert len(read_answers(saved("cat\tK AE T\nCat\tK AA T\n"), G2P)[CAT]) == 2
 
@@ -101,7 +153,13 @@ def test_a_bad_row_is_named_with_its_line(saved, text, message):
 
 
 def test_calibration_as_people_save_it(saved):
-    assert read_calibration(saved("\ufeffInputs\r\n cat \r\n\r\ndog"), G2P) == ["cat", "dog"]
+    with pytest.warns(UserWarning, match="line 1: 'Inputs' is taken for a heading"):
+        assert read_calibration(saved("\ufeffInputs\r\n cat \r\n\r\ndog"), G2P) == ["cat", "dog"]
+
+
+def test_calibration_that_is_longer_than_the_context_is_cut_into_windows(saved):
+    assert read_calibration(saved("a" * 20 + "b" * 20 + "c\ndog"), G2P) == ["a" * 20, "b" * 20, "c", "dog"]
+    assert G2P.with_calibration(["hardware"]).with_context(5).calibration == ("hardw", "are")
 
 
 def test_unreadable_files_are_named(saved, tmp_path):

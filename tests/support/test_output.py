@@ -7,7 +7,12 @@ from pathlib import Path
 import pytest
 
 from utgen_support.errors import InputError
-from utgen_support.output import replace_folder, require_replaceable_folder, write_file
+from utgen_support.output import (
+    finish_interrupted_write,
+    replace_folder,
+    require_replaceable_folder,
+    write_file,
+)
 
 OLD = {"core.json": "old", "rtl/old.v": "old", "gone/file": "old"}
 NEW = {"core.json": "new", "rtl/new.v": "new"}
@@ -131,9 +136,19 @@ def test_an_interruption_at_any_move_loses_nothing(core, tmp_path, monkeypatch):
             break
         assert contents(folder) in (OLD | MINE, NEW | MINE)
         assert not {"old", "new"} <= set(contents(killed).values())
+        finish_interrupted_write(read := shutil.copytree(killed, tmp_path / f"read{moment}"))
+        assert contents(read) in (OLD | MINE, NEW | MINE)
         write(killed, {"core.json": "newer"})
         assert contents(killed) == {"core.json": "newer"} | MINE
     assert moment > 6
+
+
+def test_finishing_a_move_follows_no_link_out_of_the_folder(core):
+    fill(core.parent, {"papers/thesis.tex": "mine"})
+    (core / ".utgen/moving").symlink_to(core.parent / "papers")
+    with pytest.raises(InputError, match="remove the link"):
+        finish_interrupted_write(core)
+    assert contents(core.parent / "papers") == {"thesis.tex": "mine"}
 
 
 def test_a_marked_file_replaces_only_its_like(tmp_path):

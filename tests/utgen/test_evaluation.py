@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -97,6 +98,16 @@ def test_bad_input_is_named(tmp_path, capsys, text, flags, message):
     (tmp_path / "pairs.tsv").write_text(text)
     assert main(["evaluate", str(G2P), str(tmp_path / "pairs.tsv"), *flags]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_memory_for_running_text_follows_the_limit(decoder_only, tmp_path):
+    (tmp_path / "text").write_text("1 2 3 4 " * (1 << 20))
+    tracemalloc.start()
+    try:
+        assert utgen.evaluate(decoder_only, text=tmp_path / "text", ids=True, on="float", limit=9).tokens == 9
+        assert tracemalloc.get_traced_memory()[1] < 3 * (8 << 20)  # the file, as bytes and as text
+    finally:
+        tracemalloc.stop()
 
 
 def test_running_text_has_the_depth_of_free_decoding_while_that_is_right(tmp_path):

@@ -15,7 +15,7 @@ from utgen_golden.model.shape import Shape, placeholder, placeholders
 from utgen_golden.model.weights import Stored
 from utgen_golden.reference.model import Model
 from utgen_support.errors import InputError, prefixed
-from utgen_support.output import PathLike, replace_folder
+from utgen_support.output import PathLike, finish_interrupted_write, replace_folder
 from utgen_support.rows import read_text
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -29,6 +29,7 @@ def example_names() -> list[str]:
 
 def find_model(name: PathLike) -> Path:
     """The folder that `name` stands for. A model folder of that name goes before a bundled example."""
+    finish_interrupted_write(name)
     path = Path(name)
     try:
         if (path / OPTIONS_FILE).is_file() or (path / CONFIG_FILE).is_file():

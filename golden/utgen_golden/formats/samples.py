@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from utgen_golden.reference.model import Model
 from utgen_support.errors import InputError
 from utgen_support.output import PathLike
-from utgen_support.rows import Pair, at_line, read_inputs, read_pairs, read_text
+from utgen_support.rows import Pair, at_line, is_heading, read_inputs, read_pairs, read_text
 
 CALIBRATION_FILES = ("calibration.txt", "calibration.json")
 
@@ -18,11 +18,11 @@ Answers = dict[tuple[int, ...], list[list[int]]]
 
 def read_calibration(path: PathLike, model: Model) -> list[str]:
     """A file's sample inputs, each of which the model can take."""
-    rows = read_inputs(path)
-    for row in rows:
+    texts = []
+    for row in read_inputs(path):
         with at_line(path, row.line):
-            model.parse(row.text)
-    return [row.text for row in rows]
+            texts += model.windows(row.text)
+    return texts
 
 
 def read_own_calibration(folder: Path, model: Model) -> list[str]:
@@ -32,8 +32,7 @@ def read_own_calibration(folder: Path, model: Model) -> list[str]:
     if exact.exists():
         try:
             for text in TypeAdapter(list[str]).validate_json(read_text(exact)):
-                model.parse(text)
-                texts.append(text)
+                texts += model.windows(text)
         except ValidationError:
             raise InputError(f"{exact} is damaged; it should be a JSON list of texts") from None
         except InputError as error:
@@ -45,7 +44,7 @@ def write_calibration(texts: Sequence[str], folder: Path) -> None:
     """One a line, unless reading that would change them, as it does a line end or a space at the edge."""
     lines, exact = (folder / name for name in CALIBRATION_FILES)
     lines.write_bytes("".join(f"{text}\n" for text in texts).encode())
-    if [row.text for row in read_inputs(lines)] != list(texts):
+    if is_heading(texts[0]) or [row.text for row in read_inputs(lines)] != list(texts):
         lines.unlink()
         exact.write_bytes(f"{json.dumps(list(texts), indent=0)}\n".encode())
 

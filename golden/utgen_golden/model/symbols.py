@@ -33,6 +33,17 @@ class Symbols:
     def spell(self, ids: Iterable[int]) -> str:
         return (" " if self.names is None else self.separator).join(map(self.name, ids))
 
+    def spell_in_parts(self, ids: Sequence[int], longest: int) -> list[str]:
+        """Texts that each parse to at most `longest` ids. A tokenizer may find more than were spelt."""
+        parts, first = [], 0
+        while first < len(ids):
+            length = max(longest, 1)
+            while length > 1 and len(self.parse(self.spell(ids[first : first + length]))) > longest:
+                length -= 1
+            parts.append(self.spell(ids[first : first + length]))
+            first += length
+        return [part for part in parts if part and 0 < len(self.parse(part)) <= longest]
+
     def name(self, id_: int) -> str:
         return str(id_) if self.names is None else self.names[id_]
 

@@ -62,10 +62,26 @@ class Model:
         for key, id_ in [("start", options.decoder.start), *(("end", end) for end in options.decoder.ends)]:
             if id_ is not None and id_ >= (size := len(self.target_symbols)):
                 raise InputError(f"decoder.{key} = {id_} is not an id; the vocabulary has 0 to {size - 1}")
-        self.calibration = tuple(calibration)
-        for text in self.calibration:
+        samples = []
+        for text in calibration:
             with prefixed(f"calibration input {text[:40]!r}"):
-                self.parse(text)
+                samples += self.windows(text)
+        self.calibration = tuple(samples)
+
+    @property
+    def longest_input(self) -> int:
+        """In symbols, without any start symbol."""
+        if self.encoder:
+            return self.encoder.max_length
+        return self.decoder.max_length - len(self.decoder_input([]))
+
+    def windows(self, text: str) -> list[str]:
+        """`text` as checked inputs: itself, or if it is longer than the context, its parts."""
+        ids = self.source_symbols.parse(text)
+        if len(ids) > self.longest_input:
+            return self.source_symbols.spell_in_parts(ids, self.longest_input)
+        self.check_input(ids)
+        return [text]
 
     def parse(self, text: str, ids: bool = False, chat: bool = False) -> list[int]:
         """A checked input: the source, or for a decoder-only model the prompt without the start symbol.
@@ -86,7 +102,7 @@ class Model:
             return _checked("the input", ids, self.encoder)
         if self.options.decoder.start is None:
             return _checked("the prompt", ids, self.decoder)
-        if len(ids) > (room := self.decoder.max_length - 1):
+        if len(ids) > (room := self.longest_input):
             raise InputError(
                 f"the prompt has {len(ids)} symbols, but decoder.max_length leaves room for {room} "
                 "after the start symbol"
@@ -197,15 +213,14 @@ class Model:
         return self._with(Options.parse(keys), self.calibration)
 
     def with_context(self, context: int) -> "Model":
-        """The same weights with `context` positions on each side, and the calibration inputs that fit."""
+        """The same weights with `context` positions on each side, and calibration inputs cut to fit."""
         keys = self.options.model_dump(exclude_none=True)
         for stack in keys.keys() & {"encoder", "decoder"}:
             keys[stack]["max_length"] = context
         with prefixed(f"the model cannot have --context {context}"):
             if (options := Options.parse(keys)) == self.options:
                 return self
-            room = context if self.encoder else context - len(self.decoder_input([]))
-            return self._with(options, [text for text in self.calibration if len(self.parse(text)) <= room])
+            return self._with(options, self.calibration)
 
     def with_calibration(self, calibration: Sequence[str]) -> "Model":
         return self._with(self.options, calibration)

@@ -23,7 +23,7 @@ from utgen_hdl.export.verilog import RamModule
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.memory_port import MemoryPort
 from utgen_support.errors import CheckFailed, InputError
-from utgen_support.output import RECORD, PathLike, read_record
+from utgen_support.output import RECORD, PathLike, finish_interrupted_write, read_record
 from utgen_tb.core.checking import MODEL_FILE
 from utgen_tb.memory.model import IMAGE_FILE
 
@@ -283,7 +283,13 @@ class Core:
         return [self.folder / path for path, image in images.items() if Image.of(self.read(path)) != image]
 
 
+def is_core(path: PathLike) -> bool:
+    finish_interrupted_write(path)
+    return Path(path, MANIFEST).is_file()
+
+
 def read_core(path: PathLike) -> Core:
+    finish_interrupted_write(path)
     folder = Path(path)
     file = folder / MANIFEST
     if not file.is_file():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from utgen_golden.integer.machine import Observer
 from utgen_golden.integer.model import IntegerForward, IntegerModel
+from utgen_golden.model.long_text import parse_lazily
 from utgen_golden.reference.model import Forward, Model
 from utgen_support.errors import InputError, prefixed
 from utgen_support.limits import finite_numbers
@@ -50,7 +52,8 @@ class Passage(NamedTuple):
 def read_passages(path: PathLike, model: Model, ids: bool = False, limit: int | None = None) -> list[Passage]:
     """A file's text, cut to fit the model's context, as far as its first `limit` predictions."""
     passages, left = [], limit
-    for source, given, targets in (_translations if model.encoder else _windows)(path, model, ids):
+    found = _translations(path, model, ids, limit) if model.encoder else _windows(path, model, ids)
+    for source, given, targets in found:
         passages.append(Passage(source, given[:left], targets[:left]))
         if left is not None and (left := left - len(targets)) <= 0:
             break
@@ -112,28 +115,33 @@ def _windows(path: PathLike, model: Model, ids: bool) -> Iterator[Passage]:
     """Every token is predicted once, but for the very first if no start symbol comes before it."""
     context, start = model.options.decoder.max_length, model.options.decoder.start
     for text in _texts(path, model, ids):
-        for first in range(int(start is None), len(text), context):
-            targets = text[first : first + context]
-            yield Passage([], [text[first - 1] if start is None else start, *targets[:-1]], targets)
+        before = next(text, None) if start is None else start
+        while before is not None and (targets := list(islice(text, context))):
+            yield Passage([], [before, *targets[:-1]], targets)
+            before = targets[-1] if start is None else start
 
 
-def _texts(path: PathLike, model: Model, ids: bool) -> Iterator[list[int]]:
+def _texts(path: PathLike, model: Model, ids: bool) -> Iterator[Iterator[int]]:
     """The whole file, or if the model has no symbol for a line's end, each line with the end symbol."""
-    symbols, whole = model.source_symbols, read_text(path, MOST_TEXT_BYTES)
+    symbols = model.source_symbols
     if ids or symbols.names is None or "\n" in symbols.names:
-        with prefixed(path):
-            text = symbols.parse(whole, ids)
-        yield text
+        yield _whole_text(path, model, ids)
         return
     for row in read_inputs(path):
         with at_line(path, row.line):
             text = _ended(model, symbols.parse(row.text))
-        yield text
+        yield iter(text)
 
 
-def _translations(path: PathLike, model: Model, ids: bool) -> Iterator[Passage]:
+def _whole_text(path: PathLike, model: Model, ids: bool) -> Iterator[int]:
+    text = read_text(path, MOST_TEXT_BYTES)
+    with prefixed(path):
+        yield from parse_lazily(model.source_symbols, text, ids)
+
+
+def _translations(path: PathLike, model: Model, ids: bool, limit: int | None) -> Iterator[Passage]:
     """Each line is a source, perhaps with a tab and its target. Otherwise the float model's reply is that."""
-    for row in track(read_inputs(path), "Reading the sources and their targets"):
+    for row in track(list(islice(read_inputs(path), limit)), "Reading the sources and their targets"):
         given, _, wanted = (cell.strip() for cell in row.text.partition("\t"))
         with at_line(path, row.line), finite_numbers():
             source = model.parse(given, ids)

@@ -7,12 +7,11 @@ from collections.abc import Sequence, Sized
 from dataclasses import asdict, replace
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
 from typing import Any, Literal, Unpack, cast
 
 from utgen.cores.agreement import Check, Judge, warn_of
 from utgen.cores.choices import CoreChoices, Encoder, NumberChoices, PortChoices, WeightBits, checked
-from utgen.cores.folder import MANIFEST, Core, Manifest, read_core
+from utgen.cores.folder import Core, Manifest, is_core, read_core
 from utgen_golden.formats.model_folder import on_hub, read_model
 from utgen_golden.formats.samples import read_calibration
 from utgen_golden.integer.model import IntegerModel
@@ -49,7 +48,7 @@ class Subject:
             self.model = model
         elif not isinstance(model, str | PathLike):
             raise InputError(f"the model is {model!r:.60}; give a folder, a name or a utgen.Model")
-        elif Path(model, MANIFEST).is_file():
+        elif is_core(model):
             self.core = read_core(model)
             self.model = self.core.model()
             self._follow(self.core)

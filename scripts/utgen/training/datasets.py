@@ -2,9 +2,8 @@
 
 import random
 import re
-import warnings
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,6 @@ from unicodedata import normalize
 from utgen.training.recipe import Recipe
 from utgen_support.errors import InputError
 from utgen_support.output import PathLike
-from utgen_support.rows import Pair as Row
 from utgen_support.rows import read_pairs
 
 Pair = tuple[str, str]
@@ -43,22 +41,9 @@ def read_dataset(path: PathLike) -> Dataset:
     if not Path(path).exists():
         raise InputError(f"{path} is neither a file of pairs nor one of {', '.join(NAMED)}")
     rows = read_pairs(path)
-    if _begins_with_heading(rows):
-        heading = rows.pop(0)
-        warnings.warn(
-            f"{path}, line {heading.line}: {heading.input[:60]!r} is unlike every other row, so it is taken "
-            "for a heading; if it is a pair, move it further down",
-            stacklevel=2,
-        )
     # An accented letter is one symbol however it was saved, as it will be when the model is used.
     pairs = [(normalize("NFC", row.input), normalize("NFC", row.output)) for row in rows]
     return Dataset(pairs, lambda index: f"{path}, line {rows[index].line}")
-
-
-def _begins_with_heading(rows: Sequence[Row]) -> bool:
-    """Training takes any symbol, so it would learn a heading. Most of a heading's letters are its own."""
-    first, others = (set("".join(row.input + row.output for row in part)) for part in (rows[:1], rows[1:]))
-    return len(rows) > len(others) > 0 and len(first - others) > len(first) / 2
 
 
 def pronunciations(recipe: Recipe) -> Dataset:

@@ -16,7 +16,9 @@ import pytest
 
 import utgen
 from utgen.cli import main
+from utgen.cores.integrity import digests
 from utgen_support import toolchain
+from utgen_support.output import replace_folder
 
 UTGEN = [sys.executable, "-m", "utgen"]
 
@@ -61,15 +63,46 @@ def test_a_signal_ends_the_tools_and_removes_their_folder(number, pristine, tmp_
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
-def test_a_limit_on_virtual_memory_is_named(decoder_only, tmp_path):
+@pytest.mark.parametrize(
+    ("limit", "most", "cure"),
+    [(resource.RLIMIT_AS, 4_096_000_000, "ulimit -v"), (resource.RLIMIT_FSIZE, 20 << 10, "ulimit -f")],
+)
+def test_a_limit_of_the_shell_is_named(decoder_only, tmp_path, limit, most, cure):
     process = subprocess.run(
         [*UTGEN, "generate", decoder_only, "-o", tmp_path / "core", "--lanes", "1"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (4_096_000_000,) * 2),
+        preexec_fn=lambda: resource.setrlimit(limit, (most, most)),
         capture_output=True,
         text=True,
     )
-    assert (process.returncode, "ulimit -v" in process.stderr) == (2, True)
+    assert (process.returncode, cure in process.stderr) == (2, True)
     assert "Traceback" not in process.stderr
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_tool_that_a_limit_on_files_stops_has_not_failed_a_check(tmp_path, monkeypatch):
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (512, 512))
+    with pytest.raises(utgen.InputError, match="ulimit -f"):
+        toolchain.run(["sh", "-c", "ulimit -f 1; exec head -c 9000 /dev/zero > file"], tmp_path)
+
+
+@pytest.mark.parametrize("state", ["ready", "moving"])
+@pytest.mark.parametrize("arguments", ["decode CORE ab", "decode CORE/model ab", "pack MODEL CORE -o IMAGE"])
+def test_the_next_command_finishes_a_move_that_was_killed(command, model, core, tmp_path, state, arguments):
+    """A copy taken as the folder `state` appears stands for what `kill -KILL` leaves."""
+    killed, rename = tmp_path / "killed", Path.rename
+
+    def copying(path, target):
+        rename(path, target)
+        if target.name == state:
+            shutil.copytree(core, killed)
+
+    with pytest.MonkeyPatch.context() as patch, replace_folder(core, "core") as staging:
+        shutil.copytree(core, staging, ignore=shutil.ignore_patterns(".utgen"), dirs_exist_ok=True)
+        (staging / "DATASHEET.md").touch()
+        patch.setattr(Path, "rename", copying)
+    places = {"CORE": killed, "CORE/model": killed / "model", "MODEL": model, "IMAGE": tmp_path / "image"}
+    command(*(places.get(word, word) for word in arguments.split()))
+    assert digests(killed) == digests(core)
 
 
 def test_the_work_goes_on_when_nobody_reads(model, tmp_path):
