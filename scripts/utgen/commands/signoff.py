@@ -1,37 +1,46 @@
 """`utgen.signoff`: every kind of evidence about a core, and whether each meets its target."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import add
+from pathlib import Path
+from typing import Generic, TypeVar
 
 from utgen.cores.folder import FORMAT, DamagedCore, read_core
-from utgen.cores.linting import lint_core
+from utgen.cores.journal import Journal
+from utgen.cores.linting import Lint, lint_core
 from utgen.cores.subject import Subject
-from utgen.cores.verifying import verify_core
-from utgen.synthesis.netlist_check import run_netlist
+from utgen.cores.verifying import Verification, verify_core
+from utgen.synthesis.netlist_check import NetlistRun, run_netlist
 from utgen.synthesis.targets import TARGETS, require_target
 from utgen_golden.reference.random_model import random_inputs
+from utgen_support import toolchain
 from utgen_support.errors import CheckFailed, InputError, flag
 from utgen_support.output import PathLike
 from utgen_support.progress import listening, stage
-from utgen_tb.formal.proofs import find_provers, prove
+from utgen_tb.formal.proofs import Proof, find_provers, prove
 from utgen_tb.signoff import coverage, mutation
-from utgen_tb.signoff.soak import soak
+from utgen_tb.signoff.coverage import Coverage
+from utgen_tb.signoff.mutation import Mutation
+from utgen_tb.signoff.soak import Soaked, soak
 from utgen_tb.signoff.specimen import THOROUGH_INPUTS, Specimen, small_cores
-from utgen_tb.signoff.table_bounds import check_tables
+from utgen_tb.signoff.table_bounds import TableCheck, check_tables
 
 PARTS = ("lint", "verify", "coverage", "proofs", "tables", "mutation", "netlists", "soak")
 MOST_SHAPES = 10_000
+_WITHOUT_TOOLS = ("proofs", "tables")  # Theirs are Python packages.
+
+Details = TypeVar("Details", covariant=True)
 
 
 @dataclass(frozen=True)
-class Finding:
+class Finding(Generic[Details]):
     """One part's result. It has passed if it has no `shortfalls`. `details` has the figures of `lines`."""
 
     lines: list[str]
     shortfalls: list[str]
-    details: object = None
+    details: Details | None = None
     passed: bool = field(init=False)
 
     def __post_init__(self) -> None:
@@ -40,12 +49,16 @@ class Finding:
 
 @dataclass(frozen=True)
 class Signoff:
-    """`passed` speaks only of the `parts` that were run, and `left_out` names the others."""
+    """`passed` speaks only of the `parts` that were run, and `left_out` names the others.
+
+    The findings of those that are `resumed` come from a run that was cut short.
+    """
 
     passed: bool
     seed: int
-    parts: dict[str, Finding]
+    parts: dict[str, Finding[object]]
     left_out: list[str]
+    resumed: list[str] = field(default_factory=list)
 
 
 def signoff(
@@ -63,6 +76,8 @@ def signoff(
     Coverage and mutation judge the benches, and the netlists judge synthesis, so they take four small cores
     that have every unit. With `itself` they take this core, which may need hours. `shapes` counts the soak's
     random cores. `parts` and the netlists' `targets` are by default all.
+
+    After a crash or an interruption, the same call takes up the parts that were finished.
     """
     parts, targets = PARTS if parts is None else parts, list(TARGETS) if targets is None else targets
     _require_known(parts, targets)
@@ -71,11 +86,13 @@ def signoff(
             raise InputError(f"{flag(name)} is {count}; give 1 to {most:,}")
     read_core(core)
     if "proofs" in parts:
-        find_provers()  # before the long parts, whose findings a refusal would lose
+        find_provers()  # A refusal should not wait for the long parts.
     gatherer = _Gatherer(core, mutants, targets, shapes, itself, seed)
-    findings = {part: _finding(getattr(gatherer, part)) for part in PARTS if part in parts}
+    journal = Journal(Path(core))
+    findings = {part: gatherer.finding(part, journal) for part in PARTS if part in parts}
+    journal.close()
     passed = all(finding.passed for finding in findings.values())
-    return Signoff(passed, seed, findings, [part for part in PARTS if part not in parts])
+    return Signoff(passed, seed, findings, [part for part in PARTS if part not in parts], journal.resumed)
 
 
 def _require_known(parts: Sequence[str], targets: Sequence[str]) -> None:
@@ -86,13 +103,6 @@ def _require_known(parts: Sequence[str], targets: Sequence[str]) -> None:
             raise InputError(f"There is no --part {part!r}. Choose from {', '.join(PARTS)}.")
     for target in targets:
         require_target(target)
-
-
-def _finding(gather: Callable[[], Finding]) -> Finding:
-    try:
-        return gather()
-    except (CheckFailed, DamagedCore) as failure:
-        return Finding(["no evidence, since the core fails"], [str(failure)])
 
 
 @dataclass
@@ -106,6 +116,14 @@ class _Gatherer:
     itself: bool
     seed: int
 
+    def finding(self, part: str, journal: Journal) -> Finding[object]:
+        amount = {"mutation": self.mutants, "netlists": list(self.targets), "soak": self.shapes}.get(part)
+        tools = [] if part in _WITHOUT_TOOLS else [toolchain.find(name) for name in toolchain.NEEDS]
+        try:
+            return journal.result(part, getattr(self, part), amount, self.itself, self.seed, tools)
+        except (CheckFailed, DamagedCore) as failure:
+            return Finding(["no evidence, since the core fails"], [str(failure)])
+
     @cached_property
     def _own(self) -> Specimen:
         return own_core(self.core, self.seed)
@@ -116,18 +134,18 @@ class _Gatherer:
         cores = small_cores(builtin=builtin, inputs=inputs)
         return {f"the small {name} core": each for name, each in cores.items()}
 
-    def lint(self) -> Finding:
+    def lint(self) -> Finding[Lint]:
         result = lint_core(read_core(self.core))
         faults = [f"{tool}: {message}" for tool, message in result.messages.items() if message]
         verdict = "clean" if result.passed else "not clean"
         return Finding([f"{verdict} under Verilator, Icarus and Yosys"], faults, result)
 
-    def verify(self) -> Finding:
+    def verify(self) -> Finding[Verification]:
         result = verify_core(read_core(self.core), "verilator", self.seed)
         counts = f"{result.tokens_checked:,} tokens and {result.tensors_checked:,} tensors"
         return Finding([f"{counts} equal the integer model's"], result.failures, result)
 
-    def coverage(self) -> Finding:
+    def coverage(self) -> Finding[Coverage]:
         lines, shortfalls, results = [], [], []
         for name, specimen in self._specimens(builtin=True, inputs=THOROUGH_INPUTS).items():
             results.append(result := coverage.measure_coverage(specimen, self.seed))
@@ -144,7 +162,7 @@ class _Gatherer:
                 )
         return Finding(lines, shortfalls, reduce(add, results))
 
-    def proofs(self) -> Finding:
+    def proofs(self) -> Finding[list[Proof]]:
         is_current = read_core(self.core).manifest.format == FORMAT
         proofs = prove(self._own.design if is_current else Subject(self.core).new_design())
         lines = [
@@ -158,7 +176,7 @@ class _Gatherer:
             )
         return Finding(lines, [f"{each.name}: {each.failure}" for each in proofs if not each.passed], proofs)
 
-    def tables(self) -> Finding:
+    def tables(self) -> Finding[list[TableCheck]]:
         tables = check_tables()
         lines = [
             f"{table.name}: worst error {table.worst_error:.3g} {table.unit} (bound {table.bound:g}) "
@@ -169,7 +187,7 @@ class _Gatherer:
             lines, [f"{each.name} is past its bound." for each in tables if not each.passed], tables
         )
 
-    def mutation(self) -> Finding:
+    def mutation(self) -> Finding[Mutation]:
         # With no initial contents anywhere, a fault in a reset shows too.
         specimens = self._specimens(builtin=False, inputs=2)
         result = mutation.mutate(list(specimens.values()), self.mutants, self.seed)
@@ -182,7 +200,7 @@ class _Gatherer:
         shortfall = f"Fewer than {mutation.LEAST_CAUGHT:.0%} of the mutants were caught."
         return Finding(lines, [] if result.passed else [shortfall], result)
 
-    def netlists(self) -> Finding:
+    def netlists(self) -> Finding[list[NetlistRun]]:
         lines, runs = [], []
         for name, specimen in self._specimens(builtin=True, inputs=2).items():
             for target in self.targets:
@@ -190,7 +208,7 @@ class _Gatherer:
                 lines.append(f"{target}: {name} in {run.cells:,} cells, {run.tokens_checked} tokens right")
         return Finding(lines, [f"{run.target}: {failure}" for run in runs for failure in run.failures], runs)
 
-    def soak(self) -> Finding:
+    def soak(self) -> Finding[list[Soaked]]:
         runs = []
         with stage("Soaking random cores", self.shapes) as progress, listening(None):
             for seed in range(self.seed * self.shapes, (self.seed + 1) * self.shapes):

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import BinaryIO
 
 _BINARY = (".bin", ".safetensors")
@@ -29,6 +30,12 @@ def line_blocks(text: BinaryIO) -> Iterator[bytes]:
 def digests(folder: Path) -> dict[str, str]:
     files = sorted(file for file in folder.rglob("*") if file.is_file())
     return {file.relative_to(folder).as_posix(): digest(file) for file in files}
+
+
+def source_digests(*packages: ModuleType) -> list[str]:
+    """Of utgen's own code and templates, for the key of a result that is kept."""
+    files = (file for package in packages for file in sorted(Path(package.__path__[0]).rglob("*")))
+    return [digest(file) for file in files if file.is_file() and file.parent.name != "__pycache__"]
 
 
 def changes(folder: Path, expected: dict[str, str]) -> dict[str, str]:

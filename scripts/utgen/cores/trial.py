@@ -12,7 +12,7 @@ import utgen
 import utgen_golden
 import utgen_hdl
 from utgen.cores import program_file
-from utgen.cores.integrity import digest, digests
+from utgen.cores.integrity import digests, source_digests
 from utgen.cores.subject import Subject
 from utgen_golden.formats import integer_file
 from utgen_golden.formats.model_folder import write_model_files
@@ -56,6 +56,5 @@ def _key(subject: Subject) -> str:
     with toolchain.scratch({}) as folder:
         write_model_files(subject.model, folder)
         model = digests(folder)
-    folders = [Path(package.__path__[0]) for package in (utgen, utgen_golden, utgen_hdl)]
-    code = [digest(file) for folder in folders for file in sorted(folder.rglob("*.py"))]
+    code = source_digests(utgen, utgen_golden, utgen_hdl)
     return cache.digest(model, subject.choices, subject.port, code, [*map(version, _LIBRARIES)])

@@ -4,7 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+import utgen
+from utgen.commands import signoff
 from utgen.commands.signoff import own_core
+from utgen.cores import journal
+from utgen.cores.linting import Lint
 from utgen.synthesis.netlist_check import run_netlist
 from utgen_tb.core import bins
 from utgen_tb.formal import proofs
@@ -13,9 +17,13 @@ from utgen_tb.signoff import equivalence, mutation
 from utgen_tb.signoff.specimen import Specimen
 
 
-def test_a_slice_of_every_simulated_part(command, core):
+def test_a_slice_of_every_simulated_part(command, core, monkeypatch):
     parts = [f"--part={part}" for part in ("coverage", "mutation", "netlists", "soak")]
-    result = command("signoff", core, *parts, "--itself", "--mutants=6", "--target=generic", "--shapes=1")
+    arguments = ["signoff", core, *parts, "--itself", "--mutants=6", "--target=generic", "--shapes=1"]
+    with monkeypatch.context() as patch:
+        patch.setattr(journal.Journal, "close", lambda self: None)  # As if it were killed at the very end.
+        result = command(*arguments)
+    assert command(*arguments) == result | {"resumed": list(result["parts"])}
     assert result["left_out"] == ["lint", "verify", "proofs", "tables"]
     coverage, mutants, (netlist,), (shape,) = (part["details"] for part in result["parts"].values())
     assert coverage["lines"]["hit"] >= 0.95 * coverage["lines"]["total"]
@@ -56,6 +64,31 @@ def test_the_proofs_of_an_older_core_say_whose_units_they_are(command, released,
     proved, whose = command("signoff", released / "chip", "--part=proofs")["parts"]["proofs"]["lines"]
     assert proved == "step limit: unbounded, 2 of 2 covers reached"
     assert "not of this older core's" in whose
+
+
+def test_parts_that_were_finished_before_a_crash_are_not_run_again(core, monkeypatch):
+    def crash(seed):
+        raise MemoryError
+
+    def resumed_after_a_crash(change=lambda: None, **options):
+        with monkeypatch.context() as patch, pytest.raises(MemoryError):
+            patch.setattr(signoff, "soak", crash)
+            utgen.signoff(core, parts=["lint", "soak"])
+        change()
+        return utgen.signoff(core, parts=["lint"], **options)
+
+    linted = []
+    monkeypatch.setattr(
+        signoff, "lint_core", lambda core: linted.append(core) or Lint(False, {"yosys": "no"})
+    )
+    first = utgen.signoff(core, parts=["lint"])
+    assert resumed_after_a_crash(shapes=1) == replace(first, resumed=["lint"])
+    assert len(linted) == 2  # A run that ended left nothing, and the one that crashed did.
+    assert not resumed_after_a_crash(seed=1).resumed
+    assert not resumed_after_a_crash(lambda: (core / "rtl" / "utgen_core.v").write_text("")).resumed
+    assert not resumed_after_a_crash(
+        lambda: monkeypatch.setattr(journal, "source_digests", lambda *_: [])
+    ).resumed
 
 
 def test_a_damaged_core_has_no_evidence(command, core):

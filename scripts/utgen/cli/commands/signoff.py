@@ -39,6 +39,8 @@ def signoff(
             *(("", "", line) for line in others),
         ]
     text: list[RenderableType] = [table(None, rows)]
+    if result.resumed:
+        text.append(f"Kept from a run that was cut short: {', '.join(result.resumed)}.")
     if result.left_out:
         text.append(f"Not run: {', '.join(result.left_out)}.")
     shortfalls = [f"{name}: {each}" for name, finding in result.parts.items() for each in finding.shortfalls]
