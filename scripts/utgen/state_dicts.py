@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from utgen.cores.subject import ModelLike, Subject
 from utgen_golden.formats.model_folder import write_model
 from utgen_golden.model.options import Options
+from utgen_golden.model.tensors import unwrapped, unwrapped_name
 from utgen_golden.reference.model import Model
 from utgen_support.errors import InputError, prefixed
 from utgen_support.output import PathLike
@@ -34,7 +35,8 @@ def from_state_dict(
 
     `rename` maps your modules' or tensors' names to the model's; the longest match applies. A `*` stands for
     one part of a name, such as a layer's number, and fills the `*` of the new name. A list of names ties one
-    tensor to all of them, "" removes a prefix, and None drops the tensor.
+    tensor to all of them, "" removes a prefix, and None drops the tensor. The prefixes that
+    `torch.compile` and `DistributedDataParallel` add need no renaming.
 
     `check` is `(ids, logits)` from your own network, or with an encoder `(source, ids, logits)`. The model is
     refused unless it gives those logits, to within `tolerance` of the largest.
@@ -43,7 +45,7 @@ def from_state_dict(
         raise InputError(f"expected a state dict, not a {type(state_dict).__name__}; call its .state_dict()")
     if isinstance(calibration, str) or not all(isinstance(text, str) for text in calibration):
         raise InputError("calibration must be a list of sample inputs, each of them text")
-    parsed, tensors = Options.parse(options), _renamed(state_dict, rename or {})
+    parsed, tensors = Options.parse(options), unwrapped(_renamed(state_dict, rename or {}))
     # A state dict lists a tied tensor under each of its names.
     ties = {"output.weight": parsed.tied, "encoder.embedding.weight": parsed.shared_embedding}
     for name in [name for name in ties if ties[name] and name in tensors]:
@@ -76,14 +78,15 @@ def _renamed(state_dict: Mapping[str, Any], rename: Rename) -> dict[str, NDArray
 
 def _match(pattern: str, name: str) -> re.Match[str] | None:
     """Whether `name` is the tensor that `pattern` stands for, or lies in that module."""
-    return re.match(re.escape(pattern.rstrip(".")).replace(r"\*", r"([^.]+)") + r"(?=\.|$)", name)
+    module = re.escape(pattern.rstrip(".")).replace(r"\*", r"([^.]+)") + r"(?=\.|$)"
+    return re.match(module, name) or re.match(module, unwrapped_name(name))
 
 
 def _new_names(name: str, rename: Rename) -> list[str]:
     matches = {pattern: match for pattern in rename if (match := _match(pattern, name))}
     if not matches:
         return [name]
-    pattern = max(matches, key=lambda pattern: (matches[pattern].end(), -pattern.count("*")))
+    pattern = max(matches, key=lambda pattern: (pattern.rstrip(".").count("."), -pattern.count("*")))
     match, targets = matches[pattern], rename[pattern]
     names = []
     for target in [targets] if isinstance(targets, str) else targets or []:
@@ -91,7 +94,7 @@ def _new_names(name: str, rename: Rename) -> list[str]:
             raise InputError(f"rename maps {pattern!r} to {target!r}, which has more of * to fill")
         for part in match.groups():
             target = target.replace("*", part, 1)
-        whole = (target.rstrip(".") + name[match.end() :]).lstrip(".")
+        whole = (target.rstrip(".") + match.string[match.end() :]).lstrip(".")
         names.append(whole.replace(".in_proj.", ".in_proj_"))  # PyTorch's joint projection is no module.
     return names
 

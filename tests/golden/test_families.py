@@ -180,8 +180,7 @@ def test_decoding_adds_no_start_and_stops_at_any_end(transformers_model, edit_js
     wanted = theirs.generate(torch.tensor([IDS[:5]]), max_new_tokens=12, do_sample=False)[0, 5:].tolist()
     streamed = []
     assert read_model(tmp_path).decode(IDS[:5], 12, streamed.append).tokens == streamed == wanted
-    edit_json(tmp_path / "config.json", eos_token_id=wanted[7])
-    edit_json(tmp_path / "generation_config.json", eos_token_id=[50256, wanted[3]])
+    edit_json(tmp_path / "generation_config.json", eos_token_id=[50256, wanted[7], wanted[3]])
     model = read_model(tmp_path)
     assert set(model.options.decoder.ends) == {wanted[3], wanted[7]}
     assert model.decode(IDS[:5]).tokens == wanted[: wanted.index(wanted[3]) + 1]
@@ -199,7 +198,7 @@ def test_the_context_is_the_models_own_up_to_512(checkpoint):
     assert read_model(checkpoint("llama", max_position_embeddings=9000)).decoder.max_length == 512
     model = read_model(checkpoint("gpt2"), context=8)
     assert model.with_context(48).options == read_model(checkpoint("gpt2")).options
-    with pytest.raises(InputError, match=r"context of 49.* has 48 rows"):
+    with pytest.raises(InputError, match=r"--context 49.* has 48 rows"):
         model.with_context(49)
 
 
@@ -219,7 +218,16 @@ def test_a_sliding_window_bounds_the_context(checkpoint):
         ("llama", {"quantization_config": {"quant_method": "gptq"}}, "quantization_config"),
         ("llama", {"hidden_act": "relu2"}, "no activation 'relu2'"),
         ("llama", {"rope_parameters": {"rope_type": "yarn"}}, "rope_type = 'yarn'"),
-        ("llama", {"rope_scaling": {"type": "dynamic", "factor": 2}}, "type = 'dynamic'"),
+        ("llama", {"rope_parameters": {"full_attention": {"rope_theta": 9.0}}}, "full_attention"),
+        ("llama", {"is_causal": False}, "is_causal = False"),
+        ("gpt2", {"is_causal": None}, "is_causal = None"),
+        ("qwen3", {"is_encoder_decoder": True}, "is_encoder_decoder = True"),
+        ("llama", {"attention_chunk_size": 8}, "attention_chunk_size"),
+        ("llama", {"per_layer_config": {"1": {"rms_norm_eps": 0.1}}}, "per_layer_config"),
+        ("llama", {"configuration_files": ["config.4.0.0.json"]}, "configuration_files"),
+        ("llama", {"transformers_weights": "../model.safetensors"}, "transformers_weights.* in the model's"),
+        ("llama", {"transformers_weights": "adapter_model.bin"}, "transformers_weights"),
+        ("llama", {"transformers_weights": "other.safetensors"}, "transformers_weights.* no such file"),
         ("llama", {"partial_rotary_factor": 0.5}, "partial_rotary_factor = 0.5"),
         ("llama", {"hidden_size": "24"}, "hidden_size = '24'"),
         ("llama", {"num_hidden_layers": 10**9}, "num_hidden_layers = 1000000000"),

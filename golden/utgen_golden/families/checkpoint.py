@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from utgen_golden.model.shape import Depth, Size, placeholder
+from utgen_golden.model.tensors import unwrapped
 from utgen_golden.model.weights import Stored
 from utgen_support.errors import InputError
 
@@ -42,7 +43,7 @@ class Checkpoint:
         # A bare model's names lack the prefix that they have under a model with a head.
         self.left = {
             name.removeprefix("model.").removeprefix("transformer."): tensor
-            for name, tensor in (stored or {}).items()
+            for name, tensor in unwrapped(stored or {}).items()
         }
         self.tensors: dict[str, Stored] = {}
 
@@ -93,8 +94,20 @@ class Family(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="ignore", strict=True)
 
+    aliases: ClassVar[dict[str, str]] = {}  # Other names of keys, which overrule the keys' own.
+    own_tokenizer: ClassVar[str | None] = None  # transformers' class, where the files name none
+
     vocab_size: Size
-    eos_token_id: int | list[int] | None = None
+    is_causal: Literal[True] = True
+    is_encoder_decoder: bool = False
+
+    @model_validator(mode="after")
+    def _has_its_own_sides(self) -> Self:
+        if self.is_encoder_decoder != type(self).model_fields["is_encoder_decoder"].default:
+            raise InputError(
+                f"config.json has is_encoder_decoder = {self.is_encoder_decoder}, unlike its family"
+            )
+        return self
 
     @property
     @abstractmethod

@@ -1,13 +1,21 @@
 """GPT-2, whose matrices are stored as [inputs, outputs]."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from utgen_golden.families.checkpoint import ActivationName, Checkpoint, Family, Layers
 from utgen_golden.model.shape import Size
 
 
 class GPT2(Family):
+    aliases: ClassVar[dict[str, str]] = {
+        "hidden_size": "n_embd",
+        "max_position_embeddings": "n_positions",
+        "num_attention_heads": "n_head",
+        "num_hidden_layers": "n_layer",
+    }
+    own_tokenizer: ClassVar[str | None] = "GPT2Tokenizer"
+
     vocab_size: Size = 50257
     n_positions: Size = 1024
     n_embd: Size = 768
@@ -18,7 +26,6 @@ class GPT2(Family):
     layer_norm_epsilon: float = 1e-5
     scale_attn_weights: bool = True
     tie_word_embeddings: bool = True
-    eos_token_id: int | list[int] | None = 50256
     scale_attn_by_inverse_layer_idx: Literal[False] = False
     add_cross_attention: Literal[False] = False
 

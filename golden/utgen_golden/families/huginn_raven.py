@@ -25,6 +25,8 @@ class Huginn(Family):
     nonlin_name: ActivationName = "silu"
     qk_bias: bool = True
     tie_embeddings: bool = True
+    init_values: dict[str, float] | None = None
+    test_time_noise: Literal[0] = 0
     bias: Literal[False] = False
     injection_type: Literal["linear"] = "linear"
     block_class_name: Literal["SandwichBlock"] = "SandwichBlock"
@@ -63,7 +65,7 @@ class Huginn(Family):
             "rotary": {"base": self.rope_base, "pairs": "adjacent"},
             "injection": "linear",
             "initial_state": "zero",
-            "embedding_scale": width**0.5,
+            "embedding_scale": (self.init_values or {}).get("embed_scale", width**0.5),
             "tied": checkpoint.embedding_and_head(["wte"], vocabulary, width, tied=self.tie_embeddings),
             "decoder": {"max_steps": self.mean_recurrence},
         }

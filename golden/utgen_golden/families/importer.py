@@ -1,11 +1,12 @@
 """From a configuration and tensors as transformers saves them, to the model's options and tensors."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from utgen_golden.families.checkpoint import Checkpoint, Family
+from utgen_golden.families.generation import Generation, uncomputed_settings
 from utgen_golden.families.gpt2 import GPT2
 from utgen_golden.families.huginn_raven import Huginn
 from utgen_golden.families.llama import Llama
@@ -28,35 +29,61 @@ FAMILIES: dict[str, type[Family]] = {
 }
 DEFAULT_CONTEXT = 512
 
+Keys = TypeVar("Keys", bound=BaseModel)
+
 _NOT_COMPUTED = {
     "num_experts": "a mixture of experts",
     "num_local_experts": "a mixture of experts",
     "n_routed_experts": "a mixture of experts",
     "quantization_config": "quantized weights; give it the model in floating point",
+    "attention_chunk_size": "attention in chunks",
+    "per_layer_config": "layers that have settings of their own",
+    "configuration_files": "a choice of configurations; give the right one the name config.json",
 }
 
 
 def convert(
     config: Mapping[str, Any],
-    generation: Mapping[str, Any],
+    generation: Mapping[str, Any] | None,
     stored: Mapping[str, Stored] | None,
     context: int | None = None,
+    source: Mapping[str, object] | None = None,
 ) -> tuple[Options, dict[str, Stored]]:
-    """`generation` is `generation_config.json`. Without `stored` tensors, the result has placeholders."""
-    start = {key: value for key, value in generation.items() if key == "decoder_start_token_id"}
-    family, checkpoint = _family({**config, **start}), Checkpoint(stored)
+    """`generation` is `generation_config.json`, if there is one, and `source` has keys of `[checkpoint]`.
+
+    Without `stored` tensors, the result has placeholders.
+    """
+    family, checkpoint = _family(config), Checkpoint(stored)
     keys = {"published": True, "coordinates": "embedding", "decoder": {"max_steps": 1}}
     mapped: dict[str, Any] = keys | family.convert(checkpoint)
     if checkpoint.left:
         raise InputError(f"tensor {min(checkpoint.left)} is no part of the model that config.json describes")
     for stack in mapped.keys() & {"encoder", "decoder"}:
         mapped[stack]["max_length"] = min(family.context, DEFAULT_CONTEXT) if context is None else context
-    ends = _ends(family.eos_token_id, family.vocab_size) + _ends(
-        generation.get("eos_token_id"), family.vocab_size
-    )
-    ends = list(dict.fromkeys(ends))
+
+    # As in transformers, the one file stands wholly in the other's place, and no family's default counts.
+    file, settings = ("config.json", config) if generation is None else ("generation_config.json", generation)
+    decoding = _validated(Generation, settings, file)
+    ends = decoding.ends(family.vocab_size)
     mapped["decoder"]["end"] = ends[0] if len(ends) == 1 else ends or None
+    if "encoder" in mapped and decoding.start is not None:
+        mapped["decoder"]["start"] = decoding.start
+    mapped["checkpoint"] = {
+        **mapped.get("checkpoint", {}),
+        **(source or {}),
+        "trained_length": family.context,
+        "repetition_penalty": decoding.repetition_penalty or 1.0,
+        "uncomputed": uncomputed_settings(settings),
+    }
     return Options.parse(mapped), checkpoint.tensors
+
+
+def tokenizer_class(config: Mapping[str, Any], declared: str | None) -> str | None:
+    """The class that transformers takes, where `tokenizer_config.json` has `declared` one."""
+    own = FAMILIES[config["model_type"]].own_tokenizer
+    if config["model_type"] == "qwen2":  # So many of its checkpoints name a wrong one that none is believed.
+        return own
+    return declared or config.get("tokenizer_class") or own
 
 
 def _family(config: Mapping[str, Any]) -> Family:
@@ -65,19 +92,18 @@ def _family(config: Mapping[str, Any]) -> Family:
             raise InputError(f"config.json has {key}, but utgen cannot run {what}")
     if str(kind := config.get("model_type")) not in FAMILIES:
         raise InputError(f"config.json has model_type = {kind!r:.60}, but utgen reads {', '.join(FAMILIES)}")
+    family = FAMILIES[str(kind)]
+    aliased = {key: config[alias] for alias, key in family.aliases.items() if alias in config}
+    return _validated(family, {**config, **aliased}, "config.json")
+
+
+def _validated(kind: type[Keys], keys: Mapping[str, Any], file: str) -> Keys:
     try:
-        return FAMILIES[str(kind)].model_validate(config)
+        return kind.model_validate(keys)
     except ValidationError as error:
         fault = error.errors()[0]
-        key, wanted = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Input ")
-        raise InputError(
-            f"config.json has {key} = {fault['input']!r:.60}, which for utgen {wanted}"
-        ) from None
-
-
-def _ends(given: object, vocabulary: int) -> list[int]:
-    """A default from a larger vocabulary is often left in a small model's files, and can end nothing."""
-    ids: list[Any] = given if isinstance(given, list) else [] if given is None else [given]
-    if not all(isinstance(id_, int) for id_ in ids):
-        raise InputError(f"eos_token_id = {given!r:.60} should be an id or a list of ids")
-    return [id_ for id_ in ids if 0 <= id_ < vocabulary]
+        key = ".".join(
+            part for part in map(str, fault["loc"]) if part != "int"
+        )  # That names a union's member.
+        wanted = fault["msg"].removeprefix("Input ")
+        raise InputError(f"{file} has {key} = {fault['input']!r:.60}, which for utgen {wanted}") from None

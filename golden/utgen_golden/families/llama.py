@@ -11,7 +11,7 @@ from utgen_golden.model.shape import Size
 class Rope(BaseModel):
     """`rope_scaling` of transformers 4, and `rope_parameters` of 5."""
 
-    kind: Literal["default", "linear", "llama3"] = Field(
+    kind: Literal["default", "linear", "llama3", "dynamic"] = Field(
         "default", validation_alias=AliasChoices("rope_type", "type")
     )
     rope_theta: float | None = None
@@ -20,6 +20,9 @@ class Rope(BaseModel):
     low_freq_factor: float = 1.0
     high_freq_factor: float = 4.0
     original_max_position_embeddings: int | None = None
+    # A set of these keys for each kind of layer.
+    full_attention: None = None
+    sliding_attention: None = None
 
 
 class Llama(Family):
@@ -40,11 +43,11 @@ class Llama(Family):
     attention_bias: bool = False
     mlp_bias: bool = False
     tie_word_embeddings: bool = False
-    eos_token_id: int | list[int] | None = 2
     sliding_window: int | None = None
     rope_theta: float = 10000.0
     rope_scaling: Rope | None = None
     rope_parameters: Rope | None = None
+    original_max_position_embeddings: int | None = None
     partial_rotary_factor: Literal[1] | None = None
 
     @property
@@ -54,6 +57,12 @@ class Llama(Family):
     @property
     def window(self) -> int | None:
         return self.sliding_window
+
+    @property
+    def rope(self) -> Rope:
+        """An empty `rope_scaling` is as good as none."""
+        scaling = self.rope_scaling if self.rope_scaling and self.rope_scaling.model_fields_set else None
+        return scaling or self.rope_parameters or Rope.model_validate({})
 
     def has_bias(self, projection: str) -> bool:
         return self.attention_bias
@@ -97,18 +106,23 @@ class Llama(Family):
             "gated": True,
             "positions": "rotary",
             "rotary": self.rotary(),
+            "checkpoint": {"dynamic_rotary": self.rope.kind == "dynamic"},
             "tied": checkpoint.embedding_and_head(
                 ["embed_tokens"], self.vocab_size, width, tied=self.tie_word_embeddings
             ),
         }
 
     def rotary(self) -> dict[str, Any]:
-        rope = self.rope_scaling or self.rope_parameters or Rope.model_validate({})
-        keys: dict[str, Any] = {"base": rope.rope_theta or self.rope_theta, "scaling": rope.kind}
-        if rope.kind != "default":
-            keys["factor"] = rope.factor
+        rope = self.rope
+        keys: dict[str, Any] = {"base": rope.rope_theta or self.rope_theta}
+        if rope.kind in ("linear", "llama3"):  # Dynamic scaling begins only past the model's own context.
+            keys |= {"scaling": rope.kind, "factor": rope.factor}
         if rope.kind == "llama3":
             keys["low_frequency_factor"] = rope.low_freq_factor
             keys["high_frequency_factor"] = rope.high_freq_factor
-            keys["original_length"] = rope.original_max_position_embeddings or self.max_position_embeddings
+            keys["original_length"] = (
+                self.original_max_position_embeddings
+                or rope.original_max_position_embeddings
+                or self.max_position_embeddings
+            )
         return keys

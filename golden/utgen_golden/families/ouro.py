@@ -12,21 +12,26 @@ class Ouro(Qwen2):
         "post_attention_layernorm_2": "second_norm2",
     }
     last_norm: ClassVar[str] = "step_norm"
+    own_tokenizer: ClassVar[str | None] = None
 
     total_ut_steps: int = 4
-    early_exit_threshold: float = 1.0
+    early_exit_threshold: float | None = 1.0
+    early_exit_step: int | None = None  # from 0; it overrules the threshold
 
     def has_bias(self, projection: str) -> bool:
         return False
 
     def convert(self, checkpoint: Checkpoint) -> dict[str, Any]:
         checkpoint.move("early_exit_gate", "decoder.halting", 1, self.hidden_size, bias=True)
+        steps, threshold = self.total_ut_steps, self.early_exit_threshold
+        if self.early_exit_step is not None and 0 <= self.early_exit_step < steps:
+            steps, threshold = self.early_exit_step + 1, None
         return super().convert(checkpoint) | {
             "norm_place": "sandwich",
-            "decoder": {"max_steps": self.total_ut_steps},
+            "decoder": {"max_steps": steps},
             "halting": {
                 "rule": "survival",
-                "threshold": self.early_exit_threshold,
+                "threshold": 1.0 if threshold is None else threshold,
                 "halted": "evolve",
                 "mix": "last",
                 "remainder_at_cap": True,

@@ -1,17 +1,18 @@
 """Qwen 2 and 2.5: Llama with biases on Q, K and V."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from utgen_golden.families.llama import Llama
 from utgen_golden.model.shape import Size
 
 
 class Qwen2(Llama):
+    own_tokenizer: ClassVar[str | None] = "Qwen2Tokenizer"
+
     vocab_size: Size = 151936
     intermediate_size: Size = 22016
     num_key_value_heads: Size | None = 32
     max_position_embeddings: int = 32768
-    eos_token_id: int | list[int] | None = None
     use_sliding_window: bool = False
     sliding_window: int | None = 4096
     max_window_layers: int = 28

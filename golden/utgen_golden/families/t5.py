@@ -1,12 +1,20 @@
 """T5, T5 1.1 and Flan-T5."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from utgen_golden.families.checkpoint import Checkpoint, Family, Layers, activation_named
 from utgen_golden.model.shape import Size
 
 
 class T5(Family):
+    aliases: ClassVar[dict[str, str]] = {
+        "hidden_size": "d_model",
+        "num_attention_heads": "num_heads",
+        "num_hidden_layers": "num_layers",
+        "head_dim": "d_kv",
+    }
+    own_tokenizer: ClassVar[str | None] = "T5Tokenizer"
+
     vocab_size: Size = 32128
     d_model: Size = 512
     d_kv: Size = 64
@@ -20,10 +28,11 @@ class T5(Family):
     layer_norm_epsilon: float = 1e-6
     feed_forward_proj: str = "relu"
     dense_act_fn: str | None = None
+    is_gated_act: bool | None = None
     tie_word_embeddings: bool = True
     scale_decoder_outputs: bool | None = None  # transformers 4 scales exactly where it ties
-    decoder_start_token_id: int | None = None
-    eos_token_id: int | list[int] | None = 1
+    decoder_start_token_id: int | None = None  # for where the settings for generation name no start
+    is_encoder_decoder: bool = True
 
     @property
     def context(self) -> int:
@@ -31,7 +40,7 @@ class T5(Family):
 
     @property
     def gated(self) -> bool:
-        return self.feed_forward_proj.startswith("gated-")
+        return self.feed_forward_proj.startswith("gated-") if self.is_gated_act is None else self.is_gated_act
 
     def convert(self, checkpoint: Checkpoint) -> dict[str, Any]:
         width, buckets = self.d_model, self.relative_attention_num_buckets

@@ -7,11 +7,18 @@ from pathlib import Path
 import tomli_w
 
 from utgen_golden.formats.hub import is_hub_name
-from utgen_golden.formats.published import CONFIG_FILE, read_hub_model, read_published, read_tokenizer
+from utgen_golden.formats.published import (
+    CONFIG_FILE,
+    read_hub_model,
+    read_published,
+    read_tokenizer,
+    refuse_adapter,
+)
 from utgen_golden.formats.samples import read_own_calibration, write_calibration
 from utgen_golden.formats.tensor_file import map_tensors, write_tensors
 from utgen_golden.model.options import Options
 from utgen_golden.model.shape import Shape, placeholder, placeholders
+from utgen_golden.model.tensors import unwrapped
 from utgen_golden.model.weights import Stored
 from utgen_golden.reference.model import Model
 from utgen_support.errors import InputError, prefixed
@@ -40,6 +47,7 @@ def find_model(name: PathLike) -> Path:
         return EXAMPLES / name
     cure = "utgen.from_state_dict makes one from a PyTorch checkpoint"
     if path.is_dir():
+        refuse_adapter(path, name)
         raise InputError(
             f"{name} is not a model folder: it has no {OPTIONS_FILE} and no {CONFIG_FILE}. {cure}"
         )
@@ -93,6 +101,7 @@ def write_model_files(model: Model, folder: Path) -> None:
     (folder / OPTIONS_FILE).write_bytes(tomli_w.dumps(keys).encode())
     write_tensors(folder / WEIGHTS_FILE, model.tensors)
     for name, text in model.tokenizer.files.items() if model.tokenizer else ():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(text.encode())
     if model.calibration:
         write_calibration(model.calibration, folder)
@@ -119,7 +128,7 @@ def _read_tensors(folder: Path, options: Options, shape: Shape | None) -> dict[s
             "can stand in for it"
         )
     if shape is None:
-        return map_tensors(path)
+        return unwrapped(map_tensors(path))
     if path.exists():
         raise InputError(f"{folder} has weights, which tell the shape; remove [shape] from {OPTIONS_FILE}")
     with prefixed(folder / OPTIONS_FILE):

@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 import safetensors
 
+from utgen_golden.model.tensors import is_position_buffer
 from utgen_golden.model.weights import Stored, row_blocks
 from utgen_support.errors import InputError
 
@@ -15,8 +16,11 @@ _FLOATS = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_d
 _MASKS = {"BOOL": np.bool_, "U8": np.uint8}
 
 
-def map_tensors(path: Path, *, masks: bool = False) -> dict[str, Stored]:
-    """Read-only views of the file, which is read only as they are used. `masks` admits their types too."""
+def map_tensors(path: Path, *, buffers: bool = False) -> dict[str, Stored]:
+    """Read-only views of the file, which is read only as they are used.
+
+    With `buffers`, it may also hold masks, and the numbers of positions, which are left out.
+    """
     try:
         with path.open("rb") as file, safetensors.safe_open(path, "numpy"):
             header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
@@ -27,9 +31,11 @@ def map_tensors(path: Path, *, masks: bool = False) -> dict[str, Stored]:
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is cut short or is not a safetensors file ({error})") from None
     header.pop("__metadata__", None)
-    types = _FLOATS | _MASKS if masks else _FLOATS
+    types = _FLOATS | _MASKS if buffers else _FLOATS
     tensors: dict[str, Stored] = {}
     for name, entry in sorted(header.items()):
+        if buffers and is_position_buffer(name):
+            continue
         if entry["dtype"] not in types:
             raise InputError(
                 f"{path}: tensor {name} is {entry['dtype']}; utgen reads no quantized weights, so save it as "

@@ -82,6 +82,18 @@ class RelativeOptions(Table):
     max_distance: Count = 128
 
 
+class CheckpointOptions(Table):
+    """What a published model's files say beyond its equations. None of it changes a core."""
+
+    name: StrictStr | None = None  # on the hub
+    commit: StrictStr | None = None
+    trained_length: Count | None = None
+    dynamic_rotary: StrictBool = unwritten(False)  # Its frequencies change past that length.
+    unread_tokenizer: StrictStr | None = None  # the file that it has in place of `tokenizer.json`
+    repetition_penalty: Positive = unwritten(1.0)
+    uncomputed: tuple[StrictStr, ...] = unwritten(())  # its other settings that change greedy tokens
+
+
 class Options(Table):
     format: Literal[1] = 1
     published: StrictBool = unwritten(False)
@@ -110,17 +122,22 @@ class Options(Table):
     halting: HaltingOptions | None = None
     rotary: RotaryOptions | None = None
     relative: RelativeOptions | None = None
+    checkpoint: CheckpointOptions | None = None
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
         rotary, relative = self.rotary or RotaryOptions(), self.relative or RelativeOptions()
-        window = self.sliding_window
+        window, checkpoint = self.sliding_window, self.checkpoint or CheckpointOptions()
+        trained = checkpoint.trained_length
         conflicts = {
             f"key_value_heads = {self.key_value_heads} does not divide heads = {self.heads}": (
                 self.heads % (self.key_value_heads or self.heads)
             ),
             f"utgen computes no window, so sliding_window = {window} needs --context {window} or less": (
                 window and window < self.decoder.max_length
+            ),
+            f"utgen computes no dynamic rotary scaling, so the model needs --context {trained} or less": (
+                checkpoint.dynamic_rotary and trained and trained < self.decoder.max_length
             ),
             'head_norm needs norm = "rms"': self.head_norm and self.norm != "rms",
             'initial_state = "zero" needs an injection, or the input is never read': (
@@ -166,6 +183,7 @@ _TABLES: dict[str, type[Table]] = {
     "halting": HaltingOptions,
     "rotary": RotaryOptions,
     "relative": RelativeOptions,
+    "checkpoint": CheckpointOptions,
 }
 
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from utgen_support.errors import InputError
 
@@ -43,6 +43,13 @@ class Symbols:
             parts.append(self.spell(ids[first : first + length]))
             first += length
         return [part for part in parts if part and 0 < len(self.parse(part)) <= longest]
+
+    def settled(self, ids: Sequence[int]) -> str:
+        """As much of their text as no later id can change."""
+        return self.spell(ids)
+
+    def names_in_utf8(self) -> list[bytes]:
+        return [self.name(id_).encode() for id_ in range(self.size)]
 
     def name(self, id_: int) -> str:
         return str(id_) if self.names is None else self.names[id_]
@@ -91,19 +98,22 @@ class Symbols:
 class Speller:
     """Gives a reply's text as its tokens come. The parts add up to what `spell` gives for all of them."""
 
-    def __init__(self, spell: Callable[[Sequence[int]], str]) -> None:
-        self._spell = spell
+    def __init__(self, symbols: Symbols, ends: Collection[int]) -> None:
+        self._symbols, self._ends = symbols, ends
+        self._ended = False
         self._tokens: list[int] = []
         self._given = 0
 
     def add(self, token: int) -> str:
-        """The text that `token` adds. Half a character waits for its other half."""
-        self._tokens.append(token)
-        return self._rest_of(self._spell(self._tokens).rstrip("\ufffd"))
+        """The text that `token` adds. What a later one could change, such as half a character, waits."""
+        self._ended = self._ended or token in self._ends
+        if not self._ended:
+            self._tokens.append(token)
+        return self._rest_of(self._symbols.settled(self._tokens))
 
     def finish(self) -> str:
         """What was still waiting."""
-        return self._rest_of(self._spell(self._tokens))
+        return self._rest_of(self._symbols.spell(self._tokens))
 
     def _rest_of(self, text: str) -> str:
         rest, self._given = text[self._given :], max(self._given, len(text))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import TypeVar
 
 import ml_dtypes
 import numpy as np
@@ -29,6 +30,9 @@ MAX_COPIED = 100_000_000  # parameters, of a model that is held as float64
 MAX_VOCABULARY = 262_144
 MAX_WIDTH = 8192
 
+Tensor = TypeVar("Tensor")
+
+_WRAPPERS = {"_orig_mod", "module", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
 _NEEDS = {
     r"\.gate\.": "gated = true",
     r"\.[qk]_norm\.": "head_norm = true",
@@ -37,6 +41,26 @@ _NEEDS = {
     r"\.positions\.weight": 'positions = "added"',
     r"\.relative_bias\.": 'positions = "relative"',
 }
+
+
+def unwrapped(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The weights under the names that they had before PyTorch compiled or distributed their model."""
+    found: dict[str, Tensor] = {}
+    for name, tensor in tensors.items():
+        if (plain := unwrapped_name(name)) in found:
+            raise InputError(f"there are two tensors {plain}, one of them named {name}; remove one")
+        found[plain] = tensor
+    return {name: tensor for name, tensor in found.items() if not is_position_buffer(name)}
+
+
+def unwrapped_name(name: str) -> str:
+    *modules, last = name.split(".")
+    return ".".join([*(module for module in modules if module not in _WRAPPERS), last])
+
+
+def is_position_buffer(name: str) -> bool:
+    """Some models store the numbers of their positions, which are no weights."""
+    return name.rpartition(".")[2] == "position_ids"
 
 
 def admit(tensors: Mapping[str, ArrayLike], *, published: bool) -> dict[str, Stored]:

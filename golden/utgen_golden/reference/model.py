@@ -8,12 +8,12 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from utgen_golden.model.options import Options
+from utgen_golden.model.options import CheckpointOptions, Options
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.shape import are_placeholders
 from utgen_golden.model.symbols import Speller, Symbols
 from utgen_golden.model.tensors import admit, arrange
-from utgen_golden.model.tokenizer import Pieces, Tokenizer
+from utgen_golden.model.tokenizer import Pieces, Tokenizer, UnreadPieces
 from utgen_golden.model.weights import Array, Stack
 from utgen_golden.reference.equations import Counts, Observer, Run, softmax
 from utgen_support.errors import InputError, prefixed
@@ -52,7 +52,7 @@ class Model:
         self._arrange(options, calibration)
 
     def _arrange(self, options: Options, calibration: Sequence[str]) -> None:
-        self.options = options
+        self.options, self.checkpoint = options, options.checkpoint or CheckpointOptions()
         self.encoder, self.decoder, self.output = arrange(options, self.tensors)
         self.published, self.tied, self.output_scale = options.published, options.tied, options.output_scale
         self.width: int = self.decoder.embedding.shape[1]
@@ -120,7 +120,7 @@ class Model:
 
     def speller(self) -> Speller:
         """Spells a reply while it is being decoded."""
-        return Speller(self.spell)
+        return Speller(self.target_symbols, self.options.decoder.ends)
 
     def without_end(self, tokens: Sequence[int]) -> list[int]:
         ended = len(tokens) > 0 and tokens[-1] in self.options.decoder.ends
@@ -170,6 +170,7 @@ class Model:
         `on_token` is shown each token as soon as it is chosen.
         """
         self.require_weights()
+        self.require_plain_decoding()
         if max_tokens is not None and max_tokens < 1:
             raise InputError(f"max_tokens is {max_tokens}; give 1 or more")
         ids, limits = self.check_input(ids), self.options.decoder
@@ -222,6 +223,23 @@ class Model:
                 return self
             return self._with(options, self.calibration)
 
+    def with_repetition_penalty(self, penalty: float) -> "Model":
+        """The same weights with another penalty than the checkpoint's. With 1 there is none."""
+        if penalty == self.checkpoint.repetition_penalty:
+            return self
+        keys = self.options.model_dump(exclude_none=True)
+        keys["checkpoint"] = keys.get("checkpoint", {}) | {"repetition_penalty": float(penalty)}
+        return self._with(Options.parse(keys), self.calibration)
+
+    def for_chat(self) -> "Model":
+        """The same model, whose replies also stop where its chat template ends a turn."""
+        ends, turn = self.options.decoder.ends, self.tokenizer.ends_of_turn() if self.tokenizer else []
+        if not (more := {id_ for id_ in turn if id_ < len(self.target_symbols)} - set(ends)):
+            return self
+        keys = self.options.model_dump(exclude_none=True)
+        keys["decoder"]["end"] = [*ends, *sorted(more)]
+        return self._with(Options.parse(keys), self.calibration)
+
     def with_calibration(self, calibration: Sequence[str]) -> "Model":
         return self._with(self.options, calibration)
 
@@ -230,6 +248,22 @@ class Model:
             raise InputError(
                 "the model has a shape but no weights, which is enough only for `info` and `sweep`; put its "
                 "safetensors in its folder"
+            )
+
+    def require_plain_decoding(self) -> None:
+        """Refuse a model whose own settings ask for other tokens than the likeliest."""
+        name, penalty = self.checkpoint.name, self.checkpoint.repetition_penalty
+        if uncomputed := ", ".join(self.checkpoint.uncomputed):
+            where = f", in a copy from `hf download {name} --local-dir FOLDER`" if name else ""
+            raise InputError(
+                f"the model's settings for generation have {uncomputed}, which utgen does not compute. To go "
+                "on without, remove that from its generation_config.json (or, if it has none, from its "
+                f"config.json or model.toml){where}"
+            )
+        if penalty != 1:
+            raise InputError(
+                f"the model is to be decoded with repetition_penalty = {penalty:g}, which utgen does not "
+                "compute. To go on without, give --repetition-penalty 1"
             )
 
     def _with(self, options: Options, calibration: Sequence[str]) -> "Model":
@@ -251,6 +285,8 @@ class Model:
     def _symbols(self, stack: Stack, *, framed: bool) -> Symbols:
         if self.tokenizer is not None:
             return Pieces(len(stack.embedding), self.tokenizer, framed=framed)
+        if self.checkpoint.unread_tokenizer:
+            return UnreadPieces(len(stack.embedding), self.checkpoint.unread_tokenizer)
         table = self.options.of(stack.name)
         with prefixed(f"{stack.name}.symbols"):
             return Symbols(len(stack.embedding), table.symbols, table.separator)

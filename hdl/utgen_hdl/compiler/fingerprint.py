@@ -11,7 +11,7 @@ from utgen_hdl.isa.encoding import Encoding
 # Options and tables of them that change only the images, or nothing in the core at all.
 DATA_OPTIONS = {
     *("embedding_scale", "output_scale", "score_scale", "norm_epsilon", "rotary", "relative"),
-    *("symbols", "separator", "published", "shape"),
+    *("symbols", "separator", "published", "shape", "checkpoint"),
 }
 
 

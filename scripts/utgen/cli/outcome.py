@@ -46,8 +46,13 @@ def table(headings: Sequence[str] | None, rows: Sequence[Sequence[object]]) -> T
         numeric = all(isinstance(row[index], int | float) for row in rows)
         result.add_column(heading, justify="right" if numeric else "left", overflow="fold")
     for row in rows:
-        result.add_row(*(f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row))
+        result.add_row(*(f"{cell:,}" if isinstance(cell, int) else _escaped(str(cell)) for cell in row))
     return result
+
+
+def _escaped(text: str) -> str:
+    """A control character would break a table's row, or drive the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", lambda match: repr(match[0])[1:-1], text)
 
 
 def as_command(function: Callable[..., Outcome]) -> Callable[..., int]:

@@ -22,6 +22,19 @@ def replies_table(results: "Sequence[utgen.Decoded]") -> Table:
     return table(("input", "output", "steps", "cycles")[:columns], [row[:columns] for row in rows])
 
 
+def cut_short(results: "Sequence[utgen.Decoded]") -> list[str]:
+    """A line, if the context ended any reply."""
+    numbers = [str(number) for number, result in enumerate(results, 1) if result.finish == "context"]
+    if not numbers:
+        return []
+    which = (
+        "the reply"
+        if len(results) == 1
+        else f"{'reply' if len(numbers) == 1 else 'replies'} {', '.join(numbers)}"
+    )
+    return [f"The context was full, and cut {which} short. A larger --context leaves room for more."]
+
+
 def lint_faults(result: "utgen.Lint") -> list[str]:
     return [f"{tool}:\n{message}" for tool, message in result.messages.items() if message]
 

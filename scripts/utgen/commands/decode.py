@@ -1,5 +1,7 @@
 """`utgen.decode`: a model's replies, from the golden models or from the RTL."""
 
+import reprlib
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Unpack
@@ -8,6 +10,8 @@ from utgen.cores.choices import DesignChoices, takes_choices
 from utgen.cores.decoding import Backend, Decoded, run_inputs, stream_inputs, token_limit
 from utgen.cores.subject import Inputs, ModelLike, Subject, listed
 from utgen_golden.model.settings import Settings
+
+_STATIC_CURE = "give --numbers dynamic, or samples like this input with --calibration"
 
 
 @takes_choices()
@@ -28,16 +32,24 @@ def decode(
 
     Decoding is greedy unless there is a `temperature`. On a simulator the replies come out of the RTL, and
     `CheckFailed` is raised unless they equal the integer model's. `chat` wraps each input in the model's chat
-    template. If the model has a tokenizer and runs in float or in integers, `on_text` is given the text of
-    each reply piece by piece, and then a line end.
+    template, and also ends a reply where that ends a turn. If the model has a tokenizer and runs in float or
+    in integers, `on_text` is given the text of each reply piece by piece, and then a line end.
     """
     settings = replace(Settings.sampling(temperature, seed), token_limit=token_limit(max_tokens))
     subject, given = Subject(model, **choices), listed(inputs)
     parsed = subject.parse(given, ids, chat)
-    if on_text and subject.model.tokenizer and on in ("float", "integer"):
+    if chat:
+        _end_at_turns(subject)
+    on_text = on_text if subject.model.tokenizer and on in ("float", "integer") else None
+    if subject.choices["numbers"] == "auto" and not subject.model.published:
+        results = _run_in_numbers_that_fit(subject, parsed, on, settings)
+        if on_text:  # No text could be shown while it might yet be taken back.
+            on_text("".join(f"{result.text}\n" for result in results))
+    elif on_text:
         results = stream_inputs(subject, parsed, on, settings, on_text)
     else:
         results = run_inputs(subject, parsed, on, settings)
+    _warn_of_saturation(subject, results)
     if ids or subject.model.tokenizer is None:
         return results
     # Spelled from its ids, an input would come back with the template around it.
@@ -45,3 +57,48 @@ def decode(
         replace(result, input=text) if isinstance(text, str) else result
         for text, result in zip(given, results, strict=True)
     ]
+
+
+def _end_at_turns(subject: Subject) -> None:
+    """A stored core keeps the end ids that it was built with, so its replies are cut afterwards."""
+    own, subject.model = subject.model.options.decoder.ends, subject.model.for_chat()
+    if subject.core and (ends := subject.model.options.decoder.ends) != own:
+        warnings.warn(
+            "the core does not stop where the chat template ends a turn, so its replies are cut there, and a "
+            f"host must do the same. For a core that stops, set eos_token_id to {list(ends)} in the model's "
+            "generation_config.json",
+            stacklevel=1,
+        )
+
+
+def _run_in_numbers_that_fit(
+    subject: Subject, inputs: list[list[int]], on: Backend, settings: Settings
+) -> list[Decoded]:
+    """`auto` knows only the samples. An input that its static ranges do not hold gets dynamic ones."""
+    results = run_inputs(subject, inputs, on, settings)
+    places = [place for place, result in enumerate(results) if result.saturations]
+    if places and subject.numbers == "static":
+        warnings.warn(
+            f"static numbers saturate on {_inputs([results[place] for place in places])}, so dynamic ones "
+            f"were taken there. A core that `generate` writes would have static ones; {_STATIC_CURE}",
+            stacklevel=1,
+        )
+        dynamic = Subject(subject.model, **subject.choices | {"numbers": "dynamic"})
+        again = run_inputs(dynamic, [inputs[place] for place in places], on, settings)
+        for place, result in zip(places, again, strict=True):
+            results[place] = result
+    return results
+
+
+def _warn_of_saturation(subject: Subject, results: list[Decoded]) -> None:
+    if saturated := [result for result in results if result.saturations]:
+        is_static = subject.choices["numbers"] == "static"
+        cure = _STATIC_CURE if is_static else "compare it with the reply from --on float"
+        warnings.warn(
+            f"the integers saturate on {_inputs(saturated)}, so the reply may be wrong; {cure}", stacklevel=1
+        )
+
+
+def _inputs(results: list[Decoded]) -> str:
+    others = f" and {len(results) - 1} more" if len(results) > 1 else ""
+    return f"input {reprlib.repr(results[0].input)}{others}"

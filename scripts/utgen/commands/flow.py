@@ -15,6 +15,7 @@ from utgen.cores.linting import Lint
 from utgen.cores.subject import ModelLike
 from utgen.cores.verifying import Verification
 from utgen.synthesis.targets import TargetName, require_target
+from utgen_golden.formats.model_folder import on_hub
 from utgen_golden.reference.model import Model
 from utgen_support.output import PathLike
 from utgen_tb.simulator import Simulator, require_simulator
@@ -50,9 +51,15 @@ def flow(
     require_simulator(simulator)
     require_target(target)
     if output is None:
-        output = f"{'model' if isinstance(model, Model) else Path(model).resolve().name}-core"
+        output = f"{_short_name(model)}-core"
     core = generate(model, output, **choices)
     linted, verified = lint(core), verify(core, simulator=simulator, seed=seed)
     passed = linted.passed and verified.passed
     check = read_core(core).manifest.model_dump(include={"numbers", *Check.__annotations__})
     return Flow(passed, core, linted, verified, synth(core, target=target) if passed else None, **check)
+
+
+def _short_name(model: ModelLike) -> str:
+    if isinstance(model, Model):
+        return "model"
+    return Path(str(model).partition("@")[0]).name if on_hub(model) else Path(model).resolve().name

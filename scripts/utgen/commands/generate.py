@@ -34,6 +34,7 @@ def generate(model: ModelLike, output: PathLike, **choices: Unpack[CoreChoices])
             "leave out --weights"
         )
     subject = Subject(model, **choices)
+    subject.model.require_plain_decoding()
     earlier = subject.core
     subject.distrust_unrecorded_core()
     check_name(choices["name"])
@@ -95,6 +96,7 @@ def core_files(
         macros=list(map(Macro.of, written.rams)) if asic else None,
         **check,
         context=subject.choices["context"],
+        commit=subject.model.checkpoint.commit,
         cycles_per_token=cycles_per_token(design, sample_requests(subject)),
         sources=[path for path in rtl if path.endswith(".v")],
         images={path: Image.of(text) for path, text in rtl.items() if path.endswith(".hex")},

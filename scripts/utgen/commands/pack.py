@@ -61,6 +61,7 @@ def pack(
     built = _built_design(opened)
     follow_numbers(choices, opened.manifest)
     subject = Subject(model, **choices)
+    subject.model.require_plain_decoding()
     subject.distrust_unrecorded_core()
     _require_fit(subject.integer, built.model, opened)
 

@@ -6,9 +6,10 @@ A command says which it takes with `**choices: Unpack[SomeChoices]`. Nothing hea
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Annotated, Literal, ParamSpec, TypedDict, TypeVar, cast, get_args, get_origin
 
 from utgen_support.errors import InputError, flag
@@ -49,6 +50,9 @@ class NumberChoices(TypedDict, total=False):
         Choice("Positions on each side: the model's own, and up to 512 for a published one.", metavar="N"),
     ]
     weight_bits: Annotated[WeightBits | None, Choice("By default 8. With 4, the output layer keeps 8.")]
+    repetition_penalty: Annotated[
+        float | None, Choice("In place of a published model's own. Only 1, none, is computed.", metavar="P")
+    ]
 
 
 class PortChoices(TypedDict, total=False):
@@ -173,6 +177,8 @@ def _check(name: str, value: object, kind: type) -> None:
         fits, cure = value in allowed, " or ".join(map(repr, allowed))
     elif int in kinds:
         fits, cure = isinstance(value, Integral) and int(value) >= 1, "a whole number from 1"
+    elif float in kinds:
+        fits, cure = isinstance(value, Real) and 0 < float(value) < math.inf, "a number above 0"
     elif kind is str:
         fits, cure = isinstance(value, str), "text"
     else:

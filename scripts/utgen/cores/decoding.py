@@ -11,6 +11,7 @@ from utgen.cores.trial import trial_core
 from utgen_golden.model.options import MAX_LENGTH
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
+from utgen_golden.reference.model import Model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import require_buildable
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
@@ -25,6 +26,7 @@ from utgen_tb.player import play
 from utgen_tb.simulator import SIMULATORS
 
 Backend = Literal["float", "integer", "verilator", "icarus"]
+Finish = Literal["end", "limit", "context"]
 OnToken = Callable[[int], object]
 
 _DEFAULTS, _IDEAL = Settings(), Conditions()
@@ -39,7 +41,11 @@ class _Rtl(NamedTuple):
 
 @dataclass(frozen=True)
 class Decoded:
-    """`tokens` has the end symbol and `text` does not. `cycles` is counted only on a simulator."""
+    """`tokens` has the end symbol and `text` does not. `cycles` is counted only on a simulator.
+
+    `finish` is what ended the reply: an end symbol, the limit on its tokens, or a full context. With any
+    `saturations`, which counts the integers that were clipped enough to do harm, the reply may be wrong.
+    """
 
     input: str
     text: str
@@ -49,6 +55,8 @@ class Decoded:
     encoder_steps: list[int]
     cycles: int | None = None
     input_ids: list[int] = field(default_factory=list)
+    finish: Finish = "end"
+    saturations: int = 0
 
 
 def token_limit(max_tokens: int | None) -> int:
@@ -59,15 +67,21 @@ def token_limit(max_tokens: int | None) -> int:
 
 
 def run_inputs(subject: Subject, inputs: list[list[int]], on: Backend, settings: Settings) -> list[Decoded]:
+    subject.model.require_plain_decoding()
     if on in SIMULATORS:
         return _simulate(subject, inputs, on, settings)
     decode = _golden(subject, on, settings)
-    return [_decoded(subject, *each) for each in zip(inputs, decode(inputs, None), strict=True)]
+    return [
+        _decoded(subject, given, reply, settings)
+        for given, reply in zip(inputs, decode(inputs, None), strict=True)
+    ]
 
 
 def _simulate(subject: Subject, inputs: list[list[int]], on: Backend, settings: Settings) -> list[Decoded]:
     if on == "icarus":
-        return from_rtl(subject, inputs, run_replies(subject, subject.design(), inputs, on, settings))
+        return from_rtl(
+            subject, inputs, run_replies(subject, subject.design(), inputs, on, settings), settings
+        )
     if subject.is_small and not subject.core:
         design, files = trial_core(subject)
         rtl = _Rtl(files)
@@ -78,7 +92,7 @@ def _simulate(subject: Subject, inputs: list[list[int]], on: Backend, settings: 
     except CheckFailed as failure:
         raise CheckFailed(f"{failure}\n{_CURE}") from None
     return [
-        replace(_decoded(subject, given, reply), cycles=cycles)
+        replace(_decoded(subject, given, reply, settings), cycles=cycles)
         for given, (reply, cycles) in zip(inputs, played, strict=True)
     ]
 
@@ -91,13 +105,14 @@ def stream_inputs(
     on_text: Callable[[str], object],
 ) -> list[Decoded]:
     """One input after another, each reply's text given out as it comes and then a line end."""
+    subject.model.require_plain_decoding()
     decode = _golden(subject, on, settings)
 
     def stream(given: list[int]) -> Decoded:
         speller = subject.model.speller()
         [reply] = decode([given], lambda token: on_text(speller.add(token)))
         on_text(f"{speller.finish()}\n")
-        return _decoded(subject, given, reply)
+        return _decoded(subject, given, reply, settings)
 
     with listening(None):  # The text shows the progress.
         return list(map(stream, inputs))
@@ -192,15 +207,37 @@ def _rtl_of(subject: Subject, design: Design) -> _Rtl:
     return _Rtl(rtl_files(design))
 
 
-def from_rtl(subject: Subject, inputs: list[list[int]], checked: Checked) -> list[Decoded]:
+def from_rtl(
+    subject: Subject, inputs: list[list[int]], checked: Checked, settings: Settings = _DEFAULTS
+) -> list[Decoded]:
     return [
-        replace(_decoded(subject, given, reply), cycles=cycles)
+        replace(_decoded(subject, given, reply, settings), cycles=cycles)
         for given, reply, cycles in zip(inputs, checked.replies, checked.cycles, strict=False)
     ]
 
 
-def _decoded(subject: Subject, given: list[int], reply: Reply) -> Decoded:
-    text = subject.model.source_symbols.spell(given), subject.model.spell(reply.tokens)
+def _decoded(subject: Subject, given: list[int], reply: Reply, settings: Settings) -> Decoded:
+    model = subject.model
+    # A stored core may not know the end of a chat's turn, and goes on past it.
+    ends = (count for count, token in enumerate(reply.tokens, 1) if token in model.options.decoder.ends)
+    kept = slice(next(ends, None))
     return Decoded(
-        *text, reply.tokens, reply.steps, reply.probabilities, reply.encoder_steps, input_ids=given
+        input=model.source_symbols.spell(given),
+        text=model.spell(reply.tokens[kept]),
+        tokens=reply.tokens[kept],
+        steps=reply.steps[kept],
+        probabilities=reply.probabilities[kept],
+        encoder_steps=reply.encoder_steps,
+        input_ids=given,
+        finish=_finish(model, given, reply.tokens[kept], settings),
+        saturations=reply.saturations,
     )
+
+
+def _finish(model: Model, given: list[int], tokens: list[int], settings: Settings) -> Finish:
+    if tokens[-1] in model.options.decoder.ends:
+        return "end"
+    is_full = (
+        len(model.decoder_input([] if model.encoder else given)) + len(tokens) > model.decoder.max_length
+    )
+    return "context" if is_full and len(tokens) != settings.token_limit else "limit"

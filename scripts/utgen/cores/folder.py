@@ -128,6 +128,7 @@ class Manifest(BaseModel):
     checked_on: str | None = None
     drift: str | None = None
     context: int | None = Field(None, ge=1)  # If one was chosen in place of the model's own.
+    commit: str | None = None  # Of a model that came from the hub.
     cycles_per_token: float = Field(gt=0)  # On the model's sample inputs, from request to reply.
     sources: list[RelativePath] = Field(min_length=1)
     images: dict[RelativePath, Image] = {}

@@ -56,6 +56,7 @@ class Subject:
             self.model = read_model(model, self.choices["context"], weights=download or not on_hub(model))
         if (chosen := _as_chosen(self.model, self.choices)) is not self.model:
             self.model, self.core = chosen, None
+        _warn_if_past_training(self.model)
         if self.model.published and self.choices["numbers"] == "static":
             raise InputError(
                 "a published model's ranges are too wide for static numbers; leave out --numbers"
@@ -216,10 +217,22 @@ def follow_numbers(choices: NumberChoices, built: Manifest) -> None:
         choices["numbers"] = built.numbers
 
 
+def _warn_if_past_training(model: Model) -> None:
+    context, trained = model.decoder.max_length, model.checkpoint.trained_length
+    if trained and context > trained:
+        warnings.warn(
+            f"the context is {context:,} positions, but the model was not trained so far: its config.json "
+            f"gives {trained:,}. Past that, its replies may be poor",
+            stacklevel=1,
+        )
+
+
 def _as_chosen(model: Model, choices: CoreChoices) -> Model:
-    """The model with the chosen context and calibration inputs; the very same one if they change nothing."""
+    """The model with the chosen context, penalty and samples; the very same one if they change nothing."""
     if choices["context"] is not None:
         model = model.with_context(choices["context"])
+    if choices["repetition_penalty"] is not None:
+        model = model.with_repetition_penalty(choices["repetition_penalty"])
     if (path := choices["calibration"]) is not None:
         if not (samples := read_calibration(path, model)):
             raise InputError(f"{path} is empty; it needs sample inputs, one a line")

@@ -7,9 +7,9 @@ import typer
 
 import utgen
 from utgen.cli.arguments import IdsOption, InputsArgument, ModelArgument, SeedOption
-from utgen.cli.display import write
+from utgen.cli.display import tell, write
 from utgen.cli.outcome import JsonSwitch, Outcome
-from utgen.cli.summaries import replies_table
+from utgen.cli.summaries import cut_short, replies_table
 from utgen.cores.choices import DesignChoices
 
 
@@ -51,4 +51,8 @@ def decode(
         on_text=None if as_json else show,
         **choices,
     )
-    return Outcome({"results": results}, [] if shown else [replies_table(results)])
+    if not shown:
+        return Outcome({"results": results}, [replies_table(results), *cut_short(results)])
+    for line in cut_short(results):  # Standard output holds the replies alone.
+        tell(line)
+    return Outcome({"results": results}, [])

@@ -7,7 +7,7 @@ import typer
 import utgen
 from utgen.cli.arguments import IdsOption, InputsArgument, ModelArgument
 from utgen.cli.outcome import Outcome
-from utgen.cli.summaries import replies_table
+from utgen.cli.summaries import cut_short, replies_table
 from utgen.cores.choices import LaneChoices
 
 
@@ -26,4 +26,4 @@ def soc(
 ) -> Outcome:
     """Decode inputs on a whole LiteX SoC with DRAM, in simulation or on a board."""
     results = utgen.soc(model, inputs, ids=ids, chat=chat, max_tokens=max_tokens, port=port, **choices)
-    return Outcome({"results": results}, [replies_table(results)])
+    return Outcome({"results": results}, [replies_table(results), *cut_short(results)])
