@@ -33,6 +33,11 @@ def error(ours, theirs):
     return np.abs(found - wanted.numpy()).max() / wanted.abs().max().item()
 
 
+def loaded(folder, family="llama"):
+    kind = transformers.AutoModelForSeq2SeqLM if family == "t5" else transformers.AutoModelForCausalLM
+    return kind.from_pretrained(folder).requires_grad_(False)
+
+
 def edit_tensors(folder, edit):
     path = folder / "model.safetensors"
     tensors = {name: tensor.clone() for name, tensor in edit(safetensors.torch.load_file(path)).items()}
@@ -90,6 +95,28 @@ def test_ouro_never_leaves_early_at_a_threshold_of_one(checkpoint, tmp_path):
     assert set(model.with_settings(threshold=1.0).forward([], IDS).decoder_steps) == {4}
 
 
+@pytest.mark.parametrize(
+    ("keys", "steps"),
+    [({"early_exit_threshold": None}, 4), ({"early_exit_step": 1}, 2), ({"early_exit_step": 3}, 4)],
+)
+def test_ouro_at_a_fixed_step(keys, steps, checkpoint, edit_json, tmp_path):
+    shutil.copytree(checkpoint("ouro"), tmp_path, dirs_exist_ok=True)
+    edit_json(tmp_path / "config.json", **keys)
+    found = read_model(tmp_path).forward([], IDS)
+    wanted = read_model(checkpoint("ouro")).forward([], IDS, depths={"decoder": [steps] * len(IDS)})
+    assert set(found.decoder_steps) == {steps}
+    np.testing.assert_allclose(found.logits, wanted.logits, atol=1e-4)
+
+
+def test_huginns_scale_is_followed_and_its_noise_refused(checkpoint, edit_json, tmp_path):
+    shutil.copytree(checkpoint("huginn"), tmp_path, dirs_exist_ok=True)
+    edit_json(tmp_path / "config.json", init_values={"embed_scale": 3})
+    assert read_model(tmp_path).options.embedding_scale == 3
+    edit_json(tmp_path / "config.json", test_time_noise=0.1)
+    with pytest.raises(InputError, match="test_time_noise"):
+        read_model(tmp_path)
+
+
 def test_huginn_says_how_it_starts_and_takes_more_steps(checkpoint):
     with pytest.warns(UserWarning, match="starts from zero"):
         model = read_model(checkpoint("huginn"))
@@ -110,13 +137,71 @@ def test_one_gelu_does_not_pass_for_the_other(transformers_model, edit_json, tmp
         {"rope_theta": 70, "rope_scaling": None},
         {"rope_theta": 70.0, "rope_scaling": {"type": "linear", "factor": 2}},
         {"rope_theta": 70.0, "rope_scaling": {"rope_type": "llama3", **LLAMA3}},
+        {"rope_scaling": {"rope_type": "llama3", **LLAMA3}, "original_max_position_embeddings": 10},
+        {"rope_scaling": {}, "rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 70.0}},
+        {"rope_scaling": {"type": "dynamic", "factor": 2.0}, "partial_rotary_factor": 1.0},
     ],
 )
 def test_rotary_keys_of_transformers_4(keys, checkpoint, edit_json):
     folder = checkpoint("llama")
-    edit_json(folder / "config.json", rope_parameters=..., head_dim=..., rms_norm_eps=..., **keys)
-    theirs = transformers.AutoModelForCausalLM.from_pretrained(folder).requires_grad_(False)
-    assert error(read_model(folder), theirs) < 1e-5
+    edit_json(folder / "config.json", head_dim=..., rms_norm_eps=..., **{"rope_parameters": ...} | keys)
+    assert error(read_model(folder), loaded(folder)) < 1e-5
+
+
+def test_dynamic_rotary_scaling_bounds_the_context(checkpoint):
+    folder = checkpoint("llama", rope_parameters={"rope_type": "dynamic", "factor": 2.0, "rope_theta": 70.0})
+    with pytest.raises(
+        InputError, match="no dynamic rotary scaling, so the model needs --context 48 or less"
+    ):
+        read_model(folder).with_context(49)
+
+
+@pytest.mark.parametrize(
+    ("family", "keys"),
+    [
+        ("gpt2", {"num_attention_heads": 4}),
+        ("gpt2", {"n_embd": ..., "hidden_size": 16, "n_layer": ..., "num_hidden_layers": 2}),
+        ("gpt2", {"n_positions": ..., "max_position_embeddings": 48, "is_causal": True}),
+        ("t5", {"d_model": ..., "hidden_size": 16, "d_kv": ..., "head_dim": 6}),
+        ("t5", {"num_heads": 7, "num_attention_heads": 2, "num_layers": 3, "num_hidden_layers": 1}),
+        ("t5", {"feed_forward_proj": "gated-gelu", "is_gated_act": False, "dense_act_fn": "silu"}),
+    ],
+)
+def test_keys_under_their_other_names(family, keys, checkpoint, edit_json):
+    folder = checkpoint(family)
+    edit_json(folder / "config.json", **keys)
+    assert error(read_model(folder), loaded(folder, family)) < 1e-5
+
+
+def test_the_weights_are_those_that_the_configuration_names(checkpoint, edit_json):
+    folder = checkpoint("llama")
+    shutil.copy(folder / "model.safetensors", folder / "other.safetensors")
+    edit_tensors(folder, lambda tensors: {name: tensor.flip(0) for name, tensor in tensors.items()})
+    edit_json(folder / "config.json", transformers_weights="other.safetensors")
+    assert error(read_model(folder), loaded(folder)) < 1e-5
+
+
+@pytest.mark.parametrize("prefix", ["_orig_mod.", "module.", "module._orig_mod."])
+def test_wrappers_names_and_a_buffer_of_positions(prefix, transformers_model, tmp_path):
+    (theirs := transformers_model("llama")).save_pretrained(tmp_path)
+    buffer = {"model.position_ids": torch.arange(48)[None]}
+    edit_tensors(
+        tmp_path, lambda tensors: {prefix + name: value for name, value in (tensors | buffer).items()}
+    )
+    assert error(read_model(tmp_path), theirs) < 1e-5
+    edit_tensors(tmp_path, lambda tensors: tensors | {"lm_head.weight": theirs.lm_head.weight})
+    with pytest.raises(InputError, match=r"two tensors lm_head\.weight"):
+        read_model(tmp_path)
+
+
+def test_an_adapter_is_refused_with_or_without_its_base(checkpoint):
+    folder = checkpoint("llama")
+    (folder / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    with pytest.raises(InputError, match=r"adapter_config\.json.* merge"):
+        read_model(folder)
+    (folder / "config.json").unlink()
+    with pytest.raises(InputError, match=r"adapter_config\.json.* merge"):
+        read_model(folder)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
@@ -220,6 +305,7 @@ def test_a_sliding_window_bounds_the_context(checkpoint):
         ("llama", {"rope_parameters": {"rope_type": "yarn"}}, "rope_type = 'yarn'"),
         ("llama", {"rope_parameters": {"full_attention": {"rope_theta": 9.0}}}, "full_attention"),
         ("llama", {"is_causal": False}, "is_causal = False"),
+        ("t5", {"is_causal": True}, "is_causal = True"),
         ("gpt2", {"is_causal": None}, "is_causal = None"),
         ("qwen3", {"is_encoder_decoder": True}, "is_encoder_decoder = True"),
         ("llama", {"attention_chunk_size": 8}, "attention_chunk_size"),

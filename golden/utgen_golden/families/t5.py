@@ -1,9 +1,12 @@
 """T5, T5 1.1 and Flan-T5."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
+
+from pydantic import field_validator
 
 from utgen_golden.families.checkpoint import Checkpoint, Family, Layers, activation_named
 from utgen_golden.model.shape import Size
+from utgen_support.errors import InputError
 
 
 class T5(Family):
@@ -33,6 +36,11 @@ class T5(Family):
     scale_decoder_outputs: bool | None = None  # transformers 4 scales exactly where it ties
     decoder_start_token_id: int | None = None  # for where the settings for generation name no start
     is_encoder_decoder: bool = True
+
+    @field_validator("is_causal", mode="before")
+    @classmethod
+    def _sides_differ(cls, value: object) -> NoReturn:
+        raise InputError(f"config.json has is_causal = {value!r:.60}, but utgen masks a T5's decoder alone")
 
     @property
     def context(self) -> int:
