@@ -13,13 +13,31 @@ from utgen_hdl.host.axi_lite import AXI_LITE
 from utgen_hdl.host.interface import HostInterface
 from utgen_hdl.host.profile import Profile
 from utgen_hdl.memory_port import MemoryPort
-from utgen_hdl.ports import NARROW_IDS, Ports
+from utgen_hdl.ports import NARROW_IDS, Parameter, Ports
 from utgen_hdl.streaming.master import Master, axi_signature
 
 Reset = Literal["high", "low"]
 RESET_PORTS: dict[Reset, str] = {"high": "rst", "low": "rst_n"}
 
 _HANDSHAKE = {"tvalid": Out(1), "tready": In(1), "tlast": Out(1)}
+
+# Linux on a Zynq UltraScale+ lives in the non-secure world, and gives a device memory that is not cached.
+MEMORY_PARAMETERS = (
+    Parameter(
+        "AXI_PROT",
+        3,
+        0b010,
+        ("m_axi_awprot", "m_axi_arprot"),
+        "Every burst's AxPROT. The default is unprivileged, non-secure data",
+    ),
+    Parameter(
+        "AXI_CACHE",
+        4,
+        0b0011,
+        ("m_axi_awcache", "m_axi_arcache"),
+        "Every burst's AxCACHE. The default is normal, bufferable and not cached",
+    ),
+)
 
 
 def bus_ports(id_bits: int = NARROW_IDS) -> wiring.Signature:
@@ -72,14 +90,13 @@ class Core(wiring.Component):
             m.domains += (domain := ClockDomain(name, local=True))
             m.d.comb += [domain.clk.eq(self.clk), domain.rst.eq(active)]
 
-        shared = {name: getattr(engine, name) for name in host.engine.signature.members}
-        wiring.connect(m, host.engine, SimpleNamespace(signature=host.engine.signature.flip(), **shared))
+        _connect_part(m, host.engine, engine)
         wiring.connect(m, wiring.flipped(self.s_axil), host.bus)
         if self._design.window is not None:
             m.submodules.master = master = Master(self._design.window)
             wiring.connect(m, engine.transfers, master.transfers)
             wiring.connect(m, host.memory, master.control)
-            wiring.connect(m, master.bus, wiring.flipped(self.m_axi))
+            self._join_memory(m, master)
         request, reply = host.request, host.reply
         m.d.comb += [
             request.valid.eq(self.s_axis.tvalid),
@@ -94,3 +111,15 @@ class Core(wiring.Component):
             self.irq.eq(host.irq),
         ]
         return m
+
+    def _join_memory(self, m: Module, master: Master) -> None:
+        _connect_part(m, master.bus, self.m_axi)
+        for parameter in MEMORY_PARAMETERS:
+            for output in parameter.outputs:
+                m.d.comb += getattr(self.m_axi, output.removeprefix("m_axi_")).eq(parameter.default)
+
+
+def _connect_part(m: Module, part: Ports, whole: object) -> None:
+    """Join `part` to those ports of `whole` that have the same names."""
+    shared = {name: getattr(whole, name) for name in part.signature.members}
+    wiring.connect(m, part, SimpleNamespace(signature=part.signature.flip(), **shared))

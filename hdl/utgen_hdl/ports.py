@@ -1,6 +1,7 @@
 """What passes between the engine and the buses around it."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from amaranth import signed
@@ -24,6 +25,21 @@ class Parts(Ports, Protocol):
     def __getitem__(self, key: Any) -> Any: ...
     def __iter__(self) -> Iterator[Any]: ...
     def __len__(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter of the top's Verilog, which is the constant value of its `outputs`."""
+
+    name: str
+    width: int
+    default: int
+    outputs: tuple[str, ...]
+    meaning: str
+
+    @property
+    def literal(self) -> str:
+        return f"{self.width}'b{self.default:0{self.width}b}"
 
 
 def id_bits(*vocabularies: int) -> int:

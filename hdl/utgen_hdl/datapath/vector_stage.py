@@ -17,9 +17,10 @@ from utgen_hdl.ports import Ports
 class VectorStage(wiring.Component):
     """Narrows sums or a vector, scales them, adds a bias and a residual, applies a function and saturates.
 
-    `sums` comes 2 cycles after the other inputs. `saturated` has a bit for each result, and `powers` an
-    exponential's results with more fraction bits. All are zero outside `mask`. A register's name ends in `at`
-    and the cycle in which it holds its value.
+    `sums` comes 2 cycles after the other inputs. `saturated` has a bit for each result. So has `harmed`,
+    which excuses a K or V of less than twice its range. `powers` has an exponential's results with more
+    fraction bits. All are zero outside `mask`. A register's name ends in `at` and the cycle in which it holds
+    its value.
     """
 
     latency = 7
@@ -36,6 +37,7 @@ class VectorStage(wiring.Component):
     sums: data.View
     results: data.View
     saturated: Signal
+    harmed: Signal
     powers: data.View
 
     def __init__(
@@ -63,6 +65,7 @@ class VectorStage(wiring.Component):
                 "sums": In(elements(rows, sum_bits)),
                 "results": Out(group),
                 "saturated": Out(rows),
+                "harmed": Out(rows),
                 "powers": Out(data.ArrayLayout(draw_bits + 1, rows)),
             }
         )
@@ -174,7 +177,11 @@ class VectorStage(wiring.Component):
             value, past = self._when(6, option, narrower, value), self._when(6, option, past_that, past)
         kept = is_real & ~self._when(6, "relu", total[-1])
         clipped = self._when(6, "counted", (is_real & overflowed) | (kept & past))
+        _, past_twice = saturate(total, numbers.WEIGHT_BITS + 1)
+        past_twice |= total[: numbers.WEIGHT_BITS] == 0  # One more bit would also hold -256.
+        excused = self._when(6, "byte", ~overflowed & ~past_twice)
         m.d.comb += [
             self.results[row].eq(register(m, Mux(kept, value, 0), f"result_{row}_at_7")),
             self.saturated[row].eq(register(m, clipped, f"saturated_{row}_at_7")),
+            self.harmed[row].eq(register(m, clipped & ~excused, f"harmed_{row}_at_7")),
         ]

@@ -74,6 +74,7 @@ class Datapath(wiring.Component):
     origin: Ports
     powers: data.View
     saturations: Signal
+    harmed: Signal
     published: Ports
     stored: Ports
     wrong_image: Signal
@@ -130,6 +131,7 @@ class Datapath(wiring.Component):
                 "origin": Out(commands.origin),
                 "powers": self._vector_stage.signature.members["powers"],
                 "saturations": Out(range(rows + 1)),
+                "harmed": Out(1),
                 "published": Out(flow(published_layout(rows, bits))),
                 **(
                     {"stored": Out(flow(stored_layout(commands))), "wrong_image": Out(1)}
@@ -253,6 +255,7 @@ class Datapath(wiring.Component):
         ]
         saturated = (vector.saturated[row] for row in range(len(vector.saturated)))
         m.d.sync += self.saturations.eq(Mux(valid, sum(saturated), 0))
+        m.d.sync += self.harmed.eq(valid & vector.harmed.any())
         broadcast(m, self.result, self._statistics.result)
         if self._design.host_encoder:
             broadcast(m, self.element, activations.element)

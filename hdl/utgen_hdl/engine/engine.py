@@ -38,6 +38,7 @@ class Engine(wiring.Component):
     busy: Signal
     refusal: Signal
     saturations: Signal
+    harmed: Signal
     published: Ports
     load_enable: Signal
     load_address: Signal
@@ -49,7 +50,7 @@ class Engine(wiring.Component):
         self._controller = (SharingController if design.slots.several else Controller)(design)
         self._datapath = Datapath(design, self._controller.commands, builtin)
         self._selector = Selector(design, self._controller.commands.program.heads)
-        self._outward = ("saturations", *(() if design.window else _LOAD_PORTS))
+        self._outward = ("saturations", "harmed", *(() if design.window else _LOAD_PORTS))
         super().__init__(
             {
                 **{

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 
+from utgen_hdl.memory_port import OUTSTANDING, MemoryPort
+
 _STREAM, _BUS = "xilinx.com:interface:axis:1.0", "xilinx.com:interface:aximm:1.0"
 _INTERFACES = {"s_axis": _STREAM, "m_axis": _STREAM, "s_axil": _BUS, "m_axi": _BUS}
 
 
-def port_attributes(ports: Iterable[str]) -> dict[str, dict[str, str]]:
+def port_attributes(ports: Iterable[str], memory: MemoryPort | None) -> dict[str, dict[str, str]]:
     ports = list(ports)
     reset, polarity = ("rst", "HIGH") if "rst" in ports else ("rst_n", "LOW")
     signals = {"clk": ("clock", "CLK"), reset: ("reset", "RST"), "irq": ("interrupt", "INTERRUPT")}
@@ -16,8 +18,13 @@ def port_attributes(ports: Iterable[str]) -> dict[str, dict[str, str]]:
         reset: f"POLARITY ACTIVE_{polarity}",
         "irq": "SENSITIVITY LEVEL_HIGH",
         "s_axil_awaddr": "PROTOCOL AXI4LITE",
-        "m_axi_awaddr": "PROTOCOL AXI4",
     }
+    if memory:
+        # Told nothing, an interconnect lets a master have two bursts outstanding, which halves its speed.
+        parameters["m_axi_awaddr"] = (
+            f"PROTOCOL AXI4, NUM_READ_OUTSTANDING {OUTSTANDING}, NUM_WRITE_OUTSTANDING {OUTSTANDING}, "
+            f"MAX_BURST_LENGTH {memory.longest_burst}, SUPPORTS_NARROW_BURST 0"
+        )
     attributes = {}
     for port in ports:
         if port in signals:

@@ -1,10 +1,11 @@
 """A design as files that a simulator or a synthesis tool can read."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.core import Core, Reset
+from utgen_hdl.core import MEMORY_PARAMETERS, Core, Reset
 from utgen_hdl.export.attributes import port_attributes
 from utgen_hdl.export.verilog import RamModule, export
 from utgen_hdl.memory.ram import ASIC, image_file, image_text
@@ -34,13 +35,15 @@ def core_rtl(
     """An `asic` has no initial contents, so its weights are loadable."""
     builtin = weights == "builtin" and not (asic and design.window is None)
     initialised = builtin and design.window is None
+    port = design.window.port if design.window else None
     with stage("Writing Verilog"):
         verilog = export(
             Core(design, builtin, reset),
             name,
             initial_values=initialised,
             platform=ASIC if asic else None,
-            attributes=port_attributes,
+            attributes=partial(port_attributes, memory=port),
+            parameters=MEMORY_PARAMETERS if port else (),
         )
     files = {file: text.encode() for file, text in verilog.files.items()}
     for image in design.images if initialised else []:

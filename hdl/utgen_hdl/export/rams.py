@@ -37,8 +37,10 @@ def body(form: Form, core: str) -> str:
 def _statements(form: Form, core: str, *, packed: bool) -> str:
     size = form.width // max(form.enables, 1)
     word = f"[{form.enables - 1}:0][{size - 1}:0]" if packed else f"[{form.width - 1}:0]"
-    attributes = "no_rw_check" + ', ram_style = "distributed"' * form.distributed
-    lines = [f"(* {attributes} *) reg {word} ram_words [0:{form.depth - 1}];"]
+    attributes = ["no_rw_check", 'ramstyle = "no_rw_check"']  # for Yosys, and for Quartus
+    if form.distributed:
+        attributes.append('ram_style = "distributed"')
+    lines = [f"(* {', '.join(attributes)} *) reg {word} ram_words [0:{form.depth - 1}];"]
     if form.image is not None:
         file = image_file(core, form.image)
         lines += [

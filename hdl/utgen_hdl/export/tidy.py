@@ -6,7 +6,7 @@ after the signal that it feeds, and a register's next value is worked out in the
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -102,6 +102,12 @@ class TidyModule:
             declarations += "  wire time_zero = 1'b0;\n"
             logic = logic.replace("always @* begin\n", "always @* begin\n    if (time_zero) begin end\n")
         return _NUMBERED.sub(lambda net: self._given[net[0]], f"{declarations}\n{logic}").lstrip("\n")
+
+    def tie(self, outputs: Iterable[str], parameter: str) -> None:
+        """Put a parameter in the place of the constant that drives each output."""
+        drivers = {statement.target: statement for statement in self._statements if statement.continuous}
+        for output in outputs:
+            drivers[output].text = parameter
 
     def _plain(self, text: str) -> str:
         """Spell each numbered net `#N` for now, and every other escaped name as a plain one."""

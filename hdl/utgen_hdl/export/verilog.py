@@ -4,7 +4,7 @@ import inspect
 import re
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from utgen_hdl.export.names import Names, shared_words
 from utgen_hdl.export.rams import IMAGE_FOLDER
 from utgen_hdl.export.tidy import TidyModule
 from utgen_hdl.memory.ram import Form
+from utgen_hdl.ports import Parameter
 from utgen_support.limits import blame_address_limit
 
 TIMESCALE = "`timescale 1ns / 1ps"
@@ -50,32 +51,35 @@ def export(
     initial_values: bool = True,
     platform: object = None,
     attributes: Callable[[Iterable[str]], Attributes] | None = None,
+    parameters: Sequence[Parameter] = (),
 ) -> Verilog:
     """`NAME.v` is the top, and `NAME_engine.v` its `engine`. Like instances share a module.
 
     Nested ports are joined by one underscore. Without `initial_values`, registers power up unknown, as they
-    do in an ASIC. `attributes` gives those of each of the top's ports.
+    do in an ASIC. `attributes` gives those of each of the top's ports, and `parameters` are the top's.
     """
     names = _module_names(units(component, platform), name)
     written = _write_with_yosys(names)
     files, memories = {}, []
     for unit, module in sorted(names.items(), key=lambda each: each[1]):
+        own_parameters = parameters if unit.component is component else ()
         if form := unit.form:
             description, ports, body = rams.description(form), rams.ports(form), rams.body(form, name)
             memories.append(RamModule(module, form, [".".join(path) for path in unit.paths]))
         else:
             tidy = TidyModule(written[module], unit, initial_values=initial_values)
+            for parameter in own_parameters:
+                tidy.tie(parameter.outputs, parameter.name)
             description, ports, body = _docstring(unit.component), tidy.ports, tidy.body
             if attributes and unit.component is component:
                 ports = list(map(_with_attributes, ports, attributes(unit.ports).values()))
         for child in {names[each] for each in unit.children.values() if _reads_images(each)}:
             body = body.replace(f"  {child} ", f"  {child} #(.{IMAGE_FOLDER}({IMAGE_FOLDER})) ")
-        parameter = f' #(\n  parameter {IMAGE_FOLDER} = ""  // where the .hex files are, if not at hand\n)'
         lines = [
             *(f"// {line}".rstrip() for line in _header(module, description, unit.component)),
             TIMESCALE,
             "",
-            f"module {module}{parameter if _reads_images(unit) else ''} (",
+            f"module {module}{_parameter_list(unit, own_parameters)} (",
             ",\n".join(f"  {port}" for port in ports),
             ");",
             body,
@@ -115,6 +119,17 @@ def _write_with_yosys(names: dict[Unit, str]) -> dict[str, str]:
         blame_address_limit(yosys.stderr)
         raise RuntimeError(f"Yosys could not write the Verilog: {yosys.stderr}")
     return {match[1]: match[0] for match in _MODULE.finditer(yosys.stdout)}
+
+
+def _parameter_list(unit: Unit, parameters: Sequence[Parameter]) -> str:
+    declarations = [
+        f"  // {parameter.meaning}\n"
+        f"  parameter [{parameter.width - 1}:0] {parameter.name} = {parameter.literal}"
+        for parameter in parameters
+    ]
+    if _reads_images(unit):
+        declarations.append(f'  parameter {IMAGE_FOLDER} = ""  // where the .hex files are, if not at hand')
+    return " #(\n{}\n)".format(",\n".join(declarations)) if declarations else ""
 
 
 def _with_attributes(port: str, attributes: Mapping[str, str]) -> str:

@@ -25,12 +25,14 @@ class Counters(wiring.Component):
     reply_ends: Signal
     token_steps: Signal
     saturated: Signal
+    harmed: Signal
     requests: Signal
     beats: Signal
     cycles: Signal
     tokens: Signal
     steps: Signal
     saturations: Signal
+    any_harmed: Signal
 
     def __init__(self, profile: Profile) -> None:
         self._overlap = profile.requests > 1
@@ -44,12 +46,14 @@ class Counters(wiring.Component):
                 "reply_ends": In(1),
                 "token_steps": In(range(profile.max_steps + 1)),
                 "saturated": In(range(profile.rows + 1)),
+                "harmed": In(1),
                 "requests": Out(16),
                 "beats": Out(16),
-                "cycles": Out(32),
+                "cycles": Out(64),
                 "tokens": Out(range(profile.max_tokens + 1)),
                 "steps": Out(range(profile.max_tokens * profile.max_steps + 1)),
                 "saturations": Out(32),
+                "any_harmed": Out(1),
             }
         )
 
@@ -57,6 +61,8 @@ class Counters(wiring.Component):
         m = Module()
         was_busy = Signal()
         m.d.sync += [was_busy.eq(self.busy), self.saturations.eq(self.saturations + self.saturated)]
+        with m.If(self.harmed):
+            m.d.sync += self.any_harmed.eq(1)
         with m.If(self.busy):
             m.d.sync += self.cycles.eq(self.cycles + 1)
         with m.If(self.received):
@@ -67,7 +73,7 @@ class Counters(wiring.Component):
             m.d.sync += [
                 self.requests.eq(self.requests + 1),
                 self.cycles.eq(2),  # the edge that took the first beat, and this one
-                *(counter.eq(0) for counter in (self.tokens, self.steps, self.saturations)),
+                *(counter.eq(0) for counter in (self.tokens, self.steps, self.saturations, self.any_harmed)),
             ]
         if self._overlap:
             self._tell_requests_apart(m, was_busy)

@@ -41,6 +41,7 @@ def engine_signature(profile: Profile) -> wiring.Signature:
             "busy": In(1),
             "refusal": In(Refusal),
             "saturations": In(range(profile.rows + 1)),
+            "harmed": In(1),
             "published": In(flow(published_layout(profile.rows, profile.activation_bits))),
             **{f"load_{name}": member for name, member in loads.items()},
         }
@@ -137,6 +138,7 @@ class HostInterface(wiring.Component):
             counters.reply_ends.eq(engine.reply.payload.last),
             counters.token_steps.eq(engine.reply.payload.steps),
             counters.saturated.eq(engine.saturations),
+            counters.harmed.eq(engine.harmed),
         ]
 
     def _fixed_contents(self) -> Contents:
@@ -149,8 +151,13 @@ class HostInterface(wiring.Component):
             registers.FINGERPRINT: Const(self._profile.fingerprint, 32),
             registers.STATUS: word(registers.STATUS, refusal=self.engine.refusal.as_value(), **status),
             registers.BEATS: counters.beats,
-            registers.ACTIVITY: word(registers.ACTIVITY, **activity),
-            **{register: getattr(counters, register.name) for register in registers.COUNTER_REGISTERS},
+            registers.ACTIVITY: word(registers.ACTIVITY, saturated=counters.any_harmed, **activity),
+            registers.REQUESTS: counters.requests,
+            registers.CYCLES: counters.cycles[:32],
+            registers.CYCLES_HIGH: counters.cycles[32:],
+            registers.TOKENS: counters.tokens,
+            registers.STEPS: counters.steps,
+            registers.SATURATIONS: counters.saturations,
         }
 
     # Each of the next six gives whether the write is one of its own, and allowed.

@@ -92,14 +92,20 @@ CYCLES = Register(
     0x44,
     "read",
     "Clock edges from the latest request's first beat to its reply's last, both included, and stalls too. "
-    "Requests that overlap count as one.",
+    "Requests that overlap count as one. This is bits 31 to 0 of the count.",
 )
 TOKENS = Register("tokens", 0x48, "read", "Tokens delivered in the latest reply.")
 STEPS = Register("steps", 0x4C, "read", "The sum of those tokens' step counts.")
 SATURATIONS = Register("saturations", 0x50, "read", "Elements that saturated during those cycles.")
-COUNTER_REGISTERS = (REQUESTS, CYCLES, TOKENS, STEPS, SATURATIONS)
-
 BEATS = Register("beats", 0x54, "read", "Beats that the latest request has brought, modulo 65536.")
+CYCLES_HIGH = Register(
+    "cycles_high",
+    0x58,
+    "read",
+    "Bits 63 to 32 of `cycles`. While the core is busy, read it before and after them, until the two agree.",
+)
+COUNTER_REGISTERS = (REQUESTS, CYCLES, TOKENS, STEPS, SATURATIONS, CYCLES_HIGH)
+
 REQUEST = Register(
     "request",
     0x60,
@@ -117,7 +123,15 @@ ABORT = Register("abort", 0x68, "write", "Leaves the weights and the settings al
 OFFERING = Field("offering", 0, 1, "`m_axis_tvalid` is high.")
 ABORTING = Field("aborting", 1, 1, "An abort is not over.")
 REPLACED = Field("replaced", 2, 1, "The weights came from a whole load.")
-ACTIVITY = Register("activity", 0x6C, "read", "More of the core's state.", (OFFERING, ABORTING, REPLACED))
+SATURATED = Field(
+    "saturated",
+    3,
+    1,
+    "One of `saturations` may have changed the reply. A K or V of less than twice its range does not count.",
+)
+ACTIVITY = Register(
+    "activity", 0x6C, "read", "More of the core's state.", (OFFERING, ABORTING, REPLACED, SATURATED)
+)
 
 INTERRUPT_ENABLE = Register(
     "interrupt_enable",
@@ -198,7 +212,7 @@ def register_map(profile: Profile) -> tuple[Register, ...]:
     """A core has the registers of a load, or else those of external memory."""
     plain = [each for each in REGISTERS if not (profile.window and each in (LOAD_START, LOAD_DATA))]
     return (
-        *plain,
+        *sorted(plain, key=lambda register: register.offset),
         *MEMORY_REGISTERS * bool(profile.window),
         *reply_windows(profile),
         *vector_windows(profile).values(),

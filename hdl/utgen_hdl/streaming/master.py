@@ -12,7 +12,7 @@ from utgen_hdl.ports import Fault, Ports
 from utgen_hdl.streaming.gatherer import run_layout
 
 PAGE_BITS = exact_log2(PAGE_BYTES)
-_INCREMENTING, _NORMAL_BUFFERABLE = 0b01, 0b0011
+_INCREMENTING = 0b01
 
 
 def axi_signature(port: MemoryPort) -> wiring.Signature:
@@ -33,6 +33,12 @@ def axi_signature(port: MemoryPort) -> wiring.Signature:
             **{"rvalid": In(1), "rready": Out(1)},
         }
     )
+
+
+def _bus_signature(port: MemoryPort) -> wiring.Signature:
+    """Without AxCACHE and AxPROT, which are parameters of the top."""
+    members = axi_signature(port).members
+    return wiring.Signature({name: members[name] for name in members if not name.endswith(("cache", "prot"))})
 
 
 def burst_layout(window: Window) -> data.StructLayout:
@@ -87,11 +93,12 @@ class Master(wiring.Component):
     def __init__(self, window: Window) -> None:
         self._window, self._levels = window, exact_log2(window.port.bus_bytes)
         self._halted, self._found = Signal(name="halted"), Signal(Fault, name="found")
+        self._awake = Signal(name="awake")  # keeps the readies low in reset
         super().__init__(
             {
                 "transfers": In(transfer_signature(window)),
                 "control": In(control_signature(window)),
-                "bus": Out(axi_signature(window.port)),
+                "bus": Out(_bus_signature(window.port)),
             }
         )
 
@@ -102,16 +109,18 @@ class Master(wiring.Component):
         sending = Signal()
         with m.If(~control.running & control.quiet):
             m.d.sync += base_page.eq(control.base_page)
-        m.d.comb += [self._halted.eq(control.stopped | (control.fault != Fault.NONE)), bus.bready.eq(1)]
+        m.d.sync += self._awake.eq(1)
+        m.d.comb += self._halted.eq(control.stopped | (control.fault != Fault.NONE))
+        m.d.comb += bus.bready.eq(self._awake)
 
-        read_ends = bus.rvalid & bus.rready & bus.rlast
+        read_ends, write_ends = bus.rvalid & bus.rready & bus.rlast, bus.bvalid & bus.bready
         reading, _ = self._address(m, "ar", transfers.read_bursts, base_page, Const(0), read_ends)
-        writing, begins = self._address(m, "aw", transfers.write_bursts, base_page, sending, bus.bvalid)
+        writing, begins = self._address(m, "aw", transfers.write_bursts, base_page, sending, write_ends)
         self._read(m)
         self._write(m, begins, sending)
         m.d.comb += [control.quiet.eq(~reading & ~writing), transfers.unanswered.eq(writing | self._halted)]
 
-        with m.If(bus.bvalid & bus.bresp[1]):
+        with m.If(write_ends & bus.bresp[1]):
             m.d.comb += self._found.eq(Fault.WRITE)
         with m.If(transfers.wrong_image):
             m.d.comb += self._found.eq(Fault.IMAGE)
@@ -129,7 +138,7 @@ class Master(wiring.Component):
         address, length, valid, ready = (
             getattr(self.bus, channel + each) for each in ("addr", "len", "valid", "ready")
         )
-        fixed = {"size": levels, "burst": _INCREMENTING, "cache": _NORMAL_BUFFERABLE}
+        fixed = {"size": levels, "burst": _INCREMENTING}
         m.d.comb += [getattr(self.bus, channel + name).eq(value) for name, value in fixed.items()]
 
         first, more = bursts.payload.first, bursts.payload.more
@@ -164,7 +173,7 @@ class Master(wiring.Component):
 
     def _read(self, m: Module) -> None:
         bus, beats = self.bus, self.transfers.read_beats
-        m.d.comb += bus.rready.eq(~beats.valid | beats.ready | self._halted)
+        m.d.comb += bus.rready.eq(self._awake & (~beats.valid | beats.ready | self._halted))
         with m.If(bus.rready):
             m.d.sync += [
                 beats.valid.eq(bus.rvalid & ~bus.rresp[1] & ~self._halted),

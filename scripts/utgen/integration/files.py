@@ -17,7 +17,7 @@ from utgen_golden.reference.model import Model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.compiler.memory_timing import LATENCY
-from utgen_hdl.core import RESET_PORTS, Reset, core_ports
+from utgen_hdl.core import MEMORY_PARAMETERS, RESET_PORTS, Reset, core_ports
 from utgen_hdl.export.verilog import RamModule
 from utgen_hdl.host import axi_lite, registers
 from utgen_hdl.host.profile import Profile
@@ -26,6 +26,8 @@ from utgen_hdl.memory.ram import image_file
 from utgen_hdl.memory_port import OUTSTANDING, PAGE_BYTES
 from utgen_hdl.ports import RESET_CYCLES, Fault, Refusal
 from utgen_tb.memory.model import model_text
+
+SATURATED = 16  # the driver's result, which is the same number for every core
 
 # Each template, and the file that it becomes.
 _FILES = {
@@ -159,9 +161,11 @@ _TEMPLATES.globals |= {
     "Refusal": Refusal,
     "Fault": Fault,
     "LATENCY": LATENCY,
+    "MEMORY_PARAMETERS": MEMORY_PARAMETERS,
     "OUTSTANDING": OUTSTANDING,
     "PAGE_BYTES": PAGE_BYTES,
     "RESET_CYCLES": RESET_CYCLES,
+    "SATURATED": SATURATED,
     "IMAGE_TAG": IMAGE_TAG,
     "VECTORS_TAG": VECTORS_TAG,
 }

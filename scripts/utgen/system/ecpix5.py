@@ -19,7 +19,7 @@ from migen import ClockDomain
 
 from utgen.cores.folder import Core
 from utgen.system import program
-from utgen.system.plan import BAUD, CLOCK_HZ, TOP
+from utgen.system.plan import BAUD, CLOCK_HZ, TOP, require_room
 from utgen_support import toolchain
 from utgen_support.progress import stage
 from utgen_tb.memory.litedram_core import bank_arrays
@@ -70,6 +70,8 @@ def soc_files(core: Core, modelled_rows: int | None = None) -> dict[str, bytes]:
 
     This runs the core's wrapper, so the core must be one that has just been generated.
     """
+    assert core.manifest.memory
+    require_room(core.manifest.memory.bytes)
     with stage("Building the SoC and its firmware"), _quiet_logs(), toolchain.scratch({}) as folder:
         soc = Soc(core, modelled_rows)
         soc.finalize()

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from typing import Protocol
 
 from utgen.cores.folder import Core
+from utgen.integration.files import SATURATED
 from utgen.system.plan import BAUD, MAILBOX_BYTES, Command
 from utgen_support.errors import CheckFailed, InputError
 from utgen_support.progress import stage
@@ -87,22 +88,28 @@ class Link:
         return [self._fetch(index) for index in range(count)], cycles
 
     def _wait(self, length: int) -> tuple[int, int]:
-        cycles, patience = 0, _SLOWEST * self._core.manifest.cycles_per_token
+        cycles, last_low_word, patience = 0, 0, _SLOWEST * self._core.manifest.cycles_per_token
         with stage("Decoding on the SoC") as current:
             while True:
-                is_busy, result, count, counter = self._ask(Command.POLL)
-                passed = (counter - cycles) % 2**32  # The counter wraps.
-                cycles += passed
+                is_busy, result, count, low_word = self._ask(Command.POLL)
+                cycles = self._count_cycles(cycles, low_word)
                 current.note = f"{count} tokens in {cycles:,} cycles"
                 if not is_busy:
-                    _require_ok(result)
+                    _require_reply(result)
                     return count, cycles
-                if not passed or cycles > patience * (length + count + 1):
+                if low_word == last_low_word or cycles > patience * (length + count + 1):
                     raise CheckFailed(f"The SoC's core did not end its reply: it gave {current.note}.")
+                last_low_word = low_word
+
+    def _count_cycles(self, earlier: int, low_word: int) -> int:
+        result, low, high, _ = self._ask(Command.COUNT)
+        if result:  # A stored bitstream's core has only the low word, so its wraps are followed.
+            return earlier + (low_word - earlier) % 2**32
+        return high << 32 | low
 
     def _fetch(self, index: int) -> Beat:
         result, token, probability, steps = self._ask(Command.FETCH, index)
-        _require_ok(result)
+        _require_reply(result)
         return token, probability, steps
 
     def _write(self, offset: int, data: bytes) -> None:
@@ -153,6 +160,6 @@ def _sealed(data: bytes) -> bytes:
     return data + zlib.crc32(data).to_bytes(4, "little")
 
 
-def _require_ok(result: int) -> None:
-    if result:
+def _require_reply(result: int) -> None:
+    if result not in (0, SATURATED):
         raise CheckFailed(f"The SoC's driver gave no reply, but the result {result}. Its header names each.")

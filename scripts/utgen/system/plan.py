@@ -29,6 +29,7 @@ class Command(IntEnum):
     BEGIN = 4
     POLL = 5
     FETCH = 6
+    COUNT = 7
 
 
 def require_tools() -> None:
@@ -54,9 +55,15 @@ def core_choices(chosen: LaneChoices, lanes: int | None = None) -> CoreChoices:
 def outline(subject: Subject) -> Design:
     """The subject's core, found before the long work of making it, and refused if the DRAM cannot hold it."""
     design = subject.design(subject.choices["lanes"] or DEFAULT_LANES, outlined=True)
-    if design.window and design.window.bytes > (room := DRAM_BYTES - MAILBOX_BYTES):
+    assert design.window is not None
+    require_room(design.window.bytes)
+    return design
+
+
+def require_room(window_bytes: int) -> None:
+    """The DRAM's addresses would wrap round, and the core would write over its own image."""
+    if window_bytes > (room := DRAM_BYTES - MAILBOX_BYTES):
         raise InputError(
-            f"The core needs {design.window.bytes:,} bytes of memory, and the ECPIX-5 has {room:,} for it. "
+            f"The core needs {window_bytes:,} bytes of memory, and the ECPIX-5 has {room:,} for it. "
             "Give a shorter --context, --weight-bits 4 or a smaller model."
         )
-    return design

@@ -14,7 +14,7 @@ from utgen_support import toolchain
 _OWN = Path(__file__).with_name("firmware")
 _SOFTWARE = Path(litex.soc.__file__).with_name("software")
 _PROCESSOR = _SOFTWARE.with_name("cores") / "cpu" / "vexriscv"
-_BORROWED = ("liblitedram/sdram.c", "liblitedram/accessors.c", "libbase/crc32.c")
+_BORROWED = ("liblitedram/sdram.c", "liblitedram/accessors.c", "libbase/crc32.c", "libbase/system.c")
 
 _OPTIONS = (
     *("-march=rv32im", "-misa-spec=2.2", "-mabi=ilp32", "-std=gnu11", "-O2", "-ffreestanding", "-nostdlib"),

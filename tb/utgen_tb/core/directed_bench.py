@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import cocotb
 import numpy as np
@@ -22,7 +22,7 @@ from utgen_hdl.host.profile import Profile
 from utgen_hdl.host.registers import LOAD_DATA, LOAD_START, SETTING_REGISTERS, STATUS
 from utgen_tb.core import bins, hard_weights
 from utgen_tb.core.driver import JOB, MODEL, Bench, Request
-from utgen_tb.host.expected import expect_registers, expected_registers, registers_after
+from utgen_tb.host.expected import cycle_registers, expect_registers, expected_registers, registers_after
 from utgen_tb.host.unit import PERIOD_NS, stalls, wait
 
 SCRAMBLES = 8
@@ -42,6 +42,13 @@ class Steered(Bench):
         self.profile = Profile.of(self.design)
         absent = () if JOB["has_irq"] else registers.PROCESSOR_REGISTERS
         self.registers = [each for each in registers.register_map(self.profile) if each not in absent]
+
+    @classmethod
+    async def begin(cls, dut: Any, settings: Settings) -> Self:
+        bench = await super().begin(dut, settings)
+        if await bench.host.try_read(registers.CYCLES_HIGH.offset) is None:  # A stored core may lack it.
+            bench.registers.remove(registers.CYCLES_HIGH)
+        return bench
 
     async def use(self, model: IntegerModel) -> None:
         self.design = replace(self.design, model=model)
@@ -63,13 +70,20 @@ class Steered(Bench):
         assert expectation is not None
         expected = registers_after(self.design, settings, expectation.reply, expectation.records)
         if self.design.window is not None:  # They depend on the memory, so the harness's count stands in.
-            expected["cycles"] = [self.cycles]
+            expected |= cycle_registers(self.cycles)
+        if registers.CYCLES_HIGH not in self.registers:
+            del expected["cycles_high"]
         if JOB["has_irq"]:
             expected["beats"] = [len(request.beats)]
         [most], found = expected.pop("saturations"), await self.host.read(registers.SATURATIONS)
         await expect_registers(self.host, self.profile, expected)
         droppable = expectation.saturations_in_tails() if self.design.slots.several else 0
         assert most - droppable <= found <= most, "saturations differs"
+        if registers.CYCLES_HIGH in self.registers:  # The two came together.
+            flagged = registers.SATURATED.of(await self.host.read(registers.ACTIVITY))
+            assert found or not flagged, "activity.saturated is set, and nothing saturated"
+            if not self.design.host_encoder:  # The model's count includes the encoder's.
+                assert flagged or expectation.reply.saturations <= droppable, "activity.saturated is not set"
         if found:
             self.hit(bins.SATURATION)
 

@@ -43,7 +43,7 @@ class MasterHandshakes(_MasterHarness):
         "length says, with wlast on the last, and at most 16 bursts are owed each way. An error becomes a "
         "fault, and its data never reach the engine. Once stopped or faulted, the master takes no burst, "
         "ends its writes without strobes and never holds memory up. It is quiet only when memory owes "
-        "nothing, and then soon. The valids are low in reset."
+        "nothing, and then soon. The valids and readies are low in reset."
     )
     assumptions = ("Memory answers only bursts that it has taken whole, and is reset with the core.",)
     method = Method.INDUCTION
@@ -71,10 +71,12 @@ class MasterHandshakes(_MasterHarness):
         self.rule("quiet_when_nothing_is_owed", control.quiet, settled & (unsent == 0))
         self.rule("quiet_in_the_end", settled & self.before(halted), control.quiet)
         self.rule("writes_are_unanswered", bus.awvalid | writes.any(), self.transfers.unanswered)
-        self.rule("quiet_in_reset", register(m, self.reset, "was_reset"), ~offering)
+        self.rule(
+            "quiet_in_reset", register(m, self.reset, "was_reset"), ~offering & ~bus.rready & ~bus.bready
+        )
         self.rule("halted_begins_nothing", self.before(halted, Master.latency), ~read_begins & ~write_begins)
         self.rule("halted_writes_nothing", self.before(halted) & beat_begins, bus.wstrb == 0)
-        self.rule("halted_takes_answers", halted, bus.rready & bus.bready)
+        self.rule("halted_takes_answers", halted & ~settled, bus.rready & bus.bready)
         self.rule("halted_ends_its_writes", self.before(halted) & unsent.any(), bus.wvalid)
         self._faults()
 

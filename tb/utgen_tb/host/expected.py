@@ -31,16 +31,21 @@ def registers_after(
     beats = zip(reply.tokens, (round(each * PORT_CERTAIN) for each in reply.probabilities), strict=True)
     is_wide = Profile.of(design).is_wide
     return {
+        **cycle_registers(estimate(design, reply, settings).cycles),
         "reply": [*chain(*beats)] if is_wide else [probability << 16 | token for token, probability in beats],
         "reply_steps": reply.steps,
         "tokens": [len(reply.tokens)],
         "steps": [sum(reply.steps)],
-        "cycles": [estimate(design, reply, settings).cycles],
         "saturations": [
             sum(int(each.saturated.sum()) for each in records if each.operation.label in on_chip)
         ],
         **{region.name.lower(): newest[label] for region, label in shown.items()},
     }
+
+
+def cycle_registers(cycles: int) -> dict[str, list[int]]:
+    high, low = divmod(cycles, 1 << 32)
+    return {"cycles": [low], "cycles_high": [high]}
 
 
 async def expect_registers(host: Host, profile: Profile, expected: Mapping[str, list[int]]) -> None:

@@ -18,7 +18,7 @@ from utgen_tb.job import read_job
 async def _start(dut: Any) -> Host:
     host = Host(dut, "bus")
     engine = ["busy", "refusal", "saturations", "request_ready", "published_valid", "published_payload"]
-    engine += ["reply_valid", "reply_payload"]
+    engine += ["reply_valid", "reply_payload", "harmed"]
     await start(
         dut, "request_valid", "request_payload", "reply_ready", *(f"engine_{name}" for name in engine)
     )

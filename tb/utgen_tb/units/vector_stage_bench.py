@@ -9,6 +9,7 @@ import numpy as np
 
 from utgen_golden import numbers
 from utgen_golden.integer.finish import finish
+from utgen_golden.integer.saturation import is_harmful
 from utgen_golden.ir.fused import Fused, Rounding
 from utgen_golden.ir.operations import Function
 from utgen_golden.ir.values import Kind, Value
@@ -77,9 +78,14 @@ class _Group:
         )
         scale = self.scale if self.multiplier is None else self.multiplier
         addend = sum((each for each in (self.bias, self.residual) if each is not None), np.array(0))
-        values, saturated, _ = finish(operation, wide, self.factor, scale, addend, formats, GATE)
+        values, saturated, unclipped = finish(operation, wide, self.factor, scale, addend, formats, GATE)
         kept = self.mask >> rows & 1
         outputs = {"results": (values * kept).tolist(), "saturated": int((saturated * kept << rows).sum())}
+        _, overflowed = numbers.narrow(wide, self.shift + self.factor.exponent, formats.narrow_bits)
+        harmed = saturated
+        if self.kind is Kind.CACHED:
+            harmed = saturated & (overflowed | is_harmful(operation, unclipped, None))
+        outputs["harmed"] = int((harmed * kept << rows).sum())
         if self.function is Function.EXPONENTIAL:
             outputs["powers"] = (
                 numbers.fine_exponential(self.source - self.offset, DRAW_BITS) * kept

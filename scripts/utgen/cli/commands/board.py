@@ -33,12 +33,14 @@ def board(
             built, [], f"The design is too slow: it {timing}. Try another --seed or fewer --lanes."
         )
     if built.board == "ulx3s":
-        name, then = f"ULX3S v{built.revision}", f"open the serial port at {built.baud} baud, and type"
+        name, loader = f"ULX3S v{built.revision}", "`openFPGALoader -b ulx3s`"
+        then = f"open the serial port at {built.baud} baud, and type"
     else:
-        name, then = "ECPIX-5", f"and run `utgen soc {shlex.quote(str(output / 'core'))} TEXT --port DEVICE`"
+        name, loader = "ECPIX-5", "`openFPGALoader -b ecpix5` for revision 02 or `-b ecpix5_r03` for 03"
+        then = f"and run `utgen soc {shlex.quote(str(output / 'core'))} TEXT --port DEVICE`"
     text = [
         f"Wrote {built.bitstream} for the {name}: {built.lanes} lanes, {timing}.",
-        f"Load it with `openFPGALoader -b {built.board}`, {then}.",
+        f"Load it with {loader}, {then}.",
         "This design has been simulated and routed, but has not run on a board.",
     ]
     return Outcome(built, text)

@@ -3,6 +3,7 @@
 #include <irq.h>
 #include <libbase/crc.h>
 #include <liblitedram/sdram.h>
+#include <system.h>
 
 #include "serial.h"
 #include "utgen_core.h"
@@ -69,10 +70,13 @@ static struct answer prepare(void)
     return words(0, 0, 0, 0);
 }
 
-/* The bytes follow the command in its frame. Gives the CRC of what the DRAM then holds. */
+/* The bytes follow the command in its frame, and the core sees them only once they have left the caches.
+ * Gives the CRC of what the DRAM then holds. */
 static struct answer write(uint32_t offset, uint32_t length)
 {
     const bool is_whole = receive(DRAM + offset, length);
+    flush_cpu_dcache();
+    flush_l2_cache();
     return words(is_whole, crc32(DRAM + offset, length), 0, 0);
 }
 
@@ -98,11 +102,12 @@ static struct answer begin(uint32_t length, uint32_t token_limit)
     return words(0, 0, 0, 0);
 }
 
-/* Whether the core is still at work, the driver's result, the tokens so far, and the cycles. */
+/* Whether the core is still at work, the driver's result, the tokens so far, and the cycles' low word. */
 static struct answer poll(void)
 {
     const utgen_core_result result = outcome;
-    const uint32_t tokens = result == UTGEN_CORE_OK ? token_count : core_register(UTGEN_CORE_TOKENS_OFFSET);
+    const bool has_reply = result == UTGEN_CORE_OK || result == UTGEN_CORE_SATURATED;
+    const uint32_t tokens = has_reply ? token_count : core_register(UTGEN_CORE_TOKENS_OFFSET);
     return words(result == UTGEN_CORE_BUSY, result, tokens, core_register(UTGEN_CORE_CYCLES_OFFSET));
 }
 
@@ -110,6 +115,13 @@ static struct answer fetch(uint32_t index)
 {
     const utgen_core_token *token = &MAILBOX->tokens[index];
     return words(outcome, token->id, token->probability, token->steps);
+}
+
+static struct answer count(void)
+{
+    uint64_t cycles = 0;
+    const utgen_core_result result = utgen_core_cycles(&bus, &cycles);
+    return words(result, (uint32_t)cycles, (uint32_t)(cycles >> 32), 0);
 }
 
 static struct answer serve(uint32_t kind, const uint32_t *arguments)
@@ -121,6 +133,7 @@ static struct answer serve(uint32_t kind, const uint32_t *arguments)
     case COMMAND_BEGIN: return begin(arguments[0], arguments[1]);
     case COMMAND_POLL: return poll();
     case COMMAND_FETCH: return fetch(arguments[0]);
+    case COMMAND_COUNT: return count();
     default: return identify();
     }
 }

@@ -1,4 +1,4 @@
-"""Two small cores that the tests of this folder share and never change, and a way to run a driver."""
+"""Three small cores that the tests of this folder share and never change, and a way to run a driver."""
 
 from pathlib import Path
 
@@ -45,6 +45,20 @@ def builtin(tmp_path_factory):
     return utgen.generate(model, tmp_path_factory.mktemp("cores") / "beta", lanes=2, name="beta")
 
 
+@pytest.fixture(scope="session")
+def external(tmp_path_factory):
+    choices = {
+        "memory": "external",
+        "bus_bits": 32,
+        "address_bits": 40,
+        "weight_bits": 4,
+        "numbers": "static",
+    }
+    return utgen.generate(
+        speller(2), tmp_path_factory.mktemp("cores") / "delta", lanes=4, name="delta", **choices
+    )
+
+
 class System:
     """A core named `gamma` under Verilator, with its driver and `faults_harness.cpp`."""
 
@@ -64,7 +78,8 @@ class System:
     def reply(self, ids):
         [reply] = self.core.integer_model().decode([ids])
         beats = zip(reply.tokens, reply.probabilities, reply.steps, strict=True)
-        return "result 0" + "".join(f" {token} {round(p * 65535)} {steps}" for token, p, steps in beats)
+        tokens = "".join(f" {token} {round(p * 65535)} {steps}" for token, p, steps in beats)
+        return f"result {16 if reply.saturations else 0}{tokens}"
 
 
 @pytest.fixture(scope="session")

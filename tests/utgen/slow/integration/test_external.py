@@ -6,16 +6,20 @@ import runpy
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from litedram.modules import MT41K128M16
+from litedram.modules import M12L64322A, MT41K128M16
+from litedram.phy import GENSDRPHY, HalfRateGENSDRPHY
 from litedram.phy.model import SDRAMPHYModel
 from litex.build.sim import SimPlatform
 from litex.soc.integration.soc_core import SoCCore
+from litex_boards.platforms import colorlight_5a_75b, muselab_icesugar_pro
 
 import utgen
+from utgen import system
 from utgen.cli.summaries import verdict
 from utgen.cores import planning, verifying
 from utgen.cores.folder import read_core
@@ -23,20 +27,6 @@ from utgen_support import toolchain
 from utgen_tb import verilator
 
 OK, WRONG_IMAGE, READ_FAULT, WRITE_FAULT, BAD_BASE = (f"result {n}" for n in (0, 7, 13, 14, 15))
-
-
-@pytest.fixture(scope="module")
-def external(speller, tmp_path_factory):
-    choices = {
-        "memory": "external",
-        "bus_bits": 32,
-        "address_bits": 40,
-        "weight_bits": 4,
-        "numbers": "static",
-    }
-    return utgen.generate(
-        speller(2), tmp_path_factory.mktemp("cores") / "delta", lanes=4, name="delta", **choices
-    )
 
 
 def test_the_folder_has_the_image_and_its_record(external):
@@ -159,10 +149,37 @@ def test_the_driver_sets_the_base_and_reports_each_fault(external, tmp_path):
     assert printed.splitlines() == [OK, *(said for _, said in script)]
 
 
+def bare_soc(platform):
+    return SoCCore(platform, 10**8, cpu_variant="lite", with_uart=False, integrated_rom_size=4096)
+
+
+@pytest.mark.parametrize(
+    ("board", "bytes_short", "refusal"),
+    [
+        (muselab_icesugar_pro, 0, None),
+        (muselab_icesugar_pro, 4096, "The core needs [0-9,]+ bytes of memory, and the SoC's DRAM has"),
+        (colorlight_5a_75b, 0, "'sdram' have no `dm` pins"),
+    ],
+)
+def test_litex_refuses_a_dram_that_would_give_wrong_tokens(external, board, bytes_short, refusal):
+    soc = bare_soc(board.Platform())
+    pads = soc.platform.request("sdram")
+    soc.phy = (GENSDRPHY if len(pads.dq) == 32 else HalfRateGENSDRPHY)(pads, 10**8)
+    chip = M12L64322A(10**8, f"1:{soc.phy.settings.nphases}")
+    soc.add_sdram(phy=soc.phy, module=chip, size=read_core(external).manifest.memory.bytes - bytes_short)
+    with pytest.raises(ValueError, match=refusal) if refusal else nullcontext():
+        runpy.run_path(external / "delta_litex.py")["add_core"](soc)
+    assert ("delta" in soc.bus.regions) == (refusal is None)
+
+
+def test_a_program_is_told_to_flush_the_data_cache_first(external):
+    manual = Path(__file__).parents[4] / "docs/integration.md"
+    for path in (external / "delta_litex.py", manual, Path(system.__file__).with_name("firmware") / "main.c"):
+        assert re.findall(r"flush_\w+", path.read_text()) == ["flush_cpu_dcache", "flush_l2_cache"], path
+
+
 def test_litex_and_the_datasheet_have_every_port(external):
-    soc = SoCCore(
-        SimPlatform("SIM", []), 10**8, cpu_variant="lite", with_uart=False, integrated_rom_size=4096
-    )
+    soc = bare_soc(SimPlatform("SIM", []))
     add_core = runpy.run_path(external / "delta_litex.py")["add_core"]
     with pytest.raises(ValueError, match="no LiteDRAM"):
         add_core(soc)

@@ -2,10 +2,12 @@
 
 import re
 from functools import cache
+from itertools import product
 
 import pytest
 
 import utgen
+from utgen_golden.model.settings import Settings
 
 FIRST, SECOND = [2, 0, 1], [1]
 BUS_ERROR, BUSY, TIMEOUT, ABORTED, WRONG_WEIGHTS = (f"result {n}" for n in (5, 8, 10, 11, 12))
@@ -56,6 +58,18 @@ def test_the_testbench_overlaps_requests_where_the_datasheet_says_that_it_may(wi
     for core in (alone, several):
         overlaps = re.search(rb"send \w+ 0 1\nwrite", core.read("testbench/gamma_vectors.txt"))
         assert bool(overlaps) == (b"### Several at once" in core.read("DATASHEET.md")) == (core is several)
+
+
+def test_a_k_or_v_that_is_slightly_clipped_is_no_cause_for_alarm(system, monkeypatch):
+    model, inputs = system.core.integer_model(), product(range(6), repeat=4)
+
+    def is_slightly_clipped(ids):
+        records = []
+        [reply] = model.decode([ids], Settings(), records.append)
+        return any(record.saturated.any() for record in records) and not reply.saturations
+
+    monkeypatch.setattr(system, "words", (ids := next(filter(is_slightly_clipped, inputs)), SECOND))
+    assert system.run("registers", "plain") == {"probe: result 0", f"first: {system.reply(ids)}"}
 
 
 def test_a_request_that_never_arrives_times_out(system):

@@ -12,10 +12,12 @@ import pytest
 import utgen
 from utgen import cli
 from utgen.cores.folder import read_core
+from utgen.integration.image import image_bytes
 from utgen.system import link, plan, simulation
 from utgen.system.ecpix5 import soc_files
 from utgen.system.link import BOUNDARY, Link
 from utgen.system.simulation import simulated_soc
+from utgen_tb.core.hard_weights import scrambled
 
 WORDS = ["cab", "d"]
 CHOICES = plan.core_choices({"lanes": 4, "slots": 2, "numbers": "static"})
@@ -45,6 +47,19 @@ def test_wrong_weights_in_the_dram_fail_the_check(core, monkeypatch, tmp_path):
     monkeypatch.setattr(simulation, "_fill_banks", lambda folder, _: fill(folder, tmp_path / "wrong"))
     with pytest.raises(utgen.CheckFailed, match="the SoC's tokens, probabilities and steps are"):
         utgen.soc(core.folder, WORDS)
+
+
+def test_the_driver_says_that_a_reply_saturated_and_still_gives_it(core, monkeypatch, tmp_path):
+    design = core.design().holding(scrambled(core.integer_model(), seed=3))
+    [reply] = design.model.decode([ids := [2, 0, 1]])
+    assert reply.saturations
+    (tmp_path / "image").write_bytes(image_bytes(design))
+    fill = simulation._fill_banks
+    monkeypatch.setattr(simulation, "_fill_banks", lambda folder, _: fill(folder, tmp_path / "image"))
+    with simulated_soc(core, with_image=True) as port:
+        (talk := Link(port, core)).load(is_in_place=True)
+        assert [token for token, _, _ in talk.decode(ids)[0]] == reply.tokens
+        assert talk._ask(plan.Command.POLL)[1] == 16  # SATURATED
 
 
 @contextmanager
@@ -116,6 +131,7 @@ def test_no_fault_of_the_line_gives_a_wrong_reply(core, loadable):
         port.timeout_cycles = 50_000
         clean = talk.decode(expected.input_ids)
         assert [token for token, _, _ in clean[0]] == expected.tokens
+        assert talk._ask(plan.Command.COUNT) == [0, clean[1], 0, 0]
         for line.sent, line.heard in (
             ([flip(-3), flip(9)], []),  # an id, and then the command that brings it again
             ([lambda data: data[:-2]], []),  # a frame that never ends

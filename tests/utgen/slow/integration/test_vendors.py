@@ -43,3 +43,50 @@ def test_byte_enables_work_in_vivados_form_and_in_quartuss(builtin, tmp_path, op
 
     toolchain.check([iverilog, *options, "-o", tmp_path / "run", *sources], builtin)
     assert "PASS: " in toolchain.check([toolchain.find("vvp").path, "-n", tmp_path / "run"], builtin / "rtl")
+
+
+def test_every_ram_tells_quartus_that_a_read_during_a_write_does_not_matter(builtin, external):
+    text = "".join(path.read_text() for core in (builtin, external) for path in core.glob("rtl/*.v"))
+    rams = re.findall(r".* ram_words \[0:", text)
+    assert rams
+    assert all('ramstyle = "no_rw_check"' in declaration for declaration in rams)
+
+
+def test_the_master_states_its_outstanding_and_its_longest_bursts(external):
+    [told] = re.findall(
+        r'PARAMETER = "(PROTOCOL AXI4,.*)".*\n.* m_axi_', (external / "rtl/delta.v").read_text()
+    )
+    assert dict(map(str.split, told.split(", "))) == {
+        "PROTOCOL": "AXI4",
+        "NUM_READ_OUTSTANDING": "16",
+        "NUM_WRITE_OUTSTANDING": "16",
+        "MAX_BURST_LENGTH": "32",
+        "SUPPORTS_NARROW_BURST": "0",
+    }
+
+
+def after_one_edge_of_reset(core, folder, parameters, outputs):
+    """Each output in binary. Every input but the clock and the reset is left floating."""
+    shown = ", ".join(f"core.{name}" for name in outputs)
+    (folder / "top.v").write_text(
+        f"module top; reg clk = 0; delta {parameters} core (.clk(clk), .rst(1'b1));\n"
+        f'initial begin #1 clk = 1; #1 $display("{" %b" * len(outputs)}", {shown}); end endmodule\n'
+    )
+    iverilog, vvp = (toolchain.find(name).path for name in ("iverilog", "vvp"))
+    toolchain.check([iverilog, "-o", folder / "run", "-f", "delta.f", folder / "top.v"], core)
+    return toolchain.check([vvp, "-n", folder / "run"], folder).split()
+
+
+@pytest.mark.parametrize(
+    ("parameters", "protection", "cache"),
+    [("", "010", "0011"), ("#(.AXI_PROT(3'b001), .AXI_CACHE(4'b1111))", "001", "1111")],
+)
+def test_protection_and_caching_are_parameters(external, tmp_path, parameters, protection, cache):
+    outputs = ["m_axi_awprot", "m_axi_arprot", "m_axi_awcache", "m_axi_arcache"]
+    found = after_one_edge_of_reset(external, tmp_path, parameters, outputs)
+    assert found == [protection, protection, cache, cache]
+
+
+def test_every_valid_and_ready_is_low_in_reset(external, tmp_path):
+    outputs = re.findall(r"output \w+ (\w+(?:valid|ready))", (external / "rtl/delta.v").read_text())
+    assert after_one_edge_of_reset(external, tmp_path, "", outputs) == ["0"] * 12
