@@ -14,6 +14,7 @@ _WAIVERS = [
     ("WIDTHEXPAND", ["Operator * expects *"], "Leading zeros and copies of the sign are left to Verilog."),
     ("WIDTHTRUNC", ["Logical operator LOGNOT expects 1 bit*"], "A comparison with zero is written as `!`."),
     ("WIDTHTRUNC", ["*Assign RHS's SHIFTR generates*"], "A part chosen by a signal is written as a shift."),
+    ("VARHIDDEN", ["*upper scope: '{top}'*"], "A net may have the name that was chosen for the core."),
 ]
 
 
@@ -23,7 +24,7 @@ def waivers(top: str) -> str:
     for rule, messages, reason in _WAIVERS:
         lines += ["", f"// {reason}"]
         lines += [
-            f'lint_off{f" -rule {rule}" if rule else ""} -file "{file}" -match "{message}"'
+            f'lint_off{f" -rule {rule}" if rule else ""} -file "{file}" -match "{message.format(top=top)}"'
             for file in (f"*{top}.v", f"*{top}_*.v")
             for message in messages
         ]

@@ -22,6 +22,7 @@ def contents(folder):
         (["--name", "TOP"], "a simulator"),
         (["--name", "std"], "a simulator"),
         (["--name", "class"], "keyword"),
+        (["--name", "randomize"], "keyword"),
         (["--name", "LUT4"], "an FPGA's cell"),
         (["--name", "math"], "the C library"),
         (["--name", "x" * 49], "up to 48"),
