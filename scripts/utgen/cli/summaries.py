@@ -35,6 +35,11 @@ def cut_short(results: "Sequence[utgen.Decoded]") -> list[str]:
     return [f"The context was full, and cut {which} short. A larger --context leaves room for more."]
 
 
+def token_cycles(result: "utgen.Info | Manifest") -> str:
+    first, later = result.cycles_to_first_token, result.cycles_per_generated_token
+    return f"{later:,} cycles a token, after {first:,} for the input and the first token"
+
+
 def lint_faults(result: "utgen.Lint") -> list[str]:
     return [f"{tool}:\n{message}" for tool, message in result.messages.items() if message]
 

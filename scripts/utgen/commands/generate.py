@@ -8,7 +8,7 @@ from typing import Unpack
 
 from utgen.cores import program_file
 from utgen.cores.choices import CoreChoices, Weights, takes_choices
-from utgen.cores.cost import cycles_per_token, sample_requests
+from utgen.cores.cost import replays, sample_requests, token_cost
 from utgen.cores.folder import MANIFEST, ExternalMemory, Image, Macro, Manifest
 from utgen.cores.integrity import digests
 from utgen.cores.names import check_name
@@ -81,6 +81,8 @@ def core_files(
     inputs = subject.short_samples(CANDIDATES, LONGEST)
     rtl = {f"rtl/{file}": text for file, text in written.files.items()}
     integers = integer_file.to_bytes(design.model)
+    requests = sample_requests(subject)
+    cost = token_cost(design, requests, replays(design, requests))
     manifest = Manifest(
         top=name,
         lanes=design.geometry.lanes,
@@ -97,7 +99,9 @@ def core_files(
         **check,
         context=subject.choices["context"],
         commit=subject.model.checkpoint.commit,
-        cycles_per_token=cycles_per_token(design, sample_requests(subject)),
+        cycles_per_token=cost.cycles_per_token,
+        cycles_to_first_token=cost.cycles_to_first_token,
+        cycles_per_generated_token=cost.cycles_per_generated_token,
         sources=[path for path in rtl if path.endswith(".v")],
         images={path: Image.of(text) for path, text in rtl.items() if path.endswith(".hex")},
         waivers=f"{name}.vlt",

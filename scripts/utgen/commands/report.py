@@ -36,6 +36,8 @@ class Report:
     cycles_without_halting: float
     findings: list[str]
     cycles_at_fixed_depth: float | None = None  # the cheapest that is as accurate, if the model halts
+    cycles_to_first_token: int | None = None
+    cycles_per_generated_token: int | None = None
 
 
 @takes_choices()
@@ -78,6 +80,8 @@ def report(
         cycles_without_halting=study.without_halting,
         findings=findings(study),
         cycles_at_fixed_depth=study.fixed_depth.cycles if study.fixed_depth else None,
+        cycles_to_first_token=study.info.cycles_to_first_token,
+        cycles_per_generated_token=study.info.cycles_per_generated_token,
     )
     name = "a model" if isinstance(model, Model) else Path(model).resolve().name
     origin = (

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Unpack
 
 from utgen.cores.choices import PlacementChoices, takes_choices
-from utgen.cores.cost import multiplier_use, per_token, sample_requests
+from utgen.cores.cost import multiplier_use, replays, sample_requests, token_cost
 from utgen.cores.subject import ModelLike, Subject
 from utgen.reporting import charts
 from utgen.synthesis import parts
-from utgen_hdl.compiler.estimate import Estimate, replay
+from utgen_hdl.compiler.estimate import Estimate
 from utgen_hdl.compiler.pipeline import MOST_LANES
 from utgen_support.errors import InputError
 from utgen_support.output import PathLike, require_replaceable_file, write_file
@@ -30,7 +30,9 @@ class Choice:
     cycles_per_token: float
     multiplier_use: float
     fits: list[str]
-    slots: int = 1
+    slots: int
+    cycles_to_first_token: int
+    cycles_per_generated_token: int
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,20 @@ def sweep(
     rows, requests = [], sample_requests(subject)
     for count in track(sorted(set(lanes)) or _usual_lanes(subject), "Sweeping"):
         design = subject.design(count, outlined=True)
-        costs = design.multipliers, parts.block_rams(design)
-        total = Estimate.total(replay(design, request.workload) for request in requests)
-        speed = per_token(total.cycles, requests), multiplier_use(design, total)
-        rows.append(Choice(count, *costs, *speed, parts.fitting(design), design.slots.count))
+        estimates = replays(design, requests)
+        cost = token_cost(design, requests, estimates)
+        choice = Choice(
+            lanes=count,
+            dsps=design.multipliers,
+            block_rams=parts.block_rams(design),
+            cycles_per_token=cost.cycles_per_token,
+            multiplier_use=multiplier_use(design, Estimate.total(estimates)),
+            fits=parts.fitting(design),
+            slots=design.slots.count,
+            cycles_to_first_token=cost.cycles_to_first_token,
+            cycles_per_generated_token=cost.cycles_per_generated_token,
+        )
+        rows.append(choice)
     if output is not None:
         write_file(output, f"{PLOT_MARK}\n{_plot(rows)}", mark=PLOT_MARK)
     return Sweep(rows, None if output is None else Path(output))
@@ -84,5 +96,5 @@ def _plot(choices: list[Choice]) -> str:
         "DSPs": [choice.dsps for choice in choices],
         "block RAMs of 18 Kbit": [choice.block_rams for choice in choices],
     }
-    speeds = [1e6 / choice.cycles_per_token for choice in choices]
+    speeds = [1e6 / choice.cycles_per_generated_token for choice in choices]
     return charts.speed_against_costs([choice.lanes for choice in choices], speeds, costs)

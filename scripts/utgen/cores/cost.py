@@ -43,6 +43,15 @@ class Prediction:
     cycles: int
 
 
+class TokenCost(NamedTuple):
+    """Means over some requests. A reply's first token bears the work on the prompt or the source."""
+
+    cycles_per_token: float  # with that work spread over all of the reply
+    cycles_to_first_token: int
+    cycles_per_generated_token: int  # for each token after the first
+    bytes_per_token: int  # likewise, from external memory
+
+
 @dataclass(frozen=True)
 class Halting:
     """Shares of the cycles that the inputs would take if every position took every step."""
@@ -54,7 +63,7 @@ class Halting:
 
 @dataclass(frozen=True)
 class Info:
-    """The figures for cycles are over `predictions`."""
+    """The figures for cycles are over `predictions`, and those for a token are a `TokenCost`'s."""
 
     shape: dict[str, int]
     options: dict[str, object]
@@ -72,10 +81,11 @@ class Info:
     weight_bits: int = 8
     slots: int = 1
     queued_cycles_per_token: float | None = None  # with several slots, if requests are always waiting
-    # With external memory only. A generated token's figures leave the prompt out.
+    cycles_to_first_token: int | None = None
+    cycles_per_generated_token: int | None = None
+    # With external memory only.
     memory: dict[str, int] | None = None  # the port's shape, and the bytes of the image and of the window
     bytes_per_token: int | None = None
-    cycles_per_generated_token: int | None = None
     bus_use: float | None = None  # the bytes of matrices, K and V, over all that the bus could bring
     speed: Speed | None = None
 
@@ -102,8 +112,27 @@ def sample_requests(subject: Subject) -> list[Request]:
     return requests
 
 
-def cycles_per_token(design: Design, requests: list[Request]) -> float:
-    return per_token(sum(replay(design, request.workload).cycles for request in requests), requests)
+def replays(design: Design, requests: list[Request]) -> list[Estimate]:
+    return [replay(design, request.workload) for request in requests]
+
+
+def token_cost(design: Design, requests: list[Request], estimates: list[Estimate]) -> TokenCost:
+    """`estimates` are the requests' `replays`."""
+    firsts, wholes = [], []
+    for request, whole in zip(requests, estimates, strict=True):
+        workload, steps = request.workload, request.workload.decoder_steps
+        firsts.append(replay(design, replace(workload, decoder_steps=steps[: workload.given])))
+        if request.tokens == 1:  # It shows no later token, so one is added.
+            whole = replay(design, replace(workload, decoder_steps=[*steps, steps[-1]]))
+        wholes.append(whole)
+    first, whole = Estimate.total(firsts), Estimate.total(wholes)
+    later_tokens = sum(max(request.tokens - 1, 1) for request in requests)
+    return TokenCost(
+        cycles_per_token=per_token(sum(estimate.cycles for estimate in estimates), requests),
+        cycles_to_first_token=round(first.cycles / len(requests)),
+        cycles_per_generated_token=round((whole.cycles - first.cycles) / later_tokens),
+        bytes_per_token=round((whole.bytes_read - first.bytes_read) / later_tokens),
+    )
 
 
 def per_token(cycles: int, requests: list[Request]) -> float:
@@ -118,7 +147,8 @@ def describe(
     subject: Subject, design: Design, requests: list[Request], platform: Platform | None = None
 ) -> Info:
     workloads = [request.workload for request in requests]
-    estimates = [replay(design, workload) for workload in workloads]
+    estimates = replays(design, requests)
+    cost = token_cost(design, requests, estimates)
     cycles = sum(estimate.cycles for estimate in estimates)
     model = subject.model
     symbols = {stack: {"symbols", "separator"} for stack in ("encoder", "decoder")}
@@ -136,7 +166,9 @@ def describe(
             Prediction(request.input, request.tokens, estimate.cycles)
             for request, estimate in zip(requests, estimates, strict=True)
         ],
-        cycles_per_token=per_token(cycles, requests),
+        cycles_per_token=cost.cycles_per_token,
+        cycles_to_first_token=cost.cycles_to_first_token,
+        cycles_per_generated_token=cost.cycles_per_generated_token,
         multiplier_use=multiplier_use(design, Estimate.total(estimates)),
         halting=_halting(design, workloads, cycles, known=requests[0].decoded),
         weight_bits=subject.weight_bits,
@@ -145,12 +177,11 @@ def describe(
     )
     if (window := design.window) is None:
         return info
-    token_bytes, token_cycles = _generated_token(design, requests, estimates)
+    token_bytes, token_cycles = cost.bytes_per_token, cost.cycles_per_generated_token
     return replace(
         info,
         memory=asdict(window.port) | {"image_bytes": window.image_bytes, "bytes": window.bytes},
         bytes_per_token=token_bytes,
-        cycles_per_generated_token=token_cycles,
         bus_use=bus_use(design, sum(estimate.bytes_needed for estimate in estimates), cycles),
         speed=speed_on(platform, token_bytes, token_cycles, window.bytes) if platform else None,
     )
@@ -163,19 +194,6 @@ def _queued(design: Design, requests: list[Request]) -> float:
 
 def bus_use(design: Design, bytes_needed: int, cycles: int) -> float | None:
     return round(bytes_needed / (cycles * design.window.port.bus_bytes), 4) if design.window else None
-
-
-def _generated_token(design: Design, requests: list[Request], estimates: list[Estimate]) -> tuple[int, int]:
-    """The mean bytes and cycles of the tokens after each reply's first, which bears the prompt's work."""
-    read = cycles = tokens = 0
-    for request, whole in zip(requests, estimates, strict=True):
-        workload, steps = request.workload, request.workload.decoder_steps
-        if request.tokens == 1:
-            whole = replay(design, replace(workload, decoder_steps=[*steps, steps[-1]]))
-        first = replay(design, replace(workload, decoder_steps=steps[: workload.given]))
-        read, cycles = read + whole.bytes_read - first.bytes_read, cycles + whole.cycles - first.cycles
-        tokens += max(request.tokens - 1, 1)
-    return round(read / tokens), round(cycles / tokens)
 
 
 def _shape(subject: Subject) -> dict[str, int]:

@@ -130,6 +130,9 @@ class Manifest(BaseModel):
     context: int | None = Field(None, ge=1)  # If one was chosen in place of the model's own.
     commit: str | None = None  # Of a model that came from the hub.
     cycles_per_token: float = Field(gt=0)  # On the model's sample inputs, from request to reply.
+    # The same, with the prompt's work set apart. Earlier releases wrote neither.
+    cycles_to_first_token: int | None = None
+    cycles_per_generated_token: int | None = None
     sources: list[RelativePath] = Field(min_length=1)
     images: dict[RelativePath, Image] = {}
     waivers: RelativePath

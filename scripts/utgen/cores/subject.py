@@ -12,6 +12,7 @@ from typing import Any, Literal, Unpack, cast
 from utgen.cores.agreement import Check, Judge, warn_of
 from utgen.cores.choices import CoreChoices, Encoder, NumberChoices, PortChoices, WeightBits, checked
 from utgen.cores.folder import Core, Manifest, is_core, read_core
+from utgen.cores.prompts import as_prompt
 from utgen_golden.formats.model_folder import on_hub, read_model
 from utgen_golden.formats.samples import read_calibration
 from utgen_golden.integer.model import IntegerModel
@@ -191,7 +192,8 @@ class Subject:
     def samples(self, count: int, seed: int = 0) -> list[list[int]]:
         """Up to `count` of the model's calibration inputs, or random ones if it has none."""
         if texts := self.model.calibration:
-            return self.parse(random.Random(seed).sample(texts, min(count, len(texts))))
+            drawn = self.parse(random.Random(seed).sample(texts, min(count, len(texts))))
+            return [as_prompt(self.model, ids) for ids in drawn]
         return random_inputs(self.model, count, seed)
 
     def short_samples(self, count: int, longest: int) -> list[list[int]]:

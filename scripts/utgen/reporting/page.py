@@ -30,7 +30,8 @@ def findings(study: Study) -> list[str]:
         same,
         f"The largest error is {error:.1%}, in {tensor}{f' at step {step}' if step else ''}. {saturation}",
         f"An input takes {study.cycles:,.0f} cycles on {study.info.lanes} lanes, which are "
-        f"{study.info.multiplier_use:.0%} busy.",
+        f"{study.info.multiplier_use:.0%} busy: {study.info.cycles_to_first_token:,} to the first token, and "
+        f"{study.info.cycles_per_generated_token:,} for each one after.",
         f"The K/V buffer saves {1 - study.cycles / study.without_buffer:.0%} of the cycles, against running "
         "each prefix again.",
         *_against_fixed_depths(study),

@@ -10,7 +10,7 @@ from utgen.cli.arguments import (
     ModelArgument,
 )
 from utgen.cli.outcome import Outcome
-from utgen.cli.summaries import against_float
+from utgen.cli.summaries import against_float, token_cycles
 from utgen.cores.choices import CoreChoices
 
 
@@ -26,7 +26,7 @@ def generate(
     core = read_core(folder).manifest
     summary = (
         f"Wrote {folder}: {core.top}, {core.lanes} lanes, in {len(core.sources)} Verilog files; "
-        f"about {core.cycles_per_token:,.0f} cycles a token."
+        f"about {token_cycles(core)}."
     )
     data = {"core": folder, **core.model_dump(exclude={"files"})}
     text = [summary, f"Its {against_float(core)}."]

@@ -9,6 +9,7 @@ from rich.console import RenderableType
 import utgen
 from utgen.cli.arguments import IdsOption, ModelArgument
 from utgen.cli.outcome import Outcome, table
+from utgen.cli.summaries import token_cycles
 from utgen.cores.boards import BoardName
 from utgen.cores.choices import DesignChoices
 
@@ -61,9 +62,9 @@ def info(
         table(("input", "tokens", "cycles"), predictions if inputs else predictions[:SAMPLES_SHOWN]),
         "",
         f"Over {len(predictions)} {'given' if inputs else 'sample'} input{'s' * (len(predictions) > 1)}: "
-        f"{result.cycles_per_token:,.0f} "
-        f"cycles a token, with the lanes {result.multiplier_use:.0%} busy.",
-        *([f"With requests queued: {queued:,.0f} cycles a token."] if queued else []),
+        f"{token_cycles(result)}, with the lanes {result.multiplier_use:.0%} busy.",
+        f"Over whole requests, that is {result.cycles_per_token:,.0f} cycles for each token of a reply.",
+        *([f"With requests queued: {queued:,.0f}."] if queued else []),
         result.halting.summary,
     ]
     return Outcome(result, text)

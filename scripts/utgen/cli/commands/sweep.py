@@ -29,11 +29,12 @@ def sweep(
             choice.slots,
             choice.dsps,
             choice.block_rams,
-            round(choice.cycles_per_token),
+            choice.cycles_to_first_token,
+            choice.cycles_per_generated_token,
             f"{choice.multiplier_use:.0%}",
             " ".join(name.split()[-1] for name in choice.fits) or "none",
         )
         for choice in result.choices
     ]
-    headings = ("lanes", "slots", "DSPs", "block RAMs", "cycles a token", "lanes busy", "fits")
+    headings = ("lanes", "slots", "DSPs", "block RAMs", "first token", "cycles a token", "lanes busy", "fits")
     return Outcome(result, [table(headings, rows), *([f"Wrote {result.plot}."] if result.plot else [])])
