@@ -48,3 +48,10 @@ def test_ids_and_logits_are_those_of_transformers(name):
     print(f"{name}: {ours.parameters:,} parameters, error {error:.1e}")
     assert error < 1e-4
     assert ours.parameters == theirs.num_parameters()
+
+    prompt = tokenizer("The cat sat on the", return_tensors="pt")
+    reply = theirs.generate(**prompt, do_sample=False, num_beams=1, max_new_tokens=16)[0]
+    reply = reply[1 if ours.encoder else prompt.input_ids.shape[1] :].tolist()
+    assert ours.decode(ours.parse("The cat sat on the"), 16).tokens == reply
+    for tokens in (reply, tokenizer("Well , it is n't .").input_ids):
+        assert ours.spell(tokens) == tokenizer.decode(tokens, skip_special_tokens=True)

@@ -121,3 +121,19 @@ def test_the_manuals_looped_model_loads_and_a_wrong_option_is_refused(tmp_path, 
     for right, wrong in [('"gelu"', '"silu"'), ('"zero"', '"embedding"'), ("LOOPS", "2"), ("HEADS", "4")]:
         with pytest.raises(utgen.InputError, match="logits differ from yours"):
             exec(excerpt.replace(right, wrong), names)
+
+
+@pytest.mark.parametrize("rename", [RENAME, {f"module._orig_mod.{old}": new for old, new in RENAME.items()}])
+def test_the_names_of_a_compiled_and_distributed_network(rename, tmp_path):
+    state = Language().state_dict()
+    plain = utgen.from_state_dict(state, rename=RENAME, **OPTIONS)
+    wrapped = {
+        f"module._orig_mod.{name}": tensor
+        for name, tensor in (state | {"position_ids": torch.arange(6)}).items()
+    }
+    np.testing.assert_equal(utgen.from_state_dict(wrapped, rename=rename, **OPTIONS).tensors, plain.tensors)
+
+    utgen.save(plain, tmp_path)
+    wrapped = {f"_orig_mod.{name}": torch.tensor(tensor) for name, tensor in plain.tensors.items()}
+    safetensors.torch.save_file(wrapped, tmp_path / "weights.safetensors")
+    np.testing.assert_equal(utgen.load(tmp_path).tensors, plain.tensors)

@@ -8,6 +8,7 @@ from utgen.cores.choices import NumberChoices, takes_choices
 from utgen.cores.folder import Core, DamagedCore, read_core
 from utgen.cores.subject import ModelLike, Subject, follow_numbers, renewed
 from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_units
+from utgen.integration.symbols import PACKED_TAG, packed_symbols_path, packed_symbols_text
 from utgen.integration.vectors import CANDIDATES, LONGEST, VECTORS_TAG, samples, vectors_path, vectors_text
 from utgen_golden.integer.model import IntegerModel
 from utgen_hdl.compiler.design import Design
@@ -22,7 +23,8 @@ _MISFITS_SHOWN = 4
 class Packed:
     """What a 1 stands for changes with the weights: in a request with `encoder="host"`, and in a, b and c.
 
-    `numbers` and the rest are the check against float, as in `core.json`.
+    `numbers` to `drift` are the check against float, as in `core.json`. `symbols` is the C file that names
+    this model's ids.
     """
 
     image: Path
@@ -35,6 +37,7 @@ class Packed:
     divergence: float
     checked_on: str
     drift: str | None
+    symbols: Path
 
 
 @takes_choices()
@@ -48,16 +51,19 @@ def pack(
 ) -> Packed:
     """Quantize a model into an image that a host can give to `core`, or say why it does not fit.
 
+    The model's symbols for the driver go beside it, as IMAGE_symbols.c without the image's suffix.
     `vectors` is where to write this model's vectors for the core's Verilog testbench.
     """
     require_replaceable_file(output, IMAGE_TAG)
+    symbols = packed_symbols_path(Path(output))
     if vectors is not None:
-        if Path(vectors).resolve() == Path(output).resolve():
-            raise InputError(f"--output and --vectors cannot both be {output}. Give each its own file.")
+        if Path(vectors).resolve() in (Path(output).resolve(), symbols.resolve()):
+            raise InputError(f"--output and --vectors would both write {vectors}. Give each its own file.")
         require_replaceable_file(vectors, VECTORS_TAG)
     opened = read_core(core)
     for path in filter(None, (output, vectors)):
         _require_not_part_of(opened, Path(path))
+    require_replaceable_file(symbols, PACKED_TAG)
     built = _built_design(opened)
     follow_numbers(choices, opened.manifest)
     subject = Subject(model, **choices)
@@ -70,6 +76,7 @@ def pack(
     if vectors is not None:
         runs = samples(design, subject.short_samples(CANDIDATES, LONGEST))
         write_file(vectors, vectors_text(design, runs), mark=VECTORS_TAG)
+    write_file(symbols, packed_symbols_text(subject.model, opened.manifest.top), mark=PACKED_TAG)
     write_file(output, image, mark=IMAGE_TAG)
     encoder_scale = design.model.memory_unit if design.host_encoder else None
     return Packed(
@@ -80,6 +87,7 @@ def pack(
         vector_units(design),
         subject.numbers,
         **asdict(check),
+        symbols=symbols,
     )
 
 

@@ -50,7 +50,11 @@ def soc(
         expected = decode(core.folder, inputs, ids=ids, chat=chat, max_tokens=max_tokens)
         link = Link(stack.enter_context(line), core)
         link.load(is_in_place=port is None)
-        return [_checked(each, *link.decode(each.input_ids, limit)) for each in expected]
+        # The core need not stop where a chat's turn ends, so there it is told the reply's length.
+        return [
+            _checked(reply, *link.decode(reply.input_ids, len(reply.tokens) if chat else limit))
+            for reply in expected
+        ]
 
 
 def _boards_core(subject: Subject) -> Core:

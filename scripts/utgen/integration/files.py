@@ -1,6 +1,5 @@
 """Fills the templates from the actual core."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -9,10 +8,10 @@ from amaranth import Shape
 from amaranth.lib import wiring
 
 from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_units
+from utgen.integration.symbols import symbols_text
 from utgen.integration.vectors import VECTORS_TAG, probe, samples, vectors_path, vectors_text
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.settings import Settings
-from utgen_golden.model.symbols import Symbols
 from utgen_golden.reference.model import Model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload, replay
@@ -38,7 +37,6 @@ _FILES = {
     "litex.py": "{}_litex.py",
     "driver.h": "driver/{}.h",
     "driver.c": "driver/{}.c",
-    "symbols.c": "driver/{}_symbols.c",
     "testbench.v": "testbench/{}_testbench.v",
 }
 
@@ -63,6 +61,7 @@ def integration_files(
     builtin = builtin and design.window is None
     paths = {template: path.format(name) for template, path in _FILES.items()}
     paths |= {"image": image_path(name), "vectors": vectors_path(name), "listing": f"{name}.lst"}
+    paths["symbols.c"] = f"driver/{name}_symbols.c"
     paths["memory"] = f"testbench/{name}_memory.v"
     facts = {
         "name": name,
@@ -70,8 +69,6 @@ def integration_files(
         "builtin": builtin,
         "reset": reset,
         "reset_port": RESET_PORTS[reset],
-        "source_names": _names(model, model.source_symbols),
-        "target_names": _names(model, model.target_symbols),
         "paths": paths,
         "samples": runs,
         "probe": probe(design, inputs) if builtin else None,
@@ -82,6 +79,7 @@ def integration_files(
         **_rtl_facts(rtl),
     }
     files = {paths[template]: _TEMPLATES.get_template(f"{template}.j2").render(facts) for template in _FILES}
+    files[paths["symbols.c"]] = symbols_text(model, name)
     files[paths["vectors"]] = vectors_text(design, runs)
     files[paths["listing"]] = listing(design.executable.instructions)
     if design.window is not None:
@@ -129,23 +127,6 @@ def _ports(profile: Profile) -> list[dict[str, Any]]:
     ]
 
 
-def _names(model: Model, symbols: Symbols) -> list[str]:
-    if (tokenizer := model.tokenizer) is None:
-        return [symbols.name(id_) for id_ in range(len(symbols))]
-    # A tokenizer drops the space before a text's first word, so each piece is spelt after another.
-    before = tokenizer.encode("a", framed=False)
-    opening = tokenizer.decode(before, special=True)
-    return [
-        tokenizer.decode([*before, id_], special=True).removeprefix(opening) for id_ in range(len(symbols))
-    ]
-
-
-def _c_string(text: str) -> str:
-    """Octal escapes always end after three digits, and leave no trigraph or quote."""
-    escaped = re.sub(rb"[^\w ]", lambda match: b"\\%03o" % match[0][0], text.encode())
-    return f'"{escaped.decode()}"'
-
-
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("utgen.integration"),
     undefined=jinja2.StrictUndefined,
@@ -153,7 +134,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_TEMPLATES.filters |= {"c_string": _c_string, "grouped": "{:,}".format, "hex": "0x{:X}".format}
+_TEMPLATES.filters |= {"grouped": "{:,}".format, "hex": "0x{:X}".format}
 _TEMPLATES.globals |= {
     "image_file": image_file,
     "registers": registers,
