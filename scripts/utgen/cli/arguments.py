@@ -16,6 +16,9 @@ ModelArgument = Annotated[
 InputsArgument = Annotated[list[str], typer.Argument(metavar="INPUT...", help="Text in the model's symbols.")]
 CoreArgument = Annotated[Path, typer.Argument(metavar="CORE", help="A folder that `generate` wrote.")]
 SeedOption = Annotated[int, typer.Option(metavar="N", min=0, help="Seeds every random choice.")]
+PlacerSeedOption = Annotated[
+    int | None, typer.Option(metavar="N", min=0, help="The placer's. By default, the first that routes.")
+]
 TargetOption = Annotated[TargetName, typer.Option(help="The family of cells to synthesize for.")]
 IdsOption = Annotated[bool, typer.Option("--ids", help="Each input is ids, separated by spaces.")]
 SimulatorOption = Annotated[Literal["verilator", "icarus"], typer.Option(help="What runs the Verilog.")]

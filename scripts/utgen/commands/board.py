@@ -11,6 +11,7 @@ from utgen.cores.choices import LaneChoices, takes_choices
 from utgen.cores.folder import read_core
 from utgen.cores.subject import ModelLike, Subject
 from utgen.synthesis import mapping, routing
+from utgen.synthesis.targets import DEFAULT_SEED
 from utgen.system import bitstream, plan
 from utgen_golden.reference.model import Model
 from utgen_hdl.board import ulx3s
@@ -46,7 +47,7 @@ def board(
     model: ModelLike,
     output: PathLike,
     *,
-    seed: int = 0,
+    seed: int = DEFAULT_SEED,
     revision: ulx3s.Revision = "3.0",
     board: Literal["ulx3s", "ecpix5"] | None = None,
     **choices: Unpack[LaneChoices],

@@ -8,7 +8,7 @@ from pathlib import Path
 from utgen.cores.energy import Energy, in_standard_cells
 from utgen.cores.folder import Core, read_core
 from utgen.synthesis import mapping, routing, standard_cells
-from utgen.synthesis.targets import TARGETS, PartName, TargetName, require_target
+from utgen.synthesis.targets import DEFAULT_SEED, TARGETS, PartName, TargetName, require_target
 from utgen_hdl.geometry import ceiling
 from utgen_support import toolchain
 from utgen_support.errors import InputError
@@ -44,6 +44,7 @@ class Synthesis:
     area: float | None = None
     ram_bits: int | None = None
     energy: Energy | None = None
+    seed: int | None = None  # of the placement that routed
 
 
 def synth(
@@ -52,7 +53,7 @@ def synth(
     target: TargetName = "ecp5",
     route: bool = False,
     part: PartName = "LFE5U-85F",
-    seed: int = 0,
+    seed: int = DEFAULT_SEED,
     clock_mhz: float = 125,
     plain: bool = False,
     liberty: PathLike | None = None,
@@ -60,8 +61,8 @@ def synth(
 ) -> Synthesis:
     """Synthesize a core with Yosys and, with `route`, place and route it on `part` with nextpnr.
 
-    `seed` is the placer's, and `clock_mhz` the router's goal. A `plain` run leaves out utgen's rewriting of
-    an ECP5's netlist, and its flags for nextpnr.
+    `seed` is the placer's; if none is given, they are tried from 0 until one routes. `clock_mhz` is the
+    router's goal. A `plain` run leaves out utgen's rewriting of an ECP5's netlist, and its flags for nextpnr.
     With a `liberty` file the cells are that library's, and OpenSTA gives the clock and the energy.
     The netlist, the flags and the tools' logs are kept in the folder `output`, if one is given.
     """
@@ -111,7 +112,7 @@ def _routed(
     timing = routing.place_and_route(
         mapped.netlist, folder, part.bare_options, seed, part, plain=plain, goal_mhz=goal_mhz
     )
-    return replace(_with_timing(result, timing, core), part=f"{part.name}, speed 8")
+    return replace(_with_timing(result, timing, core), part=f"{part.name}, speed 8", seed=timing.seed)
 
 
 def _count_standard_cells(core: Core, folder: Path) -> Synthesis:

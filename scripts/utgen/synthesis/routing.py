@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from utgen.synthesis.targets import DEFAULT_SEED
 from utgen_hdl.export.netlist import Netlist, pins
 from utgen_support import toolchain
 from utgen_support.errors import InputError
@@ -28,11 +29,18 @@ FLAGS = (*_ALGORITHMS, "--tmg-ripup")
 # It would go on for hours after a clock that is out of reach. Runs that end take a few hundred retries.
 _MOST_RETRIES, _MOST_ROUNDS = 1000, 300
 # It never gives up on a crowded placement either. In runs that end, hundreds of contested wires soon shrink.
-_MANY_WIRES, _PATIENT_ROUNDS = 300, 15
+_MANY_WIRES, _PATIENT_ROUNDS, _LEAST_GAIN = 300, 15, 0.05
+_ROUNDS_FOR_FEW_WIRES = 500
+_MOST_SEEDS = 5
+_UNROUTABLE = re.compile(r"ERROR: .*(?:Failed to route|legal placement).*")
 
 
 class _OutOfReach(Exception):
     pass
+
+
+class _Crowded(Exception):
+    """Another placement may route."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,7 @@ class Timing:
 
     fmax_mhz: float
     critical_path: list[tuple[str, float]]
+    seed: int | None = None  # of the placement, if there was one
 
 
 @dataclass(frozen=True)
@@ -133,20 +142,44 @@ def place_and_route(
     plain: bool = False,
     goal_mhz: float | None = None,
 ) -> Timing:
-    """A board's constraints stand for `goal_mhz`. A `plain` run takes nextpnr's default placer and router."""
+    """A board's constraints stand for `goal_mhz`. A `plain` run takes nextpnr's default placer and router.
+
+    If the placement from `DEFAULT_SEED` does not route, the next seeds are tried. Any other is kept to.
+    """
     netlist.write(folder / "unplaced.json")
     command = [*yowasp("nextpnr_ecp5"), part.size, "--json", "unplaced.json", "--report", "timing.json"]
-    command += ["--seed", str(seed + 1), "--timing-allow-fail", "--log", LOG_FILE, *options]
+    command += ["--timing-allow-fail", "--log", LOG_FILE, *options]
     command += ("--freq", str(goal_mhz)) if goal_mhz else ()
-    title = f"Placing and routing on the {part.name}"
+    seeds = range(_MOST_SEEDS) if seed is DEFAULT_SEED else [seed]
+    for tried in seeds:
+        title = f"Placing and routing on the {part.name} with seed {tried}"
+        try:
+            _route([*command, "--seed", str(tried + 1)], folder, title, plain=plain)
+        except _Crowded as crowded:
+            cause = str(crowded)
+        else:
+            return _read_timing(folder, netlist, tried)
+    which = (
+        f"Seeds 0 to {seeds[-1]} all give placements" if len(seeds) > 1 else f"Seed {seed} gives a placement"
+    )
+    raise InputError(
+        f"{which} too crowded to route: {cause}. Another --seed gives another placement, and fewer --lanes "
+        "a smaller core."
+    )
+
+
+def _route(command: list[str], folder: Path, title: str, *, plain: bool) -> None:
     try:
         _run_nextpnr([*command, *(() if plain else FLAGS)], folder, f"{title}, which takes minutes")
     except _OutOfReach:
         _run_nextpnr([*command, *_ALGORITHMS], folder, f"{title} again, since the clock is out of reach")
+
+
+def _read_timing(folder: Path, netlist: Netlist, seed: int) -> Timing:
     report = json.loads((folder / "timing.json").read_bytes())
     clock, reached = min(report["fmax"].items(), key=lambda item: item[1]["achieved"])
     path = next(path for path in report["critical_paths"] if path["from"] == path["to"] == f"posedge {clock}")
-    return Timing(round(reached["achieved"], 1), _in_design_names(path["path"], netlist))
+    return Timing(round(reached["achieved"], 1), _in_design_names(path["path"], netlist), seed)
 
 
 def _run_nextpnr(command: list[str], folder: Path, title: str) -> None:
@@ -159,6 +192,8 @@ def _run_nextpnr(command: list[str], folder: Path, title: str) -> None:
             contested.append(int(match[1]))
             current.note = f"{contested[-1]:,} wires still contested"
             _require_progress(contested)
+        if match := _UNROUTABLE.search(line):
+            raise _Crowded(f"nextpnr says {match[0]!r}")
         if match := re.search(r"tmgfail=(\d+)", line):
             retries.append(int(match[1]))
             if sum(retries) > _MOST_RETRIES or len(retries) > _MOST_ROUNDS:
@@ -170,11 +205,9 @@ def _run_nextpnr(command: list[str], folder: Path, title: str) -> None:
 
 def _require_progress(contested: list[int]) -> None:
     fewest = min(contested)
-    if fewest > _MANY_WIRES and fewest not in contested[-_PATIENT_ROUNDS:]:
-        raise InputError(
-            f"This placement is too crowded to route: the router gets no lower than {fewest:,} contested "
-            "wires. Another --seed gives another placement, and fewer --lanes a smaller core."
-        )
+    rounds = _PATIENT_ROUNDS if fewest > _MANY_WIRES else _ROUNDS_FOR_FEW_WIRES
+    if (earlier := contested[:-rounds]) and fewest > (1 - _LEAST_GAIN) * min(earlier):
+        raise _Crowded(f"the router gets no lower than {fewest:,} contested wires")
 
 
 def _in_design_names(steps: list[dict[str, Any]], netlist: Netlist) -> list[tuple[str, float]]:

@@ -79,3 +79,10 @@ TARGETS: dict[str, Target] = {
 def require_target(target: str) -> None:
     if target not in TARGETS:
         raise InputError(f"There is no --target {target!r}. Choose one of {', '.join(TARGETS)}.")
+
+
+class _Unchosen(int):
+    """A default that can be told from the same number given by a user."""
+
+
+DEFAULT_SEED = _Unchosen(0)  # The placer's, which alone may give way to others.

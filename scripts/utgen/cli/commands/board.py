@@ -7,15 +7,16 @@ from typing import Annotated, Literal, Unpack
 import typer
 
 import utgen
-from utgen.cli.arguments import ModelArgument, SeedOption
+from utgen.cli.arguments import ModelArgument, PlacerSeedOption
 from utgen.cli.outcome import Outcome
 from utgen.cores.choices import LaneChoices
+from utgen.synthesis.targets import DEFAULT_SEED
 
 
 def board(
     model: ModelArgument,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="The folder to write.")],
-    seed: SeedOption = 0,
+    seed: PlacerSeedOption = None,
     revision: Annotated[Literal["3.0", "3.1"], typer.Option(help="The one printed on a ULX3S.")] = "3.0",
     board: Annotated[
         Literal["ulx3s", "ecpix5"] | None,
@@ -26,6 +27,7 @@ def board(
     **choices: Unpack[LaneChoices],
 ) -> Outcome:
     """Build a bitstream that puts a model behind the serial port of a ULX3S-85F or an ECPIX-5 85F."""
+    seed = DEFAULT_SEED if seed is None else seed
     built = utgen.board(model, output, seed=seed, revision=revision, board=board, **choices)
     timing = f"routed at {built.fmax_mhz} MHz, for the board's {built.clock_mhz} MHz"
     if built.bitstream is None:

@@ -7,9 +7,9 @@ import typer
 from rich.console import RenderableType
 
 import utgen
-from utgen.cli.arguments import CoreArgument, SeedOption, TargetOption
+from utgen.cli.arguments import CoreArgument, PlacerSeedOption, TargetOption
 from utgen.cli.outcome import Outcome, table
-from utgen.synthesis.targets import PartName
+from utgen.synthesis.targets import DEFAULT_SEED, PartName
 
 
 def synth(
@@ -17,7 +17,7 @@ def synth(
     target: TargetOption = "ecp5",
     route: Annotated[bool, typer.Option("--route", help="Also place and route.")] = False,
     part: Annotated[PartName, typer.Option(help="The ECP5 to fit and to route on.")] = "LFE5U-85F",
-    seed: SeedOption = 0,
+    seed: PlacerSeedOption = None,
     clock: Annotated[float, typer.Option(metavar="MHZ", help="The clock that the router tries for.")] = 125,
     plain: Annotated[
         bool,
@@ -36,7 +36,7 @@ def synth(
         target=target,
         route=route,
         part=part,
-        seed=seed,
+        seed=DEFAULT_SEED if seed is None else seed,
         clock_mhz=clock,
         plain=plain,
         liberty=liberty,
@@ -44,7 +44,7 @@ def synth(
     )
     text: list[RenderableType] = [result.units, table(None, _counts(result)), *result.warnings]
     if result.fmax_mhz is not None:
-        how = f"Routed on the {result.part}" if result.part else "Timed by OpenSTA"
+        how = f"Routed on the {result.part}, with seed {result.seed}" if result.part else "Timed by OpenSTA"
         speed = f"{result.fmax_mhz} MHz, about {result.tokens_per_second:,.0f} tokens a second"
         path = [(signal, f"{time:5.2f}") for signal, time in result.critical_path]
         text += ["", f"{how}: {speed}", table(("critical path", "   ns"), path)]

@@ -13,7 +13,6 @@ from utgen.synthesis.simulation import netlist_verilog
 from utgen_hdl.export.netlist import Netlist
 from utgen_hdl.export.verilog import convert
 from utgen_hdl.memory.ram import Ram, image_text
-from utgen_support.errors import InputError
 from utgen_tb.simulator import simulate
 
 DEPTH = 1400  # Two blocks of 1,024 words, and one of 512 for the rest.
@@ -120,20 +119,8 @@ def test_a_clock_that_is_out_of_reach_is_given_up(ecp5, tmp_path, monkeypatch):
     options = ["--package", part.package, "--out-of-context"]
     timing = routing.place_and_route(netlist, tmp_path, options, 0, part, goal_mhz=900)
     assert 30 < timing.fmax_mhz < 900
+    assert timing.seed == 0
     assert "tmgfail" not in (tmp_path / routing.LOG_FILE).read_text()
-
-
-def test_a_router_that_gets_nowhere_is_stopped(ecp5, tmp_path, monkeypatch):
-    rounds = iter([35356, 6290, 1153, *range(553, 1000)])
-
-    def nextpnr(command, folder, follow, name):
-        for contested in rounds:
-            follow(f"Info:     iter=1 wires=483732 overused={contested} overuse=0 tmgfail=0 archfail=NA")
-
-    monkeypatch.setattr(routing.toolchain, "check", nextpnr)
-    with pytest.raises(InputError, match=r"no lower than 553 .* Another --seed"):
-        routing.place_and_route(ecp5[1].netlist, tmp_path, [], 0)
-    assert next(rounds) == 569
 
 
 def test_the_exported_netlist_goes_whole_into_another_design(rtl, ecp5, tmp_path):
