@@ -110,10 +110,11 @@ def core_files(
         integer_model_sha256=hashlib.sha256(integers).hexdigest(),
     )
     rtl[manifest.waivers] = waivers(name).encode()
+    builtin = weights == "builtin"
     return manifest, {
         **rtl,
         **integration_files(
-            design, subject.model, name, weights == "builtin", reset, rtl, written.rams, inputs, check
+            design, subject.model, name, builtin, reset, rtl, written.rams, inputs, check, cost._asdict()
         ),
         manifest.integer_model: integers,
         program_file.PROGRAM_FILE: program_file.to_bytes(design),

@@ -51,11 +51,12 @@ def integration_files(
     rams: Sequence[RamModule],
     inputs: Sequence[Sequence[int]],
     check: Mapping[str, object],
+    cost: Mapping[str, float] | None = None,
 ) -> dict[str, bytes]:
     """The contents of each file, by its path in the core's folder.
 
     `rtl` has the paths there of the Verilog, the images and the lint waivers. `inputs` are sample ids, and
-    `check` is how near the core is to the float model, as `core.json` has it.
+    `check` is how near the core is to the float model, and `cost` a token's cycles, as `core.json` has them.
     """
     runs, image = samples(design, inputs), image_bytes(design)
     builtin = builtin and design.window is None
@@ -74,6 +75,7 @@ def integration_files(
         "probe": probe(design, inputs) if builtin else None,
         "rams": rams,
         "check": check,
+        "cost": cost,
         "image_bytes": len(image),
         **_design_facts(design),
         **_rtl_facts(rtl),

@@ -34,6 +34,7 @@ def test_every_command_states_the_same_cost_of_a_token(windowed, tmp_path):
     report = utgen.report(windowed, output=tmp_path / "page.html", lanes=2)
     for keys in (json.loads((core / "core.json").read_text()), vars(choice), vars(report)):
         assert (keys["cycles_to_first_token"], keys["cycles_per_generated_token"]) == (first, later)
+    assert f"each later token takes {later:,}" in (core / "DATASHEET.md").read_text()
     assert report.cycles_without_buffer > 5 * report.cycles
 
     [reply] = utgen.decode(core, info.predictions[0].input, on="icarus", max_tokens=1)
