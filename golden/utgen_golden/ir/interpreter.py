@@ -1,6 +1,7 @@
 """Runs a program of small operations in floating point, with all positions at once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ Observer = Callable[[Value, int, Numeric], object]
 Depths = Mapping[str, Sequence[int]]
 """Step counts that overrule the halting unit, for each position of the "encoder" and of the "decoder"."""
 
+Done = tuple[Operation, int]
+
 _KEPT_ELEMENTS = 1 << 25  # of constants, from one run to the next
 
 
@@ -26,14 +29,22 @@ class Tokens(NamedTuple):
     ids: Numeric
     positions: Numeric
 
+    @classmethod
+    def of(cls, ids: Sequence[int]) -> "Tokens":
+        return cls(np.asarray(ids), np.arange(len(ids)))
+
 
 class Interpreter:
-    """Arrays are [positions, heads, elements]. A score that is not visible is minus infinity."""
+    """Arrays are [positions, heads, elements].
+
+    A position's scores are those of its own sequence's keys. One that is not visible is minus infinity.
+    """
 
     def __init__(self, program: Program[Operation]) -> None:
         self.program, self.options = program, program.options
         self._constants: dict[Constant, Numeric] = {}
         self._room = _KEPT_ELEMENTS
+        self._last_reads = _last_reads(program)
 
     def run(
         self,
@@ -43,8 +54,7 @@ class Interpreter:
         depths: Depths | None = None,
     ) -> Numeric:
         """The logits at each position of `decoder_input`."""
-        given, decoded = (Tokens(np.asarray(ids), np.arange(len(ids))) for ids in (source, decoder_input))
-        return self.run_together([(given, decoded)], observe, depths)
+        return self.run_together([(Tokens.of(source), Tokens.of(decoder_input))], observe, depths)
 
     def run_together(
         self,
@@ -53,30 +63,47 @@ class Interpreter:
         depths: Depths | None = None,
     ) -> Numeric:
         """Sources with their decoder inputs, laid end to end. No position sees another sequence."""
+        for operation, step in self.operations(sequences, depths):
+            if observe is not None:
+                observe(operation.result, step, self.rows(operation.result))
+        return self.rows(self.program.decoder.result)
+
+    def rows(self, value: Value) -> Numeric:
+        """[positions, elements] of the result or an input of the operation that was last done."""
+        found = self._values[value]
+        return found.reshape(len(found), -1)
+
+    def overrule(self, value: Value, rows: Numeric) -> None:
+        """Have the operations to come read these in the place of what was found."""
+        self._values[value] = rows.reshape(self._values[value].shape)
+
+    def operations(
+        self, sequences: Sequence[tuple[Tokens, Tokens]], depths: Depths | None = None
+    ) -> Iterator[Done]:
+        """Does one more operation whenever it is asked, and gives that and its step."""
         self._values: dict[Value, Numeric] = {}
-        self._observe = observe
         for side in self.program.sides:
             tokens = [pair[side.causal] for pair in sequences]
-            self._owners = np.repeat(np.arange(len(tokens)), [len(each.ids) for each in tokens])
+            lengths = [len(sequence.ids) for sequence in tokens]
+            self._owners = np.repeat(np.arange(len(tokens)), lengths)
+            self._spans = [slice(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
             if not side.causal:
-                self._source_owners = self._owners
-            self._side(
-                side, Tokens(*map(np.concatenate, zip(*tokens, strict=True))), (depths or {}).get(side.label)
-            )
-        return self._values[self.program.decoder.result][:, 0]
+                self._source_spans = self._spans
+            joined = Tokens(*map(np.concatenate, zip(*tokens, strict=True)))
+            yield from self._side(side, joined, (depths or {}).get(side.label))
 
-    def _side(self, side: Side[Operation], tokens: Tokens, depths: Sequence[int] | None) -> None:
+    def _side(self, side: Side[Operation], tokens: Tokens, depths: Sequence[int] | None) -> Iterator[Done]:
         ids = tokens.ids
         self._ids, self._positions, self._depths = ids, tokens.positions, depths
         self._total, self._running = np.zeros((len(ids), 1, 1)), np.ones((len(ids), 1, 1), bool)
         self._last_step = side.max_steps
-        self._region(side.before, 0)
+        yield from self._region(side.before, 0)
         for step in range(1, side.max_steps + 1):
-            self._region(side.step, step, side.held)
-        self._region(side.after, 0)
-        self._region(side.output, 0)
+            yield from self._region(side.step, step, side.held)
+        yield from self._region(side.after, 0)
+        yield from self._region(side.output, 0)
 
-    def _region(self, region: Region[Operation], step: int, held: Sequence[Value] = ()) -> None:
+    def _region(self, region: Region[Operation], step: int, held: Sequence[Value] = ()) -> Iterator[Done]:
         self._step, running = step, self._running
         for operation in region:
             result = operation.result
@@ -84,8 +111,9 @@ class Interpreter:
             if result in held and not running.all():
                 found = np.where(running, found, self._values[result])
             self._values[result] = found
-            if self._observe is not None:
-                self._observe(result, step, found.reshape(len(found), -1))
+            yield operation, step
+            for value in self._last_reads.get(operation, ()):
+                del self._values[value]
 
     def _evaluate(self, operation: Operation) -> Numeric:
         result, inputs = operation.result, [self._values[value] for value in operation.inputs]
@@ -116,8 +144,8 @@ class Interpreter:
             case small.Score(gain=gain, bias=bias), [query, keys]:
                 return self._score(query, keys, gain, bias, result)
             case small.Weigh(), [weights, values, powers]:
-                values = values.repeat(result.heads // values.shape[1], axis=1).swapaxes(0, 1)
-                return (weights.swapaxes(0, 1) @ values).swapaxes(0, 1) / powers.sum(axis=-1, keepdims=True)
+                sums = self._weigh(weights, values, operation.inputs[0].keys)
+                return sums / powers.sum(axis=-1, keepdims=True)
             case small.Halt(), [logit]:
                 return self._halt(0.5 + 0.5 * np.tanh(logit / 2))
             case small.Convert() | small.Assign(), [x]:
@@ -133,15 +161,30 @@ class Interpreter:
         self, query: Numeric, keys: Numeric, gain: float, bias: Table | None, result: Value
     ) -> Numeric:
         keys = keys.repeat(result.heads // keys.shape[1], axis=1)
-        scores = gain * (query.swapaxes(0, 1) @ keys.transpose(1, 2, 0))  # [heads, queries, keys]
-        distances = self._positions - self._positions[:, None]
-        if bias is not None:
-            scores += self._constant(bias.rows)[:, distances + bias.rows.shape[1] // 2]
-        if result.keys == Keys.PREFIX:
-            visible = (self._owners == self._owners[:, None]) & (distances <= 0)
-        else:
-            visible = self._source_owners == self._owners[:, None]
-        return np.where(visible, scores, -np.inf).swapaxes(0, 1)
+        spans = self._spans_with_keys(result.keys)
+        longest = max(seen.stop - seen.start for _, seen in spans)
+        scores = np.full((len(query), result.heads, longest), -np.inf)
+        for own, seen in spans:
+            found = gain * (query[own].swapaxes(0, 1) @ keys[seen].transpose(1, 2, 0))  # [heads, own, seen]
+            distances = self._positions[own] - self._positions[own, None]
+            if bias is not None:
+                found += self._constant(bias.rows)[:, distances + bias.rows.shape[1] // 2]
+            if result.keys == Keys.PREFIX:
+                found = np.where(distances <= 0, found, -np.inf)
+            scores[own, :, : found.shape[-1]] = found.swapaxes(0, 1)
+        return scores
+
+    def _weigh(self, weights: Numeric, values: Numeric, keys: Keys) -> Numeric:
+        values = values.repeat(weights.shape[1] // values.shape[1], axis=1).swapaxes(0, 1)
+        sums = [
+            weights[own, :, : seen.stop - seen.start].swapaxes(0, 1) @ values[:, seen]
+            for own, seen in self._spans_with_keys(keys)
+        ]
+        return np.concatenate(sums, axis=1).swapaxes(0, 1)
+
+    def _spans_with_keys(self, keys: Keys) -> list[tuple[slice, slice]]:
+        """Each sequence's own positions, and those that they attend to."""
+        return list(zip(self._spans, self._spans if keys == Keys.PREFIX else self._source_spans, strict=True))
 
     def _halt(self, p: Numeric) -> Numeric:
         rule = self.options.halting
@@ -166,3 +209,16 @@ class Interpreter:
         if constant not in self._constants and constant.size <= self._room:
             self._constants[constant], self._room = constant(), self._room - constant.size
         return self._constants[constant] if constant in self._constants else constant()
+
+
+def _last_reads(program: Program[Operation]) -> dict[Operation, list[Value]]:
+    """What can be forgotten after each operation, so that memory does not grow with the layers."""
+    found: dict[Operation, list[Value]] = {}
+    for side in program.sides:
+        for region in side.regions.values():
+            operations = set(region)
+            for value in {operation.result for operation in region} - {side.result, *side.held}:
+                readers = program.readers[value]
+                if readers and readers[-1] in operations and not value.variable:
+                    found.setdefault(readers[-1], []).append(value)
+    return found

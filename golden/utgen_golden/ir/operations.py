@@ -47,7 +47,7 @@ class Lookup(Operation):
 
 @dataclass(frozen=True, eq=False)
 class Pick(Operation):
-    """The token's row of a matrix that a `Product` also uses, and that is stored once."""
+    """The token's row of the head's matrix, which is stored once, or of what rounding took from that."""
 
     weight: Constant
 

@@ -43,7 +43,10 @@ class Tokenizer:
         """`framed` adds what the tokenizer puts around an input, such as Llama's start or T5's end."""
         if re.search("[\ud800-\udfff]", text):
             raise InputError("the text is not valid UTF-8")
-        return list(self._pieces.encode(text, add_special_tokens=framed).ids)
+        try:
+            return list(self._pieces.encode(text, add_special_tokens=framed).ids)
+        except Exception as error:  # The library raises nothing narrower.
+            raise InputError(f"the tokenizer cannot take the text ({error!s:.200})") from None
 
     def decode(self, ids: Iterable[int], *, special: bool = False) -> str:
         """Special tokens are left out unless asked for. Half a character becomes U+FFFD."""

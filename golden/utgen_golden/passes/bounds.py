@@ -13,11 +13,12 @@ import numpy as np
 from utgen_golden.ir import operations as small
 from utgen_golden.ir.operations import Function, Operation
 from utgen_golden.ir.program import Program, Side
-from utgen_golden.ir.values import Constant, Kind, Numeric, Table, Value
+from utgen_golden.ir.values import Constant, Index, Kind, Numeric, Table, Value
 from utgen_golden.passes.calibration import Ranges
 from utgen_support.progress import track
 
 STREAM_SPAN = 2.0**20
+_USUAL_ROWS = 4  # A row of a table that is over this many times the median is outsized.
 _POWER_ITERATIONS = 6
 _POWER_MARGIN = 1.25  # So few iterations fall short of the greatest singular value.
 
@@ -25,6 +26,7 @@ _POWER_MARGIN = 1.25  # So few iterations fall short of the greatest singular va
 class _Bound(NamedTuple):
     peak: float  # of any element
     length: float  # of the vector
+    outsize: float = 1  # how far one token's or position's row takes these past the usual rows'
 
 
 def bound_ranges(program: Program[Operation]) -> Ranges:
@@ -52,44 +54,52 @@ class _Bounds:
 
     def record(self, operation: Operation) -> None:
         result = operation.result
-        peak, length = self.bound(operation) if result.size and result.kind is not Kind.LOGIT else (1.0, 1.0)
+        is_bounded = result.size and result.kind is not Kind.LOGIT
+        peak, length, outsize = self.bound(operation) if is_bounded else _Bound(1, 1)
         if result.kind is Kind.STREAM and length:
-            self.smallest = min(self.smallest, length / result.size**0.5)
+            self.smallest = min(self.smallest, length / outsize / result.size**0.5)
             peak = min(peak, STREAM_SPAN * self.smallest)
-        self.now[result] = _Bound(min(peak, length), min(length, peak * max(result.size, 1) ** 0.5))
+        self.now[result] = _Bound(min(peak, length), min(length, peak * max(result.size, 1) ** 0.5), outsize)
         self.peaks[result] = max(self.peaks.get(result, 0), self.now[result].peak)
 
-    def bound(self, operation: Operation) -> tuple[float, float]:
+    def bound(self, operation: Operation) -> _Bound:
         result = operation.result
         match operation, [self.now[value] for value in operation.inputs]:
             case small.Lookup(table=table), []:
                 return self.of_table(table)
             case small.Pick(weight=weight), []:
-                return self.of_table(Table(weight))
+                return self.of_table(Table(weight, Index.TOKEN))
             case small.Product(weight=weight, bias=bias), [x]:
                 matrix, added = self.of_matrix(weight), self.of_table(bias)
-                return matrix.peak * x.length + added.peak, matrix.length * x.length + added.length
+                return _Bound(matrix.peak * x.length + added.peak, matrix.length * x.length + added.length)
             case small.Scale(gains=gains, bias=bias), [x]:
                 gain, added = self.of_table(gains).peak, self.of_table(bias)
-                return gain * x.peak + added.peak, gain * x.length + added.length
+                return _sum(_Bound(gain * x.peak, gain * x.length, x.outsize), added)
             case small.Add(), [x, y]:
-                return x.peak + y.peak, x.length + y.length
+                return _sum(x, y)
             case small.Multiply(), [x, y]:
-                return x.peak * y.peak, min(x.length * y.peak, x.peak * y.length)
+                return _Bound(x.peak * y.peak, min(x.length * y.peak, x.peak * y.length))
             case small.Normalize(), _:
-                return result.head_size**0.5, result.size**0.5
+                return _Bound(result.head_size**0.5, result.size**0.5)
             case small.Weigh(), [_, values, _]:  # Each head is a mean of Vs, but with weights of its own.
-                return values.peak, values.length * result.heads**0.5
+                return _Bound(values.peak, values.length * result.heads**0.5)
             case small.Apply(function=Function.GATE) | small.Halt(), _:
-                return 1, result.size**0.5
+                return _Bound(1, result.size**0.5)
         return self.now[operation.inputs[0]]
+
+
+def _sum(x: _Bound, y: _Bound) -> _Bound:
+    length, usual = x.length + y.length, x.length / x.outsize + y.length / y.outsize
+    return _Bound(x.peak + y.peak, length, length / usual if usual else 1)
 
 
 def _of_table(table: Table | None) -> _Bound:
     if table is None:
         return _Bound(0, 0)
     rows = table.rows()
-    return _Bound(float(max(rows.max(), -rows.min())), _longest_row(rows))
+    lengths = _row_lengths(rows)
+    longest, usual = float(lengths.max()), _USUAL_ROWS * float(np.median(lengths))
+    return _Bound(float(max(rows.max(), -rows.min())), longest, max(longest / usual, 1) if usual else 1)
 
 
 def _of_matrix(weight: Constant) -> _Bound:
@@ -99,9 +109,9 @@ def _of_matrix(weight: Constant) -> _Bound:
     for _ in range(_POWER_ITERATIONS):
         direction = (matrix @ direction) @ matrix
         direction /= np.linalg.norm(direction) or 1
-    longest = _longest_row(matrix)
+    longest = float(_row_lengths(matrix).max())
     return _Bound(longest, max(longest, _POWER_MARGIN * float(np.linalg.norm(matrix @ direction))))
 
 
-def _longest_row(rows: Numeric) -> float:
-    return float(np.einsum("ij,ij->i", rows, rows).max() ** 0.5)
+def _row_lengths(rows: Numeric) -> Numeric:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))

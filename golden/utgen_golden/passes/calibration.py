@@ -10,6 +10,7 @@ from utgen_golden.ir.operations import Operation
 from utgen_golden.ir.program import Program
 from utgen_golden.ir.values import Kind, Numeric, Value
 from utgen_golden.reference.model import Model
+from utgen_support.errors import InputError
 from utgen_support.progress import stage
 
 MOST_POSITIONS = 2048  # of the samples and their replies; more would not change the ranges
@@ -61,6 +62,20 @@ def teacher_forced(
         yield source, decoder_input
         if (positions := positions - len(source) - len(decoder_input)) <= 0:
             return
+
+
+def readable(model: Model, texts: Iterable[str], *, chat: bool = False) -> Iterator[list[int]]:
+    """Those of utgen's own texts that the model can take, as its inputs. One that is too long is cut."""
+    for text in texts:
+        try:
+            if chat:
+                ids = model.parse(text, chat=True)
+            else:
+                ids = model.check_input(model.source_symbols.parse(text)[: model.longest_input])
+        except InputError:
+            continue
+        if ids:
+            yield ids
 
 
 def _thinned(ids: Sequence[int]) -> Tokens:

@@ -17,11 +17,13 @@ from utgen_golden.ir.operations import Operation
 from utgen_golden.ir.values import Constant, Kind, Numeric, Table, Value
 from utgen_golden.passes.fold import share_heads
 from utgen_golden.passes.level_groups import Dataflow, Group, rotates
+from utgen_golden.passes.level_rotation import Rotation
 
 _NEGLIGIBLE = 1e-6  # of the greatest size times effect
 # What a host reads or writes stays as it is, unless rounding would then lose this many times more,
 _PUBLIC_LOSS = 4
 _PUBLIC_SIZE = 16  # or its size is this many times more or less than 1.
+_LOPSIDED = 4  # Two elements that rotate together share a factor, unless one is this many times the other.
 
 
 class Factors:
@@ -80,7 +82,10 @@ class Factors:
                 return 1 / share_heads(self._factor(key), key, query)
             case small.Score(), [query, key]:  # K has 8 bits and Q has 16, so Q takes the spread.
                 size, _ = _floored(size, _pooled(self.size(query), key, query))
-                return 1 / (_paired(size) if any(rotates(self.makers[x]) for x in group.values) else size)
+                return 1 / (_paired(size) if Rotation.before(self.makers[first], self.makers) else size)
+            case small.Scale(result=result), _ if Rotation.before(reader, self.makers):
+                # The reader's gains have few bits, so they stay 1 wherever they can.
+                return self._factor(result).reshape(-1, 2).max(axis=1).repeat(2)
             case small.Multiply(result=result), [x, y] if x in group.values:
                 return self._factor(result) / self._factor(y)
         products = [each for each in group.readers if isinstance(each, small.Product)]
@@ -96,6 +101,9 @@ class Factors:
         match operation, self.flow.inputs[operation]:
             case small.Product(bias=bias) as product, _:
                 return np.hypot(self._row_sizes(product), bias.rows()[0])
+            case small.Scale(bias=Table() as bias), _ if rotation := Rotation.before(operation, self.makers):
+                mean, mean_square = rotation.mean(), rotation.mean_square(self.size(rotation.x))
+                return np.sqrt(np.maximum(mean_square - mean**2, 0) + (mean + bias.rows()[0]) ** 2)
             case small.Scale(gains=gains, bias=bias), [x] if not rotates(operation):
                 return np.hypot(gains.rows()[0] * self.size(x), bias.rows()[0] if bias else 0)
             case small.Lookup(table=Table(rows=rows)), _ if value in self.applied:
@@ -149,9 +157,11 @@ def _pooled(measure: Numeric, narrow: Value, wide: Value) -> Numeric:
     return _root_mean_square(measure.reshape(narrow.heads, wide.size // narrow.size, -1), axis=1).ravel()
 
 
-def _paired(measure: Numeric) -> Numeric:
-    """Elements that rotate together share a factor."""
-    return _root_mean_square(measure.reshape(-1, 2), axis=1).repeat(2)
+def _paired(size: Numeric) -> Numeric:
+    """A pair's size does not depend on how far it turns, and so neither do most models' integers."""
+    pairs = size.reshape(-1, 2)
+    lopsided = pairs.max(axis=1) > _LOPSIDED * pairs.min(axis=1)
+    return np.where(lopsided.repeat(2), size, _root_mean_square(pairs, axis=1).repeat(2))
 
 
 def _root_mean_square(x: Numeric, axis: int | None = None) -> Numeric:

@@ -9,6 +9,7 @@ from utgen_golden.ir.operations import Convert, Operation, Product, Scale, Score
 from utgen_golden.ir.values import Constant, Numeric, Table, Value
 from utgen_golden.passes.fold import share_heads
 from utgen_golden.passes.level_groups import Dataflow
+from utgen_golden.passes.level_rotation import Rotation
 
 _MEDIAN_ROWS = 2048  # are enough to find what a head's rows have in common
 
@@ -20,7 +21,10 @@ class Offsets:
         self.flow = flow
         self.removed: dict[Value, Constant] = {}
         self.changes = self._without_common_row()
-        self.program = flow.program.rewritten(lambda operation: [self._moved(operation)])
+        self.makers: dict[Value, Operation] = {}
+        for operation in flow.program:
+            self.changes[operation] = self.makers[operation.result] = self._moved(operation)
+        self.program = flow.program.replacing(self.changes)
 
     def _without_common_row(self) -> dict[Operation, Operation]:
         """A tied embedding adds it back."""
@@ -45,6 +49,10 @@ class Offsets:
         bias = _kept(_restored(operation, *lost)) if lost else operation.bias.rows
         if original is self.flow.head:
             bias = bias.map(lambda row: row - row.max())  # An id that a bias rules out must not count.
+        elif self._can_lose(result) and (rotation := Rotation.before(operation, self.makers)):
+            # A K's bias turns with it, so only its mean over the context is common to all positions.
+            self.removed[result] = mean = Constant((result.size,), cache(rotation.mean))
+            bias = bias.map(lambda row: row - mean())
         elif self._can_lose(result):
             self.removed[result] = bias.map(lambda row: row[0], (result.size,))
             bias = Constant.of(np.zeros(bias.shape))

@@ -17,6 +17,7 @@ from utgen_golden.numbers import FORMATS, WEIGHT_BITS, Formats, Numbers
 from utgen_golden.passes.biases import drop_absent_biases
 from utgen_golden.passes.bounds import bound_ranges
 from utgen_golden.passes.calibration import calibrate
+from utgen_golden.passes.compensation import Correlations, text_samples
 from utgen_golden.passes.convert import insert_conversions
 from utgen_golden.passes.fold import fold_norms, fold_step_signal
 from utgen_golden.passes.front_end import float_program
@@ -53,7 +54,9 @@ def quantize(
         ranges = calibrate(unfused, model, inputs)
     fused = pipeline.fuse(unfused)
     units = Units(fused, unfused, ranges, pipeline.formats)
-    rounded = canonical.restate(round_constants(fused, units), unfused)
+    samples = text_samples(model) if pipeline.formats.dynamic and not pipeline.formats.has_codes else []
+    correlations = Correlations(unfused, samples) if samples else None
+    rounded = canonical.restate(round_constants(fused, units, correlations), unfused)
     return pipeline.finish(pipeline.checked("round", rounded), model)
 
 
@@ -77,7 +80,7 @@ class Pipeline:
         # With dynamic numbers a gain in the weights would double their error, and codes cannot sum to zero.
         if not (self.formats.dynamic or self.formats.has_codes):
             program = self.checked("fold norms", fold_norms(program))
-        return self.checked("convert", insert_conversions(program, self.formats))
+        return self.checked("convert", insert_conversions(program)) if self.formats.dynamic else program
 
     def fuse(self, program: Program[Operation]) -> Program[Fused]:
         return self.checked("fuse", fuse(program, self.formats))

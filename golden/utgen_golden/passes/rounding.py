@@ -1,8 +1,10 @@
 """Turns a fused program's constants into integers, and gives each operation its shift."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from utgen_golden.ir.operations import Function
 from utgen_golden.ir.program import Program
 from utgen_golden.ir.values import Constant, Index, Kind, Numeric, Table
 from utgen_golden.numbers import PASS_GUARD, SCALE_FRACTION, Integers, Moments, codes, to_integers
+from utgen_golden.passes.compensation import Correlations, round_with_feedback
 from utgen_golden.passes.units import CONTEXT_FRACTION, LARGEST_SHIFT, LARGEST_WEIGHT, Unit, Units, keeps_unit
 from utgen_support.errors import InputError
 from utgen_support.progress import track
@@ -21,22 +24,38 @@ _CACHE_FRACTION = 3
 _ROWS_AT_ONCE = 4096  # of a matrix, to keep temporaries small
 
 
-def round_constants(program: Program[Fused], units: Units) -> Program[Fused]:
-    rounder = _Rounder(program, units)
-    return program.replacing({each: rounder.rounded(each) for each in track(list(program), "Quantizing")})
+def round_constants(
+    program: Program[Fused], units: Units, correlations: Correlations | None = None
+) -> Program[Fused]:
+    """With `correlations`, the errors of a matrix's weights make up for each other."""
+    rounder = _Rounder(program, units, correlations)
+    picks = [operation for operation in program if operation.feed is Feed.ROW]
+    for pick in picks:
+        units.known[pick.result] = rounder.row_unit
+    others = [operation for operation in program if operation not in picks]
+    rounded = {operation: rounder.round(operation) for operation in track(others, "Quantizing")}
+    return program.replacing(rounded | {pick: rounder.pick(pick, rounded[rounder.head]) for pick in picks})
+
+
+class _Matrix(NamedTuple):
+    """Before rounding: `steps * scale * 2**-exponent` takes the feed to the result's unit."""
+
+    steps: Numeric
+    scale: Numeric
+    exponent: int
 
 
 class _Rounder:
-    def __init__(self, program: Program[Fused], units: Units) -> None:
+    def __init__(self, program: Program[Fused], units: Units, correlations: Correlations | None) -> None:
         self.program, self.units, self.formats = program, units, units.formats
+        self.correlations, self.head = correlations, program.makers[program.decoder.result]
         self.centred = program.options.norm == "layer"
         # What several operations share in floats, they share in integers.
-        self.rounded, self.table = cache(self._round), cache(self._table)
+        self.table, self.remainder = cache(self._table), cache(self._remainder)
+        self.row_shift = max(0, PASS_GUARD + numbers.WEIGHT_BITS - self.formats.activation_bits)
 
-    def _round(self, operation: Fused) -> Fused:
+    def round(self, operation: Fused) -> Fused:
         result = operation.result
-        if operation.feed is Feed.ROW:
-            return self._row(operation)
         if (
             operation.multiplier is not None
             and operation.multiplier.kind is Kind.CACHED
@@ -65,7 +84,7 @@ class _Rounder:
         units, formats, source, scale = self.units, self.formats, operation.source, operation.scale
         shift = PASS_GUARD
         if operation.feed is Feed.WEIGHTS:
-            return self._product(operation, unit)
+            return self._product(operation)
         if operation.feed is Feed.KEYS:
             shift = formats.product_guard + units.query_fraction(operation)
         elif operation.feed is Feed.VALUES:
@@ -91,46 +110,68 @@ class _Rounder:
             return Moments(operation.source.head_size, self.centred).gain / (1 << self.formats.spare_bits)
         return (self.units.as_operand if operation.feed.is_product else self.units.of)(operation.source)
 
-    def _product(self, operation: Fused, unit: Unit) -> Fused:
-        """8 bits, with a scale for each row. Rows that sum to zero take a folded norm's mean away."""
+    def _matrix(self, operation: Fused) -> _Matrix:
+        """8 bits, with a scale for each row."""
         assert operation.weight is not None
-        centred = operation.scalar == Scalar.ROOT and self.centred
         weight = operation.weight() * self._feed_unit(operation)
-        if centred:
+        if self._takes_mean_away(operation):
             weight -= weight.mean(axis=1, keepdims=True)
-        weight /= np.reshape(unit, (-1, 1))
+        weight /= np.reshape(self.units.of(operation.result), (-1, 1))
         row_steps = np.maximum(weight.max(axis=1), -weight.min(axis=1)) / LARGEST_WEIGHT
         exponent = _exponent(row_steps, SCALE_FRACTION - (_CACHE_FRACTION if operation.is_cached else 0))
         scale = np.maximum(np.ceil(np.ldexp(row_steps, exponent)), 1)
-        rounded, block_scales = np.empty(weight.shape, np.int8), []
-        for first in range(0, len(weight), _ROWS_AT_ONCE):
-            # Dividing by the scale as it was rounded leaves no error in it.
-            rows = slice(first, first + _ROWS_AT_ONCE)
-            steps = np.ldexp(weight[rows], exponent) / scale[rows, None]
-            if operation.is_coded(self.formats):
-                rounded[rows], found = codes.encode(steps)
-                block_scales.append(found)
-            else:
-                rounded[rows] = _round_to_zero_sum(steps) if centred else to_integers(steps)
-        if block_scales:
+        weight /= np.ldexp(scale, -exponent)[:, None]  # by the scale as it was rounded, so that has no error
+        return _Matrix(weight, scale, exponent)
+
+    def _takes_mean_away(self, operation: Fused) -> bool:
+        """Rows that sum to zero do that for a folded layer norm."""
+        return operation.scalar == Scalar.ROOT and self.centred
+
+    def _product(self, operation: Fused) -> Fused:
+        steps, scale, exponent = self._matrix(operation)
+        parts = [steps[first : first + _ROWS_AT_ONCE] for first in range(0, len(steps), _ROWS_AT_ONCE)]
+        if operation.is_coded(self.formats):
+            rounded, block_scales = zip(*map(codes.encode, parts), strict=True)
             operation = replace(operation, block_scales=Constant.of(np.concatenate(block_scales)))
-        rounding = Rounding(exponent + self.formats.product_guard - SCALE_FRACTION)
+        else:
+            round_rows = self._row_rounder(operation)
+            rounded = tuple(round_rows(part).astype(np.int8) for part in parts)
         return replace(
-            operation, weight=Constant.of(rounded), scale=_integers(scale[None], np.int16), rounding=rounding
+            operation,
+            weight=Constant.of(np.concatenate(rounded)),
+            scale=_integers(scale[None], np.int16),
+            rounding=Rounding(exponent + self.formats.product_guard - SCALE_FRACTION),
         )
 
-    def _row(self, operation: Fused) -> Fused:
-        """The matrix is rounded for its product, and a row's unit follows from that."""
-        [product] = (
-            each for each in self.program if each.weight is operation.weight and each.feed is Feed.WEIGHTS
-        )
-        rounded = self.rounded(product)
-        shift = max(0, PASS_GUARD + numbers.WEIGHT_BITS - self.formats.activation_bits)
-        exponent = rounded.rounding.shift - self.formats.product_guard + SCALE_FRACTION
-        unit = float(2.0 ** (shift - exponent) * self.units.of(product.result) / self._feed_unit(product))
-        self.units.known[operation.result] = unit
-        rounding = Rounding(shift, unit=np.full(operation.result.size, unit))
-        return replace(operation, weight=rounded.weight, scale=rounded.scale, rounding=rounding)
+    def _row_rounder(self, operation: Fused) -> Callable[[Numeric], Numeric]:
+        if self._takes_mean_away(operation):
+            return _round_to_zero_sum
+        if self.correlations is None or operation.weight is None:
+            return to_integers
+        return partial(round_with_feedback, blocks=self.correlations.feedback(operation.weight))
+
+    @cached_property
+    def row_unit(self) -> float:
+        """The head is rounded for its product, and the unit of a row that is picked from it follows."""
+        shift = self.row_shift - self._matrix(self.head).exponent
+        return float(2.0**shift * self.units.of(self.head.result) / self._feed_unit(self.head))
+
+    def pick(self, operation: Fused, head: Fused) -> Fused:
+        weight, fraction = head.weight, 0
+        if operation.weight is not self.head.weight:
+            weight, fraction = self.remainder(head.weight)
+        is_whole = all(reader.feed is not Feed.ROW for reader in self.program.readers[operation.result])
+        unit = np.full(operation.result.size, self.row_unit) if is_whole else None
+        rounding = Rounding(self.row_shift + fraction, unit=unit)
+        return replace(operation, weight=weight, scale=head.scale, rounding=rounding)
+
+    def _remainder(self, rounded: Constant) -> tuple[Constant, int]:
+        """What rounding took from the head, under the same scales, and its bits of fraction."""
+        lost = self._matrix(self.head).steps
+        lost -= rounded()
+        fraction = _exponent(np.array([lost.min(), lost.max()]), numbers.WEIGHT_BITS - 1)
+        np.rint(np.ldexp(lost, fraction, out=lost), out=lost)
+        return Constant.of(lost.clip(max=LARGEST_WEIGHT, out=lost).astype(np.int8)), fraction
 
     def _bias(self, operation: Fused, unit: Unit, origin: Numeric | None) -> Table:
         assert operation.bias is not None

@@ -93,10 +93,13 @@ class Sublayers:
         return self._rotate(label, x) if rotates else x
 
     def _rotate(self, label: str, x: Value) -> Value:
+        """A gain and a bias of its own for each element follow, which cannot pass through a rotation."""
         builder, (cosines, sines) = self.builder, self._rotation
         along = builder.scale(f"{label}.along", x, cosines)
         swapped = builder.emit(small.Move(like(x, f"{label}.swapped"), x, swapped=True))
-        return builder.add(label, builder.scale(f"{label}.across", swapped, sines), along)
+        rotated = builder.add(label, builder.scale(f"{label}.across", swapped, sines), along)
+        ones, zeros = Table.of(np.ones(x.size)), Table.of(np.zeros(x.size))
+        return builder.scale(f"{label}.rescaled", rotated, ones, zeros)
 
     @cached_property
     def _rotation(self) -> tuple[Table, Table]:
