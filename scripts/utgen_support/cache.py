@@ -3,8 +3,10 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from zipfile import BadZipFile, ZipFile
 
 from filelock import FileLock
 
@@ -31,11 +33,37 @@ def kept(shelf: str, key: str, make: Callable[[Path], Path], most: int) -> Path:
     return path
 
 
+def archived(shelf: str, key: str, make: Callable[[], dict[str, bytes]], most: int) -> dict[str, bytes]:
+    """Likewise for contents, by name. If they are damaged or cannot be kept, they are only made again."""
+    path = toolchain.cache_folder() / shelf / key
+    with suppress(OSError, BadZipFile), ZipFile(path) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+        path.touch()
+        return files
+    files = make()
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with _replacing(path) as partial, ZipFile(partial, "w") as archive:
+            for name, contents in files.items():
+                archive.writestr(name, contents)
+        _forget_oldest(path.parent, most)
+    return files
+
+
 def put(made: Path, path: Path) -> None:
+    with _replacing(path) as partial:
+        shutil.copy(made, partial)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
     """Nobody ever finds half a file in the cache."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    shutil.copy(made, partial)
-    partial.replace(path)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _forget_oldest(shelf: Path, most: int) -> None:

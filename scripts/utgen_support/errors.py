@@ -9,7 +9,7 @@ class InputError(Exception):
 
 
 class CheckFailed(Exception):
-    """The RTL does not do what the integer model does, where a result was asked for and not a verdict."""
+    """The RTL differs from the integer model, or that from float, where a result was asked for."""
 
 
 def flag(keyword: str) -> str:

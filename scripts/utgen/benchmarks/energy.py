@@ -44,7 +44,7 @@ def energy(liberty: PathLike) -> Rows:
 
 def savings(meter: Meter, model: Model, design: Design, ids: Sequence[int]) -> Rows:
     """The same gates run the request twice: with the model's weights, and with some that never halt."""
-    restless = Subject(_never_stopping(model), numbers=design.model.formats.name)
+    restless = Subject.to_measure(_never_stopping(model), numbers=design.model.formats.name)
     costs, settings = [], Settings()
     for each in (design, restless.design(design.geometry.lanes)):
         sample = Sample.of(each, ids, settings)

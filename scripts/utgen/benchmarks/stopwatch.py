@@ -59,10 +59,11 @@ def generator() -> Rows:
 
 
 def published() -> Rows:
-    """A real model in integers. Its quantization is timed as a whole `utgen decode` of one token."""
+    """A real model in integers. `utgen decode` of one token is timed with an empty cache, and again."""
     subject = Subject(PUBLISHED)  # Any download comes first, and is not timed.
     with toolchain.scratch({}) as folder:
-        seconds, megabytes = _metered(["decode", PUBLISHED, PROMPT, "--max-tokens", "1"], folder)
+        arguments = ["decode", PUBLISHED, PROMPT, "--max-tokens", "1"]
+        (seconds, megabytes), (again, _) = (_metered(arguments, folder, cache=folder) for _ in range(2))
     times: list[float] = []
     subject.integer.decode(
         subject.parse(PROMPT),
@@ -74,6 +75,7 @@ def published() -> Rows:
             "model": PUBLISHED,
             "parameters": subject.model.parameters,
             "seconds": seconds,
+            "seconds_again": again,
             "megabytes": megabytes,
             "tokens_per_second": round((len(times) - 1) / (times[-1] - times[0]), 1),
         }
@@ -115,9 +117,10 @@ def simulator() -> Rows:
     ]
 
 
-def _metered(arguments: list[str], folder: Path) -> tuple[float, int]:
+def _metered(arguments: list[str], folder: Path, cache: Path | None = None) -> tuple[float, int]:
     """A command's seconds, and the megabytes at its peak."""
     command = [sys.executable, "-c", _METER, sys.executable, "-m", "utgen", *arguments]
+    command = ["env", f"UTGEN_CACHE={cache or toolchain.cache_folder()}", *command]
     seconds, peak = toolchain.check(command, folder).split()[-2:]
     return round(float(seconds), 1), int(peak) * (1 if sys.platform == "darwin" else 1024) // 10**6
 

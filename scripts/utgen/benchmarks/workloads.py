@@ -55,7 +55,7 @@ class Benchmark:
 
     @cached_property
     def subject(self) -> Subject:
-        return Subject(self.model(), **self.choices)
+        return Subject.to_measure(self.model(), **self.choices)
 
     @cached_property
     def design(self) -> Design:

@@ -18,6 +18,7 @@ from rich.table import Table
 
 from utgen.cli.display import tell, write
 from utgen.cores.choices import Choice, keywords, split_signature
+from utgen_support.errors import flag
 
 FAILED_CHECK = 1
 
@@ -69,7 +70,7 @@ def as_command(function: Callable[..., Outcome]) -> Callable[..., int]:
     @functools.wraps(function)
     def command(*, as_json: bool, **arguments: object) -> int:
         # A choice that was left out takes the Python function's default.
-        left_out = {flag.name for flag in flags if arguments[flag.name] is None}
+        left_out = {choice.name for choice in flags if arguments[choice.name] is None}
         if "as_json" in signature.parameters:
             arguments["as_json"] = as_json
         outcome = function(**{name: value for name, value in arguments.items() if name not in left_out})
@@ -89,6 +90,9 @@ def as_command(function: Callable[..., Outcome]) -> Callable[..., int]:
 
 
 def _flag(keyword: inspect.Parameter, choice: Choice) -> inspect.Parameter:
+    if keyword.annotation is bool:
+        switch = typer.Option(flag(keyword.name), help=choice.help)
+        return keyword.replace(default=False, annotation=Annotated[bool, switch])
     kind = Path | None if choice.metavar == "FILE" else keyword.annotation
     note = "" if choice.default is None else f"  [default: {choice.default}]"
     least = 1 if choice.metavar == "N" else None

@@ -26,7 +26,7 @@ def info(
     gives an estimate of tokens a second, at `clock_mhz` or else the board's usual clock, or 100 MHz.
     """
     platform = choose_platform(board, bandwidth, clock_mhz)
-    subject = Subject(model, download=bool(listed(inputs)), **choices)
+    subject = Subject.to_measure(model, download=bool(listed(inputs)), **choices)
     if platform and subject.port is None:
         raise InputError("--board and --bandwidth are for external memory; give --memory external too")
     given = subject.parse(inputs, ids)

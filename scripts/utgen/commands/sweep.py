@@ -60,7 +60,7 @@ def sweep(
     for count in lanes:
         if count not in range(1, MOST_LANES + 1):
             raise InputError(f"LANES holds {count}; give 1 to {MOST_LANES}")
-    subject = Subject(model, download=False, **choices)
+    subject = Subject.to_measure(model, download=False, **choices)
     rows, requests = [], sample_requests(subject)
     for count in track(sorted(set(lanes)) or _usual_lanes(subject), "Sweeping"):
         design = subject.design(count, outlined=True)

@@ -37,7 +37,7 @@ class Choice:
 
 
 class NumberChoices(TypedDict, total=False):
-    """Those on which tokens, steps and probabilities depend."""
+    """Those on which tokens, steps and probabilities depend, and whether they must follow float."""
 
     calibration: Annotated[
         PathLike | None, Choice("Sample inputs, one a line, in place of the model's own.", metavar="FILE")
@@ -53,6 +53,7 @@ class NumberChoices(TypedDict, total=False):
     repetition_penalty: Annotated[
         float | None, Choice("In place of a published model's own. Only 1, none, is computed.", metavar="P")
     ]
+    allow_drift: Annotated[bool, Choice("Go on even if the integers do not follow the float model.", False)]
 
 
 class PortChoices(TypedDict, total=False):
@@ -166,7 +167,7 @@ def checked(choices: Mapping[str, object]) -> CoreChoices:
         value = values[keyword.name] = choices.get(keyword.name, keyword.default)
         if value is not None or keyword.default is not None:
             _check(keyword.name, value, keyword.annotation)
-        if isinstance(value, Integral):  # NumPy's too
+        if isinstance(value, Integral) and keyword.annotation is not bool:  # NumPy's too
             values[keyword.name] = int(value)
     return cast(CoreChoices, values)
 
@@ -175,6 +176,8 @@ def _check(name: str, value: object, kind: type) -> None:
     kinds = (kind, *get_args(kind))
     if allowed := [each for part in kinds if get_origin(part) is Literal for each in get_args(part)]:
         fits, cure = value in allowed, " or ".join(map(repr, allowed))
+    elif kind is bool:
+        fits, cure = value in (True, False), "True or False"
     elif int in kinds:
         fits, cure = isinstance(value, Integral) and int(value) >= 1, "a whole number from 1"
     elif float in kinds:

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from utgen_golden.integer.machine import Observer
-from utgen_golden.integer.model import IntegerForward, IntegerModel
+from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.long_text import parse_lazily
-from utgen_golden.reference.model import Forward, Model
+from utgen_golden.reference.model import Model
 from utgen_support.errors import InputError, prefixed
 from utgen_support.limits import finite_numbers
 from utgen_support.output import PathLike
@@ -62,14 +61,12 @@ def read_passages(path: PathLike, model: Model, ids: bool = False, limit: int | 
     return passages
 
 
-def score_passages(
-    model: Model, tried: IntegerModel | Model, passages: Sequence[Passage], observe: Observer | None = None
-) -> TextEvaluation:
-    """`tried` beside `model`, which it may be. `observe` watches an integer model."""
+def score_passages(model: Model, tried: IntegerModel | Model, passages: Sequence[Passage]) -> TextEvaluation:
+    """`tried` beside `model`, which it may be."""
     tokens, sums = sum(len(passage.targets) for passage in passages), np.zeros(6)
     with stage("Scoring the text", tokens) as progress:
         for passage in passages:
-            sums += _sums(model, tried, passage, observe)
+            sums += _sums(model, tried, passage)
             progress.done += len(passage.targets)
     loss, float_loss, agreement, divergence, accuracy, steps = (sums / tokens).tolist()
     with np.errstate(over="ignore"):
@@ -78,17 +75,12 @@ def score_passages(
     return TextEvaluation(on, tokens, ours, floats, agreement, divergence, accuracy, steps)
 
 
-def _sums(
-    model: Model, tried: IntegerModel | Model, passage: Passage, observe: Observer | None
-) -> NDArray[np.float64]:
+def _sums(model: Model, tried: IntegerModel | Model, passage: Passage) -> NDArray[np.float64]:
     """A window's logits can be most of a gigabyte, so they are never copied whole, nor kept afterwards."""
     source, given, targets = passage
     with finite_numbers():
         reference = model.forward(source, given)
-    if isinstance(tried, Model):
-        result: Forward | IntegerForward = reference if tried is model else tried.forward(source, given)
-    else:
-        result = tried.forward(source, given, observe=observe)
+    result = reference if tried is model else tried.forward(source, given)
     floats, ours = reference.logits, result.logits
     sums, rows = np.zeros(5), max(1, _LOGITS_AT_ONCE // floats.shape[1])
     for first in range(0, len(targets), rows):
@@ -100,10 +92,19 @@ def _sums(
             -found[right].sum(),
             -wanted[right].sum(),
             same.sum(),
-            (np.exp(wanted) * (wanted - found)).sum(),
+            _divergences(wanted, found).sum(),
             (found.argmax(axis=1) == targets[part]).sum(),
         )
     return np.append(sums, result.decoder_steps.sum())
+
+
+def divergences(wanted: NDArray[np.floating], found: NDArray[np.floating]) -> NDArray[np.float64]:
+    """Kullback-Leibler's, in nats, for each row of two models' logits."""
+    return _divergences(_log_softmax(wanted), _log_softmax(found))
+
+
+def _divergences(wanted: NDArray[np.float64], found: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray((np.exp(wanted) * (wanted - found)).sum(axis=1))
 
 
 def _log_softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from utgen.cores.agreement import as_request
+from utgen.cores.probes import as_request
 from utgen.cores.subject import Subject
 from utgen_golden.model.options import MAX_STEPS
 from utgen_golden.reference.random_model import random_inputs

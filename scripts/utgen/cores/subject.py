@@ -7,23 +7,24 @@ from collections.abc import Sequence, Sized
 from dataclasses import asdict, replace
 from functools import cached_property
 from os import PathLike
-from typing import Any, Literal, Unpack, cast
+from typing import Any, Literal, Self, Unpack, cast
 
-from utgen.cores.agreement import Check, Judge, warn_of
+from utgen.cores.agreement import MOST_DIVERGENCE, Check, warn_of
 from utgen.cores.choices import CoreChoices, Encoder, NumberChoices, PortChoices, WeightBits, checked
 from utgen.cores.folder import Core, Manifest, is_core, read_core
 from utgen.cores.prompts import as_prompt
+from utgen.cores.quantizing import Quantizer
 from utgen_golden.formats.model_folder import on_hub, read_model
 from utgen_golden.formats.samples import read_calibration
 from utgen_golden.integer.model import IntegerModel
-from utgen_golden.passes.pipeline import outline, quantize
+from utgen_golden.passes.pipeline import outline
 from utgen_golden.passes.selection import add_selection
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import compile_model, require_counts
 from utgen_hdl.memory_port import MemoryPort
-from utgen_support.errors import InputError, flag, prefixed
+from utgen_support.errors import CheckFailed, InputError, flag, prefixed
 from utgen_support.limits import finite_numbers
 
 ModelLike = Model | str | PathLike[str]
@@ -65,6 +66,12 @@ class Subject:
         self.weight_bits: WeightBits = self.choices["weight_bits"] or 8
         self.port = self._chosen_port()
 
+    @classmethod
+    def to_measure(cls, model: ModelLike, *, download: bool = True, **choices: Unpack[CoreChoices]) -> Self:
+        """For a command that only tells what a model's integers cost or lose, and so never refuses drift."""
+        choices["allow_drift"] = True
+        return cls(model, download=download, **choices)
+
     def _follow(self, core: Core) -> None:
         choices, built, self._built_port = self.choices, core.manifest, core.port()
         follow_numbers(choices, built)
@@ -104,16 +111,18 @@ class Subject:
 
     @cached_property
     def integer(self) -> IntegerModel:
+        """Integers that drift from float are refused, unless that is allowed or a core has them already."""
         if self.core:
             return self.core.integer_model()
-        self.model.require_weights()
-        with finite_numbers():
-            if self.choices["numbers"] == "auto" and not self.model.published:
-                integer = self._judge.choose()
-            else:
-                integer = quantize(self.model, numbers=self.numbers, weight_bits=self.weight_bits)
-        self.warn_if_uncalibrated(integer)
-        return integer
+        self.warn_if_uncalibrated(self.quantizer.integer)
+        if not self.choices["allow_drift"]:
+            self._refuse_drift(self.quantizer.check)
+        return self.quantizer.integer
+
+    @cached_property
+    def quantizer(self) -> Quantizer:
+        numbers = "dynamic" if self.model.published else self.choices["numbers"]
+        return Quantizer(self.model, numbers, self.weight_bits)
 
     def warn_if_uncalibrated(self, integer: IntegerModel) -> None:
         if not integer.formats.dynamic and not self.model.calibration:
@@ -124,15 +133,22 @@ class Subject:
             )
 
     def check(self) -> Check:
-        """How near the integer model is to the float model, with a warning if it is not near."""
+        """How near the integer model is to the float model, for a command that builds with it."""
         with finite_numbers():
-            check = self._judge.check(self.integer)
+            check = self.quantizer.judge.check(self.integer) if self.core else self.quantizer.check
+        self._refuse_drift(check)
         warn_of(check.drift)
+        if self.weight_bits < 8 and check.divergence > MOST_DIVERGENCE and not check.drift:
+            warnings.warn(
+                f"with four-bit weights, {check.agreement:.1%} of the top tokens are float's. See what that "
+                "costs with `utgen evaluate`, or give --weight-bits 8",
+                stacklevel=1,
+            )
         return check
 
-    @cached_property
-    def _judge(self) -> Judge:
-        return Judge(self.model, self.weight_bits)
+    def _refuse_drift(self, check: Check) -> None:
+        if check.drift and not self.choices["allow_drift"]:
+            raise CheckFailed(f"{check.drift} To go on all the same, give --allow-drift.")
 
     @property
     def is_small(self) -> bool:

@@ -103,8 +103,7 @@ def test_a_trial_core_is_made_once_for_each_model_and_choice(tiny, model, tmp_pa
 
     for file in (tmp_path / "cores").iterdir():
         file.write_text("damaged")
-    with pytest.raises(utgen.InputError, match="Delete it"):
-        trial.trial_core(subjects[0])
+    assert trial.trial_core(subjects[0])[1]["top.v"] == b"4"
 
 
 def test_a_core_that_never_answers_is_given_up(command, core):
