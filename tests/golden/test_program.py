@@ -33,9 +33,9 @@ def test_the_float_program_equals_the_reference_before_and_after_its_passes(seed
 def test_every_stage_prints(numbers):
     stages = {}
     quantize(random_model(norm_place="pre"), [[1, 2]], numbers, stages.__setitem__)
-    folds = ["fold the step's signal", *["fold norms"] * (numbers == "static")]
+    lowering = ["fold the step's signal", "fold norms" if numbers == "static" else "convert"]
     last = [*["drop absent biases"] * (numbers == "dynamic"), "tail"]
-    assert list(stages) == ["front end", "level", *folds, "convert", "fuse", "round", *last]
+    assert list(stages) == ["front end", "level", *lowering, "fuse", "round", *last]
     assert re.search(r"%\d+: logit\[12\] = product\(x=\$\d+, weight=\[12x16\].*# logits", stages["front end"])
     assert re.search(r"fused\(feed=weights, .*rounding=>>\d+\)  # logits", stages["round"])
     assert "  tail:" in stages["tail"] and "  tail:" not in stages["round"]

@@ -3,11 +3,15 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import utgen
+from utgen.cores.perplexity import divergences
+from utgen.cores.subject import Subject
 
 PROSE = Path(__file__).parents[1] / "data" / "prose.txt"
+SENTENCES = re.split(r"(?<=\.) |\n", PROSE.read_text().strip())
 
 
 @pytest.mark.parametrize(
@@ -26,10 +30,21 @@ PROSE = Path(__file__).parents[1] / "data" / "prose.txt"
 def test_integers_follow_float_on_prose(name, context, agreement, divergence, tmp_path):
     text = PROSE
     if "t5" in name:
-        text, sentences = tmp_path / "sources.txt", re.split(r"(?<=\.) |\n", PROSE.read_text().strip())
-        text.write_text("".join(f"translate English to German: {sentence}\n" for sentence in sentences))
+        text = tmp_path / "sources.txt"
+        text.write_text("".join(f"translate English to German: {sentence}\n" for sentence in SENTENCES))
     result = utgen.evaluate(name, text=text, context=context, limit=2048)
     print(f"\n{name} at {context}: {result}")
     assert result.tokens == 2048
     assert result.agreement >= agreement
     assert result.divergence <= divergence
+
+
+def test_t5_follows_float_on_plain_sentences_with_no_task():
+    subject = Subject("google-t5/t5-small")
+    model, found = subject.model, []
+    for source in subject.parse([sentence for sentence in SENTENCES if sentence]):
+        given = model.decoder_input(model.decode(source, 64).tokens[:-1])
+        found += [*divergences(*(form.forward(source, given).logits for form in (model, subject.integer)))]
+    print(f"\n{len(found)} positions: mean {np.mean(found):.5f}, greatest {max(found):.3f}")
+    assert np.mean(found) <= 0.001
+    assert max(found) <= 0.1

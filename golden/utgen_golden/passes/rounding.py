@@ -202,7 +202,7 @@ def _integers(rows: Numeric, dtype: type[np.integer], index: Index = Index.NONE)
 
 def _exponent(multipliers: Numeric, bits: int) -> int:
     """The power of two that brings the largest multiplier just below `2**bits`."""
-    largest = np.abs(multipliers).max()
+    largest = np.abs(multipliers).max() * (1 + 1e-9)  # A gain of 1 may have come out a hair below it.
     return min(bits - int(np.frexp(largest)[1]), LARGEST_SHIFT) if largest else LARGEST_SHIFT
 
 

@@ -11,6 +11,7 @@ from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_u
 from utgen.integration.symbols import PACKED_TAG, packed_symbols_path, packed_symbols_text
 from utgen.integration.vectors import CANDIDATES, LONGEST, VECTORS_TAG, samples, vectors_path, vectors_text
 from utgen_golden.integer.model import IntegerModel
+from utgen_golden.passes import pipeline
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.fingerprint import outline
 from utgen_support.errors import InputError
@@ -115,9 +116,18 @@ def _require_fit(model: IntegerModel, built: IntegerModel, core: Core) -> None:
         for name in wanted | found
         if found.get(name) != wanted.get(name)
     ]
+    if misfits and outline(_as_quantized_today(core)) != wanted:
+        raise InputError(
+            f"The number formats have been corrected since {core.folder} was generated, and it has no room "
+            "for today's. Generate the core again, from the model: a core keeps its own integers."
+        )
     if misfits:
         more = f"; and {len(misfits) - _MISFITS_SHOWN} more" if len(misfits) > _MISFITS_SHOWN else ""
         raise InputError(
             f"The model does not fit {core.folder}: {'; '.join(misfits[:_MISFITS_SHOWN])}{more}. "
             "A core runs only models of its own shape and options, so generate a core for this one."
         )
+
+
+def _as_quantized_today(core: Core) -> IntegerModel:
+    return pipeline.outline(core.model(), core.manifest.numbers, core.manifest.weight_bits)

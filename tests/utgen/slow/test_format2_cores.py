@@ -49,5 +49,10 @@ def test_other_weights_pass_its_own_testbench(stored, run_testbench, tmp_path):
     own = utgen.load(stored)
     tensors = {name: tensor[::-1] for name, tensor in own.tensors.items()}
     image, vectors = tmp_path / "other.bin", tmp_path / "other.txt"
-    utgen.pack(Model(own.options, tensors, own.calibration), stored, image, vectors=vectors)
+    other = Model(own.options, tensors, own.calibration)
+    if stored.name == "tied":  # Its embedding and its K have since gained operations.
+        with pytest.raises(utgen.InputError, match="Generate the core again"):
+            utgen.pack(other, stored, image)
+        return
+    utgen.pack(other, stored, image, vectors=vectors)
     assert "PASS: " in run_testbench(stored, IMAGE=image, VECTORS=vectors).stdout
