@@ -75,6 +75,7 @@ class Ablation:
 
 def _cached(rows: Numeric, value: Value, source: Rounding) -> Numeric:
     """A K or V in 8 bits, under a scale for each position and head."""
+    assert source.unit is not None
     origin = 0 if source.origin is None else source.origin
     heads = ((rows - origin) / source.unit).reshape(len(rows), value.heads, -1)
     steps = np.abs(heads).max(axis=-1, keepdims=True).clip(min=1) / LARGEST_WEIGHT
