@@ -11,10 +11,14 @@ import signal
 import subprocess
 import sysconfig
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import platformdirs
 import psutil
@@ -31,6 +35,7 @@ PACKAGES = ("verilator=5.052", "iverilog=13_0", "yosys=0.69")
 _TEMPORARY = ("TMPDIR", "TMP", "TEMP")
 
 Command = Sequence[str | os.PathLike[str]]
+Result = TypeVar("Result")
 
 
 class ToolFailure(InputError):
@@ -125,6 +130,41 @@ def scratch(files: Mapping[str, bytes | Path]) -> Iterator[Path]:
         yield Path(name)
 
 
+class _Job:
+    """Knows which tool a thread is running, so that another thread can stop it, and any that follow."""
+
+    def __init__(self) -> None:
+        self._lock, self._stopped = threading.Lock(), False
+        self._process: subprocess.Popen[str] | None = None
+
+    def adopt(self, process: subprocess.Popen[str]) -> None:
+        with self._lock:
+            self._process = process
+            if self._stopped:
+                _kill_with_children(process.pid)
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            if self._process and self._process.poll() is None:
+                _kill_with_children(self._process.pid)
+
+
+_background_job: ContextVar[_Job | None] = ContextVar("background_job", default=None)
+
+
+@contextmanager
+def in_background(work: Callable[[], Result]) -> Iterator[Future[Result]]:
+    """Do `work` beside the block. If the block ends first, its tools are stopped and its outcome is lost."""
+    job, context = _Job(), copy_context()
+    context.run(_background_job.set, job)
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            yield pool.submit(context.run, work)
+        finally:
+            job.stop()
+
+
 def run(
     command: Command,
     folder: Path,
@@ -145,6 +185,8 @@ def run(
         errors="replace",
     ) as process:
         try:
+            if job := _background_job.get():
+                job.adopt(process)
             for line in process.stdout or ():
                 lines.append(line)
                 if follow:

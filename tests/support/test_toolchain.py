@@ -1,4 +1,5 @@
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -123,3 +124,16 @@ def test_the_real_tools_are_listed(capsys):
     listed = json.loads(capsys.readouterr().out)
     assert list(listed) == ["verilator", "iverilog", "vvp", "yosys"]
     assert all(tool["path"].endswith(name) and tool["version"][0].isdigit() for name, tool in listed.items())
+
+
+def test_work_in_the_background_is_stopped_with_its_tools_when_the_block_ends(tmp_path):
+    running = threading.Event()
+
+    def work():
+        first = toolchain.run(["sh", "-c", "echo begun; sleep 600"], tmp_path, follow=lambda _: running.set())
+        return first.returncode, toolchain.run(["sleep", "600"], tmp_path).returncode
+
+    with toolchain.in_background(work) as outcome:
+        running.wait()
+        assert toolchain.check(["echo", "beside"], tmp_path) == "beside\n"
+    assert all(outcome.result())

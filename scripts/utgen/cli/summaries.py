@@ -50,6 +50,9 @@ def verdict(result: "utgen.Verification") -> str:
         return f"failed {run}"
     equal = f"{result.tokens_checked:,} tokens, and every sublayer, equal the integer model's"
     text = f"passed {run}: {equal}{_DRIFTS if result.drift else ''}"
+    if result.recovered_from:
+        *others, last = result.recovered_from
+        text += f". On a memory that stalls, it recovers from {', '.join(others)} and {last}"
     if result.cycles_off is not None:
         text += f". On the ideal memory, its cycles are {result.cycles_off:+.1%} from the prediction"
     return text + (f". Left out for the core's size: {'; '.join(result.left_out)}" if result.left_out else "")

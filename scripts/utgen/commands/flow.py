@@ -17,13 +17,14 @@ from utgen.cores.verifying import Verification
 from utgen.synthesis.targets import TargetName, require_target
 from utgen_golden.formats.model_folder import on_hub
 from utgen_golden.reference.model import Model
+from utgen_support import toolchain
 from utgen_support.output import PathLike
 from utgen_tb.simulator import Simulator, require_simulator
 
 
 @dataclass(frozen=True)
 class Flow:
-    """A core that fails a check is not synthesized. `numbers` and the rest are from its `core.json`."""
+    """A core that fails a check has no `synthesis`. `numbers` and the rest are from its `core.json`."""
 
     passed: bool
     core: Path
@@ -53,10 +54,13 @@ def flow(
     if output is None:
         output = f"{_short_name(model)}-core"
     core = generate(model, output, **choices)
-    linted, verified = lint(core), verify(core, simulator=simulator, seed=seed)
-    passed = linted.passed and verified.passed
+    # Yosys keeps to one processor, and takes as long as the checks do on another.
+    with toolchain.in_background(lambda: synth(core, target=target)) as synthesizing:
+        linted, verified = lint(core), verify(core, simulator=simulator, seed=seed)
+        passed = linted.passed and verified.passed
+        synthesis = synthesizing.result() if passed else None
     check = read_core(core).manifest.model_dump(include={"numbers", *Check.__annotations__})
-    return Flow(passed, core, linted, verified, synth(core, target=target) if passed else None, **check)
+    return Flow(passed, core, linted, verified, synthesis, **check)
 
 
 def _short_name(model: ModelLike) -> str:

@@ -25,7 +25,7 @@ _PROMPT, _SOURCE = "The capital of France is", "Good morning."
 
 @dataclass(frozen=True)
 class Plan:
-    """Unless it is `thorough`, only the replies to `inputs` are checked. `left_out` says so in words."""
+    """Unless it is `thorough`, `inputs` are followed only by the briefest mishaps. `left_out` says so."""
 
     inputs: list[list[int]]
     token_limit: int = 0
@@ -51,10 +51,14 @@ def make_plan(subject: Subject, design: Design, simulator: Simulator, seed: int,
             break
         length = max(length * 3 // 4, _SHORTEST)
 
-    left_out = [f"requests and replies of more than {length} symbols"] * (length < design.max_length)
+    left_out = []
+    if length < design.max_length:
+        left_out.append(f"requests and replies of more than {length} symbols")
     thorough = rough_cycles(design, brief_workload(design)) * lanes <= _BRIEF_EFFORT[simulator]
     if not thorough:
-        left_out.append("stalls, refusals, resets, settings, an unsteady memory and its faults")
+        left_out.append("stalled streams, refusals, resets, settings, wrong images and other bases")
+        if design.slots.requests > 1:
+            left_out.append("requests that overlap")
     token_limit = length if length < design.model.options.decoder.max_length else 0
     return Plan([*spoken, *(ids[:length] for ids in drawn)], token_limit, thorough, left_out)
 

@@ -30,7 +30,7 @@ SCENARIOS = ("replies", "stalls", "refusals", "resets", "settings")
 DIRECTED = ("draws", "corners", "phases", "bus", "processor")
 CROWDS = ("crowds", "crowded_aborts")  # for a core with several slots
 MEMORY_FAULTS = ("bus_errors", "wrong_images", "aborts", "bases")  # for a core with external memory
-_BENCHES = ("core", "slots", "memory", "sampling", "directed", "processor")
+_BENCHES = ("core", "mishap", "slots", "memory", "sampling", "directed", "processor")
 _DEFAULTS, _IDEAL = Settings(), Conditions()
 
 
@@ -72,7 +72,7 @@ def check_core(
     """
     model = design.model
     length = tokens = MAX_LENGTH
-    if {*scenarios} <= {"replies", "queued"}:  # A large core that hangs should not be waited for all day.
+    if {*scenarios} <= {"replies", "queued", "mishaps"}:  # A large core that hangs is not waited for all day.
         length = max(map(len, inputs), default=1)
         tokens = (settings.token_limit or MAX_LENGTH) + (0 if model.encoder else length)
     longest = Workload.uniform(model, length=length, tokens=tokens, steps=MAX_STEPS)

@@ -19,7 +19,7 @@ DECERR = 0b11
 _BRIEF = Settings(token_limit=1, step_limit=1)
 
 
-async def _expect_failure(bench: Bench, fault: Fault) -> None:
+async def expect_failure(bench: Bench, fault: Fault) -> None:
     """The request that is under way gives no token."""
     reply = await bench.receive()
     assert reply is not None, "The core hangs"
@@ -29,7 +29,7 @@ async def _expect_failure(bench: Bench, fault: Fault) -> None:
     await bench.read_log()
 
 
-async def _expect_recovery(bench: Bench) -> None:
+async def expect_recovery(bench: Bench) -> None:
     await bench.exchange(bench.short_request())
     assert Fault(await bench.host.read(registers.FAULT)) is Fault.NONE
 
@@ -64,8 +64,8 @@ async def bus_errors(dut: Any) -> None:
             failure,
         )
         bench.source.send_nowait(bench.short_request().beats)
-        await _expect_failure(bench, fault)
-        await _expect_recovery(bench)
+        await expect_failure(bench, fault)
+        await expect_recovery(bench)
         failing.value = 0
 
 
@@ -77,9 +77,9 @@ async def wrong_images(dut: Any) -> None:
     for wrong in (bytes(len(image)), other + image[4:], image[:-1] + bytes([image[-1] ^ 1])):
         await bench.fill_memory(wrong)
         bench.source.send_nowait(bench.short_request().beats)
-        await _expect_failure(bench, Fault.IMAGE)
+        await expect_failure(bench, Fault.IMAGE)
     await bench.fill_memory(image)
-    await _expect_recovery(bench)
+    await expect_recovery(bench)
 
 
 @cocotb.test()
@@ -91,8 +91,8 @@ async def aborts(dut: Any) -> None:
         await sign.value_change
         await wait(dut, bench.random.randint(1, 20))
         await bench.host.write(registers.ABORT, registers.NOW.mask)
-        await _expect_failure(bench, Fault.NONE)
-        await _expect_recovery(bench)
+        await expect_failure(bench, Fault.NONE)
+        await expect_recovery(bench)
 
 
 @cocotb.test()
@@ -113,6 +113,6 @@ async def bases(dut: Any) -> None:
         await host.write(BASE_HIGH, base >> 32)
         if base > highest:
             bench.source.send_nowait(bench.short_request().beats)
-            await _expect_failure(bench, Fault.ADDRESS)
+            await expect_failure(bench, Fault.ADDRESS)
         else:
-            await _expect_recovery(bench)
+            await expect_recovery(bench)

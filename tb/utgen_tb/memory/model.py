@@ -41,7 +41,8 @@ class Conditions:
     def unsteady(cls, window: Window) -> Self:
         """It pauses at random, and the window lies across the top bit of an address."""
         addresses = 1 << window.port.address_bits
-        return cls(base=min(addresses // 2 - PAGE_BYTES, addresses - window.bytes), latency=8, stalls=40)
+        base = min(addresses // 2 - PAGE_BYTES, addresses - window.bytes)
+        return cls(base, UNSTEADY.latency, UNSTEADY.stalls)
 
     @property
     def is_ideal(self) -> bool:
@@ -49,6 +50,9 @@ class Conditions:
 
     def verilog(self, window: Window) -> str:
         return model_text()
+
+
+UNSTEADY = Conditions(latency=8, stalls=40)
 
 
 def model_text() -> str:

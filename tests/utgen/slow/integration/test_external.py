@@ -10,12 +10,14 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+import migen
 import pytest
 from litedram.modules import M12L64322A, MT41K128M16
 from litedram.phy import GENSDRPHY, HalfRateGENSDRPHY
 from litedram.phy.model import SDRAMPHYModel
 from litex.build.sim import SimPlatform
 from litex.soc.integration.soc_core import SoCCore
+from litex.soc.interconnect import axi
 from litex_boards.platforms import colorlight_5a_75b, muselab_icesugar_pro
 
 import utgen
@@ -25,6 +27,7 @@ from utgen.cores import planning, verifying
 from utgen.cores.folder import read_core
 from utgen_support import toolchain
 from utgen_tb import verilator
+from utgen_tb.core import check_core
 
 OK, WRONG_IMAGE, READ_FAULT, WRITE_FAULT, BAD_BASE = (f"result {n}" for n in (0, 7, 13, 14, 15))
 
@@ -51,16 +54,44 @@ def test_it_is_clean_and_passes_on_both_memories(external):
     assert abs(result.cycles_off) <= 0.03
 
 
-def test_a_large_core_says_what_was_left_out_and_is_held_to_its_cycles(external, monkeypatch):
+def test_a_large_core_meets_each_mishap_and_says_what_was_left_out(external, monkeypatch):
     for effort in ("_USUAL_EFFORT", "_LONE_EFFORT", "_BRIEF_EFFORT"):
         monkeypatch.setattr(planning, effort, {"verilator": 1})
+    result = utgen.verify(external)
+    assert (result.failures, result.tests, len(result.results)) == ([], 2, 1)
+    assert result.tokens_checked == len(result.results[0].tokens) + 3
+    assert "On a memory that stalls, it recovers from a failed write, a failed read and an abort" in verdict(
+        result
+    )
+    assert "more than 2 symbols; stalled streams" in verdict(result)
+
+
+@pytest.mark.parametrize(
+    ("module", "right", "wrong", "complaint"),
+    [
+        ("master", "bus_bresp[1]", "1'b0", "with a bus error on a write.* not the error beat"),
+        ("master", "bus_rresp[1]", "1'b0", "with a bus error on a read.* not the error beat"),
+        ("host", "assign gate_abort = ", "assign gate_abort = memory_fault != 0; // ", "with an abort"),
+    ],
+)
+def test_each_mishap_finds_a_core_that_cannot_bear_it(external, module, right, wrong, complaint):
+    core, path = read_core(external), f"delta_{module}.v"
+    files = core.bench_files()
+    assert right.encode() in files[path]
+    files[path] = files[path].replace(right.encode(), wrong.encode())
+    checked = check_core(files, "delta", core.design(), [[0]], scenarios=["mishaps"], simulator="icarus")
+    [failure] = checked.simulation.failures
+    assert re.search(complaint, failure)
+
+
+def test_a_misprediction_of_cycles_is_a_figure_and_no_failure(external, monkeypatch):
+    monkeypatch.setattr(planning, "_BRIEF_EFFORT", {"verilator": 1})
     replay = verifying.replay
     monkeypatch.setattr(verifying, "replay", lambda *given: replace(replay(*given), cycles=1000))
-    result = utgen.verify(external)
-    [failure] = result.failures
-    assert "from the prediction" in failure
-    assert (result.tests, len(result.results)) == (1, 1)
-    assert "more than 2 symbols; stalls" in verdict(replace(result, passed=True))
+    result = utgen.verify(external, count=1)
+    assert result.passed
+    assert result.cycles_off == round(result.results[0].cycles / 1000 - 1, 4) > 0.1
+    assert f"its cycles are {result.cycles_off:+.1%} from the prediction" in verdict(result)
 
 
 def test_the_rtl_decodes_as_the_integers_do(external):
@@ -170,6 +201,28 @@ def test_litex_refuses_a_dram_that_would_give_wrong_tokens(external, board, byte
     with pytest.raises(ValueError, match=refusal) if refusal else nullcontext():
         runpy.run_path(external / "delta_litex.py")["add_core"](soc)
     assert ("delta" in soc.bus.regions) == (refusal is None)
+
+
+def test_a_base_too_near_the_drams_end_gives_bus_errors_and_writes_nothing(external):
+    memory, registers, end = axi.AXIInterface(32, 32), axi.AXILiteInterface(32, 32), 0x5000_0000
+    fence, seen = runpy.run_path(external / "delta_litex.py")["Fence"](memory, registers, end), []
+
+    def offer(channel, address):
+        yield [channel.valid.eq(1), channel.addr.eq(address), memory.w.strb.eq(0xF)]
+        yield
+        at_once = yield fence.port.w.strb
+        yield channel.valid.eq(0)
+        yield
+        seen.append((at_once, (yield fence.port.w.strb), (yield memory.r.resp), (yield memory.b.resp)))
+
+    def script():
+        for channel in (memory.aw, memory.ar):
+            yield from offer(channel, end - 4)
+            yield from offer(channel, end)
+            yield from offer(registers.aw, 0x8000_0080)  # base_low
+
+    migen.run_simulation(fence, script())
+    assert seen == [(0xF, 0xF, 0, 0), (0, 0, 3, 3), (0, 0xF, 0, 0)] * 2
 
 
 def test_a_program_is_told_to_flush_the_data_cache_first(external):
