@@ -92,7 +92,7 @@ def read_tokenizer(folder: Path, config: Mapping[str, Any] | None = None) -> Tok
     files = {name: read_text(folder / name) for name in TOKENIZER_FILES if (folder / name).exists()}
     with prefixed(folder):
         settings = read_keys(files, SETTINGS_FILE)
-        if settings.get("fast_tokenizer_files"):
+        if config and settings.get("fast_tokenizer_files"):
             raise InputError(
                 f"{SETTINGS_FILE} has fast_tokenizer_files, but utgen reads only {TOKENIZER_FILE}; give the "
                 "right file that name, and remove the key"
