@@ -166,7 +166,7 @@ def test_what_decodes_nothing_needs_no_cure(command, llama, edit_json, tmp_path)
 
 
 def test_a_chat_ends_with_the_turn_and_a_stored_core_is_cut_there(command, llama, edit_json, tmp_path):
-    choices = {"max_tokens": 8, "chat": True}
+    choices = {"max_tokens": 8, "chat": True, "context": 16}
     [endless] = utgen.decode(llama, "cat", on="float", **choices)
     wanted = endless.tokens[: endless.tokens.index(endless.tokens[2]) + 1]
     piece = utgen.load(llama).tokenizer._pieces.id_to_token(wanted[-1])
