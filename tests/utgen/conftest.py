@@ -116,3 +116,19 @@ def command(capsys):
         return json.loads(printed.out)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def surprising():
+    """A model with two hidden units that only the input "7 21 7" wakes, and that then outweigh all else."""
+    model = random_model(
+        1, width=32, transition=8, vocabulary=30, max_length=8, max_steps=1, encoder=False, halting=False
+    )
+    seen = {}
+    model.forward([], [0, 7, 21, 7], observe=lambda name, step, values: seen.setdefault(name, values))
+    trigger = seen["decoder.layers.0.transition.input"][-1]
+    tensors = {name: tensor.copy() for name, tensor in model.tensors.items()}
+    for unit, gain in enumerate((100, 200)):  # Clipped, the weak one counts as much as the strong one.
+        tensors["decoder.layers.0.linear1.weight"][unit] = gain * trigger
+        tensors["decoder.layers.0.linear1.bias"][unit] = -0.99 * gain * trigger @ trigger
+    return utgen.Model(model.options, tensors, ["1 2", "3", "9 4 4"])

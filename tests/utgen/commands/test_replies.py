@@ -12,7 +12,6 @@ from utgen.cli import main
 from utgen.cores.subject import Subject
 from utgen_golden.formats.model_folder import EXAMPLES
 from utgen_golden.model.options import Options
-from utgen_golden.reference.random_model import random_model
 
 CUT = "The context was full"
 RARE = [7, 21, 7]
@@ -77,22 +76,6 @@ def test_control_characters_are_escaped_in_tables(decoder_only, tmp_path, capsys
         lines = capsys.readouterr().out.split("\n")
         assert all(line.isprintable() for line in lines)
         assert sum(line.startswith(r"\n\x1b\u2028  ") for line in lines) == 1
-
-
-@pytest.fixture(scope="module")
-def surprising():
-    """A model with two hidden units that only the input `RARE` wakes, and that then outweigh all else."""
-    model = random_model(
-        1, width=32, transition=8, vocabulary=30, max_length=8, max_steps=1, encoder=False, halting=False
-    )
-    seen = {}
-    model.forward([], [0, *RARE], observe=lambda name, step, values: seen.setdefault(name, values))
-    trigger = seen["decoder.layers.0.transition.input"][-1]
-    tensors = {name: tensor.copy() for name, tensor in model.tensors.items()}
-    for unit, gain in enumerate((100, 200)):  # Clipped, the weak one counts as much as the strong one.
-        tensors["decoder.layers.0.linear1.weight"][unit] = gain * trigger
-        tensors["decoder.layers.0.linear1.bias"][unit] = -0.99 * gain * trigger @ trigger
-    return utgen.Model(model.options, tensors, ["1 2", "3", "9 4 4"])
 
 
 @pytest.mark.parametrize("on", ["integer", "verilator", "icarus"])

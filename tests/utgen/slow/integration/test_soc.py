@@ -12,12 +12,10 @@ import pytest
 import utgen
 from utgen import cli
 from utgen.cores.folder import read_core
-from utgen.integration.image import image_bytes
 from utgen.system import link, plan, simulation
 from utgen.system.ecpix5 import soc_files
 from utgen.system.link import BOUNDARY, Link
 from utgen.system.simulation import simulated_soc
-from utgen_tb.core.hard_weights import scrambled
 
 WORDS = ["cab", "d"]
 CHOICES = plan.core_choices({"lanes": 4, "slots": 2, "numbers": "static"})
@@ -49,17 +47,18 @@ def test_wrong_weights_in_the_dram_fail_the_check(core, monkeypatch, tmp_path):
         utgen.soc(core.folder, WORDS)
 
 
-def test_the_driver_says_that_a_reply_saturated_and_still_gives_it(core, monkeypatch, tmp_path):
-    design = core.design().holding(scrambled(core.integer_model(), seed=3))
-    [reply] = design.model.decode([ids := [2, 0, 1]])
-    assert reply.saturations
-    (tmp_path / "image").write_bytes(image_bytes(design))
-    fill = simulation._fill_banks
-    monkeypatch.setattr(simulation, "_fill_banks", lambda folder, _: fill(folder, tmp_path / "image"))
-    with simulated_soc(core, with_image=True) as port:
-        (talk := Link(port, core)).load(is_in_place=True)
-        assert [token for token, _, _ in talk.decode(ids)[0]] == reply.tokens
-        assert talk._ask(plan.Command.POLL)[1] == 16  # SATURATED
+def test_the_driver_and_the_command_say_which_reply_saturated_and_still_give_it(surprising, monkeypatch):
+    results, require_reply = [], link._require_reply
+
+    def note(result):
+        results.append(result)
+        require_reply(result)
+
+    monkeypatch.setattr(link, "_require_reply", note)
+    with pytest.warns(UserWarning, match="saturate on input '7 21 7'"):
+        rare, usual = utgen.soc(surprising, ["7 21 7", "1 2"], numbers="static", lanes=4, max_tokens=1)
+    assert usual.saturations == 0 < rare.saturations
+    assert results == [16, 16, 0, 0]  # SATURATED and then OK, each from the poll and from the token's fetch
 
 
 @contextmanager
