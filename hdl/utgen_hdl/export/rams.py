@@ -19,7 +19,7 @@ def description(form: Form) -> str:
 
 
 def ports(form: Form) -> list[str]:
-    kinds = {In: "input wire", Out: "output reg"}
+    kinds = {In: "input wire", Out: "output wire" if form.distributed else "output reg"}
     return ["input wire clk"] + [
         f"{kinds[member.flow]} [{Shape.cast(member.shape).width - 1}:0] {port}"
         for port, member in form.members().items()
@@ -54,10 +54,15 @@ def _statements(form: Form, core: str, *, packed: bool) -> str:
             "endgenerate",
         ]
     read, written = ("address", "address") if form.macro_ports == 1 else ("read_address", "write_address")
+    reading = f"{'if (read_enable) ' if form.macro_ports else ''}read_data <= ram_words[{read}];"
+    if form.distributed:  # Such a RAM has no register of its own. One for the address is smaller and faster.
+        top = Shape.cast(form.members()[read].shape).width - 1
+        lines += [f"reg [{top}:0] shown_address;", "assign read_data = ram_words[shown_address];"]
+        reading = f"shown_address <= {read};"
     lines += ["", "always @(posedge clk) begin"]
     for granule in range(form.enables):
         bits = f"[{(granule + 1) * size - 1}:{granule * size}]" * (form.enables > 1)
         part = f"[{granule}]" if packed else bits
         lines.append(f"  if (write_enable[{granule}]) ram_words[{written}]{part} <= write_data{bits};")
-    lines += [f"  {'if (read_enable) ' if form.macro_ports else ''}read_data <= ram_words[{read}];", "end"]
+    lines += [f"  {reading}", "end"]
     return "\n".join(line and f"  {line}" for line in lines)
