@@ -78,7 +78,7 @@ class Fault(enum.Enum, shape=3):
     NONE = 0
     READ = 1  # SLVERR or DECERR
     WRITE = 2
-    IMAGE = 3  # another core's, or none, or not all of it
+    IMAGE = 3  # another core's, or none, or damaged
     ADDRESS = 4  # the window passes the port's last address
 
 

@@ -9,7 +9,7 @@ from utgen_golden.model.settings import Settings
 from utgen_golden.passes.pipeline import outline, quantize
 from utgen_golden.reference.random_model import random_inputs, random_model
 from utgen_hdl.compiler.estimate import estimate
-from utgen_hdl.compiler.images import flat_image
+from utgen_hdl.compiler.flat_image import flat_image
 from utgen_hdl.compiler.pipeline import compile_for, compile_model
 from utgen_hdl.export.files import rtl_files
 from utgen_hdl.isa.instructions import Action, Condition, Control
@@ -110,7 +110,7 @@ def test_nothing_on_chip_grows_with_the_vocabulary_or_the_layers_and_little_with
 def test_one_image_serves_every_bus():
     _, design, _ = core("chat")
     other = compile_for(design.model, design.geometry, port=MemoryPort(512, 32, 256, 1024))
-    assert (flat_image(other.images, other.executable) == flat_image(design.images, design.executable)).all()
+    assert (flat_image(other) == flat_image(design)).all()
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """All that the compiler decides. A core stores it, so that no later release need compile that core again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from utgen_hdl.isa.addresses import Memory
@@ -34,6 +36,19 @@ class Overheads(NamedTuple):
     drain: int  # from the last beat that is issued to the reply's last
 
 
+class ChecksumTable(NamedTuple):
+    """Where the checksums of one memory's frames lie, in 32-bit words from the window's base."""
+
+    base: int  # as if the memory began at address 0
+    shift: int
+    variant_bits: int
+    end: int
+
+    def word(self, last: NDArray[np.int64], variant: int) -> NDArray[np.int64]:
+        """For frames whose last words have these addresses."""
+        return self.base + (last >> self.shift << self.variant_bits | variant)
+
+
 @dataclass(frozen=True)
 class Window:
     """A core's part of external memory, in bytes: the image, and then the core's own room.
@@ -45,6 +60,7 @@ class Window:
     starts: dict[Memory, int]
     image_bytes: int
     bytes: int
+    checksums: dict[Memory, ChecksumTable] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -57,6 +73,7 @@ class Executable:
     fingerprint: int = 0  # which two cores share when either can run the other's images
     window: Window | None = None
     slots: Slots = ONE_SLOT
+    has_checksums: bool = False  # in its images. Cores of formats 1 and 2 have none.
 
     @property
     def work(self) -> list[Work]:

@@ -43,4 +43,4 @@ def fingerprint(model: IntegerModel, geometry: Geometry, executable: Executable)
     encoding = Encoding(executable.instructions)
     program = list(encoding.layout.members), encoding.words, [*filter(None, encoding.modes.values())]
     facts = outline(model), geometry, program, executable.tables, executable.constants, executable.depths
-    return int.from_bytes(hashlib.sha256(repr(facts).encode()).digest()[:4])
+    return int.from_bytes(hashlib.sha256(repr((facts, executable.has_checksums)).encode()).digest()[:4])

@@ -1,10 +1,8 @@
 """The contents of the memories that hold a model's numbers. All else follows from its shape."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.fused import Feed, Fused
@@ -49,23 +47,6 @@ def external_word_bytes(geometry: Geometry, formats: Formats) -> dict[Memory, in
     sizes = {memory: word_bytes(sum(fields)) for memory, fields in field_bits(geometry, formats).items()}
     twins = {Memory.CACHE: Memory.WEIGHTS, Memory.CACHE_SCALES: Memory.SCALES, Memory.SPILLS: Memory.BIASES}
     return sizes | {memory: sizes[twin] for memory, twin in twins.items()}
-
-
-def flat_image(tables: Sequence[Image], executable: Executable) -> NDArray[np.uint8]:
-    """What a host copies to the base of external memory. Every word is little-endian."""
-    assert executable.window is not None
-    flat = np.zeros(executable.window.image_bytes, np.uint8)
-    flat.view("<u4")[[0, -1]] = executable.fingerprint
-    for table in tables:
-        start, size = executable.window.starts[Memory(table.name)], word_bytes(table.width)
-        if Memory(table.name) is Memory.CONSTANTS:
-            shift, epsilon = table.words.astype(np.int64).T
-            words = (shift % (1 << SHIFT_BITS) | epsilon << SHIFT_BITS).astype("<u4")[:, None]
-        else:
-            words = table.words.astype(f"<i{table.width // table.words.shape[1] // 8}", copy=False)
-        section = flat[start : start + table.depth * size].reshape(-1, size)
-        section[:, : table.width // 8] = words.view(np.uint8)
-    return flat
 
 
 def images(model: IntegerModel, executable: Executable, geometry: Geometry) -> list[Image]:

@@ -16,7 +16,7 @@ from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.traffic import Traffic, run_starts
 from utgen_hdl.control.bearings import picking_latency
 from utgen_hdl.geometry import ceiling
-from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Port
+from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Framing, Port
 from utgen_hdl.isa.instructions import Action, Control, Instruction
 from utgen_hdl.memory_port import OUTSTANDING, STORED_RESULTS
 
@@ -85,6 +85,9 @@ def _steady_cycles(traffic: Traffic, reader: "_Reader", stores: list[list[int]])
     for port in set(traffic.reads) - {Port.CONSTANTS}:
         ring, words = reader.rings[port], traffic.words(port) / traffic.groups
         runs = len(run_starts(traffic.addresses(port, groups), ring.longest)) / groups
+        if traffic.work.addresses[port].framing is Framing.EACH_WORD:  # A run and a checksum each
+            runs, busy = 2 * words, busy + words
+            limits.append(words * 2 * _BURST_GAP)
         busy, bursts = busy + words * ring.cycles_a_word, bursts + runs
         round_trip = LATENCY + _ASKING + _STOCKING + reader.held + ring.longest * ring.cycles_a_word
         limits += [words + runs, words * round_trip / (ring.depth - ring.longest / 2)]
@@ -111,13 +114,18 @@ class _Bus:
 
 @dataclass
 class _Ring:
-    """`starts` are the words at which runs begin, and `walked` when an unhindered scout gives each."""
+    """`starts` are the words at which runs begin, and `walked` when an unhindered scout gives each.
+
+    A checksum is read before each of the `frame_starts`, and the word before it arrives only with that.
+    """
 
     depth: int
     longest: int
     cycles_a_word: int
     starts: list[int]
     walked: list[int]
+    frame_starts: set[int]
+    closing: int | None = None  # when it asked for a frame's last run, until it has asked for the checksum
     asked: int = 0  # runs
     late: int = 0  # how far the scout has fallen behind
     arrivals: list[int] = field(default_factory=list)
@@ -135,17 +143,21 @@ class _Reader:
         size, depth = design.word_bytes[RINGS[port]], design.ram_depths[RINGS[port]]
         addresses: list[int] = []
         walked: list[int] = []
+        frame_starts: set[int] = set()
         now = _SCOUT_START + picking_latency(design.slots)
         for traffic in work:
             now -= _SCOUT_TURN * bool(traffic.first)
             own = traffic.addresses(port, _followed(traffic)).tolist() if port in traffic.reads else []
+            if own:
+                frame_starts.update(len(addresses) + end for end in traffic.frame_ends(port, len(own)))
             addresses += own
             beats = _followed(traffic) * traffic.tiles if own and port in TILE_PORTS else len(own)
             walked += (now + (word + 1) * beats // len(own) - 1 for word in range(len(own)))
             now += beats + _SCOUT_TURN
         longest = self.bus.port.run_words(size, depth)
-        starts = [*run_starts(np.array(addresses, np.int64), longest).tolist(), len(addresses)]
-        return _Ring(depth, longest, max(1, size // self.bus.port.bus_bytes), starts, [*walked, now])
+        starts = {*run_starts(np.array(addresses, np.int64), longest).tolist(), len(addresses), *frame_starts}
+        cycles_a_word = max(1, size // self.bus.port.bus_bytes)
+        return _Ring(depth, longest, cycles_a_word, sorted(starts), [*walked, now], frame_starts)
 
     def arrival(self, port: Port) -> int:
         """Of the next word to be taken."""
@@ -165,23 +177,36 @@ class _Reader:
 
     def _ready(self, ring: _Ring) -> int | None:
         """When the next run ends, if there is one and the ring has room for it."""
+        if ring.closing is not None:
+            return ring.closing + 1
         if ring.asked + 1 == len(ring.starts):
             return None
         end, total = ring.starts[ring.asked + 1], ring.starts[-1]
-        if (replaced := min(end, total - 1) - ring.depth) >= len(ring.takes):
+        last = end - 1 if end in ring.frame_starts else end  # Any other run is ended by the address after it.
+        if (replaced := min(last, total - 1) - ring.depth) >= len(ring.takes):
             return None
-        return max(ring.walked[end] + ring.late, ring.takes[replaced] + self.held if replaced >= 0 else 0)
+        room = ring.takes[replaced] + self.held if replaced >= 0 else 0
+        return max(ring.walked[last] + ring.late, room) + end - last
 
     def _ask(self, ring: _Ring, ready: int) -> None:
-        first, end = ring.starts[ring.asked : ring.asked + 2]
-        asked = max(ready, self.last_asked + _BURST_GAP, self.ends[0] - 1)
-        ring.late = max(ready, self.last_asked) + 1 - ring.walked[end]
-        ring.asked, self.last_asked = ring.asked + 1, asked
-        start = max(asked + _ASKING + LATENCY, self.bus.free)
-        self.bus.free = start + (end - first) * ring.cycles_a_word
+        chosen = max(ready, self.last_asked)
+        self.last_asked = max(ready, self.last_asked + _BURST_GAP, self.ends[0] - 1)
+        start = max(self.last_asked + _ASKING + LATENCY, self.bus.free)
+        if ring.closing is not None:
+            ring.late = max(ring.late, chosen + 1 - ring.walked[ring.starts[ring.asked]])
+            self.bus.free, ring.closing = start + 1, None
+            ring.arrivals.append(start + _STOCKING)
+        else:
+            first, end = ring.starts[ring.asked : ring.asked + 2]
+            ring.asked, step = ring.asked + 1, ring.cycles_a_word
+            self.bus.free = start + (end - first) * step
+            ring.arrivals += range(start + step - 1 + _STOCKING, self.bus.free + _STOCKING, step)
+            if end in ring.frame_starts:
+                ring.closing = chosen
+                ring.arrivals.pop()
+            else:
+                ring.late = chosen + 1 - ring.walked[end]
         self.ends.append(self.bus.free)
-        step = ring.cycles_a_word
-        ring.arrivals += range(start + step - 1 + _STOCKING, self.bus.free + _STOCKING, step)
 
 
 class _Writer:

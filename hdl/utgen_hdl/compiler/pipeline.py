@@ -24,7 +24,7 @@ from utgen_hdl.compiler.selection import Selector
 from utgen_hdl.compiler.slotting import SlotLowering
 from utgen_hdl.compiler.spilling import Spiller
 from utgen_hdl.compiler.timing import Timing
-from utgen_hdl.compiler.window import lay_out, relocate, require_fit
+from utgen_hdl.compiler.window import move_to_window
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Memory, Port
 from utgen_hdl.memory_port import MemoryPort
@@ -157,15 +157,12 @@ def _unchecked(
     )
     depths = {**layout.depths, **activations.depths, Memory.CONSTANTS: len(selector.constants)}
     depths.setdefault(Memory.BIASES, 1)
-    window = lay_out(port, depths, geometry, formats) if port else None
-    if window is not None:
-        require_fit(window, geometry, formats)
-        instructions = relocate(instructions, window, geometry, formats)
     tables, constants = tuple(layout.tables), tuple(selector.constants)
     executable = Executable(
-        tuple(instructions), depths, tables, constants, timing.overheads, window=window, slots=slots
+        tuple(instructions), depths, tables, constants, timing.overheads, slots=slots, has_checksums=True
     )
-    return Design(model, geometry, host_encoder, executable)
+    design = Design(model, geometry, host_encoder, executable)
+    return move_to_window(design, port) if port else design
 
 
 def _lowered(

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from utgen_hdl import checksum
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.geometry import ceiling
-from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Address, Counter, Port
+from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Address, Counter, Framing, Port
 from utgen_hdl.isa.instructions import Packing, Work
 
 Addresses = NDArray[np.int64]
@@ -75,6 +76,13 @@ class Traffic:
             return self.groups * ceiling(self.tiles, self.work.beats_a_word(port, self.design.geometry))
         return 1 if port is Port.CONSTANTS else self.groups * self.copies(port)
 
+    def frame_ends(self, port: Port, words: int) -> range:
+        """After how many of the port's words a checksum is read, if it reads `words` in all."""
+        framing = self.work.addresses[port].framing
+        if framing is Framing.EACH_WORD:
+            return range(1, words + 1)
+        return range(words, words + 1) if framing is Framing.ENDS else range(0)
+
     @cached_property
     def takes(self) -> list[list[Port]]:
         """The ports whose words each beat of a group uses up, but for the constants."""
@@ -90,7 +98,8 @@ class Traffic:
 
     @property
     def bytes_read(self) -> int:
-        return sum(self.words(port) * self.word_bytes(port) for port in self.reads)
+        frames = sum(len(self.frame_ends(port, self.words(port))) for port in self.reads)
+        return sum(self.words(port) * self.word_bytes(port) for port in self.reads) + frames * checksum.BYTES
 
     @property
     def bytes_needed(self) -> int:

@@ -1,25 +1,37 @@
 """Lays the memories out in a window of external memory, and moves each instruction's addresses there."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from utgen_golden.numbers import Formats
-from utgen_hdl.compiler.executable import Window
-from utgen_hdl.compiler.images import SEAL_BYTES, external_word_bytes
-from utgen_hdl.geometry import Geometry, ceiling
+from utgen_hdl import checksum
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.executable import ChecksumTable, Window
+from utgen_hdl.compiler.frames import checksum_indexing, mark_frames
+from utgen_hdl.compiler.images import SEAL_BYTES
+from utgen_hdl.geometry import ceiling
 from utgen_hdl.isa.addresses import Address, Memory, Port
 from utgen_hdl.isa.instructions import Instruction, Watch, Work
 from utgen_hdl.memory_port import BUS_BITS, PAGE_BYTES, MemoryPort
 from utgen_support.errors import InputError
 
+_HEADER_BYTES = 2 * SEAL_BYTES  # the first seal, and the file's tag
 _IMAGE = (Memory.CONSTANTS, Memory.SCALES, Memory.BIASES, Memory.BLOCK_SCALES, Memory.WEIGHTS)
 _ROOM = (Memory.CACHE, Memory.CACHE_SCALES, Memory.SPILLS)
 
 
-def lay_out(port: MemoryPort, depths: Mapping[Memory, int], geometry: Geometry, formats: Formats) -> Window:
-    """The image is the same for every bus. A seal at either end shows that it is this core's, and whole."""
-    sizes, starts = external_word_bytes(geometry, formats), {}
-    line = max(*sizes.values(), BUS_BITS[-1] // 8)
+def move_to_window(design: Design, port: MemoryPort) -> Design:
+    """So far, each of its addresses counts from the start of its own memory."""
+    design = mark_frames(design)
+    window = _lay_out(design, port)
+    _require_fit(design, window)
+    instructions = tuple(_relocate(design, window))
+    return replace(design, executable=replace(design.executable, instructions=instructions, window=window))
+
+
+def _lay_out(design: Design, port: MemoryPort) -> Window:
+    """The image is the same for every bus. A seal at either end shows that it is this core's."""
+    sizes, depths, starts = design.word_bytes, design.executable.depths, {}
+    line, indexing = max(*sizes.values(), BUS_BITS[-1] // 8), checksum_indexing(design)
 
     def place(memories: Sequence[Memory], end: int) -> int:
         for memory in filter(sizes.__contains__, memories):
@@ -27,16 +39,27 @@ def lay_out(port: MemoryPort, depths: Mapping[Memory, int], geometry: Geometry, 
             end = starts[memory] + depths.get(memory, 0) * sizes[memory]
         return end
 
-    image_bytes = ceiling(place(_IMAGE, SEAL_BYTES) + SEAL_BYTES, line) * line
-    return Window(port, starts, image_bytes, ceiling(place(_ROOM, image_bytes), PAGE_BYTES) * PAGE_BYTES)
+    spans, end = {}, _HEADER_BYTES // checksum.BYTES
+    for memory in filter(sizes.__contains__, _IMAGE):
+        shift, variant_bits = indexing[memory]
+        spans[memory] = range(end, end + (ceiling(depths[memory], 1 << shift) + 1 << variant_bits))
+        end = spans[memory].stop
+    image_bytes = ceiling(place(_IMAGE, end * checksum.BYTES) + SEAL_BYTES, line) * line
+    tables = {}
+    for memory, span in spans.items():
+        shift, variant_bits = indexing[memory]
+        skipped = starts[memory] // sizes[memory] >> shift << variant_bits
+        tables[memory] = ChecksumTable(span.start - skipped, shift, variant_bits, span.stop)
+    whole = ceiling(place(_ROOM, image_bytes), PAGE_BYTES) * PAGE_BYTES
+    return Window(port, starts, image_bytes, whole, tables)
 
 
-def require_fit(window: Window, geometry: Geometry, formats: Formats) -> None:
-    port, longest = window.port, max(external_word_bytes(geometry, formats).values())
+def _require_fit(design: Design, window: Window) -> None:
+    port, longest = window.port, max(design.word_bytes.values())
     if longest > port.burst_bytes:
         raise InputError(
-            f"{geometry.lanes} lanes take {longest} bytes at once, and a burst brings {port.burst_bytes}; "
-            "give fewer --lanes, or more --bus-bits or --burst-beats"
+            f"{design.geometry.lanes} lanes take {longest} bytes at once, and a burst brings "
+            f"{port.burst_bytes}; give fewer --lanes, or more --bus-bits or --burst-beats"
         )
     if window.bytes > 1 << port.address_bits:
         needed = (window.bytes - 1).bit_length()
@@ -45,21 +68,17 @@ def require_fit(window: Window, geometry: Geometry, formats: Formats) -> None:
         )
 
 
-def relocate(
-    instructions: Sequence[Instruction], window: Window, geometry: Geometry, formats: Formats
-) -> list[Instruction]:
-    sizes = external_word_bytes(geometry, formats)
-
+def _relocate(design: Design, window: Window) -> list[Instruction]:
     def moved(work: Work, port: Port, address: Address) -> Address:
         if Watch.SEAL in work.watch:  # Its base is 0 or -1.
             return Address(address.base % (window.image_bytes // SEAL_BYTES))
         if (memory := work.memory(port)) in window.starts:
-            return replace(address, base=address.base + window.starts[memory] // sizes[memory])
+            return replace(address, base=address.base + window.starts[memory] // design.word_bytes[memory])
         return address
 
     return [
         replace(each, addresses={port: moved(each, port, at) for port, at in each.addresses.items()})
         if isinstance(each, Work)
         else each
-        for each in instructions
+        for each in design.executable.instructions
     ]

@@ -172,6 +172,7 @@ class Controller(wiring.Component):
             m.d.comb += [
                 self.stream.bearings.eq(bearings),
                 self.stream.active.eq(self._active()),
+                self.stream.idle.eq(register(m, ~self.busy, "was_idle")),
                 self.stream.flush.eq(self._doing(Action.FLUSH)),
             ]
 

@@ -23,6 +23,7 @@ def stream_signature(commands: Commands, bearings: data.ArrayLayout) -> wiring.S
             "supply": Out(supply_signature(commands.program)),
             "bearings": Out(bearings),
             "active": Out(commands.slots.count),
+            "idle": Out(1),
             "flush": Out(1),
             "storing": In(1),
         }
@@ -70,11 +71,12 @@ class Streamer(wiring.Component):
             *(supply.stocked[port].eq(fetcher.stocked[port]) for port in self._ports),
             fetcher.bearings.eq(self.stream.bearings),
             fetcher.active.eq(self.stream.active),
+            fetcher.idle.eq(self.stream.idle),
             writer.promised.eq(supply.takes.store),
             writer.flush.eq(self.stream.flush),
             writer.unanswered.eq(transfers.unanswered),
             supply.stocked.store.eq(writer.has_room),
             self.stream.storing.eq(writer.storing),
-            transfers.wrong_image.eq(self.wrong_image),
+            transfers.wrong_image.eq(self.wrong_image | fetcher.damaged),
         ]
         return m

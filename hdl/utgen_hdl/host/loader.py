@@ -8,6 +8,8 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from numpy.typing import NDArray
 
+from utgen_hdl import checksum
+from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.images import Image
 from utgen_hdl.geometry import ceiling
 from utgen_hdl.host.profile import Profile
@@ -20,18 +22,32 @@ def _parts(width: int) -> int:
     return ceiling(width, 32)
 
 
-def load_words(images: Sequence[Image], fingerprint: int) -> NDArray[np.uint32]:
-    """The fingerprint, then every RAM word in 32-bit parts, highest first, then the fingerprint again."""
-    words, at = (
-        np.full(sum(each.depth * _parts(each.width) for each in images) + 2, fingerprint, np.uint32),
-        1,
-    )
+def load_words(design: Design) -> NDArray[np.uint32]:
+    executable = design.executable
+    return sealed(ram_words(design.images), executable.fingerprint, has_checksum=executable.has_checksums)
+
+
+def ram_words(images: Sequence[Image]) -> NDArray[np.uint32]:
+    """Every RAM word in 32-bit parts, highest first."""
+    words, at = np.empty(sum(image.depth * _parts(image.width) for image in images), np.uint32), 0
     for image in images:
         for block in image_bytes(image.words, image.bits):
             parts = np.pad(block, [(0, 0), (-block.shape[1] % 4, 0)]).view(">u4").ravel()
             words[at : at + len(parts)] = parts
             at += len(parts)
     return words
+
+
+def sealed(words: NDArray[np.uint32], fingerprint: int, *, has_checksum: bool = True) -> NDArray[np.uint32]:
+    """The fingerprint, the words, their checksum, and the fingerprint again."""
+    seal = np.array([fingerprint], np.uint32)
+    checksums = checksum.checksums(words[None], load_seed(fingerprint)) if has_checksum else words[:0]
+    return np.concatenate([seal, words, checksums, seal])
+
+
+def load_seed(fingerprint: int) -> int:
+    """Anything but the fingerprint, or a load that has only just begun would seem sealed."""
+    return fingerprint ^ 1
 
 
 def load_signature(profile: Profile) -> wiring.Signature:
@@ -44,9 +60,10 @@ def load_signature(profile: Profile) -> wiring.Signature:
 class Loader(wiring.Component):
     """Writes the words that follow an image's first into the RAMs. Pulses are at least 3 cycles apart.
 
-    Whether the weights are whole must outlast a reset, yet cannot start from an initial value. So the last
-    word of a load, which is the fingerprint, stays in the staging register as a seal. A load that was cut
-    short or lost a word leaves something else there, and so does power-up, but for a chance of 2**-32.
+    Whether the weights are whole must outlast a reset, yet a loadable core has no initial values. So the
+    load's CRC, which no reset touches, is the seal: the checksum brings it to 0, and the last word then to
+    the fingerprint. A load that is damaged or cut short leaves something else there, and so does power-up,
+    but for a chance of 2**-32.
     """
 
     latency = 1
@@ -76,17 +93,20 @@ class Loader(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        staging = Signal(max(32, len(self.rams.data)), reset_less=True)
+        staging = Signal(len(self.rams.data), reset_less=True)
+        crc = Signal(checksum.BITS, reset_less=True)
         with m.If(self.push):
-            m.d.sync += staging.eq(Cat(self.word, staging))
+            m.d.sync += [staging.eq(Cat(self.word, staging)), crc.eq(checksum.advance(crc, self.word))]
+        with m.If(self.start):
+            m.d.sync += crc.eq(load_seed(self._profile.fingerprint))
         m.d.comb += self.rams.data.eq(staging)
         self._count_words(m)
-        self._check_seal(m, staging[:32])
+        self._check_seal(m, crc)
         return m
 
     def _count_words(self, m: Module) -> None:
         images = self._profile.images
-        section = Signal(len(images) + 1)  # one bit for each image, and one for the seal
+        section = Signal(len(images) + 2)  # a bit for each image, then the checksum and the seal
         part = Signal(range(max(_parts(width) for width, _ in images) + 1))
         last_part = Signal()
         last_word = Signal()
@@ -95,7 +115,7 @@ class Loader(wiring.Component):
         address = self.rams.address
 
         def in_this_image(conditions: Iterable[Value]) -> Value:
-            return (section[:-1] & Cat(conditions)).any()
+            return (section[:-2] & Cat(conditions)).any()
 
         m.d.sync += [
             last_part.eq(in_this_image(part == _parts(width) - 1 for width, _ in images)),
@@ -107,6 +127,8 @@ class Loader(wiring.Component):
             m.d.sync += part.eq(part + 1)
             with m.If(last_part):
                 m.d.sync += writing.eq(section)
+            with m.If(section[-2]):
+                m.d.sync += section.eq(section << 1)
             with m.If(section[-1]):
                 m.d.sync += self.loading.eq(0)
         with m.If(advance):
@@ -121,15 +143,15 @@ class Loader(wiring.Component):
             m.d.comb += self.rams.enable.eq(writing)
 
     def _check_seal(self, m: Module, seal: Value) -> None:
-        whole = Signal(init=self._builtin)
-        m.d.comb += self.loaded.eq(whole & ~self.loading)
-        disturbed = Signal(init=not self._builtin)
-        with m.If(self.start):
-            m.d.sync += disturbed.eq(1)
         # A branch, unlike a comparison, gives a known result for an unknown seal in simulation.
         with m.If(self.loading):
-            m.d.sync += [whole.eq(0), self.sealed.eq(0)]
+            m.d.sync += self.sealed.eq(0)
         with m.Elif(seal == self._profile.fingerprint):
-            m.d.sync += [whole.eq(1), self.sealed.eq(1)]
-        with m.Elif(~disturbed):
-            m.d.sync += whole.eq(1)
+            m.d.sync += self.sealed.eq(1)
+        whole: Value = self.sealed
+        if self._builtin:  # Those weights are initial values, so what says that they stand can be one too.
+            untouched = Signal(init=1, reset_less=True)
+            with m.If(self.start):
+                m.d.sync += untouched.eq(0)
+            whole |= untouched
+        m.d.comb += self.loaded.eq(whole & ~self.loading)

@@ -165,7 +165,7 @@ FAULT = Register(
     0x88,
     "read",
     "Why the latest request ended in the error beat: 0 for no fault of memory's, 1 a read failed, 2 a write "
-    "failed, 3 this core's whole image is not at the base, 4 the window passes the port's last address.",
+    "failed, 3 the image is missing, damaged or another core's, 4 the window passes the port's last address.",
 )
 MEMORY_REGISTERS = (BASE_LOW, BASE_HIGH, FAULT)
 

@@ -1,7 +1,7 @@
 """Where an instruction reads and writes."""
 
 from dataclasses import dataclass
-from enum import StrEnum, auto
+from enum import IntEnum, StrEnum, auto
 from typing import NamedTuple
 
 
@@ -80,10 +80,24 @@ class Walk(NamedTuple):
     word: int = 0
 
 
+class Framing(IntEnum):
+    """How the words that it reads from an image belong to frames, each of which has a checksum."""
+
+    NONE = 0
+    CONTINUES = 1  # A later instruction ends the frame.
+    ENDS = 2  # with the last word, for each slot that reads them
+    EACH_WORD = 3
+
+
 @dataclass(frozen=True)
 class Address:
-    """Where an instruction starts. Without a `walk`, what it reads or writes follows in a row."""
+    """Where an instruction starts. Without a `walk`, what it reads or writes follows in a row.
+
+    `variant` tells apart the checksums of frames that end at the same word.
+    """
 
     base: int
     terms: tuple[Term, ...] = ()
     walk: Walk | None = None
+    framing: Framing = Framing.NONE
+    variant: int = 0

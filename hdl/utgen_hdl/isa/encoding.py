@@ -14,7 +14,7 @@ from amaranth.lib import data
 from utgen_golden.ir.fused import Feed, Scalar
 from utgen_golden.ir.operations import Function
 from utgen_golden.ir.values import Keys
-from utgen_hdl.isa.addresses import Address, Port, Term, Walk
+from utgen_hdl.isa.addresses import Address, Framing, Port, Term, Walk
 from utgen_hdl.isa.instructions import (
     Action,
     Condition,
@@ -52,7 +52,7 @@ _WORK = {
     "rest": int,
     "together": bool,
 }
-_ADDRESS = ("mode", "base", "walks", *Walk._fields)
+_ADDRESS = ("mode", "base", "framing", "variant", "walks", *Walk._fields)
 FIELDS = (
     *("is_work", "delay", *_CONTROL, "waits", "target", "last_head", *_WORK, "published", "region"),
     *(f"{port}_{part}" for port in Port for part in _ADDRESS),
@@ -153,6 +153,8 @@ class Encoding:
             parts = (
                 self.modes[port].index(address.terms) + 1,
                 address.base,
+                address.framing,
+                address.variant,
                 bool(address.walk),
                 *(address.walk or ()),
             )
@@ -160,5 +162,6 @@ class Encoding:
         return fields
 
     def _address(self, port: Port, fields: Mapping[str, int]) -> Address:
-        mode, base, walks, *strides = (fields[f"{port}_{part}"] for part in _ADDRESS)
-        return Address(base, self.modes[port][mode - 1], Walk(*strides) if walks else None)
+        mode, base, framing, variant, walks, *strides = (fields[f"{port}_{part}"] for part in _ADDRESS)
+        walk = Walk(*strides) if walks else None
+        return Address(base, self.modes[port][mode - 1], walk, Framing(framing), variant)

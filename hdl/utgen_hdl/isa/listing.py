@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from utgen_golden.ir.fused import Feed
-from utgen_hdl.isa.addresses import Address, Port, Term
+from utgen_hdl.isa.addresses import Address, Framing, Port, Term
 from utgen_hdl.isa.encoding import Encoding
 from utgen_hdl.isa.instructions import (
     Action,
@@ -94,7 +94,8 @@ def _steps(work: Work) -> Iterator[str]:
 
 def _address(address: Address) -> str:
     walk = f" /{','.join(map(str, address.walk))}" if address.walk else ""
-    return "".join([str(address.base), *map(_term, address.terms), walk])
+    check = {Framing.ENDS: " check", Framing.EACH_WORD: " check each"}.get(address.framing, "")
+    return "".join([str(address.base), *map(_term, address.terms), walk, check])
 
 
 def _term(term: Term) -> str:

@@ -1,16 +1,19 @@
 """Keeps the rings filled.
 
-for each ring:  scout -> gatherer --+-> bursts
-                                    +-> orders -> unpacker <- beats
+for each ring:  scout -> framer --+-> bursts
+                                  +-> orders --+
+                                     beats -> unpacker -> rings, checker
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from amaranth import Cat, Const, Module, Signal, Value
+from amaranth import Cat, Const, Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from utgen_hdl import checksum
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.control.commands import Commands
 from utgen_hdl.isa.addresses import Port
@@ -19,7 +22,8 @@ from utgen_hdl.memory.queue import Queue
 from utgen_hdl.memory_port import OUTSTANDING
 from utgen_hdl.pipeline import broadcast, flow, handshake, register
 from utgen_hdl.ports import Ports
-from utgen_hdl.streaming.gatherer import Gatherer
+from utgen_hdl.streaming.checker import Checker
+from utgen_hdl.streaming.framer import Framer, Role
 from utgen_hdl.streaming.master import burst_layout
 from utgen_hdl.streaming.ring import Ring
 from utgen_hdl.streaming.scout import Scout
@@ -29,7 +33,7 @@ from utgen_hdl.streaming.unpacker import Unpacker
 @dataclass(frozen=True)
 class _Feeder:
     scout: Scout
-    gatherer: Gatherer
+    framer: Framer
     ring: Ring
     word_bytes: int
 
@@ -39,6 +43,10 @@ class Fetcher(wiring.Component):
 
     The `load` ports fill the rings' RAMs. `addresses` says where each word that was taken lies, as late after
     the beat as the instruction decoder says everything else.
+
+    A frame's last word is stocked only when its checksum has come. If that is wrong, `damaged` pulses while
+    the word is still at the start of the pipeline, and so before any token that depends on the frame. A
+    request's first frame is judged by its second, and every token needs several.
     """
 
     jump: Ports
@@ -52,6 +60,8 @@ class Fetcher(wiring.Component):
     load_enable: Signal
     load_address: Signal
     load_data: Signal
+    idle: Signal
+    damaged: Signal
 
     def __init__(self, design: Design, commands: Commands, bearings: data.ArrayLayout) -> None:
         assert design.window is not None
@@ -60,15 +70,16 @@ class Fetcher(wiring.Component):
         self._feeders: dict[Port, _Feeder] = {}
         for port, memory in design.rings.items():
             size, depth = design.word_bytes[memory], design.ram_depths[memory]
-            self._feeders[port] = _Feeder(
-                Scout(port, commands, bearings, window.bytes // size, design.model.sharers),
-                Gatherer(window.bytes // size, self._port.run_words(size, depth)),
-                Ring(depth, design.timing.command),
-                size,
-            )
+            framer = Framer(window.bytes // size, self._port.run_words(size, depth), window.checksums[memory])
+            scout = Scout(port, commands, bearings, framer.reads.payload.shape(), design.model.sharers)
+            self._feeders[port] = _Feeder(scout, framer, Ring(depth, design.timing.command), size)
         feeders = self._feeders.values()
-        longest = 1 << max(len(each.gatherer.runs.payload.more) for each in feeders)
-        self._unpacker = Unpacker([8 * each.word_bytes for each in feeders], self._port.bus_bits, longest)
+        longest = 1 << max(len(feeder.framer.runs.payload.more) for feeder in feeders)
+        self._sizes = sorted({checksum.BYTES, *(feeder.word_bytes for feeder in feeders)})
+        word_bits = [8 * size for size in self._sizes]
+        tag = data.StructLayout({"ring": counter(len(feeders)), "role": Role})
+        self._unpacker = Unpacker(word_bits, self._port.bus_bits, longest, tag)
+        self._checker = Checker(len(feeders), max(word_bits), design.executable.fingerprint)
         addresses = {str(port): each.ring.oldest.shape() for port, each in self._feeders.items()}
         super().__init__(
             {
@@ -82,7 +93,9 @@ class Fetcher(wiring.Component):
                 "beats": In(handshake(self._port.bus_bits)),
                 "load_enable": Out(len(design.rings)),
                 "load_address": Out(max(shape.width for shape in addresses.values())),
-                "load_data": Out(len(self._unpacker.word)),
+                "load_data": Out(max(word_bits)),
+                "idle": In(1),
+                "damaged": Out(1),
             }
         )
 
@@ -92,51 +105,76 @@ class Fetcher(wiring.Component):
         m.submodules.orders = orders = Queue(unpacker.orders.payload.shape(), OUTSTANDING)
         wiring.connect(m, orders.leaving, unpacker.orders)
         wiring.connect(m, wiring.flipped(self.beats), unpacker.beats)
-        m.d.comb += [self.load_enable.eq(unpacker.fill), self.load_data.eq(unpacker.word)]
+        m.d.comb += self.load_data.eq(unpacker.words.payload.data)
         for index, (port, feeder) in enumerate(self._feeders.items()):
-            self._feed(m, port, feeder, unpacker.fill[index])
+            self._feed(m, index, port, feeder)
         self._choose(m, orders.entering)
+        self._check(m)
         return m
 
-    def _feed(self, m: Module, port: Port, feeder: _Feeder, fill: Value) -> None:
-        scout, gatherer, ring = feeder.scout, feeder.gatherer, feeder.ring
-        for name, unit in {"scout": scout, "gatherer": gatherer, "ring": ring}.items():
+    def _feed(self, m: Module, index: int, port: Port, feeder: _Feeder) -> None:
+        scout, framer, ring = feeder.scout, feeder.framer, feeder.ring
+        for name, unit in {"scout": scout, "framer": framer, "ring": ring}.items():
             m.submodules[f"{port}_{name}"] = unit
         broadcast(m, self.jump, scout.jump)
+        word = self._unpacker.words.payload
+        arriving = self._unpacker.words.valid & (word.tag.ring == index)
         m.d.comb += [
             scout.bearings.eq(self.bearings),
             scout.active.eq(self.active),
-            scout.addresses.ready.eq(gatherer.addresses.ready & ring.has_room),
-            gatherer.addresses.valid.eq(scout.addresses.valid & ring.has_room),
-            gatherer.addresses.payload.eq(scout.addresses.payload),
-            gatherer.flush.eq(scout.done),
-            ring.reserve.eq(scout.addresses.valid & scout.addresses.ready),
-            ring.fill.eq(fill),
+            scout.reads.ready.eq(framer.reads.ready & ring.has_room),
+            framer.reads.valid.eq(scout.reads.valid & ring.has_room),
+            framer.reads.payload.eq(scout.reads.payload),
+            framer.flush.eq(scout.done),
+            ring.reserve.eq(scout.reads.valid & scout.reads.ready),
+            self.load_enable[index].eq(arriving & (word.tag.role != Role.CHECKSUM)),
+            ring.fill.eq(arriving & ~(word.last & (word.tag.role == Role.LAST))),
             ring.take.eq(self.takes[port]),
             self.stocked[port].eq(ring.stocked),
             self.addresses[port].eq(register(m, ring.oldest, f"{port}_address", self.latency)),
         ]
-        with m.If(fill):
+        with m.If(word.tag.ring == index):
             m.d.comb += self.load_address.eq(ring.newest)
 
     def _choose(self, m: Module, orders: Ports) -> None:
-        """Tiles go last. The other rings ask seldom, and no tile can be used without them."""
         bursts, bus = self.bursts, self._port.bus_bytes
         turn = ~bursts.valid & orders.ready
         with m.If(bursts.ready):
             m.d.sync += bursts.valid.eq(0)
-        for index, feeder in reversed(list(enumerate(self._feeders.values()))):
-            runs, run = feeder.gatherer.runs, feeder.gatherer.runs.payload
-            if feeder.word_bytes >= bus:
-                levels, skip = exact_log2(feeder.word_bytes // bus), Const(0, 1)
+        for ring, role, runs, word_bytes in self._askers():
+            run, order = runs.payload, orders.payload
+            if word_bytes >= bus:
+                levels, skip = exact_log2(word_bytes // bus), Const(0, 1)
                 first, more = run.first.shift_left(levels), Cat(Const((1 << levels) - 1, levels), run.more)
             else:
-                levels = exact_log2(bus // feeder.word_bytes)
+                levels = exact_log2(bus // word_bytes)
                 skip = run.first[:levels]
                 first, more = run.first[levels:], (skip + run.more)[levels:]
             m.d.comb += runs.ready.eq(turn)
             with m.If(turn & runs.valid):
                 m.d.sync += [bursts.valid.eq(1), bursts.payload.first.eq(first), bursts.payload.more.eq(more)]
-                m.d.comb += [orders.valid.eq(1), orders.payload.ring.eq(index)]
-                m.d.comb += [orders.payload.skip.eq(skip), orders.payload.more.eq(run.more)]
+                m.d.comb += [orders.valid.eq(1), order.size.eq(self._sizes.index(word_bytes))]
+                m.d.comb += [
+                    order.skip.eq(skip.shift_left(exact_log2(word_bytes // self._sizes[0]))),
+                    order.more.eq(run.more),
+                ]
+                m.d.comb += [order.tag.ring.eq(ring), order.tag.role.eq(role)]
             turn &= ~runs.valid
+
+    def _askers(self) -> Iterator[tuple[int, Role | Signal, Ports, int]]:
+        """Tiles go last. The other rings ask seldom, and no tile can be used without them."""
+        for ring, feeder in reversed(list(enumerate(self._feeders.values()))):
+            yield ring, feeder.framer.role, feeder.framer.runs, feeder.word_bytes
+            yield ring, Role.CHECKSUM, feeder.framer.checksums, checksum.BYTES
+
+    def _check(self, m: Module) -> None:
+        m.submodules.checker = checker = self._checker
+        words, word = self._unpacker.words, self._unpacker.words.payload
+        m.d.comb += [
+            checker.words.valid.eq(words.valid & (word.tag.role != Role.NONE)),
+            checker.words.payload.data.eq(word.data),
+            checker.words.payload.ring.eq(word.tag.ring),
+            checker.words.payload.is_checksum.eq(word.tag.role == Role.CHECKSUM),
+            checker.idle.eq(self.idle),
+            self.damaged.eq(checker.damaged),
+        ]

@@ -1,6 +1,6 @@
 """Walks ahead of the sequencer, and gives the addresses that one port will read."""
 
-from amaranth import Cat, Const, Elaboratable, EnableInserter, Module, Signal, Value
+from amaranth import Cat, Const, Elaboratable, EnableInserter, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -18,17 +18,18 @@ from utgen_hdl.control.beats import (
     is_last_slot,
 )
 from utgen_hdl.control.commands import Commands
-from utgen_hdl.isa.addresses import TILE_PORTS, Port
+from utgen_hdl.isa.addresses import TILE_PORTS, Framing, Port
 from utgen_hdl.layouts import counter
 from utgen_hdl.pipeline import flow, handshake, record, register, valid_after
 from utgen_hdl.ports import Ports
+from utgen_hdl.streaming.framer import Role
 
 # What each port's scout leaves uncounted: only a tile is read at every beat.
 _SINGLE = {Port.MATRIX: {}, Port.BLOCK_SCALE: {}, Port.CONSTANTS: {"columns": 1, "rows": 1, "last_head": 0}}
 
 
 class Scout(wiring.Component):
-    """From a `jump` to the next control instruction it gives an address a cycle, and is then `done`.
+    """From a `jump` to the next control instruction it gives a read a cycle, and is then `done`.
 
     It never guesses a branch, so nothing that it fetches is wasted. An instruction takes it 2 more cycles.
     """
@@ -38,11 +39,11 @@ class Scout(wiring.Component):
     jump: Ports
     bearings: data.View
     active: Signal
-    addresses: Ports
+    reads: Ports
     done: Signal
 
     def __init__(
-        self, port: Port, commands: Commands, bearings: data.ArrayLayout, words: int, sharers: int
+        self, port: Port, commands: Commands, bearings: data.ArrayLayout, read: data.Layout, sharers: int
     ) -> None:
         self._port, self._commands, self._sharers = port, commands, sharers
         super().__init__(
@@ -50,7 +51,7 @@ class Scout(wiring.Component):
                 "jump": In(flow(counter(len(commands.program)))),
                 "bearings": In(bearings),
                 "active": In(commands.slots.count),
-                "addresses": Out(handshake(counter(words))),
+                "reads": Out(handshake(read)),
                 "done": Out(1),
             }
         )
@@ -67,21 +68,32 @@ class Scout(wiring.Component):
         port, fields = self._port, Fields(m, program, beats.payload.instruction)
         addressing = Addressing(fields, beat, valid, at.place, at.token, geometry)
         group, word, _ = addressing.count_groups(max_length)
+        read = self.reads.payload
         offset: Value = Const(0) if port is Port.CONSTANTS else group
         if port in TILE_PORTS:
-            offset = addressing.count_tiles(port, len(self.addresses.payload), word)
-        addressing.drive(self.addresses.payload, port, offset)
+            offset = addressing.count_tiles(port, len(read.address), word)
+        addressing.drive(read.address, port, offset)
+        m.d.comb += [
+            read.role.eq(register(m, self._role(fields, beat), "role", 2)),
+            read.variant.eq(register(m, fields[f"{port}_variant"], "variant", 2)),
+        ]
         summing = valid_after(
             m, valid & ends_word(port, beat, fields.uses_port(Port.BLOCK_SCALE), geometry), "valid_at_2"
         )
         m.d.sync += [
-            self.addresses.valid.eq(summing),
+            self.reads.valid.eq(summing),
             self.done.eq(~(walking | picking | valid | summing | self.jump.valid)),
         ]
 
         moving = Signal()
-        m.d.comb += moving.eq(~self.addresses.valid | self.addresses.ready)
+        m.d.comb += moving.eq(~self.reads.valid | self.reads.ready)
         return EnableInserter(moving)(m)
+
+    def _role(self, fields: Fields, beat: Ports) -> Value:
+        framing = f"{self._port}_framing"
+        ends = fields.is_one_of(framing, Framing.ENDS) & is_final(beat)
+        is_last = ends | fields.is_one_of(framing, Framing.EACH_WORD)
+        return Mux(is_last, Role.LAST, Mux(fields[framing].any(), Role.INSIDE, Role.NONE))
 
     def _walk(self, m: Module, beats: Ports) -> Value:
         """Gives whether it is still on its way."""

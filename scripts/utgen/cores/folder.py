@@ -27,7 +27,7 @@ from utgen_support.output import RECORD, PathLike, finish_interrupted_write, rea
 from utgen_tb.core.checking import MODEL_FILE
 from utgen_tb.memory.model import IMAGE_FILE
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "core.json"
 IDENTIFIER = r"^[A-Za-z][A-Za-z0-9_]*$"
 

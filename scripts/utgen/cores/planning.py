@@ -8,6 +8,7 @@ from utgen_golden.model.options import MAX_STEPS
 from utgen_golden.reference.random_model import random_inputs
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload
+from utgen_hdl.geometry import ceiling
 from utgen_tb.core.effort import brief_workload, rough_cycles, typical_cycles
 from utgen_tb.simulator import Simulator
 
@@ -17,6 +18,7 @@ _LONE_EFFORT = {"verilator": 3_000_000_000, "icarus": 2_000_000}  # the most for
 # Of the brief request that the tests of stalls and faults repeat twenty times, with Python at every edge.
 _BRIEF_EFFORT = {"verilator": 10_000_000, "icarus": 1_000_000}
 _MOST_INPUTS, _SHORTEST = 24, 2
+_DAMAGED_LOADS, _WRITE_CYCLES = 4, 7  # The last load is a whole one.
 _LEAST_LANES = {"chip": 16, "external": 64}  # A cycle takes as long as with so many, however few there are.
 
 # A model with a tokenizer is first given something that a person can judge.
@@ -31,6 +33,7 @@ class Plan:
     token_limit: int = 0
     thorough: bool = True
     left_out: list[str] = field(default_factory=list)
+    damages_image: bool = False
 
 
 def make_plan(subject: Subject, design: Design, simulator: Simulator, seed: int, count: int | None) -> Plan:
@@ -39,7 +42,9 @@ def make_plan(subject: Subject, design: Design, simulator: Simulator, seed: int,
     usual = min(max(affordable // typical, 1), _MOST_INPUTS)
     count = count or usual
     if design.window is None:
-        return Plan(_drawn(subject, count, seed))
+        if design.executable.has_checksums and _DAMAGED_LOADS * _load_cycles(design) > affordable // 4:
+            return Plan(_drawn(subject, count, seed), left_out=["damaged loads"])
+        return Plan(_drawn(subject, count, seed), damages_image=design.executable.has_checksums)
 
     spoken = _sentences(subject, design)
     drawn = _drawn(subject, count - len(spoken), seed) if count > len(spoken) else []
@@ -56,11 +61,18 @@ def make_plan(subject: Subject, design: Design, simulator: Simulator, seed: int,
         left_out.append(f"requests and replies of more than {length} symbols")
     thorough = rough_cycles(design, brief_workload(design)) * lanes <= _BRIEF_EFFORT[simulator]
     if not thorough:
-        left_out.append("stalled streams, refusals, resets, settings, wrong images and other bases")
+        left_out.append(
+            "stalled streams, refusals, resets, settings, wrong or damaged images, and other bases"
+        )
         if design.slots.requests > 1:
             left_out.append("requests that overlap")
     token_limit = length if length < design.model.options.decoder.max_length else 0
-    return Plan([*spoken, *(ids[:length] for ids in drawn)], token_limit, thorough, left_out)
+    inputs = [*spoken, *(ids[:length] for ids in drawn)]
+    return Plan(inputs, token_limit, thorough, left_out, thorough and design.executable.has_checksums)
+
+
+def _load_cycles(design: Design) -> int:
+    return _WRITE_CYCLES * sum(ceiling(width, 32) * depth for width, depth in design.image_sizes.values())
 
 
 def _drawn(subject: Subject, count: int, seed: int) -> list[list[int]]:

@@ -17,7 +17,7 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import replay
 from utgen_tb.core import SCENARIOS, Checked
-from utgen_tb.core.checking import CROWDS, MEMORY_FAULTS
+from utgen_tb.core.checking import CROWDS, DAMAGE, MEMORY_FAULTS
 from utgen_tb.memory.model import Conditions
 from utgen_tb.simulator import Simulator
 
@@ -94,12 +94,12 @@ def verify_core(
 def _first_scenarios(design: Design, plan: Plan) -> list[str]:
     """A large core has no second run, which would load its model and its image again."""
     if design.window is None:
-        return _scenarios(design)
+        return _scenarios(design, plan)
     return ["replies"] if plan.thorough else ["replies", "mishaps"]
 
 
-def _scenarios(design: Design) -> list[str]:
-    return [*SCENARIOS, *CROWDS * design.slots.several]
+def _scenarios(design: Design, plan: Plan) -> list[str]:
+    return [*SCENARIOS, *(CROWDS if design.slots.several else ()), *(DAMAGE if plan.damages_image else ())]
 
 
 def _run_unsteadily(subject: Subject, design: Design, plan: Plan, simulator: Simulator, seed: int) -> Checked:
@@ -111,7 +111,7 @@ def _run_unsteadily(subject: Subject, design: Design, plan: Plan, simulator: Sim
         design,
         [ids[:_UNSTEADY_TOKENS] for ids in plan.inputs[:_UNSTEADY_INPUTS]],
         simulator,
-        scenarios=[*_scenarios(design), *MEMORY_FAULTS],
+        scenarios=[*_scenarios(design, plan), *MEMORY_FAULTS],
         trace=True,
         settings=Settings(token_limit=tokens),
         seed=seed,

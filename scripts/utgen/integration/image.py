@@ -4,7 +4,8 @@ It has a tag and then the words of a load, all little-endian. For external memor
 """
 
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.images import SEAL_BYTES, flat_image
+from utgen_hdl.compiler.flat_image import flat_image
+from utgen_hdl.compiler.images import SEAL_BYTES
 from utgen_hdl.host.loader import load_words
 from utgen_hdl.ports import Region
 
@@ -17,11 +18,11 @@ def image_path(name: str) -> str:
 
 def image_bytes(design: Design) -> bytes:
     if design.window is not None:
-        flat = flat_image(design.images, design.executable)
+        flat = flat_image(design)
         # In the padding after the seal, where it tells `pack` that a file is one that it may replace.
         flat[SEAL_BYTES:][: len(IMAGE_TAG)] = list(IMAGE_TAG.encode())
         return flat.tobytes()
-    words = load_words(design.images, design.executable.fingerprint)
+    words = load_words(design)
     return IMAGE_TAG.encode() + words.astype("<u4", copy=False).data
 
 

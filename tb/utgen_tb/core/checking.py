@@ -14,7 +14,7 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload
 from utgen_hdl.compiler.executable import Executable
-from utgen_hdl.compiler.images import flat_image
+from utgen_hdl.compiler.flat_image import flat_image
 from utgen_hdl.host.loader import load_words
 from utgen_tb.core import courier
 from utgen_tb.core.effort import brief_workload, rough_cycles
@@ -30,7 +30,8 @@ SCENARIOS = ("replies", "stalls", "refusals", "resets", "settings")
 DIRECTED = ("draws", "corners", "phases", "bus", "processor")
 CROWDS = ("crowds", "crowded_aborts")  # for a core with several slots
 MEMORY_FAULTS = ("bus_errors", "wrong_images", "aborts", "bases")  # for a core with external memory
-_BENCHES = ("core", "mishap", "slots", "memory", "sampling", "directed", "processor")
+DAMAGE = ("damaged_images",)  # for a core whose images have checksums
+_BENCHES = ("core", "mishap", "slots", "memory", "sampling", "directed", "processor", "damage")
 _DEFAULTS, _IDEAL = Settings(), Conditions()
 
 
@@ -78,7 +79,7 @@ def check_core(
     longest = Workload.uniform(model, length=length, tokens=tokens, steps=MAX_STEPS)
     slowness = 2 if design.window is None else 4 if memory and memory.is_ideal else 20
     verilog = str(files[f"{top}.v"])
-    loads = design.window is None and (not builtin or any(each in DIRECTED for each in scenarios))
+    loads = design.window is None and (not builtin or any(each in DIRECTED + DAMAGE for each in scenarios))
     shell = harness(top, verilog, design, trace=trace, loads=loads, own_memory=memory is not None)
     files = {
         **files,
@@ -91,7 +92,7 @@ def check_core(
         if memory is not None:
             files[memory_model.MODEL_FILE] = memory.verilog(design.window)
         if memory_model.IMAGE_FILE not in files:
-            files[memory_model.IMAGE_FILE] = flat_image(design.images, design.executable).tobytes()
+            files[memory_model.IMAGE_FILE] = flat_image(design).tobytes()
     job = {
         "has_irq": has_port(verilog, "irq"),
         "inputs": inputs,
@@ -107,9 +108,7 @@ def check_core(
         "columns": design.geometry.columns,
         "executable": TypeAdapter(Executable).dump_json(design.executable).decode(),
         "tensors": design.tensors if trace else None,
-        "load": None
-        if builtin or design.window
-        else load_words(design.images, design.executable.fingerprint),
+        "load": None if builtin or design.window else load_words(design),
         # Twice the longest request, which leaves room for tails and for the bench's own stalls.
         "patience": slowness * design.slots.requests * rough_cycles(design, longest)
         + 20_000

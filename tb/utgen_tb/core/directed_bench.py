@@ -14,7 +14,7 @@ from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN, EPSILON_BITS
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.executable import Executable
-from utgen_hdl.compiler.images import flat_image
+from utgen_hdl.compiler.flat_image import flat_image
 from utgen_hdl.geometry import Geometry, ceiling
 from utgen_hdl.host import registers
 from utgen_hdl.host.loader import load_words
@@ -53,9 +53,9 @@ class Steered(Bench):
     async def use(self, model: IntegerModel) -> None:
         self.design = replace(self.design, model=model)
         if self.design.window is None:
-            await self.load(model, load_words(self.design.images, self.profile.fingerprint))
+            await self.load(model, load_words(self.design))
         else:
-            await self.fill_memory(flat_image(self.design.images, self.design.executable).tobytes())
+            await self.fill_memory(flat_image(self.design).tobytes())
             self.model = model
 
     def draw_input(self, length: int) -> list[int]:
@@ -290,7 +290,7 @@ async def _settings_take_single_bytes(bench: Steered) -> None:
 
 async def _bad_loads_are_refused(bench: Steered) -> None:
     host, fingerprint = bench.host, bench.profile.fingerprint
-    words = load_words(bench.design.images, fingerprint).tolist()
+    words = load_words(bench.design).tolist()
     assert not await host.try_write(LOAD_DATA.offset, 0), "No load had begun"
     for bit in range(32):
         assert not await host.try_write(LOAD_START.offset, fingerprint ^ 1 << bit), "That is another core's"

@@ -40,6 +40,8 @@ async def an_image_fills_every_ram_and_outlasts_a_reset(dut: Any) -> None:
     await start(dut, "start", "push", "word")
     await wait(dut, 4)
     assert (dut.loading.value, dut.loaded.value) == (0, job["builtin"])
+    await reset(dut)
+    assert dut.loaded.value == job["builtin"]
 
     await _load(dut, job["words"][:8])  # A new start abandons this one.
     rams: list[list[int]] = [[] for _ in job["contents"]]
@@ -51,7 +53,7 @@ async def an_image_fills_every_ram_and_outlasts_a_reset(dut: Any) -> None:
     assert rams == job["contents"]
 
 
-@cocotb.test(timeout_time=1, timeout_unit="ms")
+@cocotb.test(timeout_time=5, timeout_unit="ms")
 async def a_load_that_is_not_whole_does_not_count(dut: Any) -> None:
     job = read_job()
     words = job["words"]
@@ -60,6 +62,25 @@ async def a_load_that_is_not_whole_does_not_count(dut: Any) -> None:
     assert (dut.loading.value, dut.loaded.value) == (0, 0), "A repeated word went unnoticed"
     await _load(dut, [*words[:2], *words[3:]])
     assert (dut.loading.value, dut.loaded.value) == (1, 0), "A lost word went unnoticed"
-    await _load(dut, words[:-1])
-    await reset(dut)
-    assert (dut.loading.value, dut.loaded.value) == (0, job["builtin"])
+    for length in range(1, len(words)):
+        await _load(dut, words)
+        await _load(dut, words[:length])
+        await reset(dut)
+        await wait(dut, 2)
+        assert (dut.loading.value, dut.loaded.value) == (0, 0), f"A reset after {length} words went unnoticed"
+
+
+@cocotb.test(timeout_time=5, timeout_unit="ms")
+async def a_damaged_load_does_not_count(dut: Any) -> None:
+    words = read_job()["words"]
+    await start(dut, "start", "push", "word")
+    for index in range(1, len(words)):
+        flipped, swapped, other = words.copy(), words.copy(), index % (len(words) - 1) + 1
+        flipped[index] ^= 1 << random.randrange(32)
+        swapped[index], swapped[other] = words[other], words[index]
+        for damaged in (flipped, swapped):
+            await _load(dut, damaged)
+            assert (dut.loading.value, dut.loaded.value) == (0, 0), f"Damage at word {index} went unnoticed"
+            await reset(dut)
+            await wait(dut, 2)
+            assert dut.loaded.value == 0

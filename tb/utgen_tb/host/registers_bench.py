@@ -67,7 +67,7 @@ class System:
             stream.log.setLevel("WARNING")
 
     def image(self, design: Design) -> list[int]:
-        return list(load_words(design.images, self.profile.fingerprint))
+        return list(load_words(design))
 
     async def load(self, design: Design) -> None:
         await self.host.load(self.image(design))

@@ -12,7 +12,7 @@ from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.estimate import Workload
-from utgen_hdl.compiler.images import flat_image
+from utgen_hdl.compiler.flat_image import flat_image
 from utgen_hdl.compiler.memory_timing import LATENCY
 from utgen_hdl.host import registers
 from utgen_hdl.host.loader import load_words
@@ -40,7 +40,7 @@ def play(
     """Each reply of the RTL and its cycles. Raises `CheckFailed` unless they are the integer model's."""
     files = {**files, "script.txt": "\n".join(_script(design, inputs, settings, builtin)).encode()}
     if design.window and memory_model.IMAGE_FILE not in files:
-        files[memory_model.IMAGE_FILE] = flat_image(design.images, design.executable).tobytes()
+        files[memory_model.IMAGE_FILE] = flat_image(design).tobytes()
     command = [str(_built(files, top, design, len(inputs))), str(_patience(design, inputs, settings))]
     with toolchain.scratch(files) as folder, stage("Simulating under Verilator", len(inputs)) as progress:
 
@@ -69,7 +69,7 @@ def _script(
     design: Design, inputs: Sequence[Sequence[int]], settings: Settings, builtin: bool
 ) -> Iterator[str]:
     if not builtin and design.window is None:
-        fingerprint, *words = load_words(design.images, design.executable.fingerprint)
+        fingerprint, *words = load_words(design)
         yield f"w {registers.LOAD_START.offset} {fingerprint}"
         yield from (f"w {registers.LOAD_DATA.offset} {word}" for word in words)
     yield from (

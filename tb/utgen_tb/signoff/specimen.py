@@ -14,7 +14,7 @@ from utgen_hdl.export.files import rtl_files
 from utgen_hdl.geometry import Geometry
 from utgen_hdl.memory_port import MemoryPort
 from utgen_tb.core import DIRECTED, SCENARIOS, Checked, check_core
-from utgen_tb.core.checking import CROWDS, MEMORY_FAULTS
+from utgen_tb.core.checking import CROWDS, DAMAGE, MEMORY_FAULTS
 from utgen_tb.memory.model import Conditions
 
 THOROUGH_INPUTS = 40  # enough to reach most entries of the tables, which are most of a small core's lines
@@ -109,6 +109,7 @@ class Specimen:
         """Run every test of the core's bench, unless `options`, which go to `check_core`, choose some."""
         window, slots = self.design.window, self.design.slots
         scenarios = SCENARIOS + CROWDS * slots.several + ("timings", *MEMORY_FAULTS) * bool(window) + DIRECTED
+        scenarios += DAMAGE
         usual: dict[str, Any] = {"scenarios": scenarios, "random_state": True}
         if window is not None:
             usual["memory"] = Conditions.unsteady(window)

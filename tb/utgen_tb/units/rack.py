@@ -33,6 +33,7 @@ from utgen_hdl.memory.activation_store import ActivationStore
 from utgen_hdl.memory.key_value_buffer import KeyValueBuffer, KeyValueScales
 from utgen_hdl.memory.queue import Queue
 from utgen_hdl.slots import Slots
+from utgen_hdl.streaming.checker import Checker
 from utgen_hdl.streaming.gatherer import Gatherer
 from utgen_hdl.streaming.ring import Ring
 from utgen_hdl.streaming.unpacker import Unpacker
@@ -51,8 +52,9 @@ GATE = numbers.GATES["silu"]
 EXPANDED_COLUMNS = BLOCK + 2  # so that there are two scales
 QUEUE_BITS, QUEUE_DEPTH = 12, 8
 GATHERED_WORDS, LONGEST_RUN = 64, 8
+CHECKED_RINGS, CHECKED_BITS, CHECKER_SEED = 3, 2048, 0x1A3B57C1
 RING_DEPTH, RING_HELD = 8, 3
-BUS_BITS, RING_BITS = 32, (8, 128, 32, 16, 64)
+BUS_BITS, RING_BITS, TAG_BITS = 32, (8, 128, 32, 16, 64), 4
 
 # These are as the design's core has them. The others are sized so that few cycles reach their limits.
 _OWN = (
@@ -72,7 +74,7 @@ BENCHES: dict[str, tuple[str, ...]] = {
     **{name: (name,) for name in ("activation_store", "attention_engine", "exponent_unit", "halting_unit")},
     **{name: (name,) for name in ("matrix_engine", "peak_unit", "row_picker", "vector_stage")},
     **{name: (name,) for name in ("collator", "dispatcher", "expander")},
-    **{name: (name,) for name in ("gatherer", "queue", "ring", "unpacker")},
+    **{name: (name,) for name in ("checker", "gatherer", "queue", "ring", "unpacker")},
     "key_value_buffer": ("key_value_buffer", "key_value_scales"),
     "tables": ("exponential", "sigmoid", *numbers.GATES, *INVERSE_BITS),
 }
@@ -88,6 +90,7 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
             geometry, bits, RAM_DEPTH, RAM_DEPTH, host_writes=design.host_encoder
         ),
         "attention_engine": AttentionEngine(rows, heads, bits, LONGEST),
+        "checker": Checker(CHECKED_RINGS, CHECKED_BITS, CHECKER_SEED),
         "collator": Collator(SLOTS, POSITIONS, design.id_bits),
         "dispatcher": Dispatcher(Slots(SLOTS, SLOTS), POSITIONS, geometry.columns, 8, has_encoder=False),
         "expander": Expander(EXPANDED_COLUMNS, blocks=2),
@@ -107,7 +110,7 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
         "queue": Queue(QUEUE_BITS, QUEUE_DEPTH),
         "ring": Ring(RING_DEPTH, RING_HELD),
         "row_picker": RowPicker(geometry, PICKER_LATENCY),
-        "unpacker": Unpacker(RING_BITS, BUS_BITS, LONGEST_RUN),
+        "unpacker": Unpacker(RING_BITS, BUS_BITS, LONGEST_RUN, TAG_BITS),
         "vector_stage": VectorStage(
             rows, formats, sum_bits=sum_bits(LONGEST), draw_bits=DRAW_BITS, gate=GATE
         ),

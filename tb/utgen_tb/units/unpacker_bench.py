@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import cocotb
 
-from utgen_tb.units.rack import BUS_BITS, LONGEST_RUN, RING_BITS, start
+from utgen_tb.units.rack import BUS_BITS, LONGEST_RUN, RING_BITS, TAG_BITS, start
 
 
 class _Burst(NamedTuple):
     order: dict[str, int]
     beats: list[int]
-    words: list[tuple[int, int]]  # each after the `fill` that goes with it
+    words: list[dict[str, int]]
 
 
 def _burst(ring: int) -> _Burst:
@@ -19,16 +19,21 @@ def _burst(ring: int) -> _Burst:
     skip = random.randrange(max(1, BUS_BITS // bits))
     beats = [random.getrandbits(BUS_BITS) for _ in range(0, (skip + count) * bits, BUS_BITS)]
     whole = sum(beat << index * BUS_BITS for index, beat in enumerate(beats))
-    words = [(1 << ring, (whole >> index * bits) % (1 << bits)) for index in range(skip, skip + count)]
-    return _Burst({"ring": ring, "skip": skip, "more": count - 1}, beats, words)
+    tag = random.getrandbits(TAG_BITS)
+    words = [
+        {"data": (whole >> (skip + index) * bits) % (1 << bits), "tag": tag, "last": index == count - 1}
+        for index in range(count)
+    ]
+    return _Burst(
+        {"size": ring, "skip": skip * bits // min(RING_BITS), "more": count - 1, "tag": tag}, beats, words
+    )
 
 
 @cocotb.test()
 async def unpacker_gives_each_ring_its_words_and_never_rests(dut: Any) -> None:
     unit, _ = await start(dut, "unpacker")
     for eagerness in (1, 0.6):
-        widest = RING_BITS.index(max(RING_BITS))  # first, so that no bit of `word` is unknown
-        bursts = [_burst(ring) for ring in [widest, *random.choices(range(len(RING_BITS)), k=30)]]
+        bursts = [_burst(ring) for ring in random.choices(range(len(RING_BITS)), k=30)]
         orders = [burst.order for burst in bursts]
         beats = [beat for burst in bursts for beat in burst.beats]
         words = [word for burst in bursts for word in burst.words]
@@ -43,7 +48,6 @@ async def unpacker_gives_each_ring_its_words_and_never_rests(dut: Any) -> None:
                 **{f"{name}_payload": payload for name, payload in offers.items()},
             )
             offers = {name: each for name, each in offers.items() if not getattr(outputs, f"{name}_ready")}
-            if outputs.fill != 0:
-                bits = RING_BITS[outputs.fill.bit_length() - 1]
-                assert (outputs.fill, outputs.word % (1 << bits)) == words.pop(0)
+            if outputs.words_valid:
+                assert outputs.words_payload == words.pop(0)
         assert not (words or offers)

@@ -14,7 +14,7 @@ from utgen_hdl.host import registers
 from utgen_hdl.host.axi_lite import AxiLiteSlave
 from utgen_hdl.host.counters import Counters
 from utgen_hdl.host.interface import HostInterface
-from utgen_hdl.host.loader import Loader, load_words
+from utgen_hdl.host.loader import Loader, ram_words, sealed
 from utgen_hdl.host.profile import Profile
 from utgen_hdl.host.windows import ReplyWindow, VectorWindow
 from utgen_hdl.ports import id_bits
@@ -39,7 +39,7 @@ IMAGES = [
     Image("ram", np.array(words, object)[:, None], width)
     for words, (width, _) in zip(CONTENTS, PROFILE.images, strict=True)
 ]
-WORDS = load_words(IMAGES, PROFILE.fingerprint)
+WORDS = sealed(ram_words(IMAGES), PROFILE.fingerprint)
 
 UNITS = {
     "slave": (lambda profile: AxiLiteSlave(), "axi_lite_bench", None),
@@ -53,7 +53,7 @@ UNITS = {
 
 def run(component, bench, simulator, tests=None, profile=PROFILE, builtin=False):
     job = {"profile": asdict(profile), "words": WORDS, "contents": CONTENTS, "builtin": builtin}
-    files = convert(component, "unit", initial_values=False)
+    files = convert(component, "unit", initial_values=builtin)
     bench = f"utgen_tb.host.{bench}"
     simulate(files, "unit", bench, simulator=simulator, job=job, tests=tests, random_state=True).check()
 
@@ -78,8 +78,8 @@ def test_registers_of_a_core_with_wide_ids():
     run(HostInterface(wide, builtin=False), "interface_bench", "icarus", "addresses|windows", wide)
 
 
-def test_an_image_is_the_rams_words_between_two_fingerprints():
-    assert len(WORDS) == 2 + 9 + 4 + 1 + 4
+def test_an_image_is_the_rams_words_and_a_checksum_between_two_fingerprints():
+    assert len(WORDS) == 3 + 9 + 4 + 1 + 4
     assert WORDS[0] == WORDS[-1] == PROFILE.fingerprint
     assert WORDS[1:4].tolist() == [CONTENTS[0][0] >> shift & 0xFFFFFFFF for shift in (64, 32, 0)]
 

@@ -72,7 +72,7 @@ def test_a_core_made_from_another_names_the_flags_that_were_not_repeated(model, 
 
 def test_the_manifest_lists_the_verilog(core):
     manifest = json.loads((core / "core.json").read_text())
-    assert (manifest["format"], manifest["top"], manifest["lanes"]) == (2, "utgen_core", 4)
+    assert (manifest["format"], manifest["top"], manifest["lanes"]) == (3, "utgen_core", 4)
     assert {core / path for path in manifest["sources"]} == set(core.glob("rtl/*.v"))
     assert {core / path for path in manifest["images"]} == set(core.glob("rtl/*.hex"))
 
@@ -80,7 +80,7 @@ def test_the_manifest_lists_the_verilog(core):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format": 3}, "has format 3, and this utgen reads 1 to 2"),
+        ({"format": 4}, "has format 4, and this utgen reads 1 to 3"),
         ({"sources": ["../elsewhere.v"]}, "damaged: sources"),
         ({"sources": []}, "damaged: sources"),
         ({"top": "a; shell"}, "damaged: top"),

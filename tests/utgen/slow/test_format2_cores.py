@@ -45,6 +45,7 @@ def test_packing_its_own_model_gives_its_own_image(stored, tmp_path):
     assert packed.image.read_bytes() == (stored / f"{stored.name}_core.bin").read_bytes()
 
 
+@pytest.mark.parametrize("stored", ["static", "tied"], indirect=True)
 def test_other_weights_pass_its_own_testbench(stored, run_testbench, tmp_path):
     own = utgen.load(stored)
     tensors = {name: tensor[::-1] for name, tensor in own.tensors.items()}

@@ -54,7 +54,7 @@ def test_it_has_no_room_for_dynamic_numbers(released, tmp_path):
 
 def test_generating_from_it_gives_a_core_of_today_with_its_integers(released_core, run_testbench, tmp_path):
     core = utgen.generate(released_core, tmp_path / "core")
-    assert json.loads((core / "core.json").read_text())["format"] == 2
+    assert json.loads((core / "core.json").read_text())["format"] == 3
     assert utgen.decode(core, "3 3 4") == utgen.decode(released_core, "3 3 4")
     assert "PASS: " in run_testbench(core).stdout
     packed = utgen.pack(released_core, core, tmp_path / "image")

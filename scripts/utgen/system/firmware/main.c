@@ -26,7 +26,7 @@ struct mailbox {
 _Static_assert(sizeof(struct mailbox) <= MAILBOX_BYTES, "the context is too long for the mailbox");
 
 static utgen_core_bus bus;
-static uint32_t label[2]; /* the host's name for the image in DRAM; 0 until one is whole */
+static volatile uint32_t label[2]; /* the host's name for the image in DRAM; 0 until one is whole */
 static volatile utgen_core_result outcome = UTGEN_CORE_ABORTED;
 static size_t token_count;
 
@@ -34,6 +34,8 @@ static size_t token_count;
 void isr(void)
 {
     outcome = utgen_core_collect(&bus, MAILBOX->tokens, &token_count);
+    if (outcome == UTGEN_CORE_WRONG_IMAGE) /* So the host will send it again. */
+        label[0] = label[1] = 0;
 }
 
 static uint32_t core_register(uint32_t offset)

@@ -50,7 +50,7 @@ def test_a_core_keeps_its_choices_unless_a_flag_says_otherwise(external):
 def test_it_is_clean_and_passes_on_both_memories(external):
     assert utgen.lint(external).passed
     result = utgen.verify(external, count=2)
-    assert (result.failures, result.tests, result.left_out) == ([], 10, [])
+    assert (result.failures, result.tests, result.left_out) == ([], 11, [])
     assert abs(result.cycles_off) <= 0.03
 
 
