@@ -8,7 +8,7 @@ on the request, each word is a frame. A core finds the checksum from the address
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import count, pairwise
+from itertools import count, zip_longest
 
 import numpy as np
 
@@ -48,7 +48,7 @@ def mark_frames(design: Design) -> Design:
     for stretch in _stretches(design.executable.instructions):
         for port in RINGS:
             reads = [(index, work) for index, work in stretch if _reads_image(work, port)]
-            for (index, work), (_, following) in pairwise([*reads, (0, None)]):
+            for (index, work), following in zip_longest(reads, [work for _, work in reads[1:]]):
                 mark(index, port, _framing(design, port, work, following))
 
     # Other frames may end at the same word, as a tied head does with its last row. All such end at a table's

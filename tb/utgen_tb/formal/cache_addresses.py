@@ -244,13 +244,13 @@ class CacheAddresses(Harness):
             scout.jump.valid.eq(self._cycle == WARM_UP),
             scout.jump.payload.eq(target.access.instruction),
             scout.active.eq(1),
-            scout.addresses.ready.eq(1),
-            walk.offered.eq(scout.addresses.valid),
+            scout.reads.ready.eq(1),
+            walk.offered.eq(scout.reads.valid),
         ]
         at = scout.bearings[0]
         m.d.comb += [at.length.eq(target.keys), at.place.prefix.eq(target.keys)]
         self._stand(m, at.place, target)
-        return scout.addresses.payload
+        return scout.reads.payload.address
 
     def _stand(self, m: Module, place: Ports, target: Target) -> None:
         m.d.comb += [place.layer.eq(target.access.layer), place.step.eq(target.step)]

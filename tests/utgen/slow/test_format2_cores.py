@@ -6,7 +6,10 @@ import json
 import pytest
 
 import utgen
+from utgen.cores.decoding import run_core
+from utgen.cores.subject import Subject
 from utgen_golden.reference.model import Model
+from utgen_tb.core.checking import DAMAGE
 
 INPUTS = ["1 2", "5", "3 3 4"]
 
@@ -57,3 +60,14 @@ def test_other_weights_pass_its_own_testbench(stored, run_testbench, tmp_path):
         return
     utgen.pack(other, stored, image, vectors=vectors)
     assert "PASS: " in run_testbench(stored, IMAGE=image, VECTORS=vectors).stdout
+
+
+@pytest.mark.parametrize(
+    ("stored", "failure"),
+    [("static", "was taken as whole"), ("tied", "not the error beat")],
+    indirect=["stored"],
+)
+def test_the_bench_of_damaged_images_fails_on_a_core_without_checksums(stored, failure):
+    subject = Subject(stored)
+    checked = run_core(subject, subject.design(), [[1]], "icarus", scenarios=DAMAGE, trace=True, seed=0)
+    assert failure in checked.simulation.failures[0]
