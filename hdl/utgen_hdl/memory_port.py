@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from amaranth.utils import ceil_log2
 
-from utgen_support.errors import InputError, flag
+from utgen_golden.support.errors import InputError, flag
 
 PAGE_BYTES = 4096  # No burst may cross one, and the base is a multiple of it.
 OUTSTANDING = 16  # bursts, each way

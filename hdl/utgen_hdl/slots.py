@@ -7,8 +7,8 @@ from typing import Any
 from amaranth import Array, Elaboratable, Module, Shape, Signal, Value
 from amaranth.lib.wiring import In, Member
 
-from utgen_hdl.pipeline import ShapeLike
-from utgen_hdl.ports import Ports
+from utgen_hdl.rtl.pipeline import ShapeLike
+from utgen_hdl.rtl.ports import Ports
 
 MOST_SLOTS = 16
 

@@ -13,8 +13,8 @@ from utgen_golden.formats.model_folder import write_model
 from utgen_golden.model.options import Options
 from utgen_golden.model.tensors import unwrapped, unwrapped_name
 from utgen_golden.reference.model import Model
-from utgen_support.errors import InputError, prefixed
-from utgen_support.output import PathLike
+from utgen_golden.support.errors import InputError, prefixed
+from utgen_golden.support.output import PathLike
 
 Rename = Mapping[str, str | Sequence[str] | None]
 

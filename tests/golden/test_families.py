@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from utgen_golden.formats.model_folder import read_model, write_model
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:Huginn's state")
 

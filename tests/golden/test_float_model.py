@@ -10,7 +10,7 @@ from utgen_golden.model.options import HaltingOptions
 from utgen_golden.model.weights import Norm
 from utgen_golden.reference.equations import Run, halt, mix, normalize, sigmoid, softmax
 from utgen_golden.reference.random_model import draw_model, random_inputs, random_model
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 DATA = Path(__file__).parents[1] / "data"
 NAMES = ["g2p-64", "t2t-defaults", "t2t-fixed-steps", "t2t-post", "t2t-sepconv"]

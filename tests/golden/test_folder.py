@@ -9,7 +9,7 @@ import safetensors.numpy
 from utgen_golden.formats.model_folder import example_names, read_model, write_model
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import draw_model, random_model
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 G2P = Path(__file__).parents[1] / "data" / "g2p-64"
 

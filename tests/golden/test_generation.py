@@ -8,7 +8,7 @@ import transformers
 
 from utgen_golden.families.generation import Generation, uncomputed_settings
 from utgen_golden.formats.model_folder import read_model, write_model
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 PROMPT, LENGTH = [5, 9, 30, 7, 11], 12
 # What `generate(do_sample=False, num_beams=1, max_new_tokens=N)` overrules, or what leaves its tokens alone.

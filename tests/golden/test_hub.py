@@ -12,7 +12,7 @@ from huggingface_hub.utils._http import default_client_factory
 
 import utgen
 from utgen_golden.formats.model_folder import read_model
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 NAME, COMMIT, OTHER = "someone/tiny", "a" * 40, "b" * 40
 

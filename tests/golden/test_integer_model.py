@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from utgen_golden.formats.model_folder import read_model
+from utgen_golden.formats.rows import read_pairs
 from utgen_golden.ir.fused import Feed
 from utgen_golden.ir.operations import Function
 from utgen_golden.model.settings import Settings
@@ -17,7 +18,6 @@ from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.equations import softmax
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import draw_model, draw_options, random_inputs, random_model
-from utgen_support.rows import read_pairs
 
 DATA = Path(__file__).parents[1] / "data"
 # The most by which a logit may differ from the one that other code computed. g2p-64's span about 30.
@@ -34,7 +34,7 @@ LOGIT_BOUNDS = {
 
 
 def centred(logits):
-    """Levelling drops what all of a position's logits have in common."""
+    """Equalisation drops what all of a position's logits have in common."""
     return logits - np.mean(logits, axis=-1, keepdims=True)
 
 

@@ -7,7 +7,7 @@ from utgen_golden.formats.model_folder import read_model
 from utgen_golden.reference.equations import softmax
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import draw_model, random_inputs, random_model
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 G2P = read_model(Path(__file__).parents[1] / "data" / "g2p-64")
 

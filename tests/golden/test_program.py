@@ -35,7 +35,7 @@ def test_every_stage_prints(numbers):
     quantize(random_model(norm_place="pre"), [[1, 2]], numbers, stages.__setitem__)
     lowering = ["fold the step's signal", "fold norms" if numbers == "static" else "convert"]
     last = [*["drop absent biases"] * (numbers == "dynamic"), "tail"]
-    assert list(stages) == ["front end", "level", *lowering, "fuse", "round", *last]
+    assert list(stages) == ["front end", "equalise", *lowering, "fuse", "round", *last]
     assert re.search(r"%\d+: logit\[12\] = product\(x=\$\d+, weight=\[12x16\].*# logits", stages["front end"])
     assert re.search(r"fused\(feed=weights, .*rounding=>>\d+\)  # logits", stages["round"])
     assert "  tail:" in stages["tail"] and "  tail:" not in stages["round"]

@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from utgen_golden.formats.model_folder import read_model, write_model
+from utgen_golden.formats.rows import read_pairs, read_text
 from utgen_golden.formats.samples import read_answers, read_calibration
 from utgen_golden.model.options import Options
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_model
-from utgen_support.errors import InputError
-from utgen_support.rows import read_pairs, read_text
+from utgen_golden.support.errors import InputError
 
 G2P = read_model(Path(__file__).parents[1] / "data" / "g2p-64")
 CAT, WORD = tuple(G2P.parse("cat")), tuple(G2P.parse("word"))

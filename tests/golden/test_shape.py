@@ -7,7 +7,7 @@ import tomli_w
 
 from utgen_golden.formats.model_folder import read_model, write_model
 from utgen_golden.reference.random_model import draw_options, draw_shape, random_model
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 LLAMA_3_8B = {
     "model_type": "llama",

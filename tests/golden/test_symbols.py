@@ -1,7 +1,7 @@
 import pytest
 
 from utgen_golden.model.symbols import Symbols
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 LETTERS = Symbols(4, ["<s>", "a", "b", "é"])
 PHONEMES = Symbols(3, ["AA", "B", "CH"], " ")

@@ -5,7 +5,7 @@ import tokenizers
 import transformers
 
 from utgen_golden.formats.model_folder import read_model, write_model
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 TEXTS = ["the cat sat", " café 😀\n\tné", "a<s>b"]
 TEMPLATE = """{{ bos_token }}{% for message in messages %}

@@ -10,7 +10,7 @@ import transformers
 from tokenizers import pre_tokenizers
 
 from utgen_golden.formats.model_folder import read_model, write_model
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 SPECIAL = ["<unk>", "<s>", "</s>", "<pad>", "<|endoftext|>"]
 PIECES = ["▁", *"thecasnvrm'.,?<>/", "▁t", "he", "▁the", "at"]

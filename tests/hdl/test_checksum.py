@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from utgen_hdl.checksum import checksums, fold_words
+from utgen_hdl.isa.checksum import checksums, fold_words
 
 POLYNOMIAL = 0x1_0000_00C5
 

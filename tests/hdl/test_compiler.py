@@ -3,11 +3,11 @@ import pytest
 
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_model
-from utgen_hdl.compiler.estimate import Workload, replay
+from utgen_golden.support.errors import InputError
 from utgen_hdl.compiler.pipeline import compile_for, compile_model, require_buildable
-from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Memory
-from utgen_support.errors import InputError
+from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.perf.estimate import Workload, replay
 from utgen_tb.units.own import own_units
 
 

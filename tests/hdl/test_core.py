@@ -11,9 +11,9 @@ from utgen_golden.model.settings import Settings
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs, random_model
-from utgen_hdl.compiler.estimate import estimate
 from utgen_hdl.compiler.pipeline import compile_model
 from utgen_hdl.export.files import rtl_files
+from utgen_hdl.perf.estimate import estimate
 from utgen_tb.core import check_core
 
 DATA = Path(__file__).parents[1] / "data"
@@ -63,7 +63,7 @@ def test_padding_never_wins_when_every_logit_is_negative():
     model = read_model(DATA / "torch-odd-sizes")
     model = Model(model.options, model.tensors | {"output.bias": model.tensors["output.bias"] - 20})
     [case, *_] = json.loads((DATA / "torch-odd-sizes" / "expected.json").read_text())
-    integer, inputs = quantize(model, [case["source"]], levelled=False), [case["source"][:2]]
+    integer, inputs = quantize(model, [case["source"]], equalised=False), [case["source"][:2]]
     assert integer.forward(case["source"], case["decoder_input"]).logits.max() < 0
     assert integer.vocabulary % 2
     assert max(run(integer, inputs, 8).replies[0].tokens) < integer.vocabulary

@@ -8,16 +8,16 @@ import pytest
 from utgen_golden.model.settings import Settings
 from utgen_golden.passes.pipeline import outline, quantize
 from utgen_golden.reference.random_model import random_inputs, random_model
-from utgen_hdl.compiler.estimate import estimate
+from utgen_golden.support.errors import InputError
 from utgen_hdl.compiler.flat_image import flat_image
 from utgen_hdl.compiler.pipeline import compile_for, compile_model
 from utgen_hdl.export.files import rtl_files
 from utgen_hdl.isa.instructions import Action, Condition, Control
 from utgen_hdl.memory_port import MemoryPort
-from utgen_support.errors import InputError
+from utgen_hdl.perf.estimate import estimate
 from utgen_tb.core import SCENARIOS, check_core
 from utgen_tb.core.checking import MEMORY_FAULTS
-from utgen_tb.memory.model import Conditions
+from utgen_tb.dram.model import Conditions
 
 SIZES = {"width": 12, "heads": 3, "transition": 40, "vocabulary": 70, "max_steps": 2}
 PUBLISHED = {"norm": "rms", "norm_place": "pre", "activation": "silu", "gated": True, "positions": "rotary"}

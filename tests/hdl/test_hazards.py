@@ -10,7 +10,7 @@ from utgen_hdl.compiler import pipeline
 from utgen_hdl.compiler.hazards import Hazard, check_hazards
 from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
-from utgen_hdl.geometry import Geometry
+from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.isa.instructions import Work
 from utgen_tb.core import check_core
 
@@ -27,7 +27,11 @@ def hurried(instructions, address):
 
 def check(design, instructions):
     model = design.model
-    options = {"sharers": model.sharers, "dynamic": model.formats.dynamic, "most_keys": design.max_length}
+    options = {
+        "group_size": model.group_size,
+        "dynamic": model.formats.dynamic,
+        "most_keys": design.max_length,
+    }
     check_hazards(instructions, design.geometry, design.timing, **options)
 
 

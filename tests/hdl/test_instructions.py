@@ -11,9 +11,9 @@ from utgen_golden.ir.values import Keys
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import draw_model, draw_options, random_model
 from utgen_hdl.compiler.pipeline import compile_for
-from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Address, Counter, Port, Term, Walk
 from utgen_hdl.isa.encoding import Encoding
+from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.isa.instructions import Action, Condition, Control, Note, Packing, Scaling, Watch, Width, Work
 from utgen_hdl.isa.listing import disassemble, listing
 from utgen_hdl.memory_port import MemoryPort

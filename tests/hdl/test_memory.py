@@ -3,7 +3,7 @@ import pytest
 from amaranth import Fragment
 
 from utgen_hdl.export import rams
-from utgen_hdl.memory.ram import Ram, image_text
+from utgen_hdl.rtl.memory.ram import Ram, image_text
 
 
 def test_image_fields_go_from_the_lowest_bits_in_twos_complement():

@@ -4,12 +4,12 @@ import pytest
 
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import random_model
-from utgen_hdl.compiler.estimate import Workload, replay, replay_queue
+from utgen_golden.support.errors import InputError
 from utgen_hdl.compiler.pipeline import compile_for, compile_model
-from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.memory_port import MemoryPort
-from utgen_support.errors import InputError
+from utgen_hdl.perf.estimate import Workload, replay, replay_queue
 
 SHAPE = {"width": 64, "heads": 2, "transition": 128, "vocabulary": 8, "max_length": 32, "max_steps": 4}
 DEEP = outline(random_model(**SHAPE, encoder=False, layers=2, halted="evolve"), "static")

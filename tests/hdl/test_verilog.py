@@ -17,11 +17,11 @@ from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.export.files import rtl_files
 from utgen_hdl.export.verilog import convert, export
-from utgen_hdl.geometry import Geometry
+from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.isa.instructions import Work
-from utgen_hdl.memory.ram import Ram
-from utgen_support import toolchain
+from utgen_hdl.rtl.memory.ram import Ram
 from utgen_tb.core import check_core
+from utgen_tb.tools import toolchain
 from utgen_tb.units.own import own_units
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from utgen.cores.perplexity import read_passages, score_passages
+from utgen.quality.perplexity import read_passages, score_passages
 from utgen_golden.formats.model_folder import read_model
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model

@@ -9,12 +9,12 @@ import utgen
 from utgen.benchmarks.workloads import STREAMING_BENCHMARKS, Benchmark
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_inputs, random_model
+from utgen_golden.support.errors import InputError
 from utgen_hdl.compiler.pipeline import compile_model
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
 from utgen_hdl.memory_port import PAGE_BYTES, MemoryPort
-from utgen_support.errors import InputError
 from utgen_tb.core import check_core
-from utgen_tb.memory.dram import BYTES, Dram
+from utgen_tb.dram.litedram import BYTES, Dram
 
 # Its image fills a row of every bank, and goes on in the next.
 SHAPE = {"width": 32, "heads": 2, "transition": 48, "vocabulary": 200, "max_length": 5, "max_steps": 2}

@@ -13,8 +13,7 @@ from litex.soc.interconnect import wishbone
 from migen import ClockDomain
 
 import utgen
-from utgen_support import toolchain
-from utgen_tb import verilator
+from utgen_tb.tools import toolchain, verilator
 
 FIRMWARE = Path(__file__).with_name("litex_firmware.c")
 BASE, CONSOLE, SRAM_BYTES = 0x8000_0000, 0x9000_0000, 0x2000

@@ -4,7 +4,7 @@ import pytest
 
 import utgen
 from utgen_golden.reference.random_model import random_model
-from utgen_support import toolchain
+from utgen_tb.tools import toolchain
 
 
 @pytest.fixture(scope="module")

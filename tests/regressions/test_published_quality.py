@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import utgen
-from utgen.cores.perplexity import divergences
 from utgen.cores.subject import Subject
+from utgen.quality.perplexity import divergences
 
 PROSE = Path(__file__).parents[1] / "data" / "prose.txt"
 SENTENCES = re.split(r"(?<=\.) |\n", PROSE.read_text().strip())

@@ -4,11 +4,11 @@ import pytest
 
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_model
-from utgen_hdl.compiler.estimate import estimate
-from utgen_hdl.compiler.memory_timing import CYCLE_TOLERANCE
 from utgen_hdl.compiler.pipeline import compile_model
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
 from utgen_hdl.memory_port import MemoryPort
+from utgen_hdl.perf.estimate import estimate
+from utgen_hdl.perf.memory_timing import CYCLE_TOLERANCE
 from utgen_tb.core import check_core
 
 SHAPE = {"width": 4, "transition": 3, "vocabulary": 5, "max_length": 3, "max_steps": 4, "threshold": 0.6}

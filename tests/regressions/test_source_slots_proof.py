@@ -5,7 +5,7 @@ import pytest
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.pipeline import compile_for
-from utgen_hdl.geometry import Geometry
+from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.memory_port import MemoryPort
 from utgen_tb.formal import proofs
 from utgen_tb.formal.slots import SlotOrder

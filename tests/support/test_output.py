@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from utgen_support.errors import InputError
-from utgen_support.output import (
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.output import (
     finish_interrupted_write,
     replace_folder,
     require_replaceable_folder,

@@ -6,8 +6,8 @@ import pytest
 import rattler
 
 from utgen.cli import main
-from utgen_support import toolchain
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
+from utgen_tb.tools import toolchain
 
 
 def program(folder, name, says=""):

@@ -4,7 +4,7 @@ import cocotb
 from cocotb.types import LogicArray
 
 from utgen_tb.host.unit import reset, start, wait
-from utgen_tb.job import read_job, write_answer
+from utgen_tb.tools.job import read_job, write_answer
 
 
 def drive(dut, values):

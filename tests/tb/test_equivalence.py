@@ -2,9 +2,9 @@
 
 import pytest
 
-from utgen_support import toolchain
 from utgen_tb.signoff.equivalence import Prover
 from utgen_tb.signoff.faults import Planted
+from utgen_tb.tools import toolchain
 
 TOY = b"""
 module toy (input clk, rst, go, input [15:0] mutant, input [3:0] given, asked,

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from utgen_hdl.memory_port import OUTSTANDING
-from utgen_tb.memory.model import CONTROLS, IMAGE_FILE, MODEL_FILE, model_text
-from utgen_tb.simulator import simulate
+from utgen_tb.dram.model import CONTROLS, IMAGE_FILE, MODEL_FILE, model_text
+from utgen_tb.tools.simulator import simulate
 
 BENCH = Path(__file__).with_name("memory_rules_bench.py")
 BASE, IMAGE_BYTES, BYTES, LONGEST, BEAT = 1 << 40, 256, 8192, 8, 16

@@ -6,10 +6,10 @@ from amaranth import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from utgen_golden.support.progress import listening
 from utgen_hdl.export.verilog import convert
-from utgen_hdl.memory.ram import Ram, image_text
-from utgen_support.progress import listening
-from utgen_tb.simulator import SIMULATORS, simulate
+from utgen_hdl.rtl.memory.ram import Ram, image_text
+from utgen_tb.tools.simulator import SIMULATORS, simulate
 
 BENCH = Path(__file__).with_name("toy_bench.py")
 WORDS = np.array([[1, 2, 3], [-1, 0, 0], [0, 0, -128], [127, 127, 127], [0, 0, 0]])

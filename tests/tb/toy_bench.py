@@ -4,7 +4,7 @@ import cocotb
 from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, FallingEdge
 
-from utgen_tb.job import read_job, report_progress, write_answer
+from utgen_tb.tools.job import read_job, report_progress, write_answer
 
 
 async def start(dut):

@@ -10,12 +10,12 @@ import tokenizers
 
 import utgen
 from utgen.cli import main
-from utgen.cores.folder import read_core
+from utgen.store.folder import read_core
 from utgen_golden.formats.model_folder import write_model
 from utgen_golden.model.options import Options
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_model
-from utgen_support import toolchain
+from utgen_tb.tools import toolchain
 
 SHAPE = {"width": 4, "heads": 2, "transition": 6, "vocabulary": 6, "max_length": 4, "max_steps": 2}
 

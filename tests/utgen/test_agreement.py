@@ -9,14 +9,15 @@ import tokenizers
 import utgen
 from utgen.benchmarks.workloads import BENCHMARKS
 from utgen.cli import main
-from utgen.cores import agreement, quantizing
-from utgen.cores.ablation import Ablation
-from utgen.cores.agreement import Judge
-from utgen.cores.perplexity import divergences
-from utgen.cores.probes import probes
+from utgen.cores import quantizing
 from utgen.cores.subject import Subject
+from utgen.quality import agreement
+from utgen.quality.ablation import Ablation
+from utgen.quality.agreement import Judge
+from utgen.quality.perplexity import divergences
+from utgen.quality.probes import probes
 from utgen_golden.passes import units
-from utgen_golden.passes.level_rotation import Rotation
+from utgen_golden.passes.equalisation.rotation import Rotation
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import draw_model, random_model

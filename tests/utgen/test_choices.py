@@ -3,8 +3,8 @@ import inspect
 import pytest
 
 import utgen
+from utgen.choices import CoreChoices
 from utgen.cli import main
-from utgen.cores.choices import CoreChoices
 from utgen_hdl.export.files import DEFAULT_NAME
 
 WRITING = {"lanes": None, "name": DEFAULT_NAME, "encoder": "chip", "weights": "builtin", "calibration": None}

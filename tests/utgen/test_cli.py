@@ -10,7 +10,7 @@ import pytest
 import utgen
 from utgen import cli
 from utgen.cli.outcome import Outcome, as_command
-from utgen_support.progress import track
+from utgen_golden.support.progress import track
 
 ROOT = Path(__file__).parents[2]
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import utgen
+from utgen.analysis.scoring import edit_distance
 from utgen.cli import main
-from utgen.cores.scoring import edit_distance
 
 G2P = Path(__file__).parents[1] / "data" / "g2p-64"
 OURO = G2P.with_name("looped") / "ouro"

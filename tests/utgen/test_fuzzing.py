@@ -10,8 +10,8 @@ import warnings
 import pytest
 
 import utgen
-from utgen.cores.folder import read_core
-from utgen_support.output import RECORD, replace_folder
+from utgen.store.folder import read_core
+from utgen_golden.support.output import RECORD, replace_folder
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 40))
 VALUES = [

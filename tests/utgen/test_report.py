@@ -5,7 +5,7 @@ import pytest
 
 import utgen
 from utgen.cli import main
-from utgen.cores.fidelity import Fidelity
+from utgen.quality.fidelity import Fidelity
 from utgen_golden.model.options import Options
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model

@@ -11,7 +11,7 @@ import utgen
 from utgen.cli import main
 from utgen.synthesis import routing
 from utgen.synthesis.targets import DEFAULT_SEED
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 NETLIST = SimpleNamespace(write=lambda path: None, design_names=dict)
 REPORT = {

@@ -1,13 +1,13 @@
 import pytest
 
-from utgen.cores import savings
-from utgen.cores.fixed_depth import Comparison
+from utgen.analysis import savings
+from utgen.analysis.fixed_depth import Comparison
 from utgen.cores.subject import Subject
 from utgen_golden.model.settings import Settings
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_inputs, random_model
-from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.compiler.pipeline import compile_model
+from utgen_hdl.perf.estimate import Workload, replay
 
 
 @pytest.fixture(scope="module")

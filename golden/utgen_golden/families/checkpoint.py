@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from utgen_golden.model.shape import Depth, Size, placeholder
 from utgen_golden.model.tensors import unwrapped
 from utgen_golden.model.weights import Stored
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 _ACTIVATIONS = {
     "relu": "relu",

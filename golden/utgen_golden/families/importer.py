@@ -16,7 +16,7 @@ from utgen_golden.families.qwen3 import Qwen3
 from utgen_golden.families.t5 import T5
 from utgen_golden.model.options import Options
 from utgen_golden.model.weights import Stored
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 FAMILIES: dict[str, type[Family]] = {
     "gpt2": GPT2,

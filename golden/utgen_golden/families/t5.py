@@ -6,7 +6,7 @@ from pydantic import field_validator
 
 from utgen_golden.families.checkpoint import Checkpoint, Family, Layers, activation_named
 from utgen_golden.model.shape import Size
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 
 class T5(Family):

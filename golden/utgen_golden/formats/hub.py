@@ -4,8 +4,8 @@ import glob
 import re
 from pathlib import Path
 
-from utgen_support.errors import InputError
-from utgen_support.progress import stage
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.progress import stage
 
 # These are older than the hub's owners, and are still known by their bare names. Any other bare name is far
 # likelier to be a mistyped folder, and is not sent to the network.

@@ -14,6 +14,7 @@ from utgen_golden.formats.published import (
     read_tokenizer,
     refuse_adapter,
 )
+from utgen_golden.formats.rows import read_text
 from utgen_golden.formats.samples import read_own_calibration, write_calibration
 from utgen_golden.formats.tensor_file import map_tensors, write_tensors
 from utgen_golden.model.options import Options
@@ -21,9 +22,8 @@ from utgen_golden.model.shape import Shape, placeholder, placeholders
 from utgen_golden.model.tensors import unwrapped
 from utgen_golden.model.weights import Stored
 from utgen_golden.reference.model import Model
-from utgen_support.errors import InputError, prefixed
-from utgen_support.output import PathLike, finish_interrupted_write, replace_folder
-from utgen_support.rows import read_text
+from utgen_golden.support.errors import InputError, prefixed
+from utgen_golden.support.output import PathLike, finish_interrupted_write, replace_folder
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 OPTIONS_FILE, WEIGHTS_FILE = "model.toml", "weights.safetensors"

@@ -7,13 +7,13 @@ from typing import Any
 
 from utgen_golden.families.importer import convert, tokenizer_class
 from utgen_golden.formats.hub import HubModel
+from utgen_golden.formats.rows import read_text
 from utgen_golden.formats.tensor_file import map_tensors
 from utgen_golden.model.tokenizer import TOKENIZER_FILE, TOKENIZER_FILES, Tokenizer
 from utgen_golden.model.tokenizer_settings import SETTINGS_FILE, read_keys
 from utgen_golden.model.weights import Stored
 from utgen_golden.reference.model import Model
-from utgen_support.errors import InputError, prefixed
-from utgen_support.rows import read_text
+from utgen_golden.support.errors import InputError, prefixed
 
 CONFIG_FILE, GENERATION_FILE, ADAPTER_FILE = "config.json", "generation_config.json", "adapter_config.json"
 WEIGHTS_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from utgen_golden.formats.rows import Pair, at_line, is_heading, read_inputs, read_pairs, read_text
 from utgen_golden.reference.model import Model
-from utgen_support.errors import InputError
-from utgen_support.output import PathLike
-from utgen_support.rows import Pair, at_line, is_heading, read_inputs, read_pairs, read_text
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.output import PathLike
 
 CALIBRATION_FILES = ("calibration.txt", "calibration.json")
 

@@ -10,7 +10,7 @@ import safetensors
 
 from utgen_golden.model.tensors import is_position_buffer
 from utgen_golden.model.weights import Stored, row_blocks
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 _FLOATS = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 _MASKS = {"BOOL": np.bool_, "U8": np.uint8}

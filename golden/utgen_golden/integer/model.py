@@ -19,7 +19,7 @@ from utgen_golden.model.options import Options
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import Formats, Integers
-from utgen_support.progress import stage
+from utgen_golden.support.progress import stage
 
 PORT_CERTAIN = (1 << 16) - 1
 _DEFAULTS = Settings()
@@ -64,7 +64,7 @@ class IntegerModel:
         return self.program.decoder
 
     @property
-    def sharers(self) -> int:
+    def group_size(self) -> int:
         """How many heads read each K and V."""
         return self.options.heads // (self.options.key_value_heads or self.options.heads)
 

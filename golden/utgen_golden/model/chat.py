@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import jinja2.sandbox
 
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 Message = Mapping[str, str]  # a role and its content
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr, ValidationError, model_validator
 
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 MAX_STEPS = 255  # A token's step count leaves the core in 8 bits.
 MAX_LENGTH = 4096

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from utgen_golden.model.options import Options
 from utgen_golden.numbers import CERTAIN, RANDOM_BITS, TEMPERATURE_FRACTION
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pydantic import Field, StrictBool
 
 from utgen_golden.model.options import Options, RelativeOptions, Table
 from utgen_golden.model.weights import Stored
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 Size = Annotated[int, Field(strict=True, ge=1, le=1 << 20)]
 Depth = Annotated[int, Field(strict=True, ge=0, le=512)]

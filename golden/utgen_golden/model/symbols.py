@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 
 class Symbols:

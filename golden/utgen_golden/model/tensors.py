@@ -23,7 +23,7 @@ from utgen_golden.model.weights import (
     Transition,
     row_blocks,
 )
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 MAX_PARAMETERS = 16_000_000_000
 MAX_COPIED = 100_000_000  # parameters, of a model that is held as float64

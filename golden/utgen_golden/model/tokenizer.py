@@ -9,7 +9,7 @@ import tokenizers
 from utgen_golden.model.chat import Message, render
 from utgen_golden.model.symbols import Symbols
 from utgen_golden.model.tokenizer_settings import SETTINGS_FILE, SETTINGS_FILES, TokenizerSettings
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 TOKENIZER_FILE = "tokenizer.json"
 # The first that there is overrules the other, and any template in the settings.

@@ -6,7 +6,7 @@ from typing import Any
 
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, processors
 
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 SETTINGS_FILE, SPECIAL_TOKENS_FILE, ADDED_TOKENS_FILE = SETTINGS_FILES = (
     "tokenizer_config.json",

@@ -15,7 +15,7 @@ from utgen_golden.ir.operations import Function, Operation
 from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Constant, Index, Kind, Numeric, Table, Value
 from utgen_golden.passes.calibration import Ranges
-from utgen_support.progress import track
+from utgen_golden.support.progress import track
 
 STREAM_SPAN = 2.0**20
 _USUAL_ROWS = 4  # A row of a table that is over this many times the median is outsized.

@@ -10,8 +10,8 @@ from utgen_golden.ir.operations import Operation
 from utgen_golden.ir.program import Program
 from utgen_golden.ir.values import Kind, Numeric, Value
 from utgen_golden.reference.model import Model
-from utgen_support.errors import InputError
-from utgen_support.progress import stage
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.progress import stage
 
 MOST_POSITIONS = 2048  # of the samples and their replies; more would not change the ranges
 RANDOM_POSITIONS = 512

@@ -19,10 +19,10 @@ from utgen_golden.passes.bounds import bound_ranges
 from utgen_golden.passes.calibration import calibrate
 from utgen_golden.passes.compensation import Correlations, text_samples
 from utgen_golden.passes.convert import insert_conversions
+from utgen_golden.passes.equalisation.equalise import Equalised, equalise
 from utgen_golden.passes.fold import fold_norms, fold_step_signal
 from utgen_golden.passes.front_end import float_program
 from utgen_golden.passes.fuse import fuse
-from utgen_golden.passes.level import Levelled, level
 from utgen_golden.passes.rounding import round_constants
 from utgen_golden.passes.selection import add_selection
 from utgen_golden.passes.tail import derive_tails
@@ -39,14 +39,14 @@ def quantize(
     numbers: Numbers = "static",
     printer: Printer | None = None,
     *,
-    levelled: bool = True,
+    equalised: bool = True,
     weight_bits: int = WEIGHT_BITS,
 ) -> IntegerModel:
     """Static numbers take `calibration`: sample inputs as ids, by default the model's own, or else random."""
     pipeline = Pipeline(replace(FORMATS[numbers], weight_bits=weight_bits), printer)
     program = pipeline.checked("front end", float_program(model))
-    canonical = level(program) if levelled else Levelled(program, {}, {})
-    unfused = pipeline.lower(pipeline.checked("level", canonical.program))
+    canonical = equalise(program) if equalised else Equalised(program, {}, {})
+    unfused = pipeline.lower(pipeline.checked("equalise", canonical.program))
     if pipeline.formats.dynamic:
         ranges = bound_ranges(unfused)
     else:
@@ -72,7 +72,7 @@ class Pipeline:
     printer: Printer | None = None
 
     def prepare(self, model: Model) -> Program[Operation]:
-        """The last float program, but not levelled. An integer result stands for its value of that label."""
+        """The last float program, but not equalised. An integer result stands for its value of that label."""
         return self.lower(self.checked("front end", float_program(model)))
 
     def lower(self, program: Program[Operation]) -> Program[Operation]:

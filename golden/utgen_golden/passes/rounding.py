@@ -16,8 +16,8 @@ from utgen_golden.ir.values import Constant, Index, Kind, Numeric, Table
 from utgen_golden.numbers import PASS_GUARD, SCALE_FRACTION, Integers, Moments, codes, to_integers
 from utgen_golden.passes.compensation import Correlations, round_with_feedback
 from utgen_golden.passes.units import CONTEXT_FRACTION, LARGEST_SHIFT, LARGEST_WEIGHT, Unit, Units, keeps_unit
-from utgen_support.errors import InputError
-from utgen_support.progress import track
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.progress import track
 
 # K and V have no bits to spare, so what is rounded on the way to them is kept this much finer.
 _CACHE_FRACTION = 3

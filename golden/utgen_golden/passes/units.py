@@ -12,7 +12,7 @@ from utgen_golden.ir.values import Index, Kind, Numeric, Table, Value
 from utgen_golden.numbers import Formats
 from utgen_golden.passes.calibration import Ranges
 from utgen_golden.passes.fold import share_heads
-from utgen_golden.passes.stretches import stretches
+from utgen_golden.passes.scale_groups import scale_groups
 
 Unit = Numeric | float  # for each element, or for all
 
@@ -23,7 +23,7 @@ LARGEST_SHIFT = 40  # past this, every sum is shifted to nothing
 HEADROOM = {"static": 4.0, "dynamic": 2.0}  # over the samples' range, and over a bound
 CACHE_HEADROOM = 1.1  # 8 bits can afford no more
 CONTEXT_FRACTION = {"static": 7, "dynamic": 8}  # bits that the mean of the Vs has below V's own
-_SHARING_LOSS, _FINEST_STRETCH = 16, 1 << 16  # ratios of the stream's range to a stretch's
+_SHARING_LOSS, _FINEST_GROUP = 16, 1 << 16  # ratios of the stream's range to a scale group's
 _FIXED = {
     Kind.LOGIT: LOGIT_UNIT,
     Kind.PROBABILITY: 1 / numbers.CERTAIN,
@@ -51,18 +51,18 @@ class Units:
             self.known |= self._of_stream(side, fused)
 
     def _of_stream(self, side: Side[Operation], fused: Side[Fused]) -> dict[Value, Unit]:
-        """A side has one unit for its stream, but for a stretch that would lose too many bits by that."""
+        """A side has one unit for its stream, but for a scale group that would lose too many bits by that."""
         kinds = (Kind.STREAM,) if self.formats.dynamic else (Kind.STREAM, Kind.NORMED)
         reaches = {each.result: self.reach(each.result) for each in side if each.result.kind in kinds}
         for operation in fused:
             if operation.result in reaches:
                 reaches[operation.result] = max(reaches[operation.result], self._table_reach(operation))
         widest, units = max(reaches.values()), dict[Value, Unit]()
-        for stretch in stretches(side):
-            reach = max(reaches.get(value, 0) for value in stretch)
-            reach = max(reach, widest / _FINEST_STRETCH) if 0 < reach < widest / _SHARING_LOSS else widest
+        for group in scale_groups(side):
+            reach = max(reaches.get(value, 0) for value in group)
+            reach = max(reach, widest / _FINEST_GROUP) if 0 < reach < widest / _SHARING_LOSS else widest
             unit = max(self.fineness * reach, self._finest(self.program.width))
-            units |= {value: unit for value in stretch if value.kind in (*kinds, Kind.ADDEND)}
+            units |= {value: unit for value in group if value.kind in (*kinds, Kind.ADDEND)}
         return units
 
     def as_operand(self, value: Value) -> Unit:

@@ -16,7 +16,7 @@ from utgen_golden.model.tensors import admit, arrange
 from utgen_golden.model.tokenizer import Pieces, Tokenizer, UnreadPieces
 from utgen_golden.model.weights import Array, Stack
 from utgen_golden.reference.equations import Counts, Observer, Run, softmax
-from utgen_support.errors import InputError, prefixed
+from utgen_golden.support.errors import InputError, prefixed
 
 PIECE = 256  # positions of a published model that `forward` takes at once
 

@@ -10,11 +10,11 @@ from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Moments
 from utgen_hdl.compiler.executable import Executable, Window
 from utgen_hdl.compiler.images import Image, external_word_bytes, field_bits, images
 from utgen_hdl.compiler.timing import Timing
-from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import RINGS, Memory, Port
+from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.isa.instructions import Work
 from utgen_hdl.memory_port import BUFFER_TILES, LEAST_TILES_BESIDE_A_BLOCK
-from utgen_hdl.ports import id_bits
+from utgen_hdl.rtl.ports import id_bits
 from utgen_hdl.slots import Slots
 
 

@@ -5,8 +5,8 @@ import hashlib
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.fused import Fused, Scalar
 from utgen_hdl.compiler.executable import Executable
-from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.encoding import Encoding
+from utgen_hdl.isa.geometry import Geometry
 
 # Options and tables of them that change only the images, or nothing in the core at all.
 DATA_OPTIONS = {

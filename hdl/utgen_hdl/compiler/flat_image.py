@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from utgen_golden.numbers import SHIFT_BITS
-from utgen_hdl.checksum import checksums, fold_words
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.frames import all_frames, closing_address
 from utgen_hdl.compiler.images import Image
 from utgen_hdl.isa.addresses import RINGS, Memory
+from utgen_hdl.isa.checksum import checksums, fold_words
 
 
 def flat_image(design: Design) -> NDArray[np.uint8]:

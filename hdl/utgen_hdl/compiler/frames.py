@@ -13,9 +13,9 @@ from itertools import count, zip_longest
 import numpy as np
 
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.traffic import Addresses, Traffic
 from utgen_hdl.isa.addresses import RINGS, Address, Counter, Framing, Memory, Port
 from utgen_hdl.isa.instructions import Action, Control, Instruction, Watch, Work
+from utgen_hdl.perf.traffic import Addresses, Traffic
 
 
 @dataclass(frozen=True, eq=False)

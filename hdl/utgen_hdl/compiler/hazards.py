@@ -12,8 +12,8 @@ from typing import NamedTuple
 from utgen_golden.ir.fused import Feed, Scalar
 from utgen_hdl.compiler.rolling import in_each_layer
 from utgen_hdl.compiler.timing import Timing
-from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Port
+from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.isa.instructions import Action, Condition, Control, Instruction, Packing, Scaling, Watch, Work
 
 _WINDOW = 64  # beats at either end of an instruction, which is longer than anything takes
@@ -41,12 +41,12 @@ def check_hazards(
     geometry: Geometry,
     timing: Timing,
     *,
-    sharers: int,
+    group_size: int,
     dynamic: bool,
     most_keys: int,
 ) -> None:
     for keys in {min(length, most_keys) for length in (1, geometry.rows + 1, geometry.columns + 1)}:
-        _Player(instructions, geometry, timing, sharers, dynamic, keys).play()
+        _Player(instructions, geometry, timing, group_size, dynamic, keys).play()
 
 
 @dataclass(eq=False)
@@ -54,7 +54,7 @@ class _Player:
     instructions: Sequence[Instruction]
     geometry: Geometry
     timing: Timing
-    sharers: int
+    group_size: int
     dynamic: bool
     keys: int
 
@@ -135,7 +135,7 @@ class _Player:
             return
         at, timing = work.addresses, self.timing
         for beat in self.beats(work, range(min(_WINDOW, self.length(work)))):
-            cache_head = beat.head // self.sharers if work.shares else beat.head
+            cache_head = beat.head // self.group_size if work.shares else beat.head
             cached = "a K" if work.feed is Feed.KEYS else "a V"
             if work.feed.is_product:
                 own = beat.head * work.period(self.geometry, self.keys) if work.reads_cache else 0

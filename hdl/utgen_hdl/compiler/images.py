@@ -10,8 +10,8 @@ from utgen_golden.ir.values import Index, Numeric
 from utgen_golden.numbers import EPSILON_BITS, OPERAND_BITS, SHIFT_BITS, WEIGHT_BITS, Formats, codes
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.layout import distance_groups
-from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.memory_port import word_bytes
 
 SEAL_BYTES = 4  # a word of the constants

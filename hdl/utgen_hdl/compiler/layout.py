@@ -14,8 +14,8 @@ from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Index, Keys, Table, Value
 from utgen_hdl.compiler.executable import Placed
 from utgen_hdl.compiler.keeping import Keeping, tapped
-from utgen_hdl.geometry import Geometry, ceiling
 from utgen_hdl.isa.addresses import RINGS, Address, Counter, Memory, Port, Term, Walk
+from utgen_hdl.isa.geometry import Geometry, ceiling
 from utgen_hdl.slots import ONE_SLOT, Slots
 
 _COUNTERS = {Index.TOKEN: Counter.TOKEN, Index.POSITION: Counter.POSITION, Index.STEP: Counter.STEP}

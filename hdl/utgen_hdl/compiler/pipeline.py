@@ -8,9 +8,9 @@ from utgen_golden.ir.fused import Fused
 from utgen_golden.ir.program import Side
 from utgen_golden.ir.values import Keys
 from utgen_golden.numbers import Formats
+from utgen_golden.support.errors import InputError, flag
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.emitter import Emitter, Lowered
-from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.fingerprint import fingerprint
 from utgen_hdl.compiler.hazards import check_hazards
@@ -25,11 +25,11 @@ from utgen_hdl.compiler.slotting import SlotLowering
 from utgen_hdl.compiler.spilling import Spiller
 from utgen_hdl.compiler.timing import Timing
 from utgen_hdl.compiler.window import move_to_window
-from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Memory, Port
+from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.memory_port import MemoryPort
+from utgen_hdl.perf.estimate import Workload, replay
 from utgen_hdl.slots import MOST_SLOTS, Slots
-from utgen_support.errors import InputError, flag
 
 MOST_LANES = 4096
 MOST_DEFAULT_SLOTS = 8
@@ -153,7 +153,7 @@ def _unchecked(
     selector = Selector(program, formats, layout, activations)
     instructions = roll_layers([selector.select(item) for item in lowered.items], lowered.layers)
     instructions = schedule(
-        instructions, geometry, timing, sharers=model.sharers, dynamic=formats.dynamic, slots=count
+        instructions, geometry, timing, group_size=model.group_size, dynamic=formats.dynamic, slots=count
     )
     depths = {**layout.depths, **activations.depths, Memory.CONSTANTS: len(selector.constants)}
     depths.setdefault(Memory.BIASES, 1)
@@ -190,7 +190,7 @@ def _sealed(design: Design) -> Design:
         executable.instructions,
         design.geometry,
         design.timing,
-        sharers=model.sharers,
+        group_size=model.group_size,
         dynamic=model.formats.dynamic,
         most_keys=design.max_length,
     )

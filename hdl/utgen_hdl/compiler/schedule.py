@@ -13,8 +13,8 @@ from dataclasses import replace
 from utgen_golden.ir.fused import Feed, Scalar
 from utgen_hdl.compiler.rolling import in_each_layer
 from utgen_hdl.compiler.timing import Timing
-from utgen_hdl.geometry import Geometry, ceiling
 from utgen_hdl.isa.addresses import Port
+from utgen_hdl.isa.geometry import Geometry, ceiling
 from utgen_hdl.isa.instructions import Action, Condition, Control, Instruction, Packing, Scaling, Watch, Work
 
 Place = tuple[str, int]
@@ -41,11 +41,11 @@ def schedule(
     geometry: Geometry,
     timing: Timing,
     *,
-    sharers: int,
+    group_size: int,
     dynamic: bool,
     slots: int = 1,
 ) -> list[Instruction]:
-    accesses = _Accesses(geometry, timing, sharers, dynamic)
+    accesses = _Accesses(geometry, timing, group_size, dynamic)
     turns = list(map(in_each_layer, instructions))
     reads = [_merged(map(accesses.reads, each), min) for each in turns]
     writes = [_merged(map(accesses.writes, each), max) for each in turns]
@@ -108,8 +108,8 @@ class _Accesses:
     if every counter but the layers' were 0, and K and V by their heads: that can only find too many hazards.
     """
 
-    def __init__(self, geometry: Geometry, timing: Timing, sharers: int, dynamic: bool) -> None:
-        self.geometry, self.timing, self.sharers, self.dynamic = geometry, timing, sharers, dynamic
+    def __init__(self, geometry: Geometry, timing: Timing, group_size: int, dynamic: bool) -> None:
+        self.geometry, self.timing, self.group_size, self.dynamic = geometry, timing, group_size, dynamic
         self.horizon = timing.result + timing.cache
 
     def reads(self, instruction: Instruction) -> Times:
@@ -125,7 +125,7 @@ class _Accesses:
         groups, period = work.groups(self.geometry, 1), work.period(self.geometry, 1)
         cache = "keys" if work.feed is Feed.KEYS else "values"
         for head in range(work.heads):
-            start, shared = head * groups * period, head // (self.sharers if work.shares else 1)
+            start, shared = head * groups * period, head // (self.group_size if work.shares else 1)
             for word in range(period if Port.OPERAND in bases and (work.reads_cache or not head) else 0):
                 yield ("operands", bases[Port.OPERAND] + head * period + word), start + word + timing.address
             if work.reads_cache:

@@ -14,7 +14,7 @@ from utgen_hdl.compiler.layout import Layout, padded_size
 from utgen_hdl.compiler.liveness import Activations, memory_of
 from utgen_hdl.isa.addresses import Address, Memory, Port, Walk
 from utgen_hdl.isa.instructions import Instruction, Note, Packing, Scaling, Watch, Width, Work
-from utgen_hdl.ports import Region
+from utgen_hdl.rtl.ports import Region
 
 
 class Selector:

@@ -8,24 +8,24 @@ from dataclasses import dataclass
 from utgen_golden.model.options import Options
 from utgen_golden.numbers import Formats
 from utgen_hdl.compiler.executable import Overheads
-from utgen_hdl.control.bearings import picking_latency
-from utgen_hdl.control.collator import Collator
-from utgen_hdl.control.instruction_decoder import InstructionDecoder
-from utgen_hdl.control.receiver import Receiver
-from utgen_hdl.control.sequencer import Sequencer
-from utgen_hdl.control.transmitter import Transmitter
-from utgen_hdl.datapath.attention_engine import AttentionEngine
-from utgen_hdl.datapath.exponent_unit import ExponentUnit
-from utgen_hdl.datapath.halting_unit import HaltingUnit
-from utgen_hdl.datapath.matrix_engine import MatrixEngine
-from utgen_hdl.datapath.norm_unit import NormUnit
-from utgen_hdl.datapath.peak_unit import PeakUnit
-from utgen_hdl.datapath.softmax_unit import SoftmaxUnit
-from utgen_hdl.datapath.vector_stage import VectorStage
-from utgen_hdl.geometry import Geometry
-from utgen_hdl.memory.activation_store import ActivationStore
-from utgen_hdl.memory.key_value_buffer import KeyValueBuffer
-from utgen_hdl.memory.ram import Ram
+from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.rtl.compute.attention_engine import AttentionEngine
+from utgen_hdl.rtl.compute.exponent_unit import ExponentUnit
+from utgen_hdl.rtl.compute.halting_unit import HaltingUnit
+from utgen_hdl.rtl.compute.matrix_engine import MatrixEngine
+from utgen_hdl.rtl.compute.norm_unit import NormUnit
+from utgen_hdl.rtl.compute.peak_unit import PeakUnit
+from utgen_hdl.rtl.compute.vector_stage import VectorStage
+from utgen_hdl.rtl.control.instruction_decoder import InstructionDecoder
+from utgen_hdl.rtl.control.receiver import Receiver
+from utgen_hdl.rtl.control.sequencer import Sequencer
+from utgen_hdl.rtl.control.slot_context import picking_latency
+from utgen_hdl.rtl.memory.activation_store import ActivationStore
+from utgen_hdl.rtl.memory.key_value_buffer import KeyValueBuffer
+from utgen_hdl.rtl.memory.ram import Ram
+from utgen_hdl.rtl.sampling.reorder_buffer import ReorderBuffer
+from utgen_hdl.rtl.sampling.softmax_unit import SoftmaxUnit
+from utgen_hdl.rtl.sampling.transmitter import Transmitter
 from utgen_hdl.slots import ONE_SLOT, Slots
 
 
@@ -82,6 +82,8 @@ class Timing:
             reply=reply,
             last=Transmitter.latency,
             overheads=Overheads(
-                Receiver.latency, Sequencer.control_cycles, result + reply + slots.several * Collator.latency
+                Receiver.latency,
+                Sequencer.control_cycles,
+                result + reply + slots.several * ReorderBuffer.latency,
             ),
         )

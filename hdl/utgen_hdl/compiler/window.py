@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from utgen_hdl import checksum
+from utgen_golden.support.errors import InputError
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.executable import ChecksumTable, Window
 from utgen_hdl.compiler.frames import checksum_indexing, mark_frames
 from utgen_hdl.compiler.images import SEAL_BYTES
-from utgen_hdl.geometry import ceiling
+from utgen_hdl.isa import checksum
 from utgen_hdl.isa.addresses import Address, Memory, Port
+from utgen_hdl.isa.geometry import ceiling
 from utgen_hdl.isa.instructions import Instruction, Watch, Work
 from utgen_hdl.memory_port import BUS_BITS, PAGE_BYTES, MemoryPort
-from utgen_support.errors import InputError
 
 _HEADER_BYTES = 2 * SEAL_BYTES  # the first seal, and the file's tag
 _IMAGE = (Memory.CONSTANTS, Memory.SCALES, Memory.BIASES, Memory.BLOCK_SCALES, Memory.WEIGHTS)

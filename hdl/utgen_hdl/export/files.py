@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from utgen_golden.support.progress import stage
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.core import MEMORY_PARAMETERS, Core, Reset
 from utgen_hdl.export.attributes import port_attributes
 from utgen_hdl.export.verilog import RamModule, export
-from utgen_hdl.memory.ram import ASIC, image_file, image_text
-from utgen_support.progress import stage
+from utgen_hdl.rtl.core import MEMORY_PARAMETERS, Core, Reset
+from utgen_hdl.rtl.memory.ram import ASIC, image_file, image_text
 
 DEFAULT_NAME = "utgen_core"
 

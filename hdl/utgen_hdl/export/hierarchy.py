@@ -18,7 +18,7 @@ from amaranth.hdl._ir import Design, PortDirection
 from amaranth.lib import wiring
 
 from utgen_hdl.export.names import Names
-from utgen_hdl.memory.ram import RAM_INSTANCE, Form
+from utgen_hdl.rtl.memory.ram import RAM_INSTANCE, Form
 
 Path = tuple[str, ...]
 

@@ -3,7 +3,7 @@
 from amaranth import Shape
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.memory.ram import Form, image_file
+from utgen_hdl.rtl.memory.ram import Form, image_file
 
 IMAGE_FOLDER = "IMAGE_FOLDER"  # the parameter that says where the images are
 PACKED = "PACKED_BYTE_RAMS"  # the Verilog macro that chooses Quartus's form

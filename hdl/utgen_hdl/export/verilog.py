@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from amaranth.lib import wiring
 
+from utgen_golden.support.limits import blame_address_limit
 from utgen_hdl.export import rams
 from utgen_hdl.export.hierarchy import Unit, units
 from utgen_hdl.export.names import Names, shared_words
 from utgen_hdl.export.rams import IMAGE_FOLDER
 from utgen_hdl.export.tidy import TidyModule
-from utgen_hdl.memory.ram import Form
-from utgen_hdl.ports import Parameter
-from utgen_support.limits import blame_address_limit
+from utgen_hdl.rtl.memory.ram import Form
+from utgen_hdl.rtl.ports import Parameter
 
 TIMESCALE = "`timescale 1ns / 1ps"
 

@@ -26,8 +26,8 @@ from utgen_hdl.isa.instructions import (
     Width,
     Work,
 )
-from utgen_hdl.pipeline import look_up
-from utgen_hdl.ports import Region
+from utgen_hdl.rtl.pipeline import look_up
+from utgen_hdl.rtl.ports import Region
 
 Fields = dict[str, int]
 

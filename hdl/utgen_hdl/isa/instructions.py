@@ -10,9 +10,9 @@ from typing import Literal
 from utgen_golden.ir.fused import Feed, Scalar
 from utgen_golden.ir.operations import Function
 from utgen_golden.ir.values import Keys
-from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Address, Counter, Memory, Port
-from utgen_hdl.ports import Region
+from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.rtl.ports import Region
 
 
 class Action(IntEnum):

@@ -16,12 +16,12 @@ from utgen.synthesis import standard_cells
 from utgen.synthesis.switching import Meter, Run
 from utgen_golden.model.settings import Settings
 from utgen_golden.reference.model import Model
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.output import PathLike
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.export.files import DEFAULT_NAME, core_rtl
-from utgen_support import toolchain
-from utgen_support.errors import InputError
-from utgen_support.output import PathLike
+from utgen_hdl.perf.estimate import Workload, replay
+from utgen_tb.tools import toolchain
 
 WORD = "sharif"  # Only one, since it takes minutes in gates.
 

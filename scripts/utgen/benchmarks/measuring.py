@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from utgen.analysis.cost import bus_use
 from utgen.benchmarks.workloads import Baseline, Benchmark
-from utgen.cores.cost import bus_use
 from utgen.cores.decoding import run_replies
 from utgen_golden.numbers import OPERAND_BITS
-from utgen_hdl.compiler.memory_timing import CYCLE_TOLERANCE
-from utgen_support.errors import CheckFailed
+from utgen_golden.support.errors import CheckFailed
+from utgen_hdl.perf.memory_timing import CYCLE_TOLERANCE
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,9 @@ from utgen.cores.decoding import run_inputs
 from utgen.cores.subject import Subject
 from utgen_golden.formats.model_folder import read_model, write_model
 from utgen_golden.model.settings import Settings
+from utgen_golden.support.errors import CheckFailed
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
-from utgen_support import toolchain
-from utgen_support.errors import CheckFailed
-from utgen_tb import verilator
+from utgen_tb.tools import toolchain, verilator
 
 PUBLISHED, PROMPT, TOKENS = "HuggingFaceTB/SmolLM2-135M", "An FPGA is a chip that", 32
 

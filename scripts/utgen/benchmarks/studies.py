@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 from statistics import fmean
 
+from utgen.analysis.cost import bus_use
+from utgen.analysis.fixed_depth import Comparison
+from utgen.analysis.savings import cycles_without_buffer
+from utgen.analysis.scoring import first
 from utgen.benchmarks.measuring import measure
 from utgen.benchmarks.workloads import BENCHMARKS, Benchmark, filled_context
-from utgen.cores.cost import bus_use
 from utgen.cores.decoding import run_replies
-from utgen.cores.fixed_depth import Comparison
-from utgen.cores.savings import cycles_without_buffer
-from utgen.cores.scoring import first
 from utgen.cores.subject import Subject
 from utgen_golden.formats.model_folder import EXAMPLES, read_model
 from utgen_golden.formats.samples import Answers, read_answers
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import Workload, replay
-from utgen_tb.memory.dram import Dram
+from utgen_hdl.perf.estimate import Workload, replay
+from utgen_tb.dram.litedram import Dram
 
 Rows = list[dict[str, str | float]]
 

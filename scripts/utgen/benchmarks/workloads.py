@@ -7,8 +7,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from utgen.cores.choices import CoreChoices
-from utgen.cores.scoring import first
+from utgen.analysis.scoring import first
+from utgen.choices import CoreChoices
 from utgen.cores.subject import Subject
 from utgen_golden.formats.model_folder import EXAMPLES, read_model
 from utgen_golden.formats.samples import read_answers
@@ -17,8 +17,8 @@ from utgen_golden.model.settings import Settings
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import Estimate, Workload, estimate, replay_queue
 from utgen_hdl.compiler.pipeline import compile_model
+from utgen_hdl.perf.estimate import Estimate, Workload, estimate, replay_queue
 
 TEST_WORDS, PROMPT_IDS = 100, 16
 

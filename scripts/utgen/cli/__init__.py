@@ -31,7 +31,7 @@ from utgen.cli.commands import (
 )
 from utgen.cli.display import show_error, show_progress, show_warning
 from utgen.cli.outcome import FAILED_CHECK, Outcome, as_command, print_json
-from utgen_support.errors import CheckFailed, InputError
+from utgen_golden.support.errors import CheckFailed, InputError
 
 # In the order of `utgen --help`.
 COMMANDS: list[Callable[..., Outcome]] = [

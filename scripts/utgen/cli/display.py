@@ -15,8 +15,8 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from utgen_support.errors import InputError
-from utgen_support.progress import Stage, listening
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.progress import Stage, listening
 
 LOG_INTERVAL_SECONDS = 15
 

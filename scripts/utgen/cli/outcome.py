@@ -16,9 +16,9 @@ import typer
 from rich.console import Console, RenderableType
 from rich.table import Table
 
+from utgen.choices import Choice, keywords, split_signature
 from utgen.cli.display import tell, write
-from utgen.cores.choices import Choice, keywords, split_signature
-from utgen_support.errors import flag
+from utgen_golden.support.errors import flag
 
 FAILED_CHECK = 1
 

@@ -9,7 +9,7 @@ import utgen
 from utgen.cli.outcome import table
 
 if TYPE_CHECKING:
-    from utgen.cores.folder import Manifest
+    from utgen.store.folder import Manifest
 
 _DRIFTS = "; BUT THE INTEGERS DO NOT FOLLOW FLOAT (see the warning)"
 

@@ -9,9 +9,9 @@ from utgen.benchmarks.energy import energy
 from utgen.benchmarks.measuring import Measurement, measure
 from utgen.benchmarks.studies import Rows
 from utgen.benchmarks.workloads import BENCHMARKS, SLOT_BENCHMARKS, STREAMING_BENCHMARKS
-from utgen_support.errors import InputError
-from utgen_support.output import PathLike
-from utgen_support.progress import stage
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.output import PathLike
+from utgen_golden.support.progress import stage
 
 
 @dataclass(frozen=True)

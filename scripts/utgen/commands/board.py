@@ -6,24 +6,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Unpack
 
+from utgen.choices import LaneChoices, takes_choices
 from utgen.commands.generate import generate
-from utgen.cores.choices import LaneChoices, takes_choices
-from utgen.cores.folder import read_core
 from utgen.cores.subject import ModelLike, Subject
+from utgen.store.folder import read_core
 from utgen.synthesis import mapping, routing
 from utgen.synthesis.targets import DEFAULT_SEED
 from utgen.system import bitstream, plan
 from utgen_golden.reference.model import Model
-from utgen_hdl.board import ulx3s
-from utgen_hdl.board.terminal import keyboard
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.output import RECORD, PathLike, replace_folder, require_replaceable_folder
+from utgen_golden.support.progress import stage
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
 from utgen_hdl.export.verilog import convert
-from utgen_hdl.geometry import ceiling
-from utgen_support import toolchain
-from utgen_support.errors import InputError
-from utgen_support.output import RECORD, PathLike, replace_folder, require_replaceable_folder
-from utgen_support.progress import stage
+from utgen_hdl.isa.geometry import ceiling
+from utgen_hdl.rtl.board import ulx3s
+from utgen_hdl.rtl.board.terminal import keyboard
+from utgen_tb.tools import toolchain
 
 TOP = "ulx3s"
 DEFAULT_LANES = 16  # A person cannot tell these from more, and they route much sooner.

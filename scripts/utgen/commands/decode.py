@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Unpack
 
-from utgen.cores.choices import DesignChoices, takes_choices
+from utgen.choices import DesignChoices, takes_choices
 from utgen.cores.decoding import Backend, Decoded, run_inputs, stream_inputs, token_limit
 from utgen.cores.subject import Inputs, ModelLike, Subject, listed
 from utgen_golden.model.settings import Settings

@@ -5,9 +5,9 @@ from typing import Unpack
 
 import numpy as np
 
-from utgen.cores.choices import NumberChoices, takes_choices
+from utgen.choices import NumberChoices, takes_choices
 from utgen.cores.subject import Inputs, ModelLike, Subject
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Unpack
 
-from utgen.cores.choices import DesignChoices, takes_choices
+from utgen.analysis.scoring import accuracy, check_limit, first
+from utgen.choices import DesignChoices, takes_choices
 from utgen.cores.decoding import Backend, run_inputs
-from utgen.cores.perplexity import TextEvaluation, read_passages, score_passages
-from utgen.cores.scoring import accuracy, check_limit, first
 from utgen.cores.subject import ModelLike, Subject
+from utgen.quality.perplexity import TextEvaluation, read_passages, score_passages
 from utgen_golden.formats.samples import Answers, read_answers
 from utgen_golden.model.options import Halted
 from utgen_golden.model.settings import Settings
-from utgen_support.errors import InputError, prefixed
-from utgen_support.output import PathLike
+from utgen_golden.support.errors import InputError, prefixed
+from utgen_golden.support.output import PathLike
 
 
 @dataclass(frozen=True)

@@ -4,22 +4,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
+from utgen.choices import CoreChoices, takes_choices
 from utgen.commands.generate import generate
 from utgen.commands.lint import lint
 from utgen.commands.synth import Synthesis, synth
 from utgen.commands.verify import verify
-from utgen.cores.agreement import Check
-from utgen.cores.choices import CoreChoices, takes_choices
-from utgen.cores.folder import read_core
 from utgen.cores.linting import Lint
 from utgen.cores.subject import ModelLike
 from utgen.cores.verifying import Verification
+from utgen.quality.agreement import Check
+from utgen.store.folder import read_core
 from utgen.synthesis.targets import TargetName, require_target
 from utgen_golden.formats.model_folder import on_hub
 from utgen_golden.reference.model import Model
-from utgen_support import toolchain
-from utgen_support.output import PathLike
-from utgen_tb.simulator import Simulator, require_simulator
+from utgen_golden.support.output import PathLike
+from utgen_tb.tools import toolchain
+from utgen_tb.tools.simulator import Simulator, require_simulator
 
 
 @dataclass(frozen=True)

@@ -6,23 +6,23 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Unpack
 
-from utgen.cores import program_file
-from utgen.cores.choices import CoreChoices, Weights, takes_choices
-from utgen.cores.cost import replays, sample_requests, token_cost
-from utgen.cores.folder import MANIFEST, ExternalMemory, Image, Macro, Manifest
-from utgen.cores.integrity import digests
+from utgen.analysis.cost import replays, sample_requests, token_cost
+from utgen.choices import CoreChoices, Weights, takes_choices
 from utgen.cores.names import check_name
 from utgen.cores.subject import ModelLike, Subject
 from utgen.integration.files import integration_files
 from utgen.integration.vectors import CANDIDATES, LONGEST
 from utgen.integration.waivers import waivers
+from utgen.store import program_file
+from utgen.store.folder import MANIFEST, ExternalMemory, Image, Macro, Manifest
+from utgen.store.integrity import digests
 from utgen_golden.formats import integer_file
 from utgen_golden.formats.model_folder import write_model_files
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.output import PathLike, replace_folder, require_replaceable_folder
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import require_buildable
 from utgen_hdl.export.files import core_rtl
-from utgen_support.errors import InputError
-from utgen_support.output import PathLike, replace_folder, require_replaceable_folder
 
 
 @takes_choices(encoder="chip")

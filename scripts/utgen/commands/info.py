@@ -2,11 +2,11 @@
 
 from typing import Unpack
 
-from utgen.cores.boards import BoardName, choose_platform
-from utgen.cores.choices import DesignChoices, takes_choices
-from utgen.cores.cost import Info, describe, given_requests, sample_requests
+from utgen.analysis.boards import BoardName, choose_platform
+from utgen.analysis.cost import Info, describe, given_requests, sample_requests
+from utgen.choices import DesignChoices, takes_choices
 from utgen.cores.subject import Inputs, ModelLike, Subject, listed
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 
 @takes_choices()

@@ -1,8 +1,8 @@
 """`utgen.lint`: static checks of a core's Verilog."""
 
-from utgen.cores.folder import read_core
 from utgen.cores.linting import Lint, lint_core
-from utgen_support.output import PathLike
+from utgen.store.folder import read_core
+from utgen_golden.support.output import PathLike
 
 
 def lint(core: PathLike) -> Lint:

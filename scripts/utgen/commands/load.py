@@ -2,7 +2,7 @@
 
 from utgen.cores.subject import ModelLike, Subject
 from utgen_golden.reference.model import Model
-from utgen_support.errors import CheckFailed, InputError
+from utgen_golden.support.errors import CheckFailed, InputError
 
 __all__ = ["CheckFailed", "InputError", "Model", "load"]
 

@@ -4,18 +4,18 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Unpack
 
-from utgen.cores.choices import NumberChoices, takes_choices
-from utgen.cores.folder import Core, DamagedCore, read_core
+from utgen.choices import NumberChoices, takes_choices
 from utgen.cores.subject import ModelLike, Subject, follow_numbers, renewed
 from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_units
 from utgen.integration.symbols import PACKED_TAG, packed_symbols_path, packed_symbols_text
 from utgen.integration.vectors import CANDIDATES, LONGEST, VECTORS_TAG, samples, vectors_path, vectors_text
+from utgen.store.folder import Core, DamagedCore, read_core
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.passes import pipeline
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.output import PathLike, require_replaceable_file, write_file
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.fingerprint import outline
-from utgen_support.errors import InputError
-from utgen_support.output import PathLike, require_replaceable_file, write_file
 
 _MISFITS_SHOWN = 4
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from utgen.cores.choices import CoreChoices, DesignChoices, takes_choices
-from utgen.cores.fixed_depth import require_rival
-from utgen.cores.scoring import first
+from utgen.analysis.fixed_depth import require_rival
+from utgen.analysis.scoring import first
+from utgen.choices import CoreChoices, DesignChoices, takes_choices
 from utgen.cores.subject import ModelLike, Subject
 from utgen.reporting.page import MARK, findings, render
 from utgen.reporting.study import Study
 from utgen_golden.formats.samples import read_answers
 from utgen_golden.reference.model import Model
+from utgen_golden.support.errors import InputError, prefixed
+from utgen_golden.support.output import PathLike, require_replaceable_file, write_file
+from utgen_golden.support.progress import stage
 from utgen_hdl.compiler.design import Design
-from utgen_support.errors import InputError, prefixed
-from utgen_support.output import PathLike, require_replaceable_file, write_file
-from utgen_support.progress import stage
 
 
 @dataclass(frozen=True)

@@ -7,25 +7,25 @@ from operator import add
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from utgen.cores.folder import FORMAT, DamagedCore, read_core
 from utgen.cores.journal import Journal
 from utgen.cores.linting import Lint, lint_core
 from utgen.cores.subject import Subject
 from utgen.cores.verifying import Verification, verify_core
+from utgen.store.folder import FORMAT, DamagedCore, read_core
 from utgen.synthesis.netlist_check import NetlistRun, run_netlist
 from utgen.synthesis.targets import TARGETS, require_target
 from utgen_golden.reference.random_model import random_inputs
-from utgen_support import toolchain
-from utgen_support.errors import CheckFailed, InputError, flag
-from utgen_support.output import PathLike
-from utgen_support.progress import listening, stage
+from utgen_golden.support.errors import CheckFailed, InputError, flag
+from utgen_golden.support.output import PathLike
+from utgen_golden.support.progress import listening, stage
 from utgen_tb.formal.proofs import Proof, find_provers, prove
 from utgen_tb.signoff import coverage, mutation
 from utgen_tb.signoff.coverage import Coverage
+from utgen_tb.signoff.fixture import THOROUGH_INPUTS, Fixture, small_cores
 from utgen_tb.signoff.mutation import Mutation
 from utgen_tb.signoff.soak import Soaked, soak
-from utgen_tb.signoff.specimen import THOROUGH_INPUTS, Specimen, small_cores
 from utgen_tb.signoff.table_bounds import TableCheck, check_tables
+from utgen_tb.tools import toolchain
 
 PARTS = ("lint", "verify", "coverage", "proofs", "tables", "mutation", "netlists", "soak")
 MOST_SHAPES = 10_000
@@ -87,9 +87,9 @@ def signoff(
     read_core(core)
     if "proofs" in parts:
         find_provers()  # A refusal should not wait for the long parts.
-    gatherer = _Gatherer(core, mutants, targets, shapes, itself, seed)
+    coalescer = _Coalescer(core, mutants, targets, shapes, itself, seed)
     journal = Journal(Path(core))
-    findings = {part: gatherer.finding(part, journal) for part in PARTS if part in parts}
+    findings = {part: coalescer.finding(part, journal) for part in PARTS if part in parts}
     journal.close()
     passed = all(finding.passed for finding in findings.values())
     return Signoff(passed, seed, findings, [part for part in PARTS if part not in parts], journal.resumed)
@@ -106,7 +106,7 @@ def _require_known(parts: Sequence[str], targets: Sequence[str]) -> None:
 
 
 @dataclass
-class _Gatherer:
+class _Coalescer:
     """A method for each of `PARTS`."""
 
     core: PathLike
@@ -125,10 +125,10 @@ class _Gatherer:
             return Finding(["no evidence, since the core fails"], [str(failure)])
 
     @cached_property
-    def _own(self) -> Specimen:
+    def _own(self) -> Fixture:
         return own_core(self.core, self.seed)
 
-    def _specimens(self, *, builtin: bool, inputs: int) -> dict[str, Specimen]:
+    def _fixtures(self, *, builtin: bool, inputs: int) -> dict[str, Fixture]:
         if self.itself:
             return {"this core": self._own}
         cores = small_cores(builtin=builtin, inputs=inputs)
@@ -147,8 +147,8 @@ class _Gatherer:
 
     def coverage(self) -> Finding[Coverage]:
         lines, shortfalls, results = [], [], []
-        for name, specimen in self._specimens(builtin=True, inputs=THOROUGH_INPUTS).items():
-            results.append(result := coverage.measure_coverage(specimen, self.seed))
+        for name, fixture in self._fixtures(builtin=True, inputs=THOROUGH_INPUTS).items():
+            results.append(result := coverage.measure_coverage(fixture, self.seed))
             lines += [
                 f"lines of {name} {result.lines}, and {result.waived_lines:,} waived",
                 f"toggles {result.toggles}",
@@ -189,11 +189,11 @@ class _Gatherer:
 
     def mutation(self) -> Finding[Mutation]:
         # With no initial contents anywhere, a fault in a reset shows too.
-        specimens = self._specimens(builtin=False, inputs=2)
-        result = mutation.mutate(list(specimens.values()), self.mutants, self.seed)
+        fixtures = self._fixtures(builtin=False, inputs=2)
+        result = mutation.mutate(list(fixtures.values()), self.mutants, self.seed)
         caught = coverage.Share(result.caught, len(result.mutants) - result.equivalent)
         lines = [
-            f"{caught} mutants caught, in {', '.join(specimens)}",
+            f"{caught} mutants caught, in {', '.join(fixtures)}",
             f"{result.equivalent:,} more are proved equivalent to their cores",
         ]
         lines += [f"survived: {each.source}, {each.fault}" for each in result.survivors[:10]]
@@ -202,9 +202,9 @@ class _Gatherer:
 
     def netlists(self) -> Finding[list[NetlistRun]]:
         lines, runs = [], []
-        for name, specimen in self._specimens(builtin=True, inputs=2).items():
+        for name, fixture in self._fixtures(builtin=True, inputs=2).items():
             for target in self.targets:
-                runs.append(run := run_netlist(specimen, target))
+                runs.append(run := run_netlist(fixture, target))
                 lines.append(f"{target}: {name} in {run.cells:,} cells, {run.tokens_checked} tokens right")
         return Finding(lines, [f"{run.target}: {failure}" for run in runs for failure in run.failures], runs)
 
@@ -221,10 +221,10 @@ class _Gatherer:
         return Finding([line], [f"shape {run.seed}: {each}" for run in runs for each in run.failures], runs)
 
 
-def own_core(folder: PathLike, seed: int) -> Specimen:
+def own_core(folder: PathLike, seed: int) -> Fixture:
     """The core as it lies in `folder`, with its model's samples and random inputs."""
     core, subject = read_core(folder), Subject(folder)
     inputs = subject.samples(THOROUGH_INPUTS // 2, seed)
     inputs += random_inputs(subject.model, THOROUGH_INPUTS - len(inputs), seed + 1)
     manifest = core.manifest
-    return Specimen(core.rtl(), manifest.top, core.design(), manifest.weights == "builtin", inputs)
+    return Fixture(core.rtl(), manifest.top, core.design(), manifest.weights == "builtin", inputs)

@@ -4,16 +4,16 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import Unpack
 
+from utgen.choices import LaneChoices, takes_choices
 from utgen.commands.decode import decode
 from utgen.commands.generate import generate
-from utgen.cores.choices import LaneChoices, takes_choices
 from utgen.cores.decoding import Decoded, token_limit
-from utgen.cores.folder import Core, read_core
 from utgen.cores.subject import Inputs, ModelLike, Subject
+from utgen.store.folder import Core, read_core
 from utgen.system import plan
 from utgen.system.link import Beat, Link, Port, serial_port
-from utgen_support import toolchain
-from utgen_support.errors import CheckFailed, InputError
+from utgen_golden.support.errors import CheckFailed, InputError
+from utgen_tb.tools import toolchain
 
 
 @takes_choices()

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from utgen.cores.choices import PlacementChoices, takes_choices
-from utgen.cores.cost import multiplier_use, replays, sample_requests, token_cost
+from utgen.analysis.cost import multiplier_use, replays, sample_requests, token_cost
+from utgen.choices import PlacementChoices, takes_choices
 from utgen.cores.subject import ModelLike, Subject
 from utgen.reporting import charts
 from utgen.synthesis import parts
-from utgen_hdl.compiler.estimate import Estimate
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.output import PathLike, require_replaceable_file, write_file
+from utgen_golden.support.progress import track
 from utgen_hdl.compiler.pipeline import MOST_LANES
-from utgen_support.errors import InputError
-from utgen_support.output import PathLike, require_replaceable_file, write_file
-from utgen_support.progress import track
+from utgen_hdl.perf.estimate import Estimate
 
 LANES = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 PLOT_MARK = "<!-- utgen sweep -->"

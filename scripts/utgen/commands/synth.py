@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from utgen.cores.energy import Energy, in_standard_cells
-from utgen.cores.folder import Core, read_core
+from utgen.analysis.energy import Energy, in_standard_cells
+from utgen.store.folder import Core, read_core
 from utgen.synthesis import mapping, routing, standard_cells
 from utgen.synthesis.targets import DEFAULT_SEED, TARGETS, PartName, TargetName, require_target
-from utgen_hdl.geometry import ceiling
-from utgen_support import toolchain
-from utgen_support.errors import InputError
-from utgen_support.output import PathLike, replace_folder, require_replaceable_folder
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.output import PathLike, replace_folder, require_replaceable_folder
+from utgen_hdl.isa.geometry import ceiling
+from utgen_tb.tools import toolchain
 
 _KEPT = (
     *(mapping.NETLIST_FILE, mapping.LOG_FILE),

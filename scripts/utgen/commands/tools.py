@@ -1,6 +1,6 @@
 """The outside tools that the flow runs."""
 
-from utgen_support.toolchain import NEEDS, Tool, find
+from utgen_tb.tools.toolchain import NEEDS, Tool, find
 
 
 def tools(*, install: bool = True) -> dict[str, Tool]:

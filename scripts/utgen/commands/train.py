@@ -7,9 +7,9 @@ from utgen.training.corpus import make_corpus
 from utgen.training.datasets import NAMED, read_dataset
 from utgen.training.recipe import make_recipe
 from utgen.training.results import Training
-from utgen_support.errors import InputError
-from utgen_support.output import PathLike, require_replaceable_folder
-from utgen_support.progress import stage
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.output import PathLike, require_replaceable_folder
+from utgen_golden.support.progress import stage
 
 
 def train(data: PathLike, output: PathLike, **settings: object) -> Training:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from utgen.cores.folder import read_core
 from utgen.cores.verifying import Verification, verify_core
-from utgen_support.errors import InputError
-from utgen_support.output import PathLike, require_replaceable_file
-from utgen_tb.simulator import WAVES_MARK, Simulator, require_simulator
+from utgen.store.folder import read_core
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.output import PathLike, require_replaceable_file
+from utgen_tb.tools.simulator import WAVES_MARK, Simulator, require_simulator
 
 MOST_INPUTS = 100_000
 

@@ -12,18 +12,18 @@ from utgen_golden.model.options import MAX_LENGTH
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_golden.reference.model import Model
+from utgen_golden.support.errors import CheckFailed, InputError
+from utgen_golden.support.limits import finite_numbers
+from utgen_golden.support.progress import listening, track
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import require_buildable
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
-from utgen_support.errors import CheckFailed, InputError
-from utgen_support.limits import finite_numbers
-from utgen_support.progress import listening, track
 from utgen_tb.core import Checked, check_core
 from utgen_tb.core.effort import is_long_run
-from utgen_tb.memory.dram import Dram
-from utgen_tb.memory.model import Conditions
+from utgen_tb.dram.litedram import Dram
+from utgen_tb.dram.model import Conditions
 from utgen_tb.player import play
-from utgen_tb.simulator import SIMULATORS
+from utgen_tb.tools.simulator import SIMULATORS
 
 Backend = Literal["float", "integer", "verilator", "icarus"]
 Finish = Literal["end", "limit", "context"]

@@ -14,11 +14,10 @@ from pydantic import TypeAdapter, ValidationError
 import utgen
 import utgen_golden
 import utgen_hdl
-import utgen_support
 import utgen_tb
-from utgen.cores.integrity import digests, source_digests
-from utgen_support import cache, toolchain
-from utgen_support.output import write_file
+from utgen.store.integrity import digests, source_digests
+from utgen_golden.support.output import write_file
+from utgen_tb.tools import cache, toolchain
 
 Result = TypeVar("Result")
 
@@ -27,7 +26,7 @@ class Journal:
     """`resumed` names the parts whose results came from an earlier run."""
 
     def __init__(self, core: Path) -> None:
-        code = source_digests(utgen, utgen_golden, utgen_hdl, utgen_support, utgen_tb)
+        code = source_digests(utgen, utgen_golden, utgen_hdl, utgen_tb)
         libraries = sorted(f"{library.name} {library.version}" for library in distributions())
         self._run = cache.digest(core.resolve(), digests(core), code, libraries)
         self._entries: list[Path] = []

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from utgen.cores.folder import Core
-from utgen_support import toolchain
-from utgen_support.progress import stage
+from utgen.store.folder import Core
+from utgen_golden.support.progress import stage
+from utgen_tb.tools import toolchain
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from importlib.resources import files
 from pygments.lexers.hdl import SystemVerilogLexer
 from pygments.token import Name
 
-from utgen.cores.folder import IDENTIFIER
-from utgen_support.errors import InputError
+from utgen.store.folder import IDENTIFIER
+from utgen_golden.support.errors import InputError
 
 LONGEST_NAME = 48  # Verilator scrambles a module's name past 127 characters, and each starts with this.
 
@@ -29,7 +29,7 @@ _TAKEN = {
         r"(?i:u?int(\d+|_least\d+|_fast\d+|max|ptr)?|[su]?char|u?shrt|u?l?long|size|ptrdiff|sig_atomic|wint"
         r"|bool|[frwx]|atomic|pthread_\w+)"
     ),
-    "utgen's own benches have such a module": "axi_memory|courier|meter|split_ram",
+    "utgen's own benches have such a module": "axi_memory|bus_driver|meter|split_ram",
     "an FPGA's cell has that name": "|".join(_CELLS),
     "the core's ports have such names": "clk|rst|rst_n|irq|[sm]_axi[sl]?_.*|IMAGE_FOLDER",
 }

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, field
 
-from utgen.cores.probes import as_request
 from utgen.cores.subject import Subject
+from utgen.quality.probes import as_request
 from utgen_golden.model.options import MAX_STEPS
 from utgen_golden.reference.random_model import random_inputs
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import Workload
-from utgen_hdl.geometry import ceiling
+from utgen_hdl.isa.geometry import ceiling
+from utgen_hdl.perf.estimate import Workload
 from utgen_tb.core.effort import brief_workload, rough_cycles, typical_cycles
-from utgen_tb.simulator import Simulator
+from utgen_tb.tools.simulator import Simulator
 
 # Efforts are in cycles times lanes.
 _USUAL_EFFORT = {"verilator": 200_000_000, "icarus": 500_000}  # of all inputs together

@@ -11,14 +11,14 @@ import numpy as np
 
 import utgen
 import utgen_golden
-from utgen.cores.agreement import Check, Judge
-from utgen.cores.choices import Numbers
-from utgen.cores.integrity import source_digests
+from utgen.choices import Numbers
+from utgen.quality.agreement import Check, Judge
+from utgen.store.integrity import source_digests
 from utgen_golden.formats import integer_file
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.reference.model import Model
-from utgen_support import cache
-from utgen_support.limits import finite_numbers
+from utgen_golden.support.limits import finite_numbers
+from utgen_tb.tools import cache
 
 KEPT_PARAMETERS = range(20_000_000, 2_000_000_000)  # Fewer are quick, and more would fill a disk.
 MODELS_KEPT = 6

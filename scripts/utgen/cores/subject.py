@@ -9,11 +9,11 @@ from functools import cached_property
 from os import PathLike
 from typing import Any, Literal, Self, Unpack, cast
 
-from utgen.cores.agreement import MOST_DIVERGENCE, Check, warn_of
-from utgen.cores.choices import CoreChoices, Encoder, NumberChoices, PortChoices, WeightBits, checked
-from utgen.cores.folder import Core, Manifest, is_core, read_core
+from utgen.choices import CoreChoices, Encoder, NumberChoices, PortChoices, WeightBits, checked
 from utgen.cores.prompts import as_prompt
 from utgen.cores.quantizing import Quantizer
+from utgen.quality.agreement import MOST_DIVERGENCE, Check, warn_of
+from utgen.store.folder import Core, Manifest, is_core, read_core
 from utgen_golden.formats.model_folder import on_hub, read_model
 from utgen_golden.formats.samples import read_calibration
 from utgen_golden.integer.model import IntegerModel
@@ -21,11 +21,11 @@ from utgen_golden.passes.pipeline import outline
 from utgen_golden.passes.selection import add_selection
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
+from utgen_golden.support.errors import CheckFailed, InputError, flag, prefixed
+from utgen_golden.support.limits import finite_numbers
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import compile_model, require_counts
 from utgen_hdl.memory_port import MemoryPort
-from utgen_support.errors import CheckFailed, InputError, flag, prefixed
-from utgen_support.limits import finite_numbers
 
 ModelLike = Model | str | PathLike[str]
 Inputs = str | Sequence[str | Sequence[int]]

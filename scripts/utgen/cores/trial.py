@@ -7,14 +7,14 @@ is kept in the cache, by a digest of the model, the choices and utgen's own code
 from importlib.metadata import version
 
 import utgen_hdl
-from utgen.cores import program_file
-from utgen.cores.integrity import source_digests
 from utgen.cores.subject import Subject
+from utgen.store import program_file
+from utgen.store.integrity import source_digests
 from utgen_golden.formats import integer_file
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import require_buildable
 from utgen_hdl.export.files import rtl_files
-from utgen_support import cache
+from utgen_tb.tools import cache
 
 CORES_KEPT = 16
 _MODEL_FILE = "integer.safetensors"

@@ -5,21 +5,21 @@ import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from utgen.cores.agreement import warn_of
 from utgen.cores.decoding import Decoded, from_rtl, run_core
-from utgen.cores.folder import Core, DamagedCore
-from utgen.cores.integrity import changes
 from utgen.cores.planning import Plan, make_plan
 from utgen.cores.subject import Subject
 from utgen.integration.image import image_bytes, image_path
 from utgen.integration.vectors import vectors_path
+from utgen.quality.agreement import warn_of
+from utgen.store.folder import Core, DamagedCore
+from utgen.store.integrity import changes
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import replay
+from utgen_hdl.perf.estimate import replay
 from utgen_tb.core import SCENARIOS, Checked
 from utgen_tb.core.checking import CROWDS, DAMAGE, MEMORY_FAULTS
-from utgen_tb.memory.model import Conditions
-from utgen_tb.simulator import Simulator
+from utgen_tb.dram.model import Conditions
+from utgen_tb.tools.simulator import Simulator
 
 _UNSTEADY_INPUTS, _UNSTEADY_TOKENS = 3, 8
 

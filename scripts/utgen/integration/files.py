@@ -14,17 +14,17 @@ from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.settings import Settings
 from utgen_golden.reference.model import Model
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import Workload, replay
-from utgen_hdl.compiler.memory_timing import LATENCY
-from utgen_hdl.core import MEMORY_PARAMETERS, RESET_PORTS, Reset, core_ports
 from utgen_hdl.export.verilog import RamModule
-from utgen_hdl.host import axi_lite, registers
-from utgen_hdl.host.profile import Profile
 from utgen_hdl.isa.listing import listing
-from utgen_hdl.memory.ram import image_file
 from utgen_hdl.memory_port import OUTSTANDING, PAGE_BYTES
-from utgen_hdl.ports import RESET_CYCLES, Fault, Refusal
-from utgen_tb.memory.model import model_text
+from utgen_hdl.perf.estimate import Workload, replay
+from utgen_hdl.perf.memory_timing import LATENCY
+from utgen_hdl.rtl.core import MEMORY_PARAMETERS, RESET_PORTS, Reset, core_ports
+from utgen_hdl.rtl.host import axi_lite, registers
+from utgen_hdl.rtl.host.profile import Profile
+from utgen_hdl.rtl.memory.ram import image_file
+from utgen_hdl.rtl.ports import RESET_CYCLES, Fault, Refusal
+from utgen_tb.dram.model import model_text
 
 SATURATED = 16  # the driver's result, which is the same number for every core
 

@@ -7,9 +7,9 @@ from utgen_golden.integer.model import PORT_CERTAIN
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import estimate
-from utgen_hdl.host import registers
-from utgen_hdl.ports import Refusal
+from utgen_hdl.perf.estimate import estimate
+from utgen_hdl.rtl.host import registers
+from utgen_hdl.rtl.ports import Refusal
 
 VECTORS_TAG = "utgen-vectors"
 

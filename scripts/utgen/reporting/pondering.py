@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from utgen.cores.fidelity import teacher_forced
+from utgen.quality.fidelity import teacher_forced
 from utgen.reporting.study import Study
 from utgen_golden.model.symbols import Symbols
 from utgen_golden.model.weights import Array

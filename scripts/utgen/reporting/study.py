@@ -9,19 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from utgen.cores.cost import describe, given_requests
-from utgen.cores.fidelity import Fidelity
-from utgen.cores.fixed_depth import TOLERANCE, Comparison
-from utgen.cores.savings import cycles_without_buffer
-from utgen.cores.scoring import accuracy
+from utgen.analysis.cost import describe, given_requests
+from utgen.analysis.fixed_depth import TOLERANCE, Comparison
+from utgen.analysis.savings import cycles_without_buffer
+from utgen.analysis.scoring import accuracy
 from utgen.cores.subject import Subject
+from utgen.quality.fidelity import Fidelity
 from utgen_golden.formats.samples import Answers
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN
+from utgen_golden.support.progress import track
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import Workload, replay
-from utgen_support.progress import track
+from utgen_hdl.perf.estimate import Workload, replay
 
 THRESHOLDS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 MOST_STEP_LIMITS = 8

@@ -8,7 +8,7 @@ from copy import deepcopy
 from itertools import accumulate, groupby
 
 from utgen_hdl.export.netlist import Cell, Netlist
-from utgen_hdl.geometry import ceiling
+from utgen_hdl.isa.geometry import ceiling
 
 MOST_LOAD = 48
 # A hard block counts as several LUTs, since the next one is that much further away.

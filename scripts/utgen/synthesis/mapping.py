@@ -8,9 +8,9 @@ from pathlib import Path
 from utgen.synthesis import fanout, hard_registers
 from utgen.synthesis.deep_rams import map_deep_rams
 from utgen.synthesis.targets import TARGETS
+from utgen_golden.support.progress import stage
 from utgen_hdl.export.netlist import Netlist
-from utgen_support import toolchain
-from utgen_support.progress import stage
+from utgen_tb.tools import toolchain
 
 NETLIST_FILE = "netlist.json"
 LOG_FILE = "yosys.log"

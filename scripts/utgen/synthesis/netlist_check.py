@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 from utgen.synthesis.mapping import map_to_cells
 from utgen.synthesis.simulation import netlist_verilog
-from utgen_support import toolchain
-from utgen_tb.signoff.specimen import Specimen
-from utgen_tb.simulator import Simulator
+from utgen_tb.signoff.fixture import Fixture
+from utgen_tb.tools import toolchain
+from utgen_tb.tools.simulator import Simulator
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,10 @@ class NetlistRun:
     failures: list[str]
 
 
-def run_netlist(specimen: Specimen, target: str, simulator: Simulator = "verilator") -> NetlistRun:
+def run_netlist(fixture: Fixture, target: str, simulator: Simulator = "verilator") -> NetlistRun:
     """Synthesize as `synth` does, and compare the cells' tokens, steps and probabilities with the model's."""
-    with toolchain.scratch(specimen.contents) as folder:
-        cells = sum(map_to_cells(folder, specimen.top, target).netlist.census().values())
-        gates = replace(specimen, files=netlist_verilog(folder, specimen.top, target))
+    with toolchain.scratch(fixture.contents) as folder:
+        cells = sum(map_to_cells(folder, fixture.top, target).netlist.census().values())
+        gates = replace(fixture, files=netlist_verilog(folder, fixture.top, target))
     checked = gates.check(scenarios=["replies"], trace=False, simulator=simulator)
     return NetlistRun(target, cells, checked.tokens_checked, checked.simulation.failures)

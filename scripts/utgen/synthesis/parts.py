@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from utgen_hdl.compiler.design import Design, MemorySize
-from utgen_hdl.geometry import ceiling
-from utgen_hdl.memory.queue import SHALLOW
-from utgen_hdl.ports import reply_layout
+from utgen_hdl.isa.geometry import ceiling
+from utgen_hdl.rtl.memory.queue import SHALLOW
+from utgen_hdl.rtl.ports import reply_layout
 
 # The depths and widths of an 18 Kbit block RAM, which are the same in ECP5 and Xilinx parts.
 BLOCK_SHAPES = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from utgen.synthesis.targets import DEFAULT_SEED
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.progress import stage
 from utgen_hdl.export.netlist import Netlist, pins
-from utgen_support import toolchain
-from utgen_support.errors import InputError
-from utgen_support.progress import stage
+from utgen_tb.tools import toolchain
 
 BLOCK_RAM_BITS = 18 * 1024
 LOG_FILE = "nextpnr.log"

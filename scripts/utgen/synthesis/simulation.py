@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from utgen.synthesis.mapping import NETLIST_FILE
-from utgen_support import toolchain
+from utgen_tb.tools import toolchain
 
 # Yosys's own models of each target's cells.
 _CELL_MODELS = {

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from utgen.synthesis.mapping import LOG_FILE, NETLIST_FILE, run_yosys, sources_in
 from utgen.synthesis.routing import Timing
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.output import PathLike
+from utgen_golden.support.progress import stage
 from utgen_hdl.export.netlist import Netlist, pins
-from utgen_support import toolchain
-from utgen_support.errors import InputError
-from utgen_support.output import PathLike
-from utgen_support.progress import stage
+from utgen_tb.tools import toolchain
 
 LIBRARY_FILE = "cells.lib"
 VERILOG_FILE = "netlist.verilog"  # Not `.v`, which would pass for a source.

@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 
 from utgen.synthesis.mapping import run_yosys, sources_in
 from utgen.synthesis.standard_cells import LIBRARY_FILE, VERILOG_FILE, Logic, Prices
-from utgen_support import toolchain
-from utgen_support.errors import CheckFailed
-from utgen_support.progress import stage
+from utgen_golden.support.errors import CheckFailed
+from utgen_golden.support.progress import stage
+from utgen_tb.tools import toolchain
 
 
 @dataclass(frozen=True)

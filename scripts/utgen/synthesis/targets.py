@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 PartName = Literal["LFE5U-45F", "LFE5U-85F"]  # that a core can be routed on
 TargetName = Literal["ecp5", "xilinx", "ice40", "generic"]

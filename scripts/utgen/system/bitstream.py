@@ -4,12 +4,12 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from utgen.cores.folder import Core
+from utgen.store.folder import Core
 from utgen.synthesis import mapping, routing
 from utgen.system.plan import CLOCK_HZ, TOP
+from utgen_golden.support.progress import stage
 from utgen_hdl.export.netlist import Netlist
-from utgen_support import toolchain
-from utgen_support.progress import stage
+from utgen_tb.tools import toolchain
 
 PART = routing.Part("LFE5UM5G-85F", "--um5g-85k", "CABGA554", routing.LARGEST.capacity)
 

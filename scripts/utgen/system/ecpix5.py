@@ -17,12 +17,12 @@ from litex_boards.platforms.lambdaconcept_ecpix5 import Platform
 from litex_boards.targets.lambdaconcept_ecpix5 import _CRG as BoardClocks
 from migen import ClockDomain
 
-from utgen.cores.folder import Core
+from utgen.store.folder import Core
 from utgen.system import program
 from utgen.system.plan import BAUD, CLOCK_HZ, TOP, require_room
-from utgen_support import toolchain
-from utgen_support.progress import stage
-from utgen_tb.memory.litedram_core import bank_arrays
+from utgen_golden.support.progress import stage
+from utgen_tb.dram.litedram_core import bank_arrays
+from utgen_tb.tools import toolchain
 
 _MEMORIES = {"integrated_rom_size": 0x4000, "integrated_sram_size": 0x1000}
 _SERIAL = {"uart_baudrate": BAUD, "uart_fifo_depth": 64}  # A command can wait while an interrupt is served.

@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Protocol
 
-from utgen.cores.folder import Core
 from utgen.integration.files import SATURATED
+from utgen.store.folder import Core
 from utgen.system.plan import BAUD, MAILBOX_BYTES, Command
-from utgen_support.errors import CheckFailed, InputError
-from utgen_support.progress import stage
-from utgen_support.toolchain import tail
+from utgen_golden.support.errors import CheckFailed, InputError
+from utgen_golden.support.progress import stage
+from utgen_tb.tools.toolchain import tail
 
 BLOCK_BYTES = 1 << 16
 TIMEOUT_SECONDS = 3  # many times what a block takes, and ample for the DRAM's calibration

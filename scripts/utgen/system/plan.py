@@ -4,10 +4,10 @@ import shutil
 from enum import IntEnum
 from importlib.util import find_spec
 
-from utgen.cores.choices import CoreChoices, LaneChoices
+from utgen.choices import CoreChoices, LaneChoices
 from utgen.cores.subject import Subject
+from utgen_golden.support.errors import InputError
 from utgen_hdl.compiler.design import Design
-from utgen_support.errors import InputError
 
 TOP = "ecpix5"
 CLOCK_HZ, BAUD = 60_000_000, 3_000_000  # The SoC routes near 74 MHz at best, and any model should meet it.

@@ -7,9 +7,9 @@ from litedram.init import get_sdram_phy_c_header
 from litex.soc.integration import export
 from litex.soc.integration.soc_core import SoCCore
 
-from utgen.cores.folder import Core
+from utgen.store.folder import Core
 from utgen.system.plan import COMPILER, MAILBOX_BYTES, OBJCOPY, Command
-from utgen_support import toolchain
+from utgen_tb.tools import toolchain
 
 _OWN = Path(__file__).with_name("firmware")
 _SOFTWARE = Path(litex.soc.__file__).with_name("software")

@@ -9,14 +9,13 @@ from typing import IO
 
 import numpy as np
 
-from utgen.cores.folder import Core
+from utgen.store.folder import Core
 from utgen.system.ecpix5 import soc_files
 from utgen.system.link import BLOCK_BYTES
 from utgen.system.plan import BAUD, CLOCK_HZ, MAILBOX_BYTES, TOP
-from utgen_hdl.geometry import ceiling
-from utgen_support import toolchain
-from utgen_support.errors import InputError
-from utgen_tb import verilator
+from utgen_golden.support.errors import InputError
+from utgen_hdl.isa.geometry import ceiling
+from utgen_tb.tools import toolchain, verilator
 
 _BANKS, _ROW_WORDS, _WORD_BYTES = 8, 128, 16  # Addresses run through a row of each bank in turn.
 _ROW_BYTES = _BANKS * _ROW_WORDS * _WORD_BYTES

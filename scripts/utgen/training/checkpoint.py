@@ -10,8 +10,8 @@ from torch import Tensor
 
 from utgen.training.recipe import Recipe
 from utgen.training.trainer import Trainer
-from utgen_support.errors import InputError, flag
-from utgen_support.output import write_file
+from utgen_golden.support.errors import InputError, flag
+from utgen_golden.support.output import write_file
 
 MARK = "utgen training checkpoint 1"
 

@@ -9,7 +9,7 @@ from utgen.training.datasets import END, START, Dataset
 from utgen.training.recipe import DECODER, ENCODER, Recipe, Split
 from utgen_golden.model.options import MAX_LENGTH
 from utgen_golden.model.tensors import MAX_VOCABULARY
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 CALIBRATION_INPUTS = 200
 MAX_PARAMETERS = 100_000_000

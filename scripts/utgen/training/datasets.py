@@ -11,9 +11,9 @@ from typing import Any
 from unicodedata import normalize
 
 from utgen.training.recipe import Recipe
-from utgen_support.errors import InputError
-from utgen_support.output import PathLike
-from utgen_support.rows import read_pairs
+from utgen_golden.formats.rows import read_pairs
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.output import PathLike
 
 Pair = tuple[str, str]
 

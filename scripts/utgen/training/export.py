@@ -9,7 +9,7 @@ from utgen.training.network import Network
 from utgen.training.recipe import DECODER, ENCODER, Recipe
 from utgen_golden.formats.model_folder import write_model_files
 from utgen_golden.reference.model import Model
-from utgen_support.output import replace_folder
+from utgen_golden.support.output import replace_folder
 
 
 def to_model(network: Network, corpus: Corpus, recipe: Recipe) -> Model:

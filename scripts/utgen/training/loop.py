@@ -14,7 +14,7 @@ from utgen.training.results import Score, Training, Vocabulary
 from utgen.training.trainer import Diverged, Trainer
 from utgen.training.warm_start import take_weights
 from utgen_golden.formats.model_folder import read_model
-from utgen_support.progress import stage
+from utgen_golden.support.progress import stage
 
 CHECKPOINT_SECONDS = 30
 SCORES_IN_A_RUN = 20

@@ -26,7 +26,7 @@ from utgen_golden.model.options import (
     RelativeOptions,
     RotaryOptions,
 )
-from utgen_support.errors import InputError, flag
+from utgen_golden.support.errors import InputError, flag
 
 ENCODER, DECODER = 0, 1
 HALTING_SETTINGS = {

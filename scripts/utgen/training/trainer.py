@@ -13,7 +13,7 @@ from utgen.training.network import Network
 from utgen.training.optimizer import learning_rate, make_optimizers, may_halt
 from utgen.training.recipe import DECODER, ENCODER, Recipe
 from utgen.training.results import Score
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 STEERING_NOW, STEERING_SUMMED = 0.02, 2e-4
 """What the ponder weight gains for each step of excess depth: at once, and for good with each update."""

@@ -6,7 +6,7 @@ from utgen.training.corpus import Corpus
 from utgen.training.network import Network
 from utgen.training.recipe import DECODER, ENCODER
 from utgen_golden.reference.model import Model
-from utgen_support.errors import InputError
+from utgen_golden.support.errors import InputError
 
 SYMBOL_TENSORS = {
     "encoder.embedding.weight": ENCODER,

@@ -7,7 +7,7 @@ from utgen_golden.model.options import Options
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.ports import Refusal
+from utgen_hdl.rtl.ports import Refusal
 from utgen_tb.core.harness import EVENTS
 
 DEEP_AFTER_SHALLOW = "depth: deep after shallow"

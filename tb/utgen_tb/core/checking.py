@@ -12,17 +12,17 @@ from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import Workload
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.flat_image import flat_image
-from utgen_hdl.host.loader import load_words
-from utgen_tb.core import courier
+from utgen_hdl.perf.estimate import Workload
+from utgen_hdl.rtl.host.loader import load_words
+from utgen_tb.core import bus_driver
 from utgen_tb.core.effort import brief_workload, rough_cycles
 from utgen_tb.core.harness import harness, has_port
-from utgen_tb.memory import model as memory_model
-from utgen_tb.memory.dram import Dram
-from utgen_tb.memory.model import Conditions
-from utgen_tb.simulator import Simulation, simulate
+from utgen_tb.dram import model as memory_model
+from utgen_tb.dram.litedram import Dram
+from utgen_tb.dram.model import Conditions
+from utgen_tb.tools.simulator import Simulation, simulate
 
 MODEL_FILE = "model.safetensors"
 SCENARIOS = ("replies", "stalls", "refusals", "resets", "settings")
@@ -84,7 +84,7 @@ def check_core(
     files = {
         **files,
         f"{top}_harness.v": shell,
-        **({courier.MODEL_FILE: courier.model_text()} if loads else {}),
+        **({bus_driver.MODEL_FILE: bus_driver.model_text()} if loads else {}),
     }
     if MODEL_FILE not in files:
         files[MODEL_FILE] = integer_file.to_bytes(model)

@@ -8,13 +8,13 @@ from cocotb.triggers import Timer
 
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN
-from utgen_hdl.compiler.estimate import Workload
-from utgen_hdl.host import registers
-from utgen_hdl.ports import Refusal
+from utgen_hdl.perf.estimate import Workload
+from utgen_hdl.rtl.host import registers
+from utgen_hdl.rtl.ports import Refusal
 from utgen_tb.core import bins
 from utgen_tb.core.driver import ANSWER, JOB, MODEL, Bench, Request
 from utgen_tb.host.unit import PERIOD_NS, wait
-from utgen_tb.job import report_progress, write_answer
+from utgen_tb.tools.job import report_progress, write_answer
 
 # The tests of the streams need many requests and not long ones.
 BRIEF = Settings(token_limit=3)

@@ -9,11 +9,11 @@ import cocotb
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.flat_image import flat_image
-from utgen_hdl.host import registers
-from utgen_hdl.host.loader import load_words
 from utgen_hdl.isa.addresses import Counter, Memory
 from utgen_hdl.isa.instructions import Watch
-from utgen_hdl.ports import Fault
+from utgen_hdl.rtl.host import registers
+from utgen_hdl.rtl.host.loader import load_words
+from utgen_hdl.rtl.ports import Fault
 from utgen_tb.core.directed_bench import Steered
 from utgen_tb.core.driver import MODEL
 from utgen_tb.core.hard_weights import scrambled

@@ -15,11 +15,11 @@ from utgen_golden.numbers import CERTAIN, EPSILON_BITS
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.flat_image import flat_image
-from utgen_hdl.geometry import Geometry, ceiling
-from utgen_hdl.host import registers
-from utgen_hdl.host.loader import load_words
-from utgen_hdl.host.profile import Profile
-from utgen_hdl.host.registers import LOAD_DATA, LOAD_START, SETTING_REGISTERS, STATUS
+from utgen_hdl.isa.geometry import Geometry, ceiling
+from utgen_hdl.rtl.host import registers
+from utgen_hdl.rtl.host.loader import load_words
+from utgen_hdl.rtl.host.profile import Profile
+from utgen_hdl.rtl.host.registers import LOAD_DATA, LOAD_START, SETTING_REGISTERS, STATUS
 from utgen_tb.core import bins, hard_weights
 from utgen_tb.core.driver import JOB, MODEL, Bench, Request
 from utgen_tb.host.expected import cycle_registers, expect_registers, expected_registers, registers_after

@@ -13,17 +13,17 @@ from utgen_golden.formats import integer_file
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
-from utgen_hdl.host import registers
+from utgen_hdl.rtl.host import registers
 from utgen_tb.core import bins
+from utgen_tb.core.bus_driver import WRITES_FILE
 from utgen_tb.core.checking import MODEL_FILE
-from utgen_tb.core.courier import WRITES_FILE
 from utgen_tb.core.harness import EVENTS
 from utgen_tb.core.log import Log
 from utgen_tb.core.scoreboard import Expectation, Mismatch, beats_of, reply_of
+from utgen_tb.dram.model import CONTROLS, IMAGE_FILE
 from utgen_tb.host import Host
 from utgen_tb.host.unit import PERIOD_NS, reset, start, wait
-from utgen_tb.job import read_job, write_answer
-from utgen_tb.memory.model import CONTROLS, IMAGE_FILE
+from utgen_tb.tools.job import read_job, write_answer
 
 JOB = read_job()
 MODEL = integer_file.from_bytes(Path(MODEL_FILE).read_bytes())
@@ -61,8 +61,8 @@ class Bench:
     async def begin(cls, dut: Any, settings: Settings) -> Self:
         bench = cls(dut)
         dut.flush.value = dut.coast_limit.value = 0
-        if hasattr(dut, "courier_send"):
-            dut.courier_send.value = 0
+        if hasattr(dut, "bus_driver_send"):
+            dut.bus_driver_send.value = 0
         if JOB["window_bytes"]:
             bench.attach_memory()
         await start(dut)
@@ -105,12 +105,12 @@ class Bench:
         writes = [(registers.LOAD_START, fingerprint), *((registers.LOAD_DATA, word) for word in data)]
         Path(WRITES_FILE).write_text("".join(f"{register.offset:x} {word:x}\n" for register, word in writes))
         await wait(dut, 2)
-        dut.courier_send.value = 1
-        await RisingEdge(dut.courier_done)
+        dut.bus_driver_send.value = 1
+        await RisingEdge(dut.bus_driver_done)
         await wait(dut)
-        assert not dut.courier_unanswered.value, "The core hangs: AXI4-Lite gave no answer during a load"
-        assert not dut.courier_refused.value, "A write of a load gave SLVERR"
-        dut.courier_send.value = 0
+        assert not dut.bus_driver_unanswered.value, "The core hangs: AXI4-Lite gave no answer during a load"
+        assert not dut.bus_driver_refused.value, "A write of a load gave SLVERR"
+        dut.bus_driver_send.value = 0
 
     async def fill_memory(self, image: bytes) -> None:
         Path(IMAGE_FILE).write_bytes(image)

@@ -2,7 +2,7 @@
 
 from utgen_golden.model.options import MAX_STEPS
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import Workload, replay
+from utgen_hdl.perf.estimate import Workload, replay
 
 # Past this many cycles, an optimized Verilator build repays the time that it takes.
 _WORTH_OPTIMIZING = 400_000

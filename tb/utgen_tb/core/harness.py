@@ -11,10 +11,10 @@ from amaranth.lib.wiring import In
 
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.executable import Window
-from utgen_hdl.core import bus_ports
-from utgen_hdl.streaming.master import axi_signature
-from utgen_tb.core import courier
-from utgen_tb.memory.model import CONTROLS, FINDINGS, bus_widths, instance
+from utgen_hdl.rtl.core import bus_ports
+from utgen_hdl.rtl.dma.master import axi_signature
+from utgen_tb.core import bus_driver
+from utgen_tb.dram.model import CONTROLS, FINDINGS, bus_widths, instance
 
 LOG_FILE = "harness.log"
 
@@ -116,7 +116,7 @@ def harness(
 ) -> str:
     """The module `TOP_harness`, with the ports of the core in `verilog`. `trace` looks inside.
 
-    Without its `own_memory`, the port to external memory is the harness's too. `loads` adds a courier.
+    Without its `own_memory`, the port to external memory is the harness's too. `loads` adds a bus driver.
     """
     ports = {"clk": "input wire", "rst": "input wire"}
     buses = bus_ports(design.id_bits)
@@ -129,9 +129,9 @@ def harness(
         *(f"m_axi_{name}" for name in (bus_widths(design.window) if design.window else ())),
     ]
     memory = _memory(design.window, ports, own_memory) if design.window else ""
-    ports |= courier.PORTS if loads else {}
+    ports |= bus_driver.PORTS if loads else {}
     declarations = ",\n".join(f"  {kind.removesuffix(' [0:0]')} {name}" for name, kind in ports.items())
-    nets = courier.NETS if loads else {}
+    nets = bus_driver.NETS if loads else {}
     wired = ", ".join(f".{name}({nets.get(name, name)})" for name in connections)
     if has_port(verilog, "rst_n"):
         wired = wired.replace(".rst(rst)", ".rst_n(!rst)")
@@ -144,12 +144,12 @@ def harness(
         events=events,
         trace=_TRACE.format(request="core.engine.trace_request" if overlap else 0, layer=layer) * trace,
         replying="core.engine.trace_replying" if overlap else 0,
-        loading=courier.IS_BUSY if loads else 0,
+        loading=bus_driver.IS_BUSY if loads else 0,
         top_bit=2 * design.id_bits + 8,
     )
     return (
         f"// verilator coverage_off\nmodule {top}_harness (\n{_OWN_PORTS}{declarations}\n);\n"
-        f"{watch}{memory}{courier.INSTANCE * loads}  {top} core ({wired});\nendmodule\n"
+        f"{watch}{memory}{bus_driver.INSTANCE * loads}  {top} core ({wired});\nendmodule\n"
     )
 
 

@@ -6,14 +6,14 @@ from typing import Any
 import cocotb
 
 from utgen_golden.model.settings import Settings
-from utgen_hdl.host import registers
-from utgen_hdl.host.axi_lite import SLVERR
-from utgen_hdl.host.registers import BASE_HIGH, BASE_LOW
 from utgen_hdl.memory_port import PAGE_BYTES
-from utgen_hdl.ports import Fault
+from utgen_hdl.rtl.host import registers
+from utgen_hdl.rtl.host.axi_lite import SLVERR
+from utgen_hdl.rtl.host.registers import BASE_HIGH, BASE_LOW
+from utgen_hdl.rtl.ports import Fault
 from utgen_tb.core.driver import JOB, Bench
+from utgen_tb.dram.model import IMAGE_FILE
 from utgen_tb.host.unit import wait
-from utgen_tb.memory.model import IMAGE_FILE
 
 DECERR = 0b11
 _BRIEF = Settings(token_limit=1, step_limit=1)

@@ -12,14 +12,14 @@ import cocotb
 from cocotb.triggers import RisingEdge
 
 from utgen_golden.model.settings import Settings
-from utgen_hdl.host import registers
-from utgen_hdl.host.axi_lite import SLVERR
-from utgen_hdl.ports import Fault
+from utgen_hdl.rtl.host import registers
+from utgen_hdl.rtl.host.axi_lite import SLVERR
+from utgen_hdl.rtl.ports import Fault
 from utgen_tb.core.driver import JOB, MODEL, Bench
 from utgen_tb.core.memory_bench import DECERR, expect_failure
 from utgen_tb.core.scoreboard import beats_of
+from utgen_tb.dram.model import UNSTEADY
 from utgen_tb.host.unit import wait
-from utgen_tb.memory.model import UNSTEADY
 
 _ONE_TOKEN = Settings(token_limit=1, step_limit=1)
 _EARLY = 16  # A mishap falls within the first of so many parts of a request.

@@ -6,8 +6,8 @@ import cocotb
 from cocotb.triggers import RisingEdge, with_timeout
 
 from utgen_golden.model.settings import Settings
-from utgen_hdl.host import registers
-from utgen_hdl.host.registers import ABORT, ACTIVITY, INTERRUPT, INTERRUPT_ENABLE, REQUEST
+from utgen_hdl.rtl.host import registers
+from utgen_hdl.rtl.host.registers import ABORT, ACTIVITY, INTERRUPT, INTERRUPT_ENABLE, REQUEST
 from utgen_tb.core.driver import JOB, Bench
 from utgen_tb.core.scoreboard import reply_of
 from utgen_tb.host.unit import PERIOD_NS, wait

@@ -7,11 +7,11 @@ from cocotb.triggers import Timer
 
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN
-from utgen_hdl.host import registers
+from utgen_hdl.rtl.host import registers
 from utgen_tb.core.core_bench import BRIEF
 from utgen_tb.core.driver import ANSWER, JOB, MODEL, Bench, Request
 from utgen_tb.host.unit import PERIOD_NS, wait
-from utgen_tb.job import report_progress, write_answer
+from utgen_tb.tools.job import report_progress, write_answer
 
 
 @cocotb.test()

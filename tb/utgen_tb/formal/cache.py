@@ -7,8 +7,8 @@ from amaranth import Module, Mux, Signal
 from utgen_golden.numbers import WEIGHT_BITS
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.addresses import Memory
-from utgen_hdl.layouts import counter
-from utgen_hdl.memory.key_value_buffer import KeyValueBuffer
+from utgen_hdl.rtl.layouts import counter
+from utgen_hdl.rtl.memory.key_value_buffer import KeyValueBuffer
 from utgen_tb.formal.harness import Harness, Method
 
 

@@ -7,19 +7,21 @@ from typing import Any, NamedTuple
 from amaranth import Array, Cat, Module, Mux, Signal, Value
 
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.control.bearings import picking_latency
 from utgen_hdl.isa.addresses import Counter, Port
 from utgen_hdl.isa.instructions import Work
-from utgen_hdl.layouts import counter
-from utgen_hdl.pipeline import look_up
-from utgen_hdl.ports import Ports
-from utgen_hdl.streaming.scout import Scout
+from utgen_hdl.rtl.control.slot_context import picking_latency
+from utgen_hdl.rtl.dma.address_generator import AddressGenerator
+from utgen_hdl.rtl.layouts import counter
+from utgen_hdl.rtl.pipeline import look_up
+from utgen_hdl.rtl.ports import Ports
 from utgen_tb.formal.accesses import Access, accesses
 from utgen_tb.formal.harness import Harness, Method
 from utgen_tb.units.own import own_units
 
 MOST_BEATS = 160
-MOST_SCOUTED = 40  # A scout's counters are on trial too, and each further beat takes the solver longer.
+MOST_PREFETCHED = (
+    40  # An address generator's counters are on trial too, and each further beat takes the solver longer.
+)
 WARM_UP = 4  # cycles for which a unit sees its place before it begins
 
 
@@ -77,7 +79,7 @@ def _layout(design: Design, read: Access) -> tuple[int, tuple[int, ...]]:
 class CacheAddresses(Harness):
     """Any instruction that writes a K or V runs beside any that reads one.
 
-    A decoder gives the addresses, but for reads of external memory, which are a scout's. To compare the two
+    A decoder gives the addresses, but for reads of external memory, which are a prefetcher's. To compare the two
     directly takes a solver far too long. So each is shown to be a formula's, which no two elements share.
     """
 
@@ -88,7 +90,7 @@ class CacheAddresses(Harness):
     )
     assumptions = (
         "Beats come in the sequencer's order; of a write, only those that end a group.",
-        f"An instruction is followed for {MOST_BEATS} such beats, or {MOST_SCOUTED} with external memory.",
+        f"An instruction is followed for {MOST_BEATS} such beats, or {MOST_PREFETCHED} with external memory.",
     )
     method = Method.BOUNDED
 
@@ -98,7 +100,7 @@ class CacheAddresses(Harness):
         beats = max(work.beats(design.geometry, design.max_length) for work in readers)
         most, latency = MOST_BEATS, design.timing.address
         if design.window:
-            most, latency = MOST_SCOUTED, Scout.latency + picking_latency(design.slots)
+            most, latency = MOST_PREFETCHED, AddressGenerator.latency + picking_latency(design.slots)
         self.depth = 1 + WARM_UP + min(beats, most) + latency + 1
         self.cover_depth = self.depth
         self._head_size = readers[0].rows or readers[0].columns
@@ -162,7 +164,7 @@ class CacheAddresses(Harness):
         target = self._target(m, "reader")
         walk = self._walk(m, "reader", target, target.cell, target.turned(target.keys, self._head_size))
         if self.design.window:
-            arrived, address = walk.passing, self._scout(m, target, walk)
+            arrived, address = walk.passing, self._address_generator(m, target, walk)
         else:
             decoder = self._decode(m, "reader", target, walk)
             arrived, address = self.before(walk.passing, decoder.latency), decoder.tile.matrix
@@ -173,7 +175,7 @@ class CacheAddresses(Harness):
     ) -> Element:
         """A read has no `lane`, since it takes the whole tile."""
         geometry, access, (row, column) = self.design.geometry, target.access, target.cell
-        head = Mux(access.shares, target.head // self.design.model.sharers, target.head)
+        head = Mux(access.shares, target.head // self.design.model.group_size, target.head)
         step = Mux(access.by_step, target.step, 0)
         counts = step, target.request, head, row // geometry.rows, column // geometry.columns
         own_tile = self._tile(m, side, access.tensor, counts)
@@ -219,7 +221,7 @@ class CacheAddresses(Harness):
         beat = {
             "instruction": target.access.instruction,
             "head": head,
-            "fresh_cache": ~target.access.shares | (head % design.model.sharers == 0),
+            "fresh_cache": ~target.access.shares | (head % design.model.group_size == 0),
             "first_row": group == 0,
             "first_column": word == 0,
             "last_row": last_row,
@@ -237,20 +239,20 @@ class CacheAddresses(Harness):
         self._stand(m, decoder.place, target)
         return decoder
 
-    def _scout(self, m: Module, target: Target, walk: Walk) -> Value:
+    def _address_generator(self, m: Module, target: Target, walk: Walk) -> Value:
         """It counts the tiles for itself, so the walk only says which each should be. Gives its address."""
-        scout = self.wrap("reader", own_units(self.design)[f"{Port.MATRIX}_scout"])
+        address_generator = self.wrap("reader", own_units(self.design)[f"{Port.MATRIX}_address_generator"])
         m.d.comb += [
-            scout.jump.valid.eq(self._cycle == WARM_UP),
-            scout.jump.payload.eq(target.access.instruction),
-            scout.active.eq(1),
-            scout.reads.ready.eq(1),
-            walk.offered.eq(scout.reads.valid),
+            address_generator.jump.valid.eq(self._cycle == WARM_UP),
+            address_generator.jump.payload.eq(target.access.instruction),
+            address_generator.active.eq(1),
+            address_generator.reads.ready.eq(1),
+            walk.offered.eq(address_generator.reads.valid),
         ]
-        at = scout.bearings[0]
+        at = address_generator.slot_contexts[0]
         m.d.comb += [at.length.eq(target.keys), at.place.prefix.eq(target.keys)]
         self._stand(m, at.place, target)
-        return scout.reads.payload.address
+        return address_generator.reads.payload.address
 
     def _stand(self, m: Module, place: Ports, target: Target) -> None:
         m.d.comb += [place.layer.eq(target.access.layer), place.step.eq(target.step)]

@@ -8,9 +8,9 @@ from amaranth.asserts import AnySeq
 
 from utgen_golden.numbers import CERTAIN
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.control.loops import Loops
-from utgen_hdl.datapath.halting_unit import HaltingUnit
 from utgen_hdl.isa.instructions import Action, Condition, Control
+from utgen_hdl.rtl.compute.halting_unit import HaltingUnit
+from utgen_hdl.rtl.control.loops import Loops
 from utgen_tb.formal.harness import Harness, Method
 from utgen_tb.units.own import own_units
 

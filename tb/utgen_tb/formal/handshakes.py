@@ -7,8 +7,8 @@ from amaranth.asserts import AnySeq
 from amaranth.lib import wiring
 
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.host.axi_lite import OKAY, READ_LATENCY, SLVERR, WRITE_LATENCY, AxiLiteSlave
-from utgen_hdl.pipeline import register
+from utgen_hdl.rtl.host.axi_lite import OKAY, READ_LATENCY, SLVERR, WRITE_LATENCY, AxiLiteSlave
+from utgen_hdl.rtl.pipeline import register
 from utgen_tb.formal.harness import Harness, Method
 from utgen_tb.units.own import own_units
 

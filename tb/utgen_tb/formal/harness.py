@@ -9,8 +9,8 @@ from amaranth.back import rtlil
 from amaranth.lib import wiring
 
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.memory.ram import RAM_INSTANCE
-from utgen_hdl.pipeline import ShapeLike, register
+from utgen_hdl.rtl.memory.ram import RAM_INSTANCE
+from utgen_hdl.rtl.pipeline import ShapeLike, register
 
 TOP = "harness"
 

@@ -7,9 +7,9 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.executable import Window
 from utgen_hdl.memory_port import OUTSTANDING, PAGE_BYTES
-from utgen_hdl.pipeline import register
-from utgen_hdl.ports import Fault
-from utgen_hdl.streaming.master import PAGE_BITS, Master
+from utgen_hdl.rtl.dma.master import PAGE_BITS, Master
+from utgen_hdl.rtl.pipeline import register
+from utgen_hdl.rtl.ports import Fault
 from utgen_tb.formal.harness import Harness, Method
 
 _INCREMENTING = 0b01

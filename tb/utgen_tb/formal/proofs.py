@@ -9,10 +9,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.progress import stage
 from utgen_hdl.compiler.design import Design
-from utgen_support import toolchain
-from utgen_support.errors import InputError
-from utgen_support.progress import stage
 from utgen_tb.formal.cache import CacheContents
 from utgen_tb.formal.cache_addresses import CacheAddresses
 from utgen_tb.formal.halting import HaltingWeights, StepLimit
@@ -21,6 +20,7 @@ from utgen_tb.formal.harness import TOP, Harness, Method
 from utgen_tb.formal.master import MasterBursts, MasterHandshakes
 from utgen_tb.formal.selection import Argmax
 from utgen_tb.formal.slots import SlotOrder
+from utgen_tb.tools import toolchain
 
 HARNESSES: tuple[type[Harness], ...] = (
     Streams,

@@ -2,8 +2,8 @@
 
 from amaranth import Array, Module, Mux, Signal, Value, signed
 
-from utgen_hdl.layouts import counter
-from utgen_hdl.ports import Ports
+from utgen_hdl.rtl.layouts import counter
+from utgen_hdl.rtl.ports import Ports
 from utgen_hdl.slots import numbered
 from utgen_tb.formal.harness import Harness, Method
 from utgen_tb.units.own import own_units

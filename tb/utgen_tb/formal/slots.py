@@ -8,8 +8,8 @@ from amaranth.asserts import AnySeq, Initial
 
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.instructions import Action, Condition
-from utgen_hdl.layouts import counter
-from utgen_hdl.pipeline import register
+from utgen_hdl.rtl.layouts import counter
+from utgen_hdl.rtl.pipeline import register
 from utgen_tb.formal.accesses import Access, accesses
 from utgen_tb.formal.harness import Method
 from utgen_tb.formal.slot_machine import ENCODER_STEPS, LAYERS, POSITIONS, SLOTS, STEPS, SlotMachine

@@ -6,8 +6,8 @@ from typing import Any
 import cocotb
 from cocotb.triggers import FallingEdge, gather
 
-from utgen_hdl.host.axi_lite import READ_LATENCY, WRITE_LATENCY
-from utgen_hdl.host.registers import ADDRESS_BITS
+from utgen_hdl.rtl.host.axi_lite import READ_LATENCY, WRITE_LATENCY
+from utgen_hdl.rtl.host.registers import ADDRESS_BITS
 from utgen_tb.host.processor import Host
 from utgen_tb.host.unit import stalls, start, wait
 

@@ -6,13 +6,13 @@ from typing import Any
 import cocotb
 from cocotb.triggers import RisingEdge
 
-from utgen_hdl.host import registers
-from utgen_hdl.host.registers import LOAD_DATA, LOAD_START, SETTING_REGISTERS
-from utgen_hdl.ports import SETTINGS, Region, reply_layout
+from utgen_hdl.rtl.host import registers
+from utgen_hdl.rtl.host.registers import LOAD_DATA, LOAD_START, SETTING_REGISTERS
+from utgen_hdl.rtl.ports import SETTINGS, Region, reply_layout
 from utgen_tb.host.processor import Host
 from utgen_tb.host.unit import read_profile, reset, start, wait
 from utgen_tb.host.windows_bench import publish, random_vector
-from utgen_tb.job import read_job
+from utgen_tb.tools.job import read_job
 
 
 async def _start(dut: Any) -> Host:

@@ -7,7 +7,7 @@ import cocotb
 from cocotb.triggers import FallingEdge
 
 from utgen_tb.host.unit import reset, start, wait
-from utgen_tb.job import read_job
+from utgen_tb.tools.job import read_job
 
 
 async def _pulse(dut: Any, signal: Any) -> None:

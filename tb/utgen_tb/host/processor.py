@@ -9,8 +9,8 @@ from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiResp
 
 from utgen_golden.model.options import Options
 from utgen_golden.model.settings import Settings
-from utgen_hdl.host import registers
-from utgen_hdl.host.registers import Field, Register
+from utgen_hdl.rtl.host import registers
+from utgen_hdl.rtl.host.registers import Field, Register
 from utgen_tb.host.unit import PERIOD_NS
 
 _PATIENCE = 5000  # cycles, which leaves room for a queue of stalled transfers

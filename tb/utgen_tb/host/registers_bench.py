@@ -14,18 +14,18 @@ from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import Workload, replay
 from utgen_hdl.compiler.pipeline import compile_for
-from utgen_hdl.geometry import Geometry
-from utgen_hdl.host import registers
-from utgen_hdl.host.loader import load_words
-from utgen_hdl.host.profile import Profile
-from utgen_hdl.ports import Refusal
+from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.perf.estimate import Workload, replay
+from utgen_hdl.rtl.host import registers
+from utgen_hdl.rtl.host.loader import load_words
+from utgen_hdl.rtl.host.profile import Profile
+from utgen_hdl.rtl.ports import Refusal
 from utgen_tb.host.expected import expect_registers, expected_registers
 from utgen_tb.host.processor import Host
 from utgen_tb.host.unit import PERIOD_NS, reset, start, wait
-from utgen_tb.job import read_job
-from utgen_tb.simulator import Simulation, simulate
+from utgen_tb.tools.job import read_job
+from utgen_tb.tools.simulator import Simulation, simulate
 
 _DEFAULTS = Settings()
 _MODEL_FILES = ("own.safetensors", "other.safetensors")

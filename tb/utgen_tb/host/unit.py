@@ -7,8 +7,8 @@ from typing import Any
 from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, FallingEdge
 
-from utgen_hdl.host.profile import Profile
-from utgen_tb.job import read_job
+from utgen_hdl.rtl.host.profile import Profile
+from utgen_tb.tools.job import read_job
 
 PERIOD_NS = 10
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import cocotb
 
-from utgen_hdl.ports import Region, published_layout, reply_layout
+from utgen_hdl.rtl.ports import Region, published_layout, reply_layout
 from utgen_tb.host.unit import read_profile, start, wait
 
 

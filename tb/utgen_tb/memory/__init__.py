@@ -1,1 +1,1 @@
-"""Models of external memory for the benches."""
+"""The benches of the units in `utgen_hdl.rtl.memory`."""

@@ -10,20 +10,19 @@ from pathlib import Path
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
+from utgen_golden.support.errors import CheckFailed
+from utgen_golden.support.progress import stage
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import Workload
 from utgen_hdl.compiler.flat_image import flat_image
-from utgen_hdl.compiler.memory_timing import LATENCY
-from utgen_hdl.host import registers
-from utgen_hdl.host.loader import load_words
-from utgen_support import toolchain
-from utgen_support.errors import CheckFailed
-from utgen_support.progress import stage
-from utgen_tb import verilator
+from utgen_hdl.perf.estimate import Workload
+from utgen_hdl.perf.memory_timing import LATENCY
+from utgen_hdl.rtl.host import registers
+from utgen_hdl.rtl.host.loader import load_words
 from utgen_tb.core.effort import is_long_run, rough_cycles
 from utgen_tb.core.harness import LOG_FILE, harness
 from utgen_tb.core.scoreboard import Expectation, Mismatch, beats_of, reply_of
-from utgen_tb.memory import model as memory_model
+from utgen_tb.dram import model as memory_model
+from utgen_tb.tools import toolchain, verilator
 
 _PLAYER = Path(__file__).with_name("player.cpp")
 

@@ -4,12 +4,12 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from utgen_support import toolchain
-from utgen_support.errors import CheckFailed
+from utgen_golden.support.errors import CheckFailed
 from utgen_tb.core import bins
 from utgen_tb.core.effort import is_long_run
-from utgen_tb.signoff.specimen import Specimen
+from utgen_tb.signoff.fixture import Fixture
 from utgen_tb.signoff.waivers import reason_to_waive
+from utgen_tb.tools import toolchain
 
 LEAST_LINES = 0.95  # of a user's core, whose shape has no waivers. A small core must run them all.
 
@@ -55,16 +55,16 @@ class Coverage:
         )
 
 
-def measure_coverage(specimen: Specimen, seed: int = 0) -> Coverage:
+def measure_coverage(fixture: Fixture, seed: int = 0) -> Coverage:
     """Raises `CheckFailed` if a test fails."""
     with toolchain.scratch({}) as folder:
-        optimization = int(is_long_run(specimen.design, len(specimen.inputs)))
-        checked = specimen.check(seed=seed, coverage=folder / "counts", optimization=optimization)
+        optimization = int(is_long_run(fixture.design, len(fixture.inputs)))
+        checked = fixture.check(seed=seed, coverage=folder / "counts", optimization=optimization)
         if failures := checked.simulation.failures:
             raise CheckFailed("\n".join(failures))
         counts = (folder / "counts").read_text(errors="replace")
 
-    text = {name: specimen.contents[name].decode(errors="replace").splitlines() for name in specimen.sources}
+    text = {name: fixture.contents[name].decode(errors="replace").splitlines() for name in fixture.sources}
     lines, toggles, waived, missed_lines = [], [], Counter[str](), defaultdict(set)
     for point, count in re.findall(r"^C '(.*)' (\d+)$", counts, re.MULTILINE):
         fields = dict(field.split("\x02", 1) for field in point.split("\x01")[1:])
@@ -78,7 +78,7 @@ def measure_coverage(specimen: Specimen, seed: int = 0) -> Coverage:
             if not hit:
                 missed_lines[fields["f"]].add(int(fields["l"]))
 
-    wanted = bins.possible(specimen.design)
+    wanted = bins.possible(fixture.design)
     missed_bins = [name for name in wanted if name not in checked.bins]
     return Coverage(
         lines=Share(sum(lines), len(lines)),

@@ -10,10 +10,10 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from utgen_hdl.ports import RESET_CYCLES
-from utgen_support import cache, toolchain
+from utgen_hdl.rtl.ports import RESET_CYCLES
 from utgen_tb.signoff.aiger import FALSE, TRUE, Circuit, Copy, Listing, copied
 from utgen_tb.signoff.faults import SELECTOR, Fault, Planted
+from utgen_tb.tools import cache, toolchain
 
 _REGISTER_SECONDS, _PORT_SECONDS = 4, 30
 # `-t` leaves registers out until it needs them, which suits a claim about one unit of the core.

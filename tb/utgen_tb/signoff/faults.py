@@ -7,10 +7,10 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from utgen_golden.support.progress import stage
 from utgen_hdl.export.netlist import Bit, Cell, Netlist, pins
-from utgen_support import toolchain
-from utgen_support.progress import stage
-from utgen_tb.signoff.specimen import Specimen
+from utgen_tb.signoff.fixture import Fixture
+from utgen_tb.tools import toolchain
 
 SELECTOR, _SELECTOR_FILE = "mutant", "mutant.hex"
 _MEMORY_PORTS = ("RD_ADDR", "RD_DATA", "WR_ADDR", "WR_DATA", "WR_EN")  # The others have to be constant.
@@ -35,18 +35,18 @@ class Fault:
 
 @dataclass(frozen=True)
 class Planted:
-    """`specimen` and `rtlil` have all the `faults`, with none in effect."""
+    """`fixture` and `rtlil` have all the `faults`, with none in effect."""
 
-    specimen: Specimen
+    fixture: Fixture
     faults: list[Fault]
     rtlil: bytes
 
     def number(self, fault: Fault | None) -> int:
         return self.faults.index(fault) + 1 if fault else 0
 
-    def with_fault(self, fault: Fault | None) -> Specimen:
+    def with_fault(self, fault: Fault | None) -> Fixture:
         chosen = {_SELECTOR_FILE: f"{self.number(fault):x}\n"}
-        return replace(self.specimen, files={**self.specimen.files, **chosen})
+        return replace(self.fixture, files={**self.fixture.files, **chosen})
 
     def gates(self) -> str:
         """An AIGER file of text. The fault's number is an input, and all but the least RAMs are ports."""
@@ -61,12 +61,12 @@ class Planted:
             return (folder / "planted.aag").read_text()
 
 
-def plant(specimen: Specimen, count: int, seed: int) -> Planted:
-    top = specimen.top
-    with stage("Planting faults"), toolchain.scratch(specimen.contents) as folder:
+def plant(fixture: Fixture, count: int, seed: int) -> Planted:
+    top = fixture.top
+    with stage("Planting faults"), toolchain.scratch(fixture.contents) as folder:
         _yosys(
             folder,
-            f"read_verilog -defer {' '.join(specimen.sources)}; hierarchy -check -top {top}; proc",
+            f"read_verilog -defer {' '.join(fixture.sources)}; hierarchy -check -top {top}; proc",
             "setattr -unset init w:*; setattr -set keep 1 w:trace_*; flatten",
             # Logic that does nothing would only give faults that do nothing.
             "opt -fine; wreduce; opt -fine; memory_collect; opt_clean",
@@ -85,7 +85,7 @@ def plant(specimen: Specimen, count: int, seed: int) -> Planted:
         _yosys(folder, "read_rtlil whole.il", *commands, written)
         rtlil = (folder / "planted.il").read_bytes()
         verilog = _behind_selector((folder / "planted.out").read_text())
-    return Planted(replace(specimen, files={f"{top}.v": verilog}), faults, rtlil)
+    return Planted(replace(fixture, files={f"{top}.v": verilog}), faults, rtlil)
 
 
 def _yosys(folder: Path, *commands: str) -> None:

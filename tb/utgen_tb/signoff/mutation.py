@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from utgen_support.errors import CheckFailed
-from utgen_support.progress import listening, stage
+from utgen_golden.support.errors import CheckFailed
+from utgen_golden.support.progress import listening, stage
 from utgen_tb.signoff.equivalence import Prover
 from utgen_tb.signoff.faults import Fault, Planted, plant
-from utgen_tb.signoff.specimen import Specimen
+from utgen_tb.signoff.fixture import Fixture
 
 LEAST_CAUGHT = 0.98  # of those that are not proved equivalent
 MOST_MUTANTS = 5000
@@ -43,11 +43,11 @@ class Mutation:
         return [mutant for mutant in self.mutants if not (mutant.caught_by or mutant.equivalent)]
 
 
-def mutate(specimens: Sequence[Specimen], count: int, seed: int = 0) -> Mutation:
+def mutate(fixtures: Sequence[Fixture], count: int, seed: int = 0) -> Mutation:
     """The `count` mutants are shared out evenly."""
     mutants = []
-    for index, specimen in enumerate(specimens[:count]):
-        mutants += _try_mutants(plant(specimen, len(range(index, count, len(specimens))), seed))
+    for index, fixture in enumerate(fixtures[:count]):
+        mutants += _try_mutants(plant(fixture, len(range(index, count, len(fixtures))), seed))
     caught = sum(mutant.caught_by is not None for mutant in mutants)
     equivalent = sum(mutant.equivalent for mutant in mutants)
     return Mutation(caught >= LEAST_CAUGHT * (len(mutants) - equivalent), caught, mutants, equivalent)

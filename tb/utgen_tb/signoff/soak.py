@@ -7,15 +7,15 @@ from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN, FORMATS
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import draw_model, draw_options, random_inputs
-from utgen_hdl.compiler.estimate import Workload, replay, replay_queue
-from utgen_hdl.compiler.memory_timing import CYCLE_TOLERANCE
 from utgen_hdl.compiler.pipeline import arrangements, can_have_slots, compile_for
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
 from utgen_hdl.memory_port import BUS_BITS, MemoryPort
+from utgen_hdl.perf.estimate import Workload, replay, replay_queue
+from utgen_hdl.perf.memory_timing import CYCLE_TOLERANCE
 from utgen_tb.core import SCENARIOS, check_core
 from utgen_tb.core.checking import CROWDS
-from utgen_tb.memory.model import Conditions
-from utgen_tb.simulator import Simulator
+from utgen_tb.dram.model import Conditions
+from utgen_tb.tools.simulator import Simulator
 
 _LANES = (1, 2, 3, 4, 4, 5, 7, 8, 12, 16, 16, 20, 32, 64)
 _SLOTS = (1, 1, 1, 1, 1, 2, 2, 3, 4, 7)

@@ -19,14 +19,14 @@ _WAIVERS = (
         "_matrix_engine", r"operand_\d+_1 <= ", "An operand's exponent fits it, so it saturates only upward."
     ),
     Waiver(
-        "_(bias|scale|constants)_scout",
+        "_(bias|scale|constants)_address_generator",
         r"if \(+(beat_valid|fetching_bits|beat_at_1_first_column)|current_columns \?",
-        "This port is read once in a group, so its scout never counts a second column.",
+        "This port is read once in a group, so its address generator never counts a second column.",
     ),
     Waiver(
-        "_constants_scout",
+        "_constants_address_generator",
         r"if \((group_count|bank)_bits|current_rows \?",
-        "The constants are read once in an instruction, so their scout never counts a second group.",
+        "The constants are read once in an instruction, so their address generator counts no second group.",
     ),
     # Other checks are exhaustive for these.
     Waiver(

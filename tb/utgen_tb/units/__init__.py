@@ -1,1 +1,1 @@
-"""A bench for each of the engine's units. `rack.check_units` runs them."""
+"""What the units' benches share. `registry.check_units` runs them."""

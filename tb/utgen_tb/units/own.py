@@ -6,7 +6,7 @@ from typing import Any
 from amaranth import Fragment
 
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.engine.engine import Engine
+from utgen_hdl.rtl.engine import Engine
 
 
 def own_units(design: Design) -> dict[str, Any]:

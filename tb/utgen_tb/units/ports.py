@@ -9,7 +9,7 @@ from amaranth import Shape, Signal, Value
 from amaranth.lib import data, wiring
 from cocotb.triggers import Timer
 
-from utgen_hdl.ports import RESET_CYCLES
+from utgen_hdl.rtl.ports import RESET_CYCLES
 
 Inputs = Mapping[str, Any]
 """By port. The parts of a stream are joined by an underscore, as in `group_valid`."""

@@ -53,7 +53,7 @@ def beats(address: int, work: Work, design: Design, keys: int) -> Iterator[tuple
             "rows": (work.rows or keys) - group * geometry.rows,
             "columns": (work.columns or keys) - word * geometry.columns,
             "last_head": head == work.heads - 1,
-            "fresh_cache": not work.shares or head % design.model.sharers == 0,
+            "fresh_cache": not work.shares or head % design.model.group_size == 0,
             "first_row": group == 0,
             "last_row": group == last_group,
             "first_column": word == 0,

@@ -10,15 +10,15 @@ from utgen_golden.model.options import MAX_LENGTH
 from utgen_golden.model.tensors import MAX_VOCABULARY, MAX_WIDTH
 from utgen_hdl.compiler.images import Image
 from utgen_hdl.export.verilog import convert
-from utgen_hdl.host import registers
-from utgen_hdl.host.axi_lite import AxiLiteSlave
-from utgen_hdl.host.counters import Counters
-from utgen_hdl.host.interface import HostInterface
-from utgen_hdl.host.loader import Loader, ram_words, sealed
-from utgen_hdl.host.profile import Profile
-from utgen_hdl.host.windows import ReplyWindow, VectorWindow
-from utgen_hdl.ports import id_bits
-from utgen_tb.simulator import SIMULATORS, simulate
+from utgen_hdl.rtl.host import registers
+from utgen_hdl.rtl.host.axi_lite import AxiLiteSlave
+from utgen_hdl.rtl.host.counters import Counters
+from utgen_hdl.rtl.host.interface import HostInterface
+from utgen_hdl.rtl.host.loader import Loader, ram_words, sealed
+from utgen_hdl.rtl.host.profile import Profile
+from utgen_hdl.rtl.host.windows import ReplyWindow, VectorWindow
+from utgen_hdl.rtl.ports import id_bits
+from utgen_tb.tools.simulator import SIMULATORS, simulate
 
 PROFILE = Profile(
     fingerprint=0x1A3B57C1,

@@ -4,7 +4,7 @@ import pytest
 
 import utgen
 from utgen.commands import generate as generation
-from utgen.cores.folder import read_core
+from utgen.store.folder import read_core
 
 
 def contents(folder):

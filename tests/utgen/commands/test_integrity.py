@@ -6,8 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 import utgen
-from utgen.cores import integrity, subject, verifying
-from utgen.cores.folder import read_core
+from utgen.cores import subject, verifying
+from utgen.store import integrity
+from utgen.store.folder import read_core
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import torch
 
 import utgen
 from utgen.cli import main
-from utgen.cores import perplexity
+from utgen.quality import perplexity
 
 TEXT = "the cat sat on the café's mat.\nAnd then the dog sat there too."
 

@@ -16,9 +16,9 @@ import pytest
 
 import utgen
 from utgen.cli import main
-from utgen.cores.integrity import digests
-from utgen_support import toolchain
-from utgen_support.output import replace_folder
+from utgen.store.integrity import digests
+from utgen_golden.support.output import replace_folder
+from utgen_tb.tools import toolchain
 
 UTGEN = [sys.executable, "-m", "utgen"]
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from utgen.cores.folder import read_core
+from utgen.store.folder import read_core
 from utgen_tb.core import check_core
 
 FIRST_DIFFERENCE = r"input \[.*\], (token|source position) \d.*, step \d, tensor [\w.]+, element \d.*seed 7"

@@ -11,7 +11,7 @@ from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
-from utgen_hdl.geometry import Geometry
+from utgen_hdl.isa.geometry import Geometry
 from utgen_tb.core import check_core
 from utgen_tb.draws import runs_of_draws
 

@@ -9,7 +9,7 @@ import utgen
 import utgen_tb
 from utgen.cores.names import check_name
 from utgen.synthesis.targets import TARGETS
-from utgen_support import toolchain
+from utgen_tb.tools import toolchain
 
 # The program in which a tool's words lie, from its prefix, and how it is asked to read a file.
 READERS = {

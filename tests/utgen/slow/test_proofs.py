@@ -11,22 +11,22 @@ import pytest
 from utgen_golden import numbers
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import random_model
+from utgen_golden.support.errors import InputError
 from utgen_hdl.compiler.layout import Layout
 from utgen_hdl.compiler.pipeline import compile_for
-from utgen_hdl.control.addressing import Addressing
-from utgen_hdl.control.dispatcher import Dispatcher
-from utgen_hdl.control.loops import Loops
-from utgen_hdl.control.transmitter import Transmitter
-from utgen_hdl.datapath.halting_unit import HaltingUnit
-from utgen_hdl.datapath.softmax_unit import SoftmaxUnit
-from utgen_hdl.geometry import Geometry
-from utgen_hdl.host.axi_lite import AxiLiteSlave
 from utgen_hdl.isa.addresses import Memory
-from utgen_hdl.memory.key_value_buffer import KeyValueBuffer
+from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.memory_port import MemoryPort
-from utgen_hdl.streaming.master import Master
-from utgen_hdl.streaming.scout import Scout
-from utgen_support.errors import InputError
+from utgen_hdl.rtl.compute.halting_unit import HaltingUnit
+from utgen_hdl.rtl.control.addressing import Addressing
+from utgen_hdl.rtl.control.dispatcher import Dispatcher
+from utgen_hdl.rtl.control.loops import Loops
+from utgen_hdl.rtl.dma.address_generator import AddressGenerator
+from utgen_hdl.rtl.dma.master import Master
+from utgen_hdl.rtl.host.axi_lite import AxiLiteSlave
+from utgen_hdl.rtl.memory.key_value_buffer import KeyValueBuffer
+from utgen_hdl.rtl.sampling.softmax_unit import SoftmaxUnit
+from utgen_hdl.rtl.sampling.transmitter import Transmitter
 from utgen_tb.formal import proofs
 from utgen_tb.formal.cache import CacheContents
 from utgen_tb.formal.cache_addresses import CacheAddresses
@@ -111,9 +111,9 @@ FAULTS = {
     "heads that do not share": Fault(
         CacheAddresses, Addressing, "beat.fresh_cache", "1", "finds_the_tile", "dynamic"
     ),
-    "a scout that has lost its place": Fault(
+    "an address generator that has lost its place": Fault(
         CacheAddresses,
-        Scout,
+        AddressGenerator,
         "at.place, at.token",
         "at.place.shape()(at.place.as_value() >> 1), at.token",
         "finds_the_tile",

@@ -7,16 +7,16 @@ import json
 import pytest
 
 import utgen
-from utgen.cores import format1
 from utgen.integration.image import image_bytes
+from utgen.store import format1
 from utgen_golden.model.settings import Settings
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import draw_shape, random_model
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.estimate import estimate
 from utgen_hdl.compiler.fingerprint import outline
-from utgen_hdl.geometry import Geometry
+from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.perf.estimate import estimate
 
 
 def includes(result, released):
@@ -73,7 +73,7 @@ def test_the_program_of_a_random_shape_is_found_again(released, seed):
     model = random_model(
         seed, **draw_shape(seed) | {"transition": 3, "vocabulary": 5, "start": 0, "end": None}
     )
-    today = design.holding(quantize(model, levelled=False))  # Its units may be finer, but not its weights.
+    today = design.holding(quantize(model, equalised=False))  # Its units may be finer, but not its weights.
     assert outline(today.model) == outline(design.model)
     assert today.images[0].words.tolist() == design.images[0].words.tolist()
     settings = Settings.sampling(3.0, seed)

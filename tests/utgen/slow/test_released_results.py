@@ -1,6 +1,6 @@
 """Greedy tokens, steps and probabilities are those of the first release.
 
-Two things have changed on purpose, and are undone here: levelling, and which samples calibration takes.
+Two things have changed on purpose, and are undone here: equalisation, and which samples calibration takes.
 """
 
 import hashlib
@@ -31,9 +31,9 @@ def named(name):
     return utgen.load(DATA / name if (DATA / name).is_dir() else name)
 
 
-def digest(model, *, levelled):
+def digest(model, *, equalised):
     samples = [model.parse(text) for text in model.calibration]
-    integer = quantize(model, samples[: RELEASED_POSITIONS // model.decoder.max_length], levelled=levelled)
+    integer = quantize(model, samples[: RELEASED_POSITIONS // model.decoder.max_length], equalised=equalised)
     replies = integer.decode([*samples[:8], *random_inputs(model, 4)])
     found = [(each.tokens, each.steps, each.probabilities, each.encoder_steps) for each in replies]
     return hashlib.sha256(json.dumps(found).encode()).hexdigest()[:16]
@@ -41,8 +41,8 @@ def digest(model, *, levelled):
 
 @pytest.mark.parametrize("name", DIGESTS)
 def test_a_model_replies_as_it_did(name):
-    assert digest(named(name), levelled=False) == DIGESTS[name]
+    assert digest(named(name), equalised=False) == DIGESTS[name]
 
 
 def test_other_rounding_would_show():
-    assert digest(named("0"), levelled=True) != DIGESTS["0"]
+    assert digest(named("0"), equalised=True) != DIGESTS["0"]

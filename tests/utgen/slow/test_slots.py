@@ -9,17 +9,17 @@ import utgen
 from utgen_golden.model.settings import Settings
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.random_model import random_inputs, random_model
-from utgen_hdl.compiler.estimate import Workload, replay, replay_queue
-from utgen_hdl.compiler.memory_timing import CYCLE_TOLERANCE
 from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.export.files import rtl_files
-from utgen_hdl.geometry import Geometry
 from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.isa.instructions import Action, Condition, Control
 from utgen_hdl.memory_port import MemoryPort
+from utgen_hdl.perf.estimate import Workload, replay, replay_queue
+from utgen_hdl.perf.memory_timing import CYCLE_TOLERANCE
 from utgen_tb.core import SCENARIOS, check_core
 from utgen_tb.core.checking import CROWDS, MEMORY_FAULTS
-from utgen_tb.memory.model import Conditions
+from utgen_tb.dram.model import Conditions
 
 SIZES = {"width": 8, "heads": 2, "transition": 12, "vocabulary": 11, "max_length": 9, "max_steps": 3}
 PUBLISHED = {"norm": "rms", "norm_place": "pre", "activation": "silu", "gated": True, "positions": "rotary"}

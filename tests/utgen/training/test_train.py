@@ -15,7 +15,7 @@ from utgen.training.corpus import make_corpus
 from utgen.training.datasets import read_dataset
 from utgen.training.recipe import Recipe
 from utgen.training.trainer import Trainer
-from utgen_support.rows import read_pairs
+from utgen_golden.formats.rows import read_pairs
 
 
 def weights(folder):

@@ -7,9 +7,9 @@ from typing import Annotated, Literal, Unpack
 import typer
 
 import utgen
+from utgen.choices import LaneChoices
 from utgen.cli.arguments import ModelArgument, PlacerSeedOption
 from utgen.cli.outcome import Outcome
-from utgen.cores.choices import LaneChoices
 from utgen.synthesis.targets import DEFAULT_SEED
 
 

@@ -6,11 +6,11 @@ from typing import Annotated, Literal, Unpack
 import typer
 
 import utgen
+from utgen.choices import DesignChoices
 from utgen.cli.arguments import IdsOption, InputsArgument, ModelArgument, SeedOption
 from utgen.cli.display import tell, write
 from utgen.cli.outcome import JsonSwitch, Outcome
 from utgen.cli.summaries import cut_short, replies_table
-from utgen.cores.choices import DesignChoices
 
 
 def decode(

@@ -3,9 +3,9 @@
 from typing import Unpack
 
 import utgen
+from utgen.choices import NumberChoices
 from utgen.cli.arguments import IdsOption, InputsArgument, ModelArgument
 from utgen.cli.outcome import Outcome
-from utgen.cores.choices import NumberChoices
 
 
 def encode(

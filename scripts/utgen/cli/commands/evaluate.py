@@ -6,9 +6,9 @@ from typing import Annotated, Literal, Unpack
 import typer
 
 import utgen
+from utgen.choices import DesignChoices
 from utgen.cli.arguments import LIMIT, IdsOption, ModelArgument
 from utgen.cli.outcome import Outcome, table
-from utgen.cores.choices import DesignChoices
 
 _PAIRS = "A file of rows with an input, a tab and a right output."
 _TEXT = "Score running text, teacher-forced, in place of pairs. --limit then counts tokens."

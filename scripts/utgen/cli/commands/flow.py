@@ -7,10 +7,10 @@ import typer
 from rich.console import RenderableType
 
 import utgen
+from utgen.choices import CoreChoices
 from utgen.cli import arguments
 from utgen.cli.outcome import Outcome, table
 from utgen.cli.summaries import against_float, lint_faults, replies_table, verdict
-from utgen.cores.choices import CoreChoices
 
 INPUTS_SHOWN = 5
 

@@ -6,12 +6,12 @@ from typing import Annotated, Unpack
 import typer
 
 import utgen
+from utgen.choices import CoreChoices
 from utgen.cli.arguments import (
     ModelArgument,
 )
 from utgen.cli.outcome import Outcome
 from utgen.cli.summaries import against_float, token_cycles
-from utgen.cores.choices import CoreChoices
 
 
 def generate(
@@ -20,7 +20,7 @@ def generate(
     **choices: Unpack[CoreChoices],
 ) -> Outcome:
     """Quantize a model and write its core."""
-    from utgen.cores.folder import read_core  # It is slow to import, and `--help` does without it.
+    from utgen.store.folder import read_core  # It is slow to import, and `--help` does without it.
 
     folder = utgen.generate(model, output, **choices)
     core = read_core(folder).manifest

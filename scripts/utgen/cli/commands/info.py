@@ -7,11 +7,11 @@ import typer
 from rich.console import RenderableType
 
 import utgen
+from utgen.analysis.boards import BoardName
+from utgen.choices import DesignChoices
 from utgen.cli.arguments import IdsOption, ModelArgument
 from utgen.cli.outcome import Outcome, table
 from utgen.cli.summaries import token_cycles
-from utgen.cores.boards import BoardName
-from utgen.cores.choices import DesignChoices
 
 SAMPLES_SHOWN = 4
 

@@ -6,10 +6,10 @@ from typing import Annotated, Unpack
 import typer
 
 import utgen
+from utgen.choices import NumberChoices
 from utgen.cli.arguments import CoreArgument, ModelArgument
 from utgen.cli.outcome import Outcome
 from utgen.cli.summaries import against_float
-from utgen.cores.choices import NumberChoices
 
 
 def pack(

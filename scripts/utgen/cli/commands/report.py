@@ -6,9 +6,9 @@ from typing import Annotated, Unpack
 import typer
 
 import utgen
+from utgen.choices import DesignChoices
 from utgen.cli.arguments import LIMIT, IdsOption, ModelArgument
 from utgen.cli.outcome import Outcome
-from utgen.cores.choices import DesignChoices
 
 
 def report(

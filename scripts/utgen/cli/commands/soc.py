@@ -5,10 +5,10 @@ from typing import Annotated, Unpack
 import typer
 
 import utgen
+from utgen.choices import LaneChoices
 from utgen.cli.arguments import IdsOption, InputsArgument, ModelArgument
 from utgen.cli.outcome import Outcome
 from utgen.cli.summaries import cut_short, replies_table
-from utgen.cores.choices import LaneChoices
 
 
 def soc(

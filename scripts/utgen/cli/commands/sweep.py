@@ -6,9 +6,9 @@ from typing import Annotated, Unpack
 import typer
 
 import utgen
+from utgen.choices import PlacementChoices
 from utgen.cli.arguments import ModelArgument
 from utgen.cli.outcome import Outcome, table
-from utgen.cores.choices import PlacementChoices
 
 
 def sweep(

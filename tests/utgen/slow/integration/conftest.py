@@ -5,12 +5,11 @@ from pathlib import Path
 import pytest
 
 import utgen
-from utgen.cores.folder import read_core
+from utgen.store.folder import read_core
 from utgen_golden.model.options import Options
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_model
-from utgen_support import toolchain
-from utgen_tb import verilator
+from utgen_tb.tools import toolchain, verilator
 
 HARNESS = Path(__file__).with_name("faults_harness.cpp")
 SHAPE = {"width": 4, "heads": 2, "transition": 6, "vocabulary": 6, "max_length": 4, "max_steps": 2}

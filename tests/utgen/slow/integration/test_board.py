@@ -8,21 +8,21 @@ import pytest
 from litedram import modules
 
 import utgen
+from utgen.analysis.boards import BOARDS
 from utgen.commands.board import DEFAULT_LANES, TOP, board_files
-from utgen.cores.boards import BOARDS
 from utgen.cores.subject import Subject
 from utgen_golden.model.options import Options
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_model
-from utgen_hdl.board.ulx3s import constraints
-from utgen_tb.simulator import simulate
+from utgen_hdl.rtl.board.ulx3s import constraints
+from utgen_tb.tools.simulator import simulate
 
 REFUSED = "(too long, or an unknown symbol)"
 
 
 def converse(model, lanes, exchanges, **options):
     sources = board_files(Subject(model).design(lanes), model)
-    simulate(sources, TOP, "utgen_tb.host.board_bench", job=exchanges, **options).check()
+    simulate(sources, TOP, "utgen_tb.board.board_bench", job=exchanges, **options).check()
 
 
 def test_a_word_typed_to_g2p_is_answered_with_its_phonemes():

@@ -13,13 +13,12 @@ from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.flat_image import flat_image
 from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.export.files import rtl_files
-from utgen_hdl.geometry import Geometry
-from utgen_hdl.host import registers
 from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.memory_port import MemoryPort
-from utgen_hdl.ports import Fault
-from utgen_support import toolchain
-from utgen_tb import verilator
+from utgen_hdl.rtl.host import registers
+from utgen_hdl.rtl.ports import Fault
+from utgen_tb.tools import toolchain, verilator
 
 HARNESS = Path(__file__).with_name("damage_harness.cpp")
 SIZES = {"width": 8, "heads": 2, "transition": 8, "vocabulary": 9, "max_length": 4, "tied": True}

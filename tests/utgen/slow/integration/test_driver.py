@@ -6,7 +6,7 @@ from pathlib import Path
 import utgen
 from utgen.cores.subject import Subject
 from utgen_golden.model.settings import Settings
-from utgen_support import toolchain
+from utgen_tb.tools import toolchain
 
 OK, TOO_LONG, UNKNOWN_ID, EMPTY_INPUT, WRONG_IMAGE, NOT_LOADED = (f"result {n}" for n in (0, 1, 2, 4, 7, 9))
 STRICT = ["-x", "c", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Werror", "-c"]

@@ -24,10 +24,9 @@ import utgen
 from utgen import system
 from utgen.cli.summaries import verdict
 from utgen.cores import planning, verifying
-from utgen.cores.folder import read_core
-from utgen_support import toolchain
-from utgen_tb import verilator
+from utgen.store.folder import read_core
 from utgen_tb.core import check_core
+from utgen_tb.tools import toolchain, verilator
 
 OK, WRONG_IMAGE, READ_FAULT, WRITE_FAULT, BAD_BASE = (f"result {n}" for n in (0, 7, 13, 14, 15))
 

@@ -13,10 +13,10 @@ from litex.build.sim import SimPlatform
 from litex.soc.integration.soc_core import SoCCore
 
 import utgen
-from utgen.cores.folder import read_core
-from utgen_hdl.host.profile import Profile
-from utgen_hdl.host.registers import register_map
-from utgen_support import toolchain
+from utgen.store.folder import read_core
+from utgen_hdl.rtl.host.profile import Profile
+from utgen_hdl.rtl.host.registers import register_map
+from utgen_tb.tools import toolchain
 
 
 def with_tools():

@@ -7,10 +7,10 @@ import zlib
 
 import pytest
 
-from utgen.cores.folder import read_core
+from utgen.store.folder import read_core
 from utgen.system.link import Link
 from utgen.system.plan import Command
-from utgen_support import toolchain
+from utgen_tb.tools import toolchain
 
 HEAD_START = 2**32 - 50
 

@@ -4,10 +4,9 @@ from pathlib import Path
 
 from utgen.cores.subject import Subject
 from utgen_golden.integer.model import PORT_CERTAIN
-from utgen_hdl.compiler.estimate import estimate
 from utgen_hdl.export.files import rtl_files
-from utgen_support import toolchain
-from utgen_tb import verilator
+from utgen_hdl.perf.estimate import estimate
+from utgen_tb.tools import toolchain, verilator
 
 HARNESS = Path(__file__).with_name("reset_harness.cpp")
 

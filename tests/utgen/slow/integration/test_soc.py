@@ -11,7 +11,7 @@ import pytest
 
 import utgen
 from utgen import cli
-from utgen.cores.folder import read_core
+from utgen.store.folder import read_core
 from utgen.system import link, plan, simulation
 from utgen.system.ecpix5 import soc_files
 from utgen.system.link import BOUNDARY, Link

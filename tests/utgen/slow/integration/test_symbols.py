@@ -8,7 +8,7 @@ import transformers
 
 import utgen
 from utgen.integration.symbols import symbols_text
-from utgen_support import toolchain
+from utgen_tb.tools import toolchain
 
 TEXT = 'é the 😀 "??/\n'
 

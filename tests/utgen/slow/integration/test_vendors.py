@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from utgen_support import toolchain
+from utgen_tb.tools import toolchain
 
 PORT = re.compile(r"((?:  \(\*.*\n)*)  (in|out)put \w+ (\[\d+:0\] )?(\w+)")
 

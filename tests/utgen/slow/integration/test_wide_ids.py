@@ -9,7 +9,7 @@ import pytest
 import utgen
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_model
-from utgen_support import toolchain
+from utgen_tb.tools import toolchain
 
 NARROW = 1 << 16
 

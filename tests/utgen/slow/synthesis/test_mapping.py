@@ -12,8 +12,8 @@ from utgen.synthesis.mapping import map_to_cells, run_yosys
 from utgen.synthesis.simulation import netlist_verilog
 from utgen_hdl.export.netlist import Netlist
 from utgen_hdl.export.verilog import convert
-from utgen_hdl.memory.ram import Ram, image_text
-from utgen_tb.simulator import simulate
+from utgen_hdl.rtl.memory.ram import Ram, image_text
+from utgen_tb.tools.simulator import simulate
 
 DEPTH = 1400  # Two blocks of 1,024 words, and one of 512 for the rest.
 OUTPUTS = {"banked": 36, "direct": 9, "whole": 25, "shared": 18, "square": 18, "wide": 29, "gated": 60}

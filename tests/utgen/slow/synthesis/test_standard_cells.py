@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 import utgen
+from utgen.analysis.energy import measure_energy
+from utgen.analysis.savings import cycles_without_buffer
 from utgen.benchmarks.energy import savings
-from utgen.cores.energy import measure_energy
-from utgen.cores.folder import read_core
-from utgen.cores.savings import cycles_without_buffer
+from utgen.store.folder import read_core
 from utgen.synthesis import standard_cells
-from utgen_hdl.compiler.estimate import Workload, replay
+from utgen_hdl.perf.estimate import Workload, replay
 
 LIBERTY = Path("/usr/share/qflow/tech/osu018/osu018_stdcells.lib")
 
@@ -26,7 +26,7 @@ def test_area_clock_and_energy(command, decoder_only, tmp_path, monkeypatch):
         check_that_wrong_gates_are_noticed(meter, core)
         return energy
 
-    monkeypatch.setattr("utgen.cores.energy.measure_energy", measure_and_check)
+    monkeypatch.setattr("utgen.analysis.energy.measure_energy", measure_and_check)
     core = utgen.generate(decoder_only, tmp_path / "core", lanes=2, platform="asic")
     result = command("synth", core, "--liberty", LIBERTY, "-o", tmp_path / "kept")
 

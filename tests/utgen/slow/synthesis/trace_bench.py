@@ -4,7 +4,7 @@ import cocotb
 from cocotb.clock import Clock
 from cocotb.triggers import FallingEdge
 
-from utgen_tb.job import read_job, write_answer
+from utgen_tb.tools.job import read_job, write_answer
 
 
 @cocotb.test()

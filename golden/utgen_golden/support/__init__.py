@@ -1,0 +1,1 @@
+"""What every package needs: errors, progress, limits, and output that is written whole."""

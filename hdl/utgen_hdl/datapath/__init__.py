@@ -1,1 +1,0 @@
-"""The units that compute."""

@@ -1,1 +1,0 @@
-"""Where the units meet: the engine, and its controller, datapath and selector."""

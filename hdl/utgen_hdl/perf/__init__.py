@@ -1,0 +1,1 @@
+"""What a program costs: its cycles, and its traffic to external memory."""

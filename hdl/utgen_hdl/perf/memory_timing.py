@@ -1,0 +1,280 @@
+"""How long a straight run of instructions takes on the ideal memory, from a model of the streamer.
+
+The model follows each beat and each burst, but no handshake, so it is near and not exact. Of a long
+instruction it follows only the beginning, and takes the rest at the rate of whatever limits it.
+"""
+
+from bisect import bisect
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Framing, Port
+from utgen_hdl.isa.geometry import ceiling
+from utgen_hdl.isa.instructions import Action, Control, Instruction
+from utgen_hdl.memory_port import OUTSTANDING, STORED_RESULTS
+from utgen_hdl.perf.traffic import Traffic, run_starts
+from utgen_hdl.rtl.control.slot_context import picking_latency
+
+LATENCY = 60  # of the ideal memory, which gives one beat a cycle, reads and writes together
+CYCLE_TOLERANCE = 0.03  # of a prediction on that memory
+
+_FOLLOWED_BEATS = 2048  # of an instruction
+# In cycles:
+_GENERATOR_START, _GENERATOR_TURN = 4, 2  # to the first address, and between instructions
+_ASKING = 4  # from the address that ends a run to the bus
+_BURST_GAP = 3  # the least from one burst to the next
+_STOCKING = 3  # from a word's last beat to the sequencer
+_QUEUEING = 5  # from a result to the coalescer
+_ANSWERING = 7  # from a flush to the bus, and from the answer to the sequencer
+
+
+class Backlog(NamedTuple):
+    """What a run leaves to write: the beats of a burst that is still open, and the cycles before it."""
+
+    open_beats: int = 0
+    cycles: int = 0
+
+
+def time_run(
+    design: Design, turns: Sequence[tuple[int, Traffic]], last_one: Instruction, backlog: Backlog
+) -> tuple[int, Backlog]:
+    """The cycles that the run waits for memory. Each of its `turns` has the idle cycles before it."""
+    work = [traffic for _, traffic in turns]
+    bus = _Bus(design)
+    reader, writer = _Reader(design, bus, work), _Writer(design, bus, backlog)
+    now = waited = 0
+    rest = 0.0
+    for pause, traffic in turns:
+        now += pause
+        groups, start = _followed(traffic), now
+        stores = writer.beats_of(traffic, groups)
+        constants = [Port.CONSTANTS] * (not traffic.first)
+        now = max([now, *(reader.arrival(port) - traffic.period + 1 for port in constants)])
+        for group in range(groups):
+            for ports in traffic.takes[:-1]:
+                now = (reader.take(ports, now) if ports else now) + 1
+            now = reader.take(traffic.takes[-1], max(now, writer.has_room) if stores else now) + 1
+            if stores:
+                writer.store(stores[group], now)
+        reader.take(constants, now - 1)
+        waited += now - start - groups * traffic.period
+        if groups < traffic.groups:
+            rest += (traffic.groups - groups) * (_steady_cycles(traffic, reader, stores) - traffic.period)
+    if isinstance(last_one, Control):
+        now += last_one.delay
+        if last_one.action is Action.FLUSH:
+            return round(waited + rest + writer.flush(now) - now), Backlog()
+    return round(waited + rest), writer.backlog(now + design.executable.overheads.control)
+
+
+def _followed(traffic: Traffic) -> int:
+    return min(traffic.groups, ceiling(_FOLLOWED_BEATS, traffic.tiles))
+
+
+def _steady_cycles(traffic: Traffic, reader: "_Reader", stores: list[list[int]]) -> float:
+    """For each group, by the lanes, the bus, the bursts that may be on their way, or a ring's room."""
+    groups, limits = _followed(traffic), [float(traffic.period)]
+    written = np.array([beat for store in stores for beat in store], np.int64)
+    written = written[np.diff(written, prepend=-1) != 0]
+    busy, bursts = len(written) / groups, 0.0
+    for port in set(traffic.reads) - {Port.CONSTANTS}:
+        ring, words = reader.rings[port], traffic.words(port) / traffic.groups
+        runs = len(run_starts(traffic.addresses(port, groups), ring.longest)) / groups
+        if traffic.work.addresses[port].framing is Framing.EACH_WORD:  # A run and a checksum each
+            runs, busy = 2 * words, busy + words
+            limits.append(words * 2 * _BURST_GAP)
+        busy, bursts = busy + words * ring.cycles_a_word, bursts + runs
+        round_trip = LATENCY + _ASKING + _STOCKING + reader.held + ring.longest * ring.cycles_a_word
+        limits += [words + runs, words * round_trip / (ring.depth - ring.longest / 2)]
+    write_bursts = len(run_starts(written, reader.bus.longest)) / groups
+    gap = max(_BURST_GAP, (LATENCY + _BURST_GAP) / OUTSTANDING)
+    return max(*limits, busy, gap * bursts, gap * write_bursts, len(written) / groups + 2 * write_bursts)
+
+
+class _Bus:
+    def __init__(self, design: Design) -> None:
+        assert design.window is not None
+        self.port = design.window.port
+        self.longest = self.port.longest_burst
+        self.free = 0  # from when
+        self.rings: list[_Ring] = []
+
+    def lend(self, start: int, beats: int) -> None:
+        """To a write, which puts off the reads that are on their way."""
+        self.free += beats * (self.free > start)
+        for ring in self.rings:
+            first = bisect(ring.arrivals, start, len(ring.takes))
+            ring.arrivals[first:] = [arrival + beats for arrival in ring.arrivals[first:]]
+
+
+@dataclass
+class _Ring:
+    """`starts` are the words at which runs begin, and `walked` when each is addressed, if unhindered.
+
+    A checksum is read before each of the `frame_starts`, and the word before it arrives only with that.
+    """
+
+    depth: int
+    longest: int
+    cycles_a_word: int
+    starts: list[int]
+    walked: list[int]
+    frame_starts: set[int]
+    closing: int | None = None  # when it asked for a frame's last run, until it has asked for the checksum
+    asked: int = 0  # runs
+    late: int = 0  # how far the address generator has fallen behind
+    arrivals: list[int] = field(default_factory=list)
+    takes: list[int] = field(default_factory=list)
+
+
+class _Reader:
+    def __init__(self, design: Design, bus: _Bus, work: Sequence[Traffic]) -> None:
+        self.bus, self.held = bus, design.timing.command + 2
+        self.rings = {port: self._ring(design, port, work) for port in reversed(design.rings)}
+        bus.rings = list(self.rings.values())
+        self.last_asked, self.ends = -_BURST_GAP, deque([0] * OUTSTANDING, OUTSTANDING)
+
+    def _ring(self, design: Design, port: Port, work: Sequence[Traffic]) -> _Ring:
+        size, depth = design.word_bytes[RINGS[port]], design.ram_depths[RINGS[port]]
+        addresses: list[int] = []
+        walked: list[int] = []
+        frame_starts: set[int] = set()
+        now = _GENERATOR_START + picking_latency(design.slots)
+        for traffic in work:
+            now -= _GENERATOR_TURN * bool(traffic.first)
+            own = traffic.addresses(port, _followed(traffic)).tolist() if port in traffic.reads else []
+            if own:
+                frame_starts.update(len(addresses) + end for end in traffic.frame_ends(port, len(own)))
+            addresses += own
+            beats = _followed(traffic) * traffic.tiles if own and port in TILE_PORTS else len(own)
+            walked += (now + (word + 1) * beats // len(own) - 1 for word in range(len(own)))
+            now += beats + _GENERATOR_TURN
+        longest = self.bus.port.run_words(size, depth)
+        starts = {*run_starts(np.array(addresses, np.int64), longest).tolist(), len(addresses), *frame_starts}
+        cycles_a_word = max(1, size // self.bus.port.bus_bytes)
+        return _Ring(depth, longest, cycles_a_word, sorted(starts), [*walked, now], frame_starts)
+
+    def arrival(self, port: Port) -> int:
+        """Of the next word to be taken."""
+        ring = self.rings[port]
+        while len(ring.arrivals) == len(ring.takes):
+            ready = {each: time for each in self.rings if (time := self._ready(self.rings[each])) is not None}
+            first = min(ready, key=lambda each: max(ready[each], self.last_asked + 2))
+            self._ask(self.rings[first], ready[first])
+        return ring.arrivals[len(ring.takes)]
+
+    def take(self, ports: Sequence[Port], now: int) -> int:
+        for port in ports:
+            now = max(now, self.arrival(port))
+        for port in ports:
+            self.rings[port].takes.append(now)
+        return now
+
+    def _ready(self, ring: _Ring) -> int | None:
+        """When the next run ends, if there is one and the ring has room for it."""
+        if ring.closing is not None:
+            return ring.closing + 1
+        if ring.asked + 1 == len(ring.starts):
+            return None
+        end, total = ring.starts[ring.asked + 1], ring.starts[-1]
+        last = end - 1 if end in ring.frame_starts else end  # Any other run is ended by the address after it.
+        if (replaced := min(last, total - 1) - ring.depth) >= len(ring.takes):
+            return None
+        room = ring.takes[replaced] + self.held if replaced >= 0 else 0
+        return max(ring.walked[last] + ring.late, room) + end - last
+
+    def _ask(self, ring: _Ring, ready: int) -> None:
+        chosen = max(ready, self.last_asked)
+        self.last_asked = max(ready, self.last_asked + _BURST_GAP, self.ends[0] - 1)
+        start = max(self.last_asked + _ASKING + LATENCY, self.bus.free)
+        if ring.closing is not None:
+            ring.late = max(ring.late, chosen + 1 - ring.walked[ring.starts[ring.asked]])
+            self.bus.free, ring.closing = start + 1, None
+            ring.arrivals.append(start + _STOCKING)
+        else:
+            first, end = ring.starts[ring.asked : ring.asked + 2]
+            ring.asked, step = ring.asked + 1, ring.cycles_a_word
+            self.bus.free = start + (end - first) * step
+            ring.arrivals += range(start + step - 1 + _STOCKING, self.bus.free + _STOCKING, step)
+            if end in ring.frame_starts:
+                ring.closing = chosen
+                ring.arrivals.pop()
+            else:
+                ring.late = chosen + 1 - ring.walked[end]
+        self.ends.append(self.bus.free)
+
+
+class _Writer:
+    def __init__(self, design: Design, bus: _Bus, backlog: Backlog) -> None:
+        self.bus, self.result = bus, design.timing.result
+        self.open_beats, self.address = backlog.open_beats, -2
+        self.gathered = 0  # when the newest beat was
+        self.sent = self.begun = backlog.cycles  # of the newest burst
+        self.answers = deque([0] * OUTSTANDING, OUTSTANDING)
+        self.dequeued = deque([0] * (STORED_RESULTS - 2), STORED_RESULTS - 2)
+
+    def beats_of(self, traffic: Traffic, groups: int) -> list[list[int]]:
+        """The addresses of each group's beats."""
+        if traffic.write is None:
+            return []
+
+        def beats(port: Port, address: int, slot: int = traffic.first) -> list[int]:
+            """One that is left out still takes a cycle, as if it joined the one before."""
+            size, bus = traffic.word_bytes(port), self.bus.port.bus_bytes
+            written = {(address * size + byte) // bus for byte in traffic.bytes_written(port, slot)}
+            return [*sorted(written), *[max(written)] * (ceiling(size, bus) - len(written))]
+
+        targets = traffic.addresses(traffic.write, groups).reshape(groups, -1).tolist()
+        stores = [
+            [
+                beat
+                for slot, each in enumerate(group, traffic.first)
+                for beat in beats(traffic.write, each, slot)
+            ]
+            for group in targets
+        ]
+        if Port.SCALE_TARGET in traffic.work.addresses:
+            scales, each_head = (
+                traffic.addresses(Port.SCALE_TARGET, groups),
+                traffic.groups // traffic.work.heads,
+            )
+            for group in range(each_head - 1, groups, each_head):
+                stores[group] += beats(Port.SCALE_TARGET, int(scales[group]))
+        return stores
+
+    @property
+    def has_room(self) -> int:
+        return self.dequeued[0]
+
+    def store(self, beats: Sequence[int], issued: int) -> None:
+        for address in beats:
+            self.gathered = max(self.gathered + 1, issued + self.result + _QUEUEING)
+            if address != self.address:
+                if address != self.address + 1 or address % self.bus.longest == 0:
+                    self.gathered = max(self.gathered, self.begun) + bool(self.open_beats)
+                    self._send(self.gathered)
+                self.open_beats, self.address = self.open_beats + 1, address
+        self.dequeued.append(self.gathered)
+
+    def _send(self, now: int) -> None:
+        if self.open_beats:
+            self.begun = max(now, self.sent, self.answers[0])
+            self.sent = self.begun + self.open_beats + 2
+            self.answers.append(self.sent + LATENCY + 1)
+            self.bus.lend(self.begun + _BURST_GAP, self.open_beats)
+            self.open_beats = 0
+
+    def flush(self, now: int) -> int:
+        """When the sequencer may go on."""
+        if not self.open_beats:
+            return now
+        self._send(max(now + 2, self.gathered + 1))
+        return self.sent + LATENCY + _ANSWERING - 4
+
+    def backlog(self, now: int) -> Backlog:
+        return Backlog(self.open_beats, max(0, self.sent - now, self.gathered - now))

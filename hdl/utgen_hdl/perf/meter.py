@@ -1,0 +1,169 @@
+"""Adds up the cycles, products and bytes of the straight runs of instructions that a walk goes through."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from utgen_golden.ir.values import Keys
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.isa.geometry import ceiling
+from utgen_hdl.isa.instructions import Control, Watch, Work
+from utgen_hdl.perf.memory_timing import Backlog, time_run
+from utgen_hdl.perf.traffic import Pass, Traffic
+
+OUTSIDE = "request and reply"
+
+
+class Lengths(NamedTuple):
+    """The keys that one slot's attention sees."""
+
+    source: int
+    prefix: int
+
+
+@dataclass(frozen=True)
+class Estimate:
+    cycles: int
+    by_operation: dict[str, int]  # adds up to `cycles`
+    by_stage: dict[str, int]  # "request", "encoder", "decoder" and "tail"; so does this
+    multiply_accumulates: int  # those that the cached model needs, without padding
+    bytes_read: int = 0  # from external memory
+    bytes_needed: int = 0  # of those, the matrices, K and V themselves, with no padding, scales or repeats
+
+    @classmethod
+    def total(cls, estimates: Iterable["Estimate"]) -> "Estimate":
+        by_operation, by_stage, counts = Counter[str](), Counter[str](), Counter[str]()
+        for each in estimates:
+            by_operation.update(each.by_operation)
+            by_stage.update(each.by_stage)
+            counts.update({name: count for name, count in vars(each).items() if isinstance(count, int)})
+        return cls(by_operation=dict(by_operation.most_common()), by_stage=dict(by_stage), **counts)
+
+
+class _Timetable(NamedTuple):
+    """A run, as on chip. Each of its `turns` has the idle cycles before it."""
+
+    cycles: int
+    ends: list[int]  # of each slot's last beat
+    turns: list[tuple[int, Traffic]]
+
+
+class _Runs:
+    """A design's straight runs, each of which is timed only once, whichever walk comes by."""
+
+    def __init__(self, design: Design) -> None:
+        self.design, self.instructions = design, design.executable.instructions
+        self.timetable, self.timed = cache(self._lay_out), cache(self._time)
+        self.starting_at, self.keys = {}, {}
+        end, keys = 0, set[Keys]()
+        for address, each in reversed(list(enumerate(self.instructions))):
+            if isinstance(each, Control) or Watch.REPLY in each.watch:
+                end, keys = address, set()
+            keys = keys | {each.keys} if isinstance(each, Work) else keys
+            self.starting_at[address], self.keys[address] = range(address, end + 1), keys
+
+    def _lay_out(self, run: range, seen: tuple[Lengths, ...]) -> _Timetable:
+        now, ends, turns = 0, [0] * len(seen), []
+        for each in self.instructions[run.start : run.stop]:
+            if isinstance(each, Control):
+                now += each.delay + self.design.executable.overheads.control
+                continue
+            earliest = now + each.delay
+            for slots, traffic in self._turns(each, seen):
+                start = max(earliest, now, *(ends[slot] + each.rest - slots.index(slot) for slot in slots))
+                turns.append((start - now, traffic))
+                now = start + traffic.groups * traffic.period
+                ends[slots.start : slots.stop] = range(now + 1 - len(slots), now + 1)
+        return _Timetable(now, ends, turns)
+
+    def _turns(self, work: Work, seen: tuple[Lengths, ...]) -> Iterator[tuple[range, Traffic]]:
+        if work.together:
+            yield range(len(seen)), Traffic(self.design, work, 1, slots=len(seen))
+            return
+        for slot, lengths in enumerate(seen):
+            keys = {Keys.SOURCE: lengths.source, Keys.PREFIX: lengths.prefix}.get(work.keys, 1)
+            yield range(slot, slot + 1), Traffic(self.design, work, keys, first=slot)
+
+    def _time(
+        self, run: range, seen: tuple[Lengths, ...], passes: tuple[Pass, ...], backlog: Backlog
+    ) -> tuple[int, Backlog]:
+        turns = [(pause, replace(each, passes=passes)) for pause, each in self.timetable(run, seen).turns]
+        return time_run(self.design, turns, self.instructions[run[-1]], backlog)
+
+
+_runs_of = lru_cache(maxsize=2)(_Runs)
+
+
+class Meter:
+    """`now` counts from a first request's first beat. Without `waits`, no memory holds the core up."""
+
+    def __init__(self, design: Design, *, waits: bool) -> None:
+        self.design, self.instructions, self.now = design, design.executable.instructions, 0
+        self._waits, self._backlog, self._stage = waits and design.window is not None, Backlog(), "request"
+        self._visits = Counter[tuple[range, tuple[Lengths, ...], str]]()
+        self._idle = Counter[tuple[str, str]]()
+        self._runs = _runs_of(design)
+
+    def run(
+        self, address: int, slots: Iterable[Lengths], passes: Sequence[Pass] = ()
+    ) -> tuple[int, list[int]]:
+        """Go on to a control instruction or a token. Gives that address, and when each slot's work ends."""
+        run, keys = self._runs.starting_at[address], self._runs.keys[address]
+        first = self.instructions[address]
+        seen = tuple(
+            Lengths(source if Keys.SOURCE in keys else 1, prefix if Keys.PREFIX in keys else 1)
+            for source, prefix in slots
+        )
+        self._stage = first.note.stage if isinstance(first, Work) else self._stage
+        self._visits[run, seen, self._stage] += 1
+        if self._waits:
+            rounded = tuple(map(self._rounded, seen))
+            waited, self._backlog = self._runs.timed(run, rounded, _renumbered(passes), self._backlog)
+            self.idle(waited, "waiting for memory", self._stage)
+        timetable, start = self._runs.timetable(run, seen), self.now
+        self.now += timetable.cycles
+        return run[-1], [start + end for end in timetable.ends]
+
+    def idle(self, cycles: int, activity: str = OUTSIDE, stage: str | None = "request") -> None:
+        self._idle[activity, stage or self._stage] += cycles
+        self.now += cycles
+
+    def estimate(self) -> Estimate:
+        by_operation, by_stage = Counter[str](), Counter[str]()
+        products = bytes_read = bytes_needed = 0
+        for (activity, stage), cycles in self._idle.items():
+            by_operation[activity] += cycles
+            by_stage[stage] += cycles
+        for (run, seen, stage), times in self._visits.items():
+            timetable = self._runs.timetable(run, seen)
+            waiting = timetable.cycles
+            for _, traffic in timetable.turns:
+                beats, note = traffic.groups * traffic.period, traffic.work.note
+                by_operation[note.activity] += beats * times
+                products += note.products * traffic.keys * traffic.slots * times
+                waiting -= beats
+                if self.design.window:
+                    bytes_read += traffic.bytes_read * times
+                    bytes_needed += traffic.bytes_needed * times
+            control = (
+                isinstance(self.instructions[run[-1]], Control) * self.design.executable.overheads.control
+            )
+            by_operation.update(
+                {"control": control * times, "waiting for operands": (waiting - control) * times}
+            )
+            by_stage[stage] += timetable.cycles * times
+        return Estimate(self.now, dict(by_operation), dict(by_stage), products, bytes_read, bytes_needed)
+
+    def _rounded(self, lengths: Lengths) -> Lengths:
+        """Each distinct prefix takes a while to model."""
+        rows = self.design.geometry.rows
+        grain = max(rows, 1 << max(0, lengths.prefix.bit_length() - 4))
+        return lengths._replace(prefix=ceiling(lengths.prefix, grain) * grain - (grain - rows) // 2)
+
+
+def _renumbered(passes: Sequence[Pass]) -> tuple[Pass, ...]:
+    """Bursts depend only on which slots are alike, so far fewer runs need timing."""
+    requests, steps = [each.request for each in passes], [each.step for each in passes]
+    return tuple(Pass(requests.index(each.request), steps.index(each.step)) for each in passes)

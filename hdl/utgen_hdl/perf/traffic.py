@@ -1,0 +1,166 @@
+"""What one instruction moves over the bus to external memory."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.isa import checksum
+from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Address, Counter, Framing, Port
+from utgen_hdl.isa.geometry import ceiling
+from utgen_hdl.isa.instructions import Packing, Work
+
+Addresses = NDArray[np.int64]
+
+
+class Pass(NamedTuple):
+    """Which request a slot serves, and at which step. Each pass has K and V of its own."""
+
+    request: int = 0
+    step: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Traffic:
+    """With `keys` keys, and as if every loop's counter were 0.
+
+    It is for the slots from `first` on, which take turns at each tile and hold neighbouring positions.
+    Without `passes`, all are in the same one.
+    """
+
+    design: Design
+    work: Work
+    keys: int
+    slots: int = 1
+    first: int = 0
+    passes: tuple[Pass, ...] = ()
+
+    @cached_property
+    def groups(self) -> int:
+        """Of all heads."""
+        return self.work.heads * self.work.groups(self.design.geometry, self.keys)
+
+    @cached_property
+    def tiles(self) -> int:
+        """Of a group."""
+        return self.work.period(self.design.geometry, self.keys)
+
+    @property
+    def period(self) -> int:
+        return self.tiles * self.slots
+
+    @cached_property
+    def reads(self) -> list[Port]:
+        return [
+            port
+            for port in RINGS
+            if port in self.work.addresses and not (self.first and port is Port.CONSTANTS)
+        ]
+
+    @cached_property
+    def write(self) -> Port | None:
+        port = Port.WORD_TARGET if self.work.is_cached else Port.SPILL_TARGET
+        return port if port in self.work.addresses else None
+
+    def word_bytes(self, port: Port) -> int:
+        return self.design.word_bytes[self.work.memory(port)]
+
+    def copies(self, port: Port) -> int:
+        return 1 if self.work.serves_all(port) else self.slots
+
+    def words(self, port: Port) -> int:
+        if port in TILE_PORTS:
+            return self.groups * ceiling(self.tiles, self.work.beats_a_word(port, self.design.geometry))
+        return 1 if port is Port.CONSTANTS else self.groups * self.copies(port)
+
+    def frame_ends(self, port: Port, words: int) -> range:
+        """After how many of the port's words a checksum is read, if it reads `words` in all."""
+        framing = self.work.addresses[port].framing
+        if framing is Framing.EACH_WORD:
+            return range(1, words + 1)
+        return range(words, words + 1) if framing is Framing.ENDS else range(0)
+
+    @cached_property
+    def takes(self) -> list[list[Port]]:
+        """The ports whose words each beat of a group uses up, but for the constants."""
+        tiled = {port: self.work.beats_a_word(port, self.design.geometry) for port in TILE_PORTS}
+        early = [
+            [port for port, beats in tiled.items() if port in self.reads and beat % beats == 0]
+            for beat in range(1, self.tiles)
+        ]
+        last: list[Port] = [port for port in self.reads if port is not Port.CONSTANTS]
+        own = [port for port in last if self.copies(port) > 1]
+        spread = [each for ports in early for each in (ports, *[[]] * (self.slots - 1))]
+        return [*spread, last, *[own] * (self.slots - 1)]
+
+    @property
+    def bytes_read(self) -> int:
+        frames = sum(len(self.frame_ends(port, self.words(port))) for port in self.reads)
+        return sum(self.words(port) * self.word_bytes(port) for port in self.reads) + frames * checksum.BYTES
+
+    @property
+    def bytes_needed(self) -> int:
+        """Each matrix once, and each K and V once, however many heads share it."""
+        if Port.RESIDENT in self.work.addresses:
+            return self.words(Port.MATRIX) * self.design.geometry.lanes * (Port.MATRIX in self.reads)
+        group_size = self.design.model.group_size if self.work.shares else 1
+        return (
+            self.work.note.products
+            * self.keys
+            // group_size
+            // self.work.beats_a_word(Port.MATRIX, self.design.geometry)
+        )
+
+    def bytes_written(self, port: Port, slot: int) -> range:
+        """Of a word, by one group of one slot."""
+        geometry = self.design.geometry
+        if port is Port.SPILL_TARGET:
+            return range(self.word_bytes(port))
+        if port is Port.WORD_TARGET and self.work.packing is Packing.VALUE:
+            return range(0, geometry.lanes, geometry.columns)
+        row = slot % geometry.rows
+        if port is Port.WORD_TARGET:
+            return range(row * geometry.columns, row * geometry.columns + geometry.rows)
+        return range(2 * row, 2 * row + 2)
+
+    def addresses(self, port: Port, groups: int) -> Addresses:
+        """In words, for the first `groups` groups."""
+        work, geometry, address = self.work, self.design.geometry, self.work.addresses[port]
+        if port is Port.CONSTANTS:
+            return np.array([address.base])
+        each_head = work.groups(geometry, self.keys)
+        head, group = np.divmod(np.arange(groups), each_head)
+        if address.walk is not None:
+            shared = work.shares and port in (Port.MATRIX, Port.SCALE)
+            offsets = head // (self.design.model.group_size if shared else 1) * address.walk.head
+            offsets += group * address.walk.group
+            if port is Port.MATRIX:
+                offsets = (offsets[:, None] + np.arange(self.tiles) * address.walk.word).ravel()
+        elif port in TILE_PORTS and Port.BLOCK_SCALE in work.addresses:
+            offsets = np.arange(self.words(port) // self.groups * groups)
+        elif port is Port.MATRIX or (port is Port.WORD_TARGET and work.packing is Packing.KEY):
+            offsets = head * ceiling(each_head, geometry.banks) + group // geometry.banks
+        else:
+            offsets = head * each_head + group
+        starts = [self._start(address, self.first + copy) for copy in range(self.copies(port))]
+        return np.ravel(offsets[:, None] + starts)
+
+    def _start(self, address: Address, slot: int) -> int:
+        geometry, own = self.design.geometry, self.passes[slot] if self.passes else Pass()
+        counts = {
+            Counter.SLOT: slot,
+            Counter.POSITION: slot,
+            Counter.GROUP: slot // geometry.rows,
+            Counter.WORD: slot // geometry.columns,
+            Counter.REQUEST: own.request,
+            Counter.STEP: own.step,
+        }
+        return address.base + sum(term.stride * counts.get(term.counter, 0) for term in address.terms)
+
+
+def run_starts(addresses: Addresses, longest: int) -> Addresses:
+    """The indices at which a coalescer begins a run."""
+    return np.flatnonzero((np.diff(addresses, prepend=-2) != 1) | (addresses % longest == 0))

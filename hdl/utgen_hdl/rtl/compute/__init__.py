@@ -1,0 +1,1 @@
+"""The datapath, and the units that compute."""

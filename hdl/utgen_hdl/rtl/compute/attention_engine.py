@@ -1,0 +1,106 @@
+"""One query's softmax, for all heads: each head's maximum score, and the reciprocal of its sum of powers.
+
+An attention is three instructions. The matrix engine multiplies Q by the K of every visible position, while
+this unit finds the maximum. The vector stage takes that away and raises 2 to each score, while this unit sums
+the powers. The matrix engine multiplies the powers by V, and the vector stage divides by their sum, once.
+The softmax over the vocabulary goes the same way, as head 0.
+"""
+
+from amaranth import Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
+
+from utgen_golden import numbers
+from utgen_hdl.rtl.compute.tables import Inverse
+from utgen_hdl.rtl.layouts import FACTOR, counter, result
+from utgen_hdl.rtl.pipeline import exceeds, flow, greater, register, tree, valid_after
+from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.slots import ONE_SLOT, Slots, for_each_head
+
+
+def candidates(m: Module, group: Ports, name: str) -> list[Value]:
+    """A group's values a cycle later, with the least that there is in each row outside its mask."""
+    bits = len(group.values[0])
+    least = Const(-(1 << bits - 1), signed(bits))
+    return [
+        register(m, Mux(group.tag.mask[row], value, least), f"{name}_{row}")
+        for row, value in enumerate(group.values)
+    ]
+
+
+class AttentionEngine(wiring.Component):
+    """`maximum` and `reciprocal` are those of `head`: its greatest score, and 1 over its sum of powers.
+
+    The latency is the reciprocal's, from the head's last group; the maximum comes 4 cycles sooner. Rows
+    outside a group's mask, such as positions that are still to come, count for nothing.
+    """
+
+    group: Ports
+    head: Signal
+    maximum: Signal
+    reciprocal: Ports
+
+    def __init__(self, rows: int, heads: int, bits: int, longest: int, slots: Slots = ONE_SLOT) -> None:
+        """A head has at most `longest` elements."""
+        self._levels, self._heads, self._longest, self._slots = ceil_log2(rows), heads, longest, slots
+        self.latency = self.reciprocal_latency(rows)
+        super().__init__(
+            {
+                "group": In(flow(result(rows, heads, bits, slots))),
+                "head": In(counter(heads)),
+                **slots.port,
+                "maximum": Out(signed(bits)),
+                "reciprocal": Out(FACTOR),
+            }
+        )
+
+    @staticmethod
+    def maximum_latency(rows: int) -> int:
+        return 2 + ceil_log2(rows)
+
+    @staticmethod
+    def reciprocal_latency(rows: int) -> int:
+        return 3 + ceil_log2(rows) + Inverse.latency
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        tag = register(m, self.group.payload.tag, "tag", 1 + self._levels)
+        watch = self.group.payload.tag.watch
+        self._find_maxima(
+            m, tag, valid_after(m, self.group.valid & watch.maximum, "scoring", 1 + self._levels)
+        )
+        self._find_reciprocals(
+            m, tag, valid_after(m, self.group.valid & watch.sum, "summing", 1 + self._levels)
+        )
+        return m
+
+    def _find_maxima(self, m: Module, tag: Ports, scoring: Signal) -> None:
+        greatest = tree(m, candidates(m, self.group.payload, "score"), "greatest", greater)
+        running = Signal(self.maximum.shape(), reset_less=True)
+        slots = self._slots
+        maxima = for_each_head(self.maximum.shape(), self._heads, slots, "maximum")
+        so_far = slots.accumulate(
+            m, running, scoring, tag, lambda last: Mux(tag.first | exceeds(greatest, last), greatest, last)
+        )
+        with m.If(scoring & tag.last):
+            m.d.sync += maxima[slots.slot(tag)][tag.head].eq(so_far)
+        m.d.comb += self.maximum.eq(maxima[slots.slot(self)][self.head])
+
+    def _find_reciprocals(self, m: Module, tag: Ports, summing: Signal) -> None:
+        powers = [
+            register(m, value[: numbers.PROBABILITY_FRACTION], f"power_{row}")
+            for row, value in enumerate(self.group.payload.values)
+        ]
+        group_sum = tree(m, powers, "powers")
+        total = Signal(numbers.PROBABILITY_FRACTION + ceil_log2(self._longest), reset_less=True)
+        with m.If(summing):
+            m.d.sync += total.eq(Mux(tag.first, 0, total) + group_sum)
+
+        m.submodules.inverse = inverse = Inverse(numbers.reciprocal, len(total))
+        m.d.comb += inverse.x.eq(total)
+        held = for_each_head(FACTOR, self._heads, self._slots, "reciprocal")
+        summed = register(m, tag, "summed", 1 + inverse.latency)
+        with m.If(valid_after(m, summing & tag.last, "inverted", 1 + inverse.latency)):
+            m.d.sync += held[self._slots.slot(summed)][summed.head].eq(inverse.y)
+        m.d.comb += self.reciprocal.eq(held[self._slots.slot(self)][self.head])

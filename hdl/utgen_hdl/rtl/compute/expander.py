@@ -1,0 +1,56 @@
+"""Four-bit weights: the twin of `codes.EXPANDED`, for every lane."""
+
+from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from utgen_golden.numbers import WEIGHT_BITS
+from utgen_golden.numbers.codes import BLOCK, BLOCK_FRACTION, CODE_BITS, CODEBOOK
+from utgen_hdl.rtl.layouts import elements
+from utgen_hdl.rtl.pipeline import look_up, register, round_shift
+
+_SIGNED_CODEBOOK = [*CODEBOOK, *-CODEBOOK]
+
+
+class Expander(wiring.Component):
+    """Turns one row of a tile into `weights`. If it is `coded`, one `half` of each byte is a code.
+
+    Otherwise the bytes pass, as if by a scale of 1. The products are sums of shifts, and take no DSP.
+    """
+
+    latency = 3
+
+    packed: data.View
+    coded: Signal
+    half: Signal
+    scales: data.View
+    weights: data.View
+
+    def __init__(self, columns: int, blocks: int) -> None:
+        row = elements(columns, WEIGHT_BITS)
+        scales = data.ArrayLayout(8, blocks)
+        super().__init__(
+            {"packed": In(row), "coded": In(1), "half": In(1), "scales": In(scales), "weights": Out(row)}
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        fractions = [
+            register(
+                m, Mux(self.coded, scale[:BLOCK_FRACTION], (1 << BLOCK_FRACTION) - 1), f"fraction_{block}"
+            )
+            for block, scale in enumerate(self.scales)
+        ]
+        for column, byte in enumerate(self.packed):
+            sign, fraction = self.scales[column // BLOCK][BLOCK_FRACTION], fractions[column // BLOCK]
+            code = Cat(Mux(self.half, byte[CODE_BITS:], byte[:CODE_BITS]), sign)
+            level = look_up(m, code, _SIGNED_CODEBOOK, signed(WEIGHT_BITS), f"level_{column}")
+            value = register(m, Mux(self.coded, level, byte), f"value_{column}")
+            terms = [value, *(Mux(fraction[bit], value, 0).shift_left(bit) for bit in range(BLOCK_FRACTION))]
+            low, high = (
+                register(m, part[0] + part[1] + part[2], f"{name}_{column}")
+                for name, part in (("low", terms[:3]), ("high", terms[3:]))
+            )
+            rounded = round_shift(low + high, BLOCK_FRACTION)[:WEIGHT_BITS]
+            m.d.comb += self.weights[column].eq(register(m, rounded, f"weight_{column}"))
+        return m

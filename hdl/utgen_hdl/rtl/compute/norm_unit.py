@@ -1,0 +1,105 @@
+"""Gathers a vector's sum and sum of squares as it goes by, and gives its mean and inverse root."""
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
+
+from utgen_golden import numbers
+from utgen_golden.numbers import MULTIPLIER_BITS, OPERAND_BITS, Moments
+from utgen_hdl.rtl.compute.tables import Inverse
+from utgen_hdl.rtl.layouts import counter, result, scalar
+from utgen_hdl.rtl.pipeline import flow, register, round_shift, times, tree, valid_after
+from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.slots import ONE_SLOT, Slots, for_each_head
+
+
+class NormUnit(wiring.Component):
+    """`scalar` is `numbers.Moments` of the last vector that it watched, or of `head` if that had several.
+
+    `epsilon` comes with a head's first group, and the latency counts from its last.
+    """
+
+    group: Ports
+    epsilon: Signal
+    head: Signal
+    scalar: Ports
+
+    def __init__(
+        self, rows: int, heads: int, bits: int, moments: Moments, slots: Slots = ONE_SLOT, *, by_head: bool
+    ) -> None:
+        self._rows, self._moments, self._slots, self._heads = rows, moments, slots, heads if by_head else 1
+        self.latency = self.latency_of(rows, centred=moments.centred)
+        super().__init__(
+            {
+                "group": In(flow(result(rows, heads, bits, slots))),
+                "epsilon": In(numbers.EPSILON_BITS),
+                "head": In(counter(heads)),
+                **slots.port,
+                "scalar": Out(scalar(OPERAND_BITS)),
+            }
+        )
+
+    @staticmethod
+    def latency_of(rows: int, *, centred: bool) -> int:
+        return 4 + ceil_log2(rows) + 3 * centred + Inverse.latency
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        tag = self.group.payload.tag
+        watching = self.group.valid & tag.watch.moments
+        total, squares = self._gather(m, watching)
+        spread, mean = (
+            self._centre(m, total, squares) if self._moments.centred else (squares, Const(0, OPERAND_BITS))
+        )
+        m.submodules.inverse_root = root = Inverse(numbers.inverse_root, len(spread))
+        m.d.comb += root.x.eq(spread)
+
+        held = for_each_head(self.scalar.shape(), self._heads, self._slots, "held")
+        slot = register(m, tag.slot, "found_slot", self.latency - 1) if self._slots.several else 0
+        for head in range(self._heads):
+            is_for = Const(1) if self._heads == 1 else (tag.head == head) | (tag.ends & (tag.head == 0))
+            with m.If(valid_after(m, watching & tag.last & is_for, f"found_{head}", self.latency - 1)):
+                m.d.sync += held[slot][head].eq(Cat(mean, root.y))
+        m.d.comb += self.scalar.eq(held[self._slots.slot(self)][self.head if self._heads > 1 else 0])
+        return m
+
+    def _gather(self, m: Module, watching: Value) -> tuple[Signal, Signal]:
+        group, growth = self.group.payload, ceil_log2(self._moments.width)
+        values = [
+            register(m, value[:OPERAND_BITS].as_signed(), f"value_{row}")
+            for row, value in enumerate(group.values)
+        ]
+        squared = [
+            register(m, value * value, f"square_{row}")[: 2 * OPERAND_BITS - 1]
+            for row, value in enumerate(values)
+        ]
+        latency = 2 + ceil_log2(self._rows)
+        valid = valid_after(m, watching, "adding", latency)
+        tag = register(m, group.tag, "tag", latency)
+        epsilon = register(m, self.epsilon, "epsilon", latency)
+        group_sum = register(m, tree(m, values, "values"), "group_sum")
+        group_squares = tree(m, squared, "squares")
+
+        total = Signal(signed(OPERAND_BITS + growth), reset_less=True)
+        squares = Signal(2 * OPERAND_BITS - 1 + growth, reset_less=True)
+        self._slots.accumulate(m, total, valid, tag, lambda last: Mux(tag.first, 0, last) + group_sum)
+        self._slots.accumulate(
+            m, squares, valid, tag, lambda last: Mux(tag.first, epsilon, last) + group_squares
+        )
+        return total, squares
+
+    def _centre(self, m: Module, total: Signal, squares: Signal) -> tuple[Value, Value]:
+        moments = self._moments
+        short = register(
+            m, round_shift(total, moments.sum_shift)[:MULTIPLIER_BITS].as_signed(), "short_total"
+        )
+        scaled_squares = register(m, times(squares, moments.width), "scaled_squares", 2)
+        total_squared = register(m, short * short, "total_squared")
+        spread = scaled_squares - total_squared.shift_left(2 * moments.sum_shift)
+        fine_mean = register(m, short * moments.mean_multiplier, "fine_mean")
+        mean = round_shift(fine_mean, moments.mean_shift)[:OPERAND_BITS].as_signed()
+        return (
+            register(m, Mux(spread < 0, 0, spread[: len(scaled_squares)]), "spread"),
+            register(m, mean, "mean", 1 + Inverse.latency),
+        )

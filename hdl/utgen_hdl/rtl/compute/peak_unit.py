@@ -1,0 +1,69 @@
+"""Dynamic numbers: the scale under which each head of a K or V fits in bytes."""
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
+
+from utgen_golden import numbers
+from utgen_hdl.rtl.compute.tables import Inverse
+from utgen_hdl.rtl.layouts import FACTOR, counter, result
+from utgen_hdl.rtl.pipeline import flow, greater, register, tree, valid_after
+from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.slots import ONE_SLOT, Slots, for_each_head
+
+
+class PeakUnit(wiring.Component):
+    """`scale` is `numbers.peak_scale` of `head` in the last vector watched, beside its `reciprocal`."""
+
+    group: Ports
+    head: Signal
+    scale: Signal
+    reciprocal: Ports
+
+    def __init__(self, rows: int, heads: int, bits: int, slots: Slots = ONE_SLOT) -> None:
+        self._slots = slots
+        self._levels, self._heads, self.latency = ceil_log2(rows), heads, self.latency_of(rows)
+        super().__init__(
+            {
+                "group": In(flow(result(rows, heads, bits, slots))),
+                "head": In(counter(heads)),
+                **slots.port,
+                "scale": Out(bits - numbers.PEAK_SHIFT),
+                "reciprocal": Out(FACTOR),
+            }
+        )
+
+    @staticmethod
+    def latency_of(rows: int) -> int:
+        return 4 + ceil_log2(rows) + Inverse.latency
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        group, slots = self.group.payload, self._slots
+        magnitudes = [
+            register(m, (value ^ value[-1].as_signed())[numbers.PEAK_SHIFT : -1], f"magnitude_{row}")
+            for row, value in enumerate(group.values)
+        ]
+        greatest, tag = (
+            tree(m, magnitudes, "greatest", greater),
+            register(m, group.tag, "tag", 1 + self._levels),
+        )
+        comparing = valid_after(m, self.group.valid & group.tag.watch.peak, "comparing", 1 + self._levels)
+        peak = Signal(len(greatest), reset_less=True)
+        slots.accumulate(
+            m, peak, comparing, tag, lambda last: Mux(tag.first, greatest, greater(last, greatest))
+        )
+
+        m.submodules.inverse = inverse = Inverse(numbers.reciprocal, len(self.scale))
+        m.d.comb += inverse.x.eq(register(m, peak + 1, "fresh_scale"))
+        scales = for_each_head(len(self.scale), self._heads, slots, "scale")
+        reciprocals = for_each_head(FACTOR, self._heads, slots, "reciprocal")
+        found = register(m, tag, "inverted_tag", 2 + inverse.latency)
+        scale = register(m, inverse.x, "inverted_scale", inverse.latency)
+        with m.If(valid_after(m, comparing & tag.last, "inverted", 2 + inverse.latency)):
+            m.d.sync += scales[slots.slot(found)][found.head].eq(scale)
+            m.d.sync += reciprocals[slots.slot(found)][found.head].eq(inverse.y)
+        m.d.comb += self.scale.eq(scales[slots.slot(self)][self.head])
+        m.d.comb += self.reciprocal.eq(reciprocals[slots.slot(self)][self.head])
+        return m

@@ -1,0 +1,124 @@
+"""The table functions of `utgen_golden.numbers`, as logic."""
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from utgen_golden import numbers
+from utgen_hdl.rtl.layouts import FACTOR
+from utgen_hdl.rtl.pipeline import look_up, register, round_shift
+from utgen_hdl.rtl.ports import Ports
+
+PROBABILITY_BITS = numbers.PROBABILITY_FRACTION + 1
+
+
+def leading_one(value: Value) -> Value:
+    """The place of the highest bit that is set, found by halves."""
+    if len(value) <= 1:
+        return Const(0, 0)
+    half = 1 << (len(value) - 1).bit_length() - 1
+    high, low = value[half:], value[:half]
+    within = Mux(high.any(), leading_one(high), leading_one(low))
+    return Cat(within[: half.bit_length() - 1], high.any())
+
+
+class Exponential(wiring.Component):
+    """`y` is `numbers.exponential`, and `fine` the same power with more fraction bits, for a draw.
+
+    Both should go straight to a register.
+    """
+
+    latency = 1
+
+    x: Signal
+    y: Signal
+    fine: Signal
+
+    def __init__(self, bits: int, fraction_bits: int) -> None:
+        super().__init__({"x": In(signed(bits)), "y": Out(PROBABILITY_BITS), "fine": Out(fraction_bits + 1)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        fraction, halvings = self.x[: numbers.LOGIT_FRACTION], -self.x.shift_right(numbers.LOGIT_FRACTION)
+        entry = look_up(m, fraction, list(numbers.EXPONENTIAL_TABLE), PROBABILITY_BITS, "entry")
+        amount = register(m, Mux(halvings[5:].any(), 31, halvings[:5]), "amount")
+        finer = len(self.fine) - PROBABILITY_BITS
+        m.d.comb += [
+            self.fine.eq(register(m, entry, "power").shift_left(finer) >> amount),
+            self.y.eq(round_shift(self.fine, finer)),
+        ]
+        return m
+
+
+class Gate(wiring.Component):
+    """What a smooth activation multiplies its input by. The result should go straight to a register."""
+
+    latency = 1
+
+    x: Signal
+    y: Signal
+
+    def __init__(self, function: numbers.Gate, bits: int) -> None:
+        self._table = list(function.table)
+        super().__init__({"x": In(signed(bits)), "y": Out(numbers.SCALE_FRACTION + 1)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        last, magnitude = len(self._table) - 1, abs(self.x)
+        index = register(m, Mux(magnitude > last, last, magnitude)[: last.bit_length()], "index")
+        upper = look_up(m, index, self._table, len(self.y), "upper")
+        m.d.comb += self.y.eq(Mux(register(m, self.x[-1], "negative"), numbers.UNIT_SCALE - upper, upper))
+        return m
+
+
+class Sigmoid(wiring.Component):
+    """`numbers.sigmoid`."""
+
+    latency = 5
+
+    x: Signal
+    y: Signal
+
+    def __init__(self, bits: int) -> None:
+        super().__init__({"x": In(signed(bits)), "y": Out(PROBABILITY_BITS)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        last = len(numbers.SIGMOID_TABLE) - 1
+        rounded = round_shift(register(m, abs(self.x), "magnitude"), numbers.SIGMOID_DROP)
+        index = register(m, Mux(rounded > last, last, rounded)[: last.bit_length()], "index")
+        entry = look_up(m, index, list(numbers.SIGMOID_TABLE), PROBABILITY_BITS, "entry")
+        upper = register(m, entry, "upper", 2)  # The table may become a block RAM, which is slow to read.
+        negative = register(m, self.x[-1], "negative", 4)
+        m.d.comb += self.y.eq(
+            register(m, Mux(negative, numbers.CERTAIN - upper, upper)[:PROBABILITY_BITS], "p")
+        )
+        return m
+
+
+class Inverse(wiring.Component):
+    """`function`, the reciprocal or the inverse root, of an unsigned `x`. 0 counts as 1."""
+
+    latency = 3
+
+    x: Signal
+    y: Ports
+
+    def __init__(self, function: numbers.Inverse, bits: int) -> None:
+        self._function = function
+        super().__init__({"x": In(bits), "y": Out(FACTOR)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        function, octave_bits = self._function, self._function.degree - 1
+        leading = register(m, leading_one(self.x), "leading")
+        fraction = (register(m, self.x, "value").shift_left(function.fraction_bits) >> leading)[
+            : function.fraction_bits
+        ]
+        index = register(m, Cat(fraction, leading[:octave_bits]), "index")
+        entry = look_up(m, index, list(function.table), numbers.MANTISSA_FRACTION, "entry")
+        m.d.comb += [
+            self.y.mantissa.eq(register(m, entry, "mantissa")),
+            self.y.exponent.eq(register(m, leading[octave_bits:], "exponent", 2)),
+        ]
+        return m

@@ -1,0 +1,187 @@
+"""The twin of `integer.finish`, for a group of rows each cycle."""
+
+from collections.abc import Collection
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from utgen_golden import numbers
+from utgen_golden.numbers import Formats
+from utgen_hdl.rtl.compute.tables import Exponential, Gate
+from utgen_hdl.rtl.layouts import OPTIONS, elements, flags, scalar
+from utgen_hdl.rtl.pipeline import exceeds, limit, register, round_shift, saturate
+from utgen_hdl.rtl.ports import Ports
+
+
+class VectorStage(wiring.Component):
+    """Narrows sums or a vector, scales them, adds a bias and a residual, applies a function and saturates.
+
+    `sums` comes 2 cycles after the other inputs. `saturated` has a bit for each result. So has `harmed`,
+    which excuses a K or V of less than twice its range. `powers` has an exponential's results with more
+    fraction bits. All are zero outside `mask`. A register's name ends in `at` and the cycle in which it holds
+    its value.
+    """
+
+    latency = 7
+    sums_late = 2
+
+    options: Ports
+    mask: Signal
+    shift: Signal
+    scalar: Ports
+    source: data.View
+    scales: data.View
+    biases: data.View
+    residual: data.View
+    sums: data.View
+    results: data.View
+    saturated: Signal
+    harmed: Signal
+    powers: data.View
+
+    def __init__(
+        self,
+        rows: int,
+        formats: Formats,
+        *,
+        sum_bits: int,
+        draw_bits: int,
+        options: Collection[str] = OPTIONS,
+        gate: numbers.Gate | None = None,
+    ) -> None:
+        """Only the `options` that a program uses are built."""
+        self._formats, self._draw_bits, self._used = formats, draw_bits, options
+        self._gate = gate if "gate" in options else None
+        group = elements(rows, formats.activation_bits)
+        super().__init__(
+            {
+                "options": In(flags(options)),
+                "mask": In(rows),
+                "shift": In(signed(numbers.SHIFT_BITS)),
+                "scalar": In(scalar(formats.activation_bits)),
+                "scales": In(elements(rows)),
+                **dict.fromkeys(("source", "biases", "residual"), In(group)),
+                "sums": In(elements(rows, sum_bits)),
+                "results": Out(group),
+                "saturated": Out(rows),
+                "harmed": Out(rows),
+                "powers": Out(data.ArrayLayout(draw_bits + 1, rows)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        self._options = [self.options]  # by cycle
+        for cycle in range(1, self.latency):
+            self._options.append(register(m, self._options[-1], f"options_at_{cycle}"))
+        source, scales, biases, residual, found = (
+            register(m, getattr(self, name), f"{name}_at_1")
+            for name in ("source", "scales", "biases", "residual", "scalar")
+        )
+        amount, above = self._shift(m, register(m, self.shift, "shift_at_1") + found.factor.exponent)
+        mantissa = register(m, found.factor.mantissa, "mantissa_at_2")
+        mask = register(m, self.mask, "mask_at_6", 6)
+
+        for row in range(len(mask)):
+            element = self._when(1, "swapped", source[(row ^ 1) % len(mask)], source[row])
+            x, overflowed = self._narrow(m, row, element - found.offset, amount, above)
+            scale = self._when(
+                1, "multiplied", residual[row][: numbers.OPERAND_BITS].as_signed(), numbers.UNIT_SCALE
+            )
+            gain = self._gain(m, row, self._when(1, "scale", scales[row], scale), mantissa)
+            total = self._rescale(m, row, x, gain, self._addend(m, row, biases[row], residual[row]))
+            self._saturate(m, row, self._look_up(m, row, x, total, mask[row]), overflowed, mask[row])
+        return m
+
+    def _when(self, cycle: int, option: str, then: Value, otherwise: Value | int = 0) -> Value:
+        return (
+            Mux(getattr(self._options[cycle], option), then, otherwise)
+            if option in self._used
+            else Value.cast(otherwise)
+        )
+
+    def _shift(self, m: Module, shift: Value) -> tuple[Value, Value]:
+        """Its amount, and the bits that it leaves above a narrow value. Sharing these shortens shifters."""
+        formats = self._formats
+        wide_bits = max(
+            len(self.sums[0]) + formats.product_guard, formats.activation_bits + 1 + numbers.PASS_GUARD
+        )
+        amount = register(m, Mux(shift[-1], 0, Mux(shift[6:].any(), 63, shift[:6])), "amount_at_2")
+        places = range(wide_bits - formats.narrow_bits + 1)
+        above = register(m, Cat(exceeds(Const(bit + 1), shift) for bit in places), "above_at_2")
+        return amount, above.shift_left(formats.narrow_bits - 1)
+
+    def _narrow(
+        self, m: Module, row: int, centred: Value, amount: Value, above: Value
+    ) -> tuple[Value, Value]:
+        formats, bits = self._formats, self._formats.narrow_bits
+        lifted = centred[: numbers.OPERAND_BITS + 1].as_signed().shift_left(formats.spare_bits)
+        centred = register(
+            m, self._when(1, "source", self._when(1, "lifted", lifted, centred)), f"centred_{row}_at_2"
+        )
+        wide = self._when(
+            2,
+            "product",
+            self.sums[row].shift_left(formats.product_guard),
+            centred.shift_left(numbers.PASS_GUARD),
+        )
+        shifted = register(m, (wide.shift_left(1) >> amount)[:bits], f"shifted_{row}_at_3")
+        negative = register(m, wide[-1], f"negative_{row}_at_3")
+        lost = register(m, ((wide ^ wide[-1].as_signed()) & above).any(), f"lost_{row}_at_3")
+        rounded = round_shift(Cat(shifted, negative).as_signed(), 1)
+        overflows = lost | (~negative & rounded[bits - 1])
+        x = Mux(overflows, limit(negative, bits), rounded[:bits].as_signed())
+        return register(m, x, f"narrow_{row}_at_4"), register(m, overflows, f"overflowed_{row}_at_6", 3)
+
+    @staticmethod
+    def _gain(m: Module, row: int, scale: Value, mantissa: Value) -> Value:
+        """Scale times mantissa is worked out beside the data, so the data meets one multiplier."""
+        product = register(m, register(m, scale, f"scale_{row}_at_2") * mantissa, f"fine_gain_{row}_at_3")
+        rounded = round_shift(product, numbers.MANTISSA_FRACTION)[: numbers.OPERAND_BITS].as_signed()
+        return register(m, rounded, f"gain_{row}_at_4")
+
+    def _addend(self, m: Module, row: int, bias: Value, residual: Value) -> Value:
+        bias = register(m, self._when(1, "bias", bias), f"bias_{row}_at_2")
+        residual = register(m, self._when(1, "residual", residual), f"residual_{row}_at_2")
+        return register(m, bias + residual, f"addend_{row}_at_5", 3)
+
+    def _rescale(self, m: Module, row: int, x: Value, gain: Value, addend: Value) -> Value:
+        spare = self._formats.spare_bits
+        product = register(m, x[spare:].as_signed() * gain, f"product_{row}_at_5")
+        if spare:  # One DSP is too narrow for all of it.
+            product = product.shift_left(spare) + register(m, x[:spare] * gain, f"low_product_{row}_at_5")
+        # The half for rounding rides in below the addend, which saves an adder.
+        halves = product.shift_right(numbers.SCALE_FRACTION - 1) + Cat(Const(1, 1), addend).as_signed()
+        return halves.shift_right(1)
+
+    def _look_up(self, m: Module, row: int, x: Value, total: Value, is_real: Value) -> Value:
+        """A table's result takes the place of the total."""
+        m.submodules[f"exponential_{row}"] = exponential = Exponential(len(x), self._draw_bits)
+        power = register(m, exponential.fine, f"power_{row}_at_6")
+        m.d.comb += [
+            exponential.x.eq(x),
+            self.powers[row].eq(register(m, Mux(is_real, power, 0), f"power_{row}_at_7")),
+        ]
+        looked_up = self._when(5, "exponential", exponential.y, total)
+        if self._gate is not None:
+            m.submodules[f"gate_{row}"] = gate = Gate(self._gate, len(x))
+            m.d.comb += gate.x.eq(x)
+            looked_up = self._when(5, "gate", gate.y, looked_up)
+        return register(m, looked_up, f"total_{row}_at_6")
+
+    def _saturate(self, m: Module, row: int, total: Value, overflowed: Value, is_real: Value) -> None:
+        value, past = saturate(total, self._formats.activation_bits)
+        for option, bits in (("operand", numbers.OPERAND_BITS), ("byte", numbers.WEIGHT_BITS)):
+            narrower, past_that = saturate(total, bits)
+            value, past = self._when(6, option, narrower, value), self._when(6, option, past_that, past)
+        kept = is_real & ~self._when(6, "relu", total[-1])
+        clipped = self._when(6, "counted", (is_real & overflowed) | (kept & past))
+        _, past_twice = saturate(total, numbers.WEIGHT_BITS + 1)
+        past_twice |= total[: numbers.WEIGHT_BITS] == 0  # One more bit would also hold -256.
+        excused = self._when(6, "byte", ~overflowed & ~past_twice)
+        m.d.comb += [
+            self.results[row].eq(register(m, Mux(kept, value, 0), f"result_{row}_at_7")),
+            self.saturated[row].eq(register(m, clipped, f"saturated_{row}_at_7")),
+            self.harmed[row].eq(register(m, clipped & ~excused, f"harmed_{row}_at_7")),
+        ]

@@ -1,0 +1,158 @@
+"""Each beat's addresses: the instruction's base, plus what the loops add, plus the beat's offset."""
+
+from functools import reduce
+from operator import add
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+
+from utgen_hdl.isa.addresses import Counter, Port, Term, Walk
+from utgen_hdl.isa.encoding import Encoding
+from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.instructions import Packing
+from utgen_hdl.rtl.control.beats import ends_word, opens_tile
+from utgen_hdl.rtl.layouts import counter
+from utgen_hdl.rtl.pipeline import register, times
+from utgen_hdl.rtl.ports import Ports
+
+
+class Fields:
+    """The fields of a beat's instruction a cycle after the beat. Each is built when first asked for."""
+
+    def __init__(self, m: Module, program: Encoding, instruction: Value) -> None:
+        self.m, self.program, self._instruction = m, program, instruction
+        self._built: dict[str, Value] = {}
+
+    def __getitem__(self, name: str) -> Value:
+        if name not in self._built:
+            field = self.program.fetch(self.m, self._instruction, name)
+            self._built[name] = register(self.m, field, f"{name}_at_1") if self.program.has(name) else field
+        return self._built[name]
+
+    def is_one_of(self, name: str, *values: int) -> Value:
+        used = [int(value) for value in values if self.program.uses(name, value)]
+        return self[name].matches(*used) if used else Const(0, 1)
+
+    def uses_port(self, port: Port) -> Value:
+        return self[f"{port}_mode"].any() if self.program.modes[port] else Const(0, 1)
+
+
+class Addressing:
+    """`beat` and `valid` are those of cycle 1. An offset comes in cycle 2, and an address in cycle 3.
+
+    `place` and `token` must be there 2 cycles before cycle 1.
+    """
+
+    def __init__(
+        self, fields: Fields, beat: Ports, valid: Value, place: Ports, token: Value, geometry: Geometry
+    ) -> None:
+        self.m, self._fields, self._beat, self._valid = fields.m, fields, beat, valid & opens_tile(beat)
+        self._geometry, levels = geometry, geometry.row_levels
+        self._counters = {
+            Counter.TOKEN: token,
+            Counter.TOKEN_GROUP: Cat(token[levels:], Const(0, 1)),
+            Counter.LAYER: place.layer,
+            Counter.STEP: place.step,
+            Counter.POSITION: place.position,
+            Counter.GROUP: Cat(place.position[levels:], Const(0, 1)),
+            Counter.ROW: Cat(place.position[:levels], Const(0, 1)),
+            Counter.WORD: place.word,
+            **{
+                each: getattr(place, each)
+                for each in (Counter.SLOT, Counter.REQUEST)
+                if each in place.shape().members
+            },
+        }
+        self._terms: dict[Term, Value] = {}
+        self._displacements: dict[tuple[Term, ...], Value] = {}
+
+    def drive(self, address: Value, port: Port, offset: Value) -> Value:
+        """Returns where the instruction starts, in cycle 2. If it has a walk, that replaces `offset`."""
+        m, bits, modes = self.m, len(address), self._fields.program.modes[port]
+        displacement = Signal(bits, name=f"{port}_displacement")
+        choices = {mode: self._displacement(terms) for mode, terms in enumerate(modes, start=1) if terms}
+        with m.Switch(self._fields[f"{port}_mode"] if choices else 0):
+            for mode, choice in choices.items():
+                with m.Case(mode):
+                    m.d.comb += displacement.eq(choice)
+        start = register(m, (self._fields[f"{port}_base"] + displacement)[:bits], f"{port}_start_at_2")
+        m.d.comb += address.eq(register(m, (start + self._offset(port, bits, offset))[:bits], f"{port}_at_3"))
+        return start
+
+    def count_groups(self, max_length: int) -> tuple[Signal, ...]:
+        """The group, word and bank. In the operands and in a K, `banks` groups make a word."""
+        m, fields, beat, geometry = self.m, self._fields, self._beat, self._geometry
+        shapes = zip(fields.program.columns["last_head"], fields.program.columns["rows"], strict=True)
+        most = max((last_head + 1) * geometry.groups(rows or max_length) for last_head, rows in shapes)
+        group, word = (
+            Signal(counter(most), name=f"{name}_count", reset_less=True) for name in ("group", "word")
+        )
+        bank = Signal(counter(geometry.banks), reset_less=True)
+        starts_word = fields.is_one_of("packing", Packing.VALUE) | (bank == geometry.banks - 1)
+        with m.If(self._valid & beat.last_column):
+            m.d.sync += [group.eq(group + 1), bank.eq(bank + 1)]
+            with m.If(beat.first_row & (beat.head == 0)):
+                m.d.sync += [group.eq(0), word.eq(0), bank.eq(0)]
+            with m.Elif(starts_word | (beat.first_row & fields["packing"].any())):
+                m.d.sync += [word.eq(word + 1), bank.eq(0)]
+        return group, word, bank
+
+    def count_tiles(self, port: Port, bits: int, word: Value) -> Value:
+        """The offset of a tile port that has no walk: `word`, or else that of four-bit weights, in a row."""
+        m, beat, coded = self.m, self._beat, self._fields.uses_port(Port.BLOCK_SCALE)
+        if isinstance(coded, Const):
+            return word
+        count, moves_on = Signal(bits, name=f"{port}_count", reset_less=True), Signal(name=f"{port}_moves_on")
+        with m.If(self._valid):
+            m.d.sync += count.eq(
+                Mux(beat.first_column & beat.first_row & (beat.head == 0), 0, count + moves_on)
+            )
+            m.d.sync += moves_on.eq(ends_word(port, beat, coded, self._geometry))
+        return Mux(register(m, coded, f"{port}_coded_at_2"), count, word)
+
+    def _offset(self, port: Port, bits: int, in_a_row: Value) -> Value:
+        program, walks = self._fields.program, f"{port}_walks"
+        if not program.has(walks):
+            return in_a_row
+        if sum(program.columns[walks]) == sum(map(bool, program.columns[f"{port}_mode"])):
+            return self._walk(port, bits)
+        return Mux(register(self.m, self._fields[walks], f"{walks}_at_2"), self._walk(port, bits), in_a_row)
+
+    def _walk(self, port: Port, bits: int) -> Value:
+        m, beat = self.m, self._beat
+        to_head, to_group, to_word = (self._fields[f"{port}_{stride}"] for stride in Walk._fields)
+        if port in (Port.MATRIX, Port.SCALE) and self._fields.program.has("shares"):
+            to_head = Mux(beat.fresh_cache, to_head, 0)
+        offset, group_start, head_start = (
+            Signal(bits, name=f"{port}_{name}", reset_less=True)
+            for name in ("offset", "group_start", "head_start")
+        )
+        start = Mux(beat.first_column, Mux(beat.first_row, head_start, group_start), offset)
+        stride = Mux(beat.first_column, Mux(beat.first_row, to_head, to_group), to_word)
+        following = Mux(beat.first_column & beat.first_row & (beat.head == 0), 0, start + stride)
+        with m.If(self._valid):
+            m.d.sync += offset.eq(following)
+            with m.If(beat.first_column):
+                m.d.sync += group_start.eq(following)
+            with m.If(beat.first_column & beat.first_row):
+                m.d.sync += head_start.eq(following)
+        return offset
+
+    def _displacement(self, terms: tuple[Term, ...]) -> Value:
+        """Each sum of the counters' multiples is kept ready in a register, for the coming beat's slot."""
+        if terms not in self._displacements:
+            total, name = reduce(add, map(self._term, terms)), f"displacement_{len(self._displacements)}"
+            is_late = len(terms) > 1 or Counter.SLOT in self._counters
+            self._displacements[terms] = register(self.m, total, name) if is_late else total
+        return self._displacements[terms]
+
+    def _term(self, term: Term) -> Value:
+        if term not in self._terms:
+            count = self._counters[term.counter]
+            if term.ring:
+                count = (count + term.tap % term.ring)[: term.ring.bit_length() - 1]
+            elif term.tap:
+                count = count + term.tap
+            self._terms[term] = register(
+                self.m, times(count, term.stride), f"{term.counter}_term_{len(self._terms)}"
+            )
+        return self._terms[term]

@@ -1,0 +1,209 @@
+"""Turns each beat into what the datapath needs for it: addresses, masks and options."""
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from utgen_golden.ir.fused import Feed
+from utgen_hdl.isa.addresses import TILE_PORTS, Port
+from utgen_hdl.isa.instructions import Packing, Scaling
+from utgen_hdl.rtl.control.addressing import Addressing, Fields
+from utgen_hdl.rtl.control.beats import opens_tile
+from utgen_hdl.rtl.control.commands import Commands
+from utgen_hdl.rtl.layouts import counter
+from utgen_hdl.rtl.pipeline import flow, register, valid_after
+from utgen_hdl.rtl.ports import Ports
+
+
+class InstructionDecoder(wiring.Component):
+    """Gives a `tile` for each beat, and a `group` for the last beat of each group of rows.
+
+    `place` is sampled in the cycle after a beat, and must have stood for 2 cycles before the beat. With
+    several slots, it comes with `token` and `length` a cycle before each beat.
+    """
+
+    latency = 3
+
+    beat: Ports
+    place: Ports
+    token: Signal
+    length: Signal
+    tile: Ports
+    group: Ports
+
+    def __init__(self, commands: Commands, beat: data.StructLayout, tokens: int) -> None:
+        self._commands, self._geometry = commands, commands.geometry
+        super().__init__(
+            {
+                "beat": In(flow(beat)),
+                "place": In(commands.place),
+                "token": In(counter(tokens)),
+                "length": In(commands.place["prefix"].shape),
+                "tile": Out(commands.tile),
+                "group": Out(flow(commands.group)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        # Cycle 1 has the instruction's fields, cycle 2 the parts of each address, and cycle 3 their sum.
+        fields = Fields(m, self._commands.program, self.beat.payload.instruction)
+        beat = register(m, self.beat.payload, "beat_at_1")
+        valid = valid_after(m, self.beat.valid, "valid_at_1")
+        self._place, self._token, self._length = (
+            register(m, getattr(self, name), f"{name}_at_1", 2 * self._commands.slots.several)
+            for name in ("place", "token", "length")
+        )
+        self._address(m, fields, beat, valid)
+        self._describe_tile(m, fields, beat, valid)
+        self._describe_group(m, fields, beat)
+        self._choose_options(m, fields)
+        m.d.comb += self.group.valid.eq(valid_after(m, valid & beat.last_column, "group_valid_at_3", 2))
+        return m
+
+    def _address(self, m: Module, fields: Fields, beat: Ports, valid: Signal) -> None:
+        reads, writes = self.group.payload.reads, self.group.payload.writes
+        addressing = Addressing(fields, beat, valid, self.place, self.token, self._geometry)
+        group, word, bank = addressing.count_groups(1 << len(self.place.position))
+        partner = group
+        if self._geometry.rows == 1 and fields.program.has("swapped"):  # Then a pair is two groups.
+            partner = group ^ register(m, fields["swapped"], "swapped_at_2")
+        first_word = addressing.drive(
+            self.tile.operand, Port.OPERAND, self._count_words(m, fields, beat, valid & opens_tile(beat))
+        )
+        addressing.drive(reads.source, Port.SOURCE, partner)
+        addressing.drive(reads.residual, Port.RESIDUAL, group)
+        if self._commands.streams:  # Then the other reads are from rings, in order.
+            addressing.drive(writes.spill_target, Port.SPILL_TARGET, group)
+            if self._commands.has_resident:
+                offset = addressing.count_tiles(Port.MATRIX, len(self.tile.resident), word)
+                addressing.drive(self.tile.resident, Port.RESIDENT, offset)
+        else:
+            for port in TILE_PORTS[: 1 + self._commands.formats.has_codes]:
+                address = getattr(self.tile, port)
+                addressing.drive(address, port, addressing.count_tiles(port, len(address), word))
+            addressing.drive(reads.scale, Port.SCALE, group)
+            addressing.drive(reads.bias, Port.BIAS, group)
+            addressing.drive(reads.constants, Port.CONSTANTS, Const(0))
+        addressing.drive(writes.vector_target, Port.VECTOR_TARGET, group)
+        addressing.drive(writes.word_target, Port.WORD_TARGET, word)
+        m.d.comb += writes.bank.eq(register(m, bank, "bank_at_3"))
+        if self._commands.formats.dynamic:
+            addressing.drive(writes.scale_target, Port.SCALE_TARGET, register(m, beat.head, "head_at_2"))
+            m.d.comb += self.tile.first_word.eq(register(m, first_word, "first_word_at_3"))
+
+    def _count_words(self, m: Module, fields: Fields, beat: Ports, valid: Value) -> Signal:
+        """Every group reads the same operand, but in attention each head has its own."""
+        word, head_word = (
+            Signal(len(self.tile.operand), name=name, reset_less=True) for name in ("word", "head_word")
+        )
+        next_head = Mux(fields.is_one_of("feed", Feed.KEYS, Feed.VALUES) & (beat.head != 0), word + 1, 0)
+        with m.If(valid & beat.first_column & beat.first_row):
+            m.d.sync += [word.eq(next_head), head_word.eq(next_head)]
+        with m.Elif(valid):
+            m.d.sync += word.eq(Mux(beat.first_column, head_word, word + 1))
+        return word
+
+    def _describe_tile(self, m: Module, fields: Fields, beat: Ports, valid: Signal) -> None:
+        """A tile between beats has no columns, so it leaves the sums as they are."""
+        cached, geometry = fields.is_one_of("feed", Feed.KEYS, Feed.VALUES), self._geometry
+        if self._commands.has_resident:  # Whatever else comes through the ring, as K and V do.
+            resident, streamed = (valid & fields.uses_port(port) for port in (Port.RESIDENT, Port.MATRIX))
+            cached = streamed | ~resident
+            _give(m, self.tile.beat, "tile", fills=resident & streamed)
+        _give(
+            m,
+            self.tile.beat,
+            "tile",
+            first=valid & beat.first_column,
+            cached=cached,
+            row=self._token[: geometry.row_levels],
+        )
+        if self._commands.slots.interleaved:
+            _give(m, self.tile.beat, "tile", slot=beat.slot)
+        m.d.comb += self.tile.beat.mask.eq(
+            _mask(m, "column", Mux(valid, beat.columns, 0), beat.last_column | ~valid, geometry.columns)
+        )
+        if self._commands.formats.has_codes:
+            _give(
+                m,
+                self.tile.beat,
+                "tile",
+                coded=valid & fields.uses_port(Port.BLOCK_SCALE),
+                half=beat.phase[0],
+            )
+
+    def _describe_group(self, m: Module, fields: Fields, beat: Ports) -> None:
+        group, place, slots = self.group.payload, self._place, self._commands.slots
+        whose = {name: place[name] for name in slots.fields}
+        to_cache = fields.is_one_of("packing", Packing.KEY, Packing.VALUE)
+        _give(
+            m,
+            group.choice,
+            "choice",
+            scalar=fields["scalar"],
+            is_row=fields.is_one_of("feed", Feed.ROW),
+            cached_scales=fields.is_one_of("scaling", Scaling.CACHE),
+        )
+        _give(
+            m,
+            group.tag,
+            "tag",
+            watch=fields["watch"],
+            head=beat.head,
+            first=beat.first_row,
+            last=beat.last_row,
+            begins=beat.first_row & (beat.head == 0),
+            ends=beat.last_row & beat.last_head,
+            **whose,
+        )
+        m.d.comb += group.tag.mask.eq(_mask(m, "row", beat.rows, beat.last_row, self._geometry.rows))
+        _give(
+            m,
+            group.writes,
+            "write",
+            to_vectors=fields.uses_port(Port.VECTOR_TARGET),
+            to_operands=fields.uses_port(Port.WORD_TARGET) & ~to_cache,
+            to_cache=to_cache,
+            is_value=fields.is_one_of("packing", Packing.VALUE),
+            row=place.position[: self._geometry.row_levels],
+            column=place.column,
+            published=fields["published"] & place.shown if slots.several else fields["published"],
+            region=fields["region"],
+        )
+        if self._commands.streams:
+            _give(m, group.choice, "choice", spilled=fields["spilled"])
+            _give(m, group.writes, "write", to_spills=fields.uses_port(Port.SPILL_TARGET))
+        where = {"side": place.decoding, "step": place.step, "layer": place.layer, "position": place.position}
+        _give(m, group.origin, "origin", instruction=beat.instruction, **where, **whose)
+
+    def _choose_options(self, m: Module, fields: Fields) -> None:
+        options = {
+            name: fields.is_one_of(field, *values) for name, (field, values) in self._commands.options.items()
+        }
+        if fields.program.has("tap"):
+            options["source"] &= self._is_inside(fields)
+        if "multiplied" in options:  # Its multiplier comes through the residual's port.
+            options["residual"] &= ~options["multiplied"]
+        if fields.program.has("spilled") and "bias" in options:
+            options["bias"] &= ~fields["spilled"]
+        _give(m, self.group.payload.options, "option", **options)
+
+    def _is_inside(self, fields: Fields) -> Value:
+        """A convolution's tap reads zeros beyond either end of the sequence."""
+        tap = fields["tap"]
+        wanted = self._place.position + tap
+        return (wanted >= 0) & ((tap <= 0) | (wanted < self._length))
+
+
+def _give(m: Module, view: Ports, prefix: str, **values: Value) -> None:
+    """From cycle 1 to the outputs. What never changes needs no register."""
+    for name, value in values.items():
+        if len(value) and not isinstance(value, Const):
+            m.d.comb += Value.cast(getattr(view, name)).eq(register(m, value, f"{prefix}_{name}_at_3", 2))
+
+
+def _mask(m: Module, name: str, left: Value, last: Value, size: int) -> Value:
+    """A bit for each of `size` rows or columns that is not padding, in cycle 3."""
+    count = register(m, Mux(last, left, size)[: size.bit_length()], f"{name}_count_at_2")
+    return register(m, Cat(count > index for index in range(size)), f"{name}_mask_at_3")

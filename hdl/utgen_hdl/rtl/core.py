@@ -1,0 +1,125 @@
+"""The top of a core: the engine and its registers, behind AXI ports."""
+
+from types import SimpleNamespace
+from typing import Literal
+
+from amaranth import Cat, ClockDomain, DomainRenamer, Module, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.memory_port import MemoryPort
+from utgen_hdl.rtl.dma.master import Master, axi_signature
+from utgen_hdl.rtl.engine import Engine
+from utgen_hdl.rtl.host.axi_lite import AXI_LITE
+from utgen_hdl.rtl.host.interface import HostInterface
+from utgen_hdl.rtl.host.profile import Profile
+from utgen_hdl.rtl.ports import NARROW_IDS, Parameter, Ports
+
+Reset = Literal["high", "low"]
+RESET_PORTS: dict[Reset, str] = {"high": "rst", "low": "rst_n"}
+
+_HANDSHAKE = {"tvalid": Out(1), "tready": In(1), "tlast": Out(1)}
+
+# Linux on a Zynq UltraScale+ lives in the non-secure world, and gives a device memory that is not cached.
+MEMORY_PARAMETERS = (
+    Parameter(
+        "AXI_PROT",
+        3,
+        0b010,
+        ("m_axi_awprot", "m_axi_arprot"),
+        "Every burst's AxPROT. The default is unprivileged, non-secure data",
+    ),
+    Parameter(
+        "AXI_CACHE",
+        4,
+        0b0011,
+        ("m_axi_awcache", "m_axi_arcache"),
+        "Every burst's AxCACHE. The default is normal, bufferable and not cached",
+    ),
+)
+
+
+def bus_ports(id_bits: int = NARROW_IDS) -> wiring.Signature:
+    """The ports that the cores of every release have."""
+    request = wiring.Signature({"tdata": Out(id_bits), **_HANDSHAKE})
+    reply = wiring.Signature({"tdata": Out(2 * id_bits), "tuser": Out(8), **_HANDSHAKE})
+    return wiring.Signature({"s_axis": In(request), "m_axis": Out(reply), "s_axil": In(AXI_LITE)})
+
+
+def core_ports(id_bits: int, reset: Reset, port: MemoryPort | None = None) -> wiring.Signature:
+    memory = {"m_axi": Out(axi_signature(port))} if port else {}
+    return wiring.Signature(
+        {"clk": In(1), RESET_PORTS[reset]: In(1), **bus_ports(id_bits).members, "irq": Out(1), **memory}
+    )
+
+
+class Core(wiring.Component):
+    """A Universal Transformer: a request's ids go in on `s_axis`, and its tokens come out on `m_axis`.
+
+    `s_axil` leads to the registers, which can carry requests and replies too. A request's cycles depend on
+    its lengths and step counts; DATASHEET.md gives them, with the ports and the registers.
+    """
+
+    clk: Signal
+    s_axis: Ports
+    m_axis: Ports
+    s_axil: Ports
+    irq: Signal
+    m_axi: Ports
+
+    def __init__(self, design: Design, builtin: bool = True, reset: Reset = "high") -> None:
+        self._design = design
+        self._builtin = builtin
+        self._reset = reset
+        self._profile = Profile.of(design)
+        super().__init__(
+            core_ports(self._profile.id_bits, reset, design.window.port if design.window else None)
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        engine, host = Engine(self._design, self._builtin), HostInterface(self._profile, self._builtin)
+        m.submodules.engine = DomainRenamer("abortable")(engine)
+        m.submodules.host = host
+        reset = getattr(self, RESET_PORTS[self._reset])
+        for name, active in {
+            "sync": reset if self._reset == "high" else ~reset,
+            "abortable": host.stopped,
+        }.items():
+            m.domains += (domain := ClockDomain(name, local=True))
+            m.d.comb += [domain.clk.eq(self.clk), domain.rst.eq(active)]
+
+        _connect_part(m, host.engine, engine)
+        wiring.connect(m, wiring.flipped(self.s_axil), host.bus)
+        if self._design.window is not None:
+            m.submodules.master = master = Master(self._design.window)
+            wiring.connect(m, engine.transfers, master.transfers)
+            wiring.connect(m, host.memory, master.control)
+            self._join_memory(m, master)
+        request, reply = host.request, host.reply
+        m.d.comb += [
+            request.valid.eq(self.s_axis.tvalid),
+            request.payload.data.eq(self.s_axis.tdata),
+            request.payload.last.eq(self.s_axis.tlast),
+            self.s_axis.tready.eq(request.ready),
+            self.m_axis.tvalid.eq(reply.valid),
+            self.m_axis.tdata.eq(Cat(reply.payload.token, reply.payload.probability)),
+            self.m_axis.tuser.eq(reply.payload.steps),
+            self.m_axis.tlast.eq(reply.payload.last),
+            reply.ready.eq(self.m_axis.tready),
+            self.irq.eq(host.irq),
+        ]
+        return m
+
+    def _join_memory(self, m: Module, master: Master) -> None:
+        _connect_part(m, master.bus, self.m_axi)
+        for parameter in MEMORY_PARAMETERS:
+            for output in parameter.outputs:
+                m.d.comb += getattr(self.m_axi, output.removeprefix("m_axi_")).eq(parameter.default)
+
+
+def _connect_part(m: Module, part: Ports, whole: object) -> None:
+    """Join `part` to those ports of `whole` that have the same names."""
+    shared = {name: getattr(whole, name) for name in part.signature.members}
+    wiring.connect(m, part, SimpleNamespace(signature=part.signature.flip(), **shared))

@@ -1,0 +1,136 @@
+"""Walks ahead of the sequencer, and gives the addresses that one port will read."""
+
+from amaranth import Cat, Const, Elaboratable, EnableInserter, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from utgen_hdl.isa.addresses import TILE_PORTS, Framing, Port
+from utgen_hdl.rtl.control.addressing import Addressing, Fields
+from utgen_hdl.rtl.control.beats import (
+    SHAPE_FIELDS,
+    beat_layout,
+    closes_tile,
+    count_heads,
+    count_slots,
+    count_tiles,
+    ends_word,
+    is_final,
+    is_last_slot,
+)
+from utgen_hdl.rtl.control.commands import Commands
+from utgen_hdl.rtl.control.slot_context import pick
+from utgen_hdl.rtl.dma.framer import Role
+from utgen_hdl.rtl.layouts import counter
+from utgen_hdl.rtl.pipeline import flow, handshake, record, register, valid_after
+from utgen_hdl.rtl.ports import Ports
+
+# What each port's address generator leaves uncounted: only a tile is read at every beat.
+_SINGLE = {Port.MATRIX: {}, Port.BLOCK_SCALE: {}, Port.CONSTANTS: {"columns": 1, "rows": 1, "last_head": 0}}
+
+
+class AddressGenerator(wiring.Component):
+    """From a `jump` to the next control instruction it gives a read a cycle, and is then `done`.
+
+    It never guesses a branch, so nothing that it fetches is wasted. An instruction takes it 2 more cycles.
+    """
+
+    latency = 6
+
+    jump: Ports
+    slot_contexts: data.View
+    active: Signal
+    reads: Ports
+    done: Signal
+
+    def __init__(
+        self,
+        port: Port,
+        commands: Commands,
+        slot_contexts: data.ArrayLayout,
+        read: data.Layout,
+        group_size: int,
+    ) -> None:
+        self._port, self._commands, self._group_size = port, commands, group_size
+        super().__init__(
+            {
+                "jump": In(flow(counter(len(commands.program)))),
+                "slot_contexts": In(slot_contexts),
+                "active": In(commands.slots.count),
+                "reads": Out(handshake(read)),
+                "done": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Elaboratable:
+        m = Module()
+        program, geometry, slots = self._commands.program, self._commands.geometry, self._commands.slots
+        max_length = 1 << len(self.slot_contexts[0].place.position)
+        counted = flow(beat_layout(program, max_length, slots.count)).create(path=("beat",))
+        walking = self._walk(m, counted)
+        beats, at, picking = pick(m, counted, self.slot_contexts, slots)
+
+        beat, valid = register(m, beats.payload, "beat_at_1"), valid_after(m, beats.valid, "valid_at_1")
+        port, fields = self._port, Fields(m, program, beats.payload.instruction)
+        addressing = Addressing(fields, beat, valid, at.place, at.token, geometry)
+        group, word, _ = addressing.count_groups(max_length)
+        read = self.reads.payload
+        offset: Value = Const(0) if port is Port.CONSTANTS else group
+        if port in TILE_PORTS:
+            offset = addressing.count_tiles(port, len(read.address), word)
+        addressing.drive(read.address, port, offset)
+        m.d.comb += [
+            read.role.eq(register(m, self._role(fields, beat), "role", 2)),
+            read.variant.eq(register(m, fields[f"{port}_variant"], "variant", 2)),
+        ]
+        summing = valid_after(
+            m, valid & ends_word(port, beat, fields.uses_port(Port.BLOCK_SCALE), geometry), "valid_at_2"
+        )
+        m.d.sync += [
+            self.reads.valid.eq(summing),
+            self.done.eq(~(walking | picking | valid | summing | self.jump.valid)),
+        ]
+
+        moving = Signal()
+        m.d.comb += moving.eq(~self.reads.valid | self.reads.ready)
+        return EnableInserter(moving)(m)
+
+    def _role(self, fields: Fields, beat: Ports) -> Value:
+        framing = f"{self._port}_framing"
+        ends = fields.is_one_of(framing, Framing.ENDS) & is_final(beat)
+        is_last = ends | fields.is_one_of(framing, Framing.EACH_WORD)
+        return Mux(is_last, Role.LAST, Mux(fields[framing].any(), Role.INSIDE, Role.NONE))
+
+    def _walk(self, m: Module, beats: Ports) -> Value:
+        """Gives whether it is still on its way."""
+        program, beat, several = self._commands.program, beats.payload, self._commands.slots.several
+        address = beat.instruction
+        single = _SINGLE.get(self._port, {"columns": 1})
+        fields = {
+            name: Const(single[name], 1) if name in single else program.fetch(m, address, name)
+            for name in (*SHAPE_FIELDS, "is_work", "together")
+        }
+        fields["reads"] = program.fetch_flag(m, address, program.columns[f"{self._port}_mode"], "reads")
+        if several:
+            fields["alone"] = program.serves_all(m, address, self._port)
+        current = record(data.StructLayout({name: each.shape() for name, each in fields.items()}), "current")
+        fetching = Signal()
+        loading = Signal()
+        ending = beats.valid & is_final(beat)
+        moving_on = (loading & current.is_work & ~current.reads) | (ending & is_last_slot(beat))
+        m.d.sync += [fetching.eq(self.jump.valid | moving_on), loading.eq(fetching)]
+        with m.If(fetching):
+            m.d.sync += current.eq(Cat(*fields.values()))
+        with m.If(loading):
+            m.d.sync += beats.valid.eq(current.reads)
+        with m.If(moving_on):
+            m.d.sync += [address.eq(address + 1), beats.valid.eq(0)]
+        with m.If(self.jump.valid):  # It may still be passing instructions that have nothing for it.
+            m.d.sync += [address.eq(self.jump.payload), loading.eq(0), beats.valid.eq(0)]
+        at, starting = self.slot_contexts[0], loading
+        if several:
+            m.d.comb += beat.together.eq(current.together)
+            at = self.slot_contexts[count_slots(m, beats, self.active, fetching, loading, current.alone)]
+            starting |= ending & closes_tile(beat)
+        count_tiles(m, beats, current, starting, (at.length, at.place.prefix), self._commands.geometry)
+        count_heads(m, beats, current, current, starting, self._group_size)
+        return fetching | loading | beats.valid

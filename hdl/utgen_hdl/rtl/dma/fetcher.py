@@ -1,0 +1,182 @@
+"""Keeps the rings filled.
+
+for each ring:  address generator -> framer --+-> bursts
+                                  +-> orders --+
+                                     beats -> unpacker -> rings, checker
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from amaranth import Cat, Const, Module, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.isa import checksum
+from utgen_hdl.isa.addresses import Port
+from utgen_hdl.memory_port import OUTSTANDING
+from utgen_hdl.rtl.control.commands import Commands
+from utgen_hdl.rtl.dma.address_generator import AddressGenerator
+from utgen_hdl.rtl.dma.checker import Checker
+from utgen_hdl.rtl.dma.framer import Framer, Role
+from utgen_hdl.rtl.dma.master import burst_layout
+from utgen_hdl.rtl.dma.ring import Ring
+from utgen_hdl.rtl.dma.unpacker import Unpacker
+from utgen_hdl.rtl.layouts import counter, flags
+from utgen_hdl.rtl.memory.queue import Queue
+from utgen_hdl.rtl.pipeline import broadcast, flow, handshake, register
+from utgen_hdl.rtl.ports import Ports
+
+
+@dataclass(frozen=True)
+class _Feeder:
+    address_generator: AddressGenerator
+    framer: Framer
+    ring: Ring
+    word_bytes: int
+
+
+class Fetcher(wiring.Component):
+    """Reads all that the instructions after a `jump` will, in order, as far ahead as the rings have room.
+
+    The `load` ports fill the rings' RAMs. `addresses` says where each word that was taken lies, as late after
+    the beat as the instruction decoder says everything else.
+
+    A frame's last word is stocked only when its checksum has come. If that is wrong, `damaged` pulses while
+    the word is still at the start of the pipeline, and so before any token that depends on the frame. A
+    request's first frame is judged by its second, and every token needs several.
+    """
+
+    jump: Ports
+    slot_contexts: data.View
+    active: Signal
+    takes: data.View
+    stocked: data.View
+    addresses: data.View
+    bursts: Ports
+    beats: Ports
+    load_enable: Signal
+    load_address: Signal
+    load_data: Signal
+    idle: Signal
+    damaged: Signal
+
+    def __init__(self, design: Design, commands: Commands, slot_contexts: data.ArrayLayout) -> None:
+        assert design.window is not None
+        window, self._port = design.window, design.window.port
+        self.latency = design.timing.address
+        self._feeders: dict[Port, _Feeder] = {}
+        for port, memory in design.rings.items():
+            size, depth = design.word_bytes[memory], design.ram_depths[memory]
+            framer = Framer(window.bytes // size, self._port.run_words(size, depth), window.checksums[memory])
+            address_generator = AddressGenerator(
+                port, commands, slot_contexts, framer.reads.payload.shape(), design.model.group_size
+            )
+            self._feeders[port] = _Feeder(address_generator, framer, Ring(depth, design.timing.command), size)
+        feeders = self._feeders.values()
+        longest = 1 << max(len(feeder.framer.runs.payload.more) for feeder in feeders)
+        self._sizes = sorted({checksum.BYTES, *(feeder.word_bytes for feeder in feeders)})
+        word_bits = [8 * size for size in self._sizes]
+        tag = data.StructLayout({"ring": counter(len(feeders)), "role": Role})
+        self._unpacker = Unpacker(word_bits, self._port.bus_bits, longest, tag)
+        self._checker = Checker(len(feeders), max(word_bits), design.executable.fingerprint)
+        addresses = {str(port): each.ring.oldest.shape() for port, each in self._feeders.items()}
+        super().__init__(
+            {
+                "jump": In(flow(counter(len(commands.program)))),
+                "slot_contexts": In(slot_contexts),
+                "active": In(commands.slots.count),
+                "takes": In(flags(design.rings)),
+                "stocked": Out(flags(design.rings)),
+                "addresses": Out(data.StructLayout(addresses)),
+                "bursts": Out(handshake(burst_layout(window))),
+                "beats": In(handshake(self._port.bus_bits)),
+                "load_enable": Out(len(design.rings)),
+                "load_address": Out(max(shape.width for shape in addresses.values())),
+                "load_data": Out(max(word_bits)),
+                "idle": In(1),
+                "damaged": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.unpacker = unpacker = self._unpacker
+        m.submodules.orders = orders = Queue(unpacker.orders.payload.shape(), OUTSTANDING)
+        wiring.connect(m, orders.leaving, unpacker.orders)
+        wiring.connect(m, wiring.flipped(self.beats), unpacker.beats)
+        m.d.comb += self.load_data.eq(unpacker.words.payload.data)
+        for index, (port, feeder) in enumerate(self._feeders.items()):
+            self._feed(m, index, port, feeder)
+        self._choose(m, orders.entering)
+        self._check(m)
+        return m
+
+    def _feed(self, m: Module, index: int, port: Port, feeder: _Feeder) -> None:
+        address_generator, framer, ring = feeder.address_generator, feeder.framer, feeder.ring
+        for name, unit in {"address_generator": address_generator, "framer": framer, "ring": ring}.items():
+            m.submodules[f"{port}_{name}"] = unit
+        broadcast(m, self.jump, address_generator.jump)
+        word = self._unpacker.words.payload
+        arriving = self._unpacker.words.valid & (word.tag.ring == index)
+        m.d.comb += [
+            address_generator.slot_contexts.eq(self.slot_contexts),
+            address_generator.active.eq(self.active),
+            address_generator.reads.ready.eq(framer.reads.ready & ring.has_room),
+            framer.reads.valid.eq(address_generator.reads.valid & ring.has_room),
+            framer.reads.payload.eq(address_generator.reads.payload),
+            framer.flush.eq(address_generator.done),
+            ring.reserve.eq(address_generator.reads.valid & address_generator.reads.ready),
+            self.load_enable[index].eq(arriving & (word.tag.role != Role.CHECKSUM)),
+            ring.fill.eq(arriving & ~(word.last & (word.tag.role == Role.LAST))),
+            ring.take.eq(self.takes[port]),
+            self.stocked[port].eq(ring.stocked),
+            self.addresses[port].eq(register(m, ring.oldest, f"{port}_address", self.latency)),
+        ]
+        with m.If(word.tag.ring == index):
+            m.d.comb += self.load_address.eq(ring.newest)
+
+    def _choose(self, m: Module, orders: Ports) -> None:
+        bursts, bus = self.bursts, self._port.bus_bytes
+        turn = ~bursts.valid & orders.ready
+        with m.If(bursts.ready):
+            m.d.sync += bursts.valid.eq(0)
+        for ring, role, runs, word_bytes in self._askers():
+            run, order = runs.payload, orders.payload
+            if word_bytes >= bus:
+                levels, skip = exact_log2(word_bytes // bus), Const(0, 1)
+                first, more = run.first.shift_left(levels), Cat(Const((1 << levels) - 1, levels), run.more)
+            else:
+                levels = exact_log2(bus // word_bytes)
+                skip = run.first[:levels]
+                first, more = run.first[levels:], (skip + run.more)[levels:]
+            m.d.comb += runs.ready.eq(turn)
+            with m.If(turn & runs.valid):
+                m.d.sync += [bursts.valid.eq(1), bursts.payload.first.eq(first), bursts.payload.more.eq(more)]
+                m.d.comb += [orders.valid.eq(1), order.size.eq(self._sizes.index(word_bytes))]
+                m.d.comb += [
+                    order.skip.eq(skip.shift_left(exact_log2(word_bytes // self._sizes[0]))),
+                    order.more.eq(run.more),
+                ]
+                m.d.comb += [order.tag.ring.eq(ring), order.tag.role.eq(role)]
+            turn &= ~runs.valid
+
+    def _askers(self) -> Iterator[tuple[int, Role | Signal, Ports, int]]:
+        """Tiles go last. The other rings ask seldom, and no tile can be used without them."""
+        for ring, feeder in reversed(list(enumerate(self._feeders.values()))):
+            yield ring, feeder.framer.role, feeder.framer.runs, feeder.word_bytes
+            yield ring, Role.CHECKSUM, feeder.framer.checksums, checksum.BYTES
+
+    def _check(self, m: Module) -> None:
+        m.submodules.checker = checker = self._checker
+        words, word = self._unpacker.words, self._unpacker.words.payload
+        m.d.comb += [
+            checker.words.valid.eq(words.valid & (word.tag.role != Role.NONE)),
+            checker.words.payload.data.eq(word.data),
+            checker.words.payload.ring.eq(word.tag.ring),
+            checker.words.payload.is_checksum.eq(word.tag.role == Role.CHECKSUM),
+            checker.idle.eq(self.idle),
+            self.damaged.eq(checker.damaged),
+        ]

@@ -1,0 +1,195 @@
+"""The AXI4 master. It is outside the engine, since an abort must not break the bus's rules."""
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+from utgen_hdl.compiler.executable import Window
+from utgen_hdl.memory_port import OUTSTANDING, PAGE_BYTES, MemoryPort
+from utgen_hdl.rtl.dma.coalescer import run_layout
+from utgen_hdl.rtl.pipeline import handshake
+from utgen_hdl.rtl.ports import Fault, Ports
+
+PAGE_BITS = exact_log2(PAGE_BYTES)
+_INCREMENTING = 0b01
+
+
+def axi_signature(port: MemoryPort) -> wiring.Signature:
+    fields = {"id": 1, "addr": port.address_bits, "len": 8, "size": 3, "burst": 2, "lock": 1}
+    fields |= {"cache": 4, "prot": 3, "qos": 4, "valid": 1}
+
+    def address_channel(name: str) -> dict[str, wiring.Member]:
+        return {name + field: Out(bits) for field, bits in fields.items()} | {f"{name}ready": In(1)}
+
+    return wiring.Signature(
+        {
+            **address_channel("aw"),
+            **{"wdata": Out(port.bus_bits), "wstrb": Out(port.bus_bytes), "wlast": Out(1)},
+            **{"wvalid": Out(1), "wready": In(1)},
+            **{"bid": In(1), "bresp": In(2), "bvalid": In(1), "bready": Out(1)},
+            **address_channel("ar"),
+            **{"rid": In(1), "rdata": In(port.bus_bits), "rresp": In(2), "rlast": In(1)},
+            **{"rvalid": In(1), "rready": Out(1)},
+        }
+    )
+
+
+def _bus_signature(port: MemoryPort) -> wiring.Signature:
+    """Without AxCACHE and AxPROT, which are parameters of the top."""
+    members = axi_signature(port).members
+    return wiring.Signature({name: members[name] for name in members if not name.endswith(("cache", "prot"))})
+
+
+def burst_layout(window: Window) -> data.StructLayout:
+    """In beats from the base."""
+    return run_layout(window.bytes // window.port.bus_bytes, window.port.longest_burst)
+
+
+def written_beat(window: Window) -> data.StructLayout:
+    return data.StructLayout({"data": window.port.bus_bits, "strobes": window.port.bus_bytes})
+
+
+def transfer_signature(window: Window) -> wiring.Signature:
+    """The master, as the engine sees it. A write is `unanswered` from the cycle after its burst is taken."""
+    return wiring.Signature(
+        {
+            "read_bursts": Out(handshake(burst_layout(window))),
+            "read_beats": In(handshake(window.port.bus_bits)),
+            "write_bursts": Out(handshake(burst_layout(window))),
+            "write_beats": Out(handshake(written_beat(window))),
+            "unanswered": In(1),
+            "wrong_image": Out(1),
+        }
+    )
+
+
+def control_signature(window: Window) -> wiring.Signature:
+    """The master, as the host interface sees it. `base_page` is taken while no request is `running`."""
+    return wiring.Signature(
+        {
+            "base_page": Out(window.port.address_bits - PAGE_BITS),
+            **dict.fromkeys(("running", "stopped"), Out(1)),
+            "quiet": In(1),
+            "fault": In(Fault),
+        }
+    )
+
+
+class Master(wiring.Component):
+    """Adds the base to each burst, and finishes every burst that it has begun, whatever the engine does.
+
+    After a `fault`, or while the engine is `stopped`, it begins no more: reads are dropped, and writes end
+    with no strobes. It is `quiet` when memory owes nothing. A burst that would leave the window, write to the
+    image or pass the port's last address is a fault too, and never reaches the bus.
+    """
+
+    latency = 2
+
+    transfers: Ports
+    control: Ports
+    bus: Ports
+
+    def __init__(self, window: Window) -> None:
+        self._window, self._levels = window, exact_log2(window.port.bus_bytes)
+        self._halted, self._found = Signal(name="halted"), Signal(Fault, name="found")
+        self._awake = Signal(name="awake")  # keeps the readies low in reset
+        super().__init__(
+            {
+                "transfers": In(transfer_signature(window)),
+                "control": In(control_signature(window)),
+                "bus": Out(_bus_signature(window.port)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        bus, control, transfers = self.bus, self.control, self.transfers
+        base_page = Signal.like(control.base_page, name="base_page")
+        sending = Signal()
+        with m.If(~control.running & control.quiet):
+            m.d.sync += base_page.eq(control.base_page)
+        m.d.sync += self._awake.eq(1)
+        m.d.comb += self._halted.eq(control.stopped | (control.fault != Fault.NONE))
+        m.d.comb += bus.bready.eq(self._awake)
+
+        read_ends, write_ends = bus.rvalid & bus.rready & bus.rlast, bus.bvalid & bus.bready
+        reading, _ = self._address(m, "ar", transfers.read_bursts, base_page, Const(0), read_ends)
+        writing, begins = self._address(m, "aw", transfers.write_bursts, base_page, sending, write_ends)
+        self._read(m)
+        self._write(m, begins, sending)
+        m.d.comb += [control.quiet.eq(~reading & ~writing), transfers.unanswered.eq(writing | self._halted)]
+
+        with m.If(write_ends & bus.bresp[1]):
+            m.d.comb += self._found.eq(Fault.WRITE)
+        with m.If(transfers.wrong_image):
+            m.d.comb += self._found.eq(Fault.IMAGE)
+        with m.If(control.stopped):
+            m.d.sync += control.fault.eq(Fault.NONE)
+        with m.Elif(control.fault == Fault.NONE):
+            m.d.sync += control.fault.eq(self._found)
+        return m
+
+    def _address(
+        self, m: Module, channel: str, bursts: Ports, base_page: Signal, waiting: Value, answered: Value
+    ) -> tuple[Signal, Signal]:
+        """Gives whether any burst is on its way, and whether one is put on the bus at this edge."""
+        window, levels = self._window, self._levels
+        address, length, valid, ready = (
+            getattr(self.bus, channel + each) for each in ("addr", "len", "valid", "ready")
+        )
+        fixed = {"size": levels, "burst": _INCREMENTING}
+        m.d.comb += [getattr(self.bus, channel + name).eq(value) for name, value in fixed.items()]
+
+        first, more = bursts.payload.first, bursts.payload.more
+        offset = first.shift_left(levels)
+        page = base_page + offset[PAGE_BITS:]
+        taken, allowed, begins, active = (
+            Signal(name=f"{channel}_{each}") for each in ("taken", "allowed", "begins", "active")
+        )
+        outstanding = Signal(range(OUTSTANDING + 1), name=f"{channel}_outstanding")
+        inside = offset < window.bytes
+        if channel == "aw":
+            inside &= offset >= window.image_bytes
+        within_block = (first[: exact_log2(window.port.burst_bytes) - levels] + more).shift_left(
+            levels
+        ) < window.port.burst_bytes
+        m.d.comb += [
+            bursts.ready.eq(~taken & ~valid & ~waiting & ~self._halted & (outstanding != OUTSTANDING)),
+            begins.eq(taken & allowed),
+            active.eq(taken | outstanding.any()),
+        ]
+        m.d.sync += [
+            taken.eq(bursts.valid & bursts.ready),
+            valid.eq(begins | (valid & ~ready)),
+            outstanding.eq(outstanding + begins - answered),
+        ]
+        with m.If(bursts.valid & bursts.ready):
+            m.d.sync += [address.eq(Cat(offset[:PAGE_BITS] | Const(0, PAGE_BITS), page)), length.eq(more)]
+            m.d.sync += allowed.eq(inside & within_block & ~page[len(base_page) :].any())
+        with m.If(taken & ~allowed):
+            m.d.comb += self._found.eq(Fault.ADDRESS)
+        return active, begins
+
+    def _read(self, m: Module) -> None:
+        bus, beats = self.bus, self.transfers.read_beats
+        m.d.comb += bus.rready.eq(self._awake & (~beats.valid | beats.ready | self._halted))
+        with m.If(bus.rready):
+            m.d.sync += [
+                beats.valid.eq(bus.rvalid & ~bus.rresp[1] & ~self._halted),
+                beats.payload.eq(bus.rdata),
+            ]
+            with m.If(bus.rvalid & bus.rresp[1]):
+                m.d.comb += self._found.eq(Fault.READ)
+
+    def _write(self, m: Module, begins: Signal, sending: Signal) -> None:
+        bus, beats = self.bus, self.transfers.write_beats
+        more, has_way = Signal.like(bus.awlen, name="more_beats"), ~bus.wvalid | bus.wready
+        m.d.comb += beats.ready.eq(sending & has_way)
+        with m.If(has_way):
+            m.d.sync += bus.wvalid.eq(0)
+        with m.If(begins):
+            m.d.sync += [sending.eq(1), more.eq(bus.awlen)]
+        with m.Elif(beats.ready & (beats.valid | self._halted)):
+            m.d.sync += [bus.wvalid.eq(1), bus.wlast.eq(more == 0), sending.eq(more != 0), more.eq(more - 1)]
+            m.d.sync += Cat(bus.wdata, bus.wstrb).eq(Mux(self._halted, 0, beats.payload))

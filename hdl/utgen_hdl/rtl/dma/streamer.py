@@ -1,0 +1,82 @@
+"""The engine's way to external memory."""
+
+from amaranth import Module, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.rtl.control.commands import Commands
+from utgen_hdl.rtl.control.sequencer import supply_signature
+from utgen_hdl.rtl.dma.fetcher import Fetcher
+from utgen_hdl.rtl.dma.master import transfer_signature
+from utgen_hdl.rtl.dma.writer import Writer
+from utgen_hdl.rtl.pipeline import broadcast
+from utgen_hdl.rtl.ports import Ports
+
+FETCHER_OUTPUTS = ("addresses", "load_enable", "load_address", "load_data")
+
+
+def stream_signature(commands: Commands, slot_contexts: data.ArrayLayout) -> wiring.Signature:
+    """The streamer, as the controller sees it."""
+    return wiring.Signature(
+        {
+            "supply": Out(supply_signature(commands.program)),
+            "slot_contexts": Out(slot_contexts),
+            "active": Out(commands.slots.count),
+            "idle": Out(1),
+            "flush": Out(1),
+            "storing": In(1),
+        }
+    )
+
+
+class Streamer(wiring.Component):
+    """Fetches what the program is about to read, and stores the `results` that do not stay on chip."""
+
+    stream: Ports
+    results: Ports
+    wrong_image: Signal
+    addresses: data.View
+    transfers: Ports
+
+    def __init__(
+        self, design: Design, commands: Commands, slot_contexts: data.ArrayLayout, result: data.StructLayout
+    ) -> None:
+        assert design.window is not None
+        self._fetcher, self._writer = Fetcher(design, commands, slot_contexts), Writer(design, result)
+        self._ports = list(design.rings)
+        super().__init__(
+            {
+                "stream": In(stream_signature(commands, slot_contexts)),
+                "results": self._writer.signature.members["results"],
+                "wrong_image": In(1),
+                **{name: self._fetcher.signature.members[name] for name in FETCHER_OUTPUTS},
+                "transfers": Out(transfer_signature(design.window)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.fetcher, m.submodules.writer = fetcher, writer = self._fetcher, self._writer
+        supply, transfers = self.stream.supply, self.transfers
+        broadcast(m, supply.jump, fetcher.jump)
+        broadcast(m, self.results, writer.results)
+        wiring.connect(m, fetcher.bursts, wiring.flipped(transfers.read_bursts))
+        wiring.connect(m, wiring.flipped(transfers.read_beats), fetcher.beats)
+        wiring.connect(m, writer.bursts, wiring.flipped(transfers.write_bursts))
+        wiring.connect(m, writer.beats, wiring.flipped(transfers.write_beats))
+        m.d.comb += [
+            *(getattr(self, name).eq(getattr(fetcher, name)) for name in FETCHER_OUTPUTS),
+            *(fetcher.takes[port].eq(supply.takes[port]) for port in self._ports),
+            *(supply.stocked[port].eq(fetcher.stocked[port]) for port in self._ports),
+            fetcher.slot_contexts.eq(self.stream.slot_contexts),
+            fetcher.active.eq(self.stream.active),
+            fetcher.idle.eq(self.stream.idle),
+            writer.promised.eq(supply.takes.store),
+            writer.flush.eq(self.stream.flush),
+            writer.unanswered.eq(transfers.unanswered),
+            supply.stocked.store.eq(writer.has_room),
+            self.stream.storing.eq(writer.storing),
+            transfers.wrong_image.eq(self.wrong_image | fetcher.damaged),
+        ]
+        return m

@@ -1,0 +1,316 @@
+"""The registers themselves: what each address reads, and what a write to it does."""
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from utgen_hdl.rtl.dma.master import PAGE_BITS, control_signature
+from utgen_hdl.rtl.host import registers
+from utgen_hdl.rtl.host.addresses import answer, covers, decode, in_block, index_bits, word
+from utgen_hdl.rtl.host.axi_lite import AXI_LITE, AxiLiteSlave
+from utgen_hdl.rtl.host.counters import Counters
+from utgen_hdl.rtl.host.gate import Gate
+from utgen_hdl.rtl.host.loader import Loader, load_signature
+from utgen_hdl.rtl.host.profile import Profile
+from utgen_hdl.rtl.host.registers import Register
+from utgen_hdl.rtl.host.windows import ReplyWindow, VectorWindow
+from utgen_hdl.rtl.pipeline import flow, handshake
+from utgen_hdl.rtl.ports import (
+    SETTINGS,
+    Fault,
+    Ports,
+    Refusal,
+    Region,
+    published_layout,
+    reply_layout,
+    request_layout,
+)
+
+Contents = dict[Register, Value]
+
+
+def engine_signature(profile: Profile) -> wiring.Signature:
+    """The engine's ports, as the host sees them."""
+    loads = {} if profile.window else load_signature(profile).members
+    return wiring.Signature(
+        {
+            "request": Out(handshake(request_layout(profile.id_bits))),
+            "reply": In(handshake(reply_layout(profile.id_bits))),
+            "settings": Out(SETTINGS),
+            "hold": Out(1),
+            "busy": In(1),
+            "refusal": In(Refusal),
+            "saturations": In(range(profile.rows + 1)),
+            "harmed": In(1),
+            "published": In(flow(published_layout(profile.rows, profile.activation_bits))),
+            **{f"load_{name}": member for name, member in loads.items()},
+        }
+    )
+
+
+class HostInterface(wiring.Component):
+    """Everything between a core's ports and its engine, whose reset is `stopped`.
+
+    It adds no cycle to the streams. The slave's description gives the registers' timing.
+    """
+
+    latency = 0
+
+    bus: Ports
+    request: Ports
+    reply: Ports
+    engine: Ports
+    stopped: Signal
+    irq: Signal
+    memory: Ports
+
+    def __init__(self, profile: Profile, builtin: bool) -> None:
+        self._profile, self._builtin = profile, builtin
+        self._slave = AxiLiteSlave()
+        self._gate = Gate(profile.id_bits, profile.requests)
+        self._loaded, self._loading, self._replaced = (
+            Signal(name=name) for name in ("loaded", "loading", "replaced")
+        )
+        self._counters = Counters(profile)
+        self._busy = Signal(name="busy")
+        engine = engine_signature(profile)
+        super().__init__(
+            {
+                "bus": In(AXI_LITE),
+                "request": engine.members["request"].flip(),
+                "reply": engine.members["reply"].flip(),
+                "engine": Out(engine),
+                "stopped": Out(1),
+                "irq": Out(1),
+                **({"memory": Out(control_signature(profile.window))} if profile.window else {}),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.slave, m.submodules.gate = self._slave, self._gate
+        m.submodules.counters = self._counters
+        self._connect(m)
+
+        write, read = self._slave.write, self._slave.read
+        contents = self._fixed_contents()
+        asks_to_load = Signal()
+        asks_to_send = Signal()
+        accepted = [
+            self._write_settings(m, write, contents),
+            self._write_base(m, write, contents)
+            if self._profile.window
+            else self._write_weights(m, write, asks_to_load),
+            self._write_request(m, write, asks_to_send),
+            self._write_abort(m, write),
+            self._write_interrupt(m, write, contents),
+        ]
+        m.d.comb += write.accepted.eq(Cat(accepted).any())
+
+        # A write that needs an idle engine first holds requests back, then looks whether one got in just
+        # before. Counting from the write's first cycle: it asks in 1, `hold` is 2, the last chance for `busy`
+        # to rise is 3, and the commit is 4.
+        hold = Signal(init=not self._builtin)
+        holds = asks_to_load | (asks_to_send & ~self._gate.owned) | ~self._loaded
+        if self._profile.requests > 1:  # A request that follows an abort must not join those that it ends.
+            holds |= self._gate.abort | self._gate.aborting
+        m.d.sync += hold.eq(holds)
+        m.d.comb += self.engine.hold.eq(hold)
+
+        answer(m, read, contents | self._reply_window(m, read.address) | self._vector_window(m, read.address))
+        return m
+
+    def _connect(self, m: Module) -> None:
+        engine, gate, counters = self.engine, self._gate, self._counters
+        wiring.connect(m, wiring.flipped(self.bus), self._slave.bus)
+        wiring.connect(m, wiring.flipped(self.request), gate.request)
+        wiring.connect(m, gate.reply, wiring.flipped(self.reply))
+        wiring.connect(m, gate.to_engine, wiring.flipped(engine.request))
+        wiring.connect(m, wiring.flipped(engine.reply), gate.from_engine)
+        m.d.comb += [
+            self.stopped.eq(gate.stopped),
+            self._busy.eq(engine.busy | gate.aborting),
+            counters.busy.eq(engine.busy),
+            counters.stopped.eq(gate.stopped),
+            counters.received.eq(engine.request.valid & engine.request.ready),
+            counters.delivered.eq(engine.reply.valid & engine.reply.ready),
+            counters.request_ends.eq(engine.request.payload.last),
+            counters.reply_ends.eq(engine.reply.payload.last),
+            counters.token_steps.eq(engine.reply.payload.steps),
+            counters.saturated.eq(engine.saturations),
+            counters.harmed.eq(engine.harmed),
+        ]
+
+    def _fixed_contents(self) -> Contents:
+        """Of the registers that can only be read."""
+        counters = self._counters
+        status = {"busy": self._busy, "loaded": self._loaded, "loading": self._loading}
+        activity = {"offering": self.reply.valid, "aborting": self._gate.aborting, "replaced": self._replaced}
+        return {
+            registers.IDENTITY: Const(registers.IDENTITY_VALUE, 32),
+            registers.FINGERPRINT: Const(self._profile.fingerprint, 32),
+            registers.STATUS: word(registers.STATUS, refusal=self.engine.refusal.as_value(), **status),
+            registers.BEATS: counters.beats,
+            registers.ACTIVITY: word(registers.ACTIVITY, saturated=counters.any_harmed, **activity),
+            registers.REQUESTS: counters.requests,
+            registers.CYCLES: counters.cycles[:32],
+            registers.CYCLES_HIGH: counters.cycles[32:],
+            registers.TOKENS: counters.tokens,
+            registers.STEPS: counters.steps,
+            registers.SATURATIONS: counters.saturations,
+        }
+
+    # Each of the next six gives whether the write is one of its own, and allowed.
+
+    def _write_settings(self, m: Module, write: Ports, contents: Contents) -> Value:
+        settings = Signal(SETTINGS, init={"threshold": self._profile.threshold})
+        chosen = []
+        m.d.comb += self.engine.settings.eq(settings)
+        for register in registers.SETTING_REGISTERS:
+            chosen.append(decode(m, "write", write.address, register))
+            contents[register] = setting = settings[register.name]
+            for byte in range(len(setting) // 8):
+                with m.If(write.commit & chosen[-1] & write.strobes[byte]):
+                    m.d.sync += setting.word_select(byte, 8).eq(write.data.word_select(byte, 8))
+        return Cat(chosen).any()
+
+    def _write_weights(self, m: Module, write: Ports, asks: Signal) -> Value:
+        m.submodules.loader = loader = Loader(self._profile, self._builtin)
+        whole_word = write.strobes.all()
+        fits = Signal()
+        may_start = Signal()
+        may_push = Signal()
+        m.d.sync += [
+            asks.eq(write.pending & covers(write.address, registers.LOAD_START)),
+            fits.eq(whole_word & (write.data == self._profile.fingerprint)),
+            may_start.eq(asks & fits & ~self._busy),
+            may_push.eq(decode(m, "write", write.address, registers.LOAD_DATA) & whole_word & loader.loading),
+        ]
+        m.d.comb += [
+            loader.start.eq(write.commit & may_start),
+            loader.push.eq(write.commit & may_push),
+            loader.word.eq(write.data),
+            Cat(self._loaded, self._loading, self._replaced).eq(
+                Cat(loader.loaded, loader.loading, loader.sealed)
+            ),
+            *(
+                getattr(self.engine, f"load_{name}").eq(getattr(loader.rams, name))
+                for name in loader.rams.signature.members
+            ),
+        ]
+        return may_start | may_push
+
+    def _write_base(self, m: Module, write: Ports, contents: Contents) -> Value:
+        """With external memory, whose faults abort the request."""
+        memory = self.memory
+        base = Signal(64)
+        fault = Signal(Fault)
+        allowed = []
+        writable = (1 << len(memory.base_page)) - 1 << PAGE_BITS
+        for half, register in enumerate((registers.BASE_LOW, registers.BASE_HIGH)):
+            mask, may_write = writable >> 32 * half & 0xFFFF_FFFF, Signal(name=f"may_write_{register.name}")
+            fits = write.strobes.all() & ~(write.data & (mask ^ 0xFFFF_FFFF)).any()
+            m.d.sync += may_write.eq(decode(m, "write", write.address, register) & fits)
+            with m.If(write.commit & may_write):
+                m.d.sync += base.word_select(half, 32).eq(write.data & mask)
+            contents[register] = base.word_select(half, 32)
+            allowed.append(may_write)
+        with m.If(memory.fault != Fault.NONE):
+            m.d.sync += fault.eq(memory.fault)
+        with m.Elif(self.engine.request.valid & self.engine.request.ready):
+            m.d.sync += fault.eq(Fault.NONE)
+        m.d.comb += [
+            memory.base_page.eq(base[PAGE_BITS:]),
+            memory.running.eq(self.engine.busy),
+            memory.stopped.eq(self.stopped),
+            self._gate.draining.eq(~memory.quiet),
+            self._loaded.eq(1),
+        ]
+        contents[registers.FAULT] = Value.cast(fault)
+        return Cat(allowed).any()
+
+    def _write_request(self, m: Module, write: Ports, asks: Signal) -> Value:
+        """The write's answer waits until the engine has taken the beat."""
+        written = self._gate.written
+        may_send = Signal()
+        unfinished = Signal()
+        is_last = decode(m, "write", write.address, registers.REQUEST_LAST)
+        is_beat = covers(write.address, registers.REQUEST) | covers(write.address, registers.REQUEST_LAST)
+        has_turn = Mux(unfinished, ~self._gate.aborting, ~self._busy & self._loaded)
+        sending = write.commit & may_send
+        m.d.sync += [
+            asks.eq(write.pending & is_beat),
+            may_send.eq(asks & write.strobes.all() & has_turn),
+            written.valid.eq(sending | (written.valid & ~written.ready)),
+        ]
+        with m.If(self.stopped):
+            m.d.sync += unfinished.eq(0)
+        with m.Elif(sending):
+            m.d.sync += unfinished.eq(~is_last)
+        m.d.comb += [
+            written.payload.data.eq(write.data),
+            written.payload.last.eq(is_last),
+            write.stalled.eq(sending | written.valid),
+        ]
+        return may_send
+
+    def _write_abort(self, m: Module, write: Ports) -> Value:
+        chosen = decode(m, "write", write.address, registers.ABORT)
+        asked = write.commit & chosen & write.strobes[0] & write.data[registers.NOW.low]
+        failed = self.memory.fault != Fault.NONE if self._profile.window else 0
+        m.d.comb += [
+            self._gate.abort.eq(asked | failed),
+            self._gate.cut.eq(asked & write.data[registers.CUT.low]),
+        ]
+        return chosen
+
+    def _write_interrupt(self, m: Module, write: Ports, contents: Contents) -> Value:
+        enables = decode(m, "write", write.address, registers.INTERRUPT_ENABLE)
+        clears = decode(m, "write", write.address, registers.INTERRUPT)
+        enabled = Signal()
+        done = Signal()
+        was_busy = Signal()
+        with m.If(write.commit & write.strobes[0]):
+            with m.If(enables):
+                m.d.sync += enabled.eq(write.data[0])
+            with m.If(clears & write.data[0]):
+                m.d.sync += done.eq(0)
+        with m.If(was_busy & ~self._busy):
+            m.d.sync += done.eq(1)
+        m.d.sync += [was_busy.eq(self._busy), self.irq.eq(enabled & done)]
+        contents |= {registers.INTERRUPT_ENABLE: enabled, registers.INTERRUPT: done}
+        return enables | clears
+
+    def _reply_window(self, m: Module, address: Signal) -> Contents:
+        m.submodules.reply_window = window = ReplyWindow(self._profile)
+        reply, steps = registers.reply_windows(self._profile)
+        token, index = window.token, address
+        if self._profile.is_wide:
+            index = Mux(in_block(address, reply), address[1:], address)
+            entry = Mux(address[0], token.probability, token.token)
+        else:
+            entry = word(reply, id=token.token, probability=token.probability)
+        m.d.comb += [
+            window.offered.eq(self.engine.reply.valid),
+            window.beat.eq(self.engine.reply.payload),
+            window.count.eq(self._counters.tokens),
+            window.index.eq(index),
+        ]
+        return {reply: entry, steps: token.steps}
+
+    def _vector_window(self, m: Module, address: Signal) -> Contents:
+        m.submodules.vector_window = window = VectorWindow(self._profile)
+        wiring.connect(m, wiring.flipped(self.engine.published), window.published)
+        element = Signal(signed(32))
+        m.d.comb += [
+            window.readable.eq(~self._busy & self._counters.tokens.any()),
+            element.eq(window.element),
+        ]
+
+        contents = {}
+        for region, register in registers.vector_windows(self._profile).items():
+            with m.If(in_block(address, register)):
+                m.d.sync += [window.region.eq(region), window.index.eq(address[: index_bits(register)])]
+            is_signed = region is not Region.DISTRIBUTION
+            contents[register] = element.as_unsigned() if is_signed else window.element.as_unsigned()
+        return contents

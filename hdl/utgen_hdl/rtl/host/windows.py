@@ -1,0 +1,134 @@
+"""The two RAMs that a host can read: the latest reply, and the newest symbol's vectors."""
+
+from itertools import accumulate
+
+from amaranth import Array, Cat, Module, Mux, Signal, signed
+from amaranth.lib import data, enum, wiring
+from amaranth.lib.wiring import In, Out
+
+from utgen_hdl.isa.geometry import ceiling
+from utgen_hdl.rtl.host.profile import Profile
+from utgen_hdl.rtl.memory.ram import Ram
+from utgen_hdl.rtl.pipeline import flow
+from utgen_hdl.rtl.ports import Ports, Region, published_layout, reply_layout
+
+
+class ReplyWindow(wiring.Component):
+    """Keeps the beat that is on offer as token number `count`.
+
+    `token` follows `index` by 2 cycles, and is 0 from `count` on, where the RAM holds older replies.
+    """
+
+    latency = 2
+
+    offered: Signal
+    beat: data.View
+    count: Signal
+    index: Signal
+    token: data.View
+
+    def __init__(self, profile: Profile) -> None:
+        self._depth = profile.max_tokens
+        self._layout = data.StructLayout(
+            {"token": range(profile.vocabulary), "probability": 16, "steps": range(profile.max_steps + 1)}
+        )
+        super().__init__(
+            {
+                "offered": In(1),
+                "beat": In(reply_layout(profile.id_bits)),
+                "count": In(range(self._depth + 1)),
+                "index": In(range(max(2, self._depth))),
+                "token": Out(self._layout),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.ram = ram = Ram(self._layout, self._depth)
+        m.d.comb += [
+            ram.write_enable.eq(self.offered),
+            ram.write_address.eq(self.count),
+            *(ram.write_data[name].eq(self.beat[name]) for name, _ in self._layout),
+            ram.read_address.eq(self.index),
+        ]
+        delivered = Signal()
+        m.d.sync += [
+            delivered.eq(self.index < self.count),
+            self.token.eq(Mux(delivered, ram.read_data.as_value(), 0)),
+        ]
+        return m
+
+
+class VectorWindow(wiring.Component):
+    """Keeps what the engine last published of each region.
+
+    `element` follows `region` and `index` by 4 cycles. It is 0 unless `readable`, which must be low from
+    before the engine publishes until every region is whole.
+    """
+
+    latency = 4
+
+    published: Ports
+    readable: Signal
+    region: enum.EnumView
+    index: Signal
+    element: Signal
+
+    def __init__(self, profile: Profile) -> None:
+        self._rows = profile.rows
+        self._word = data.ArrayLayout(signed(profile.activation_bits), profile.rows)
+        words = [ceiling(length, profile.rows) for length in profile.regions.values()]
+        self._bases = dict(zip(profile.regions, accumulate(words, initial=0), strict=False))
+        self._depth = sum(words)
+        super().__init__(
+            {
+                "published": In(flow(published_layout(profile.rows, profile.activation_bits))),
+                "readable": In(1),
+                "region": In(Region),
+                "index": In(range(max(2, *profile.regions.values()))),
+                "element": Out(self._word.elem_shape),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.ram = ram = Ram(self._word, self._depth, wanted=self.readable, single_port=True)
+        self._write(m, ram)
+        self._read(m, ram)
+        return m
+
+    def _base(self, m: Module, region: enum.EnumView, name: str) -> Signal:
+        base = Signal(range(self._depth), name=name)
+        with m.Switch(region):
+            for known, address in self._bases.items():
+                with m.Case(known):
+                    m.d.comb += base.eq(address)
+        return base
+
+    def _write(self, m: Module, ram: Ram) -> None:
+        beat, kept = self.published.payload, self.published.valid
+        if Region.DISTRIBUTION not in self._bases:
+            kept &= beat.region != Region.DISTRIBUTION
+        base = self._base(m, beat.region, "write_base")
+        address = Signal.like(ram.write_address, reset_less=True)
+        values = Signal(ram.width, reset_less=True)
+        writing = Signal()
+        m.d.sync += [writing.eq(kept), values.eq(beat["values"])]
+        with m.If(kept):
+            m.d.sync += address.eq(Mux(beat.first, base, address + 1))
+        m.d.comb += [ram.write_enable.eq(writing), ram.write_address.eq(address), ram.write_data.eq(values)]
+
+    def _read(self, m: Module, ram: Ram) -> None:
+        lane_bits = self._rows.bit_length() - 1
+        address = Signal.like(ram.read_address, reset_less=True)
+        word = Signal(self._word, reset_less=True)
+        lane = Signal(max(1, lane_bits), reset_less=True)  # Verilog has no empty vectors.
+        was_readable = Signal(3)
+        m.d.comb += ram.read_address.eq(address)
+        m.d.sync += [
+            address.eq(self._base(m, self.region, "read_base") + self.index[lane_bits:]),
+            lane.eq(self.index[:lane_bits]),
+            word.eq(ram.read_data),
+            was_readable.eq(Cat(self.readable, was_readable)),
+            self.element.eq(Mux(was_readable.all(), Array(word)[lane], 0)),
+        ]

@@ -1,0 +1,72 @@
+"""What travels between the engine's units."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+from amaranth import Shape, signed
+from amaranth.lib import data
+
+from utgen_golden import numbers
+from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.instructions import Watch
+from utgen_hdl.slots import ONE_SLOT, Slots
+
+FACTOR = data.StructLayout({"mantissa": numbers.MANTISSA_FRACTION + 1, "exponent": 6})
+CONSTANTS = data.StructLayout({"shift": signed(numbers.SHIFT_BITS), "epsilon": numbers.EPSILON_BITS})
+EXPONENT = range(numbers.DYNAMIC.spare_bits + 1)
+
+# What the vector stage can do with a group, in order. An input that it is not to use may be anything.
+OPTIONS = (
+    *("product", "source", "swapped", "lifted", "scale", "multiplied", "bias", "residual"),
+    *("relu", "exponential", "gate", "operand", "byte", "counted"),
+)
+
+
+def flags(names: Iterable[str]) -> data.StructLayout:
+    return data.StructLayout(dict.fromkeys(names, 1))
+
+
+def enumerated(kind: type[IntEnum]) -> Shape:
+    return Shape.cast(range(len(kind)))
+
+
+def counter(count: int) -> Shape:
+    """Holds 0 to `count - 1`, in at least one bit."""
+    return Shape.cast(range(max(count, 2)))
+
+
+def elements(count: int, bits: int = numbers.OPERAND_BITS) -> data.ArrayLayout:
+    return data.ArrayLayout(signed(bits), count)
+
+
+def tile(geometry: Geometry) -> data.ArrayLayout:
+    return data.ArrayLayout(elements(geometry.columns, numbers.WEIGHT_BITS), geometry.rows)
+
+
+def scalar(bits: int) -> data.StructLayout:
+    return data.StructLayout({"offset": signed(bits), "factor": FACTOR})
+
+
+def group_tag(rows: int, heads: int, slots: Slots = ONE_SLOT) -> data.StructLayout:
+    """`first` and `last` are of the head, `begins` and `ends` of the instruction. `mask` marks real rows."""
+    return data.StructLayout(
+        {
+            "watch": flags(str(each.name).lower() for each in Watch),
+            "head": counter(heads),
+            **dict.fromkeys(("first", "last", "begins", "ends"), 1),
+            "mask": rows,
+            **slots.fields,
+        }
+    )
+
+
+def result(rows: int, heads: int, bits: int, slots: Slots = ONE_SLOT) -> data.StructLayout:
+    """A group as it leaves the vector stage. Rows outside its mask are zero."""
+    return data.StructLayout({"tag": group_tag(rows, heads, slots), "values": elements(rows, bits)})
+
+
+def host_element(words: int, columns: int, bits: int) -> data.StructLayout:
+    """An element of the encoder's output from a host, with its vector's exponent."""
+    return data.StructLayout(
+        {"word": counter(words), "column": counter(columns), "value": signed(bits), "exponent": EXPONENT}
+    )

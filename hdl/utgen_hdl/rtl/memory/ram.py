@@ -1,0 +1,198 @@
+"""The one kind of RAM in a core, and the images that fill it."""
+
+import binascii
+import io
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from amaranth import ClockSignal, Instance, Module, Mux, Shape, Signal, Value
+from amaranth.hdl import ShapeCastable
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+from numpy.typing import ArrayLike, NDArray
+
+from utgen_hdl.isa.geometry import ceiling
+from utgen_hdl.rtl.pipeline import ShapeLike
+
+# The export points each instance of this type at a module that it writes for the RAM's form.
+RAM_INSTANCE = "ram"
+
+ASIC = "asic"  # the platform on which every RAM is a macro; an FPGA's is None
+
+_FIELDS_AT_ONCE = 1 << 20
+
+
+class Form(NamedTuple):
+    """All that tells one RAM's module from another's. One that cannot be written has no `enables`.
+
+    A macro has 1 or 2 `macro_ports`.
+    """
+
+    depth: int
+    width: int
+    enables: int
+    image: str | None
+    distributed: bool = False
+    macro_ports: int = 0
+
+    def members(self, word: ShapeLike = None) -> dict[str, wiring.Member]:
+        """The module's ports but the clock. `word` is the data's shape, if it is more than bits."""
+        address, word = In(_address_width(self.depth)), self.width if word is None else word
+        reading = {"read_address": address, "read_data": Out(word)}
+        writing = {"write_address": address, "write_data": In(word), "write_enable": In(self.enables)}
+        if self.macro_ports == 1:
+            del reading["read_address"], writing["write_address"]
+            reading = {"address": address} | reading
+        enable = {"read_enable": In(1)} if self.macro_ports else {}
+        return enable | reading | (writing if self.enables else {})
+
+
+class Ram(wiring.Component):
+    """A synchronous RAM with one read port and, if `writable`, one write port.
+
+    `read_data` is the word at the previous cycle's `read_address`. It is undefined for a word that was never
+    written or was being written in that cycle, so no target needs bypass logic. `write_enable` has a bit for
+    each `granularity` bits of the word, or a single bit. With `image="weights"`, the initial contents are
+    read from the file `NAME_weights.hex`; without, there are none. A `distributed` one asks to be in LUTs.
+
+    `read_data` is also undefined after a cycle in which it was not `wanted` and, with a `single_port`, after
+    any write. An ASIC's macro is therefore read only for a wanted word that it does not yet show.
+    """
+
+    latency = 1
+
+    read_address: Signal
+    read_data: Any
+    write_address: Signal
+    write_data: Any
+    write_enable: Signal
+
+    def __init__(
+        self,
+        shape: int | Shape | ShapeCastable,
+        depth: int,
+        *,
+        granularity: int | None = None,
+        writable: bool = True,
+        image: str | None = None,
+        distributed: bool = False,
+        wanted: Value | int = 1,
+        single_port: bool = False,
+    ) -> None:
+        self.width = Shape.cast(shape).width
+        self.depth = depth
+        self.granularity = granularity or self.width
+        if self.width < 1 or depth < 1 or self.width % self.granularity:
+            raise ValueError(f"No RAM has {depth} words of {self.width} bits in granules of {granularity}")
+        if not writable and image is None:
+            raise ValueError("A RAM that cannot be written needs an image")
+        self.form = Form(depth, self.width, self.width // self.granularity * writable, image, distributed)
+        self._wanted, self._single_port = wanted, single_port
+        super().__init__(self.form.members(shape))
+
+    def elaborate(self, platform: object) -> Instance | Module:
+        if platform != ASIC:
+            return _instance(self)
+        m = Module()
+        ports = 1 if self._single_port else 2
+        m.submodules.macro = macro = Macro(self.form._replace(distributed=False, macro_ports=ports))
+        writing = self.write_enable.any()
+        showing = Signal()
+        shown_address = Signal.like(self.read_address, reset_less=True)
+        m.d.comb += macro.read_enable.eq(self._wanted & ~writing if self._single_port else self._wanted)
+        with m.If(showing & (shown_address == self.read_address)):  # So an unknown address is another one.
+            m.d.comb += macro.read_enable.eq(0)
+        with m.If(macro.read_enable):
+            m.d.sync += [showing.eq(1), shown_address.eq(self.read_address)]
+        with m.If(writing):
+            m.d.sync += showing.eq(0)
+
+        m.d.comb += self.read_data.eq(macro.read_data)
+        for name in macro.signature.members:
+            if name == "address":
+                m.d.comb += macro.address.eq(Mux(writing, self.write_address, self.read_address))
+            elif name not in ("read_enable", "read_data"):
+                m.d.comb += getattr(macro, name).eq(getattr(self, name))
+        return m
+
+
+class Macro(wiring.Component):
+    """An ASIC's RAM. `read_data` stands from a read until the next, or with one port until a write."""
+
+    latency = Ram.latency
+
+    read_enable: Signal
+    address: Signal
+    read_data: Signal
+
+    def __init__(self, form: Form) -> None:
+        self.form = form
+        super().__init__(form.members())
+
+    def elaborate(self, platform: object) -> Instance:
+        return _instance(self)
+
+
+def _instance(ram: Ram | Macro) -> Instance:
+    """Not an Amaranth memory, so that the ports are fixed and no weights pass through the generator."""
+    ports = [
+        ("i" if member.flow == In else "o", name, getattr(ram, name))
+        for name, member in ram.signature.members.items()
+    ]
+    return Instance(RAM_INSTANCE, ("i", "clk", ClockSignal()), *ports, p_ram=ram)
+
+
+def _address_width(depth: int) -> int:
+    return max(1, (depth - 1).bit_length())
+
+
+def image_file(name: str, image: str) -> str:
+    """The file from which the core called `name` reads `image`."""
+    return f"{name}_{image}.hex"
+
+
+def image_text(words: ArrayLike, bits: int | Sequence[int]) -> bytes:
+    """The `$readmemh` text of an array with a row for each word and a column for each of its fields.
+
+    `bits` is the width of every field, or of each. Field 0 takes the lowest bits, and a negative value is
+    stored in two's complement. A field wider than 63 bits needs a list of Python's integers.
+    """
+    fields, widths = _fields(words, bits)
+    digits, text = ceiling(sum(widths), 4), io.BytesIO()
+    for block in _word_bytes(fields, widths):
+        lines = np.full((len(block), digits + 1), ord("\n"), np.uint8)
+        lines[:, :-1] = np.frombuffer(binascii.hexlify(block.data), np.uint8).reshape(len(block), -1)[
+            :, -digits:
+        ]
+        text.write(lines.data)
+    return text.getvalue()
+
+
+def image_bytes(words: ArrayLike, bits: int | Sequence[int]) -> Iterator[NDArray[np.uint8]]:
+    """The same words, some at a time: a row of bytes for each, with the highest first."""
+    return _word_bytes(*_fields(words, bits))
+
+
+def _fields(words: ArrayLike, bits: int | Sequence[int]) -> tuple[np.ndarray, list[int]]:
+    fields = np.asarray(words, None if isinstance(words, np.ndarray) else object)
+    fields = fields.reshape(len(fields), -1)
+    widths = np.broadcast_to(bits, fields.shape[1]).tolist()
+    for least, most, width in zip(fields.min(axis=0), fields.max(axis=0), widths, strict=True):
+        if not -(1 << width >> 1) <= int(least) <= int(most) < 1 << width:
+            raise ValueError(f"Values from {least} to {most} do not fit {width} bits")
+    return fields, widths
+
+
+def _word_bytes(fields: np.ndarray, widths: list[int]) -> Iterator[NDArray[np.uint8]]:
+    step = ceiling(_FIELDS_AT_ONCE, len(widths))
+    for block in (fields[first : first + step] for first in range(0, len(fields), step)):
+        if set(widths) in ({8}, {16}, {32}):  # All the large memories, for which bits would be too slow.
+            yield block[:, ::-1].astype(np.int64).astype(f">u{widths[0] // 8}", "C").view(np.uint8)
+        else:
+            planes = [
+                column >> bit & 1
+                for column, width in zip(block.T, widths, strict=True)
+                for bit in range(width)
+            ]
+            yield np.packbits(np.array(planes, np.uint8).T, axis=1, bitorder="little")[:, ::-1].copy()

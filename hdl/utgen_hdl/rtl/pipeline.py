@@ -1,0 +1,125 @@
+"""Small pieces that every unit's pipeline is made of.
+
+Only the bits that say whether data is valid are reset. The data's own registers are not, which lets them move
+into DSPs and block RAMs.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import add
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import data, stream
+
+from utgen_hdl.rtl.ports import Ports
+
+# Amaranth's own ShapeLike is a class that nothing inherits from, so mypy can match no shape with it.
+ShapeLike = Any
+
+
+def handshake(shape: ShapeLike) -> stream.Signature:
+    """A stream that its receiver can hold up."""
+    return stream.Signature(shape)
+
+
+def flow(shape: ShapeLike) -> stream.Signature:
+    """A stream that cannot be held up."""
+    return stream.Signature(shape, always_ready=True)
+
+
+def broadcast(m: Module, source: Ports, *sinks: Ports) -> None:
+    """Connect one flow to any number of others."""
+    for sink in sinks:
+        m.d.comb += [sink.valid.eq(source.valid), sink.payload.eq(source.payload)]
+
+
+def record(layout: data.Layout, name: str) -> Any:
+    """A register with fields."""
+    return Signal(layout, name=name, reset_less=True)
+
+
+def register(m: Module, value: Any, name: str, cycles: int = 1, *, reset: bool = False) -> Any:
+    """`value` as it was `cycles` ago."""
+    for cycle in range(1, cycles + 1):
+        stage = Signal(
+            value.shape(), name=name if cycle == cycles else f"{name}_{cycle}", reset_less=not reset
+        )
+        m.d.sync += stage.eq(value)
+        value = stage
+    return value
+
+
+def valid_after(m: Module, valid: Any, name: str, cycles: int = 1) -> Any:
+    return register(m, valid, name, cycles, reset=True)
+
+
+def tree(m: Module, values: Sequence[Any], name: str, combine: Callable[[Any, Any], Any] = add) -> Any:
+    """Combine neighbours until one is left, a level a cycle. `combine` gets the lower index first."""
+    level = 0
+    while len(values) > 1:
+        level += 1
+        pairs = [reduce(combine, values[index : index + 2]) for index in range(0, len(values), 2)]
+        values = [register(m, pair, f"{name}_{level}_{index}") for index, pair in enumerate(pairs)]
+    return values[0]
+
+
+def round_shift(value: Any, amount: Any) -> Any:
+    """The twin of `numbers.round_shift`."""
+    if not isinstance(amount, int):
+        return (((value << 1) >> amount) + 1).shift_right(1)
+    return (value.shift_right(amount - 1) + 1).shift_right(1) if amount else value
+
+
+def saturate(value: Any, bits: int) -> tuple[Value, Value]:
+    """The twin of `numbers.saturate`, for a signed value."""
+    high = value[bits - 1 :]
+    overflows = high.any() & ~high.all()
+    return Mux(overflows, limit(value[-1], bits), value[:bits].as_signed()), overflows
+
+
+def limit(negative: Any, bits: int) -> Value:
+    """The least or the greatest signed value."""
+    return Mux(negative, Const(-(1 << bits - 1), signed(bits)), Const((1 << bits - 1) - 1, signed(bits)))
+
+
+def times(value: Any, constant: int) -> Any:
+    """A product with a constant, from shifts and sums so that it takes no DSP."""
+    if constant < 0:
+        return -times(value, -constant)
+    terms = [value.shift_left(bit) for bit in range(constant.bit_length()) if constant >> bit & 1]
+    return reduce(add, terms)
+
+
+def exceeds(value: Value, bound: Value) -> Value:
+    """`value > bound` in one carry chain. Given the operator, Yosys may add a test for equality after it."""
+    return (bound - value)[-1]
+
+
+def greater(low: Value, high: Value) -> Value:
+    return Mux(exceeds(high, low), high, low)
+
+
+def lowest(bits: Value) -> Value:
+    """The index of the lowest bit that is set."""
+    last = len(bits) - 1
+    return reduce(lambda rest, index: Mux(bits[index], index, rest), reversed(range(last)), Const(last))
+
+
+def next_in_turn(bits: Value, after: Value) -> Value:
+    """The index of the next bit that is set, going round."""
+    later = Cat(Const(0, 1), *(bits[index] & (after < index) for index in range(1, len(bits))))
+    return lowest(Mux(later.any(), later, bits))
+
+
+def look_up(m: Module, index: Any, table: Sequence[int], shape: ShapeLike, name: str) -> Any:
+    """A table as logic, which needs no initial contents. It gives 0 past its end."""
+    entry = Signal(shape, name=name)
+    indices: dict[int, list[int]] = {}
+    for each, value in enumerate(table):
+        indices.setdefault(int(value), []).append(each)
+    with m.Switch(index):
+        for value in sorted(indices.keys() - {0}):
+            with m.Case(*indices[value]):
+                m.d.comb += Value.cast(entry).eq(value)
+    return entry

@@ -1,0 +1,1 @@
+"""From the logits to a reply."""

@@ -1,0 +1,121 @@
+"""From the logits to a reply."""
+
+from amaranth import Module, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from utgen_golden.numbers import draw_bits
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.rtl.layouts import FACTOR, counter
+from utgen_hdl.rtl.pipeline import broadcast
+from utgen_hdl.rtl.ports import SETTINGS, Ports
+from utgen_hdl.rtl.sampling.reorder_buffer import ReorderBuffer
+from utgen_hdl.rtl.sampling.sampler import Sampler
+from utgen_hdl.rtl.sampling.softmax_unit import SoftmaxUnit
+from utgen_hdl.rtl.sampling.transmitter import Transmitter
+from utgen_hdl.slots import add_numbered
+
+
+def selection_signature(vocabulary: int) -> wiring.Signature:
+    """The selector, as the controller sees it for one request."""
+    return wiring.Signature(
+        {
+            "settings": Out(SETTINGS),
+            **dict.fromkeys(("start", "claim", "final_position", "refused", "open"), Out(1)),
+            "steps": Out(8),
+            "token": In(counter(vocabulary)),
+            **dict.fromkeys(("sampling", "pending", "last", "replied"), In(1)),
+        }
+    )
+
+
+class Selector(wiring.Component):
+    """Chooses each token from the `result`s that go by, and sends it with its probability and its steps.
+
+    Each request that can be open has a sampler and a transmitter. The latency is from the distribution's last
+    group to the reply's beat.
+    """
+
+    selections: list[Ports]
+    result: Ports
+    powers: data.View
+    inverse_temperatures: data.View
+    reply: Ports
+    replying: Signal  # to which of the open requests
+
+    def __init__(self, design: Design, heads: int) -> None:
+        model, limits, slots = design.model, design.model.options.decoder, design.slots
+        self._samplers = [Sampler(draw_bits(model.vocabulary)) for _ in range(slots.requests)]
+        self._softmax_unit = SoftmaxUnit(
+            design.geometry.rows, heads, model.formats.activation_bits, model.vocabulary, slots
+        )
+        self._transmitters = [
+            Transmitter(limits.max_length, limits.ends, design.id_bits) for _ in self._samplers
+        ]
+        self._reorder_buffer = (
+            ReorderBuffer(slots.requests, limits.max_length, design.id_bits) if slots.several else None
+        )
+        self.latency = design.executable.overheads.drain - design.timing.result
+        super().__init__(
+            {
+                "selections": In(selection_signature(model.vocabulary)).array(slots.requests),
+                "result": self._softmax_unit.signature.members["group"],
+                "powers": self._softmax_unit.signature.members["powers"],
+                "inverse_temperatures": Out(data.ArrayLayout(FACTOR, slots.requests)),
+                "reply": self._transmitters[0].signature.members["reply"],
+                "replying": Out(counter(slots.requests)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.softmax_unit = softmax = self._softmax_unit
+        broadcast(m, self.result, softmax.group)
+        m.d.comb += softmax.powers.eq(self.powers)
+        add_numbered(m, "sampler", self._samplers)
+        add_numbered(m, "transmitter", self._transmitters)
+        for request in range(len(self.selections)):
+            self._serve(m, request)
+        if self._reorder_buffer is None:
+            wiring.connect(m, self._transmitters[0].reply, wiring.flipped(self.reply))
+            m.d.comb += self.selections[0].replied.eq(self._transmitters[0].replied)
+        else:
+            self._reorder(m, self._reorder_buffer)
+        return m
+
+    def _serve(self, m: Module, request: int) -> None:
+        selection, softmax = self.selections[request], self._softmax_unit
+        sampler, transmitter, settings = (
+            self._samplers[request],
+            self._transmitters[request],
+            selection.settings,
+        )
+        m.d.comb += [
+            sampler.seed.eq(settings.seed),
+            sampler.inverse_temperature.eq(settings.inverse_temperature),
+            sampler.start.eq(selection.start),
+            sampler.draw.eq(transmitter.claimed),
+            self.inverse_temperatures[request].eq(sampler.factor),
+            softmax.random[request].eq(sampler.random),
+            transmitter.token_limit.eq(settings.token_limit),
+            transmitter.token.eq(softmax.token[request]),
+            transmitter.selected.valid.eq(softmax.selected[request]),
+            transmitter.selected.payload.eq(softmax.probability),
+            selection.token.eq(softmax.token[request]),
+            selection.sampling.eq(sampler.sampling),
+        ]
+        for name in ("start", "claim", "steps", "final_position", "refused"):
+            m.d.comb += getattr(transmitter, name).eq(getattr(selection, name))
+        for name in ("pending", "last"):
+            m.d.comb += getattr(selection, name).eq(getattr(transmitter, name))
+
+    def _reorder(self, m: Module, reorder_buffer: ReorderBuffer) -> None:
+        m.submodules.reorder_buffer = reorder_buffer
+        wiring.connect(m, reorder_buffer.reply, wiring.flipped(self.reply))
+        m.d.comb += self.replying.eq(reorder_buffer.oldest)
+        for request, selection in enumerate(self.selections):
+            wiring.connect(m, self._transmitters[request].reply, reorder_buffer.tokens[request])
+            m.d.comb += [
+                reorder_buffer.open[request].eq(selection.open),
+                selection.replied.eq(reorder_buffer.replied[request]),
+            ]

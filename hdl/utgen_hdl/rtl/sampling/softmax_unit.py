@@ -1,0 +1,167 @@
+"""Selects the token: the greatest logit, or a draw from the powers. It also finds its probability."""
+
+from functools import reduce
+from operator import or_
+
+from amaranth import Array, Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
+
+from utgen_golden.numbers import PROBABILITY_FRACTION, draw_bits
+from utgen_hdl.isa.geometry import ceiling
+from utgen_hdl.rtl.compute.attention_engine import candidates
+from utgen_hdl.rtl.layouts import counter, result
+from utgen_hdl.rtl.pipeline import exceeds, flow, register, tree, valid_after
+from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.slots import ONE_SLOT, Slots, for_each, numbered
+
+
+class SoftmaxUnit(wiring.Component):
+    """Watches the logits go by, then their powers, and then their distribution.
+
+    `token` becomes the argmax, the lowest id on a tie. If the `powers` go by a second time, it becomes
+    `numbers.draw`. When it is `selected`, its `probability` is as the reply carries it, and the latency is
+    from the distribution's last group to that. `random`, `token` and `selected` are there for each request.
+    """
+
+    latency = 2
+
+    group: Ports
+    powers: data.View
+    random: data.View
+    token: data.View
+    selected: Signal
+    probability: Signal
+
+    def __init__(self, rows: int, heads: int, bits: int, vocabulary: int, slots: Slots = ONE_SLOT) -> None:
+        self._levels, self._groups, self._slots = ceil_log2(rows), ceiling(vocabulary, rows), slots
+        super().__init__(
+            {
+                "group": In(flow(result(rows, heads, bits, slots))),
+                "powers": In(data.ArrayLayout(draw_bits(vocabulary) + 1, rows)),
+                "random": In(data.ArrayLayout(draw_bits(vocabulary), slots.requests)),
+                "token": Out(data.ArrayLayout(counter(vocabulary), slots.requests)),
+                "selected": Out(slots.requests),
+                "probability": Out(16),
+            }
+        )
+
+    @staticmethod
+    def best_latency(rows: int) -> int:
+        return 2 + ceil_log2(rows)
+
+    @staticmethod
+    def target_latency(vocabulary: int) -> int:
+        """From the powers' last group until they may come again."""
+        return 1 + draw_bits(vocabulary)
+
+    @staticmethod
+    def draw_latency(rows: int) -> int:
+        return 3 + ceil_log2(rows)
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        tag = self.group.payload.tag
+        previous = Signal(counter(self._groups), name="previous_index", reset_less=True)
+        index = Signal.like(previous, name="index")  # of this group in the vocabulary
+        following = self._slots.accumulate(
+            m, previous, self.group.valid, tag, lambda last: Mux(tag.first, 0, last + 1)
+        )
+        m.d.comb += index.eq(following)
+        tokens = for_each(max(len(self.token[0]), self._levels + len(index)), len(self.selected), "chosen")
+        m.d.comb += [port.eq(token) for port, token in zip(self.token, tokens, strict=True)]
+
+        late_tag = register(m, tag, "tag_after_trees", 1 + self._levels)
+        late_index = register(m, previous, "index_after_trees", self._levels)
+        self._find_best(m, tokens, late_tag, late_index)
+        sums = _running_sums(m, [register(m, power, f"power_{row}") for row, power in enumerate(self.powers)])
+        self._draw(m, tokens, late_tag, late_index, sums, self._aim(m, late_tag, sums[-1]))
+        self._find_share(m, tokens, index)
+        return m
+
+    def _arriving(self, m: Module, watched: Value, name: str) -> Signal:
+        return valid_after(m, self.group.valid & watched, name, 1 + self._levels)
+
+    def _request(self, m: Module, tag: Ports, name: str, cycles: int) -> Value | int:
+        """Whose `tag` was, `cycles` ago."""
+        return register(m, tag.request, name, cycles) if len(self.selected) > 1 else 0
+
+    def _find_best(self, m: Module, tokens: Array, tag: Ports, index: Value) -> None:
+        logits = candidates(m, self.group.payload, "logit")
+        best = Signal(logits[0].shape(), reset_less=True)
+
+        def logit(entry: Value) -> Value:
+            return entry[: len(best)].as_signed()
+
+        entries = [Cat(each, Const(row, self._levels)) for row, each in enumerate(logits)]
+        winner = tree(
+            m, entries, "winner", lambda low, high: Mux(exceeds(logit(high), logit(low)), high, low)
+        )
+        comparing = self._arriving(m, self.group.payload.tag.watch.best, "comparing")
+        so_far = self._slots.running(best, self._slots.slot(tag))
+        with m.If(comparing & (tag.first | exceeds(logit(winner), so_far))):
+            m.d.sync += so_far.eq(logit(winner))
+            m.d.sync += tokens[self._slots.request(tag)].eq(Cat(winner[len(best) :], index))
+
+    def _aim(self, m: Module, tag: Ports, group_sum: Value) -> Value:
+        """The sum of the powers times the random fraction, a bit each cycle."""
+        summing, targets = self._arriving(m, self.group.payload.tag.watch.sum, "summing"), []
+        for request, name in enumerate(numbered("target", len(self.selected))):
+            total = Signal(len(group_sum) + ceil_log2(self._groups), reset_less=True)
+            targets.append(target := Signal.like(total, name=name))
+            bits_left = Signal(len(self.random[0]) + 1, reset_less=True)  # below a 1 that marks their end
+            with m.If(summing & (self._slots.request(tag) == request)):
+                m.d.sync += [total.eq(Mux(tag.first, 0, total) + group_sum), target.eq(0)]
+                m.d.sync += bits_left.eq(Cat(self.random[request], Const(1, 1)))
+            with m.Elif(bits_left[1:].any()):
+                m.d.sync += [
+                    target.eq((target + Mux(bits_left[0], total, 0))[1:]),
+                    bits_left.eq(bits_left[1:]),
+                ]
+        return Value.cast(Array(targets)[self._slots.request(tag)])
+
+    def _draw(
+        self, m: Module, tokens: Array, tag: Ports, index: Value, sums: list[Value], target: Value
+    ) -> None:
+        left = Signal(signed(len(target) + 1), reset_less=True)  # of the target, after earlier groups
+        to_pass = Mux(tag.first, target, left)
+        walking = self._arriving(m, self.group.payload.tag.watch.draw, "walking")
+        with m.If(walking):
+            m.d.sync += left.eq(to_pass - sums[-1])
+        passed = register(m, Cat(exceeds(each, to_pass) for each in sums), "passed")
+        index, request = register(m, index, "passed_index"), self._request(m, tag, "passed_request", 1)
+        # The sums only grow, so every row after one that has passed has too.
+        picked = passed & ~passed.shift_left(1)
+        row = reduce(or_, (Mux(picked[each], each, 0) for each in range(len(sums))))
+        with m.If(valid_after(m, walking & (to_pass >= 0), "choosing")):
+            m.d.sync += tokens[request].eq(Cat(row[: self._levels], index))
+
+    def _find_share(self, m: Module, tokens: Array, index: Value) -> None:
+        group = self.group.payload
+        replying = self.group.valid & group.tag.watch.reply
+        shares = register(m, Cat(value[:PROBABILITY_FRACTION] for value in group.values), "shares")
+        share = Signal(PROBABILITY_FRACTION, reset_less=True)
+        token, late_token = (
+            Value.cast(tokens[self._request(m, group.tag, "sharing_request", cycles)]) for cycles in (0, 1)
+        )
+        with m.If(valid_after(m, replying & (index == token[self._levels :]), "has_token")):
+            m.d.sync += share.eq(shares.word_select(late_token[: self._levels], len(share)))
+        whose = Cat(Value.cast(self._slots.request(group.tag)) == each for each in range(len(self.selected)))
+        m.d.comb += [
+            self.selected.eq(
+                valid_after(m, Mux(replying & group.tag.last, whose, 0), "finished", self.latency)
+            ),
+            self.probability.eq(Cat(share[-1], share)),  # `numbers.port_probability`
+        ]
+
+
+def _running_sums(m: Module, values: list[Value]) -> list[Value]:
+    """Each value plus those before it. At each level, a block's upper half adds its lower half's total."""
+    for level in range(ceil_log2(len(values))):
+        totals = [
+            value + values[(row >> level << level) - 1] if row >> level & 1 else value
+            for row, value in enumerate(values)
+        ]
+        values = [register(m, total, f"running_sum_{level}_{row}") for row, total in enumerate(totals)]
+    return values

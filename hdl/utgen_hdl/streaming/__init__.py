@@ -1,1 +1,0 @@
-"""External memory: fetching ahead into rings, storing in bursts, and the AXI4 master."""

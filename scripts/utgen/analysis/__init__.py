@@ -1,0 +1,1 @@
+"""What a core costs, and what halting saves."""

@@ -1,0 +1,190 @@
+"""The choices that make a core. Each is declared here alone, and becomes a keyword and a flag.
+
+A command says which it takes with `**choices: Unpack[SomeChoices]`. Nothing heavy is imported here, since
+`utgen --help` reads this.
+"""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Annotated, Literal, ParamSpec, TypedDict, TypeVar, cast, get_args, get_origin
+
+from utgen_golden.support.errors import InputError, flag
+from utgen_golden.support.output import PathLike
+
+Encoder = Literal["chip", "host"]
+Weights = Literal["builtin", "loadable"]
+Reset = Literal["high", "low"]
+Platform = Literal["fpga", "asic"]
+Numbers = Literal["auto", "static", "dynamic"]
+Memory = Literal["chip", "external"]
+WeightBits = Literal[8, 4]
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A `default` of None leaves the choice to the given core, or else to what suits the model."""
+
+    help: str
+    default: object = None
+    metavar: str | None = None
+
+
+class NumberChoices(TypedDict, total=False):
+    """Those on which tokens, steps and probabilities depend, and whether they must follow float."""
+
+    calibration: Annotated[
+        PathLike | None, Choice("Sample inputs, one a line, in place of the model's own.", metavar="FILE")
+    ]
+    numbers: Annotated[
+        Numbers, Choice("Ranges fixed by calibration (static), or found as the core runs (dynamic).", "auto")
+    ]
+    context: Annotated[
+        int | None,
+        Choice("Positions on each side: the model's own, and up to 512 for a published one.", metavar="N"),
+    ]
+    weight_bits: Annotated[WeightBits | None, Choice("By default 8. With 4, the output layer keeps 8.")]
+    repetition_penalty: Annotated[
+        float | None, Choice("In place of a published model's own. Only 1, none, is computed.", metavar="P")
+    ]
+    allow_drift: Annotated[bool, Choice("Go on even if the integers do not follow the float model.", False)]
+
+
+class PortChoices(TypedDict, total=False):
+    """The fields of a `MemoryPort`, which has their defaults."""
+
+    bus_bits: Annotated[
+        int | None,
+        Choice("The memory port's data width: 32, 64 and so on to 1024; by default 128.", metavar="N"),
+    ]
+    address_bits: Annotated[int | None, Choice("Its address width: 16 to 64; by default 64.", metavar="N")]
+    burst_beats: Annotated[int | None, Choice("Its longest burst: up to 256; by default 32.", metavar="N")]
+    buffer: Annotated[
+        int | None,
+        Choice(
+            "Room on chip for external weights; by default 512 for each lane. A block that fits stays there.",
+            metavar="BYTES",
+        ),
+    ]
+
+
+class SlotChoices(TypedDict, total=False):
+    slots: Annotated[
+        int | None,
+        Choice(
+            "Up to 16 positions share a pass over the weights: 1 on chip, else what the lanes can serve.",
+            metavar="N",
+        ),
+    ]
+
+
+class PlacementChoices(NumberChoices, PortChoices, SlotChoices, total=False):
+    """All of those, and what lies on the chip."""
+
+    encoder: Annotated[Encoder | None, Choice("Where the encoder runs. With host, see `utgen encode`.")]
+    memory: Annotated[
+        Memory | None, Choice("Where the weights, K and V lie: external for a published model, else chip.")
+    ]
+
+
+class LaneChoices(NumberChoices, SlotChoices, total=False):
+    lanes: Annotated[
+        int | None, Choice("Multipliers for matrix work; the default suits the model.", metavar="N")
+    ]
+
+
+class DesignChoices(LaneChoices, PlacementChoices, total=False):
+    """All that a core's cycles and cost depend on."""
+
+
+class CoreChoices(DesignChoices, total=False):
+    """Those, and how the core is written."""
+
+    weights: Annotated[Weights, Choice("Memory images, or none until a host loads them.", "builtin")]
+    reset: Annotated[Reset, Choice("The level that resets: high on the port rst, or low on rst_n.", "high")]
+    platform: Annotated[
+        Platform,
+        Choice("With asic, each RAM is a macro with a read enable, and weights are loadable.", "fpga"),
+    ]
+    name: Annotated[
+        str, Choice("The top module, and the prefix of every module and file.", "utgen_core", "NAME")
+    ]
+
+
+def keywords(choices: type) -> list[tuple[inspect.Parameter, Choice]]:
+    """A keyword for each key of one of the classes above."""
+    declared = {name: get_args(annotation) for name, annotation in choices.__annotations__.items()}
+    keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+    return [
+        (keyword(name, default=choice.default, annotation=kind), choice)
+        for name, (kind, choice) in declared.items()
+    ]
+
+
+def split_signature(function: Callable[..., object]) -> tuple[list[inspect.Parameter], type]:
+    """A function's own parameters, and the class of its `**choices`."""
+    *own, choices = inspect.signature(function).parameters.values()
+    return own, get_args(choices.annotation)[0]
+
+
+def takes_choices(
+    **defaults: object,
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Spell a function's `**choices` out in its signature and its help, some perhaps with other defaults."""
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        own, choices = split_signature(function)
+        declared = keywords(choices)
+        added = [each.replace(default=defaults.get(each.name, each.default)) for each, _ in declared]
+        signature = inspect.signature(function).replace(parameters=[*own, *added])
+
+        @functools.wraps(function)
+        def command(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+            if named.get("platform") == "asic":  # Its RAMs have no initial contents.
+                named.setdefault("weights", "loadable")
+            bound = signature.bind(*arguments, **named)
+            bound.apply_defaults()
+            return function(*bound.args, **bound.kwargs)
+
+        command.__signature__ = signature  # type: ignore[attr-defined]
+        helps = (f"{each.name}: {choice.help}" for each, choice in declared)
+        command.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), "", *helps])
+        return command
+
+    return decorate
+
+
+def checked(choices: Mapping[str, object]) -> CoreChoices:
+    """Every choice: as given, if it is of its kind, or else its default."""
+    values = {}
+    for keyword, _ in keywords(CoreChoices):
+        value = values[keyword.name] = choices.get(keyword.name, keyword.default)
+        if value is not None or keyword.default is not None:
+            _check(keyword.name, value, keyword.annotation)
+        if isinstance(value, Integral) and keyword.annotation is not bool:  # NumPy's too
+            values[keyword.name] = int(value)
+    return cast(CoreChoices, values)
+
+
+def _check(name: str, value: object, kind: type) -> None:
+    kinds = (kind, *get_args(kind))
+    if allowed := [each for part in kinds if get_origin(part) is Literal for each in get_args(part)]:
+        fits, cure = value in allowed, " or ".join(map(repr, allowed))
+    elif kind is bool:
+        fits, cure = value in (True, False), "True or False"
+    elif int in kinds:
+        fits, cure = isinstance(value, Integral) and int(value) >= 1, "a whole number from 1"
+    elif float in kinds:
+        fits, cure = isinstance(value, Real) and 0 < float(value) < math.inf, "a number above 0"
+    elif kind is str:
+        fits, cure = isinstance(value, str), "text"
+    else:
+        fits, cure = hasattr(value, "__fspath__") or isinstance(value, str), "the path of a file"
+    if not fits:
+        raise InputError(f"{flag(name)} is {value!r:.60}; give {cure}")

@@ -1,0 +1,1 @@
+"""How near a model's integers are to its floats."""

@@ -1,0 +1,150 @@
+"""The check of an integer model against the float model, and the choice of numbers that rests on it."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from itertools import accumulate
+
+import numpy as np
+
+from utgen.quality.ablation import Ablation
+from utgen.quality.diagnosis import dynamic_cause, first_drift
+from utgen.quality.perplexity import divergences
+from utgen.quality.probes import Probe, probes
+from utgen_golden.integer.machine import Record
+from utgen_golden.integer.model import IntegerModel
+from utgen_golden.ir.values import Kind, Numeric
+from utgen_golden.numbers import WEIGHT_BITS, Numbers
+from utgen_golden.passes.pipeline import quantize
+from utgen_golden.reference.model import Model
+from utgen_golden.support.errors import InputError
+from utgen_golden.support.progress import track
+
+STATIC_DIVERGENCE = 0.005  # nats; up to this, `auto` takes static numbers
+MOST_DIVERGENCE, LEAST_AGREEMENT = 0.02, 0.8  # past either, a core drifts
+MOST_FOR_A_KIND = 0.05  # So it does if one kind of input diverges by this, which the others would hide.
+_CHANCE_MISSES = 3  # Among few positions, so many near ties may fall the other way.
+_DIAGNOSED_PROBES = 4
+
+
+@dataclass(frozen=True)
+class Check:
+    """`agreement` and `divergence` are as in `evaluate --text`. If the integers drift, `drift` says why."""
+
+    agreement: float
+    divergence: float
+    checked_on: str
+    drift: str | None
+
+
+def warn_of(drift: str | None) -> None:
+    if drift:
+        warnings.warn(drift, stacklevel=1)
+
+
+class _Comparison:
+    """Two models' logits on the same probes."""
+
+    def __init__(self, probes: list[Probe], wanted: Iterable[Numeric], found: Iterable[Numeric]) -> None:
+        self.probes = probes
+        self.by_probe: list[Numeric] = []
+        self.misses = 0
+        for floats, integers in zip(wanted, found, strict=True):
+            self.by_probe.append(divergences(floats, integers))
+            self.misses += int((floats.argmax(axis=1) != integers.argmax(axis=1)).sum())
+        self.positions = sum(map(len, self.by_probe))
+        self.agreement = 1 - self.misses / self.positions
+        self.divergence = max(float(np.concatenate(self.by_probe).mean()), 0)
+
+    @cached_property
+    def worst_kind(self) -> tuple[float, str]:
+        by_kind: dict[str, list[float]] = {}
+        for probe, found in zip(self.probes, self.by_probe, strict=True):
+            by_kind.setdefault(probe.kind, []).extend(found)
+        return max((float(np.mean(found)), kind) for kind, found in by_kind.items())
+
+    @property
+    def worst_probes(self) -> list[Probe]:
+        order = np.argsort([-found.mean() for found in self.by_probe])
+        return [self.probes[place] for place in order[:_DIAGNOSED_PROBES]]
+
+    @property
+    def drifts(self) -> bool:
+        disagrees = self.agreement < LEAST_AGREEMENT and self.misses > _CHANCE_MISSES
+        return disagrees or self.divergence > MOST_DIVERGENCE or self.worst_kind[0] > MOST_FOR_A_KIND
+
+
+class Judge:
+    """Holds integer models against one float model, on the same few hundred positions."""
+
+    def __init__(self, model: Model, weight_bits: int = WEIGHT_BITS) -> None:
+        self.model, self._weight_bits = model, weight_bits
+        self.quantize, self._compare = cache(self._quantize), cache(self._comparisons)
+        self._crowded: set[IntegerModel] = set()
+
+    def choose(self) -> IntegerModel:
+        """Static numbers if they agree with float, since they cost less."""
+        try:
+            static = self.quantize("static")
+        except InputError:
+            return self.quantize("dynamic")
+        found, _ = self._compare(static)
+        agrees = found.divergence <= STATIC_DIVERGENCE and not found.drifts and static not in self._crowded
+        return static if agrees else self.quantize("dynamic")
+
+    def check(self, integer: IntegerModel) -> Check:
+        found, judged = self._compare(integer)
+        checked_on = f"{found.positions:,} positions of {self._probes[0]}"
+        drift = self._drift(integer, judged, checked_on) if judged.drifts else None
+        # Rounded, so that a core's files do not depend on the order of a machine's float sums.
+        return Check(round(found.agreement, 4), round(found.divergence, 6), checked_on, drift)
+
+    def _quantize(self, numbers: Numbers) -> IntegerModel:
+        return quantize(self.model, numbers=numbers, weight_bits=self._weight_bits)
+
+    @cached_property
+    def _probes(self) -> tuple[str, list[Probe]]:
+        return probes(self.model)
+
+    def _comparisons(self, integer: IntegerModel) -> tuple[_Comparison, _Comparison]:
+        """With the float model, and with what drift is judged against, which has any four-bit weights."""
+        _, given = self._probes
+        floats = (self.model.forward(probe.source, probe.decoder_input).logits for probe in given)
+        if not integer.formats.has_codes:
+            found = _Comparison(given, floats, self._logits(integer))
+            return found, found
+        integers, starts = [*self._logits(integer)], accumulate(len(probe.decoder_input) for probe in given)
+        rounded = np.split(Ablation(self.model, integer).logits(given), [*starts][:-1])
+        return _Comparison(given, floats, integers), _Comparison(given, rounded, integers)
+
+    def _logits(self, integer: IntegerModel) -> Iterator[Numeric]:
+        observe = partial(self._note_crowding, integer)
+        for probe in track(self._probes[1], "Checking against float"):
+            yield integer.forward(probe.source, probe.decoder_input, observe=observe).logits
+
+    def _note_crowding(self, integer: IntegerModel, record: Record) -> None:
+        """A score or a logit near the top of its format does no harm here, but may on the next input."""
+        result, near = record.operation.result, 3 << integer.formats.activation_bits - 3
+        is_halting = result.size == 1  # That logit is certain long before.
+        if result.kind is Kind.LOGIT and not is_halting and record.values.max() >= near:
+            self._crowded.add(integer)
+
+    def _drift(self, integer: IntegerModel, judged: _Comparison, checked_on: str) -> str:
+        rounded = ", against that model with its weights in four bits" if integer.formats.has_codes else ""
+        worst, kind = judged.worst_kind
+        by_kind = f", and by {worst:.3g} on {kind}" if worst > 1.5 * judged.divergence else ""
+        return (
+            f"THE CORE DOES NOT FOLLOW THE FLOAT MODEL. With {integer.formats.name} numbers{rounded}, "
+            f"on {checked_on}, {judged.agreement:.1%} of its top tokens are float's, and it diverges by "
+            f"{judged.divergence:.3g} nats{by_kind}. {self._cause(integer, judged.worst_probes)}"
+        )
+
+    def _cause(self, integer: IntegerModel, worst: list[Probe]) -> str:
+        if integer.formats.dynamic:
+            return dynamic_cause(self.model, integer, worst)
+        _, judged = self._compare(dynamic := self.quantize("dynamic"))
+        if judged.drifts:
+            return f"Dynamic numbers drift too. {self._cause(dynamic, judged.worst_probes)}"
+        samples = "" if self.model.calibration else ", or give real inputs with --calibration"
+        return f"{first_drift(self.model, integer, worst)} Give --numbers dynamic, which follow it{samples}."

@@ -1,0 +1,1 @@
+"""A core's folder, in every format that has been released."""

@@ -1,0 +1,203 @@
+"""Every unit side by side, each with its own ports and clock, so that one build serves all the benches."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from amaranth import ClockDomain, Fragment, Module, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from utgen_golden import numbers
+from utgen_golden.numbers import Numbers
+from utgen_golden.numbers.codes import BLOCK
+from utgen_golden.passes.pipeline import outline
+from utgen_golden.reference.random_model import random_model
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.pipeline import compile_for
+from utgen_hdl.export.verilog import convert
+from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.rtl.compute.attention_engine import AttentionEngine
+from utgen_hdl.rtl.compute.expander import Expander
+from utgen_hdl.rtl.compute.exponent_unit import ExponentUnit
+from utgen_hdl.rtl.compute.halting_unit import HaltingUnit
+from utgen_hdl.rtl.compute.matrix_engine import MatrixEngine, sum_bits
+from utgen_hdl.rtl.compute.peak_unit import PeakUnit
+from utgen_hdl.rtl.compute.row_picker import RowPicker
+from utgen_hdl.rtl.compute.tables import Exponential, Gate, Inverse, Sigmoid
+from utgen_hdl.rtl.compute.vector_stage import VectorStage
+from utgen_hdl.rtl.control.dispatcher import Dispatcher
+from utgen_hdl.rtl.dma.checker import Checker
+from utgen_hdl.rtl.dma.coalescer import Coalescer
+from utgen_hdl.rtl.dma.ring import Ring
+from utgen_hdl.rtl.dma.unpacker import Unpacker
+from utgen_hdl.rtl.memory.activation_store import ActivationStore
+from utgen_hdl.rtl.memory.key_value_buffer import KeyValueBuffer, KeyValueScales
+from utgen_hdl.rtl.memory.queue import Queue
+from utgen_hdl.rtl.sampling.reorder_buffer import ReorderBuffer
+from utgen_hdl.slots import Slots
+from utgen_tb.tools.job import read_job
+from utgen_tb.tools.simulator import Simulation, Simulator, simulate
+from utgen_tb.units.own import own_units
+from utgen_tb.units.ports import Ports
+
+LONGEST = 172  # terms of a dot product, and elements of a softmax's row
+RAM_DEPTH = 5
+SLOTS, POSITIONS = 3, 6
+PICKER_LATENCY = 4
+DRAW_BITS = numbers.draw_bits(50_257)
+INVERSE_BITS = {"reciprocal": 31, "inverse_root": 57}
+GATE = numbers.GATES["silu"]
+EXPANDED_COLUMNS = BLOCK + 2  # so that there are two scales
+QUEUE_BITS, QUEUE_DEPTH = 12, 8
+COALESCED_WORDS, LONGEST_RUN = 64, 8
+CHECKED_RINGS, CHECKED_BITS, CHECKER_SEED = 3, 2048, 0x1A3B57C1
+RING_DEPTH, RING_HELD = 8, 3
+BUS_BITS, RING_BITS, TAG_BITS = 32, (8, 128, 32, 16, 64), 4
+
+# These are as the design's core has them. The others are sized so that few cycles reach their limits.
+_OWN = (
+    "instruction_decoder",
+    "loops",
+    "norm_unit",
+    "receiver",
+    "sampler",
+    "sequencer",
+    "softmax_unit",
+    "transmitter",
+)
+
+# By bench, the units that it drives.
+BENCHES: dict[str, tuple[str, ...]] = {
+    **{name: (name,) for name in _OWN},
+    **{name: (name,) for name in ("activation_store", "attention_engine", "exponent_unit", "halting_unit")},
+    **{name: (name,) for name in ("matrix_engine", "peak_unit", "row_picker", "vector_stage")},
+    **{name: (name,) for name in ("reorder_buffer", "dispatcher", "expander")},
+    **{name: (name,) for name in ("checker", "coalescer", "queue", "ring", "unpacker")},
+    "key_value_buffer": ("key_value_buffer", "key_value_scales"),
+    "tables": ("exponential", "sigmoid", *numbers.GATES, *INVERSE_BITS),
+}
+
+
+def build_units(design: Design) -> dict[str, wiring.Component]:
+    geometry, formats, own = design.geometry, design.model.formats, own_units(design)
+    rows, heads, bits = geometry.rows, design.model.options.heads, formats.activation_bits
+    rule, wide_bits = design.model.options.halting, numbers.DYNAMIC.activation_bits
+    assert rule is not None
+    units: dict[str, wiring.Component] = {
+        "activation_store": ActivationStore(
+            geometry, bits, RAM_DEPTH, RAM_DEPTH, host_writes=design.host_encoder
+        ),
+        "attention_engine": AttentionEngine(rows, heads, bits, LONGEST),
+        "checker": Checker(CHECKED_RINGS, CHECKED_BITS, CHECKER_SEED),
+        "reorder_buffer": ReorderBuffer(SLOTS, POSITIONS, design.id_bits),
+        "dispatcher": Dispatcher(Slots(SLOTS, SLOTS), POSITIONS, geometry.columns, 8, has_encoder=False),
+        "expander": Expander(EXPANDED_COLUMNS, blocks=2),
+        "exponent_unit": ExponentUnit(rows, heads, wide_bits, RAM_DEPTH),
+        "coalescer": Coalescer(COALESCED_WORDS, LONGEST_RUN),
+        "halting_unit": HaltingUnit(
+            SLOTS,
+            design.max_steps,
+            bits,
+            remainder_at_cap=rule.remainder_at_cap,
+            survival=rule.rule == "survival",
+        ),
+        "key_value_buffer": KeyValueBuffer(geometry, RAM_DEPTH),
+        "key_value_scales": KeyValueScales(rows, RAM_DEPTH),
+        "matrix_engine": MatrixEngine(geometry, formats, LONGEST),
+        "peak_unit": PeakUnit(rows, heads, wide_bits),
+        "queue": Queue(QUEUE_BITS, QUEUE_DEPTH),
+        "ring": Ring(RING_DEPTH, RING_HELD),
+        "row_picker": RowPicker(geometry, PICKER_LATENCY),
+        "unpacker": Unpacker(RING_BITS, BUS_BITS, LONGEST_RUN, TAG_BITS),
+        "vector_stage": VectorStage(
+            rows, formats, sum_bits=sum_bits(LONGEST), draw_bits=DRAW_BITS, gate=GATE
+        ),
+        "exponential": Exponential(formats.narrow_bits, DRAW_BITS),
+        "sigmoid": Sigmoid(bits),
+        **{name: Gate(gate, formats.narrow_bits) for name, gate in numbers.GATES.items()},
+        **{name: Inverse(getattr(numbers, name), size) for name, size in INVERSE_BITS.items()},
+    }
+    for unit in units.values():  # Amaranth warns of one that is never elaborated, and most are not wanted.
+        Fragment.get(unit, platform=None)
+    return units | {name: own[name] for name in _OWN}
+
+
+@dataclass(frozen=True)
+class Case:
+    """The design that sizes the units. `shape` has the keywords of `random_model`."""
+
+    shape: dict[str, Any]
+    rows: int
+    columns: int
+    host_encoder: bool = False
+    numbers: Numbers = "static"
+
+    def design(self) -> Design:
+        model = outline(random_model(**self.shape), self.numbers)
+        return compile_for(model, Geometry(self.rows, self.columns), self.host_encoder)
+
+
+class Units(wiring.Component):
+    def __init__(self, units: dict[str, wiring.Component]) -> None:
+        self._units = units
+        members = {name: Out(unit.signature) for name, unit in units.items()}
+        super().__init__(members | {f"{name}_{pin}": In(1) for name in units for pin in ("clk", "rst")})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        for name, unit in self._units.items():
+            m.submodules[name] = slot = Module()
+            slot.domains.sync = domain = ClockDomain(local=True)
+            slot.submodules.unit = unit
+            m.d.comb += [
+                domain.clk.eq(getattr(self, f"{name}_clk")),
+                domain.rst.eq(getattr(self, f"{name}_rst")),
+            ]
+            # `wiring.flipped` cannot go through an array of interfaces.
+            ours, theirs = (unit.signature.flatten(each) for each in (getattr(self, name), unit))
+            for (_, member, outer), (_, _, inner) in zip(ours, theirs, strict=True):
+                source, sink = (outer, inner) if member.flow == In else (inner, outer)
+                if isinstance(Value.cast(sink), Signal):
+                    m.d.comb += Value.cast(sink).eq(source)
+        return m
+
+
+def registry_files(case: Case, benches: Iterable[str]) -> dict[str, str]:
+    """The Verilog of the units that `benches` drive, with no power-up values."""
+    units = build_units(case.design())
+    wanted = {name: units[name] for bench in benches for name in BENCHES[bench]}
+    return convert(Units(wanted), "units", initial_values=False)
+
+
+def bench_module(bench: str) -> str:
+    """It lies in the folder that is named as its unit's is."""
+    [file] = Path(__file__).parents[1].glob(f"*/{bench}_bench.py")
+    return f"utgen_tb.{file.parent.name}.{file.stem}"
+
+
+def check_units(
+    files: dict[str, str], case: Case, benches: Iterable[str], simulator: Simulator, seed: int = 0
+) -> Simulation:
+    modules = ",".join(map(bench_module, benches))
+    return simulate(
+        files, "units", modules, simulator=simulator, job=asdict(case), seed=seed, random_state=True
+    )
+
+
+@cache
+def _rebuilt() -> tuple[Design, dict[str, wiring.Component]]:
+    """Inside the simulator, the units are wanted for their signatures alone."""
+    design = Case(**read_job()).design()
+    return design, build_units(design)
+
+
+async def start(dut: Any, name: str, **held: Any) -> tuple[Ports, Design]:
+    """A bench's first step: its unit, just out of reset."""
+    design, units = _rebuilt()
+    ports = Ports(dut, name, units[name])
+    ports.held |= held
+    await ports.reset()
+    return ports, design
