@@ -2,59 +2,82 @@
 
 Only the bits that say whether data is valid are reset. The data's own registers are not, which lets them move
 into DSPs and block RAMs.
+
+A component annotates each port with what its signature creates: a `Signal`, a `data.View` for a layout, a
+`Stream`, or for a signature of its own a subclass of `wiring.PureInterface` that lists the members.
 """
 
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import Protocol, TypeVar, cast, overload
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
-from amaranth.lib import data, stream
-
-from utgen_hdl.rtl.ports import Ports
+from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value, signed
+from amaranth.hdl import ShapeCastable
+from amaranth.lib import data, enum, stream
 
 # Amaranth's own ShapeLike is a class that nothing inherits from, so mypy can match no shape with it.
-ShapeLike = Any
+ShapeLike = Shape | ShapeCastable | int | range | type[enum.Enum]
+
+Payload = TypeVar("Payload", covariant=True)
+
+
+class Stream(Protocol[Payload]):
+    """A `stream.Interface`, with its payload's type: `Stream[Signal]` or `Stream[data.View]`."""
+
+    valid: Signal
+    ready: Signal
+
+    @property
+    def payload(self) -> Payload: ...
 
 
 def handshake(shape: ShapeLike) -> stream.Signature:
     """A stream that its receiver can hold up."""
-    return stream.Signature(shape)
+    return stream.Signature(shape)  # type: ignore[arg-type]
 
 
 def flow(shape: ShapeLike) -> stream.Signature:
     """A stream that cannot be held up."""
-    return stream.Signature(shape, always_ready=True)
+    return stream.Signature(shape, always_ready=True)  # type: ignore[arg-type]
 
 
-def broadcast(m: Module, source: Ports, *sinks: Ports) -> None:
+def broadcast(m: Module, source: Stream, *sinks: Stream) -> None:
     """Connect one flow to any number of others."""
     for sink in sinks:
         m.d.comb += [sink.valid.eq(source.valid), sink.payload.eq(source.payload)]
 
 
-def record(layout: data.Layout, name: str) -> Any:
+def record(layout: data.Layout, name: str) -> data.View:
     """A register with fields."""
-    return Signal(layout, name=name, reset_less=True)
+    return cast(data.View, Signal(layout, name=name, reset_less=True))
 
 
-def register(m: Module, value: Any, name: str, cycles: int = 1, *, reset: bool = False) -> Any:
+@overload
+def register(
+    m: Module, value: data.View, name: str, cycles: int = 1, *, reset: bool = False
+) -> data.View: ...
+@overload
+def register(m: Module, value: Value, name: str, cycles: int = 1, *, reset: bool = False) -> Signal: ...
+def register(
+    m: Module, value: Value | data.View, name: str, cycles: int = 1, *, reset: bool = False
+) -> Value | data.View:
     """`value` as it was `cycles` ago."""
     for cycle in range(1, cycles + 1):
-        stage = Signal(
-            value.shape(), name=name if cycle == cycles else f"{name}_{cycle}", reset_less=not reset
-        )
+        stage_name = name if cycle == cycles else f"{name}_{cycle}"
+        stage = Signal(value.shape(), name=stage_name, reset_less=not reset)
         m.d.sync += stage.eq(value)
         value = stage
     return value
 
 
-def valid_after(m: Module, valid: Any, name: str, cycles: int = 1) -> Any:
+def valid_after(m: Module, valid: Value, name: str, cycles: int = 1) -> Signal:
     return register(m, valid, name, cycles, reset=True)
 
 
-def tree(m: Module, values: Sequence[Any], name: str, combine: Callable[[Any, Any], Any] = add) -> Any:
+def tree(
+    m: Module, values: Sequence[Value], name: str, combine: Callable[[Value, Value], Value] = add
+) -> Value:
     """Combine neighbours until one is left, a level a cycle. `combine` gets the lower index first."""
     level = 0
     while len(values) > 1:
@@ -64,26 +87,24 @@ def tree(m: Module, values: Sequence[Any], name: str, combine: Callable[[Any, An
     return values[0]
 
 
-def round_shift(value: Any, amount: Any) -> Any:
+def round_shift(value: Value, amount: int) -> Value:
     """The twin of `numbers.round_shift`."""
-    if not isinstance(amount, int):
-        return (((value << 1) >> amount) + 1).shift_right(1)
     return (value.shift_right(amount - 1) + 1).shift_right(1) if amount else value
 
 
-def saturate(value: Any, bits: int) -> tuple[Value, Value]:
+def saturate(value: Value, bits: int) -> tuple[Value, Value]:
     """The twin of `numbers.saturate`, for a signed value."""
     high = value[bits - 1 :]
     overflows = high.any() & ~high.all()
     return Mux(overflows, limit(value[-1], bits), value[:bits].as_signed()), overflows
 
 
-def limit(negative: Any, bits: int) -> Value:
+def limit(negative: Value, bits: int) -> Value:
     """The least or the greatest signed value."""
     return Mux(negative, Const(-(1 << bits - 1), signed(bits)), Const((1 << bits - 1) - 1, signed(bits)))
 
 
-def times(value: Any, constant: int) -> Any:
+def times(value: Value, constant: int) -> Value:
     """A product with a constant, from shifts and sums so that it takes no DSP."""
     if constant < 0:
         return -times(value, -constant)
@@ -112,14 +133,14 @@ def next_in_turn(bits: Value, after: Value) -> Value:
     return lowest(Mux(later.any(), later, bits))
 
 
-def look_up(m: Module, index: Any, table: Sequence[int], shape: ShapeLike, name: str) -> Any:
+def look_up(m: Module, index: Value, table: Sequence[int], shape: Shape | int, name: str) -> Signal:
     """A table as logic, which needs no initial contents. It gives 0 past its end."""
     entry = Signal(shape, name=name)
     indices: dict[int, list[int]] = {}
-    for each, value in enumerate(table):
-        indices.setdefault(int(value), []).append(each)
+    for position, value in enumerate(table):
+        indices.setdefault(int(value), []).append(position)
     with m.Switch(index):
         for value in sorted(indices.keys() - {0}):
             with m.Case(*indices[value]):
-                m.d.comb += Value.cast(entry).eq(value)
+                m.d.comb += entry.eq(value)
     return entry

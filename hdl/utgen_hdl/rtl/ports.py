@@ -1,8 +1,7 @@
 """What passes between the engine and the buses around it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from amaranth import signed
 from amaranth.lib import data, enum
@@ -12,19 +11,9 @@ from utgen_golden.numbers import OPERAND_BITS, RANDOM_BITS
 RESET_CYCLES = 4  # the shortest reset
 NARROW_IDS, WIDE_IDS = 16, 32
 
-
-class Ports(Protocol):
-    """What a signature creates, whose attributes only the signature knows."""
-
-    def __getattr__(self, name: str) -> Any: ...
-
-
-class Parts(Ports, Protocol):
-    """A signal whose bits or fields are also reached by key, and in turn."""
-
-    def __getitem__(self, key: Any) -> Any: ...
-    def __iter__(self) -> Iterator[Any]: ...
-    def __len__(self) -> int: ...
+# Being replaced by the types that `pipeline.py` describes.
+Ports = Any
+Parts = Any
 
 
 @dataclass(frozen=True)

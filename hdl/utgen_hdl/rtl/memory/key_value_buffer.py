@@ -64,9 +64,9 @@ class KeyValueBuffer(wiring.Component):
             tile(self._geometry), self._depth, granularity=WEIGHT_BITS, wanted=self._wanted
         )
 
-        rows, columns = chosen_lanes(self._geometry, write)
-        rows = valid_after(m, Cat(self.write.valid & row for row in rows), "chosen_rows")
-        columns = register(m, Cat(columns), "chosen_columns")
+        in_rows, in_columns = chosen_lanes(self._geometry, write)
+        rows = valid_after(m, Cat(self.write.valid & row for row in in_rows), "chosen_rows")
+        columns = register(m, Cat(in_columns), "chosen_columns")
         values = [register(m, value.as_unsigned(), f"value_{row}") for row, value in enumerate(write.values)]
         is_value = register(m, write.is_value, "is_value")
         # The tile's RAMs lie all over the chip, so the way to them has a cycle of its own.

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from amaranth import ClockSignal, Instance, Module, Mux, Shape, Signal, Value
-from amaranth.hdl import ShapeCastable
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from numpy.typing import ArrayLike, NDArray
@@ -36,7 +35,7 @@ class Form(NamedTuple):
     distributed: bool = False
     macro_ports: int = 0
 
-    def members(self, word: ShapeLike = None) -> dict[str, wiring.Member]:
+    def members(self, word: ShapeLike | None = None) -> dict[str, wiring.Member]:
         """The module's ports but the clock. `word` is the data's shape, if it is more than bits."""
         address, word = In(_address_width(self.depth)), self.width if word is None else word
         reading = {"read_address": address, "read_data": Out(word)}
@@ -70,7 +69,7 @@ class Ram(wiring.Component):
 
     def __init__(
         self,
-        shape: int | Shape | ShapeCastable,
+        shape: ShapeLike,
         depth: int,
         *,
         granularity: int | None = None,
