@@ -21,6 +21,7 @@ from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.isa.instructions import Work
 from utgen_hdl.rtl.memory.ram import Ram
 from utgen_tb.core import check_core
+from utgen_tb.signoff.translation import prove_translation
 from utgen_tb.tools import toolchain
 from utgen_tb.units.own import own_units
 
@@ -202,3 +203,29 @@ def test_the_verilog_does_what_amaranth_simulates(tmp_path):
     assert (
         list(map(int, toolchain.check([toolchain.find("vvp").path, "a.out"], tmp_path).split())) == expected
     )
+
+
+def unproved(verilog, right="", wrong=""):
+    files = {name: text.replace(right, wrong).encode() for name, text in verilog.files.items()}
+    return set(prove_translation(files, verilog.rtlil).failures)
+
+
+def test_the_verilog_is_proved_equal_to_its_rtlil():
+    assert not unproved(export(Awkward(), "unit"))
+    assert not unproved(export(Nest(leaf=Nest()), "core", initial_values=False))
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [("wire [3:0]", "wire signed [3:0]"), ("$signed(a) + ", "a + "), ("posedge", "negedge")],
+)
+def test_a_wrong_rewriting_of_logic_is_not_proved(right, wrong):
+    assert unproved(export(Awkward(), "unit"), right, wrong) == {"unit"}
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [("data = 4'h3", "data = 4'h2"), (".address(address)", ".address(data)"), (" leaf (", " other (")],
+)
+def test_a_wrong_initial_value_or_instance_is_not_proved(right, wrong):
+    assert "core" in unproved(export(Nest(leaf=Nest()), "core"), right, wrong)

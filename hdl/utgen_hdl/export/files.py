@@ -18,10 +18,11 @@ Weights = Literal["builtin", "loadable"]
 
 @dataclass(frozen=True)
 class Rtl:
-    """`files` has the Verilog and, for built-in weights, the memory images."""
+    """`files` has the Verilog and, for built-in weights, the memory images. `rtlil` is its source."""
 
     files: dict[str, bytes]
     rams: list[RamModule]
+    rtlil: dict[str, str]
 
 
 def core_rtl(
@@ -48,7 +49,7 @@ def core_rtl(
     files = {file: text.encode() for file, text in verilog.files.items()}
     for image in design.images if initialised else []:
         files[image_file(name, image.name)] = image_text(image.words, image.bits)
-    return Rtl(files, verilog.rams)
+    return Rtl(files, verilog.rams, verilog.rtlil)
 
 
 def rtl_files(design: Design, name: str = DEFAULT_NAME, weights: Weights = "builtin") -> dict[str, bytes]:

@@ -32,9 +32,7 @@ class Unit:
     rtlil: str = ""
     ports: dict[str, str] = field(default_factory=dict)  # "input" or "output", by name
     children: dict[str, "Unit"] = field(default_factory=dict)
-    passed_on: set[str] = field(
-        default_factory=set
-    )  # the wires that stand for clocks and its children's ports
+    passed_on: set[str] = field(default_factory=set)  # the wires of clocks, and of its children's ports
     paths: list[Path] = field(default_factory=list)  # of its instances
     form: Form | None = None
 
@@ -139,7 +137,7 @@ _WAYS = {"i": PortDirection.Input, "o": PortDirection.Output}
 
 
 def _component(fragment: Fragment) -> wiring.Component | None:
-    return next((each for each in fragment.origins or () if isinstance(each, wiring.Component)), None)
+    return next((origin for origin in fragment.origins or () if isinstance(origin, wiring.Component)), None)
 
 
 def _members(component: wiring.Component | None) -> Iterator[tuple[str, bool, Signal]]:

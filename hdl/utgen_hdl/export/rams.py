@@ -61,7 +61,7 @@ def _statements(form: Form, core: str, *, packed: bool) -> str:
         reading = f"shown_address <= {read};"
     lines += ["", "always @(posedge clk) begin"]
     for granule in range(form.enables):
-        bits = f"[{(granule + 1) * size - 1}:{granule * size}]" * (form.enables > 1)
+        bits = f"[{(granule + 1) * size - 1}:{granule * size}]" if form.enables > 1 else ""
         part = f"[{granule}]" if packed else bits
         lines.append(f"  if (write_enable[{granule}]) ram_words[{written}]{part} <= write_data{bits};")
     lines += [f"  {reading}", "end"]

@@ -2,6 +2,7 @@
 
 Yosys numbers every intermediate net. Here each is folded into the expression that reads it, or else named
 after the signal that it feeds, and a register's next value is worked out in the register's own block.
+The pinned Yosys has no pass for that. `utgen_tb.signoff.translation` proves the result equal to its RTLIL.
 """
 
 import re
@@ -69,7 +70,7 @@ class _Statement:
 
 
 class TidyModule:
-    def __init__(self, text: str, unit: Unit, *, initial_values: bool) -> None:
+    def __init__(self, text: str, unit: Unit) -> None:
         self._nets: dict[str, _Net] = {}
         self._statements: list[_Statement] = []
         self._optional = set(unit.passed_on)  # of no interest unless they are read
@@ -77,7 +78,7 @@ class TidyModule:
         text = self._plain(_TRIGGER.sub("", _NOISE.sub("", text.partition(");\n")[2])))
         text = _COPIES.sub(lambda run: f"{{{run[0].count(',') + 1}{{{run[1]}}}}}", text)
         for item in _ITEM.findall(text):
-            self._parse(item, initial_values)
+            self._parse(item)
         self._ports = {name if name in self._nets else f"{name}_": way for name, way in unit.ports.items()}
         self._read_fields_by_name()
         while self._merge_repeats():  # A shift's amount is numbered after the shift, which then merges late.
@@ -127,10 +128,10 @@ class TidyModule:
                     self._optional.add(spelt[name])
         return re.sub(r"\\(\S+) ", lambda match: spelt[match[1]], text)
 
-    def _parse(self, item: str, initial_values: bool) -> None:
+    def _parse(self, item: str) -> None:
         if match := _DECLARATION.fullmatch(item):
             attributes, kind, high, name, initial = match.groups()
-            self._nets[name] = _Net(attributes, kind, int(high or 0) + 1, initial if initial_values else None)
+            self._nets[name] = _Net(attributes, kind, int(high or 0) + 1, initial)
         elif match := re.fullmatch(r"  assign ([\w#]+) = (.*);\n", item):
             result = next(word for word, operator in _RESULTS.items() if re.search(operator, match[2]))
             self._statements.append(_Statement(match[1], match[2], result, continuous=True))
@@ -141,18 +142,19 @@ class TidyModule:
     def _read_fields_by_name(self) -> None:
         """`beat_last` says more than `beat[40]`."""
         fields = {
-            each.text: each.target
-            for each in reversed(self._statements)
-            if each.text.startswith(f"{self._fields.get(each.target)}[")
+            field.text: field.target
+            for field in reversed(self._statements)
+            if field.text.startswith(f"{self._fields.get(field.target)}[")
         }
         part = re.compile(rf"^  assign .*? = |{_ASSIGNED}|(?<![\w.#])\w+\[[\d:]+\]", re.MULTILINE)
-        for each in self._statements:
-            if each.target not in self._fields:
-                each.text = part.sub(lambda match: fields.get(match[0], match[0]), each.text)
+        for statement in self._statements:
+            if statement.target not in self._fields:
+                statement.text = part.sub(lambda match: fields.get(match[0], match[0]), statement.text)
 
     def _numbered(self) -> list[_Statement]:
         """An expression's operands have lower numbers than it has."""
-        return sorted((each for each in self._statements if each.target.startswith("#")), key=_number)
+        numbered = (statement for statement in self._statements if statement.target.startswith("#"))
+        return sorted(numbered, key=_number)
 
     def _merge_repeats(self) -> bool:
         """Amaranth builds an expression again wherever it is used. Says whether any were merged."""
@@ -162,25 +164,26 @@ class TidyModule:
         def merged(text: str) -> str:
             return _NUMBERED.sub(lambda net: same.get(net[0], net[0]), text)
 
-        for each in self._numbered():
-            if each.continuous:
-                expression = self._nets[each.target].width, merged(each.text)
-                if first.setdefault(expression, each.target) != each.target:
-                    same[each.target] = first[expression]
-        self._statements = [each for each in self._statements if each.target not in same]
-        for each in self._statements:
-            each.text = merged(each.text)
+        for statement in self._numbered():
+            if statement.continuous:
+                expression = self._nets[statement.target].width, merged(statement.text)
+                if first.setdefault(expression, statement.target) != statement.target:
+                    same[statement.target] = first[expression]
+        self._statements = [statement for statement in self._statements if statement.target not in same]
+        for statement in self._statements:
+            statement.text = merged(statement.text)
         return bool(same)
 
     def _readers(self) -> Counter[str]:
-        return Counter(
-            net for each in self._statements for net in _NUMBERED.findall(each.text) if net != each.target
-        )
+        readers = Counter[str]()
+        for statement in self._statements:
+            readers.update(net for net in _NUMBERED.findall(statement.text) if net != statement.target)
+        return readers
 
     def _fold_nets(self) -> None:
         """Verilog widens an operand to fit its surroundings, so fold only where the widths are the same."""
         readers = self._readers()
-        makers = {each.target: each for each in self._numbered() if each.continuous}
+        makers = {statement.target: statement for statement in self._numbered() if statement.continuous}
 
         def fold(reader: _Statement, line: str, match: re.Match[str]) -> str:
             maker = makers.get(match[0])
@@ -199,39 +202,40 @@ class TidyModule:
                 return match[0]
             return maker.text if before.endswith("(") and after.startswith(")") else f"({maker.text})"
 
-        for each in [*self._numbered(), *(each for each in self._statements if "#" not in each.target)]:
-            each.text = "".join(
-                _NUMBERED.sub(partial(fold, each, line), line) if "#" in line else line
-                for line in each.text.splitlines(keepends=True)
+        named = [statement for statement in self._statements if "#" not in statement.target]
+        for statement in self._numbered() + named:
+            statement.text = "".join(
+                _NUMBERED.sub(partial(fold, statement, line), line) if "#" in line else line
+                for line in statement.text.splitlines(keepends=True)
             )
 
     def _fold_registers(self) -> None:
         readers = self._readers()
-        blocks = {each.target: each for each in self._numbered() if each.text.startswith("  always @*")}
-        for each in self._statements:
-            match = re.fullmatch(r"(  always @\(posedge \w+\))\n    (\w+) <= (#\d+);\n", each.text)
+        blocks = {block.target: block for block in self._numbered() if block.text.startswith("  always @*")}
+        for statement in self._statements:
+            match = re.fullmatch(r"(  always @\(posedge \w+\))\n    (\w+) <= (#\d+);\n", statement.text)
             if match and match[3] in blocks and readers[match[3]] == 1:
                 edge, register, following = match.groups()
                 text = blocks[following].text.replace("  always @*", edge)
                 text = text.replace(following, register).replace(" = ", " <= ").replace("case <= ", "case = ")
-                each.text = text.replace(f" begin\n    {register} <= {register};\n", " begin\n", 1)
+                statement.text = text.replace(f" begin\n    {register} <= {register};\n", " begin\n", 1)
 
     def _in_order_of_use(self) -> Iterator[_Statement]:
         """Each signal's statement, after those of the nets that it is the first to read. Names those nets."""
         waiting = defaultdict(list)
-        for each in self._statements:
-            if "#" in each.target or each.target in self._optional:
-                waiting[each.target].append(each)
-        for signal in [each for each in self._statements if each.target not in waiting]:
+        for statement in self._statements:
+            if "#" in statement.target or statement.target in self._optional:
+                waiting[statement.target].append(statement)
+        for signal in [statement for statement in self._statements if statement.target not in waiting]:
             needed, unread = [], [signal]
             while unread:
-                found = [each for net in _NAME.findall(unread.pop().text) for each in waiting.pop(net, [])]
+                found = [maker for net in _NAME.findall(unread.pop().text) for maker in waiting.pop(net, [])]
                 needed += found
                 unread += found
-            for each in sorted(needed, key=_number):
-                if "#" in each.target and each.target not in self._given:
-                    self._given[each.target] = self._names.add(f"{signal.target}_{each.result}")
-                yield each
+            for statement in sorted(needed, key=_number):
+                if "#" in statement.target and statement.target not in self._given:
+                    self._given[statement.target] = self._names.add(f"{signal.target}_{statement.result}")
+                yield statement
             yield signal
 
 

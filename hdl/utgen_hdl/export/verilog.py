@@ -24,6 +24,7 @@ TIMESCALE = "`timescale 1ns / 1ps"
 Attributes = Mapping[str, Mapping[str, str]]
 
 _MODULE = re.compile(r"^module (\w+).*?^endmodule\n", re.MULTILINE | re.DOTALL)
+_INITIAL_VALUE = re.compile(r"^ +attribute \\init .*\n", re.MULTILINE)
 
 
 class RamModule(NamedTuple):
@@ -34,10 +35,14 @@ class RamModule(NamedTuple):
 
 @dataclass(frozen=True)
 class Verilog:
-    """`files` has each module's text by its file's name."""
+    """`files` has each module's text by its file's name.
+
+    `rtlil` has what Amaranth made of each module but the RAMs, by the module's name.
+    """
 
     files: dict[str, str]
     rams: list[RamModule]
+    rtlil: dict[str, str]
 
 
 def convert(component: wiring.Component, name: str, *, initial_values: bool = True) -> dict[str, str]:
@@ -59,22 +64,30 @@ def export(
     do in an ASIC. `attributes` gives those of each of the top's ports, and `parameters` are the top's.
     """
     names = _module_names(units(component, platform), name)
-    written = _write_with_yosys(names)
+    rtlil = {module: _named_rtlil(unit, names) for unit, module in names.items() if unit.form is None}
+    if not initial_values:
+        rtlil = {module: _INITIAL_VALUE.sub("", text) for module, text in rtlil.items()}
+    written = _write_with_yosys(rtlil.values())
     files, memories = {}, []
-    for unit, module in sorted(names.items(), key=lambda each: each[1]):
-        own_parameters = parameters if unit.component is component else ()
-        if form := unit.form:
-            description, ports, body = rams.description(form), rams.ports(form), rams.body(form, name)
-            memories.append(RamModule(module, form, [".".join(path) for path in unit.paths]))
+    for unit in sorted(names, key=names.__getitem__):
+        module, is_top = names[unit], unit.component is component
+        own_parameters = parameters if is_top else ()
+        if unit.form:
+            description = rams.description(unit.form)
+            ports = rams.ports(unit.form)
+            body = rams.body(unit.form, name)
+            memories.append(RamModule(module, unit.form, [".".join(path) for path in unit.paths]))
         else:
-            tidy = TidyModule(written[module], unit, initial_values=initial_values)
+            tidy = TidyModule(written[module], unit)
             for parameter in own_parameters:
                 tidy.tie(parameter.outputs, parameter.name)
-            description, ports, body = _docstring(unit.component), tidy.ports, tidy.body
-            if attributes and unit.component is component:
-                ports = list(map(_with_attributes, ports, attributes(unit.ports).values()))
-        for child in {names[each] for each in unit.children.values() if _reads_images(each)}:
-            body = body.replace(f"  {child} ", f"  {child} #(.{IMAGE_FOLDER}({IMAGE_FOLDER})) ")
+            description = _docstring(unit.component)
+            ports = tidy.ports
+            body = tidy.body
+        if attributes and is_top:
+            ports = list(map(_with_attributes, ports, attributes(unit.ports).values()))
+        for reader in {names[child] for child in unit.children.values() if _reads_images(child)}:
+            body = body.replace(f"  {reader} ", f"  {reader} #(.{IMAGE_FOLDER}({IMAGE_FOLDER})) ")
         lines = [
             *(f"// {line}".rstrip() for line in _header(module, description, unit.component)),
             TIMESCALE,
@@ -86,7 +99,7 @@ def export(
             "endmodule",
         ]
         files[f"{module}.v"] = "\n".join(lines) + "\n"
-    return Verilog(files, memories)
+    return Verilog(files, memories, rtlil)
 
 
 def _module_names(found: list[Unit], top: str) -> dict[Unit, str]:
@@ -100,13 +113,16 @@ def _module_names(found: list[Unit], top: str) -> dict[Unit, str]:
     return names
 
 
-def _write_with_yosys(names: dict[Unit, str]) -> dict[str, str]:
+def _named_rtlil(unit: Unit, names: dict[Unit, str]) -> str:
+    """With its module's name in place of `self`, and its children's in place of their labels."""
+    rtlil = unit.rtlil.replace("module \\self\n", f"module \\{names[unit]}\n")
+    children = {child.label: names[child] for child in unit.children.values()}
+    return re.sub(r"(?<=cell \\)unit\d+(?= )", lambda label: children[label[0]], rtlil)
+
+
+def _write_with_yosys(modules: Iterable[str]) -> dict[str, str]:
     """Each module's text by its name. This Yosys is pinned; one on PATH would write other bytes."""
-    labels = {unit.label: name for unit, name in names.items()}
-    rtlil = "".join(
-        unit.rtlil.replace("module \\self\n", f"module \\{name}\n") for unit, name in names.items()
-    )
-    rtlil = re.sub(r"(?<=cell \\)unit\d+(?= )", lambda match: labels[match[0]], rtlil)
+    rtlil = "".join(modules)
     script = f"read_rtlil <<rtlil\n{rtlil}\nrtlil\nproc -nomux -norom\nmemory_collect\n"
     script += "attrmap -remove src\nwrite_verilog -norename"
     yosys = subprocess.run(
@@ -149,10 +165,12 @@ def _docstring(component: wiring.Component | None) -> str:
 def _header(module: str, description: str, component: wiring.Component | None) -> list[str]:
     lines = [module, "", *description.splitlines()]
     if component is not None:
-        latency, kind = getattr(component, "latency", None), type(component)
-        cycles = (
-            f"{latency} cycle{'s' * (latency != 1)}" if isinstance(latency, int) else "as described above"
-        )
+        kind = type(component)
+        latency = getattr(component, "latency", None)
+        if not isinstance(latency, int):
+            cycles = "as described above"
+        else:
+            cycles = "1 cycle" if latency == 1 else f"{latency} cycles"
         lines += [
             "",
             f"Latency: {cycles}.",
