@@ -1,10 +1,16 @@
-"""The shape of a core's port to external memory."""
+"""External memory: the shape of the port to it, of its words, and of a core's window in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
+import numpy as np
 from amaranth.utils import ceil_log2
+from numpy.typing import NDArray
 
+from utgen_golden.numbers import EPSILON_BITS, OPERAND_BITS, SHIFT_BITS, WEIGHT_BITS, Formats
 from utgen_golden.support.errors import InputError, flag
+from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.isa.geometry import Geometry
 
 PAGE_BYTES = 4096  # No burst may cross one, and the base is a multiple of it.
 OUTSTANDING = 16  # bursts, each way
@@ -18,6 +24,23 @@ MOST_BUFFER_BYTES = 1 << 28
 def word_bytes(bits: int) -> int:
     """What a word takes in external memory. It is a power of two, so that an address needs no multiplier."""
     return 1 << ceil_log2(-(-bits // 8))
+
+
+def field_bits(geometry: Geometry, formats: Formats) -> dict[Memory, list[int]]:
+    """Of a word of each memory that has an image, in the order in which they are loaded."""
+    return {
+        Memory.WEIGHTS: [WEIGHT_BITS] * geometry.lanes,
+        Memory.SCALES: [OPERAND_BITS] * geometry.rows,
+        Memory.BIASES: [formats.activation_bits] * geometry.rows,
+        Memory.CONSTANTS: [SHIFT_BITS, EPSILON_BITS],
+        **({Memory.BLOCK_SCALES: [8] * geometry.rows * geometry.tile_blocks} if formats.has_codes else {}),
+    }
+
+
+def external_word_bytes(geometry: Geometry, formats: Formats) -> dict[Memory, int]:
+    sizes = {memory: word_bytes(sum(fields)) for memory, fields in field_bits(geometry, formats).items()}
+    twins = {Memory.CACHE: Memory.WEIGHTS, Memory.CACHE_SCALES: Memory.SCALES, Memory.SPILLS: Memory.BIASES}
+    return sizes | {memory: sizes[twin] for memory, twin in twins.items()}
 
 
 def power_within(limit: int) -> int:
@@ -68,3 +91,30 @@ class MemoryPort:
     def run_words(self, size: int, depth: int) -> int:
         """The most that one burst brings to such a ring, which must hold several."""
         return min(self.burst_bytes // size, depth // 4)
+
+
+class ChecksumTable(NamedTuple):
+    """Where the checksums of one memory's frames lie, in 32-bit words from the window's base."""
+
+    base: int  # as if the memory began at address 0
+    shift: int
+    variant_bits: int
+    end: int
+
+    def word(self, last: NDArray[np.int64], variant: int) -> NDArray[np.int64]:
+        """For frames whose last words have these addresses."""
+        return self.base + (last >> self.shift << self.variant_bits | variant)
+
+
+@dataclass(frozen=True)
+class Window:
+    """A core's part of external memory, in bytes: the image, and then the core's own room.
+
+    An instruction's address in one of these memories counts that memory's words from the window's base.
+    """
+
+    port: MemoryPort
+    starts: dict[Memory, int]
+    image_bytes: int
+    bytes: int
+    checksums: dict[Memory, ChecksumTable] = field(default_factory=dict)

@@ -12,7 +12,8 @@ from utgen_golden.support.errors import InputError
 from utgen_hdl.compiler.flat_image import flat_image
 from utgen_hdl.compiler.pipeline import compile_for, compile_model
 from utgen_hdl.export.files import rtl_files
-from utgen_hdl.isa.instructions import Action, Condition, Control
+from utgen_hdl.isa.codes import Action, Condition
+from utgen_hdl.isa.instructions import Control
 from utgen_hdl.memory_port import MemoryPort
 from utgen_hdl.perf.estimate import estimate
 from utgen_tb.core import SCENARIOS, check_core

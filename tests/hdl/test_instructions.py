@@ -4,19 +4,31 @@ import re
 from functools import cache
 
 import pytest
+from amaranth import Fragment, Module, Signal
 
-from utgen_golden.ir.fused import Feed, Scalar
-from utgen_golden.ir.operations import Function
-from utgen_golden.ir.values import Keys
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import draw_model, draw_options, random_model
+from utgen_golden.support.errors import InputError
 from utgen_hdl.compiler.pipeline import compile_for
-from utgen_hdl.isa.addresses import Address, Counter, Port, Term, Walk
-from utgen_hdl.isa.encoding import Encoding
+from utgen_hdl.isa.addresses import Address, Counter, Port, Strides, Term
+from utgen_hdl.isa.codes import (
+    Action,
+    Condition,
+    Feed,
+    Function,
+    Keys,
+    Packing,
+    Scalar,
+    Scaling,
+    Watch,
+    Width,
+)
+from utgen_hdl.isa.encoding import CONTROL, WORD_BITS, WORK, assemble, decode, encode, fields
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.isa.instructions import Action, Condition, Control, Note, Packing, Scaling, Watch, Width, Work
+from utgen_hdl.isa.instructions import Control, Note, Work
 from utgen_hdl.isa.listing import disassemble, listing
 from utgen_hdl.memory_port import MemoryPort
+from utgen_hdl.rtl.program_rom import ProgramRom
 
 
 @cache
@@ -31,9 +43,15 @@ def programs():
 
 def test_every_instruction_survives_its_encoding():
     for program in programs():
-        encoding = Encoding(program)
-        assert tuple(map(encoding.decode, encoding.words)) == program
-        assert all(0 <= word < 1 << encoding.layout.size for word in encoding.words)
+        words = assemble(program)
+        assert decode(words) == program
+        assert all(0 <= word < 1 << WORD_BITS for word in words)
+        assert all(decode(encode(instruction)) == (instruction,) for instruction in program)
+
+
+def test_a_number_that_does_not_fit_its_field_is_refused():
+    with pytest.raises(InputError, match="tap would be -1025, and its field holds -1024 to 1023"):
+        encode(Work(tap=-1025))
 
 
 @pytest.mark.parametrize("kind", [Action, Condition, Feed, Function, Keys, Packing, Scalar, Scaling, Width])
@@ -42,11 +60,13 @@ def test_those_programs_use_every_code(kind):
     assert {field for field in fields if isinstance(field, kind)} == set(kind)
 
 
-def test_a_field_is_no_wider_than_the_program_needs():
-    encoding = Encoding(programs()[0])
-    for name, field in encoding.layout:
-        assert any(word >> field.offset + field.width - 1 & 1 for word in encoding.words), name
-    assert not encoding.has("swapped")
+def test_a_field_of_the_rom_is_no_wider_than_the_program_needs():
+    rom, m = ProgramRom(programs()[0]), Module()
+    for name in {*CONTROL.members, *WORK.members} - {"tap"}:
+        greatest = max(fields(instruction).get(name, 0) for instruction in programs()[0])
+        assert len(rom.fetch(m, Signal(16), name)) == max(int(greatest).bit_length(), 1), name
+    Fragment.get(m, platform=None)
+    assert not rom.has("swapped")
 
 
 SCORES = Work(
@@ -58,7 +78,7 @@ SCORES = Work(
     shares=True,
     watch=Watch.MAXIMUM,
     addresses={
-        Port.MATRIX: Address(64, (Term(Counter.LAYER, 32),), Walk(2, 4, 1)),
+        Port.MATRIX: Address(64, (Term(Counter.LAYER, 32),), Strides(2, 4, 1)),
         Port.BIAS: Address(7, (Term(Counter.GROUP, -1),)),
     },
     delay=9,
@@ -97,8 +117,8 @@ def test_a_listing_reads_as_the_program():
 def test_a_listing_has_every_instruction_and_its_word():
     for program in programs()[:4]:
         _, code, words = listing(program).split("\n\n")
-        decode = Encoding(program).decode
-        assert tuple(decode(int(word, 16)) for word in re.findall(r"(?m)^ *\d+  (\w+)$", words)) == program
+        dumped = " ".join(re.findall(r"(?m)^ *\d+  (.+)$", words)).split()
+        assert decode(int(word, 16) for word in dumped) == program
         entries = re.split(r"(?m)^ {0,3}\d+ ", code)[1:]
         for entry, instruction in zip(entries, program, strict=True):
             assert all(line in entry for line in disassemble(instruction))

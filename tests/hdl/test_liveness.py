@@ -10,8 +10,8 @@ from utgen_hdl.compiler.liveness import Activations
 from utgen_hdl.compiler.lowering import Lowering
 from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.isa.codes import Condition
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.isa.instructions import Condition
 
 GEOMETRY = Geometry(2, 4)
 MEMORIES = Memory.OPERANDS, Memory.VECTORS

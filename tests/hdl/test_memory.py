@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from amaranth import Fragment
 
+from utgen_hdl.compiler.ram_images import image_text
 from utgen_hdl.export import rams
-from utgen_hdl.rtl.memory.ram import Ram, image_text
+from utgen_hdl.rtl.memory.ram import Ram
 
 
 def test_image_fields_go_from_the_lowest_bits_in_twos_complement():

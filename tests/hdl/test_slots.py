@@ -46,7 +46,7 @@ def test_the_breakdowns_add_up():
 
 
 def test_a_block_that_fits_the_buffer_is_fetched_once_a_request():
-    size = design(1, buffer=1 << 20).ram_depths[Memory.RESIDENT] * 32
+    size = design(1, buffer=1 << 20).config.ram_depths[Memory.RESIDENT] * 32
     fits, nearly = design(1, buffer=size), design(1, buffer=size - 1)
     assert (passes(fits, MIXED), passes(nearly, MIXED)) == (1, 30)
     assert replay(fits, MIXED).cycles < replay(nearly, MIXED).cycles / 4

@@ -7,8 +7,9 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.support.progress import listening
+from utgen_hdl.compiler.ram_images import image_text
 from utgen_hdl.export.verilog import convert
-from utgen_hdl.rtl.memory.ram import Ram, image_text
+from utgen_hdl.rtl.memory.ram import Ram
 from utgen_tb.tools.simulator import SIMULATORS, simulate
 
 BENCH = Path(__file__).with_name("toy_bench.py")

@@ -6,16 +6,23 @@ from typing import NamedTuple
 
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.fused import Decision
+from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Moments
-from utgen_hdl.compiler.executable import Executable, Window
-from utgen_hdl.compiler.images import Image, external_word_bytes, field_bits, images
-from utgen_hdl.compiler.timing import Timing
-from utgen_hdl.isa.addresses import RINGS, Memory, Port
+from utgen_hdl.compiler.executable import Executable
+from utgen_hdl.compiler.images import Image, images
+from utgen_hdl.config import Config, Halting, Limits, Slots
+from utgen_hdl.isa.addresses import RINGS, Memory
+from utgen_hdl.isa.encoding import assemble
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.isa.instructions import Work
-from utgen_hdl.memory_port import BUFFER_TILES, LEAST_TILES_BESIDE_A_BLOCK
-from utgen_hdl.rtl.ports import id_bits
-from utgen_hdl.slots import Slots
+from utgen_hdl.isa.instructions import Instruction, Work
+from utgen_hdl.isa.timing import Overheads, Timing
+from utgen_hdl.memory_port import (
+    BUFFER_TILES,
+    LEAST_TILES_BESIDE_A_BLOCK,
+    Window,
+    external_word_bytes,
+    field_bits,
+)
 
 
 class MemorySize(NamedTuple):
@@ -47,9 +54,34 @@ class Design:
         return replace(self, model=model)
 
     @cached_property
-    def timing(self) -> Timing:
-        return Timing.of(
-            self.geometry, self.model.formats, self.model.options, self.model.vocabulary, self.slots
+    def config(self) -> Config:
+        """All that the hardware is built from."""
+        model, options, depths = self.model, self.model.options, self._ram_depths()
+        bits, rule = field_bits(self.geometry, model.formats), options.halting
+        head_size = (options.head_size or 0) if options.head_norm else 0
+        return Config(
+            geometry=self.geometry,
+            formats=model.formats,
+            slots=self.slots,
+            width=model.width,
+            source_vocabulary=model.source_vocabulary,
+            vocabulary=model.vocabulary,
+            encoder=Limits(model.encoder.max_length, model.encoder.max_steps) if model.encoder else None,
+            decoder=Limits(model.decoder.max_length, model.decoder.max_steps),
+            ram_depths=depths,
+            image_sizes={memory: (sum(fields), depths[memory]) for memory, fields in bits.items()},
+            window=self.window,
+            moments=Moments(max(model.width, head_size), centred=options.norm == "layer"),
+            head_norm=options.head_norm,
+            group_size=model.group_size,
+            activation=options.activation,
+            halting=Halting(rule.rule == "survival", rule.remainder_at_cap) if rule else None,
+            host_encoder=self.host_encoder,
+            program=assemble(self.executable.instructions),
+            fingerprint=self.executable.fingerprint,
+            start=options.decoder.start or 0,
+            ends=tuple(options.decoder.ends),
+            threshold=Settings().halting_threshold(options),
         )
 
     @cached_property
@@ -57,10 +89,12 @@ class Design:
         return images(self.model, self.executable, self.geometry)
 
     @property
-    def image_sizes(self) -> dict[Memory, tuple[int, int]]:
-        """The width and depth of each RAM that is filled by a load, or else from external memory."""
-        bits = field_bits(self.geometry, self.model.formats)
-        return {memory: (sum(fields), self.ram_depths[memory]) for memory, fields in bits.items()}
+    def instructions(self) -> tuple[Instruction, ...]:
+        return self.executable.instructions
+
+    @property
+    def overheads(self) -> Overheads:
+        return self.executable.overheads
 
     @property
     def slots(self) -> Slots:
@@ -70,37 +104,6 @@ class Design:
     def window(self) -> Window | None:
         """None, if all memory is on chip."""
         return self.executable.window
-
-    @cached_property
-    def word_bytes(self) -> dict[Memory, int]:
-        return external_word_bytes(self.geometry, self.model.formats)
-
-    @property
-    def window_words(self) -> dict[Memory, int] | None:
-        """How many of each memory's words the whole window would hold."""
-        if self.window is None:
-            return None
-        return {memory: self.window.bytes // size for memory, size in self.word_bytes.items()}
-
-    @property
-    def rings(self) -> dict[Port, Memory]:
-        return {port: memory for port, memory in RINGS.items() if memory in self.word_bytes}
-
-    @cached_property
-    def ram_depths(self) -> dict[Memory, int]:
-        """In words, on chip. Of what is in external memory there is only a ring, or nothing."""
-        depths = self.executable.depths
-        if self.window is None:
-            return depths
-        port, tile = self.window.port, self.word_bytes[Memory.WEIGHTS]
-        if port.buffer and Memory.RESIDENT in depths:  # The ring gets what is left, but never too little.
-            left = port.buffer // self.geometry.lanes - depths[Memory.RESIDENT]
-            port = replace(port, buffer=min(max(left, LEAST_TILES_BESIDE_A_BLOCK), BUFFER_TILES) * tile)
-        rings = {
-            memory: port.ring_depth(self.word_bytes[memory], is_buffer=memory is Memory.WEIGHTS)
-            for memory in self.rings.values()
-        }
-        return {memory: depth for memory, depth in depths.items() if memory not in self.window.starts} | rings
 
     @cached_property
     def memories(self) -> list[MemorySize]:
@@ -117,7 +120,7 @@ class Design:
             (Memory.OPERANDS, "activations", geometry.columns * bits, 1),
             (Memory.VECTORS, "activations", geometry.rows * bits, 2),
         ]
-        depths = self.ram_depths
+        depths = self.config.ram_depths
         return [
             MemorySize(name.value, use, width, depths[name], copies)
             for name, use, width, copies in kinds
@@ -130,17 +133,10 @@ class Design:
         return [each.note.labels if isinstance(each, Work) else () for each in self.executable.instructions]
 
     @property
-    def moments(self) -> Moments:
-        """Of the longest vector that a norm measures."""
-        options = self.model.options
-        head_size = (options.head_size or 0) if options.head_norm else 0
-        return Moments(max(self.model.width, head_size), options.norm == "layer")
-
-    @property
     def multipliers(self) -> int:
         """The lanes, those of each row of the vector stage and the norm unit, and single ones."""
         width, rule = self.model.width, self.model.options.halting
-        mean = (1 if width & width - 1 == 0 else 2) if self.moments.centred else 0
+        mean = (1 if width & width - 1 == 0 else 2) if self.config.moments.centred else 0
         survival = rule is not None and rule.rule == "survival"
         return (
             self.geometry.lanes
@@ -150,23 +146,41 @@ class Design:
         )
 
     @property
+    def timing(self) -> Timing:
+        return self.config.timing
+
+    @property
     def id_bits(self) -> int:
-        return id_bits(self.model.source_vocabulary, self.model.vocabulary)
+        return self.config.id_bits
 
     @property
     def request_length(self) -> int:
-        """The most positions that a request may bring."""
-        return self.model.program.sides[0].max_length
+        return self.config.request_length
 
     @property
     def position_beats(self) -> int:
-        """A request's beats for each position: an id, or the encoder's output after any exponent."""
-        return self.model.width + self.model.formats.dynamic if self.host_encoder else 1
+        return self.config.position_beats
 
     @property
     def max_length(self) -> int:
-        return max(side.max_length for side in self.model.program.sides)
+        return self.config.max_length
 
     @property
     def max_steps(self) -> int:
-        return max(side.max_steps for side in self.model.program.sides)
+        return self.config.max_steps
+
+    def _ram_depths(self) -> dict[Memory, int]:
+        depths, window = self.executable.depths, self.window
+        if window is None:
+            return depths
+        port, sizes = window.port, external_word_bytes(self.geometry, self.model.formats)
+        if port.buffer and Memory.RESIDENT in depths:  # The ring gets what is left, but never too little.
+            left = port.buffer // self.geometry.lanes - depths[Memory.RESIDENT]
+            tiles = min(max(left, LEAST_TILES_BESIDE_A_BLOCK), BUFFER_TILES)
+            port = replace(port, buffer=tiles * sizes[Memory.WEIGHTS])
+        rings = {
+            memory: port.ring_depth(sizes[memory], is_buffer=memory is Memory.WEIGHTS)
+            for memory in RINGS.values()
+            if memory in sizes
+        }
+        return {memory: depth for memory, depth in depths.items() if memory not in window.starts} | rings

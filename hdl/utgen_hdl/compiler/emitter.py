@@ -8,7 +8,8 @@ from typing import Literal
 from utgen_golden.ir.fused import Feed, Fused, Statistic
 from utgen_golden.ir.program import Program, Region, Side
 from utgen_golden.ir.values import Value
-from utgen_hdl.isa.instructions import Action, Condition, Control
+from utgen_hdl.isa.codes import Action, Condition
+from utgen_hdl.isa.instructions import Control
 
 # A unit holds these for one vector at a time, and finds them only while that vector is being made.
 _HELD = (Statistic.MOMENTS, Statistic.EXPONENT, Statistic.PEAK)

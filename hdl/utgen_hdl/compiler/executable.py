@@ -1,16 +1,15 @@
 """All that the compiler decides. A core stores it, so that no later release need compile that core again."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
+from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.instructions import Instruction, Work
-from utgen_hdl.memory_port import MemoryPort
-from utgen_hdl.slots import ONE_SLOT, Slots
+from utgen_hdl.isa.timing import Overheads
+from utgen_hdl.memory_port import Window
 
 
 class Placed(NamedTuple):
@@ -26,41 +25,6 @@ class Constants(NamedTuple):
 
     shift: str | int
     epsilon: str | int
-
-
-class Overheads(NamedTuple):
-    """The cycles that are neither beats nor delays."""
-
-    start: int  # from a request's last beat to the cycle that decides the first instruction
-    control: int  # of each control instruction
-    drain: int  # from the last beat that is issued to the reply's last
-
-
-class ChecksumTable(NamedTuple):
-    """Where the checksums of one memory's frames lie, in 32-bit words from the window's base."""
-
-    base: int  # as if the memory began at address 0
-    shift: int
-    variant_bits: int
-    end: int
-
-    def word(self, last: NDArray[np.int64], variant: int) -> NDArray[np.int64]:
-        """For frames whose last words have these addresses."""
-        return self.base + (last >> self.shift << self.variant_bits | variant)
-
-
-@dataclass(frozen=True)
-class Window:
-    """A core's part of external memory, in bytes: the image, and then the core's own room.
-
-    An instruction's address in one of these memories counts that memory's words from the window's base.
-    """
-
-    port: MemoryPort
-    starts: dict[Memory, int]
-    image_bytes: int
-    bytes: int
-    checksums: dict[Memory, ChecksumTable] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

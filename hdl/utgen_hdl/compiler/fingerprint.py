@@ -5,7 +5,7 @@ import hashlib
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.fused import Fused, Scalar
 from utgen_hdl.compiler.executable import Executable
-from utgen_hdl.isa.encoding import Encoding
+from utgen_hdl.isa.encoding import assemble
 from utgen_hdl.isa.geometry import Geometry
 
 # Options and tables of them that change only the images, or nothing in the core at all.
@@ -40,7 +40,6 @@ def _form(operation: Fused) -> str:
 
 def fingerprint(model: IntegerModel, geometry: Geometry, executable: Executable) -> int:
     """32 bits that cover the model's outline, every instruction and every address."""
-    encoding = Encoding(executable.instructions)
-    program = list(encoding.layout.members), encoding.words, [*filter(None, encoding.modes.values())]
+    program = assemble(executable.instructions)
     facts = outline(model), geometry, program, executable.tables, executable.constants, executable.depths
     return int.from_bytes(hashlib.sha256(repr((facts, executable.has_checksums)).encode()).digest()[:4])

@@ -22,7 +22,7 @@ def flat_image(design: Design) -> NDArray[np.uint8]:
     folded = {}
     for table in design.images:
         memory = Memory(table.name)
-        start, size = window.starts[memory], design.word_bytes[memory]
+        start, size = window.starts[memory], design.config.word_bytes[memory]
         section = flat[start : start + table.depth * size].reshape(-1, size)
         section[:, : table.width // 8] = _bytes(table)
         folded[memory] = fold_words(section)
@@ -30,7 +30,7 @@ def flat_image(design: Design) -> NDArray[np.uint8]:
     digest = zlib.crc32(flat.data)  # In every checksum, so that no two images agree on any frame.
     for frames in all_frames(design):
         memory, variant = RINGS[frames.port], closing_address(design, frames).variant
-        first = window.starts[memory] // design.word_bytes[memory]
+        first = window.starts[memory] // design.config.word_bytes[memory]
         for offsets, ends in zip(frames.offsets, frames.ends, strict=True):
             words = folded[memory][offsets[:, None] + (frames.words - first)]
             places = window.checksums[memory].word(ends, variant)

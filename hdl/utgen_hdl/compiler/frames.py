@@ -13,8 +13,9 @@ from itertools import count, zip_longest
 import numpy as np
 
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.isa.addresses import RINGS, Address, Counter, Framing, Memory, Port
-from utgen_hdl.isa.instructions import Action, Control, Instruction, Watch, Work
+from utgen_hdl.isa.addresses import RINGS, Address, Counter, Memory, Port
+from utgen_hdl.isa.codes import Action, Framing, Watch
+from utgen_hdl.isa.instructions import Control, Instruction, Work
 from utgen_hdl.perf.traffic import Addresses, Traffic
 
 
@@ -69,7 +70,7 @@ def mark_frames(design: Design) -> Design:
 def all_frames(design: Design) -> Iterator[Frames]:
     """Of a program that has been marked."""
     instructions, layers = design.executable.instructions, _layers(design.executable.instructions)
-    for port, memory in design.rings.items():
+    for port, memory in design.config.rings.items():
         bounds, begun = _table_bounds(design, memory), []
         for index, work in enumerate(instructions):
             address = work.addresses.get(port) if isinstance(work, Work) else None
@@ -79,7 +80,7 @@ def all_frames(design: Design) -> Iterator[Frames]:
             if address.framing is Framing.EACH_WORD:
                 words, rows = np.array([bounds[table - 1]]), np.arange(bounds[table] - bounds[table - 1])
             else:
-                traffic = Traffic(design, work, keys=0)
+                traffic = Traffic(design.config, work, keys=0)
                 begun.append(traffic.addresses(port, traffic.groups))
                 if address.framing is Framing.CONTINUES:
                     continue
@@ -100,7 +101,9 @@ def closing_address(design: Design, frames: Frames) -> Address:
 
 def checksum_indexing(design: Design) -> dict[Memory, tuple[int, int]]:
     """For each memory, the low address bits that no two frames' ends need, and the bits of a variant."""
-    ends: dict[Memory, list[Addresses]] = {memory: [np.array([-1])] for memory in design.rings.values()}
+    ends: dict[Memory, list[Addresses]] = {
+        memory: [np.array([-1])] for memory in design.config.rings.values()
+    }
     variants = dict.fromkeys(ends, 0)
     for frames in all_frames(design):
         memory = RINGS[frames.port]
@@ -150,7 +153,7 @@ def _row_stride(address: Address) -> int:
 
 def _table_bounds(design: Design, memory: Memory) -> list[int]:
     executable = design.executable
-    first = design.window.starts[memory] // design.word_bytes[memory] if design.window else 0
+    first = design.window.starts[memory] // design.config.word_bytes[memory] if design.window else 0
     starts = {table.address for table in executable.tables if table.memory is memory}
     return sorted(first + bound for bound in {0, *starts, executable.depths[memory]})
 

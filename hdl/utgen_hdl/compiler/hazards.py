@@ -9,14 +9,27 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from utgen_golden.ir.fused import Feed, Scalar
 from utgen_hdl.compiler.rolling import in_each_layer
-from utgen_hdl.compiler.timing import Timing
 from utgen_hdl.isa.addresses import Port
+from utgen_hdl.isa.codes import Action, Condition, Feed, Packing, Scalar, Scaling, Watch
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.isa.instructions import Action, Condition, Control, Instruction, Packing, Scaling, Watch, Work
+from utgen_hdl.isa.instructions import Control, Instruction, Work
+from utgen_hdl.isa.timing import Timing
 
 _WINDOW = 64  # beats at either end of an instruction, which is longer than anything takes
+
+
+_FOUND = {
+    Scalar.NORM: "moments",
+    Scalar.ROOT: "moments",
+    Scalar.STEP_WEIGHT: "step_weight",
+    Scalar.MAXIMUM: "maximum",
+    Scalar.TEMPERATURE: "maximum",
+    Scalar.RECIPROCAL: "sum",
+    Scalar.NARROW: "exponent",
+    Scalar.RESTORE: "exponent",
+    Scalar.PEAK: "peak",
+}
 
 
 class Hazard(Exception):
@@ -154,7 +167,7 @@ class _Player:
             if work.scaling is Scaling.CACHE:
                 yield cached, cache_head, beat.cycle + timing.vector_address
             if work.scalar is not Scalar.ONE:
-                statistic = (work.scalar.statistic or work.scalar).name.lower().replace("restore", "exponent")
+                statistic = _FOUND[work.scalar]
                 yield f"the {statistic}", beat.head, beat.cycle + timing.command
             yield from [("the draw's target", None, beat.cycle + timing.result)] * (Watch.DRAW in work.watch)
             yield from [("the token", None, beat.cycle + timing.result)] * (Watch.REPLY in work.watch)

@@ -7,12 +7,12 @@ import numpy as np
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.fused import Feed, Fused
 from utgen_golden.ir.values import Index, Numeric
-from utgen_golden.numbers import EPSILON_BITS, OPERAND_BITS, SHIFT_BITS, WEIGHT_BITS, Formats, codes
+from utgen_golden.numbers import codes
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.layout import distance_groups
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.memory_port import word_bytes
+from utgen_hdl.memory_port import field_bits
 
 SEAL_BYTES = 4  # a word of the constants
 
@@ -30,23 +30,6 @@ class Image:
     @property
     def width(self) -> int:
         return int(np.broadcast_to(self.bits, self.words.shape[1]).sum())
-
-
-def field_bits(geometry: Geometry, formats: Formats) -> dict[Memory, list[int]]:
-    """Of a word of each memory that has an image, in the order in which they are loaded."""
-    return {
-        Memory.WEIGHTS: [WEIGHT_BITS] * geometry.lanes,
-        Memory.SCALES: [OPERAND_BITS] * geometry.rows,
-        Memory.BIASES: [formats.activation_bits] * geometry.rows,
-        Memory.CONSTANTS: [SHIFT_BITS, EPSILON_BITS],
-        **({Memory.BLOCK_SCALES: [8] * geometry.rows * geometry.tile_blocks} if formats.has_codes else {}),
-    }
-
-
-def external_word_bytes(geometry: Geometry, formats: Formats) -> dict[Memory, int]:
-    sizes = {memory: word_bytes(sum(fields)) for memory, fields in field_bits(geometry, formats).items()}
-    twins = {Memory.CACHE: Memory.WEIGHTS, Memory.CACHE_SCALES: Memory.SCALES, Memory.SPILLS: Memory.BIASES}
-    return sizes | {memory: sizes[twin] for memory, twin in twins.items()}
 
 
 def images(model: IntegerModel, executable: Executable, geometry: Geometry) -> list[Image]:

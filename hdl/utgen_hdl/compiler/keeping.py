@@ -4,8 +4,8 @@ from utgen_golden.ir.fused import Fused
 from utgen_golden.ir.program import Side
 from utgen_golden.ir.values import Value
 from utgen_hdl.compiler.emitter import Lowered
+from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.addresses import Counter, Term
-from utgen_hdl.slots import ONE_SLOT, Slots
 
 
 class Keeping:

@@ -14,9 +14,9 @@ from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Index, Keys, Table, Value
 from utgen_hdl.compiler.executable import Placed
 from utgen_hdl.compiler.keeping import Keeping, tapped
-from utgen_hdl.isa.addresses import RINGS, Address, Counter, Memory, Port, Term, Walk
+from utgen_hdl.config import ONE_SLOT, Slots
+from utgen_hdl.isa.addresses import RINGS, Address, Counter, Memory, Port, Strides, Term
 from utgen_hdl.isa.geometry import Geometry, ceiling
-from utgen_hdl.slots import ONE_SLOT, Slots
 
 _COUNTERS = {Index.TOKEN: Counter.TOKEN, Index.POSITION: Counter.POSITION, Index.STEP: Counter.STEP}
 
@@ -98,33 +98,35 @@ class Layout:
             return {port: Address(base) for port, base in bases.items()}
         if operation.feed is Feed.ROW:
             return {Port.MATRIX: Address(bases[Port.MATRIX], (Term(Counter.TOKEN_GROUP, period),))}
-        return {Port.MATRIX: Address(bases[Port.MATRIX], walk=Walk(groups * period, period, 1))}
+        return {Port.MATRIX: Address(bases[Port.MATRIX], walk=Strides(groups * period, period, 1))}
 
     def table(self, memory: Memory, operation: Fused, table: Table) -> Address:
         geometry, result, (rows, size) = self.geometry, operation.result, table.rows.shape
         if operation.feed is Feed.ROW:
             base = self._table(memory, operation, table.rows, geometry.groups(size))
-            return Address(base, (Term(Counter.TOKEN_GROUP, 1),), Walk(0, 0))
+            return Address(base, (Term(Counter.TOKEN_GROUP, 1),), Strides(0, 0))
         if table.index is Index.DISTANCE:  # A copy for each row that the query can have, so groups line up.
             before, groups = distance_groups(operation, geometry)
             base = self._table(memory, operation, table.rows, geometry.rows * rows * groups)
             return Address(
-                base + before, (Term(Counter.ROW, rows * groups), Term(Counter.GROUP, -1)), Walk(groups, 1)
+                base + before, (Term(Counter.ROW, rows * groups), Term(Counter.GROUP, -1)), Strides(groups, 1)
             )
         groups = size // result.head_size * geometry.groups(result.head_size)
         terms = (Term(_COUNTERS[table.index], groups),) if table.index in _COUNTERS else ()
         base = self._table(memory, operation, table.rows, rows * groups)
-        return Address(base, terms, None if size == result.size else Walk(0, 1))
+        return Address(base, terms, None if size == result.size else Strides(0, 1))
 
     def cache(self, value: Value) -> Address:
         """For reading every position."""
         geometry, kept = self.geometry, self.kept[value]
         if kept.is_value:
             tiles, slices = geometry.groups(value.head_size), geometry.words(kept.positions)
-            walk = Walk(tiles * slices, slices, 1) if self.spills else Walk(tiles, 1, value.heads * tiles)
+            walk = (
+                Strides(tiles * slices, slices, 1) if self.spills else Strides(tiles, 1, value.heads * tiles)
+            )
         else:
             tiles, slices = geometry.words(value.head_size), geometry.groups(kept.positions)
-            walk = Walk(tiles, value.heads * tiles, 1)
+            walk = Strides(tiles, value.heads * tiles, 1)
         return replace(self._copies(Memory.CACHE, value, slices * value.heads * tiles), walk=walk)
 
     def cache_target(self, value: Value) -> Address:
@@ -137,7 +139,7 @@ class Layout:
 
     def cache_scales(self, value: Value) -> Address:
         groups = self.geometry.groups(self.kept[value].positions)
-        walk = Walk(groups, 1) if self.spills else Walk(1, value.heads)
+        walk = Strides(groups, 1) if self.spills else Strides(1, value.heads)
         return replace(self._copies(Memory.CACHE_SCALES, value, groups * value.heads), walk=walk)
 
     def scale_target(self, value: Value) -> Address:
@@ -156,7 +158,7 @@ class Layout:
             terms, words = (Term(Counter.SLOT, words),), self.slots.count * words
         margin = self._reach * value.heads * groups * (value in self.spills.per_position)
         base = self._reserve(Memory.SPILLS, value, words + 2 * margin) + margin
-        return Address(base, tapped(terms, tap), Walk(groups, 1) if value.keys else None)
+        return Address(base, tapped(terms, tap), Strides(groups, 1) if value.keys else None)
 
     def _copies(self, memory: Memory, value: Value, size: int) -> Address:
         """One for each step and request."""

@@ -7,9 +7,9 @@ from utgen_golden.ir.fused import Feed, Fused
 from utgen_golden.ir.values import Keys, Value
 from utgen_hdl.compiler.emitter import Branch, Lowered, Task
 from utgen_hdl.compiler.keeping import Keeping, tapped
+from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.addresses import Address, Counter, Memory, Term
 from utgen_hdl.isa.geometry import Geometry, ceiling
-from utgen_hdl.slots import ONE_SLOT, Slots
 
 
 @dataclass(eq=False)

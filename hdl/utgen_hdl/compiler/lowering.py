@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from utgen_golden.ir.fused import Fused
 from utgen_golden.ir.program import Block, Side
 from utgen_hdl.compiler.emitter import Emitter, Label, Lowered
-from utgen_hdl.isa.instructions import Action, Condition
+from utgen_hdl.isa.codes import Action, Condition
 
 # With fewer, no two layers lie between the first and the last, which differ from them.
 _LAYERS_WORTH_A_LOOP = 4

@@ -23,13 +23,13 @@ from utgen_hdl.compiler.schedule import schedule
 from utgen_hdl.compiler.selection import Selector
 from utgen_hdl.compiler.slotting import SlotLowering
 from utgen_hdl.compiler.spilling import Spiller
-from utgen_hdl.compiler.timing import Timing
 from utgen_hdl.compiler.window import move_to_window
+from utgen_hdl.config import MOST_SLOTS, Slots
 from utgen_hdl.isa.addresses import Memory, Port
 from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.timing import Timing
 from utgen_hdl.memory_port import MemoryPort
 from utgen_hdl.perf.estimate import Workload, replay
-from utgen_hdl.slots import MOST_SLOTS, Slots
 
 MOST_LANES = 4096
 MOST_DEFAULT_SLOTS = 8
@@ -143,7 +143,15 @@ def _unchecked(
     program, formats = model.program, model.formats
     # A host writes the encoder's output straight to the operands, which it can do only while nothing runs.
     slots = Slots(count, 1 if host_encoder else count, interleaved=count > 1 and port is not None)
-    timing = Timing.of(geometry, formats, model.options, model.vocabulary, slots)
+    rule = model.options.halting
+    timing = Timing.of(
+        geometry,
+        formats,
+        slots=count,
+        vocabulary=model.vocabulary,
+        centred=model.options.norm == "layer",
+        survival=rule is not None and rule.rule == "survival",
+    )
     lowered, spills = _lowered(model, geometry, host_encoder, port, slots)
     most_keys = {Keys.SOURCE: program.sides[0].max_length, Keys.PREFIX: program.decoder.max_length}
     layout, activations = (

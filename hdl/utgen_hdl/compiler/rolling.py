@@ -5,7 +5,8 @@ from dataclasses import replace
 from itertools import chain, groupby, pairwise
 
 from utgen_hdl.isa.addresses import Counter, Memory, Port, Term
-from utgen_hdl.isa.instructions import Action, Condition, Control, Instruction, Work
+from utgen_hdl.isa.codes import Action, Condition
+from utgen_hdl.isa.instructions import Control, Instruction, Work
 
 Strides = list[dict[Port, int]]
 """For each instruction of a layer, how far on its addresses are in the next."""

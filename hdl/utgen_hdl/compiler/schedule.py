@@ -10,12 +10,12 @@ With several slots, each follows a path of its own, and the others' work only le
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from utgen_golden.ir.fused import Feed, Scalar
 from utgen_hdl.compiler.rolling import in_each_layer
-from utgen_hdl.compiler.timing import Timing
 from utgen_hdl.isa.addresses import Port
+from utgen_hdl.isa.codes import Action, Condition, Feed, Packing, Scalar, Scaling, Watch
 from utgen_hdl.isa.geometry import Geometry, ceiling
-from utgen_hdl.isa.instructions import Action, Condition, Control, Instruction, Packing, Scaling, Watch, Work
+from utgen_hdl.isa.instructions import Control, Instruction, Work
+from utgen_hdl.isa.timing import Timing
 
 Place = tuple[str, int]
 """A memory and a word of it, or what a unit holds and the head that it is for."""

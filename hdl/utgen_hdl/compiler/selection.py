@@ -12,9 +12,10 @@ from utgen_hdl.compiler.emitter import Branch, Fetch, Seal, Task
 from utgen_hdl.compiler.executable import Constants
 from utgen_hdl.compiler.layout import Layout, padded_size
 from utgen_hdl.compiler.liveness import Activations, memory_of
-from utgen_hdl.isa.addresses import Address, Memory, Port, Walk
-from utgen_hdl.isa.instructions import Instruction, Note, Packing, Scaling, Watch, Width, Work
-from utgen_hdl.rtl.ports import Region
+from utgen_hdl.isa import codes
+from utgen_hdl.isa.addresses import Address, Memory, Port, Strides
+from utgen_hdl.isa.codes import Packing, Region, Scaling, Watch, Width
+from utgen_hdl.isa.instructions import Instruction, Note, Work
 
 
 class Selector:
@@ -59,15 +60,15 @@ class Selector:
             heads=result.heads,
             rows=result.head_size,
             columns=self._columns(operation),
-            keys=operation.keys,
-            feed=operation.feed,
+            keys=codes.Keys[operation.keys.name],
+            feed=codes.Feed[operation.feed.name],
             shares=cache is not None and cache.heads < result.heads,
             tap=operation.tap,
             swapped=operation.swapped,
             spilled=item.loads,
-            scalar=operation.scalar,
+            scalar=codes.Scalar[operation.scalar.name],
             scaling=self._scaling(operation),
-            function=operation.function,
+            function=codes.Function[operation.function.name],
             width=self.widths[result.kind.bits(self.formats)],
             counted=operation.counts_saturation,
             packing=self._packing(item),
@@ -90,8 +91,8 @@ class Selector:
             rows=len(block) * self.geometry.rows,
             addresses={
                 Port.CONSTANTS: Address(len(self.constants) - 1),
-                Port.MATRIX: Address(first, walk=Walk(0, 1)),
-                Port.RESIDENT: Address(0, walk=Walk(0, 1)),
+                Port.MATRIX: Address(first, walk=Strides(0, 1)),
+                Port.RESIDENT: Address(0, walk=Strides(0, 1)),
             },
             together=self.layout.slots.interleaved,
             note=Note((), side.label, "fetching the block"),

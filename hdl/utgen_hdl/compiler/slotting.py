@@ -11,7 +11,7 @@ from utgen_golden.ir.fused import Fused
 from utgen_golden.ir.program import Side
 from utgen_hdl.compiler.emitter import Label
 from utgen_hdl.compiler.lowering import Lowering
-from utgen_hdl.isa.instructions import Action, Condition
+from utgen_hdl.isa.codes import Action, Condition
 
 
 class SlotLowering(Lowering):

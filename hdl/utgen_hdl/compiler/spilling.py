@@ -13,7 +13,7 @@ from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Keys, Kind, Value
 from utgen_hdl.compiler.emitter import Emitter, Fetch, Seal, Task
 from utgen_hdl.compiler.keeping import Keeping
-from utgen_hdl.isa.instructions import Action, Condition
+from utgen_hdl.isa.codes import Action, Condition
 
 
 def _long_vectors(program: Program[Fused]) -> set[Value]:

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from utgen_golden.support.errors import InputError
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.executable import ChecksumTable, Window
 from utgen_hdl.compiler.frames import checksum_indexing, mark_frames
 from utgen_hdl.compiler.images import SEAL_BYTES
 from utgen_hdl.isa import checksum
 from utgen_hdl.isa.addresses import Address, Memory, Port
+from utgen_hdl.isa.codes import Watch
 from utgen_hdl.isa.geometry import ceiling
-from utgen_hdl.isa.instructions import Instruction, Watch, Work
-from utgen_hdl.memory_port import BUS_BITS, PAGE_BYTES, MemoryPort
+from utgen_hdl.isa.instructions import Instruction, Work
+from utgen_hdl.memory_port import BUS_BITS, PAGE_BYTES, ChecksumTable, MemoryPort, Window
 
 _HEADER_BYTES = 2 * SEAL_BYTES  # the first seal, and the file's tag
 _IMAGE = (Memory.CONSTANTS, Memory.SCALES, Memory.BIASES, Memory.BLOCK_SCALES, Memory.WEIGHTS)
@@ -30,7 +30,7 @@ def move_to_window(design: Design, port: MemoryPort) -> Design:
 
 def _lay_out(design: Design, port: MemoryPort) -> Window:
     """The image is the same for every bus. A seal at either end shows that it is this core's."""
-    sizes, depths, starts = design.word_bytes, design.executable.depths, {}
+    sizes, depths, starts = design.config.word_bytes, design.executable.depths, {}
     line, indexing = max(*sizes.values(), BUS_BITS[-1] // 8), checksum_indexing(design)
 
     def place(memories: Sequence[Memory], end: int) -> int:
@@ -55,7 +55,7 @@ def _lay_out(design: Design, port: MemoryPort) -> Window:
 
 
 def _require_fit(design: Design, window: Window) -> None:
-    port, longest = window.port, max(design.word_bytes.values())
+    port, longest = window.port, max(design.config.word_bytes.values())
     if longest > port.burst_bytes:
         raise InputError(
             f"{design.geometry.lanes} lanes take {longest} bytes at once, and a burst brings "
@@ -73,7 +73,9 @@ def _relocate(design: Design, window: Window) -> list[Instruction]:
         if Watch.SEAL in work.watch:  # Its base is 0 or -1.
             return Address(address.base % (window.image_bytes // SEAL_BYTES))
         if (memory := work.memory(port)) in window.starts:
-            return replace(address, base=address.base + window.starts[memory] // design.word_bytes[memory])
+            return replace(
+                address, base=address.base + window.starts[memory] // design.config.word_bytes[memory]
+            )
         return address
 
     return [

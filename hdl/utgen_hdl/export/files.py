@@ -6,10 +6,11 @@ from typing import Literal
 
 from utgen_golden.support.progress import stage
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.ram_images import image_text
 from utgen_hdl.export.attributes import port_attributes
 from utgen_hdl.export.verilog import RamModule, export
 from utgen_hdl.rtl.core import MEMORY_PARAMETERS, Core, Reset
-from utgen_hdl.rtl.memory.ram import ASIC, image_file, image_text
+from utgen_hdl.rtl.memory.ram import ASIC, image_file
 
 DEFAULT_NAME = "utgen_core"
 
@@ -39,7 +40,7 @@ def core_rtl(
     port = design.window.port if design.window else None
     with stage("Writing Verilog"):
         verilog = export(
-            Core(design, builtin, reset),
+            Core(design.config, builtin, reset),
             name,
             initial_values=initialised,
             platform=ASIC if asic else None,

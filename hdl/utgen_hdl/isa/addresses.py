@@ -1,8 +1,10 @@
 """Where an instruction reads and writes."""
 
 from dataclasses import dataclass
-from enum import IntEnum, StrEnum, auto
+from enum import StrEnum, auto
 from typing import NamedTuple
+
+from utgen_hdl.isa.codes import Framing
 
 
 class Memory(StrEnum):
@@ -72,21 +74,12 @@ class Term(NamedTuple):
     tap: int = 0
 
 
-class Walk(NamedTuple):
+class Strides(NamedTuple):
     """How far it is to the next head, the next group of rows and the next word of columns."""
 
     head: int
     group: int
     word: int = 0
-
-
-class Framing(IntEnum):
-    """How the words that it reads from an image belong to frames, each of which has a checksum."""
-
-    NONE = 0
-    CONTINUES = 1  # A later instruction ends the frame.
-    ENDS = 2  # with the last word, for each slot that reads them
-    EACH_WORD = 3
 
 
 @dataclass(frozen=True)
@@ -98,6 +91,6 @@ class Address:
 
     base: int
     terms: tuple[Term, ...] = ()
-    walk: Walk | None = None
+    walk: Strides | None = None
     framing: Framing = Framing.NONE
     variant: int = 0

@@ -46,6 +46,11 @@ def checksums(frames: Words, seed: int) -> Words:
     return sums[:, 0]
 
 
+def load_seed(fingerprint: int) -> int:
+    """Anything but the fingerprint, or a load that has only just begun would seem sealed."""
+    return fingerprint ^ 1
+
+
 def _times(values: Words, factor: int) -> Words:
     product = np.zeros_like(values)
     for bit in reversed(range(factor.bit_length())):

@@ -1,167 +1,216 @@
-"""Instructions as words of bits, and back.
+"""Instructions as words of 128 bits, and back. The format is the same for every core.
 
-Every core has the same fields in the same order, and each is only as wide as that core's program needs. One
-that is zero throughout has no bits, and the logic behind it is never built. An address is a base and a mode,
-which numbers the sums of counters that its port ever adds; mode 0 leaves the port unused.
+A control instruction is one word. Work is one word and then its addresses, each of which is followed by its
+strides, if it has any, and by its terms. A port's or a counter's code is its place in its enum.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
-from amaranth import Const, Module, Shape, Value
+from amaranth import Shape, signed
 from amaranth.lib import data
 
-from utgen_golden.ir.fused import Feed, Scalar
-from utgen_golden.ir.operations import Function
-from utgen_golden.ir.values import Keys
-from utgen_hdl.isa.addresses import Address, Framing, Port, Term, Walk
-from utgen_hdl.isa.instructions import (
+from utgen_golden.support.errors import InputError
+from utgen_hdl.isa.addresses import Address, Counter, Port, Strides, Term
+from utgen_hdl.isa.codes import (
     Action,
     Condition,
-    Control,
-    Instruction,
+    Feed,
+    Framing,
+    Function,
+    Keys,
     Packing,
+    Region,
+    Scalar,
     Scaling,
     Watch,
     Width,
-    Work,
 )
-from utgen_hdl.rtl.pipeline import look_up
-from utgen_hdl.rtl.ports import Region
+from utgen_hdl.isa.instructions import Control, Instruction, Work
 
-Fields = dict[str, int]
-
-# Those that are encoded as they are.
-_CONTROL: dict[str, type] = {"action": Action, "condition": Condition, "expected": bool, "last_layer": int}
-_WORK = {
-    "rows": int,
-    "columns": int,
-    "keys": Keys,
-    "feed": Feed,
-    "shares": bool,
-    "tap": int,
-    "swapped": bool,
-    "spilled": bool,
-    "scalar": Scalar,
-    "scaling": Scaling,
-    "function": Function,
-    "width": Width,
-    "counted": bool,
-    "packing": Packing,
-    "watch": Watch,
-    "rest": int,
-    "together": bool,
-}
-_ADDRESS = ("mode", "base", "framing", "variant", "walks", *Walk._fields)
-FIELDS = (
-    *("is_work", "delay", *_CONTROL, "waits", "target", "last_head", *_WORK, "published", "region"),
-    *(f"{port}_{part}" for port in Port for part in _ADDRESS),
-)
+WORD_BITS = 128
 
 
-class Encoding:
-    """One program's words. `modes` has each port's sums of counters, from mode 1."""
+class Format(data.StructLayout):
+    """One kind of word. `const` and `from_bits` would cut values short, and are slow for whole programs."""
 
-    def __init__(self, instructions: Sequence[Instruction]) -> None:
-        self._instructions = instructions
-        self.modes: dict[Port, list[tuple[Term, ...]]] = {port: [] for port in Port}
-        rows = [self._fields(instruction) for instruction in instructions]
-        self.columns = {name: [row.get(name, 0) for row in rows] for name in FIELDS}
-        self.layout = data.StructLayout(
-            {
-                name: Shape.cast(range(min(0, *each), max(each) + 1))
-                for name, each in self.columns.items()
-                if any(each)
-            }
-        )
+    def pack(self, values: Mapping[str, int]) -> int:
+        word = 0
+        for name, (offset, allowed) in self._places.items():
+            if (value := int(values[name])) not in allowed:
+                raise InputError(
+                    f"an instruction's {name} would be {value}, and its field holds {allowed[0]} to "
+                    f"{allowed[-1]}; give a smaller model"
+                )
+            word |= value % len(allowed) << offset
+        return word
 
-    def __len__(self) -> int:
-        return len(self.columns["is_work"])
-
-    @property
-    def heads(self) -> int:
-        """The most that any instruction has."""
-        return max(self.columns["last_head"]) + 1
-
-    @property
-    def layers(self) -> int:
-        """Of the longest loop."""
-        return max(self.columns["last_layer"]) + 1
-
-    def has(self, field: str) -> bool:
-        return field in self.layout.members
-
-    def uses(self, field: str, *values: int) -> bool:
-        return not set(values).isdisjoint(self.columns[field])
-
-    def fetch(self, m: Module, address: Value, field: str) -> Value:
-        """One field of the instruction at `address`. The program is logic, with no initial contents."""
-        if not self.has(field):
-            return Const(0, 1)
-        return look_up(m, address, self.columns[field], self.layout.members[field], f"program_{field}")
-
-    def fetch_flag(self, m: Module, address: Value, flags: Iterable[object], name: str) -> Value:
-        """One truth for each instruction. With logic after a table, Yosys would look it up a cycle early."""
-        table = [bool(each) for each in flags]
-        return look_up(m, address, table, 1, f"program_{name}") if any(table) else Const(0, 1)
-
-    def serves_all(self, m: Module, address: Value, port: Port) -> Value:
-        flags = (isinstance(each, Work) and each.serves_all(port) for each in self._instructions)
-        return self.fetch_flag(m, address, flags, f"{port}_serves_all")
+    def unpack(self, word: int) -> dict[str, int]:
+        return {
+            name: allowed[((word >> offset) - allowed.start) % len(allowed)]
+            for name, (offset, allowed) in self._places.items()
+        }
 
     @cached_property
-    def words(self) -> list[int]:
-        return [
-            sum(
-                (self.columns[str(name)][address] % (1 << field.width)) << field.offset
-                for name, field in self.layout
-            )
-            for address in range(len(self))
-        ]
+    def _places(self) -> dict[str, tuple[int, range]]:
+        """Each field's offset, and the values that it can hold."""
+        places = {}
+        for name, field in self:
+            least = -(1 << field.width - 1) if Shape.cast(field.shape).signed else 0
+            places[str(name)] = field.offset, range(least, least + (1 << field.width))
+        return places
 
-    def decode(self, word: int) -> Instruction:
-        fields = dict.fromkeys(FIELDS, 0) | {
-            str(name): Const(word >> field.offset & (1 << field.width) - 1, field.shape).value
-            for name, field in self.layout
+
+CONTROL = Format(
+    {
+        "is_work": 1,
+        "delay": 7,
+        "action": Action,
+        "condition": Condition,
+        "expected": 1,
+        "waits": 1,
+        "target": 20,
+        "last_layer": 16,
+    }
+)
+WORK = Format(
+    {
+        "is_work": 1,
+        "delay": 7,
+        "rest": 7,
+        "together": 1,
+        "last_head": 14,
+        "rows": 29,
+        "columns": 20,
+        "keys": Keys,
+        "feed": Feed,
+        "shares": 1,
+        "tap": signed(11),
+        "swapped": 1,
+        "spilled": 1,
+        "scalar": Scalar,
+        "scaling": Scaling,
+        "function": Function,
+        "width": Width,
+        "counted": 1,
+        "packing": Packing,
+        "watch": Watch,
+        "published": 1,
+        "region": Region,
+        "addresses": 4,
+    }
+)
+ADDRESS = Format({"port": 4, "base": signed(48), "framing": Framing, "variant": 8, "strided": 1, "terms": 3})
+STRIDES = Format({"head": 40, "group": 40, "word": 40})
+TERM = Format({"counter": 4, "stride": signed(48), "ring": 16, "tap": signed(11)})
+
+_WORK_FIELDS = set(WORK.members)
+_PORTS = tuple(Port)
+_COUNTERS = tuple(Counter)
+
+
+def fields(instruction: Instruction) -> dict[str, int]:
+    """Of its first word."""
+    if isinstance(instruction, Control):
+        return {
+            "is_work": False,
+            "delay": instruction.delay,
+            "action": instruction.action,
+            "condition": instruction.condition,
+            "expected": instruction.expected,
+            "waits": instruction.target is None,
+            "target": instruction.target or 0,
+            "last_layer": instruction.last_layer,
         }
-        if not fields["is_work"]:
-            target = None if fields["waits"] else fields["target"]
-            return Control(
-                target=target,
-                delay=fields["delay"],
-                **{name: kind(fields[name]) for name, kind in _CONTROL.items()},
-            )
-        return Work(
-            heads=fields["last_head"] + 1,
-            region=Region(fields["region"]) if fields["published"] else None,
-            addresses={port: self._address(port, fields) for port in Port if fields[f"{port}_mode"]},
-            delay=fields["delay"],
-            **{name: kind(fields[name]) for name, kind in _WORK.items()},
-        )
+    return {
+        **{name: value for name, value in vars(instruction).items() if name in _WORK_FIELDS},
+        "is_work": True,
+        "last_head": instruction.heads - 1,
+        "published": instruction.region is not None,
+        "region": 0 if instruction.region is None else instruction.region.value,
+        "addresses": len(instruction.addresses),
+    }
 
-    def _fields(self, instruction: Instruction) -> Fields:
-        if isinstance(instruction, Control):
-            fields = {name: int(getattr(instruction, name)) for name in ("delay", *_CONTROL)}
-            return fields | {"waits": instruction.target is None, "target": instruction.target or 0}
-        fields = {name: int(getattr(instruction, name)) for name in ("delay", *_WORK)}
-        fields |= {"is_work": 1, "last_head": instruction.heads - 1}
-        if instruction.region is not None:
-            fields |= {"published": 1, "region": instruction.region.value}
-        for port, address in instruction.addresses.items():
-            if address.terms not in self.modes[port]:
-                self.modes[port].append(address.terms)
-            parts = (
-                self.modes[port].index(address.terms) + 1,
-                address.base,
-                address.framing,
-                address.variant,
-                bool(address.walk),
-                *(address.walk or ()),
-            )
-            fields |= {f"{port}_{name}": int(part) for name, part in zip(_ADDRESS, parts, strict=False)}
-        return fields
 
-    def _address(self, port: Port, fields: Mapping[str, int]) -> Address:
-        mode, base, framing, variant, walks, *strides = (fields[f"{port}_{part}"] for part in _ADDRESS)
-        walk = Walk(*strides) if walks else None
-        return Address(base, self.modes[port][mode - 1], walk, Framing(framing), variant)
+def encode(instruction: Instruction) -> list[int]:
+    if isinstance(instruction, Control):
+        return [CONTROL.pack(fields(instruction))]
+    words = [WORK.pack(fields(instruction))]
+    for port, address in instruction.addresses.items():
+        header = {
+            "port": _PORTS.index(port),
+            "base": address.base,
+            "framing": address.framing,
+            "variant": address.variant,
+            "strided": address.walk is not None,
+            "terms": len(address.terms),
+        }
+        words.append(ADDRESS.pack(header))
+        if address.walk is not None:
+            words.append(STRIDES.pack(address.walk._asdict()))
+        for term in address.terms:
+            words.append(TERM.pack(term._asdict() | {"counter": _COUNTERS.index(term.counter)}))
+    return words
+
+
+def assemble(instructions: Iterable[Instruction]) -> tuple[int, ...]:
+    return tuple(word for instruction in instructions for word in encode(instruction))
+
+
+def decode(words: Iterable[int]) -> tuple[Instruction, ...]:
+    """Of one instruction or of many."""
+    rest = iter(words)
+    return tuple(_work(word, rest) if word & 1 else _control(word) for word in rest)
+
+
+def _control(word: int) -> Control:
+    field = CONTROL.unpack(word)
+    return Control(
+        action=Action(field["action"]),
+        condition=Condition(field["condition"]),
+        expected=bool(field["expected"]),
+        target=None if field["waits"] else field["target"],
+        last_layer=field["last_layer"],
+        delay=field["delay"],
+    )
+
+
+def _work(word: int, following: Iterator[int]) -> Work:
+    field = WORK.unpack(word)
+    return Work(
+        heads=field["last_head"] + 1,
+        rows=field["rows"],
+        columns=field["columns"],
+        keys=Keys(field["keys"]),
+        feed=Feed(field["feed"]),
+        shares=bool(field["shares"]),
+        tap=field["tap"],
+        swapped=bool(field["swapped"]),
+        spilled=bool(field["spilled"]),
+        scalar=Scalar(field["scalar"]),
+        scaling=Scaling(field["scaling"]),
+        function=Function(field["function"]),
+        width=Width(field["width"]),
+        counted=bool(field["counted"]),
+        packing=Packing(field["packing"]),
+        watch=Watch(field["watch"]),
+        region=Region(field["region"]) if field["published"] else None,
+        addresses=dict(_address(following) for _ in range(field["addresses"])),
+        delay=field["delay"],
+        rest=field["rest"],
+        together=bool(field["together"]),
+    )
+
+
+def _address(words: Iterator[int]) -> tuple[Port, Address]:
+    field = ADDRESS.unpack(next(words))
+    strides = Strides(**STRIDES.unpack(next(words))) if field["strided"] else None
+    terms = tuple(_term(next(words)) for _ in range(field["terms"]))
+    return _PORTS[field["port"]], Address(
+        field["base"], terms, strides, Framing(field["framing"]), field["variant"]
+    )
+
+
+def _term(word: int) -> Term:
+    field = TERM.unpack(word)
+    return Term(_COUNTERS[field["counter"]], field["stride"], field["ring"], field["tap"])

@@ -1,60 +1,23 @@
-"""The two kinds of instruction: work, which is one fused operation, and control.
-
-A stored core holds these. So a field that is added needs a default, and a number never changes its meaning.
-"""
+"""The two kinds of instruction: work, which is one fused operation, and control."""
 
 from dataclasses import dataclass, field
-from enum import IntEnum, IntFlag
 from typing import Literal
 
-from utgen_golden.ir.fused import Feed, Scalar
-from utgen_golden.ir.operations import Function
-from utgen_golden.ir.values import Keys
 from utgen_hdl.isa.addresses import Address, Counter, Memory, Port
+from utgen_hdl.isa.codes import (
+    Action,
+    Condition,
+    Feed,
+    Function,
+    Keys,
+    Packing,
+    Region,
+    Scalar,
+    Scaling,
+    Watch,
+    Width,
+)
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.rtl.ports import Region
-
-
-class Action(IntEnum):
-    """What a control instruction does, whichever way it then goes."""
-
-    NONE = 0
-    START = 1
-    NEXT_POSITION = 2  # of the source; after the last comes the first
-    NEXT_STEP = 3
-    DECODE = 4  # leave the source for the decoder's first position
-    NEXT_TOKEN = 5
-    CLAIM = 6  # reserve the reply's register for this position's token
-    NEXT_LAYER = 7  # after the last comes the first
-    FLUSH = 8  # send whatever is waiting to fill a burst
-    # With several slots:
-    ADMIT = 9  # put waiting positions into free slots; every occupied slot is then active
-    RELEASE = 10  # free those that have no steps left, or whose reply is over
-    SELECT = 11  # make those occupied slots active that would not branch, and branch only if there are none
-    NARROW = 12  # the same, of the active slots
-
-
-class Condition(IntEnum):
-    """What a control instruction tests, before its action."""
-
-    ALWAYS = 0
-    REQUESTED = 1  # a whole, good request has come in
-    PENDING = 2  # the last token has not been taken
-    MORE_POSITIONS = 3  # the request goes on after this position
-    STEPS_LEFT = 4  # this step is within the limit
-    MORE_STEPS = 5  # so is the next
-    ANOTHER_STEP = 6  # and some position still runs
-    RUNNING = 7
-    SETTLED = 8  # this position halted before the last step, so its K and V stand
-    SAMPLING = 9
-    LAST = 10  # the token ends the reply
-    MORE_LAYERS = 11
-    STORING = 12  # external memory has not answered every write
-    # With several slots:
-    VACANT = 13  # a position can be admitted
-    CARRYING_ON = 14  # some request is open, and no other can start
-    FRESH = 15  # this slot is at its first step
-    FINISHED = 16  # it has just taken its last
 
 
 @dataclass(frozen=True)
@@ -76,48 +39,6 @@ class Control:
     @property
     def always_jumps(self) -> bool:
         return self.condition is Condition.ALWAYS and self.expected
-
-
-class Scaling(IntEnum):
-    """Where each element's scale comes from."""
-
-    NONE = 0
-    TABLE = 1
-    VECTOR = 2  # through the residual's port
-    CACHE = 3
-
-
-class Width(IntEnum):
-    """What the result saturates to."""
-
-    ACTIVATION = 0
-    OPERAND = 1
-    BYTE = 2
-
-
-class Packing(IntEnum):
-    """How groups fill the words of `Port.WORD_TARGET`."""
-
-    PACKED = 0  # one after another
-    BY_HEAD = 1  # each head starts a word
-    KEY = 2  # likewise, in one row of the cache's tiles
-    VALUE = 3  # a tile for each group, in one column
-
-
-class Watch(IntFlag):
-    """The units that take note of the result as it goes by."""
-
-    NONE = 0
-    MOMENTS = 1
-    MAXIMUM = 2
-    SUM = 4
-    HALT = 8
-    BEST = 16
-    DRAW = 32
-    REPLY = 64
-    EXPONENT = 128
-    PEAK = 256
-    SEAL = 512  # the instruction's constants must be the core's fingerprint
 
 
 @dataclass(frozen=True)

@@ -2,20 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from utgen_golden.ir.fused import Feed
-from utgen_hdl.isa.addresses import Address, Framing, Port, Term
-from utgen_hdl.isa.encoding import Encoding
-from utgen_hdl.isa.instructions import (
-    Action,
-    Condition,
-    Control,
-    Instruction,
-    Packing,
-    Scaling,
-    Watch,
-    Width,
-    Work,
-)
+from utgen_hdl.isa.addresses import Address, Port, Term
+from utgen_hdl.isa.codes import Action, Condition, Feed, Framing, Packing, Scaling, Width
+from utgen_hdl.isa.encoding import WORD_BITS, decode, encode
+from utgen_hdl.isa.instructions import Control, Instruction, Work
 
 _KEY = """\
 ; Each instruction has its address, the idle cycles before it, and what it does. Work has its heads x rows x
@@ -25,19 +15,22 @@ _KEY = """\
 
 
 def listing(instructions: Sequence[Instruction]) -> str:
-    """What it says of each instruction is decoded from that instruction's word. Only the labels are not."""
-    encoding, lines = Encoding(instructions), [_KEY]
-    for address, (word, written) in enumerate(zip(encoding.words, instructions, strict=True)):
-        first, *more = disassemble(instruction := encoding.decode(word))
-        labels = written.note.labels if isinstance(written, Work) else ()
-        comment = " to ".join(dict.fromkeys([*labels[:1], *labels[-1:]]))
-        line = f"{address:4} {instruction.pause or '':>3}  {first:72} {f'; {comment}' if comment else ''}"
-        lines += [line.rstrip(), *(f"{'':14}{each}" for each in more)]
-    fields = ", ".join(f"{name} {field.width}" for name, field in encoding.layout)
-    digits = (encoding.layout.size + 3) // 4
-    lines += ["", f"; The words, of {encoding.layout.size} bits. Their fields, from the lowest: {fields}"]
-    lines += [f"{address:4}  {word:0{digits}x}" for address, word in enumerate(encoding.words)]
-    return "\n".join([*lines, ""])
+    """What it says of each instruction is decoded from that instruction's words. Only the labels are not."""
+    code, dump = [_KEY], ["", f"; The words of each instruction, in hexadecimal. Each has {WORD_BITS} bits."]
+    for address, written in enumerate(instructions):
+        words = encode(written)
+        [instruction] = decode(words)
+        first, *more = disassemble(instruction)
+        code.append(f"{address:4} {instruction.pause or '':>3}  {first:72} {_comment(written)}".rstrip())
+        code += [f"{'':14}{line}" for line in more]
+        dump.append(f"{address:4}  " + " ".join(f"{word:x}" for word in words))
+    return "\n".join([*code, *dump, ""])
+
+
+def _comment(instruction: Instruction) -> str:
+    if isinstance(instruction, Control) or not (labels := instruction.note.labels):
+        return ""
+    return f"; {labels[0]}" if labels[0] == labels[-1] else f"; {labels[0]} to {labels[-1]}"
 
 
 def disassemble(instruction: Instruction) -> list[str]:
@@ -57,19 +50,20 @@ def disassemble(instruction: Instruction) -> list[str]:
 
 
 def _control(control: Control) -> str:
-    action = [] if control.action is Action.NONE else [control.action.name.lower()]
-    test = f"{'' if control.expected else 'not '}{control.condition.name.lower()}"
-    test += f" (of {control.last_layer + 1})" if control.condition is Condition.MORE_LAYERS else ""
+    action, condition = control.action.name.lower(), control.condition.name.lower()
     if control.action in (Action.SELECT, Action.NARROW):
-        kept = f"{'not ' if control.expected else ''}{control.condition.name.lower()}".replace(
-            "always", "all"
-        )
-        return f"{action[0]} {kept}" + f"; go to {control.target} if none" * (control.target is not None)
-    if control.condition is Condition.ALWAYS:
-        branch = [f"go to {control.target}"] * control.expected
-    else:
-        branch = [f"wait while {test}" if control.target is None else f"go to {control.target} if {test}"]
-    return "; ".join(action + branch)
+        kept = "all" if control.condition is Condition.ALWAYS else condition
+        selection = f"{action} not {kept}" if control.expected else f"{action} {kept}"
+        return selection if control.target is None else f"{selection}; go to {control.target} if none"
+    parts = [] if control.action is Action.NONE else [action]
+    if control.always_jumps:
+        parts.append(f"go to {control.target}")
+    elif control.condition is not Condition.ALWAYS:
+        test = condition if control.expected else f"not {condition}"
+        if control.condition is Condition.MORE_LAYERS:
+            test += f" (of {control.last_layer + 1})"
+        parts.append(f"wait while {test}" if control.target is None else f"go to {control.target} if {test}")
+    return "; ".join(parts)
 
 
 def _steps(work: Work) -> Iterator[str]:
@@ -86,7 +80,7 @@ def _steps(work: Work) -> Iterator[str]:
         work.function.name.lower(): work.function,
         f"->{work.packing.name.lower()}": work.packing in (Packing.KEY, Packing.VALUE),
         "->operand": work.width is Width.OPERAND and work.feed is Feed.VECTOR and not work.function,
-        **{f"!{str(each.name).lower()}": True for each in Watch if each in work.watch},
+        **{f"!{str(watch.name).lower()}": True for watch in work.watch},
         f"!window_{work.region.name.lower() if work.region else ''}": work.region is not None,
     }
     return (name for name, present in steps.items() if present)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
-from utgen_hdl.compiler.design import Design
+from utgen_hdl.perf.compiled import Compiled
 from utgen_hdl.perf.meter import Estimate, Meter
 from utgen_hdl.perf.slot_walk import SlotWalk
 from utgen_hdl.perf.walk import Walk
@@ -18,22 +18,22 @@ __all__ = ["Estimate", "Workload", "estimate", "replay", "replay_queue"]
 _DEFAULTS = Settings()
 
 
-def estimate(design: Design, reply: Reply, settings: Settings = _DEFAULTS) -> Estimate:
+def estimate(design: Compiled, reply: Reply, settings: Settings = _DEFAULTS) -> Estimate:
     """The cycles in which the core gives `reply`, with no stalls from outside."""
     return replay(design, Workload.of(reply), settings)
 
 
 def replay(
-    design: Design, workload: Workload, settings: Settings = _DEFAULTS, *, waits: bool = True
+    design: Compiled, workload: Workload, settings: Settings = _DEFAULTS, *, waits: bool = True
 ) -> Estimate:
     """Without `waits`, external memory is as quick as the chip's own."""
     return replay_queue(design, [workload], settings, waits=waits)
 
 
 def replay_queue(
-    design: Design, workloads: Sequence[Workload], settings: Settings = _DEFAULTS, *, waits: bool = True
+    design: Compiled, workloads: Sequence[Workload], settings: Settings = _DEFAULTS, *, waits: bool = True
 ) -> Estimate:
     """Of requests that are each sent as soon as the core will take it."""
     meter = Meter(design, waits=waits)
-    (SlotWalk if design.slots.several else Walk)(meter, settings).serve(workloads)
+    (SlotWalk if design.config.slots.several else Walk)(meter, settings).serve(workloads)
     return meter.estimate()

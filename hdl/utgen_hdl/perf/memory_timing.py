@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from utgen_hdl.compiler.design import Design
-from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Framing, Port
+from utgen_hdl.config import Config
+from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Port
+from utgen_hdl.isa.codes import Action, Framing
 from utgen_hdl.isa.geometry import ceiling
-from utgen_hdl.isa.instructions import Action, Control, Instruction
+from utgen_hdl.isa.instructions import Control, Instruction
+from utgen_hdl.isa.timing import picking_latency
 from utgen_hdl.memory_port import OUTSTANDING, STORED_RESULTS
 from utgen_hdl.perf.traffic import Traffic, run_starts
-from utgen_hdl.rtl.control.slot_context import picking_latency
 
 LATENCY = 60  # of the ideal memory, which gives one beat a cycle, reads and writes together
 CYCLE_TOLERANCE = 0.03  # of a prediction on that memory
@@ -41,12 +42,12 @@ class Backlog(NamedTuple):
 
 
 def time_run(
-    design: Design, turns: Sequence[tuple[int, Traffic]], last_one: Instruction, backlog: Backlog
+    config: Config, turns: Sequence[tuple[int, Traffic]], last_one: Instruction, backlog: Backlog
 ) -> tuple[int, Backlog]:
     """The cycles that the run waits for memory. Each of its `turns` has the idle cycles before it."""
     work = [traffic for _, traffic in turns]
-    bus = _Bus(design)
-    reader, writer = _Reader(design, bus, work), _Writer(design, bus, backlog)
+    bus = _Bus(config)
+    reader, writer = _Reader(config, bus, work), _Writer(config, bus, backlog)
     now = waited = 0
     rest = 0.0
     for pause, traffic in turns:
@@ -69,7 +70,7 @@ def time_run(
         now += last_one.delay
         if last_one.action is Action.FLUSH:
             return round(waited + rest + writer.flush(now) - now), Backlog()
-    return round(waited + rest), writer.backlog(now + design.executable.overheads.control)
+    return round(waited + rest), writer.backlog(now + config.timing.overheads.control)
 
 
 def _followed(traffic: Traffic) -> int:
@@ -97,9 +98,9 @@ def _steady_cycles(traffic: Traffic, reader: "_Reader", stores: list[list[int]])
 
 
 class _Bus:
-    def __init__(self, design: Design) -> None:
-        assert design.window is not None
-        self.port = design.window.port
+    def __init__(self, config: Config) -> None:
+        assert config.window is not None
+        self.port = config.window.port
         self.longest = self.port.longest_burst
         self.free = 0  # from when
         self.rings: list[_Ring] = []
@@ -133,18 +134,18 @@ class _Ring:
 
 
 class _Reader:
-    def __init__(self, design: Design, bus: _Bus, work: Sequence[Traffic]) -> None:
-        self.bus, self.held = bus, design.timing.command + 2
-        self.rings = {port: self._ring(design, port, work) for port in reversed(design.rings)}
+    def __init__(self, config: Config, bus: _Bus, work: Sequence[Traffic]) -> None:
+        self.bus, self.held = bus, config.timing.command + 2
+        self.rings = {port: self._ring(config, port, work) for port in reversed(config.rings)}
         bus.rings = list(self.rings.values())
         self.last_asked, self.ends = -_BURST_GAP, deque([0] * OUTSTANDING, OUTSTANDING)
 
-    def _ring(self, design: Design, port: Port, work: Sequence[Traffic]) -> _Ring:
-        size, depth = design.word_bytes[RINGS[port]], design.ram_depths[RINGS[port]]
+    def _ring(self, config: Config, port: Port, work: Sequence[Traffic]) -> _Ring:
+        size, depth = config.word_bytes[RINGS[port]], config.ram_depths[RINGS[port]]
         addresses: list[int] = []
         walked: list[int] = []
         frame_starts: set[int] = set()
-        now = _GENERATOR_START + picking_latency(design.slots)
+        now = _GENERATOR_START + picking_latency(config.slots.count)
         for traffic in work:
             now -= _GENERATOR_TURN * bool(traffic.first)
             own = traffic.addresses(port, _followed(traffic)).tolist() if port in traffic.reads else []
@@ -210,8 +211,8 @@ class _Reader:
 
 
 class _Writer:
-    def __init__(self, design: Design, bus: _Bus, backlog: Backlog) -> None:
-        self.bus, self.result = bus, design.timing.result
+    def __init__(self, config: Config, bus: _Bus, backlog: Backlog) -> None:
+        self.bus, self.result = bus, config.timing.result
         self.open_beats, self.address = backlog.open_beats, -2
         self.gathered = 0  # when the newest beat was
         self.sent = self.begun = backlog.cycles  # of the newest burst

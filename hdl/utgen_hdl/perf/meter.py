@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from utgen_golden.ir.values import Keys
-from utgen_hdl.compiler.design import Design
+from utgen_hdl.isa.codes import Keys, Watch
 from utgen_hdl.isa.geometry import ceiling
-from utgen_hdl.isa.instructions import Control, Watch, Work
+from utgen_hdl.isa.instructions import Control, Work
+from utgen_hdl.perf.compiled import Compiled
 from utgen_hdl.perf.memory_timing import Backlog, time_run
 from utgen_hdl.perf.traffic import Pass, Traffic
 
@@ -53,8 +53,8 @@ class _Timetable(NamedTuple):
 class _Runs:
     """A design's straight runs, each of which is timed only once, whichever walk comes by."""
 
-    def __init__(self, design: Design) -> None:
-        self.design, self.instructions = design, design.executable.instructions
+    def __init__(self, design: Compiled) -> None:
+        self.design, self.instructions = design, design.instructions
         self.timetable, self.timed = cache(self._lay_out), cache(self._time)
         self.starting_at, self.keys = {}, {}
         end, keys = 0, set[Keys]()
@@ -68,7 +68,7 @@ class _Runs:
         now, ends, turns = 0, [0] * len(seen), []
         for each in self.instructions[run.start : run.stop]:
             if isinstance(each, Control):
-                now += each.delay + self.design.executable.overheads.control
+                now += each.delay + self.design.overheads.control
                 continue
             earliest = now + each.delay
             for slots, traffic in self._turns(each, seen):
@@ -80,17 +80,17 @@ class _Runs:
 
     def _turns(self, work: Work, seen: tuple[Lengths, ...]) -> Iterator[tuple[range, Traffic]]:
         if work.together:
-            yield range(len(seen)), Traffic(self.design, work, 1, slots=len(seen))
+            yield range(len(seen)), Traffic(self.design.config, work, 1, slots=len(seen))
             return
         for slot, lengths in enumerate(seen):
             keys = {Keys.SOURCE: lengths.source, Keys.PREFIX: lengths.prefix}.get(work.keys, 1)
-            yield range(slot, slot + 1), Traffic(self.design, work, keys, first=slot)
+            yield range(slot, slot + 1), Traffic(self.design.config, work, keys, first=slot)
 
     def _time(
         self, run: range, seen: tuple[Lengths, ...], passes: tuple[Pass, ...], backlog: Backlog
     ) -> tuple[int, Backlog]:
         turns = [(pause, replace(each, passes=passes)) for pause, each in self.timetable(run, seen).turns]
-        return time_run(self.design, turns, self.instructions[run[-1]], backlog)
+        return time_run(self.design.config, turns, self.instructions[run[-1]], backlog)
 
 
 _runs_of = lru_cache(maxsize=2)(_Runs)
@@ -99,9 +99,13 @@ _runs_of = lru_cache(maxsize=2)(_Runs)
 class Meter:
     """`now` counts from a first request's first beat. Without `waits`, no memory holds the core up."""
 
-    def __init__(self, design: Design, *, waits: bool) -> None:
-        self.design, self.instructions, self.now = design, design.executable.instructions, 0
-        self._waits, self._backlog, self._stage = waits and design.window is not None, Backlog(), "request"
+    def __init__(self, design: Compiled, *, waits: bool) -> None:
+        self.design, self.instructions, self.now = design, design.instructions, 0
+        self._waits, self._backlog, self._stage = (
+            waits and design.config.window is not None,
+            Backlog(),
+            "request",
+        )
         self._visits = Counter[tuple[range, tuple[Lengths, ...], str]]()
         self._idle = Counter[tuple[str, str]]()
         self._runs = _runs_of(design)
@@ -144,12 +148,10 @@ class Meter:
                 by_operation[note.activity] += beats * times
                 products += note.products * traffic.keys * traffic.slots * times
                 waiting -= beats
-                if self.design.window:
+                if self.design.config.window:
                     bytes_read += traffic.bytes_read * times
                     bytes_needed += traffic.bytes_needed * times
-            control = (
-                isinstance(self.instructions[run[-1]], Control) * self.design.executable.overheads.control
-            )
+            control = isinstance(self.instructions[run[-1]], Control) * self.design.overheads.control
             by_operation.update(
                 {"control": control * times, "waiting for operands": (waiting - control) * times}
             )
@@ -158,7 +160,7 @@ class Meter:
 
     def _rounded(self, lengths: Lengths) -> Lengths:
         """Each distinct prefix takes a while to model."""
-        rows = self.design.geometry.rows
+        rows = self.design.config.geometry.rows
         grain = max(rows, 1 << max(0, lengths.prefix.bit_length() - 4))
         return lengths._replace(prefix=ceiling(lengths.prefix, grain) * grain - (grain - rows) // 2)
 

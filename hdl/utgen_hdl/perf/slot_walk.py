@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from utgen_golden.model.settings import Settings
-from utgen_hdl.isa.instructions import Action, Condition, Control, Work
+from utgen_hdl.isa.codes import Action, Condition
+from utgen_hdl.isa.instructions import Control, Work
+from utgen_hdl.isa.timing import ADMISSION_CYCLES
 from utgen_hdl.perf.meter import Lengths, Meter
 from utgen_hdl.perf.traffic import Pass
 from utgen_hdl.perf.workload import Workload
-from utgen_hdl.rtl.control.dispatcher import Dispatcher
 
 
 @dataclass(eq=False)
@@ -41,11 +42,7 @@ class _Streams:
         self._advance()
 
     def arrival(self, number: int) -> int | None:
-        return (
-            self.received[number] + self.design.executable.overheads.start
-            if number < len(self.received)
-            else None
-        )
+        return self.received[number] + self.design.overheads.start if number < len(self.received) else None
 
     def close(self, request: _Request, now: int) -> None:
         request.tokens[-1] = max(request.tokens[-1], now + 1)
@@ -58,20 +55,20 @@ class _Streams:
             for token in self.requests[len(self.replied)].tokens:
                 sent = max(token, sent + 1)
             self.replied.append(sent)
-        room = self.design.slots.requests
+        room = self.design.config.slots.requests
         for request in self.requests[len(self.received) : len(self.replied) + room]:
             free = self.replied[request.number - room] + 2 if request.number >= room else 0
             first = max(free, self.received[-1] + 1 if self.received else 0)
-            self.received.append(first + request.workload.length * self.design.position_beats - 1)
+            self.received.append(first + request.workload.length * self.design.config.position_beats - 1)
 
 
 class SlotWalk:
     def __init__(self, meter: Meter, settings: Settings) -> None:
-        model = meter.design.model
-        self.meter, self.settings, self.overheads = meter, settings, meter.design.executable.overheads
-        self.halts, self.has_encoder = model.options.halting is not None, model.encoder is not None
-        self.limits = [settings.steps_allowed(side.max_steps) for side in model.program.sides]
-        self.slots: list[_Slot | None] = [None] * meter.design.slots.count
+        model = meter.design.config
+        self.meter, self.settings, self.overheads = meter, settings, meter.design.overheads
+        self.halts, self.has_encoder = model.halting is not None, model.encoder is not None
+        self.limits = [settings.steps_allowed(side.max_steps) for side in model.sides]
+        self.slots: list[_Slot | None] = [None] * meter.design.config.slots.count
         self.active, self.open = list[_Slot](), list[_Request]()
         self.decoding = not self.has_encoder
         self.started = self.chosen = self.source_step = self.layer = 0
@@ -181,7 +178,8 @@ class SlotWalk:
     def _admit(self) -> None:
         while None in self.slots and (eligible := self._eligible()):
             request = min(
-                eligible, key=lambda each: (each.number - self.chosen - 1) % self.meter.design.slots.requests
+                eligible,
+                key=lambda each: (each.number - self.chosen - 1) % self.meter.design.config.slots.requests,
             )
             workload, position = request.workload, request.cursor
             depth = (workload.decoder_steps if self.decoding else workload.encoder_steps)[position]
@@ -193,7 +191,7 @@ class SlotWalk:
             )
             self.chosen, request.cursor = request.number, position + 1
             request.ready = request.cursor < workload.length and not (self.decoding and self.has_encoder)
-            self.meter.idle(Dispatcher.latency, "control", None)
+            self.meter.idle(ADMISSION_CYCLES, "control", None)
         self.active = self._occupied
 
     def _eligible(self) -> list[_Request]:

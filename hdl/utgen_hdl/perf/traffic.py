@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from utgen_hdl.compiler.design import Design
+from utgen_hdl.config import Config
 from utgen_hdl.isa import checksum
-from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Address, Counter, Framing, Port
+from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Address, Counter, Port
+from utgen_hdl.isa.codes import Framing, Packing
 from utgen_hdl.isa.geometry import ceiling
-from utgen_hdl.isa.instructions import Packing, Work
+from utgen_hdl.isa.instructions import Work
 
 Addresses = NDArray[np.int64]
 
@@ -31,7 +32,7 @@ class Traffic:
     Without `passes`, all are in the same one.
     """
 
-    design: Design
+    config: Config
     work: Work
     keys: int
     slots: int = 1
@@ -41,12 +42,12 @@ class Traffic:
     @cached_property
     def groups(self) -> int:
         """Of all heads."""
-        return self.work.heads * self.work.groups(self.design.geometry, self.keys)
+        return self.work.heads * self.work.groups(self.config.geometry, self.keys)
 
     @cached_property
     def tiles(self) -> int:
         """Of a group."""
-        return self.work.period(self.design.geometry, self.keys)
+        return self.work.period(self.config.geometry, self.keys)
 
     @property
     def period(self) -> int:
@@ -66,14 +67,14 @@ class Traffic:
         return port if port in self.work.addresses else None
 
     def word_bytes(self, port: Port) -> int:
-        return self.design.word_bytes[self.work.memory(port)]
+        return self.config.word_bytes[self.work.memory(port)]
 
     def copies(self, port: Port) -> int:
         return 1 if self.work.serves_all(port) else self.slots
 
     def words(self, port: Port) -> int:
         if port in TILE_PORTS:
-            return self.groups * ceiling(self.tiles, self.work.beats_a_word(port, self.design.geometry))
+            return self.groups * ceiling(self.tiles, self.work.beats_a_word(port, self.config.geometry))
         return 1 if port is Port.CONSTANTS else self.groups * self.copies(port)
 
     def frame_ends(self, port: Port, words: int) -> range:
@@ -86,7 +87,7 @@ class Traffic:
     @cached_property
     def takes(self) -> list[list[Port]]:
         """The ports whose words each beat of a group uses up, but for the constants."""
-        tiled = {port: self.work.beats_a_word(port, self.design.geometry) for port in TILE_PORTS}
+        tiled = {port: self.work.beats_a_word(port, self.config.geometry) for port in TILE_PORTS}
         early = [
             [port for port, beats in tiled.items() if port in self.reads and beat % beats == 0]
             for beat in range(1, self.tiles)
@@ -105,18 +106,18 @@ class Traffic:
     def bytes_needed(self) -> int:
         """Each matrix once, and each K and V once, however many heads share it."""
         if Port.RESIDENT in self.work.addresses:
-            return self.words(Port.MATRIX) * self.design.geometry.lanes * (Port.MATRIX in self.reads)
-        group_size = self.design.model.group_size if self.work.shares else 1
+            return self.words(Port.MATRIX) * self.config.geometry.lanes * (Port.MATRIX in self.reads)
+        group_size = self.config.group_size if self.work.shares else 1
         return (
             self.work.note.products
             * self.keys
             // group_size
-            // self.work.beats_a_word(Port.MATRIX, self.design.geometry)
+            // self.work.beats_a_word(Port.MATRIX, self.config.geometry)
         )
 
     def bytes_written(self, port: Port, slot: int) -> range:
         """Of a word, by one group of one slot."""
-        geometry = self.design.geometry
+        geometry = self.config.geometry
         if port is Port.SPILL_TARGET:
             return range(self.word_bytes(port))
         if port is Port.WORD_TARGET and self.work.packing is Packing.VALUE:
@@ -128,14 +129,14 @@ class Traffic:
 
     def addresses(self, port: Port, groups: int) -> Addresses:
         """In words, for the first `groups` groups."""
-        work, geometry, address = self.work, self.design.geometry, self.work.addresses[port]
+        work, geometry, address = self.work, self.config.geometry, self.work.addresses[port]
         if port is Port.CONSTANTS:
             return np.array([address.base])
         each_head = work.groups(geometry, self.keys)
         head, group = np.divmod(np.arange(groups), each_head)
         if address.walk is not None:
             shared = work.shares and port in (Port.MATRIX, Port.SCALE)
-            offsets = head // (self.design.model.group_size if shared else 1) * address.walk.head
+            offsets = head // (self.config.group_size if shared else 1) * address.walk.head
             offsets += group * address.walk.group
             if port is Port.MATRIX:
                 offsets = (offsets[:, None] + np.arange(self.tiles) * address.walk.word).ravel()
@@ -149,7 +150,7 @@ class Traffic:
         return np.ravel(offsets[:, None] + starts)
 
     def _start(self, address: Address, slot: int) -> int:
-        geometry, own = self.design.geometry, self.passes[slot] if self.passes else Pass()
+        geometry, own = self.config.geometry, self.passes[slot] if self.passes else Pass()
         counts = {
             Counter.SLOT: slot,
             Counter.POSITION: slot,

@@ -3,24 +3,25 @@
 from collections.abc import Sequence
 
 from utgen_golden.model.settings import Settings
-from utgen_hdl.isa.instructions import Action, Condition, Control, Work
+from utgen_hdl.isa.codes import Action, Condition
+from utgen_hdl.isa.instructions import Control, Work
 from utgen_hdl.perf.meter import Lengths, Meter
 from utgen_hdl.perf.workload import Workload
 
 
 class Walk:
     def __init__(self, meter: Meter, settings: Settings) -> None:
-        self.meter, self.settings, self.model = meter, settings, meter.design.model
-        self.halts = self.model.options.halting is not None
-        self.limits = [settings.steps_allowed(side.max_steps) for side in self.model.program.sides]
+        self.meter, self.settings, self.model = meter, settings, meter.design.config
+        self.halts = self.model.halting is not None
+        self.limits = [settings.steps_allowed(side.max_steps) for side in self.model.sides]
 
     def serve(self, workloads: Sequence[Workload]) -> None:
         design = self.meter.design
         for number, workload in enumerate(workloads):
             self.meter.idle(number > 0)  # The receiver takes a cycle to get ready.
-            self.meter.idle(workload.length * design.position_beats - 1 + design.executable.overheads.start)
+            self.meter.idle(workload.length * design.config.position_beats - 1 + design.overheads.start)
             self._follow(workload)
-            self.meter.idle(design.executable.overheads.drain)
+            self.meter.idle(design.overheads.drain)
 
     def _follow(self, workload: Workload) -> None:
         self.workload, self.length = workload, workload.length

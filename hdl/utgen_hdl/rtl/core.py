@@ -7,14 +7,13 @@ from amaranth import Cat, ClockDomain, DomainRenamer, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.compiler.design import Design
+from utgen_hdl.config import NARROW_IDS, Config
 from utgen_hdl.memory_port import MemoryPort
 from utgen_hdl.rtl.dma.master import Master, axi_signature
 from utgen_hdl.rtl.engine import Engine
 from utgen_hdl.rtl.host.axi_lite import AXI_LITE
 from utgen_hdl.rtl.host.interface import HostInterface
-from utgen_hdl.rtl.host.profile import Profile
-from utgen_hdl.rtl.ports import NARROW_IDS, Parameter, Ports
+from utgen_hdl.rtl.ports import Parameter, Ports
 
 Reset = Literal["high", "low"]
 RESET_PORTS: dict[Reset, str] = {"high": "rst", "low": "rst_n"}
@@ -68,18 +67,17 @@ class Core(wiring.Component):
     irq: Signal
     m_axi: Ports
 
-    def __init__(self, design: Design, builtin: bool = True, reset: Reset = "high") -> None:
-        self._design = design
+    def __init__(self, config: Config, builtin: bool = True, reset: Reset = "high") -> None:
+        self._config = config
         self._builtin = builtin
         self._reset = reset
-        self._profile = Profile.of(design)
         super().__init__(
-            core_ports(self._profile.id_bits, reset, design.window.port if design.window else None)
+            core_ports(self._config.id_bits, reset, config.window.port if config.window else None)
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        engine, host = Engine(self._design, self._builtin), HostInterface(self._profile, self._builtin)
+        engine, host = Engine(self._config, self._builtin), HostInterface(self._config, self._builtin)
         m.submodules.engine = DomainRenamer("abortable")(engine)
         m.submodules.host = host
         reset = getattr(self, RESET_PORTS[self._reset])
@@ -92,8 +90,8 @@ class Core(wiring.Component):
 
         _connect_part(m, host.engine, engine)
         wiring.connect(m, wiring.flipped(self.s_axil), host.bus)
-        if self._design.window is not None:
-            m.submodules.master = master = Master(self._design.window)
+        if self._config.window is not None:
+            m.submodules.master = master = Master(self._config.window)
             wiring.connect(m, engine.transfers, master.transfers)
             wiring.connect(m, host.memory, master.control)
             self._join_memory(m, master)

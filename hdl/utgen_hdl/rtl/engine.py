@@ -8,7 +8,7 @@ request -> controller -> datapath -> selector -> reply
 from amaranth import Module, Signal
 from amaranth.lib import wiring
 
-from utgen_hdl.compiler.design import Design
+from utgen_hdl.config import Config
 from utgen_hdl.isa.addresses import TILE_PORTS, Port
 from utgen_hdl.rtl.compute.datapath import Datapath
 from utgen_hdl.rtl.control.controller import Controller
@@ -18,6 +18,9 @@ from utgen_hdl.rtl.dma.streamer import Streamer
 from utgen_hdl.rtl.pipeline import broadcast
 from utgen_hdl.rtl.ports import Ports
 from utgen_hdl.rtl.sampling.selector import Selector
+from utgen_hdl.rtl.slots import (
+    slot_of,
+)
 
 _CONTROLLER_PORTS = ("settings", "hold", "busy", "refusal")
 _LOAD_PORTS = ("load_enable", "load_address", "load_data")
@@ -45,12 +48,12 @@ class Engine(wiring.Component):
     load_data: Signal
     transfers: Ports
 
-    def __init__(self, design: Design, builtin: bool = True) -> None:
-        self._design = design
-        self._controller = (SharingController if design.slots.several else Controller)(design)
-        self._datapath = Datapath(design, self._controller.commands, builtin)
-        self._selector = Selector(design, self._controller.commands.program.heads)
-        self._outward = ("saturations", "harmed", *(() if design.window else _LOAD_PORTS))
+    def __init__(self, config: Config, builtin: bool = True) -> None:
+        self._config = config
+        self._controller = (SharingController if config.slots.several else Controller)(config)
+        self._datapath = Datapath(config, self._controller.commands, builtin)
+        self._selector = Selector(config, self._controller.commands.program.heads)
+        self._outward = ("saturations", "harmed", *(() if config.window else _LOAD_PORTS))
         super().__init__(
             {
                 **{
@@ -58,7 +61,7 @@ class Engine(wiring.Component):
                 },
                 "reply": self._selector.signature.members["reply"],
                 **{name: self._datapath.signature.members[name] for name in ("published", *self._outward)},
-                **({"transfers": wiring.Out(transfer_signature(design.window))} if design.window else {}),
+                **({"transfers": wiring.Out(transfer_signature(config.window))} if config.window else {}),
             }
         )
 
@@ -87,12 +90,12 @@ class Engine(wiring.Component):
         for slot, logit in enumerate(controller.halting_logits):
             tag = result.payload.tag
             m.d.comb += [
-                logit.valid.eq(result.valid & tag.watch.halt & (self._design.slots.slot(tag) == slot)),
+                logit.valid.eq(result.valid & tag.watch.halt & (slot_of(self._config.slots, tag) == slot)),
                 logit.payload.eq(result.payload.values[0]),
             ]
-        if self._design.host_encoder:
+        if self._config.host_encoder:
             self._store_elements(m, controller.element, datapath.element)
-        if self._design.window:
+        if self._config.window:
             self._stream(m)
         self._trace(m, result, datapath.origin)
         return m
@@ -105,7 +108,7 @@ class Engine(wiring.Component):
     def _stream(self, m: Module) -> None:
         controller, datapath = self._controller, self._datapath
         m.submodules.streamer = streamer = Streamer(
-            self._design, controller.commands, controller.slot_contexts, datapath.stored.payload.shape()
+            self._config, controller.commands, controller.slot_contexts, datapath.stored.payload.shape()
         )
         wiring.connect(m, controller.stream, streamer.stream)
         wiring.connect(m, streamer.transfers, wiring.flipped(self.transfers))
@@ -114,13 +117,13 @@ class Engine(wiring.Component):
             *(getattr(datapath, name).eq(getattr(streamer, name)) for name in _LOAD_PORTS),
             streamer.wrong_image.eq(datapath.wrong_image),
         ]
-        for port in self._design.rings:
+        for port in self._config.rings:
             reads = datapath.tile if port in TILE_PORTS else datapath.group.payload.reads
             m.d.comb += getattr(reads, port).eq(streamer.addresses[port])
 
     def _store_elements(self, m: Module, received: Ports, stored: Ports) -> None:
         """The encoder's output goes where the program's first product reads it."""
-        first = next(each for each in self._design.executable.work if each.feed.is_product)
+        first = next(each for each in self._config.work if each.feed.is_product)
         base = first.addresses[Port.OPERAND].base
         m.d.comb += [
             stored.valid.eq(received.valid),
@@ -131,6 +134,6 @@ class Engine(wiring.Component):
     def _trace(self, m: Module, result: Ports, origin: Ports) -> None:
         """For benches and waveforms. Nothing in the core reads these signals."""
         values = {"valid": result.valid, "values": result.payload.values.as_value()}
-        values |= {"replying": self._selector.replying} if self._design.slots.requests > 1 else {}
+        values |= {"replying": self._selector.replying} if self._config.slots.requests > 1 else {}
         for name, value in (values | {name: getattr(origin, name) for name, _ in origin.shape()}).items():
             m.d.comb += Signal(len(value), name=f"trace_{name}").eq(value)

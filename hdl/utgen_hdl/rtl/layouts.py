@@ -7,9 +7,12 @@ from amaranth import Shape, signed
 from amaranth.lib import data
 
 from utgen_golden import numbers
+from utgen_hdl.config import ONE_SLOT, Slots
+from utgen_hdl.isa.codes import Watch
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.isa.instructions import Watch
-from utgen_hdl.slots import ONE_SLOT, Slots
+from utgen_hdl.rtl.slots import (
+    slot_fields,
+)
 
 FACTOR = data.StructLayout({"mantissa": numbers.MANTISSA_FRACTION + 1, "exponent": 6})
 CONSTANTS = data.StructLayout({"shift": signed(numbers.SHIFT_BITS), "epsilon": numbers.EPSILON_BITS})
@@ -55,7 +58,7 @@ def group_tag(rows: int, heads: int, slots: Slots = ONE_SLOT) -> data.StructLayo
             "head": counter(heads),
             **dict.fromkeys(("first", "last", "begins", "ends"), 1),
             "mask": rows,
-            **slots.fields,
+            **slot_fields(slots),
         }
     )
 

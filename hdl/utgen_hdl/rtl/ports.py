@@ -7,9 +7,10 @@ from amaranth import signed
 from amaranth.lib import data, enum
 
 from utgen_golden.numbers import OPERAND_BITS, RANDOM_BITS
+from utgen_hdl.config import NARROW_IDS
+from utgen_hdl.isa.codes import Region
 
 RESET_CYCLES = 4  # the shortest reset
-NARROW_IDS, WIDE_IDS = 16, 32
 
 # Being replaced by the types that `pipeline.py` describes.
 Ports = Any
@@ -29,11 +30,6 @@ class Parameter:
     @property
     def literal(self) -> str:
         return f"{self.width}'b{self.default:0{self.width}b}"
-
-
-def id_bits(*vocabularies: int) -> int:
-    """The width of an id on both streams."""
-    return NARROW_IDS if max(vocabularies) <= 1 << NARROW_IDS else WIDE_IDS
 
 
 def request_layout(id_bits: int) -> data.StructLayout:
@@ -69,15 +65,6 @@ class Fault(enum.Enum, shape=3):
     WRITE = 2
     IMAGE = 3  # another core's, or none, or damaged
     ADDRESS = 4  # the window passes the port's last address
-
-
-class Region(enum.Enum, shape=2):
-    """The vectors of the newest symbol that a host can read. Without an encoder there is no b."""
-
-    A = 0  # after self-attention
-    B = 1  # after cross-attention
-    C = 2  # after the transition
-    DISTRIBUTION = 3  # 32768 is 1
 
 
 def published_layout(rows: int, bits: int = OPERAND_BITS) -> data.StructLayout:

@@ -72,7 +72,9 @@ def make_plan(subject: Subject, design: Design, simulator: Simulator, seed: int,
 
 
 def _load_cycles(design: Design) -> int:
-    return _WRITE_CYCLES * sum(ceiling(width, 32) * depth for width, depth in design.image_sizes.values())
+    return _WRITE_CYCLES * sum(
+        ceiling(width, 32) * depth for width, depth in design.config.image_sizes.values()
+    )
 
 
 def _drawn(subject: Subject, count: int, seed: int) -> list[list[int]]:

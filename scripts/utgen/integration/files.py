@@ -14,6 +14,7 @@ from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.settings import Settings
 from utgen_golden.reference.model import Model
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.config import Config
 from utgen_hdl.export.verilog import RamModule
 from utgen_hdl.isa.listing import listing
 from utgen_hdl.memory_port import OUTSTANDING, PAGE_BYTES
@@ -21,7 +22,6 @@ from utgen_hdl.perf.estimate import Workload, replay
 from utgen_hdl.perf.memory_timing import LATENCY
 from utgen_hdl.rtl.core import MEMORY_PARAMETERS, RESET_PORTS, Reset, core_ports
 from utgen_hdl.rtl.host import axi_lite, registers
-from utgen_hdl.rtl.host.profile import Profile
 from utgen_hdl.rtl.memory.ram import image_file
 from utgen_hdl.rtl.ports import RESET_CYCLES, Fault, Refusal
 from utgen_tb.dram.model import model_text
@@ -90,19 +90,19 @@ def integration_files(
 
 
 def _design_facts(design: Design) -> dict[str, Any]:
-    profile = Profile.of(design)
+    config = design.config
     longest = Workload.uniform(design.model, length=MAX_LENGTH, tokens=MAX_LENGTH, steps=MAX_STEPS)
     return {
         "design": design,
         "model": design.model,
         "options": design.model.options,
-        "profile": profile,
+        "config": config,
         "window": design.window,
-        "ports": _ports(profile),
-        "beat_type": f"uint{profile.id_bits}_t",
-        "input_type": "int16_t" if design.host_encoder else f"uint{profile.id_bits}_t",
-        "register_map": registers.register_map(profile),
-        "reset_values": registers.reset_values(profile),
+        "ports": _ports(config),
+        "beat_type": f"uint{config.id_bits}_t",
+        "input_type": "int16_t" if design.host_encoder else f"uint{config.id_bits}_t",
+        "register_map": registers.register_map(config),
+        "reset_values": registers.reset_values(config),
         "longest_cycles": replay(design, longest, Settings.sampling(1.0, seed=0)).cycles,
         "vector_units": vector_units(design),
     }
@@ -119,9 +119,9 @@ def _rtl_facts(rtl: Collection[str]) -> dict[str, Any]:
     }
 
 
-def _ports(profile: Profile) -> list[dict[str, Any]]:
+def _ports(config: Config) -> list[dict[str, Any]]:
     """All but the clock and the reset."""
-    signature = core_ports(profile.id_bits, "high", profile.window.port if profile.window else None)
+    signature = core_ports(config.id_bits, "high", config.window.port if config.window else None)
     return [
         {"name": "_".join(path), "input": member.flow == wiring.In, "width": Shape.cast(member.shape).width}
         for path, member in signature.members.flatten()

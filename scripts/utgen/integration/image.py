@@ -6,8 +6,8 @@ It has a tag and then the words of a load, all little-endian. For external memor
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.flat_image import flat_image
 from utgen_hdl.compiler.images import SEAL_BYTES
-from utgen_hdl.rtl.host.loader import load_words
-from utgen_hdl.rtl.ports import Region
+from utgen_hdl.compiler.load_image import load_words
+from utgen_hdl.isa.codes import Region
 
 IMAGE_TAG = "UTGW"
 

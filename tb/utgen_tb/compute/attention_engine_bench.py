@@ -9,7 +9,7 @@ import numpy as np
 from utgen_golden import numbers
 from utgen_golden.passes.units import LOGIT_UNIT
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.isa.instructions import Watch
+from utgen_hdl.isa.codes import Watch
 from utgen_tb.units.findings import Findings, as_fields
 from utgen_tb.units.ports import Ports, any_size, extremes
 from utgen_tb.units.registry import LONGEST, start

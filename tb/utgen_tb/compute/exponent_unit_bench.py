@@ -7,7 +7,7 @@ import cocotb
 import numpy as np
 
 from utgen_golden import numbers
-from utgen_hdl.isa.instructions import Watch
+from utgen_hdl.isa.codes import Watch
 from utgen_hdl.rtl.memory.ram import Ram
 from utgen_tb.units.ports import Inputs, any_size, extremes, with_peak
 from utgen_tb.units.registry import RAM_DEPTH, start

@@ -10,7 +10,7 @@ import numpy as np
 from utgen_golden import numbers
 from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Integers
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.rtl.compute.matrix_engine import MatrixEngine
+from utgen_hdl.isa.timing import matrix_latency
 from utgen_tb.units.ports import Inputs, Ports, any_size, bit_mask, extremes
 from utgen_tb.units.registry import LONGEST, start
 
@@ -32,7 +32,7 @@ def _beats(matrix: Integers, vector: Integers, columns: int, cached: bool) -> It
 async def _multiply(unit: Ports, design: Design, pairs: list[tuple[Any, list[int]]]) -> list[list[int]]:
     """Each pair has a function of nothing that gives a weight, and a vector. Gives the sums, once checked."""
     geometry, formats = design.geometry, design.model.formats
-    latency = MatrixEngine.latency_of(geometry, formats)
+    latency = matrix_latency(geometry, formats)
     cycles: list[Inputs] = []
     expected = {}
     for weight, vector in pairs:

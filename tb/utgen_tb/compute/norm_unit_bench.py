@@ -8,7 +8,7 @@ import numpy as np
 
 from utgen_golden.numbers import EPSILON_BITS, MANTISSA_FRACTION, OPERAND_BITS
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.isa.instructions import Watch
+from utgen_hdl.isa.codes import Watch
 from utgen_tb.units.findings import Findings, as_fields
 from utgen_tb.units.ports import Ports, any_size
 from utgen_tb.units.registry import start
@@ -23,7 +23,7 @@ async def _normalize(unit: Ports, design: Design, vectors: list[tuple[Any, int]]
         for head, x in enumerate(np.array(vector)):
             watch = Watch.MOMENTS | other_than(Watch.MOMENTS)
             findings.cycles += with_first(groups(x, rows, watch, head, len(vector)), epsilon=epsilon)
-            mean, factor = design.moments(x, epsilon)
+            mean, factor = design.config.moments(x, epsilon)
             served = [head] if len(vector) > 1 else range(heads)
             scalar = {"offset": mean.item(), "factor": as_fields(factor)}
             measured[findings.expect(design.timing.moments, served, scalar=scalar)] = x
@@ -31,7 +31,7 @@ async def _normalize(unit: Ports, design: Design, vectors: list[tuple[Any, int]]
 
     def apply(x: Any, scalar: Any) -> Any:
         root = scalar["factor"]["mantissa"] / 2 ** (MANTISSA_FRACTION + scalar["factor"]["exponent"])
-        return (x - scalar["offset"]) * root * design.moments.gain
+        return (x - scalar["offset"]) * root * design.config.moments.gain
 
     trace = await findings.check(unit)
     return [apply(x, trace[cycle].scalar) for cycle, x in measured.items()]
@@ -60,7 +60,7 @@ async def norm_unit_copes_with_any_scale_and_with_extremes(dut: Any) -> None:
     ramps = [[scale * x for x in (1, 2, 3, 4)] for scale in (16, 256, 4096)]
     patterns = [*ramps, [-32768, 32767], [0], [-32768], [32767], [1234]]
     rows = await _normalize(unit, design, [([np.resize(each, design.model.width)], 0) for each in patterns])
-    centred = design.moments.centred
+    centred = design.config.moments.centred
     ramp: list[float] = [-1.342, -0.447, 0.447, 1.342] if centred else [0.365, 0.730, 1.095, 1.461]
     constants: list[list[float]] = [[0]] * 4 if centred else [[0], [-1], [1], [1]]
     for row, expected in zip(rows, [ramp, ramp, ramp, [-1.0, 1.0], *constants], strict=True):

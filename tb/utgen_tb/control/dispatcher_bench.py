@@ -4,7 +4,7 @@ from typing import Any
 
 import cocotb
 
-from utgen_hdl.isa.instructions import Action
+from utgen_hdl.isa.codes import Action
 from utgen_hdl.rtl.control.dispatcher import Dispatcher
 from utgen_tb.units.ports import Outputs, Ports
 from utgen_tb.units.registry import SLOTS, start

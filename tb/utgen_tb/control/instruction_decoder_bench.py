@@ -7,13 +7,11 @@ from typing import Any
 
 import cocotb
 
-from utgen_golden.ir.fused import Feed, Scalar
-from utgen_golden.ir.operations import Function
-from utgen_golden.ir.values import Keys
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.addresses import Counter, Port
+from utgen_hdl.isa.codes import Action, Feed, Function, Keys, Packing, Scalar, Scaling, Width
 from utgen_hdl.isa.geometry import ceiling
-from utgen_hdl.isa.instructions import Action, Control, Packing, Scaling, Width, Work
+from utgen_hdl.isa.instructions import Control, Work
 from utgen_tb.units.ports import Inputs, bit_mask
 from utgen_tb.units.registry import start
 from utgen_tb.units.stimulus import beats, watch_flags

@@ -7,15 +7,15 @@ import cocotb
 
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.isa.encoding import Encoding
-from utgen_hdl.isa.instructions import Action
+from utgen_hdl.isa.codes import Action
+from utgen_hdl.rtl.program_rom import ProgramRom
 from utgen_tb.units.ports import Ports
 from utgen_tb.units.registry import start
 
 
 async def _request(unit: Ports, design: Design, length: int, step_limit: int) -> None:
     options, columns = design.model.options, design.geometry.columns
-    layers = Encoding(design.executable.instructions).layers
+    layers = ProgramRom(design.executable.instructions).layers
     unit.held |= {"length": length, "step_limit": step_limit, "last_layer": 0}
 
     def limit(decoding: bool) -> int:

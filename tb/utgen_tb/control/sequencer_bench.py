@@ -5,9 +5,9 @@ from typing import Any
 
 import cocotb
 
-from utgen_golden.ir.values import Keys
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.isa.instructions import Action, Condition, Control, Work
+from utgen_hdl.isa.codes import Action, Condition, Keys
+from utgen_hdl.isa.instructions import Control, Work
 from utgen_hdl.rtl.control.sequencer import Sequencer
 from utgen_tb.units.ports import Ports
 from utgen_tb.units.registry import start

@@ -14,8 +14,8 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.flat_image import flat_image
+from utgen_hdl.compiler.load_image import load_words
 from utgen_hdl.perf.estimate import Workload
-from utgen_hdl.rtl.host.loader import load_words
 from utgen_tb.core import bus_driver
 from utgen_tb.core.effort import brief_workload, rough_cycles
 from utgen_tb.core.harness import harness, has_port

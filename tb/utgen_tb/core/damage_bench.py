@@ -9,10 +9,10 @@ import cocotb
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.flat_image import flat_image
+from utgen_hdl.compiler.load_image import load_words
 from utgen_hdl.isa.addresses import Counter, Memory
-from utgen_hdl.isa.instructions import Watch
+from utgen_hdl.isa.codes import Watch
 from utgen_hdl.rtl.host import registers
-from utgen_hdl.rtl.host.loader import load_words
 from utgen_hdl.rtl.ports import Fault
 from utgen_tb.core.directed_bench import Steered
 from utgen_tb.core.driver import MODEL
@@ -56,8 +56,8 @@ def _first_reads(design: Design) -> dict[Memory, list[slice]]:
     """Words that every request reads before its first token: the first of each table that has no index."""
     reads = defaultdict(list)
     for work in design.executable.work:
-        for port, memory in design.rings.items():
-            address, size = work.addresses.get(port), design.word_bytes[memory]
+        for port, memory in design.config.rings.items():
+            address, size = work.addresses.get(port), design.config.word_bytes[memory]
             if address is None or work.memory(port) is not memory or work.note.stage in ("request", "tail"):
                 continue
             if all(term.counter is Counter.LAYER for term in address.terms):

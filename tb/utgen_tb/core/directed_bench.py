@@ -15,10 +15,9 @@ from utgen_golden.numbers import CERTAIN, EPSILON_BITS
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.flat_image import flat_image
+from utgen_hdl.compiler.load_image import load_words
 from utgen_hdl.isa.geometry import Geometry, ceiling
 from utgen_hdl.rtl.host import registers
-from utgen_hdl.rtl.host.loader import load_words
-from utgen_hdl.rtl.host.profile import Profile
 from utgen_hdl.rtl.host.registers import LOAD_DATA, LOAD_START, SETTING_REGISTERS, STATUS
 from utgen_tb.core import bins, hard_weights
 from utgen_tb.core.driver import JOB, MODEL, Bench, Request
@@ -39,9 +38,9 @@ class Steered(Bench):
         super().__init__(dut)
         executable = TypeAdapter(Executable).validate_json(JOB["executable"])
         self.design = Design(MODEL, Geometry(JOB["rows"], JOB["columns"]), JOB["host_encoder"], executable)
-        self.profile = Profile.of(self.design)
+        self.config = self.design.config
         absent = () if JOB["has_irq"] else registers.PROCESSOR_REGISTERS
-        self.registers = [each for each in registers.register_map(self.profile) if each not in absent]
+        self.registers = [each for each in registers.register_map(self.config) if each not in absent]
 
     @classmethod
     async def begin(cls, dut: Any, settings: Settings) -> Self:
@@ -76,7 +75,7 @@ class Steered(Bench):
         if JOB["has_irq"]:
             expected["beats"] = [len(request.beats)]
         [most], found = expected.pop("saturations"), await self.host.read(registers.SATURATIONS)
-        await expect_registers(self.host, self.profile, expected)
+        await expect_registers(self.host, self.config, expected)
         droppable = expectation.saturations_in_tails() if self.design.slots.several else 0
         assert most - droppable <= found <= most, "saturations differs"
         if registers.CYCLES_HIGH in self.registers:  # The two came together.
@@ -88,13 +87,13 @@ class Steered(Bench):
             self.hit(bins.SATURATION)
 
     async def expect_reset_values(self) -> None:
-        values = registers.reset_values(self.profile) | {"status": registers.LOADED.mask}
+        values = registers.reset_values(self.config) | {"status": registers.LOADED.mask}
         if self.design.window is not None:
             values["base_high"], values["base_low"] = divmod(JOB["memory"]["base"], 1 << 32)
         readable = (
             each.name for each in self.registers if "read" in each.access and each is not registers.ACTIVITY
         )
-        await expect_registers(self.host, self.profile, {name: [values.get(name, 0)] for name in readable})
+        await expect_registers(self.host, self.config, {name: [values.get(name, 0)] for name in readable})
 
 
 def _favouring(token: int) -> IntegerModel:
@@ -268,7 +267,7 @@ async def _addresses_answer_as_described(bench: Steered) -> None:
                 answered = await bench.host.try_read(offset) is not None
                 assert answered == ("read" in allowed), f"Reading {offset:#x}"
             if ("write" in register.access or offset == register.offset) and "write" not in allowed:
-                assert not await bench.host.try_write(offset, bench.profile.fingerprint), (
+                assert not await bench.host.try_write(offset, bench.config.fingerprint), (
                     f"Writing {offset:#x}"
                 )
 
@@ -289,7 +288,7 @@ async def _settings_take_single_bytes(bench: Steered) -> None:
 
 
 async def _bad_loads_are_refused(bench: Steered) -> None:
-    host, fingerprint = bench.host, bench.profile.fingerprint
+    host, fingerprint = bench.host, bench.config.fingerprint
     words = load_words(bench.design).tolist()
     assert not await host.try_write(LOAD_DATA.offset, 0), "No load had begun"
     for bit in range(32):
@@ -322,7 +321,7 @@ async def _a_request_is_not_disturbed(bench: Steered) -> None:
     exchange = cocotb.start_soon(bench.exchange(request))
     await wait(bench.dut, 3)
     await bench.apply(Settings(1, 1, 0, 100, 1))
-    assert not await host.try_write(LOAD_START.offset, bench.profile.fingerprint), "A load began while busy"
+    assert not await host.try_write(LOAD_START.offset, bench.config.fingerprint), "A load began while busy"
     assert await host.read(STATUS) == registers.LOADED.mask | registers.BUSY.mask
     assert await host.read(registers.REQUESTS) == 2
     bench.sink.pause = False

@@ -10,7 +10,7 @@ from amaranth import Shape
 from amaranth.lib.wiring import In
 
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.executable import Window
+from utgen_hdl.memory_port import Window
 from utgen_hdl.rtl.core import bus_ports
 from utgen_hdl.rtl.dma.master import axi_signature
 from utgen_tb.core import bus_driver

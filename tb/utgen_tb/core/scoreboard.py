@@ -11,7 +11,7 @@ from utgen_golden.integer.model import PORT_CERTAIN, IntegerModel
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.images import pad_heads
-from utgen_hdl.rtl.ports import NARROW_IDS
+from utgen_hdl.config import NARROW_IDS
 
 
 class Mismatch(AssertionError):

@@ -6,7 +6,7 @@ from importlib.resources import files
 from importlib.util import find_spec
 
 from utgen_golden.support.errors import InputError
-from utgen_hdl.compiler.executable import Window
+from utgen_hdl.memory_port import Window
 from utgen_tb.dram.model import model_text
 
 BUS_BITS, BYTES = 128, 1 << 28

@@ -6,8 +6,7 @@ from typing import Self
 
 from amaranth import Shape
 
-from utgen_hdl.compiler.executable import Window
-from utgen_hdl.memory_port import PAGE_BYTES
+from utgen_hdl.memory_port import PAGE_BYTES, Window
 from utgen_hdl.perf.memory_timing import LATENCY
 from utgen_hdl.rtl.dma.master import axi_signature
 

@@ -9,7 +9,7 @@ from amaranth import Array, Cat, Module, Mux, Signal, Value
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.addresses import Counter, Port
 from utgen_hdl.isa.instructions import Work
-from utgen_hdl.rtl.control.slot_context import picking_latency
+from utgen_hdl.isa.timing import picking_latency
 from utgen_hdl.rtl.dma.address_generator import AddressGenerator
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import look_up
@@ -79,8 +79,9 @@ def _layout(design: Design, read: Access) -> tuple[int, tuple[int, ...]]:
 class CacheAddresses(Harness):
     """Any instruction that writes a K or V runs beside any that reads one.
 
-    A decoder gives the addresses, but for reads of external memory, which are a prefetcher's. To compare the two
-    directly takes a solver far too long. So each is shown to be a formula's, which no two elements share.
+    A decoder gives the addresses, but for reads of external memory, which are a prefetcher's. To compare
+    the two directly takes a solver far too long. So each is shown to be a formula's, which no two elements
+    share.
     """
 
     name = "K/V addresses"
@@ -100,7 +101,7 @@ class CacheAddresses(Harness):
         beats = max(work.beats(design.geometry, design.max_length) for work in readers)
         most, latency = MOST_BEATS, design.timing.address
         if design.window:
-            most, latency = MOST_PREFETCHED, AddressGenerator.latency + picking_latency(design.slots)
+            most, latency = MOST_PREFETCHED, AddressGenerator.latency + picking_latency(design.slots.count)
         self.depth = 1 + WARM_UP + min(beats, most) + latency + 1
         self.cover_depth = self.depth
         self._head_size = readers[0].rows or readers[0].columns

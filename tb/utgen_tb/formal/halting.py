@@ -8,7 +8,8 @@ from amaranth.asserts import AnySeq
 
 from utgen_golden.numbers import CERTAIN
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.isa.instructions import Action, Condition, Control
+from utgen_hdl.isa.codes import Action, Condition
+from utgen_hdl.isa.instructions import Control
 from utgen_hdl.rtl.compute.halting_unit import HaltingUnit
 from utgen_hdl.rtl.control.loops import Loops
 from utgen_tb.formal.harness import Harness, Method

@@ -5,8 +5,7 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, Value
 
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.executable import Window
-from utgen_hdl.memory_port import OUTSTANDING, PAGE_BYTES
+from utgen_hdl.memory_port import OUTSTANDING, PAGE_BYTES, Window
 from utgen_hdl.rtl.dma.master import PAGE_BITS, Master
 from utgen_hdl.rtl.pipeline import register
 from utgen_hdl.rtl.ports import Fault

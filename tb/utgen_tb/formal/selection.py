@@ -4,7 +4,11 @@ from amaranth import Array, Module, Mux, Signal, Value, signed
 
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.ports import Ports
-from utgen_hdl.slots import numbered
+from utgen_hdl.rtl.slots import (
+    numbered,
+    request_of,
+    slot_of,
+)
 from utgen_tb.formal.harness import Harness, Method
 from utgen_tb.units.own import own_units
 
@@ -71,8 +75,8 @@ class Argmax(Harness):
         )
         self.assume(1, (self._slot < slots.count) & (self._request < slots.requests))
         ours, same_request = (
-            group.valid & (slots.slot(tag) == self._slot),
-            slots.request(tag) == self._request,
+            group.valid & (slot_of(slots, tag) == self._slot),
+            request_of(slots, tag) == self._request,
         )
         selects = same_request & (tag.watch.best | tag.watch.draw)
         self.assume(ours, same_request)

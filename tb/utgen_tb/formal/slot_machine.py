@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
 from amaranth.asserts import AnySeq
 
+from utgen_hdl.config import Slots
+from utgen_hdl.isa.codes import Action, Condition
 from utgen_hdl.isa.geometry import ceiling
-from utgen_hdl.isa.instructions import Action, Condition, Control
+from utgen_hdl.isa.instructions import Control
 from utgen_hdl.rtl.control.dispatcher import Dispatcher
 from utgen_hdl.rtl.control.loops import Loops
 from utgen_hdl.rtl.layouts import enumerated
-from utgen_hdl.slots import Slots
 from utgen_tb.formal.harness import Harness
 
 # A whole pass is unrolled, and at a real core's sizes the encoder's would be far too long.

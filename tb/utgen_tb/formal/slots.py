@@ -7,7 +7,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.asserts import AnySeq, Initial
 
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.isa.instructions import Action, Condition
+from utgen_hdl.isa.codes import Action, Condition
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import register
 from utgen_tb.formal.accesses import Access, accesses

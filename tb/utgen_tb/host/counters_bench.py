@@ -5,26 +5,29 @@ from typing import Any
 
 import cocotb
 
-from utgen_tb.host.unit import read_profile, start, wait
+from utgen_tb.host.unit import read_config, start, wait
 
 COUNTERS = ("requests", "cycles", "tokens", "steps", "saturations", "any_harmed")
 
 
 @cocotb.test(timeout_time=1, timeout_unit="ms")
 async def each_request_is_counted_from_zero(dut: Any) -> None:
-    profile = read_profile()
+    config = read_config()
     await start(dut, "busy", "stopped", "received", "delivered", "token_steps", "saturated", "harmed")
     assert [int(getattr(dut, name).value) for name in COUNTERS] == [0] * len(COUNTERS)
 
-    longest, refused = [profile.max_steps] * profile.max_tokens, [0]
-    drawn = [[random.randint(1, profile.max_steps) for _ in range(n + 1)] for n in range(profile.max_tokens)]
+    longest, refused = [config.decoder.max_steps] * config.decoder.max_length, [0]
+    drawn = [
+        [random.randint(1, config.decoder.max_steps) for _ in range(n + 1)]
+        for n in range(config.decoder.max_length)
+    ]
     for number, reply in enumerate([longest, refused, *drawn], 1):
         dut.busy.value = 1
         await wait(dut)
         edges, saturations, any_harmed = 2, 0, False
         for steps in reply:
             for delivered in [0] * random.randint(0, 5) + [1]:
-                dut.saturated.value = saturated = random.randint(0, profile.rows)
+                dut.saturated.value = saturated = random.randint(0, config.geometry.rows)
                 dut.harmed.value = harmed = random.random() < 0.1
                 any_harmed |= harmed
                 dut.delivered.value, dut.token_steps.value = delivered, steps

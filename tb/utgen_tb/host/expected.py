@@ -8,9 +8,9 @@ from utgen_golden.integer.model import PORT_CERTAIN
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.config import Config
 from utgen_hdl.perf.estimate import estimate
 from utgen_hdl.rtl.host import registers
-from utgen_hdl.rtl.host.profile import Profile
 from utgen_tb.host.processor import Host
 
 
@@ -29,7 +29,7 @@ def registers_after(
     newest = {record.operation.label: record.values[-1].tolist() for record in records}
     shown = {each.region: each.note.labels[-1] for each in design.executable.work if each.region is not None}
     beats = zip(reply.tokens, (round(each * PORT_CERTAIN) for each in reply.probabilities), strict=True)
-    is_wide = Profile.of(design).is_wide
+    is_wide = design.config.is_wide
     return {
         **cycle_registers(estimate(design, reply, settings).cycles),
         "reply": [*chain(*beats)] if is_wide else [probability << 16 | token for token, probability in beats],
@@ -48,9 +48,9 @@ def cycle_registers(cycles: int) -> dict[str, list[int]]:
     return {"cycles": [low], "cycles_high": [high]}
 
 
-async def expect_registers(host: Host, profile: Profile, expected: Mapping[str, list[int]]) -> None:
+async def expect_registers(host: Host, config: Config, expected: Mapping[str, list[int]]) -> None:
     """Words that `expected` leaves out at a window's end must be 0."""
-    for register in registers.register_map(profile):
+    for register in registers.register_map(config):
         if register.name in expected:
             found = [await host.read(register, index) for index in range(register.words)]
             wanted = [word % 2**32 for word in expected[register.name]]

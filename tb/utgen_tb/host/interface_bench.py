@@ -6,11 +6,12 @@ from typing import Any
 import cocotb
 from cocotb.triggers import RisingEdge
 
+from utgen_hdl.isa.codes import Region
 from utgen_hdl.rtl.host import registers
 from utgen_hdl.rtl.host.registers import LOAD_DATA, LOAD_START, SETTING_REGISTERS
-from utgen_hdl.rtl.ports import SETTINGS, Region, reply_layout
+from utgen_hdl.rtl.ports import SETTINGS, reply_layout
 from utgen_tb.host.processor import Host
-from utgen_tb.host.unit import read_profile, reset, start, wait
+from utgen_tb.host.unit import read_config, reset, start, wait
 from utgen_tb.host.windows_bench import publish, random_vector
 from utgen_tb.tools.job import read_job
 
@@ -27,8 +28,8 @@ async def _start(dut: Any) -> Host:
 
 @cocotb.test(timeout_time=1, timeout_unit="ms")
 async def only_the_described_addresses_answer(dut: Any) -> None:
-    host, profile = await _start(dut), read_profile()
-    described = registers.register_map(profile)
+    host, config = await _start(dut), read_config()
+    described = registers.register_map(config)
     owners = {
         register.offset + 4 * word: register for register in described for word in range(register.words)
     }
@@ -38,7 +39,7 @@ async def only_the_described_addresses_answer(dut: Any) -> None:
     }
     for offset in sorted({*owners, *edges, *aliases, *registers.REGION_OFFSETS.values()}):
         name, access = (owners[offset].name, owners[offset].access) if offset in owners else ("", "")
-        expected = registers.reset_values(profile).get(name, 0) if "read" in access else None
+        expected = registers.reset_values(config).get(name, 0) if "read" in access else None
         assert await host.try_read(offset) == expected, f"Reading {offset:#x}"
         writable = access == "read, write" or name == "abort"  # The others need a load first.
         assert await host.try_write(offset, 0) == writable, f"Writing {offset:#x}"
@@ -46,9 +47,9 @@ async def only_the_described_addresses_answer(dut: Any) -> None:
 
 @cocotb.test(timeout_time=1, timeout_unit="ms")
 async def settings_are_written_byte_by_byte(dut: Any) -> None:
-    host, profile = await _start(dut), read_profile()
+    host, config = await _start(dut), read_config()
     values = {
-        register.name: registers.reset_values(profile).get(register.name, 0) for register in SETTING_REGISTERS
+        register.name: registers.reset_values(config).get(register.name, 0) for register in SETTING_REGISTERS
     }
     for register in SETTING_REGISTERS:
         for byte in random.sample(range(4), 4):
@@ -62,17 +63,17 @@ async def settings_are_written_byte_by_byte(dut: Any) -> None:
 
 @cocotb.test(timeout_time=1, timeout_unit="ms")
 async def the_windows_show_a_finished_request(dut: Any) -> None:
-    host, profile = await _start(dut), read_profile()
-    windows, (reply, steps) = registers.vector_windows(profile), registers.reply_windows(profile)
-    vectors = {region: random_vector(region, length) for region, length in profile.regions.items()}
+    host, config = await _start(dut), read_config()
+    windows, (reply, steps) = registers.vector_windows(config), registers.reply_windows(config)
+    vectors = {region: random_vector(region, length) for region, length in config.regions.items()}
     dut.engine_busy.value, dut.engine_refusal.value = 1, 3
     await wait(dut, 2)
     for region, values in vectors.items():
-        await publish(dut, profile.rows, region, values, "engine_published")
-    if profile.is_wide:
-        await publish(dut, profile.rows, Region.DISTRIBUTION, [7] * 9, "engine_published")
+        await publish(dut, config.geometry.rows, region, values, "engine_published")
+    if config.is_wide:
+        await publish(dut, config.geometry.rows, Region.DISTRIBUTION, [7] * 9, "engine_published")
     dut.engine_reply_payload.value = (
-        reply_layout(profile.id_bits).const({"token": 5, "probability": 0x7ABC, "steps": 2}).as_bits()
+        reply_layout(config.id_bits).const({"token": 5, "probability": 0x7ABC, "steps": 2}).as_bits()
     )
     dut.engine_reply_valid.value = 1
     assert await host.read(reply) == 0, "A token shows before it is taken"
@@ -81,7 +82,7 @@ async def the_windows_show_a_finished_request(dut: Any) -> None:
     await wait(dut)
     dut.engine_reply_valid.value = 0
     assert await host.read(registers.STATUS) == registers.BUSY.mask | registers.REFUSAL.mask
-    assert (await host.read_all(reply))[:3] == ([5, 0x7ABC, 0] if profile.is_wide else [0x7ABC0005, 0, 0])[
+    assert (await host.read_all(reply))[:3] == ([5, 0x7ABC, 0] if config.is_wide else [0x7ABC0005, 0, 0])[
         : reply.words
     ]
     assert (await host.read_all(steps))[:2] == [2, 0]

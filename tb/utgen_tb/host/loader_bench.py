@@ -45,7 +45,7 @@ async def an_image_fills_every_ram_and_outlasts_a_reset(dut: Any) -> None:
 
     await _load(dut, job["words"][:8])  # A new start abandons this one.
     rams: list[list[int]] = [[] for _ in job["contents"]]
-    cocotb.start_soon(_record(dut, [width for width, _ in job["profile"]["images"]], rams))
+    cocotb.start_soon(_record(dut, [width for width, _ in job["config"]["image_sizes"].values()], rams))
     await _load(dut, job["words"])
     assert (dut.loading.value, dut.loaded.value) == (0, 1)
     await reset(dut)

@@ -14,12 +14,11 @@ from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.load_image import load_words
 from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.perf.estimate import Workload, replay
 from utgen_hdl.rtl.host import registers
-from utgen_hdl.rtl.host.loader import load_words
-from utgen_hdl.rtl.host.profile import Profile
 from utgen_hdl.rtl.ports import Refusal
 from utgen_tb.host.expected import expect_registers, expected_registers
 from utgen_tb.host.processor import Host
@@ -57,7 +56,7 @@ class System:
         own, other = (integer_file.from_bytes(Path(file).read_bytes()) for file in _MODEL_FILES)
         self.own = compile_for(own, Geometry(*job["geometry"]), job["host_encoder"])
         self.other = self.own.holding(other)
-        self.design, self.profile, self.options = self.own, Profile.of(self.own), self.own.model.options
+        self.design, self.config, self.options = self.own, self.own.config, self.own.model.options
         longest = Workload.uniform(self.own.model, length=MAX_LENGTH, tokens=MAX_LENGTH, steps=MAX_STEPS)
         self.patience_ns = PERIOD_NS * (2 * replay(self.own, longest).cycles + 1000)
         self.host = Host(dut)
@@ -101,7 +100,7 @@ class System:
         )
 
     async def expect_registers(self, expected: Mapping[str, list[int]]) -> None:
-        await expect_registers(self.host, self.profile, expected)
+        await expect_registers(self.host, self.config, expected)
 
 
 async def _system(dut: Any) -> System:
@@ -118,7 +117,7 @@ def _nothing(system: System) -> dict[str, list[int]]:
 async def a_request_waits_for_weights(dut: Any) -> None:
     """This comes first, since weights outlast a test."""
     system = await _system(dut)
-    await system.expect_registers(_nothing(system) | {"fingerprint": [system.profile.fingerprint]})
+    await system.expect_registers(_nothing(system) | {"fingerprint": [system.config.fingerprint]})
     assert await system.host.status(registers.LOADED) == system.builtin
     system.send(system.inputs[0])
     if not system.builtin:
@@ -136,7 +135,7 @@ async def the_registers_describe_the_latest_request(dut: Any) -> None:
         await system.expect_reply(ids)
         await system.expect_registers(system.expected(ids) | {"requests": [count]})
 
-    vector = system.profile.width if system.own.host_encoder else 1
+    vector = system.config.width if system.own.host_encoder else 1
     bad = {Refusal.TOO_LONG: [0] * (system.own.request_length + 1) * vector}
     bad |= {Refusal.PARTIAL_VECTOR: [0] * (vector + 1)} if vector > 1 else {Refusal.UNKNOWN_ID: [0xFFFF]}
     for cause, beats in bad.items():
@@ -178,7 +177,7 @@ async def the_registers_can_stand_in_for_the_streams(dut: Any) -> None:
     for delay in range(1, 7):
         writing = cocotb.start_soon(host.try_write(registers.REQUEST.offset, beats[0]))
         await wait(dut, delay)
-        system.source.send_nowait([0] * (system.own.request_length + 1) * system.profile.width)
+        system.source.send_nowait([0] * (system.own.request_length + 1) * system.config.width)
         outcomes.add(began := await writing)
         if began:
             await host.write(registers.ABORT, registers.NOW.mask)

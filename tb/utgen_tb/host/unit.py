@@ -6,15 +6,16 @@ from typing import Any
 
 from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, FallingEdge
+from pydantic import TypeAdapter
 
-from utgen_hdl.rtl.host.profile import Profile
+from utgen_hdl.config import Config
 from utgen_tb.tools.job import read_job
 
 PERIOD_NS = 10
 
 
-def read_profile() -> Profile:
-    return Profile(**read_job()["profile"])
+def read_config() -> Config:
+    return TypeAdapter(Config).validate_python(read_job()["config"])
 
 
 async def start(dut: Any, *inputs: str) -> None:

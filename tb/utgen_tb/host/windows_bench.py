@@ -5,8 +5,9 @@ from typing import Any
 
 import cocotb
 
-from utgen_hdl.rtl.ports import Region, published_layout, reply_layout
-from utgen_tb.host.unit import read_profile, start, wait
+from utgen_hdl.isa.codes import Region
+from utgen_hdl.rtl.ports import published_layout, reply_layout
+from utgen_tb.host.unit import read_config, start, wait
 
 
 async def publish(dut: Any, rows: int, region: Region, values: list[int], port: str = "published") -> None:
@@ -29,23 +30,23 @@ def random_vector(region: Region, length: int) -> list[int]:
 
 @cocotb.test(timeout_time=1, timeout_unit="ms")
 async def reply_window_shows_only_delivered_tokens(dut: Any) -> None:
-    profile = read_profile()
+    config = read_config()
     await start(dut, "offered", "beat", "count", "index")
-    id_bits = (profile.vocabulary - 1).bit_length()
-    for length in (profile.max_tokens, 2):
+    id_bits = (config.vocabulary - 1).bit_length()
+    for length in (config.decoder.max_length, 2):
         kept: list[int] = []
         while True:
             dut.count.value = len(kept)
-            for index in range(profile.max_tokens):
+            for index in range(config.decoder.max_length):
                 dut.index.value = index
                 await wait(dut, 2)
                 assert int(dut.token.value) == (kept[index] if index < len(kept) else 0)
             if len(kept) == length:
                 break
-            token, steps = random.randrange(profile.vocabulary), random.randint(1, profile.max_steps)
+            token, steps = random.randrange(config.vocabulary), random.randint(1, config.decoder.max_steps)
             probability = random.getrandbits(16)
             dut.beat.value = (
-                reply_layout(profile.id_bits)
+                reply_layout(config.id_bits)
                 .const({"token": token, "probability": probability, "steps": steps})
                 .as_bits()
             )
@@ -57,15 +58,15 @@ async def reply_window_shows_only_delivered_tokens(dut: Any) -> None:
 
 @cocotb.test(timeout_time=1, timeout_unit="ms")
 async def vector_window_shows_the_newest_of_each_region(dut: Any) -> None:
-    profile = read_profile()
+    config = read_config()
     await start(dut, "published_valid", "published_payload", "readable", "region", "index")
     await wait(dut, 4)
     assert int(dut.element.value) == 0
 
     newest = {}
-    for region in [*profile.regions, *random.choices(list(profile.regions), k=5)]:
-        newest[region] = random_vector(region, profile.regions[region])
-        await publish(dut, profile.rows, region, newest[region])
+    for region in [*config.regions, *random.choices(list(config.regions), k=5)]:
+        newest[region] = random_vector(region, config.regions[region])
+        await publish(dut, config.geometry.rows, region, newest[region])
     for readable in (1, 0):
         dut.readable.value = readable
         for region, values in newest.items():

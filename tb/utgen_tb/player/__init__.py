@@ -14,10 +14,10 @@ from utgen_golden.support.errors import CheckFailed
 from utgen_golden.support.progress import stage
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.flat_image import flat_image
+from utgen_hdl.compiler.load_image import load_words
 from utgen_hdl.perf.estimate import Workload
 from utgen_hdl.perf.memory_timing import LATENCY
 from utgen_hdl.rtl.host import registers
-from utgen_hdl.rtl.host.loader import load_words
 from utgen_tb.core.effort import is_long_run, rough_cycles
 from utgen_tb.core.harness import LOG_FILE, harness
 from utgen_tb.core.scoreboard import Expectation, Mismatch, beats_of, reply_of

@@ -9,7 +9,7 @@ import numpy as np
 from utgen_golden import numbers
 from utgen_golden.numbers import CERTAIN, RANDOM_BITS
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.isa.instructions import Watch
+from utgen_hdl.isa.codes import Watch
 from utgen_hdl.rtl.sampling.softmax_unit import SoftmaxUnit
 from utgen_tb.draws import runs_of_draws
 from utgen_tb.units.ports import Inputs, Ports, any_size, extremes

@@ -11,7 +11,7 @@ from utgen_hdl.rtl.engine import Engine
 
 def own_units(design: Design) -> dict[str, Any]:
     """Each component of a new engine, by the name of its instance."""
-    return dict(_components(Fragment.get(Engine(design), platform=None)))
+    return dict(_components(Fragment.get(Engine(design.config), platform=None)))
 
 
 def _components(fragment: Fragment) -> Iterator[tuple[str, Any]]:

@@ -17,6 +17,7 @@ from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import compile_for
+from utgen_hdl.config import Slots
 from utgen_hdl.export.verilog import convert
 from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.rtl.compute.attention_engine import AttentionEngine
@@ -37,7 +38,6 @@ from utgen_hdl.rtl.memory.activation_store import ActivationStore
 from utgen_hdl.rtl.memory.key_value_buffer import KeyValueBuffer, KeyValueScales
 from utgen_hdl.rtl.memory.queue import Queue
 from utgen_hdl.rtl.sampling.reorder_buffer import ReorderBuffer
-from utgen_hdl.slots import Slots
 from utgen_tb.tools.job import read_job
 from utgen_tb.tools.simulator import Simulation, Simulator, simulate
 from utgen_tb.units.own import own_units

@@ -6,7 +6,8 @@ from itertools import product
 from typing import Any
 
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.isa.instructions import Watch, Work
+from utgen_hdl.isa.codes import Watch
+from utgen_hdl.isa.instructions import Work
 from utgen_tb.units.ports import Inputs, bit_mask
 
 

@@ -122,7 +122,7 @@ FAULTS = {
     "a token for another request": Fault(
         Argmax,
         SoftmaxUnit,
-        "tokens[self._slots.request(tag)]",
+        "tokens[request_of(self._slots, tag)]",
         "tokens[0]",
         "greatest_and_lowest",
         EXTERNAL_SLOTS,

@@ -12,8 +12,9 @@ from utgen_golden.reference.random_model import random_inputs, random_model
 from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.export.files import rtl_files
 from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.isa.codes import Action, Condition
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.isa.instructions import Action, Condition, Control
+from utgen_hdl.isa.instructions import Control
 from utgen_hdl.memory_port import MemoryPort
 from utgen_hdl.perf.estimate import Workload, replay, replay_queue
 from utgen_hdl.perf.memory_timing import CYCLE_TOLERANCE
@@ -57,7 +58,7 @@ def test_every_tensor_is_right_and_the_cycles_are_predicted_alone_and_queued(kin
     (_, design, inputs), checked = core(kind), check(kind, ["replies", "queued"])
     workloads = [Workload.of(reply) for reply in design.model.decode(inputs, BRIEF)]
     assert len({depth for each in workloads for depth in each.decoder_steps}) > 1
-    assert (Memory.RESIDENT in design.ram_depths) == (kind == "a resident block")
+    assert (Memory.RESIDENT in design.config.ram_depths) == (kind == "a resident block")
     predicted = [*(replay(design, each).cycles for each in workloads), replay_queue(design, workloads).cycles]
     error = CYCLE_TOLERANCE if design.window else 0
     assert [*checked.cycles, checked.queued_cycles] == pytest.approx(predicted, rel=error)

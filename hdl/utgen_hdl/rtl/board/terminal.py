@@ -9,10 +9,11 @@ from amaranth.lib.wiring import In, Out
 
 from utgen_golden.reference.model import Model
 from utgen_golden.support.errors import InputError
+from utgen_hdl.config import id_bits
 from utgen_hdl.rtl.board.uart import BYTES
 from utgen_hdl.rtl.core import bus_ports
 from utgen_hdl.rtl.pipeline import ShapeLike
-from utgen_hdl.rtl.ports import Ports, id_bits
+from utgen_hdl.rtl.ports import Ports
 
 NEW_LINE, ERASE, REFUSED = b"\r\n", b"\b \b", b"(too long, or an unknown symbol)"
 

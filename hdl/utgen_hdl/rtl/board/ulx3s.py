@@ -7,10 +7,10 @@ from amaranth.lib import cdc, fifo, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.reference.model import Model
+from utgen_hdl.config import id_bits
 from utgen_hdl.rtl.board.terminal import Terminal
 from utgen_hdl.rtl.board.uart import Receiver, Transmitter
 from utgen_hdl.rtl.core import bus_ports
-from utgen_hdl.rtl.ports import id_bits
 
 CLOCK_HZ = 25_000_000
 BAUD = 115_200

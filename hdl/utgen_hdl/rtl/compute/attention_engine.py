@@ -12,11 +12,18 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from utgen_golden import numbers
+from utgen_hdl.config import ONE_SLOT, Slots
+from utgen_hdl.isa.timing import reciprocal_latency
 from utgen_hdl.rtl.compute.tables import Inverse
 from utgen_hdl.rtl.layouts import FACTOR, counter, result
 from utgen_hdl.rtl.pipeline import exceeds, flow, greater, register, tree, valid_after
 from utgen_hdl.rtl.ports import Ports
-from utgen_hdl.slots import ONE_SLOT, Slots, for_each_head
+from utgen_hdl.rtl.slots import (
+    accumulate,
+    for_each_head,
+    slot_of,
+    slot_port,
+)
 
 
 def candidates(m: Module, group: Ports, name: str) -> list[Value]:
@@ -44,24 +51,16 @@ class AttentionEngine(wiring.Component):
     def __init__(self, rows: int, heads: int, bits: int, longest: int, slots: Slots = ONE_SLOT) -> None:
         """A head has at most `longest` elements."""
         self._levels, self._heads, self._longest, self._slots = ceil_log2(rows), heads, longest, slots
-        self.latency = self.reciprocal_latency(rows)
+        self.latency = reciprocal_latency(rows)
         super().__init__(
             {
                 "group": In(flow(result(rows, heads, bits, slots))),
                 "head": In(counter(heads)),
-                **slots.port,
+                **slot_port(slots),
                 "maximum": Out(signed(bits)),
                 "reciprocal": Out(FACTOR),
             }
         )
-
-    @staticmethod
-    def maximum_latency(rows: int) -> int:
-        return 2 + ceil_log2(rows)
-
-    @staticmethod
-    def reciprocal_latency(rows: int) -> int:
-        return 3 + ceil_log2(rows) + Inverse.latency
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -80,12 +79,17 @@ class AttentionEngine(wiring.Component):
         running = Signal(self.maximum.shape(), reset_less=True)
         slots = self._slots
         maxima = for_each_head(self.maximum.shape(), self._heads, slots, "maximum")
-        so_far = slots.accumulate(
-            m, running, scoring, tag, lambda last: Mux(tag.first | exceeds(greatest, last), greatest, last)
+        so_far = accumulate(
+            slots,
+            m,
+            running,
+            scoring,
+            tag,
+            lambda last: Mux(tag.first | exceeds(greatest, last), greatest, last),
         )
         with m.If(scoring & tag.last):
-            m.d.sync += maxima[slots.slot(tag)][tag.head].eq(so_far)
-        m.d.comb += self.maximum.eq(maxima[slots.slot(self)][self.head])
+            m.d.sync += maxima[slot_of(slots, tag)][tag.head].eq(so_far)
+        m.d.comb += self.maximum.eq(maxima[slot_of(slots, self)][self.head])
 
     def _find_reciprocals(self, m: Module, tag: Ports, summing: Signal) -> None:
         powers = [
@@ -102,5 +106,5 @@ class AttentionEngine(wiring.Component):
         held = for_each_head(FACTOR, self._heads, self._slots, "reciprocal")
         summed = register(m, tag, "summed", 1 + inverse.latency)
         with m.If(valid_after(m, summing & tag.last, "inverted", 1 + inverse.latency)):
-            m.d.sync += held[self._slots.slot(summed)][summed.head].eq(inverse.y)
-        m.d.comb += self.reciprocal.eq(held[self._slots.slot(self)][self.head])
+            m.d.sync += held[slot_of(self._slots, summed)][summed.head].eq(inverse.y)
+        m.d.comb += self.reciprocal.eq(held[slot_of(self._slots, self)][self.head])

@@ -14,9 +14,10 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
-from utgen_golden.ir.fused import Feed, Scalar
-from utgen_hdl.compiler.design import Design
+from utgen_hdl.config import Config
 from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.isa.codes import Feed, Scalar
+from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.compute.exponent_unit import ExponentUnit
 from utgen_hdl.rtl.compute.matrix_engine import MatrixEngine, sum_bits
 from utgen_hdl.rtl.compute.read_enables import want_words, wanted_signals
@@ -24,13 +25,17 @@ from utgen_hdl.rtl.compute.row_picker import RowPicker
 from utgen_hdl.rtl.compute.statistics import Statistics
 from utgen_hdl.rtl.compute.tables import PROBABILITY_BITS
 from utgen_hdl.rtl.compute.vector_stage import VectorStage
-from utgen_hdl.rtl.control.commands import Commands
 from utgen_hdl.rtl.layouts import CONSTANTS, FACTOR, counter, elements, result
 from utgen_hdl.rtl.memory.activation_store import ActivationStore
 from utgen_hdl.rtl.memory.key_value_buffer import KeyValueBuffer, KeyValueScales
 from utgen_hdl.rtl.memory.ram import ASIC, Ram
 from utgen_hdl.rtl.pipeline import broadcast, flow, register, valid_after
 from utgen_hdl.rtl.ports import Ports, published_layout
+from utgen_hdl.rtl.slots import (
+    request_of,
+    slot_of,
+    slot_port,
+)
 
 _IN_TILE = ("is_value", "row", "bank", "column")
 
@@ -46,9 +51,9 @@ def stored_layout(commands: Commands) -> data.StructLayout:
     return data.StructLayout(members)
 
 
-def load_ports(design: Design) -> dict[str, wiring.Member]:
+def load_ports(config: Config) -> dict[str, wiring.Member]:
     """`load_enable` has a bit for each of the design's images, and goes straight to its write port."""
-    widths, depths = zip(*design.image_sizes.values(), strict=True)
+    widths, depths = zip(*config.image_sizes.values(), strict=True)
     return {
         "load_enable": In(len(widths)),
         "load_address": In(counter(max(depths))),
@@ -79,11 +84,11 @@ class Datapath(wiring.Component):
     stored: Ports
     wrong_image: Signal
 
-    def __init__(self, design: Design, commands: Commands, builtin: bool) -> None:
-        model, geometry, depths = design.model, design.geometry, design.ram_depths
-        rows, heads, bits = geometry.rows, commands.program.heads, model.formats.activation_bits
-        longest = max(design.max_length, *commands.program.columns["columns"])
-        self._design, self._commands, self._timing = design, commands, design.timing
+    def __init__(self, config: Config, commands: Commands, builtin: bool) -> None:
+        geometry, depths = config.geometry, config.ram_depths
+        rows, heads, bits = geometry.rows, commands.program.heads, config.formats.activation_bits
+        longest = max(config.max_length, commands.program.greatest("columns"))
+        self._config, self._commands, self._timing = config, commands, config.timing
         self.latency = self._timing.result - self._timing.address
 
         self._wanted = wanted_signals()
@@ -95,39 +100,39 @@ class Datapath(wiring.Component):
                 wanted=self._wanted[memory],
                 single_port=not commands.streams,  # No request runs during a load.
             )
-            for memory, (width, depth) in design.image_sizes.items()
+            for memory, (width, depth) in config.image_sizes.items()
         }
         self._activation_store = ActivationStore(
             geometry,
             bits,
             depths[Memory.OPERANDS],
             depths[Memory.VECTORS],
-            host_writes=design.host_encoder,
+            host_writes=config.host_encoder,
             wanted=self._wanted,
         )
-        self._matrix_engine = MatrixEngine(geometry, model.formats, longest, design.slots)
+        self._matrix_engine = MatrixEngine(geometry, config.formats, longest, config.slots)
         self._vector_stage = VectorStage(
             rows,
-            model.formats,
+            config.formats,
             sum_bits=sum_bits(longest),
-            draw_bits=numbers.draw_bits(model.vocabulary),
+            draw_bits=numbers.draw_bits(config.vocabulary),
             options=commands.options,
-            gate=numbers.GATES.get(model.options.activation),
+            gate=numbers.GATES.get(config.activation),
         )
-        self._statistics = Statistics(design, heads)
+        self._statistics = Statistics(config, heads)
         super().__init__(
             {
                 "tile": In(commands.tile),
                 "group": In(flow(commands.group)),
                 **(
                     {"element": self._activation_store.signature.members["element"]}
-                    if design.host_encoder
+                    if config.host_encoder
                     else {}
                 ),
-                "step_weights": In(data.ArrayLayout(PROBABILITY_BITS, design.slots.count)),
-                "inverse_temperatures": In(data.ArrayLayout(FACTOR, design.slots.requests)),
-                **load_ports(design),
-                "result": Out(flow(result(rows, heads, bits, design.slots))),
+                "step_weights": In(data.ArrayLayout(PROBABILITY_BITS, config.slots.count)),
+                "inverse_temperatures": In(data.ArrayLayout(FACTOR, config.slots.requests)),
+                **load_ports(config),
+                "result": Out(flow(result(rows, heads, bits, config.slots))),
                 "origin": Out(commands.origin),
                 "powers": self._vector_stage.signature.members["powers"],
                 "saturations": Out(range(rows + 1)),
@@ -219,9 +224,9 @@ class Datapath(wiring.Component):
             statistics.kind.eq(command.choice.scalar),
             statistics.head.eq(command.tag.head),
             statistics.epsilon.eq(CONSTANTS(constants.read_data).epsilon),
-            *(getattr(statistics, port).eq(command.tag[port]) for port in slots.port),
-            statistics.step_weight.eq(self.step_weights[slots.slot(command.tag)]),
-            statistics.inverse_temperature.eq(self.inverse_temperatures[slots.request(command.tag)]),
+            *(getattr(statistics, port).eq(command.tag[port]) for port in slot_port(slots)),
+            statistics.step_weight.eq(self.step_weights[slot_of(slots, command.tag)]),
+            statistics.inverse_temperature.eq(self.inverse_temperatures[request_of(slots, command.tag)]),
             vector.options.eq(command.options),
             vector.mask.eq(command.tag.mask),
             vector.shift.eq(CONSTANTS(constants.read_data).shift),
@@ -257,7 +262,7 @@ class Datapath(wiring.Component):
         m.d.sync += self.saturations.eq(Mux(valid, sum(saturated), 0))
         m.d.sync += self.harmed.eq(valid & vector.harmed.any())
         broadcast(m, self.result, self._statistics.result)
-        if self._design.host_encoder:
+        if self._config.host_encoder:
             broadcast(m, self.element, activations.element)
 
     def _pick_rows(self, m: Module, beat: Ports, command: Ports) -> None:
@@ -290,9 +295,9 @@ class Datapath(wiring.Component):
             exponents.word.eq(done.writes.word_target),
             exponents.read_address.eq(self.tile.first_word),
             self._matrix_engine.exponent.eq(exponents.stored),
-            self._statistics.exponent.eq(exponents.watched[commands.slots.slot(command.tag)]),
+            self._statistics.exponent.eq(exponents.watched[slot_of(commands.slots, command.tag)]),
         ]
-        if self._design.host_encoder:
+        if self._config.host_encoder:
             m.d.comb += exponents.given.valid.eq(self.element.valid)
             m.d.comb += [
                 exponents.given.payload[name].eq(self.element.payload[name]) for name in ("word", "exponent")
@@ -347,7 +352,7 @@ class Datapath(wiring.Component):
         m.d.sync += self.wrong_image.eq(0)
         with m.If(valid_after(m, is_command & command.tag.watch.seal, "testing_seal")):
             m.d.sync += self.wrong_image.eq(1)
-            with m.If(seal == self._design.executable.fingerprint):  # So an unknown seal is a wrong one.
+            with m.If(seal == self._config.fingerprint):  # So an unknown seal is a wrong one.
                 m.d.sync += self.wrong_image.eq(0)
 
     def _keep_block(self, m: Module, beat: Ports) -> None:

@@ -6,6 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import WEIGHT_BITS
 from utgen_golden.numbers.codes import BLOCK, BLOCK_FRACTION, CODE_BITS, CODEBOOK
+from utgen_hdl.isa.timing import EXPANDER_LATENCY
 from utgen_hdl.rtl.layouts import elements
 from utgen_hdl.rtl.pipeline import look_up, register, round_shift
 
@@ -18,7 +19,7 @@ class Expander(wiring.Component):
     Otherwise the bytes pass, as if by a scale of 1. The products are sums of shifts, and take no DSP.
     """
 
-    latency = 3
+    latency = EXPANDER_LATENCY
 
     packed: data.View
     coded: Signal

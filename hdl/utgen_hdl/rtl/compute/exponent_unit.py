@@ -8,12 +8,17 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import OPERAND_BITS
+from utgen_hdl.config import ONE_SLOT, Slots
+from utgen_hdl.isa.timing import EXPONENT_LATENCY
 from utgen_hdl.rtl.compute.tables import leading_one
 from utgen_hdl.rtl.layouts import EXPONENT, counter, result
 from utgen_hdl.rtl.memory.ram import Ram
 from utgen_hdl.rtl.pipeline import flow, register, valid_after
 from utgen_hdl.rtl.ports import Ports
-from utgen_hdl.slots import ONE_SLOT, Slots, for_each
+from utgen_hdl.rtl.slots import (
+    accumulate,
+    for_each,
+)
 
 
 class ExponentUnit(wiring.Component):
@@ -23,7 +28,7 @@ class ExponentUnit(wiring.Component):
     `given` keeps one that came from a host, in cycles when no result goes by.
     """
 
-    latency = 3
+    latency = EXPONENT_LATENCY
 
     group: Ports
     is_operand: Signal
@@ -56,8 +61,8 @@ class ExponentUnit(wiring.Component):
         )
         seen = Signal(len(high), reset_less=True)
         first_word = Signal.like(self.word, reset_less=True)
-        self._slots.accumulate(m, seen, valid, tag, lambda last: Mux(tag.begins, 0, last) | high)
-        self._slots.accumulate(m, first_word, valid, tag, lambda last: Mux(tag.begins, self.word, last))
+        accumulate(self._slots, m, seen, valid, tag, lambda last: Mux(tag.begins, 0, last) | high)
+        accumulate(self._slots, m, first_word, valid, tag, lambda last: Mux(tag.begins, self.word, last))
         exponent = register(m, leading_one(Cat(Const(1, 1), seen)), "exponent")
 
         held = for_each(EXPONENT, self._slots.count, "held")

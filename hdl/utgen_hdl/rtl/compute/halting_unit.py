@@ -5,6 +5,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import CERTAIN, PROBABILITY_FRACTION
+from utgen_hdl.isa.timing import halting_latency, step_weight_latency
 from utgen_hdl.rtl.compute.tables import PROBABILITY_BITS, Sigmoid
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.memory.ram import Ram
@@ -35,7 +36,7 @@ class HaltingUnit(wiring.Component):
         self, slots: int, max_steps: int, bits: int, *, remainder_at_cap: bool, survival: bool
     ) -> None:
         self._slots, self._remainder_at_cap, self._survival = slots, remainder_at_cap, survival
-        self.latency = self.latency_of(survival=survival)
+        self.latency = halting_latency(survival=survival)
         super().__init__(
             {
                 "logit": In(flow(signed(bits))),
@@ -48,14 +49,6 @@ class HaltingUnit(wiring.Component):
                 **dict.fromkeys(("running", "settled", "anyone"), Out(1)),
             }
         )
-
-    @staticmethod
-    def gate_latency(*, survival: bool) -> int:
-        return Sigmoid.latency + survival + 2
-
-    @classmethod
-    def latency_of(cls, *, survival: bool) -> int:
-        return cls.gate_latency(survival=survival) + 3
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -82,7 +75,7 @@ class HaltingUnit(wiring.Component):
         stop = register(m, (share > room) | (self.at_cap & self._remainder_at_cap), "stop")
         p = register(m, share, "p")
         deciding = valid_after(
-            m, self.logit.valid, "deciding", self.gate_latency(survival=self._survival) - 1
+            m, self.logit.valid, "deciding", step_weight_latency(survival=self._survival) - 1
         )
         gate = Signal(PROBABILITY_BITS, name="g", reset_less=True)
         with m.If(deciding):

@@ -6,11 +6,17 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Formats
+from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.timing import matrix_latency
 from utgen_hdl.rtl.compute.expander import Expander
 from utgen_hdl.rtl.layouts import EXPONENT, elements, tile
 from utgen_hdl.rtl.pipeline import register, round_shift, saturate, tree
-from utgen_hdl.slots import ONE_SLOT, Slots
+from utgen_hdl.rtl.slots import (
+    running_register,
+    slot_port,
+    update_running,
+)
 
 
 def sum_bits(longest: int) -> int:
@@ -43,13 +49,13 @@ class MatrixEngine(wiring.Component):
         self._slots = slots
         self._columns, self._dynamic = range(geometry.columns), formats.dynamic
         self._blocks = geometry.tile_blocks * formats.has_codes
-        self.latency = self.latency_of(geometry, formats)
+        self.latency = matrix_latency(geometry, formats)
         scales = data.ArrayLayout(data.ArrayLayout(8, geometry.tile_blocks), geometry.rows)
         coding = {"coded": In(1), "half": In(1), "block_scales": In(scales)}
         super().__init__(
             {
                 "first": In(1),
-                **(slots.port if slots.interleaved else {}),
+                **(slot_port(slots) if slots.interleaved else {}),
                 "cached": In(1),
                 "mask": In(geometry.columns),
                 "weights": In(tile(geometry)),
@@ -60,10 +66,6 @@ class MatrixEngine(wiring.Component):
                 "sums": Out(elements(geometry.rows, sum_bits(longest))),
             }
         )
-
-    @staticmethod
-    def latency_of(geometry: Geometry, formats: Formats) -> int:
-        return 5 + ceil_log2(geometry.columns) + formats.dynamic + formats.has_codes * Expander.latency
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -95,8 +97,10 @@ class MatrixEngine(wiring.Component):
                 weight = register(m, chosen[column], f"weight_{row}_{column}", 2 + self._dynamic)
                 products.append(register(m, weight * vector[column], f"product_{row}_{column}"))
             total = Signal(self.sums[row].shape(), name=f"sum_{row}", reset_less=True)
-            so_far = self._slots.running(total, slot)
-            self._slots.update(m, total, so_far, Mux(first, 0, so_far) + tree(m, products, f"partial_{row}"))
+            so_far = running_register(self._slots, total, slot)
+            update_running(
+                self._slots, m, total, so_far, Mux(first, 0, so_far) + tree(m, products, f"partial_{row}")
+            )
             m.d.comb += self.sums[row].eq(total)
         return m
 

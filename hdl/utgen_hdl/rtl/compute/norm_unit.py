@@ -7,11 +7,18 @@ from amaranth.utils import ceil_log2
 
 from utgen_golden import numbers
 from utgen_golden.numbers import MULTIPLIER_BITS, OPERAND_BITS, Moments
+from utgen_hdl.config import ONE_SLOT, Slots
+from utgen_hdl.isa.timing import moments_latency
 from utgen_hdl.rtl.compute.tables import Inverse
 from utgen_hdl.rtl.layouts import counter, result, scalar
 from utgen_hdl.rtl.pipeline import flow, register, round_shift, times, tree, valid_after
 from utgen_hdl.rtl.ports import Ports
-from utgen_hdl.slots import ONE_SLOT, Slots, for_each_head
+from utgen_hdl.rtl.slots import (
+    accumulate,
+    for_each_head,
+    slot_of,
+    slot_port,
+)
 
 
 class NormUnit(wiring.Component):
@@ -29,20 +36,16 @@ class NormUnit(wiring.Component):
         self, rows: int, heads: int, bits: int, moments: Moments, slots: Slots = ONE_SLOT, *, by_head: bool
     ) -> None:
         self._rows, self._moments, self._slots, self._heads = rows, moments, slots, heads if by_head else 1
-        self.latency = self.latency_of(rows, centred=moments.centred)
+        self.latency = moments_latency(rows, centred=moments.centred)
         super().__init__(
             {
                 "group": In(flow(result(rows, heads, bits, slots))),
                 "epsilon": In(numbers.EPSILON_BITS),
                 "head": In(counter(heads)),
-                **slots.port,
+                **slot_port(slots),
                 "scalar": Out(scalar(OPERAND_BITS)),
             }
         )
-
-    @staticmethod
-    def latency_of(rows: int, *, centred: bool) -> int:
-        return 4 + ceil_log2(rows) + 3 * centred + Inverse.latency
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -61,7 +64,7 @@ class NormUnit(wiring.Component):
             is_for = Const(1) if self._heads == 1 else (tag.head == head) | (tag.ends & (tag.head == 0))
             with m.If(valid_after(m, watching & tag.last & is_for, f"found_{head}", self.latency - 1)):
                 m.d.sync += held[slot][head].eq(Cat(mean, root.y))
-        m.d.comb += self.scalar.eq(held[self._slots.slot(self)][self.head if self._heads > 1 else 0])
+        m.d.comb += self.scalar.eq(held[slot_of(self._slots, self)][self.head if self._heads > 1 else 0])
         return m
 
     def _gather(self, m: Module, watching: Value) -> tuple[Signal, Signal]:
@@ -83,9 +86,9 @@ class NormUnit(wiring.Component):
 
         total = Signal(signed(OPERAND_BITS + growth), reset_less=True)
         squares = Signal(2 * OPERAND_BITS - 1 + growth, reset_less=True)
-        self._slots.accumulate(m, total, valid, tag, lambda last: Mux(tag.first, 0, last) + group_sum)
-        self._slots.accumulate(
-            m, squares, valid, tag, lambda last: Mux(tag.first, epsilon, last) + group_squares
+        accumulate(self._slots, m, total, valid, tag, lambda last: Mux(tag.first, 0, last) + group_sum)
+        accumulate(
+            self._slots, m, squares, valid, tag, lambda last: Mux(tag.first, epsilon, last) + group_squares
         )
         return total, squares
 

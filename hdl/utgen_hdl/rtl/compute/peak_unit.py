@@ -6,11 +6,18 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from utgen_golden import numbers
+from utgen_hdl.config import ONE_SLOT, Slots
+from utgen_hdl.isa.timing import peak_latency
 from utgen_hdl.rtl.compute.tables import Inverse
 from utgen_hdl.rtl.layouts import FACTOR, counter, result
 from utgen_hdl.rtl.pipeline import flow, greater, register, tree, valid_after
 from utgen_hdl.rtl.ports import Ports
-from utgen_hdl.slots import ONE_SLOT, Slots, for_each_head
+from utgen_hdl.rtl.slots import (
+    accumulate,
+    for_each_head,
+    slot_of,
+    slot_port,
+)
 
 
 class PeakUnit(wiring.Component):
@@ -23,20 +30,16 @@ class PeakUnit(wiring.Component):
 
     def __init__(self, rows: int, heads: int, bits: int, slots: Slots = ONE_SLOT) -> None:
         self._slots = slots
-        self._levels, self._heads, self.latency = ceil_log2(rows), heads, self.latency_of(rows)
+        self._levels, self._heads, self.latency = ceil_log2(rows), heads, peak_latency(rows)
         super().__init__(
             {
                 "group": In(flow(result(rows, heads, bits, slots))),
                 "head": In(counter(heads)),
-                **slots.port,
+                **slot_port(slots),
                 "scale": Out(bits - numbers.PEAK_SHIFT),
                 "reciprocal": Out(FACTOR),
             }
         )
-
-    @staticmethod
-    def latency_of(rows: int) -> int:
-        return 4 + ceil_log2(rows) + Inverse.latency
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -51,8 +54,8 @@ class PeakUnit(wiring.Component):
         )
         comparing = valid_after(m, self.group.valid & group.tag.watch.peak, "comparing", 1 + self._levels)
         peak = Signal(len(greatest), reset_less=True)
-        slots.accumulate(
-            m, peak, comparing, tag, lambda last: Mux(tag.first, greatest, greater(last, greatest))
+        accumulate(
+            slots, m, peak, comparing, tag, lambda last: Mux(tag.first, greatest, greater(last, greatest))
         )
 
         m.submodules.inverse = inverse = Inverse(numbers.reciprocal, len(self.scale))
@@ -62,8 +65,8 @@ class PeakUnit(wiring.Component):
         found = register(m, tag, "inverted_tag", 2 + inverse.latency)
         scale = register(m, inverse.x, "inverted_scale", inverse.latency)
         with m.If(valid_after(m, comparing & tag.last, "inverted", 2 + inverse.latency)):
-            m.d.sync += scales[slots.slot(found)][found.head].eq(scale)
-            m.d.sync += reciprocals[slots.slot(found)][found.head].eq(inverse.y)
-        m.d.comb += self.scale.eq(scales[slots.slot(self)][self.head])
-        m.d.comb += self.reciprocal.eq(reciprocals[slots.slot(self)][self.head])
+            m.d.sync += scales[slot_of(slots, found)][found.head].eq(scale)
+            m.d.sync += reciprocals[slot_of(slots, found)][found.head].eq(inverse.y)
+        m.d.comb += self.scale.eq(scales[slot_of(slots, self)][self.head])
+        m.d.comb += self.reciprocal.eq(reciprocals[slot_of(slots, self)][self.head])
         return m

@@ -3,7 +3,7 @@
 from amaranth import Cat, Module, Signal, Value
 
 from utgen_hdl.isa.addresses import Memory
-from utgen_hdl.rtl.control.commands import Commands
+from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.pipeline import valid_after
 from utgen_hdl.rtl.ports import Ports
 

@@ -5,8 +5,8 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
-from utgen_golden.ir.fused import Scalar
-from utgen_hdl.compiler.design import Design
+from utgen_hdl.config import Config
+from utgen_hdl.isa.codes import Scalar
 from utgen_hdl.rtl.compute.attention_engine import AttentionEngine
 from utgen_hdl.rtl.compute.norm_unit import NormUnit
 from utgen_hdl.rtl.compute.peak_unit import PeakUnit
@@ -15,6 +15,9 @@ from utgen_hdl.rtl.compute.vector_stage import VectorStage
 from utgen_hdl.rtl.layouts import EXPONENT, FACTOR, counter, enumerated, result, scalar
 from utgen_hdl.rtl.pipeline import broadcast, flow, register
 from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.slots import (
+    slot_port,
+)
 
 
 class Statistics(wiring.Component):
@@ -36,24 +39,24 @@ class Statistics(wiring.Component):
     scalar: Ports
     peak: Signal
 
-    def __init__(self, design: Design, heads: int) -> None:
-        model, rows, bits = design.model, design.geometry.rows, design.model.formats.activation_bits
+    def __init__(self, config: Config, heads: int) -> None:
+        rows, bits = config.geometry.rows, config.formats.activation_bits
         self._kinds, self._spare_bits = (
-            {work.scalar for work in design.executable.work},
-            model.formats.spare_bits,
+            {work.scalar for work in config.work},
+            config.formats.spare_bits,
         )
-        self._slots = slots = design.slots
-        self._norm_unit = NormUnit(rows, heads, bits, design.moments, slots, by_head=model.options.head_norm)
+        self._slots = slots = config.slots
+        self._norm_unit = NormUnit(rows, heads, bits, config.moments, slots, by_head=config.head_norm)
         self._attention_engine = AttentionEngine(
-            rows, heads, bits, max(design.max_length, model.vocabulary), slots
+            rows, heads, bits, max(config.max_length, config.vocabulary), slots
         )
-        self._peak_unit = PeakUnit(rows, heads, bits, slots) if model.formats.dynamic else None
+        self._peak_unit = PeakUnit(rows, heads, bits, slots) if config.formats.dynamic else None
         super().__init__(
             {
                 "result": In(flow(result(rows, heads, bits, slots))),
                 "kind": In(enumerated(Scalar)),
                 "head": In(counter(heads)),
-                **slots.port,
+                **slot_port(slots),
                 "epsilon": In(numbers.EPSILON_BITS),
                 "step_weight": In(PROBABILITY_BITS),
                 "inverse_temperature": In(FACTOR),
@@ -70,7 +73,7 @@ class Statistics(wiring.Component):
                 m.submodules[name] = unit
                 broadcast(m, self.result, unit.group)
                 m.d.comb += [
-                    getattr(unit, port).eq(getattr(self, port)) for port in ("head", *self._slots.port)
+                    getattr(unit, port).eq(getattr(self, port)) for port in ("head", *slot_port(self._slots))
                 ]
 
         offset, factor, epsilon = (
@@ -100,6 +103,6 @@ class Statistics(wiring.Component):
         m.d.comb += factor.mantissa.eq(int(numbers.ONE.mantissa))
         with m.Switch(self.kind):
             for kind in sorted(self._kinds - {Scalar.ONE}):
-                with m.Case(int(kind)):
+                with m.Case(kind):
                     m.d.comb += choices[kind]
         return m

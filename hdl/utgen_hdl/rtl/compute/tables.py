@@ -5,6 +5,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
+from utgen_hdl.isa.timing import INVERSE_LATENCY, SIGMOID_LATENCY
 from utgen_hdl.rtl.layouts import FACTOR
 from utgen_hdl.rtl.pipeline import look_up, register, round_shift
 from utgen_hdl.rtl.ports import Ports
@@ -74,7 +75,7 @@ class Gate(wiring.Component):
 class Sigmoid(wiring.Component):
     """`numbers.sigmoid`."""
 
-    latency = 5
+    latency = SIGMOID_LATENCY
 
     x: Signal
     y: Signal
@@ -99,7 +100,7 @@ class Sigmoid(wiring.Component):
 class Inverse(wiring.Component):
     """`function`, the reciprocal or the inverse root, of an unsigned `x`. 0 counts as 1."""
 
-    latency = 3
+    latency = INVERSE_LATENCY
 
     x: Signal
     y: Ports

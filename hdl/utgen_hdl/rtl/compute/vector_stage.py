@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
 from utgen_golden.numbers import Formats
+from utgen_hdl.isa.timing import SUMS_LATE, VECTOR_STAGE_LATENCY
 from utgen_hdl.rtl.compute.tables import Exponential, Gate
 from utgen_hdl.rtl.layouts import OPTIONS, elements, flags, scalar
 from utgen_hdl.rtl.pipeline import exceeds, limit, register, round_shift, saturate
@@ -23,8 +24,8 @@ class VectorStage(wiring.Component):
     its value.
     """
 
-    latency = 7
-    sums_late = 2
+    latency = VECTOR_STAGE_LATENCY
+    sums_late = SUMS_LATE
 
     options: Ports
     mask: Signal

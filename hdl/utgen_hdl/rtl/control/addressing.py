@@ -5,20 +5,20 @@ from operator import add
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 
-from utgen_hdl.isa.addresses import Counter, Port, Term, Walk
-from utgen_hdl.isa.encoding import Encoding
+from utgen_hdl.isa.addresses import Counter, Port, Strides, Term
+from utgen_hdl.isa.codes import Packing
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.isa.instructions import Packing
 from utgen_hdl.rtl.control.beats import ends_word, opens_tile
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import register, times
 from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.program_rom import ProgramRom
 
 
 class Fields:
     """The fields of a beat's instruction a cycle after the beat. Each is built when first asked for."""
 
-    def __init__(self, m: Module, program: Encoding, instruction: Value) -> None:
+    def __init__(self, m: Module, program: ProgramRom, instruction: Value) -> None:
         self.m, self.program, self._instruction = m, program, instruction
         self._built: dict[str, Value] = {}
 
@@ -81,8 +81,7 @@ class Addressing:
     def count_groups(self, max_length: int) -> tuple[Signal, ...]:
         """The group, word and bank. In the operands and in a K, `banks` groups make a word."""
         m, fields, beat, geometry = self.m, self._fields, self._beat, self._geometry
-        shapes = zip(fields.program.columns["last_head"], fields.program.columns["rows"], strict=True)
-        most = max((last_head + 1) * geometry.groups(rows or max_length) for last_head, rows in shapes)
+        most = fields.program.most_groups(geometry, max_length)
         group, word = (
             Signal(counter(most), name=f"{name}_count", reset_less=True) for name in ("group", "word")
         )
@@ -110,16 +109,16 @@ class Addressing:
         return Mux(register(m, coded, f"{port}_coded_at_2"), count, word)
 
     def _offset(self, port: Port, bits: int, in_a_row: Value) -> Value:
-        program, walks = self._fields.program, f"{port}_walks"
+        program, walks = self._fields.program, f"{port}_strided"
         if not program.has(walks):
             return in_a_row
-        if sum(program.columns[walks]) == sum(map(bool, program.columns[f"{port}_mode"])):
+        if not program.has(f"{port}_in_a_row"):
             return self._walk(port, bits)
         return Mux(register(self.m, self._fields[walks], f"{walks}_at_2"), self._walk(port, bits), in_a_row)
 
     def _walk(self, port: Port, bits: int) -> Value:
         m, beat = self.m, self._beat
-        to_head, to_group, to_word = (self._fields[f"{port}_{stride}"] for stride in Walk._fields)
+        to_head, to_group, to_word = (self._fields[f"{port}_{stride}"] for stride in Strides._fields)
         if port in (Port.MATRIX, Port.SCALE) and self._fields.program.has("shares"):
             to_head = Mux(beat.fresh_cache, to_head, 0)
         offset, group_start, head_start = (

@@ -4,19 +4,19 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 from amaranth.utils import exact_log2
 
-from utgen_golden.ir.values import Keys
 from utgen_golden.numbers.codes import BLOCK
 from utgen_hdl.isa.addresses import TILE_PORTS, Port
-from utgen_hdl.isa.encoding import Encoding
+from utgen_hdl.isa.codes import Keys
 from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import lowest, next_in_turn
 from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.program_rom import ProgramRom
 
 SHAPE_FIELDS = ("last_head", "shares", "keys", "rows", "columns")
 
 
-def beat_layout(program: Encoding, max_length: int, slots: int = 1) -> data.StructLayout:
+def beat_layout(program: ProgramRom, max_length: int, slots: int = 1) -> data.StructLayout:
     """One tile of an instruction. `rows` and `columns` are those left, this tile's included.
 
     `fresh_cache` says that this head has another K or V than the one before it. With four-bit weights,
@@ -28,8 +28,8 @@ def beat_layout(program: Encoding, max_length: int, slots: int = 1) -> data.Stru
             "instruction": counter(len(program)),
             **({"phase": counter(BLOCK)} if program.modes[Port.BLOCK_SCALE] else {}),
             "head": counter(program.heads),
-            "rows": range(max(max_length, *program.columns["rows"]) + 1),
-            "columns": range(max(max_length, *program.columns["columns"]) + 1),
+            "rows": range(max(max_length, program.greatest("rows")) + 1),
+            "columns": range(max(max_length, program.greatest("columns")) + 1),
             **dict.fromkeys(
                 ("last_head", "fresh_cache", "first_row", "last_row", "first_column", "last_column"), 1
             ),

@@ -4,21 +4,23 @@ from amaranth import Array, Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.compiler.design import Design
-from utgen_hdl.isa.encoding import Encoding
-from utgen_hdl.isa.instructions import Action, Condition
+from utgen_hdl.config import Config
+from utgen_hdl.isa.codes import Action, Condition
+from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.compute.tables import PROBABILITY_BITS
-from utgen_hdl.rtl.control.commands import Commands
 from utgen_hdl.rtl.control.instruction_decoder import InstructionDecoder
 from utgen_hdl.rtl.control.intake import Intake
-from utgen_hdl.rtl.control.sequencer import Sequencer
+from utgen_hdl.rtl.control.sequencer import Sequencer, stream_signature
 from utgen_hdl.rtl.control.slot import OWN_CONDITIONS, Slot
 from utgen_hdl.rtl.control.slot_context import pick, slot_contexts_layout
-from utgen_hdl.rtl.dma.streamer import stream_signature
 from utgen_hdl.rtl.pipeline import broadcast, flow, register
 from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.program_rom import ProgramRom
 from utgen_hdl.rtl.sampling.selector import selection_signature
-from utgen_hdl.slots import add_numbered
+from utgen_hdl.rtl.slots import (
+    add_numbered,
+    slot_fields,
+)
 
 Conditions = dict[Condition, Value]
 
@@ -45,36 +47,41 @@ class Controller(wiring.Component):
     selections: list[Ports]
     stream: Ports
 
-    def __init__(self, design: Design) -> None:
-        model, geometry, slots = design.model, design.geometry, design.slots
-        program = Encoding(design.executable.instructions)
-        self._tokens = tokens = max(model.source_vocabulary, model.vocabulary)
-        self._design, self._streams = design, design.window is not None
-        self._has_encoder = model.encoder is not None
-        self._intake = Intake(design)
-        self._slots = [Slot(design, program.layers) for _ in range(slots.count)]
+    def __init__(self, config: Config) -> None:
+        geometry, slots = config.geometry, config.slots
+        program = ProgramRom(config.instructions)
+        self._tokens = tokens = max(config.source_vocabulary, config.vocabulary)
+        self._config, self._streams = config, config.window is not None
+        self._has_encoder = config.encoder is not None
+        self._intake = Intake(config)
+        self._slots = [Slot(config, program.layers) for _ in range(slots.count)]
         self._sequencer = Sequencer(
-            program, geometry, design.max_length, model.group_size, streams=self._streams, slots=slots.count
+            program, geometry, config.max_length, config.group_size, streams=self._streams, slots=slots.count
         )
         # Of the slots that could fill a host's windows, one is `shown`.
-        whose = {**slots.fields, "shown": 1} if slots.several else {}
+        whose = {**slot_fields(slots), "shown": 1} if slots.several else {}
         place = data.StructLayout({**self._slots[0].place.shape().members, **whose})
+        window_words = (
+            {memory: config.window.bytes // size for memory, size in config.word_bytes.items()}
+            if config.window
+            else None
+        )
         self.commands = Commands(
-            program, geometry, model.formats, design.ram_depths, place, design.window_words, slots
+            program, geometry, config.formats, config.ram_depths, place, window_words, slots
         )
         self.slot_contexts = slot_contexts_layout(place, tokens, slots)
         self._instruction_decoder = InstructionDecoder(
             self.commands, self._sequencer.beat.payload.shape(), tokens
         )
-        outward = ("request", "settings", "hold", "busy", "refusal", *["element"] * design.host_encoder)
+        outward = ("request", "settings", "hold", "busy", "refusal", *["element"] * config.host_encoder)
         super().__init__(
             {
                 **{name: self._intake.signature.members[name] for name in outward},
                 "tile": Out(self.commands.tile),
                 "group": Out(flow(self.commands.group)),
-                "halting_logits": In(flow(signed(model.formats.activation_bits))).array(slots.count),
+                "halting_logits": In(flow(signed(config.formats.activation_bits))).array(slots.count),
                 "step_weights": Out(data.ArrayLayout(PROBABILITY_BITS, slots.count)),
-                "selections": Out(selection_signature(model.vocabulary)).array(slots.requests),
+                "selections": Out(selection_signature(config.vocabulary)).array(slots.requests),
                 **(
                     {"stream": Out(stream_signature(self.commands, self.slot_contexts))}
                     if self._streams
@@ -105,7 +112,7 @@ class Controller(wiring.Component):
             self.busy.eq(intake.busy),
             self.refusal.eq(intake.refusal),
         ]
-        if self._design.host_encoder:
+        if self._config.host_encoder:
             broadcast(m, intake.element, self.element)
         for request, selection in zip(intake.requests, self.selections, strict=True):
             m.d.comb += [
@@ -166,7 +173,7 @@ class Controller(wiring.Component):
 
     def _issue(self, m: Module, slot_contexts: data.View) -> None:
         sequencer, decoder = self._sequencer, self._instruction_decoder
-        beats, picked, _ = pick(m, sequencer.beat, slot_contexts, self._design.slots)
+        beats, picked, _ = pick(m, sequencer.beat, slot_contexts, self._config.slots)
         broadcast(m, beats, decoder.beat)
         broadcast(m, decoder.group, self.group)
         m.d.comb += [getattr(decoder, name).eq(picked[name]) for name, _ in picked.shape()]
@@ -186,11 +193,11 @@ class Controller(wiring.Component):
         m.d.comb += request.position.eq(position)
         if not self._has_encoder:
             return Mux(register(m, position < request.length, "prompting"), request.symbol, selected)
-        start = self._design.model.options.decoder.start
+        start = self._config.start
         return Mux(self._slots[0].place.decoding, Mux(position == 0, start, selected), request.symbol)
 
     def _is_final(self, slot: Slot) -> Value:
-        return slot.place.prefix == self._design.model.options.decoder.max_length
+        return slot.place.prefix == self._config.decoder.max_length
 
     def _doing(self, *actions: Action) -> Value:
         return self._sequencer.action.matches(*map(int, actions))

@@ -4,12 +4,13 @@ from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.isa.instructions import Action, Condition
+from utgen_hdl.config import Slots
+from utgen_hdl.isa.codes import Action, Condition
+from utgen_hdl.isa.timing import ADMISSION_CYCLES
 from utgen_hdl.rtl.control.loops import advance, position_layout, rewind
 from utgen_hdl.rtl.layouts import counter, enumerated
 from utgen_hdl.rtl.pipeline import lowest, next_in_turn, register
 from utgen_hdl.rtl.ports import Parts, Ports
-from utgen_hdl.slots import Slots
 
 
 class Dispatcher(wiring.Component):
@@ -23,7 +24,7 @@ class Dispatcher(wiring.Component):
     it waits.
     """
 
-    latency = 2
+    latency = ADMISSION_CYCLES
 
     action: Signal
     decoding: Signal

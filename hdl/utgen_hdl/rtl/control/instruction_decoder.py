@@ -4,15 +4,18 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_golden.ir.fused import Feed
 from utgen_hdl.isa.addresses import TILE_PORTS, Port
-from utgen_hdl.isa.instructions import Packing, Scaling
+from utgen_hdl.isa.codes import Feed, Packing, Scaling
+from utgen_hdl.isa.timing import DECODER_LATENCY
+from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.control.addressing import Addressing, Fields
 from utgen_hdl.rtl.control.beats import opens_tile
-from utgen_hdl.rtl.control.commands import Commands
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import flow, register, valid_after
 from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.slots import (
+    slot_fields,
+)
 
 
 class InstructionDecoder(wiring.Component):
@@ -22,7 +25,7 @@ class InstructionDecoder(wiring.Component):
     several slots, it comes with `token` and `length` a cycle before each beat.
     """
 
-    latency = 3
+    latency = DECODER_LATENCY
 
     beat: Ports
     place: Ports
@@ -135,7 +138,7 @@ class InstructionDecoder(wiring.Component):
 
     def _describe_group(self, m: Module, fields: Fields, beat: Ports) -> None:
         group, place, slots = self.group.payload, self._place, self._commands.slots
-        whose = {name: place[name] for name in slots.fields}
+        whose = {name: place[name] for name in slot_fields(slots)}
         to_cache = fields.is_one_of("packing", Packing.KEY, Packing.VALUE)
         _give(
             m,

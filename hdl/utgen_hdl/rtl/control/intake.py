@@ -4,12 +4,12 @@ from amaranth import Array, Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 
-from utgen_hdl.compiler.design import Design
+from utgen_hdl.config import Config
 from utgen_hdl.rtl.control.receiver import Receiver, Vectors
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import broadcast
 from utgen_hdl.rtl.ports import Ports
-from utgen_hdl.slots import add_numbered
+from utgen_hdl.rtl.slots import add_numbered
 
 _OWN = ("started", "replied", "position", "latched", "requested", "refused", "length", "symbol")
 
@@ -28,13 +28,13 @@ class Intake(wiring.Component):
     requests: list[Ports]
     newest: Signal
 
-    def __init__(self, design: Design) -> None:
-        model, count = design.model, design.slots.requests
+    def __init__(self, config: Config) -> None:
+        count = config.slots.requests
         vectors = (
-            Vectors(model.width, design.geometry.columns, model.formats) if design.host_encoder else None
+            Vectors(config.width, config.geometry.columns, config.formats) if config.host_encoder else None
         )
         self._receivers = [
-            Receiver(design.request_length, model.source_vocabulary, design.id_bits, vectors)
+            Receiver(config.request_length, config.source_vocabulary, config.id_bits, vectors)
             for _ in range(count)
         ]
         members = self._receivers[0].signature.members

@@ -6,8 +6,8 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from utgen_hdl.isa.codes import Action
 from utgen_hdl.isa.geometry import ceiling
-from utgen_hdl.isa.instructions import Action
 from utgen_hdl.rtl.layouts import counter, enumerated
 from utgen_hdl.rtl.pipeline import register
 from utgen_hdl.rtl.ports import Parts, Ports

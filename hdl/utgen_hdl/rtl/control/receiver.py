@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import CERTAIN, OPERAND_BITS, Formats
 from utgen_hdl.isa.geometry import ceiling
+from utgen_hdl.isa.timing import RECEIVER_LATENCY
 from utgen_hdl.rtl.layouts import EXPONENT, counter, host_element
 from utgen_hdl.rtl.memory.ram import Ram
 from utgen_hdl.rtl.pipeline import flow, handshake, record, register, valid_after
@@ -31,7 +32,7 @@ class Receiver(wiring.Component):
     no ids, and each element leaves through `element`, with its place in the encoder's output.
     """
 
-    latency = 3
+    latency = RECEIVER_LATENCY
 
     request: Ports
     settings: Ports

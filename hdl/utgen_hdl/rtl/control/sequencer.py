@@ -1,19 +1,19 @@
 """Steps through the program: waits each instruction's delay, issues its beats, and takes its branches."""
 
-from collections.abc import Iterable
-
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Port
-from utgen_hdl.isa.encoding import Encoding
+from utgen_hdl.isa.codes import Action, Condition
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.isa.instructions import Action, Condition, Packing
+from utgen_hdl.isa.timing import CONTROL_CYCLES
+from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.control import beats
 from utgen_hdl.rtl.layouts import counter, enumerated, flags
 from utgen_hdl.rtl.pipeline import flow, record
 from utgen_hdl.rtl.ports import Parts, Ports
+from utgen_hdl.rtl.program_rom import ProgramRom
 
 # The fields that time an instruction. The decoder looks up the rest.
 _FIELDS = (
@@ -34,10 +34,24 @@ _FIELDS = (
 NEEDS = flags([*RINGS, "store"])
 
 
-def supply_signature(program: Encoding) -> wiring.Signature:
+def supply_signature(program: ProgramRom) -> wiring.Signature:
     """External memory, as the sequencer sees it. `jump` is where each control instruction leads."""
     return wiring.Signature(
         {"jump": Out(flow(counter(len(program)))), "takes": Out(NEEDS), "stocked": In(NEEDS)}
+    )
+
+
+def stream_signature(commands: Commands, slot_contexts: data.ArrayLayout) -> wiring.Signature:
+    """The streamer, as the controller sees it."""
+    return wiring.Signature(
+        {
+            "supply": Out(supply_signature(commands.program)),
+            "slot_contexts": Out(slot_contexts),
+            "active": Out(commands.slots.count),
+            "idle": Out(1),
+            "flush": Out(1),
+            "storing": In(1),
+        }
     )
 
 
@@ -51,7 +65,7 @@ class Sequencer(wiring.Component):
     With several slots, `conditions` and the keys are there for each, and work is done for each `active` one.
     """
 
-    control_cycles = 3
+    control_cycles = CONTROL_CYCLES
 
     conditions: Parts
     source_keys: data.View
@@ -65,7 +79,7 @@ class Sequencer(wiring.Component):
 
     def __init__(
         self,
-        program: Encoding,
+        program: ProgramRom,
         geometry: Geometry,
         max_length: int,
         group_size: int,
@@ -180,16 +194,10 @@ class Sequencer(wiring.Component):
         return rested.bit_select(beat.slot, 1)
 
     def _needs(self, m: Module, address: Value) -> dict[str, Value]:
-        columns = self._program.columns
-        needs: dict[str, Iterable[object]] = {port: columns[f"{port}_mode"] for port in RINGS}
-        targets = zip(columns[f"{Port.SPILL_TARGET}_mode"], columns["packing"], strict=True)
-        needs["store"] = (spills or packing in (Packing.KEY, Packing.VALUE) for spills, packing in targets)
-        fields = {
-            f"needs_{name}": self._program.fetch_flag(m, address, each, f"needs_{name}")
-            for name, each in needs.items()
-        }
-        shared = RINGS if self._slots > 1 else ()
-        return fields | {f"shares_{port}": self._program.serves_all(m, address, port) for port in shared}
+        names = {f"needs_{port}": f"{port}_used" for port in RINGS} | {"needs_store": "stores"}
+        if self._slots > 1:
+            names |= {f"shares_{port}": f"{port}_serves_all" for port in RINGS}
+        return {name: self._program.fetch(m, address, field) for name, field in names.items()}
 
     def _is_supplied(self, m: Module, current: Parts) -> Value:
         beat, supply, lacking = self.beat.payload, self.supply, []

@@ -6,8 +6,8 @@ from operator import or_
 from amaranth import Array, Cat, Const, Module, Mux, Value
 from amaranth.lib import data
 
-from utgen_hdl.compiler.design import Design
-from utgen_hdl.isa.instructions import Action, Condition
+from utgen_hdl.config import Config
+from utgen_hdl.isa.codes import Action, Condition
 from utgen_hdl.rtl.control.controller import Conditions, Controller
 from utgen_hdl.rtl.control.dispatcher import Dispatcher
 from utgen_hdl.rtl.pipeline import register
@@ -16,12 +16,12 @@ from utgen_hdl.rtl.pipeline import register
 class SharingController(Controller):
     """A dispatcher gives the slots their positions, and the sequencer says which of them are active."""
 
-    def __init__(self, design: Design) -> None:
-        super().__init__(design)
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
         self._dispatcher = Dispatcher(
-            design.slots,
-            design.max_length,
-            design.geometry.columns,
+            config.slots,
+            config.max_length,
+            config.geometry.columns,
             self._tokens,
             has_encoder=self._has_encoder,
         )

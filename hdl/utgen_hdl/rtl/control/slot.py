@@ -4,8 +4,8 @@ from amaranth import Const, Module, Mux, Signal, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.compiler.design import Design
-from utgen_hdl.isa.instructions import Action, Condition
+from utgen_hdl.config import Config
+from utgen_hdl.isa.codes import Action, Condition
 from utgen_hdl.rtl.compute.halting_unit import HaltingUnit
 from utgen_hdl.rtl.compute.tables import PROBABILITY_BITS
 from utgen_hdl.rtl.control.loops import Loops
@@ -37,19 +37,19 @@ class Slot(wiring.Component):
     step_weight: Signal
     conditions: data.View
 
-    def __init__(self, design: Design, layers: int) -> None:
-        model, bits = design.model, design.model.formats.activation_bits
-        self._layers, self._admits = layers, design.slots.several
-        steps = [side.max_steps for side in model.program.sides]
-        self._loops = Loops(design.max_length, steps, layers, design.geometry.columns, admits=self._admits)
+    def __init__(self, config: Config, layers: int) -> None:
+        bits = config.formats.activation_bits
+        self._layers, self._admits = layers, config.slots.several
+        steps = [side.max_steps for side in config.sides]
+        self._loops = Loops(config.max_length, steps, layers, config.geometry.columns, admits=self._admits)
         self._halting_unit = None
-        if (rule := model.options.halting) is not None:
+        if (rule := config.halting) is not None:
             self._halting_unit = HaltingUnit(
-                design.request_length if model.encoder and not design.host_encoder else 1,
-                design.max_steps,
+                config.request_length if config.encoder and not config.host_encoder else 1,
+                config.max_steps,
                 bits,
                 remainder_at_cap=rule.remainder_at_cap,
-                survival=rule.rule == "survival",
+                survival=rule.survival,
             )
         self._inputs = ("action", "last_layer", "length", *["admitted"] * self._admits)
         super().__init__(

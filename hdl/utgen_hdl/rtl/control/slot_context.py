@@ -3,19 +3,16 @@
 from amaranth import Module, Value
 from amaranth.lib import data
 
+from utgen_hdl.config import Slots
+from utgen_hdl.isa.timing import picking_latency
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import flow, register, valid_after
 from utgen_hdl.rtl.ports import Parts, Ports
-from utgen_hdl.slots import Slots
 
 
 def slot_contexts_layout(place: data.StructLayout, tokens: int, slots: Slots) -> data.ArrayLayout:
     one = data.StructLayout({"place": place, "token": counter(tokens), "length": place["prefix"].shape})
     return data.ArrayLayout(one, slots.count)
-
-
-def picking_latency(slots: Slots) -> int:
-    return 2 * slots.several
 
 
 def pick(m: Module, beats: Ports, slot_contexts: data.View, slots: Slots) -> tuple[Ports, Parts, Value]:
@@ -27,5 +24,5 @@ def pick(m: Module, beats: Ports, slot_contexts: data.View, slots: Slots) -> tup
         valid_after(m, beats.valid, "picking"),
     )
     m.d.sync += late.valid.eq(picking)
-    m.d.comb += late.payload.eq(register(m, beats.payload, "picked_beat", picking_latency(slots)))
+    m.d.comb += late.payload.eq(register(m, beats.payload, "picked_beat", picking_latency(slots.count)))
     return late, register(m, slot_contexts[beats.payload.slot], "picked_context"), picking | late.valid

@@ -4,7 +4,9 @@ from amaranth import Cat, Const, Elaboratable, EnableInserter, Module, Mux, Sign
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.isa.addresses import TILE_PORTS, Framing, Port
+from utgen_hdl.isa.addresses import TILE_PORTS, Port
+from utgen_hdl.isa.codes import Framing
+from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.control.addressing import Addressing, Fields
 from utgen_hdl.rtl.control.beats import (
     SHAPE_FIELDS,
@@ -17,7 +19,6 @@ from utgen_hdl.rtl.control.beats import (
     is_final,
     is_last_slot,
 )
-from utgen_hdl.rtl.control.commands import Commands
 from utgen_hdl.rtl.control.slot_context import pick
 from utgen_hdl.rtl.dma.framer import Role
 from utgen_hdl.rtl.layouts import counter
@@ -109,9 +110,9 @@ class AddressGenerator(wiring.Component):
             name: Const(single[name], 1) if name in single else program.fetch(m, address, name)
             for name in (*SHAPE_FIELDS, "is_work", "together")
         }
-        fields["reads"] = program.fetch_flag(m, address, program.columns[f"{self._port}_mode"], "reads")
+        fields["reads"] = program.fetch(m, address, f"{self._port}_used")
         if several:
-            fields["alone"] = program.serves_all(m, address, self._port)
+            fields["alone"] = program.fetch(m, address, f"{self._port}_serves_all")
         current = record(data.StructLayout({name: each.shape() for name, each in fields.items()}), "current")
         fetching = Signal()
         loading = Signal()

@@ -13,11 +13,11 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from utgen_hdl.compiler.design import Design
+from utgen_hdl.config import Config
 from utgen_hdl.isa import checksum
 from utgen_hdl.isa.addresses import Port
 from utgen_hdl.memory_port import OUTSTANDING
-from utgen_hdl.rtl.control.commands import Commands
+from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.dma.address_generator import AddressGenerator
 from utgen_hdl.rtl.dma.checker import Checker
 from utgen_hdl.rtl.dma.framer import Framer, Role
@@ -63,37 +63,37 @@ class Fetcher(wiring.Component):
     idle: Signal
     damaged: Signal
 
-    def __init__(self, design: Design, commands: Commands, slot_contexts: data.ArrayLayout) -> None:
-        assert design.window is not None
-        window, self._port = design.window, design.window.port
-        self.latency = design.timing.address
+    def __init__(self, config: Config, commands: Commands, slot_contexts: data.ArrayLayout) -> None:
+        assert config.window is not None
+        window, self._port = config.window, config.window.port
+        self.latency = config.timing.address
         self._feeders: dict[Port, _Feeder] = {}
-        for port, memory in design.rings.items():
-            size, depth = design.word_bytes[memory], design.ram_depths[memory]
+        for port, memory in config.rings.items():
+            size, depth = config.word_bytes[memory], config.ram_depths[memory]
             framer = Framer(window.bytes // size, self._port.run_words(size, depth), window.checksums[memory])
             address_generator = AddressGenerator(
-                port, commands, slot_contexts, framer.reads.payload.shape(), design.model.group_size
+                port, commands, slot_contexts, framer.reads.payload.shape(), config.group_size
             )
-            self._feeders[port] = _Feeder(address_generator, framer, Ring(depth, design.timing.command), size)
+            self._feeders[port] = _Feeder(address_generator, framer, Ring(depth, config.timing.command), size)
         feeders = self._feeders.values()
         longest = 1 << max(len(feeder.framer.runs.payload.more) for feeder in feeders)
         self._sizes = sorted({checksum.BYTES, *(feeder.word_bytes for feeder in feeders)})
         word_bits = [8 * size for size in self._sizes]
         tag = data.StructLayout({"ring": counter(len(feeders)), "role": Role})
         self._unpacker = Unpacker(word_bits, self._port.bus_bits, longest, tag)
-        self._checker = Checker(len(feeders), max(word_bits), design.executable.fingerprint)
+        self._checker = Checker(len(feeders), max(word_bits), config.fingerprint)
         addresses = {str(port): each.ring.oldest.shape() for port, each in self._feeders.items()}
         super().__init__(
             {
                 "jump": In(flow(counter(len(commands.program)))),
                 "slot_contexts": In(slot_contexts),
                 "active": In(commands.slots.count),
-                "takes": In(flags(design.rings)),
-                "stocked": Out(flags(design.rings)),
+                "takes": In(flags(config.rings)),
+                "stocked": Out(flags(config.rings)),
                 "addresses": Out(data.StructLayout(addresses)),
                 "bursts": Out(handshake(burst_layout(window))),
                 "beats": In(handshake(self._port.bus_bits)),
-                "load_enable": Out(len(design.rings)),
+                "load_enable": Out(len(config.rings)),
                 "load_address": Out(max(shape.width for shape in addresses.values())),
                 "load_data": Out(max(word_bits)),
                 "idle": In(1),

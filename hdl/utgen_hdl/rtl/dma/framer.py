@@ -4,7 +4,7 @@ from amaranth import Cat, Module, Signal
 from amaranth.lib import data, enum, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.compiler.executable import ChecksumTable
+from utgen_hdl.memory_port import ChecksumTable
 from utgen_hdl.rtl.dma.coalescer import Coalescer, run_layout
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import handshake, record, register

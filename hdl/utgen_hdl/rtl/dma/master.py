@@ -5,8 +5,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from utgen_hdl.compiler.executable import Window
-from utgen_hdl.memory_port import OUTSTANDING, PAGE_BYTES, MemoryPort
+from utgen_hdl.memory_port import OUTSTANDING, PAGE_BYTES, MemoryPort, Window
 from utgen_hdl.rtl.dma.coalescer import run_layout
 from utgen_hdl.rtl.pipeline import handshake
 from utgen_hdl.rtl.ports import Fault, Ports

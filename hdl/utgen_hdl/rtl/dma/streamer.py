@@ -4,9 +4,9 @@ from amaranth import Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.compiler.design import Design
-from utgen_hdl.rtl.control.commands import Commands
-from utgen_hdl.rtl.control.sequencer import supply_signature
+from utgen_hdl.config import Config
+from utgen_hdl.rtl.commands import Commands
+from utgen_hdl.rtl.control.sequencer import stream_signature
 from utgen_hdl.rtl.dma.fetcher import Fetcher
 from utgen_hdl.rtl.dma.master import transfer_signature
 from utgen_hdl.rtl.dma.writer import Writer
@@ -14,20 +14,6 @@ from utgen_hdl.rtl.pipeline import broadcast
 from utgen_hdl.rtl.ports import Ports
 
 FETCHER_OUTPUTS = ("addresses", "load_enable", "load_address", "load_data")
-
-
-def stream_signature(commands: Commands, slot_contexts: data.ArrayLayout) -> wiring.Signature:
-    """The streamer, as the controller sees it."""
-    return wiring.Signature(
-        {
-            "supply": Out(supply_signature(commands.program)),
-            "slot_contexts": Out(slot_contexts),
-            "active": Out(commands.slots.count),
-            "idle": Out(1),
-            "flush": Out(1),
-            "storing": In(1),
-        }
-    )
 
 
 class Streamer(wiring.Component):
@@ -40,18 +26,18 @@ class Streamer(wiring.Component):
     transfers: Ports
 
     def __init__(
-        self, design: Design, commands: Commands, slot_contexts: data.ArrayLayout, result: data.StructLayout
+        self, config: Config, commands: Commands, slot_contexts: data.ArrayLayout, result: data.StructLayout
     ) -> None:
-        assert design.window is not None
-        self._fetcher, self._writer = Fetcher(design, commands, slot_contexts), Writer(design, result)
-        self._ports = list(design.rings)
+        assert config.window is not None
+        self._fetcher, self._writer = Fetcher(config, commands, slot_contexts), Writer(config, result)
+        self._ports = list(config.rings)
         super().__init__(
             {
                 "stream": In(stream_signature(commands, slot_contexts)),
                 "results": self._writer.signature.members["results"],
                 "wrong_image": In(1),
                 **{name: self._fetcher.signature.members[name] for name in FETCHER_OUTPUTS},
-                "transfers": Out(transfer_signature(design.window)),
+                "transfers": Out(transfer_signature(config.window)),
             }
         )
 

@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from utgen_golden.numbers import OPERAND_BITS
-from utgen_hdl.compiler.design import Design
+from utgen_hdl.config import Config
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.memory_port import STORED_RESULTS
 from utgen_hdl.rtl.dma.coalescer import Coalescer
@@ -38,11 +38,11 @@ class Writer(wiring.Component):
     bursts: Ports
     beats: Ports
 
-    def __init__(self, design: Design, result: data.StructLayout) -> None:
-        assert design.window is not None
-        window, port = design.window, design.window.port
-        self._geometry, self._word_bytes, self._bus = design.geometry, design.word_bytes, port.bus_bytes
-        self._has_scales, longest = design.model.formats.dynamic, port.longest_burst
+    def __init__(self, config: Config, result: data.StructLayout) -> None:
+        assert config.window is not None
+        window, port = config.window, config.window.port
+        self._geometry, self._word_bytes, self._bus = config.geometry, config.word_bytes, port.bus_bytes
+        self._has_scales, longest = config.formats.dynamic, port.longest_burst
         self._results, self._beats = (
             Queue(result, STORED_RESULTS),
             Queue(written_beat(window), max(2 * longest, 8)),

@@ -4,7 +4,7 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.rtl.host.profile import Profile
+from utgen_hdl.config import Config
 from utgen_hdl.rtl.pipeline import valid_after
 
 
@@ -34,8 +34,8 @@ class Counters(wiring.Component):
     saturations: Signal
     any_harmed: Signal
 
-    def __init__(self, profile: Profile) -> None:
-        self._overlap = profile.requests > 1
+    def __init__(self, config: Config) -> None:
+        self._overlap = config.slots.requests > 1
         super().__init__(
             {
                 "busy": In(1),
@@ -44,14 +44,14 @@ class Counters(wiring.Component):
                 "delivered": In(1),
                 "request_ends": In(1),
                 "reply_ends": In(1),
-                "token_steps": In(range(profile.max_steps + 1)),
-                "saturated": In(range(profile.rows + 1)),
+                "token_steps": In(range(config.decoder.max_steps + 1)),
+                "saturated": In(range(config.geometry.rows + 1)),
                 "harmed": In(1),
                 "requests": Out(16),
                 "beats": Out(16),
                 "cycles": Out(64),
-                "tokens": Out(range(profile.max_tokens + 1)),
-                "steps": Out(range(profile.max_tokens * profile.max_steps + 1)),
+                "tokens": Out(range(config.decoder.max_length + 1)),
+                "steps": Out(range(config.decoder.max_length * config.decoder.max_steps + 1)),
                 "saturations": Out(32),
                 "any_harmed": Out(1),
             }

@@ -4,6 +4,8 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from utgen_hdl.config import Config
+from utgen_hdl.isa.codes import Region
 from utgen_hdl.rtl.dma.master import PAGE_BITS, control_signature
 from utgen_hdl.rtl.host import registers
 from utgen_hdl.rtl.host.addresses import answer, covers, decode, in_block, index_bits, word
@@ -11,7 +13,6 @@ from utgen_hdl.rtl.host.axi_lite import AXI_LITE, AxiLiteSlave
 from utgen_hdl.rtl.host.counters import Counters
 from utgen_hdl.rtl.host.gate import Gate
 from utgen_hdl.rtl.host.loader import Loader, load_signature
-from utgen_hdl.rtl.host.profile import Profile
 from utgen_hdl.rtl.host.registers import Register
 from utgen_hdl.rtl.host.windows import ReplyWindow, VectorWindow
 from utgen_hdl.rtl.pipeline import flow, handshake
@@ -20,7 +21,6 @@ from utgen_hdl.rtl.ports import (
     Fault,
     Ports,
     Refusal,
-    Region,
     published_layout,
     reply_layout,
     request_layout,
@@ -29,20 +29,20 @@ from utgen_hdl.rtl.ports import (
 Contents = dict[Register, Value]
 
 
-def engine_signature(profile: Profile) -> wiring.Signature:
+def engine_signature(config: Config) -> wiring.Signature:
     """The engine's ports, as the host sees them."""
-    loads = {} if profile.window else load_signature(profile).members
+    loads = {} if config.window else load_signature(config).members
     return wiring.Signature(
         {
-            "request": Out(handshake(request_layout(profile.id_bits))),
-            "reply": In(handshake(reply_layout(profile.id_bits))),
+            "request": Out(handshake(request_layout(config.id_bits))),
+            "reply": In(handshake(reply_layout(config.id_bits))),
             "settings": Out(SETTINGS),
             "hold": Out(1),
             "busy": In(1),
             "refusal": In(Refusal),
-            "saturations": In(range(profile.rows + 1)),
+            "saturations": In(range(config.geometry.rows + 1)),
             "harmed": In(1),
-            "published": In(flow(published_layout(profile.rows, profile.activation_bits))),
+            "published": In(flow(published_layout(config.geometry.rows, config.formats.activation_bits))),
             **{f"load_{name}": member for name, member in loads.items()},
         }
     )
@@ -64,16 +64,16 @@ class HostInterface(wiring.Component):
     irq: Signal
     memory: Ports
 
-    def __init__(self, profile: Profile, builtin: bool) -> None:
-        self._profile, self._builtin = profile, builtin
+    def __init__(self, config: Config, builtin: bool) -> None:
+        self._config, self._builtin = config, builtin
         self._slave = AxiLiteSlave()
-        self._gate = Gate(profile.id_bits, profile.requests)
+        self._gate = Gate(config.id_bits, config.slots.requests)
         self._loaded, self._loading, self._replaced = (
             Signal(name=name) for name in ("loaded", "loading", "replaced")
         )
-        self._counters = Counters(profile)
+        self._counters = Counters(config)
         self._busy = Signal(name="busy")
-        engine = engine_signature(profile)
+        engine = engine_signature(config)
         super().__init__(
             {
                 "bus": In(AXI_LITE),
@@ -82,7 +82,7 @@ class HostInterface(wiring.Component):
                 "engine": Out(engine),
                 "stopped": Out(1),
                 "irq": Out(1),
-                **({"memory": Out(control_signature(profile.window))} if profile.window else {}),
+                **({"memory": Out(control_signature(config.window))} if config.window else {}),
             }
         )
 
@@ -99,7 +99,7 @@ class HostInterface(wiring.Component):
         accepted = [
             self._write_settings(m, write, contents),
             self._write_base(m, write, contents)
-            if self._profile.window
+            if self._config.window
             else self._write_weights(m, write, asks_to_load),
             self._write_request(m, write, asks_to_send),
             self._write_abort(m, write),
@@ -112,7 +112,9 @@ class HostInterface(wiring.Component):
         # to rise is 3, and the commit is 4.
         hold = Signal(init=not self._builtin)
         holds = asks_to_load | (asks_to_send & ~self._gate.owned) | ~self._loaded
-        if self._profile.requests > 1:  # A request that follows an abort must not join those that it ends.
+        if (
+            self._config.slots.requests > 1
+        ):  # A request that follows an abort must not join those that it ends.
             holds |= self._gate.abort | self._gate.aborting
         m.d.sync += hold.eq(holds)
         m.d.comb += self.engine.hold.eq(hold)
@@ -148,7 +150,7 @@ class HostInterface(wiring.Component):
         activity = {"offering": self.reply.valid, "aborting": self._gate.aborting, "replaced": self._replaced}
         return {
             registers.IDENTITY: Const(registers.IDENTITY_VALUE, 32),
-            registers.FINGERPRINT: Const(self._profile.fingerprint, 32),
+            registers.FINGERPRINT: Const(self._config.fingerprint, 32),
             registers.STATUS: word(registers.STATUS, refusal=self.engine.refusal.as_value(), **status),
             registers.BEATS: counters.beats,
             registers.ACTIVITY: word(registers.ACTIVITY, saturated=counters.any_harmed, **activity),
@@ -163,7 +165,7 @@ class HostInterface(wiring.Component):
     # Each of the next six gives whether the write is one of its own, and allowed.
 
     def _write_settings(self, m: Module, write: Ports, contents: Contents) -> Value:
-        settings = Signal(SETTINGS, init={"threshold": self._profile.threshold})
+        settings = Signal(SETTINGS, init={"threshold": self._config.threshold})
         chosen = []
         m.d.comb += self.engine.settings.eq(settings)
         for register in registers.SETTING_REGISTERS:
@@ -175,14 +177,14 @@ class HostInterface(wiring.Component):
         return Cat(chosen).any()
 
     def _write_weights(self, m: Module, write: Ports, asks: Signal) -> Value:
-        m.submodules.loader = loader = Loader(self._profile, self._builtin)
+        m.submodules.loader = loader = Loader(self._config, self._builtin)
         whole_word = write.strobes.all()
         fits = Signal()
         may_start = Signal()
         may_push = Signal()
         m.d.sync += [
             asks.eq(write.pending & covers(write.address, registers.LOAD_START)),
-            fits.eq(whole_word & (write.data == self._profile.fingerprint)),
+            fits.eq(whole_word & (write.data == self._config.fingerprint)),
             may_start.eq(asks & fits & ~self._busy),
             may_push.eq(decode(m, "write", write.address, registers.LOAD_DATA) & whole_word & loader.loading),
         ]
@@ -257,7 +259,7 @@ class HostInterface(wiring.Component):
     def _write_abort(self, m: Module, write: Ports) -> Value:
         chosen = decode(m, "write", write.address, registers.ABORT)
         asked = write.commit & chosen & write.strobes[0] & write.data[registers.NOW.low]
-        failed = self.memory.fault != Fault.NONE if self._profile.window else 0
+        failed = self.memory.fault != Fault.NONE if self._config.window else 0
         m.d.comb += [
             self._gate.abort.eq(asked | failed),
             self._gate.cut.eq(asked & write.data[registers.CUT.low]),
@@ -282,10 +284,10 @@ class HostInterface(wiring.Component):
         return enables | clears
 
     def _reply_window(self, m: Module, address: Signal) -> Contents:
-        m.submodules.reply_window = window = ReplyWindow(self._profile)
-        reply, steps = registers.reply_windows(self._profile)
+        m.submodules.reply_window = window = ReplyWindow(self._config)
+        reply, steps = registers.reply_windows(self._config)
         token, index = window.token, address
-        if self._profile.is_wide:
+        if self._config.is_wide:
             index = Mux(in_block(address, reply), address[1:], address)
             entry = Mux(address[0], token.probability, token.token)
         else:
@@ -299,7 +301,7 @@ class HostInterface(wiring.Component):
         return {reply: entry, steps: token.steps}
 
     def _vector_window(self, m: Module, address: Signal) -> Contents:
-        m.submodules.vector_window = window = VectorWindow(self._profile)
+        m.submodules.vector_window = window = VectorWindow(self._config)
         wiring.connect(m, wiring.flipped(self.engine.published), window.published)
         element = Signal(signed(32))
         m.d.comb += [
@@ -308,7 +310,7 @@ class HostInterface(wiring.Component):
         ]
 
         contents = {}
-        for region, register in registers.vector_windows(self._profile).items():
+        for region, register in registers.vector_windows(self._config).items():
             with m.If(in_block(address, register)):
                 m.d.sync += [window.region.eq(region), window.index.eq(address[: index_bits(register)])]
             is_signed = region is not Region.DISTRIBUTION

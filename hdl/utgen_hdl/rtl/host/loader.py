@@ -1,20 +1,15 @@
 """The image that a host loads, and the unit that takes it apart again."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-import numpy as np
 from amaranth import Cat, Module, ResetSignal, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
-from numpy.typing import NDArray
 
-from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.images import Image
+from utgen_hdl.config import Config
 from utgen_hdl.isa import checksum
 from utgen_hdl.isa.geometry import ceiling
-from utgen_hdl.rtl.host.profile import Profile
 from utgen_hdl.rtl.layouts import counter
-from utgen_hdl.rtl.memory.ram import image_bytes
 from utgen_hdl.rtl.ports import Ports
 
 
@@ -22,37 +17,9 @@ def _parts(width: int) -> int:
     return ceiling(width, 32)
 
 
-def load_words(design: Design) -> NDArray[np.uint32]:
-    executable = design.executable
-    return sealed(ram_words(design.images), executable.fingerprint, has_checksum=executable.has_checksums)
-
-
-def ram_words(images: Sequence[Image]) -> NDArray[np.uint32]:
-    """Every RAM word in 32-bit parts, highest first."""
-    words, at = np.empty(sum(image.depth * _parts(image.width) for image in images), np.uint32), 0
-    for image in images:
-        for block in image_bytes(image.words, image.bits):
-            parts = np.pad(block, [(0, 0), (-block.shape[1] % 4, 0)]).view(">u4").ravel()
-            words[at : at + len(parts)] = parts
-            at += len(parts)
-    return words
-
-
-def sealed(words: NDArray[np.uint32], fingerprint: int, *, has_checksum: bool = True) -> NDArray[np.uint32]:
-    """The fingerprint, the words, their checksum, and the fingerprint again."""
-    seal = np.array([fingerprint], np.uint32)
-    checksums = checksum.checksums(words[None], load_seed(fingerprint)) if has_checksum else words[:0]
-    return np.concatenate([seal, words, checksums, seal])
-
-
-def load_seed(fingerprint: int) -> int:
-    """Anything but the fingerprint, or a load that has only just begun would seem sealed."""
-    return fingerprint ^ 1
-
-
-def load_signature(profile: Profile) -> wiring.Signature:
+def load_signature(config: Config) -> wiring.Signature:
     """The write ports of the RAMs, which share their address and data."""
-    widths, depths = zip(*profile.images, strict=True)
+    widths, depths = zip(*config.image_sizes.values(), strict=True)
     address = counter(max(depths))
     return wiring.Signature({"enable": Out(len(widths)), "address": Out(address), "data": Out(max(widths))})
 
@@ -76,8 +43,8 @@ class Loader(wiring.Component):
     sealed: Signal
     rams: Ports
 
-    def __init__(self, profile: Profile, builtin: bool) -> None:
-        self._profile = profile
+    def __init__(self, config: Config, builtin: bool) -> None:
+        self._config = config
         self._builtin = builtin
         super().__init__(
             {
@@ -87,7 +54,7 @@ class Loader(wiring.Component):
                 "loading": Out(1),
                 "loaded": Out(1),
                 "sealed": Out(1),
-                "rams": Out(load_signature(profile)),
+                "rams": Out(load_signature(config)),
             }
         )
 
@@ -98,14 +65,14 @@ class Loader(wiring.Component):
         with m.If(self.push):
             m.d.sync += [staging.eq(Cat(self.word, staging)), crc.eq(checksum.advance(crc, self.word))]
         with m.If(self.start):
-            m.d.sync += crc.eq(load_seed(self._profile.fingerprint))
+            m.d.sync += crc.eq(checksum.load_seed(self._config.fingerprint))
         m.d.comb += self.rams.data.eq(staging)
         self._count_words(m)
         self._check_seal(m, crc)
         return m
 
     def _count_words(self, m: Module) -> None:
-        images = self._profile.images
+        images = self._config.image_sizes.values()
         section = Signal(len(images) + 2)  # a bit for each image, then the checksum and the seal
         part = Signal(range(max(_parts(width) for width, _ in images) + 1))
         last_part = Signal()
@@ -146,7 +113,7 @@ class Loader(wiring.Component):
         # A branch, unlike a comparison, gives a known result for an unknown seal in simulation.
         with m.If(self.loading):
             m.d.sync += self.sealed.eq(0)
-        with m.Elif(seal == self._profile.fingerprint):
+        with m.Elif(seal == self._config.fingerprint):
             m.d.sync += self.sealed.eq(1)
         whole: Value = self.sealed
         if self._builtin:  # Those weights are initial values, so what says that they stand can be one too.

@@ -8,8 +8,9 @@ from typing import Literal
 
 from utgen_golden.model.options import Options
 from utgen_golden.model.settings import Settings
-from utgen_hdl.rtl.host.profile import Profile
-from utgen_hdl.rtl.ports import SETTINGS, Region
+from utgen_hdl.config import Config
+from utgen_hdl.isa.codes import Region
+from utgen_hdl.rtl.ports import SETTINGS
 
 ADDRESS_BITS = 20
 IDENTITY_VALUE = int.from_bytes(b"UTG\x01")
@@ -79,8 +80,8 @@ def _setting(name: str, offset: int, meaning: str) -> Register:
 
 
 SETTING_REGISTERS = (
-    _setting("token_limit", 0x20, "The most tokens in a reply; 0 leaves that to the model."),
-    _setting("step_limit", 0x24, "The most steps for each position; 0 leaves that to the model."),
+    _setting("token_limit", 0x20, "The most tokens in a reply; 0 leaves that to the config."),
+    _setting("step_limit", 0x24, "The most steps for each position; 0 leaves that to the config."),
     _setting("threshold", 0x28, "The halting threshold, where 32768 is 1. Larger values count as 32768."),
     _setting("inverse_temperature", 0x2C, "256 divided by the sampling temperature; 0 decodes greedily."),
     _setting("seed", 0x30, "Where the random numbers of each request start."),
@@ -190,38 +191,38 @@ _REGION_MEANINGS = {
 }
 
 
-def reply_windows(profile: Profile) -> tuple[Register, Register]:
+def reply_windows(config: Config) -> tuple[Register, Register]:
     """An entry for each token of the latest reply. Those not yet delivered read as 0."""
-    token, length = (TOKEN_ID, TOKEN_PROBABILITY), profile.max_tokens
+    token, length = (TOKEN_ID, TOKEN_PROBABILITY), config.decoder.max_length
     reply = Register("reply", REPLY_OFFSET, "read", "The tokens of the latest reply.", token, length)
-    if profile.is_wide:
+    if config.is_wide:
         meaning = "The latest reply, two words a token: the id, then its probability, where 65535 is 1."
         reply = Register("reply", REPLY_OFFSET, "read", meaning, (), 2 * length)
     return reply, Register("reply_steps", REPLY_STEPS_OFFSET, "read", "The step count of each.", (), length)
 
 
-def vector_windows(profile: Profile) -> dict[Region, Register]:
+def vector_windows(config: Config) -> dict[Region, Register]:
     """A word for each element. They read as 0 while the core is busy, and until a reply has had a token."""
     return {
         region: Register(region.name.lower(), REGION_OFFSETS[region], "read", _REGION_MEANINGS[region], (), n)
-        for region, n in profile.regions.items()
+        for region, n in config.regions.items()
     }
 
 
-def register_map(profile: Profile) -> tuple[Register, ...]:
+def register_map(config: Config) -> tuple[Register, ...]:
     """A core has the registers of a load, or else those of external memory."""
-    plain = [each for each in REGISTERS if not (profile.window and each in (LOAD_START, LOAD_DATA))]
+    plain = [each for each in REGISTERS if not (config.window and each in (LOAD_START, LOAD_DATA))]
     return (
         *sorted(plain, key=lambda register: register.offset),
-        *MEMORY_REGISTERS * bool(profile.window),
-        *reply_windows(profile),
-        *vector_windows(profile).values(),
+        *MEMORY_REGISTERS * bool(config.window),
+        *reply_windows(config),
+        *vector_windows(config).values(),
     )
 
 
-def reset_values(profile: Profile) -> dict[str, int]:
+def reset_values(config: Config) -> dict[str, int]:
     """Of each register that does not read 0 after reset, the status apart."""
-    return {"identity": IDENTITY_VALUE, "fingerprint": profile.fingerprint, "threshold": profile.threshold}
+    return {"identity": IDENTITY_VALUE, "fingerprint": config.fingerprint, "threshold": config.threshold}
 
 
 def setting_writes(settings: Settings, options: Options) -> list[tuple[int, int]]:

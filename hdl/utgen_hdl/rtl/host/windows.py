@@ -6,11 +6,12 @@ from amaranth import Array, Cat, Module, Mux, Signal, signed
 from amaranth.lib import data, enum, wiring
 from amaranth.lib.wiring import In, Out
 
+from utgen_hdl.config import Config
+from utgen_hdl.isa.codes import Region
 from utgen_hdl.isa.geometry import ceiling
-from utgen_hdl.rtl.host.profile import Profile
 from utgen_hdl.rtl.memory.ram import Ram
 from utgen_hdl.rtl.pipeline import flow
-from utgen_hdl.rtl.ports import Ports, Region, published_layout, reply_layout
+from utgen_hdl.rtl.ports import Ports, published_layout, reply_layout
 
 
 class ReplyWindow(wiring.Component):
@@ -27,15 +28,19 @@ class ReplyWindow(wiring.Component):
     index: Signal
     token: data.View
 
-    def __init__(self, profile: Profile) -> None:
-        self._depth = profile.max_tokens
+    def __init__(self, config: Config) -> None:
+        self._depth = config.decoder.max_length
         self._layout = data.StructLayout(
-            {"token": range(profile.vocabulary), "probability": 16, "steps": range(profile.max_steps + 1)}
+            {
+                "token": range(config.vocabulary),
+                "probability": 16,
+                "steps": range(config.decoder.max_steps + 1),
+            }
         )
         super().__init__(
             {
                 "offered": In(1),
-                "beat": In(reply_layout(profile.id_bits)),
+                "beat": In(reply_layout(config.id_bits)),
                 "count": In(range(self._depth + 1)),
                 "index": In(range(max(2, self._depth))),
                 "token": Out(self._layout),
@@ -74,18 +79,18 @@ class VectorWindow(wiring.Component):
     index: Signal
     element: Signal
 
-    def __init__(self, profile: Profile) -> None:
-        self._rows = profile.rows
-        self._word = data.ArrayLayout(signed(profile.activation_bits), profile.rows)
-        words = [ceiling(length, profile.rows) for length in profile.regions.values()]
-        self._bases = dict(zip(profile.regions, accumulate(words, initial=0), strict=False))
+    def __init__(self, config: Config) -> None:
+        self._rows = config.geometry.rows
+        self._word = data.ArrayLayout(signed(config.formats.activation_bits), config.geometry.rows)
+        words = [ceiling(length, config.geometry.rows) for length in config.regions.values()]
+        self._bases = dict(zip(config.regions, accumulate(words, initial=0), strict=False))
         self._depth = sum(words)
         super().__init__(
             {
-                "published": In(flow(published_layout(profile.rows, profile.activation_bits))),
+                "published": In(flow(published_layout(config.geometry.rows, config.formats.activation_bits))),
                 "readable": In(1),
                 "region": In(Region),
-                "index": In(range(max(2, *profile.regions.values()))),
+                "index": In(range(max(2, *config.regions.values()))),
                 "element": Out(self._word.elem_shape),
             }
         )

@@ -7,6 +7,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.timing import ACTIVATION_WRITE_LATENCY
 from utgen_hdl.rtl.layouts import counter, elements, host_element
 from utgen_hdl.rtl.memory.ram import Ram
 from utgen_hdl.rtl.pipeline import flow
@@ -21,7 +22,7 @@ class ActivationStore(wiring.Component):
     """
 
     latency = Ram.latency
-    write_latency = 1
+    write_latency = ACTIVATION_WRITE_LATENCY
 
     values: data.View
     vector_write: Ports

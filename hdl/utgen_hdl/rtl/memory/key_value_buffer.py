@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS
 from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.timing import CACHE_WRITE_LATENCY
 from utgen_hdl.rtl.layouts import counter, elements, tile
 from utgen_hdl.rtl.memory.ram import Ram
 from utgen_hdl.rtl.pipeline import flow, register, valid_after
@@ -35,7 +36,7 @@ class KeyValueBuffer(wiring.Component):
     """
 
     latency = Ram.latency
-    write_latency = 3
+    write_latency = CACHE_WRITE_LATENCY
 
     write: Ports
     read_address: Signal

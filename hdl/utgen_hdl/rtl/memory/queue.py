@@ -5,6 +5,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from utgen_hdl.isa.timing import QUEUE_LATENCY
 from utgen_hdl.rtl.memory.ram import Ram
 from utgen_hdl.rtl.pipeline import ShapeLike, handshake, valid_after
 from utgen_hdl.rtl.ports import Ports
@@ -15,7 +16,7 @@ SHALLOW = 64  # Such a queue would leave most of each block RAM empty.
 class Queue(wiring.Component):
     """Takes and gives a word every cycle, and holds at least `depth - 1`. Every output is a register."""
 
-    latency = 3
+    latency = QUEUE_LATENCY
 
     entering: Ports
     leaving: Ports

@@ -5,7 +5,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import draw_bits
-from utgen_hdl.compiler.design import Design
+from utgen_hdl.config import Config
 from utgen_hdl.rtl.layouts import FACTOR, counter
 from utgen_hdl.rtl.pipeline import broadcast
 from utgen_hdl.rtl.ports import SETTINGS, Ports
@@ -13,7 +13,7 @@ from utgen_hdl.rtl.sampling.reorder_buffer import ReorderBuffer
 from utgen_hdl.rtl.sampling.sampler import Sampler
 from utgen_hdl.rtl.sampling.softmax_unit import SoftmaxUnit
 from utgen_hdl.rtl.sampling.transmitter import Transmitter
-from utgen_hdl.slots import add_numbered
+from utgen_hdl.rtl.slots import add_numbered
 
 
 def selection_signature(vocabulary: int) -> wiring.Signature:
@@ -43,22 +43,22 @@ class Selector(wiring.Component):
     reply: Ports
     replying: Signal  # to which of the open requests
 
-    def __init__(self, design: Design, heads: int) -> None:
-        model, limits, slots = design.model, design.model.options.decoder, design.slots
-        self._samplers = [Sampler(draw_bits(model.vocabulary)) for _ in range(slots.requests)]
+    def __init__(self, config: Config, heads: int) -> None:
+        limits, slots = config.decoder, config.slots
+        self._samplers = [Sampler(draw_bits(config.vocabulary)) for _ in range(slots.requests)]
         self._softmax_unit = SoftmaxUnit(
-            design.geometry.rows, heads, model.formats.activation_bits, model.vocabulary, slots
+            config.geometry.rows, heads, config.formats.activation_bits, config.vocabulary, slots
         )
         self._transmitters = [
-            Transmitter(limits.max_length, limits.ends, design.id_bits) for _ in self._samplers
+            Transmitter(limits.max_length, config.ends, config.id_bits) for _ in self._samplers
         ]
         self._reorder_buffer = (
-            ReorderBuffer(slots.requests, limits.max_length, design.id_bits) if slots.several else None
+            ReorderBuffer(slots.requests, limits.max_length, config.id_bits) if slots.several else None
         )
-        self.latency = design.executable.overheads.drain - design.timing.result
+        self.latency = config.timing.overheads.drain - config.timing.result
         super().__init__(
             {
-                "selections": In(selection_signature(model.vocabulary)).array(slots.requests),
+                "selections": In(selection_signature(config.vocabulary)).array(slots.requests),
                 "result": self._softmax_unit.signature.members["group"],
                 "powers": self._softmax_unit.signature.members["powers"],
                 "inverse_temperatures": Out(data.ArrayLayout(FACTOR, slots.requests)),

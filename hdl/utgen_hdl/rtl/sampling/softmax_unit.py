@@ -9,12 +9,21 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from utgen_golden.numbers import PROBABILITY_FRACTION, draw_bits
+from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.geometry import ceiling
+from utgen_hdl.isa.timing import SOFTMAX_LATENCY
 from utgen_hdl.rtl.compute.attention_engine import candidates
 from utgen_hdl.rtl.layouts import counter, result
 from utgen_hdl.rtl.pipeline import exceeds, flow, register, tree, valid_after
 from utgen_hdl.rtl.ports import Ports
-from utgen_hdl.slots import ONE_SLOT, Slots, for_each, numbered
+from utgen_hdl.rtl.slots import (
+    accumulate,
+    for_each,
+    numbered,
+    request_of,
+    running_register,
+    slot_of,
+)
 
 
 class SoftmaxUnit(wiring.Component):
@@ -25,7 +34,7 @@ class SoftmaxUnit(wiring.Component):
     from the distribution's last group to that. `random`, `token` and `selected` are there for each request.
     """
 
-    latency = 2
+    latency = SOFTMAX_LATENCY
 
     group: Ports
     powers: data.View
@@ -47,26 +56,13 @@ class SoftmaxUnit(wiring.Component):
             }
         )
 
-    @staticmethod
-    def best_latency(rows: int) -> int:
-        return 2 + ceil_log2(rows)
-
-    @staticmethod
-    def target_latency(vocabulary: int) -> int:
-        """From the powers' last group until they may come again."""
-        return 1 + draw_bits(vocabulary)
-
-    @staticmethod
-    def draw_latency(rows: int) -> int:
-        return 3 + ceil_log2(rows)
-
     def elaborate(self, platform: object) -> Module:
         m = Module()
         tag = self.group.payload.tag
         previous = Signal(counter(self._groups), name="previous_index", reset_less=True)
         index = Signal.like(previous, name="index")  # of this group in the vocabulary
-        following = self._slots.accumulate(
-            m, previous, self.group.valid, tag, lambda last: Mux(tag.first, 0, last + 1)
+        following = accumulate(
+            self._slots, m, previous, self.group.valid, tag, lambda last: Mux(tag.first, 0, last + 1)
         )
         m.d.comb += index.eq(following)
         tokens = for_each(max(len(self.token[0]), self._levels + len(index)), len(self.selected), "chosen")
@@ -99,10 +95,10 @@ class SoftmaxUnit(wiring.Component):
             m, entries, "winner", lambda low, high: Mux(exceeds(logit(high), logit(low)), high, low)
         )
         comparing = self._arriving(m, self.group.payload.tag.watch.best, "comparing")
-        so_far = self._slots.running(best, self._slots.slot(tag))
+        so_far = running_register(self._slots, best, slot_of(self._slots, tag))
         with m.If(comparing & (tag.first | exceeds(logit(winner), so_far))):
             m.d.sync += so_far.eq(logit(winner))
-            m.d.sync += tokens[self._slots.request(tag)].eq(Cat(winner[len(best) :], index))
+            m.d.sync += tokens[request_of(self._slots, tag)].eq(Cat(winner[len(best) :], index))
 
     def _aim(self, m: Module, tag: Ports, group_sum: Value) -> Value:
         """The sum of the powers times the random fraction, a bit each cycle."""
@@ -111,7 +107,7 @@ class SoftmaxUnit(wiring.Component):
             total = Signal(len(group_sum) + ceil_log2(self._groups), reset_less=True)
             targets.append(target := Signal.like(total, name=name))
             bits_left = Signal(len(self.random[0]) + 1, reset_less=True)  # below a 1 that marks their end
-            with m.If(summing & (self._slots.request(tag) == request)):
+            with m.If(summing & (request_of(self._slots, tag) == request)):
                 m.d.sync += [total.eq(Mux(tag.first, 0, total) + group_sum), target.eq(0)]
                 m.d.sync += bits_left.eq(Cat(self.random[request], Const(1, 1)))
             with m.Elif(bits_left[1:].any()):
@@ -119,7 +115,7 @@ class SoftmaxUnit(wiring.Component):
                     target.eq((target + Mux(bits_left[0], total, 0))[1:]),
                     bits_left.eq(bits_left[1:]),
                 ]
-        return Value.cast(Array(targets)[self._slots.request(tag)])
+        return Value.cast(Array(targets)[request_of(self._slots, tag)])
 
     def _draw(
         self, m: Module, tokens: Array, tag: Ports, index: Value, sums: list[Value], target: Value
@@ -147,7 +143,9 @@ class SoftmaxUnit(wiring.Component):
         )
         with m.If(valid_after(m, replying & (index == token[self._levels :]), "has_token")):
             m.d.sync += share.eq(shares.word_select(late_token[: self._levels], len(share)))
-        whose = Cat(Value.cast(self._slots.request(group.tag)) == each for each in range(len(self.selected)))
+        whose = Cat(
+            Value.cast(request_of(self._slots, group.tag)) == each for each in range(len(self.selected))
+        )
         m.d.comb += [
             self.selected.eq(
                 valid_after(m, Mux(replying & group.tag.last, whose, 0), "finished", self.latency)

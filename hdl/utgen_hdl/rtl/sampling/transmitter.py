@@ -6,6 +6,7 @@ from amaranth import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from utgen_hdl.isa.timing import TRANSMITTER_LATENCY
 from utgen_hdl.rtl.pipeline import flow, handshake, register
 from utgen_hdl.rtl.ports import Ports, reply_layout
 
@@ -17,7 +18,7 @@ class Transmitter(wiring.Component):
     after `selected`, or after `refused` for the error beat. `last` follows `token` by a cycle.
     """
 
-    latency = 1
+    latency = TRANSMITTER_LATENCY
 
     start: Signal
     token_limit: Signal  # 0: none

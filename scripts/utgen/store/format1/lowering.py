@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from utgen.store.format1.records import Network, Operation, Stack
-from utgen_golden.ir.values import Keys
 from utgen_hdl.compiler.executable import Constants
+from utgen_hdl.isa.codes import Action, Condition, Keys, Watch
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.isa.instructions import Action, Condition, Control, Note, Watch, Work
+from utgen_hdl.isa.instructions import Control, Note, Work
 
 _NOWHERE = ""  # a target that nothing reads
 

@@ -7,9 +7,9 @@ from amaranth.utils import ceil_log2
 
 from utgen.store.format1.lowering import Task
 from utgen.store.format1.records import Network
-from utgen_golden.ir.values import Keys
 from utgen_hdl.compiler.executable import Placed
 from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.isa.codes import Keys
 from utgen_hdl.isa.geometry import Geometry, ceiling
 
 

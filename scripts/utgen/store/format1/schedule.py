@@ -8,9 +8,10 @@ from amaranth.utils import ceil_log2
 
 from utgen.store.format1.lowering import Branch, Task
 from utgen_golden.numbers import Integers
-from utgen_hdl.compiler.executable import Overheads
+from utgen_hdl.isa.codes import Action, Condition
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.isa.instructions import Action, Condition, Control, Instruction, Work
+from utgen_hdl.isa.instructions import Control, Instruction, Work
+from utgen_hdl.isa.timing import Overheads
 
 Times = dict[str, Integers]
 """For each place, a cycle for each of its groups, words or heads, counted from an instruction's start."""

@@ -101,7 +101,7 @@ def test_a_flipped_bit_in_any_word_that_is_read_ends_the_reply(trial):
             assert outcome == (trial.right, Fault.NONE), f"Word {word}"
 
     window = trial.design.window
-    regions = sorted(window.starts[memory] // 4 for memory in trial.design.rings.values())
+    regions = sorted(window.starts[memory] // 4 for memory in trial.design.config.rings.values())
     assert {bisect(regions, word) for word in read & set(words)} == set(range(len(regions) + 1))
     assert any(len(reply) > 1 and fault is Fault.IMAGE for reply, fault in outcomes), "None followed a token"
 

@@ -14,7 +14,6 @@ from litex.soc.integration.soc_core import SoCCore
 
 import utgen
 from utgen.store.folder import read_core
-from utgen_hdl.rtl.host.profile import Profile
 from utgen_hdl.rtl.host.registers import register_map
 from utgen_tb.tools import toolchain
 
@@ -210,7 +209,7 @@ def test_the_datasheet_and_the_header_describe_the_actual_core(loadable):
     assert len(ports) == 31
     for direction, high, port in ports:
         assert f"| `{port}` | {direction} | {int(high or 0) + 1} |" in datasheet
-    for register in register_map(Profile.of(read_core(loadable).design())):
+    for register in register_map(read_core(loadable).design().config):
         assert f"| 0x{register.offset:X} | `{register.name}" in datasheet
         assert f"#define ALPHA_{register.name.upper()}_OFFSET 0x{register.offset:X}u" in header
     memories = [path for path in loadable.glob("rtl/*.v") if " ram_words [0:" in path.read_text()]

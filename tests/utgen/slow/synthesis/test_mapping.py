@@ -10,9 +10,10 @@ from amaranth.lib.wiring import In, Out
 from utgen.synthesis import routing
 from utgen.synthesis.mapping import map_to_cells, run_yosys
 from utgen.synthesis.simulation import netlist_verilog
+from utgen_hdl.compiler.ram_images import image_text
 from utgen_hdl.export.netlist import Netlist
 from utgen_hdl.export.verilog import convert
-from utgen_hdl.rtl.memory.ram import Ram, image_text
+from utgen_hdl.rtl.memory.ram import Ram
 from utgen_tb.tools.simulator import simulate
 
 DEPTH = 1400  # Two blocks of 1,024 words, and one of 512 for the rest.

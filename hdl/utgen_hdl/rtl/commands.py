@@ -7,21 +7,21 @@ from functools import cached_property
 from amaranth import Shape
 from amaranth.lib import data
 
-from utgen_golden.ir.fused import Feed, Scalar
-from utgen_golden.ir.operations import Function
 from utgen_golden.numbers import Formats
+from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.addresses import Memory, Port
-from utgen_hdl.isa.encoding import Encoding
+from utgen_hdl.isa.codes import Feed, Function, Region, Scalar, Scaling, Width
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.isa.instructions import Scaling, Width
 from utgen_hdl.rtl.layouts import counter, enumerated, flags, group_tag
-from utgen_hdl.rtl.ports import Region
-from utgen_hdl.slots import ONE_SLOT, Slots
+from utgen_hdl.rtl.program_rom import ProgramRom
+from utgen_hdl.rtl.slots import (
+    slot_fields,
+)
 
 
 @dataclass(frozen=True)
 class Commands:
-    program: Encoding
+    program: ProgramRom
     geometry: Geometry
     formats: Formats
     depths: Mapping[Memory, int]  # on chip
@@ -120,7 +120,7 @@ class Commands:
         """For benches and waveforms alone, so synthesis leaves it out. `side` is 1 in the decoder."""
         counters = {name: self.place[name].shape for name in ("step", "layer", "position")}
         return data.StructLayout(
-            {"instruction": counter(len(self.program)), "side": 1, **counters, **self.slots.fields}
+            {"instruction": counter(len(self.program)), "side": 1, **counters, **slot_fields(self.slots)}
         )
 
     def _address(self, *memories: Memory) -> Shape:
