@@ -31,10 +31,10 @@ from .commands.synth import synth as synth
 from .commands.tools import tools as tools
 from .commands.train import train as train
 from .commands.verify import verify as verify
-from .cores.cost import Info as Info
+from .analysis.cost import Info as Info
 from .cores.decoding import Decoded as Decoded
 from .cores.linting import Lint as Lint
-from .cores.perplexity import TextEvaluation as TextEvaluation
+from .quality.perplexity import TextEvaluation as TextEvaluation
 from .cores.verifying import Verification as Verification
 from .state_dicts import from_state_dict as from_state_dict
 from .state_dicts import save as save

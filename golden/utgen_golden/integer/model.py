@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
@@ -27,6 +28,13 @@ _BATCH_ELEMENTS = 1 << 22
 _POSITIONS_AT_ONCE = 64  # in the parallel form, whose results do not depend on it
 
 
+class Sampler(Enum):
+    """What a core draws a token from."""
+
+    POWERS = auto()  # finer than those that are kept, and never divided. `generate` builds this one.
+    DISTRIBUTION = auto()  # the reply's own, as it is rounded
+
+
 @dataclass(frozen=True, eq=False)
 class IntegerForward:
     logits: Numeric  # in the float model's units
@@ -38,6 +46,7 @@ class IntegerForward:
 class IntegerModel:
     program: Program[Fused]
     formats: Formats
+    sampler: Sampler = Sampler.POWERS
 
     @property
     def options(self) -> Options:
@@ -150,10 +159,11 @@ class IntegerModel:
 
     def draw(self, run: Run, random: int) -> Integers:
         """Each sequence's sampled token."""
-        for operation in self.program.sampled:
-            if operation.decision is Decision.DRAW and operation.source:
-                return numbers.draw(run.tensors[operation.source][:, 0, 0], random)
-        # A core of format 1 draws from the reply's distribution, whose rounded sum can be under the draw.
+        if self.sampler is Sampler.POWERS:
+            [logits] = (step.source for step in self.program.sampled if step.decision is Decision.DRAW)
+            assert logits is not None
+            return numbers.draw(run.tensors[logits][:, 0, 0], random)
+        # The distribution's rounded sum can be under the draw, and the best id is then taken.
         *_, reply = self.program.sampled
         bounds = run.tensors[reply.result][:, 0, 0].cumsum(axis=-1)
         passed = bounds > random >> numbers.RANDOM_BITS - numbers.PROBABILITY_FRACTION

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from utgen_golden.integer.model import IntegerModel
-from utgen_golden.ir.fused import Decision
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Moments
 from utgen_hdl.compiler.executable import Executable
@@ -43,15 +42,6 @@ class Design:
     geometry: Geometry
     host_encoder: bool
     executable: Executable
-
-    def holding(self, model: IntegerModel) -> "Design":
-        """The same core with other weights of the same outline. It keeps its own way of sampling."""
-        if not any(operation.decision is Decision.DRAW for operation in self.model.program.sampled):
-            sampled = model.program.sampled.rewritten(
-                lambda each: [each] * (each.decision is not Decision.DRAW)
-            )
-            model = replace(model, program=replace(model.program, sampled=sampled))
-        return replace(self, model=model)
 
     @cached_property
     def config(self) -> Config:

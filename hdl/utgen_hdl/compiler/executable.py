@@ -37,7 +37,11 @@ class Executable:
     fingerprint: int = 0  # which two cores share when either can run the other's images
     window: Window | None = None
     slots: Slots = ONE_SLOT
-    has_checksums: bool = False  # in its images. Cores of formats 1 and 2 have none.
+    # What a stored core may lack:
+    has_checksums: bool = False  # in its images
+    has_interrupt: bool = True  # and the other registers for a processor
+    has_cycles_high: bool = True
+    is_exact: bool = True  # If not, `instructions` only stand in for the core's own, to estimate its cycles.
 
     @property
     def work(self) -> list[Work]:

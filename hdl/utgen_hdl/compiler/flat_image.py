@@ -14,7 +14,7 @@ from utgen_hdl.isa.checksum import checksums, fold_words
 
 
 def flat_image(design: Design) -> NDArray[np.uint8]:
-    """Every word is little-endian. A core of format 2 has no frames, and so its image has no checksums."""
+    """Every word is little-endian. A program with no frames has an image with no checksums."""
     window, fingerprint = design.window, design.executable.fingerprint
     assert window is not None
     flat = np.zeros(window.image_bytes, np.uint8)

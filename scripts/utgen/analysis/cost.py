@@ -83,6 +83,7 @@ class Info:
     queued_cycles_per_token: float | None = None  # with several slots, if requests are always waiting
     cycles_to_first_token: int | None = None
     cycles_per_generated_token: int | None = None
+    has_program: bool = True  # A stored core may not, and its cycles are then a new one's of the same lanes.
     # With external memory only.
     memory: dict[str, int] | None = None  # the port's shape, and the bytes of the image and of the window
     bytes_per_token: int | None = None
@@ -173,6 +174,7 @@ def describe(
         halting=_halting(design, workloads, cycles, known=requests[0].decoded),
         weight_bits=subject.weight_bits,
         slots=design.slots.count,
+        has_program=design.executable.is_exact,
         queued_cycles_per_token=_queued(design, requests) if design.slots.requests > 1 else None,
     )
     if (window := design.window) is None:

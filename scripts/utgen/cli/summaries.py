@@ -9,7 +9,7 @@ import utgen
 from utgen.cli.outcome import table
 
 if TYPE_CHECKING:
-    from utgen.store.folder import Manifest
+    from utgen.store.manifest import Manifest
 
 _DRIFTS = "; BUT THE INTEGERS DO NOT FOLLOW FLOAT (see the warning)"
 
@@ -48,7 +48,8 @@ def verdict(result: "utgen.Verification") -> str:
     run = f"under {result.simulator.title()}, seed {result.seed}"
     if not result.passed:
         return f"failed {run}"
-    equal = f"{result.tokens_checked:,} tokens, and every sublayer, equal the integer model's"
+    compared = "tokens, and every sublayer," if result.tensors_checked else "tokens at the ports"
+    equal = f"{result.tokens_checked:,} {compared} equal the integer model's"
     text = f"passed {run}: {equal}{_DRIFTS if result.drift else ''}"
     if result.recovered_from:
         *others, last = result.recovered_from

@@ -14,8 +14,8 @@ from utgen.integration.files import integration_files
 from utgen.integration.vectors import CANDIDATES, LONGEST
 from utgen.integration.waivers import waivers
 from utgen.store import program_file
-from utgen.store.folder import MANIFEST, ExternalMemory, Image, Macro, Manifest
 from utgen.store.integrity import digests
+from utgen.store.manifest import MANIFEST, ExternalMemory, Image, Macro, Manifest
 from utgen_golden.formats import integer_file
 from utgen_golden.formats.model_folder import write_model_files
 from utgen_golden.support.errors import InputError
@@ -33,17 +33,14 @@ def generate(model: ModelLike, output: PathLike, **choices: Unpack[CoreChoices])
             "--platform asic cannot have --weights builtin, since an ASIC's RAMs have no initial contents; "
             "leave out --weights"
         )
-    subject = Subject(model, **choices)
-    subject.model.require_plain_decoding()
-    earlier = subject.core
-    subject.distrust_unrecorded_core()
+    subject = Subject.to_build(model, **choices)
     check_name(choices["name"])
     require_replaceable_folder(output, "core")
     if not subject.is_small:  # Its refusal should not wait for minutes of quantizing.
         require_buildable(subject.design(outlined=True))
     manifest, files = core_files(subject, subject.new_design(), choices["name"], choices["weights"])
-    if earlier:
-        _warn_of_other_ports(earlier.manifest, manifest)
+    if subject.given_core:
+        _warn_of_other_ports(subject.given_core.manifest, manifest)
     with replace_folder(output, "core") as staging:
         write_model_files(subject.model, staging / "model")
         for path, contents in files.items():

@@ -1,11 +1,11 @@
 """`utgen.pack`: other weights for a core that already exists."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
 from utgen.choices import NumberChoices, takes_choices
-from utgen.cores.subject import ModelLike, Subject, follow_numbers, renewed
+from utgen.cores.subject import ModelLike, Subject, follow_numbers
 from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_units
 from utgen.integration.symbols import PACKED_TAG, packed_symbols_path, packed_symbols_text
 from utgen.integration.vectors import CANDIDATES, LONGEST, VECTORS_TAG, samples, vectors_path, vectors_text
@@ -67,12 +67,11 @@ def pack(
     require_replaceable_file(symbols, PACKED_TAG)
     built = _built_design(opened)
     follow_numbers(choices, opened.manifest)
-    subject = Subject(model, **choices)
-    subject.model.require_plain_decoding()
-    subject.distrust_unrecorded_core()
+    subject = Subject.to_build(model, **choices)
     _require_fit(subject.integer, built.model, opened)
 
-    design, check = built.holding(renewed(subject.integer)), subject.check()
+    design = replace(built, model=replace(subject.integer, sampler=built.model.sampler))
+    check = subject.check()
     image = image_bytes(design)
     if vectors is not None:
         runs = samples(design, subject.short_samples(CANDIDATES, LONGEST))

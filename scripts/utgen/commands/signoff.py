@@ -11,7 +11,7 @@ from utgen.cores.journal import Journal
 from utgen.cores.linting import Lint, lint_core
 from utgen.cores.subject import Subject
 from utgen.cores.verifying import Verification, verify_core
-from utgen.store.folder import FORMAT, DamagedCore, read_core
+from utgen.store.folder import DamagedCore, read_core
 from utgen.synthesis.netlist_check import NetlistRun, run_netlist
 from utgen.synthesis.targets import TARGETS, require_target
 from utgen_golden.reference.random_model import random_inputs
@@ -163,7 +163,7 @@ class _Coalescer:
         return Finding(lines, shortfalls, reduce(add, results))
 
     def proofs(self) -> Finding[list[Proof]]:
-        is_current = read_core(self.core).manifest.format == FORMAT
+        is_current = read_core(self.core).is_current
         proofs = prove(self._own.design if is_current else Subject(self.core).new_design())
         lines = [
             f"{proof.name}: {'unbounded' if proof.unbounded else f'bounded at {proof.depth} cycles'}, "

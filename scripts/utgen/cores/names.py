@@ -6,7 +6,7 @@ from importlib.resources import files
 from pygments.lexers.hdl import SystemVerilogLexer
 from pygments.token import Name
 
-from utgen.store.folder import IDENTIFIER
+from utgen.store.manifest import IDENTIFIER
 from utgen_golden.support.errors import InputError
 
 LONGEST_NAME = 48  # Verilator scrambles a module's name past 127 characters, and each starts with this.

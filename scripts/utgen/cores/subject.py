@@ -13,12 +13,12 @@ from utgen.choices import CoreChoices, Encoder, NumberChoices, PortChoices, Weig
 from utgen.cores.prompts import as_prompt
 from utgen.cores.quantizing import Quantizer
 from utgen.quality.agreement import MOST_DIVERGENCE, Check, warn_of
-from utgen.store.folder import Core, Manifest, is_core, read_core
+from utgen.store.folder import Core, is_core, read_core
+from utgen.store.manifest import Manifest
 from utgen_golden.formats.model_folder import on_hub, read_model
 from utgen_golden.formats.samples import read_calibration
-from utgen_golden.integer.model import IntegerModel
+from utgen_golden.integer.model import IntegerModel, Sampler
 from utgen_golden.passes.pipeline import outline
-from utgen_golden.passes.selection import add_selection
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
 from utgen_golden.support.errors import CheckFailed, InputError, flag, prefixed
@@ -58,6 +58,7 @@ class Subject:
             self.model = read_model(model, self.choices["context"], weights=download or not on_hub(model))
         if (chosen := _as_chosen(self.model, self.choices)) is not self.model:
             self.model, self.core = chosen, None
+        self.given_core = self.core
         _warn_if_past_training(self.model)
         if self.model.published and self.choices["numbers"] == "static":
             raise InputError(
@@ -71,6 +72,15 @@ class Subject:
         """For a command that only tells what a model's integers cost or lose, and so never refuses drift."""
         choices["allow_drift"] = True
         return cls(model, download=download, **choices)
+
+    @classmethod
+    def to_build(cls, model: ModelLike, **choices: Unpack[CoreChoices]) -> Self:
+        """For a command that writes a core or an image. Its integers must be those of its float model."""
+        subject = cls(model, **choices)
+        subject.model.require_plain_decoding()
+        if subject.core and not subject.core.records_its_model:
+            subject.core = None
+        return subject
 
     def _follow(self, core: Core) -> None:
         choices, built, self._built_port = self.choices, core.manifest, core.port()
@@ -96,11 +106,6 @@ class Subject:
         for name in given:
             raise InputError(f"{flag(name)} is for a core with external memory; give --memory external too")
         return None
-
-    def distrust_unrecorded_core(self) -> None:
-        """Quantize again if nothing shows that the core's float model is still the one it was built from."""
-        if self.core and not self.core.digests:
-            self.core = None
 
     @cached_property
     def numbers(self) -> Literal["static", "dynamic"]:
@@ -177,11 +182,14 @@ class Subject:
             and chosen == (built.lanes, built.encoder, self._built_port, built.slots)
         ):
             return self.built_design
-        return compile_model(renewed(self.outline if outlined else self.integer), *chosen)
+        return self._compile(self.outline if outlined else self.integer, lanes)
 
     def new_design(self, lanes: int | None = None, encoder: Encoder | None = None) -> Design:
-        """For new Verilog, which a design that an earlier release stored would not describe."""
-        return compile_model(renewed(self.integer), *self._placement(lanes, encoder))
+        """For new Verilog, which a stored design would not describe."""
+        return self._compile(self.integer, lanes, encoder)
+
+    def _compile(self, model: IntegerModel, lanes: int | None, encoder: Encoder | None = None) -> Design:
+        return compile_model(replace(model, sampler=Sampler.POWERS), *self._placement(lanes, encoder))
 
     def _placement(
         self, lanes: int | None, encoder: Encoder | None = None
@@ -216,11 +224,6 @@ class Subject:
         """Samples cut to `longest`. Random ones stand for no real input, and so are shorter still."""
         length = longest if self.model.calibration else min(longest, _RANDOM_LENGTH)
         return [ids[:length] for ids in self.samples(count)]
-
-
-def renewed(model: IntegerModel) -> IntegerModel:
-    """The same integers with today's sampler, which a model from a core of format 1 lacks."""
-    return replace(model, program=add_selection(model.program))
 
 
 def listed(inputs: Inputs) -> list[str | Sequence[int]]:

@@ -1,6 +1,5 @@
 """The Verilog that lies in a core's folder, against the integer model that lies beside it."""
 
-import re
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +8,6 @@ from utgen.cores.decoding import Decoded, from_rtl, run_core
 from utgen.cores.planning import Plan, make_plan
 from utgen.cores.subject import Subject
 from utgen.integration.image import image_bytes, image_path
-from utgen.integration.vectors import vectors_path
 from utgen.quality.agreement import warn_of
 from utgen.store.folder import Core, DamagedCore
 from utgen.store.integrity import changes
@@ -31,7 +29,8 @@ class Verification:
     `drift` repeats the warning of `generate`, if the integer model itself does not follow the float model.
     With external memory, `cycles_off` is the share by which the cycles on the ideal memory pass the
     prediction, which is no fault of the core's. `recovered_from` has what it bore on a memory that stalls,
-    and `left_out` the checks that would take too long on a core of this size.
+    and `left_out` the checks that would take too long on a core of this size. A core that has not stored its
+    program is checked only at its ports, and has no `tensors_checked`.
     """
 
     passed: bool
@@ -126,33 +125,14 @@ def _cycles_off(design: Design, checked: Checked) -> float:
 
 def _damage(core: Core, design: Design) -> list[str]:
     """What no simulation shows: the driver, the image for a host, a word of a table that no input reached."""
-    changed = changes(core.folder, core.digests) if core.digests else _plain_damage(core, design)
+    changed = changes(core.folder, core.manifest.files)
+    if (image := image_path(core.manifest.top)) not in core.manifest.files:
+        file = core.folder / image
+        if not file.is_file() or file.read_bytes() != image_bytes(design):
+            changed[image] = f"{file} is missing, changed or cut short."
     # Verilog may be edited, to bring in a vendor's RAM for one, and the simulation judges that.
     for source in changed.keys() & core.manifest.sources:
         warnings.warn(f"{changed.pop(source)} It was simulated as it is.", stacklevel=1)
     # An image has a digest of its own, which is of its words alone.
     images = [f"{path} is not the image that was generated." for path in core.changed_images()]
     return [*images, *(damage for path, damage in changed.items() if path not in core.manifest.images)]
-
-
-def _plain_damage(core: Core, design: Design) -> dict[str, str]:
-    """For a core of the first release that has lost `.utgen`, only the contents can tell."""
-    top = core.manifest.top
-    endings = {
-        "DATASHEET.md": rb"\n",
-        f"{top}.f": rb"\.v\s+",
-        f"{top}.core": rb"\n",
-        core.manifest.waivers: rb'"\s+',
-        f"driver/{top}.h": rb"#endif.*\s+",
-        f"driver/{top}.c": rb"\n}\s+",
-        f"driver/{top}_symbols.c": rb"\n",
-        f"testbench/{top}_testbench.v": rb"endmodule\s+",
-        vectors_path(top): rb"\nend 0 0 0\s+",
-    }
-
-    def contents(path: str) -> bytes:
-        return core.read(path) if (core.folder / path).is_file() else b""
-
-    damaged = [path for path, ending in endings.items() if not re.search(ending + rb"\Z", contents(path))]
-    damaged += [image_path(top)] if contents(image_path(top)) != image_bytes(design) else []
-    return {path: f"{core.folder / path} is missing, changed or cut short." for path in damaged}

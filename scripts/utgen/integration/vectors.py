@@ -87,7 +87,7 @@ def _request(design: Design, sample: Sample) -> Iterator[Line]:
     yield from _ask(design, sample)
     yield from _expect(design, sample)
     yield "read", registers.TOKENS.offset, len(sample.beats), 0
-    if design.window is None:  # Otherwise they depend on the memory.
+    if design.window is None and design.executable.is_exact:  # Otherwise they are only an estimate.
         yield "read", registers.CYCLES.offset, sample.cycles, 0
 
 

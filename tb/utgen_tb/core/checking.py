@@ -18,7 +18,7 @@ from utgen_hdl.compiler.load_image import load_words
 from utgen_hdl.perf.estimate import Workload
 from utgen_tb.core import bus_driver
 from utgen_tb.core.effort import brief_workload, rough_cycles
-from utgen_tb.core.harness import harness, has_port
+from utgen_tb.core.harness import harness
 from utgen_tb.dram import model as memory_model
 from utgen_tb.dram.litedram import Dram
 from utgen_tb.dram.model import Conditions
@@ -68,10 +68,12 @@ def check_core(
     files: They may include the integer model's file and external memory's image, which are otherwise made.
     settings: Those of the "replies" scenario, which takes every input. The others cut a few inputs short.
     builtin: Otherwise the weights are loaded first.
-    trace: Compare every tensor, and not only the replies. A flattened netlist cannot be traced.
+    trace: Compare every tensor, and not only the replies. A flattened netlist cannot be traced, and a core
+        whose program is not known is not.
     memory: The Verilog model of external memory, or LiteDRAM. With None it is cocotbext-axi's RAM.
     """
     model = design.model
+    trace = trace and design.executable.is_exact
     length = tokens = MAX_LENGTH
     if {*scenarios} <= {"replies", "queued", "mishaps"}:  # A large core that hangs is not waited for all day.
         length = max(map(len, inputs), default=1)
@@ -94,7 +96,7 @@ def check_core(
         if memory_model.IMAGE_FILE not in files:
             files[memory_model.IMAGE_FILE] = flat_image(design).tobytes()
     job = {
-        "has_irq": has_port(verilog, "irq"),
+        "has_irq": design.executable.has_interrupt,
         "inputs": inputs,
         "slots": design.slots.count,
         "requests": design.slots.requests,

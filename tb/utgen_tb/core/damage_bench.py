@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import cocotb
@@ -26,7 +27,7 @@ async def damaged_images(dut: Any) -> None:
     bench = await Steered.begin(dut, Settings(token_limit=1, step_limit=1))
     bench.coast()
     await bench.exchange(bench.short_request())
-    other = bench.design.holding(scrambled(MODEL, 0))
+    other = replace(bench.design, model=scrambled(MODEL, 0))
     await (_damage_memory if bench.design.window else _damage_loads)(bench, other)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import cocotb
 import numpy as np
@@ -39,15 +39,11 @@ class Steered(Bench):
         executable = TypeAdapter(Executable).validate_json(JOB["executable"])
         self.design = Design(MODEL, Geometry(JOB["rows"], JOB["columns"]), JOB["host_encoder"], executable)
         self.config = self.design.config
-        absent = () if JOB["has_irq"] else registers.PROCESSOR_REGISTERS
-        self.registers = [each for each in registers.register_map(self.config) if each not in absent]
-
-    @classmethod
-    async def begin(cls, dut: Any, settings: Settings) -> Self:
-        bench = await super().begin(dut, settings)
-        if await bench.host.try_read(registers.CYCLES_HIGH.offset) is None:  # A stored core may lack it.
-            bench.registers.remove(registers.CYCLES_HIGH)
-        return bench
+        absent = [] if executable.has_interrupt else [*registers.PROCESSOR_REGISTERS]
+        if not executable.has_cycles_high:
+            absent.append(registers.CYCLES_HIGH)
+        described = registers.register_map(self.config)
+        self.registers = [register for register in described if register not in absent]
 
     async def use(self, model: IntegerModel) -> None:
         self.design = replace(self.design, model=model)
@@ -68,7 +64,8 @@ class Steered(Bench):
         expectation = request.expectation
         assert expectation is not None
         expected = registers_after(self.design, settings, expectation.reply, expectation.records)
-        if self.design.window is not None:  # They depend on the memory, so the harness's count stands in.
+        if self.design.window is not None or not self.design.executable.is_exact:
+            # They can only be estimated, so the harness's count stands in.
             expected |= cycle_registers(self.cycles)
         if registers.CYCLES_HIGH not in self.registers:
             del expected["cycles_high"]

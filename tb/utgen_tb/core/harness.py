@@ -106,11 +106,6 @@ _TRACE = """\
                   core.engine.trace_position, core.engine.trace_step, {layer}, core.engine.trace_values);"""
 
 
-def has_port(verilog: str, name: str) -> bool:
-    """A core from the first release has no interrupt, nor the registers that came with it."""
-    return f" {name}" in verilog
-
-
 def harness(
     top: str, verilog: str, design: Design, *, trace: bool, loads: bool, own_memory: bool = True
 ) -> str:
@@ -123,7 +118,8 @@ def harness(
     for path, member, _ in buses.flatten(buses.create()):
         direction = "input" if member.flow == In else "output"
         ports["_".join(map(str, path))] = f"{direction} wire [{Shape.cast(member.shape).width - 1}:0]"
-    ports |= {"irq": "output wire"} if has_port(verilog, "irq") else {}
+    if design.executable.has_interrupt:
+        ports["irq"] = "output wire"
     connections = [
         *ports,
         *(f"m_axi_{name}" for name in (bus_widths(design.window) if design.window else ())),
@@ -133,7 +129,7 @@ def harness(
     declarations = ",\n".join(f"  {kind.removesuffix(' [0:0]')} {name}" for name, kind in ports.items())
     nets = bus_driver.NETS if loads else {}
     wired = ", ".join(f".{name}({nets.get(name, name)})" for name in connections)
-    if has_port(verilog, "rst_n"):
+    if " rst_n" in verilog:
         wired = wired.replace(".rst(rst)", ".rst_n(!rst)")
     events = "\n".join(f"    if ({event}) seen[{bit}] <= 1;" for bit, event in enumerate(EVENTS.values()))
     # Only a core with a loop over layers is sure to have a signal that counts them.

@@ -9,6 +9,7 @@ import numpy as np
 
 from utgen_golden import numbers
 from utgen_golden.integer.machine import Record
+from utgen_golden.integer.model import Sampler
 from utgen_golden.ir.fused import Decision
 from utgen_golden.model.settings import Settings
 from utgen_tb.core.driver import JOB, MODEL, Bench
@@ -37,10 +38,9 @@ async def draws(dut: Any) -> None:
 
 
 def _seeds_at_edges(ids: Sequence[int], one_draw: Settings) -> Iterator[int]:
-    """None for a core of the first release, which draws in another way."""
-    sources = [each.source for each in MODEL.program.sampled if each.decision is Decision.DRAW]
-    if not sources:
+    if MODEL.sampler is not Sampler.POWERS:
         return
+    sources = [operation.source for operation in MODEL.program.sampled if operation.decision is Decision.DRAW]
     records: list[Record] = []
     MODEL.decode([ids], one_draw, records.append)
     *_, logits = (record.values[-1] for record in records if record.operation.result in sources)

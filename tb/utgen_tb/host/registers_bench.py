@@ -55,7 +55,7 @@ class System:
         self.dut, self.inputs, self.builtin = dut, job["inputs"], job["builtin"]
         own, other = (integer_file.from_bytes(Path(file).read_bytes()) for file in _MODEL_FILES)
         self.own = compile_for(own, Geometry(*job["geometry"]), job["host_encoder"])
-        self.other = self.own.holding(other)
+        self.other = replace(self.own, model=other)
         self.design, self.config, self.options = self.own, self.own.config, self.own.model.options
         longest = Workload.uniform(self.own.model, length=MAX_LENGTH, tokens=MAX_LENGTH, steps=MAX_STEPS)
         self.patience_ns = PERIOD_NS * (2 * replay(self.own, longest).cycles + 1000)

@@ -110,7 +110,7 @@ def test_digests_do_not_depend_on_how_much_is_read_at_once(core, monkeypatch):
         file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
     monkeypatch.setattr(integrity, "_BLOCK_BYTES", 3)
     opened = read_core(core)
-    assert (integrity.changes(core, opened.digests), opened.changed_images()) == ({}, [])
+    assert (integrity.changes(core, opened.manifest.files), opened.changed_images()) == ({}, [])
 
 
 def test_a_stored_core_is_not_compiled_again(core, tiny, tmp_path, monkeypatch):

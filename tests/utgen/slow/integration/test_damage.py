@@ -2,6 +2,7 @@
 
 import random
 from bisect import bisect
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,7 @@ class Trial:
         shape, numbers, choices = KINDS[kind]
         own, other = (quantize(random_model(seed, **SIZES | shape), [IDS], **numbers) for seed in (1, 2))
         self.design = compile_for(own, **choices)
-        self.image, self.stale = flat_image(self.design), flat_image(self.design.holding(other))
+        self.image, self.stale = flat_image(self.design), flat_image(replace(self.design, model=other))
         self.right, self.right_if_stale = beats(own), beats(other)
         names = {
             "STATUS": registers.STATUS.offset,

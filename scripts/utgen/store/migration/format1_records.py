@@ -1,12 +1,15 @@
-"""The integer model as format 1 stored it. Tensors are known by their names, and so are choices."""
+"""The schema of format 1's integer model. It knows activations by their names, and so it does choices."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from utgen_golden.formats.integer_file import read_safetensors
-from utgen_golden.ir.values import Numeric
+from utgen.store.migration.plain import Plain
+
+
+class Array(NamedTuple):
+    tensor: str
+    shape: list[int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,19 +21,19 @@ class Operation:
     heads: int = 1
     source: str | None = None
     tap: int = 0
-    weight: Numeric | None = None
+    weight: Array | None = None
     cache: str | None = None
     keys: str = "NONE"
     scalar: str = "ONE"
     epsilon: int = 0
     shift: int = 14
-    scale: Numeric | None = None
-    bias: Numeric | None = None
+    scale: Array | None = None
+    bias: Array | None = None
     bias_index: str = "NONE"
     residual: str | None = None
     relu: bool = False
-    unit: Numeric | None = None
-    origin: Numeric | None = None  # [steps or 1, size]
+    unit: Array | None = None
+    origin: Array | None = None  # [steps or 1, size]
 
     @property
     def is_product(self) -> bool:
@@ -56,12 +59,12 @@ class Stack:
     @cached_property
     def tail(self) -> list[Operation]:
         """What a halted position must still do at each step. It is empty only if nothing halts."""
-        if not any(each.role == "HALTING" for each in self.step):
+        if not any(operation.role == "HALTING" for operation in self.step):
             return []
-        shared = {
-            each.source if each.tap else each.target for each in self.step if each.tap or each.is_cached
-        }
-        needed, tail = {f"{self.name}.state"} if self.evolves else set(), []
+        shared = {operation.source for operation in self.step if operation.tap}
+        shared |= {operation.target for operation in self.step if operation.is_cached}
+        needed = {f"{self.name}.state"} if self.evolves else set()
+        tail = []
         for operation in reversed(self.step):
             if operation.target in needed | shared:
                 needed = needed - {operation.target} | operation.reads
@@ -71,30 +74,22 @@ class Stack:
     @cached_property
     def tail_settles(self) -> bool:
         """Whether the tail gives the same K and V at every step, so that once is enough."""
-        return not (
-            self.evolves or any(each.bias_index == "STEP" or each.cache or each.tap for each in self.tail)
+        return not self.evolves and not any(
+            operation.bias_index == "STEP" or operation.cache or operation.tap for operation in self.tail
         )
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    options: dict[str, Any]  # as they were written, since the fingerprint depends on their order
+    options: Plain  # as they were written, since the fingerprint depends on their order
     width: int
     source_vocabulary: int
     vocabulary: int
     encoder: Stack | None
-    memory: str | None  # the tensor that is the encoder's output
+    memory: str | None  # the activation that is the encoder's output
     memory_unit: float
     bridge: tuple[Operation, ...]  # the cross-attention's K and V
     decoder: Stack
-
-    @property
-    def shown(self) -> list[str]:
-        """The operations that fill the windows a, b and c. Without an encoder, none has b's name."""
-        last = next(each.name for each in reversed(self.decoder.step) if each.name.endswith(".transition"))
-        return [
-            last.replace("transition", part) for part in ("self_attention", "cross_attention", "transition")
-        ]
 
     def softmax(self, *, tempered: bool) -> list[Operation]:
         """From the logits to the distribution. These were the same for every model, and were not stored."""
@@ -102,23 +97,23 @@ class Network:
         def over(source: str, name: str, role: str, scalar: str, shift: int) -> Operation:
             return Operation(name, name, self.vocabulary, role, source=source, scalar=scalar, shift=shift)
 
-        return [
-            *[over("logits", "tempered", "TEMPERED", "TEMPERATURE", 6)] * tempered,
-            over("tempered" if tempered else "logits", "powers", "EXPONENTIAL", "MAXIMUM", 14),
-            over("powers", "distribution", "DISTRIBUTION", "RECIPROCAL", -1),
-        ]
+        powers = over("tempered" if tempered else "logits", "powers", "EXPONENTIAL", "MAXIMUM", 14)
+        distribution = over("powers", "distribution", "DISTRIBUTION", "RECIPROCAL", -1)
+        if tempered:
+            return [over("logits", "tempered", "TEMPERED", "TEMPERATURE", 6), powers, distribution]
+        return [powers, distribution]
 
 
 _RECORDS = {"IntegerModel": Network, "IntegerStack": Stack, "Operation": Operation}
 
 
-def read_network(data: bytes) -> Network:
-    arrays, metadata = read_safetensors(data)
+def read_network(stored: Plain) -> Network:
+    """`stored` has the file's `model`, and the `shapes` of its tensors."""
 
     def build(description: object) -> Any:
         match description:
             case {"array": name}:
-                return arrays[name]
+                return Array(name, stored["shapes"][name])
             case {"options": plain} | {"choice": _, "name": plain}:
                 return plain
             case {"record": kind, "fields": fields}:
@@ -127,5 +122,5 @@ def read_network(data: bytes) -> Network:
                 return tuple(map(build, description))
         return description
 
-    network: Network = build(json.loads(metadata["model"]))
+    network: Network = build(stored["model"])
     return network
