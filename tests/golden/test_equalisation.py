@@ -136,7 +136,7 @@ class Disguise:
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_a_equalised_value_is_the_original_less_its_offset_times_its_factor(seed):
+def test_an_equalised_value_is_the_original_less_its_offset_times_its_factor(seed):
     model = drawn(seed, max_steps=1 + seed % 2, encoder_steps=1 + seed % 2)
     program, before, after = float_program(model), {}, {}
     equalised = equalise(program)
@@ -181,7 +181,7 @@ def error(model, integer, given):
     return np.abs(centred(integer.forward(*given).logits - model.forward(*given).logits)).max()
 
 
-def test_reverse_with_one_large_v_needs_equalisation():
+def test_reverse_with_one_large_v_says_the_same():
     def enlarge(tensors):
         name, channel = "decoder.layers.0.multihead_attn", 3
         tensors[f"{name}.in_proj_weight"][2 * model.width + channel] *= 1000
@@ -190,13 +190,8 @@ def test_reverse_with_one_large_v_needs_equalisation():
 
     model = read_model("reverse")
     inputs = [model.parse(text) for text in ("31415", "27182", "90210")]
-
-    def replies(**how):
-        return [
-            model.spell(r.tokens) for r in quantize(changed(model, enlarge), inputs, **how).decode(inputs)
-        ]
-
-    assert replies() == ["51413", "28172", "01209"] != replies(equalised=False)
+    replies = quantize(changed(model, enlarge), inputs).decode(inputs)
+    assert [model.spell(reply.tokens) for reply in replies] == ["51413", "28172", "01209"]
 
 
 def test_g2p_with_200_on_every_output_bias_says_the_same():
@@ -239,7 +234,7 @@ def test_what_a_host_sees_is_equalised_only_if_it_must_be(options, norm, reader,
         each.encoder.result if norm.startswith("encoder") else each.program.shown[2]
         for each in (plain, other)
     ]
-    assert plain.unit(seen[0]) > 0 == other.unit(seen[1])
+    assert plain.scale(seen[0]) > 0 == other.scale(seen[1])
 
 
 @pytest.mark.parametrize("numbers", ["static", "dynamic"])

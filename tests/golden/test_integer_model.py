@@ -17,7 +17,7 @@ from utgen_golden.passes.calibration import teacher_forced
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.equations import softmax
 from utgen_golden.reference.model import Model
-from utgen_golden.reference.random_model import draw_model, draw_options, random_inputs, random_model
+from utgen_golden.reference.random_model import draw_model, random_inputs, random_model
 
 DATA = Path(__file__).parents[1] / "data"
 # The most by which a logit may differ from the one that other code computed. g2p-64's span about 30.
@@ -272,7 +272,7 @@ def test_saturation_is_counted_and_named_by_tensor():
 @pytest.mark.parametrize("seed", [287, *range(8)])
 def test_inputs_that_are_decoded_together_get_the_replies_that_they_get_alone(seed):
     """They halt at different steps, so each operation is done for another part of the batch."""
-    model = draw_model(seed, **draw_options(seed))
+    model = draw_model(seed)
     inputs = random_inputs(model, 8, seed)
     integer = quantize(model, inputs, "dynamic")
     assert integer.decode(inputs) == [reply for ids in inputs for reply in integer.decode([ids])]

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from utgen_golden import numbers
-from utgen_golden.integer.finish import finish
 from utgen_golden.integer.machine import Job
 from utgen_golden.integer.matrices import Matrices
 from utgen_golden.integer.run import Run
+from utgen_golden.integer.vector_stage import vector_stage
 from utgen_golden.ir.fused import Feed, Fused, Rounding, Scalar
 from utgen_golden.ir.program import Program, Region, Side
 from utgen_golden.ir.values import Constant, Kind, Table, Value
@@ -20,8 +20,8 @@ from utgen_golden.model.options import Options
 from utgen_golden.model.settings import Settings
 from utgen_golden.model.tensors import MAX_VOCABULARY, MAX_WIDTH
 from utgen_golden.numbers import CERTAIN, DYNAMIC, STATIC, Moments
+from utgen_golden.passes.scales import LOGIT_SCALE
 from utgen_golden.passes.selection import add_selection
-from utgen_golden.passes.units import LOGIT_UNIT
 
 LEAST, MOST = -32768, 32767
 seeded = settings(derandomize=True, database=None, deadline=None)
@@ -47,11 +47,13 @@ def compute(operations, rows, norm="layer", setting=None, formats=STATIC):
 
 
 def finished(wide, kind=Kind.OWN, factor=numbers.ONE, scale=None):
-    return finish(Fused(Value("y", len(wide), kind)), np.array(wide), factor, scale, None, STATIC, None)[:2]
+    return vector_stage(
+        Fused(Value("y", len(wide), kind)), np.array(wide), factor, scale, None, STATIC, None
+    )[:2]
 
 
 def softmax(logits, temperature=0):
-    codes = np.clip(np.round(np.array(logits) / LOGIT_UNIT), LEAST, MOST)
+    codes = np.clip(np.round(np.array(logits) / LOGIT_SCALE), LEAST, MOST)
     program = add_selection(empty_program(Value("logits", codes.shape[1], Kind.LOGIT)))
     operations = list(program.sampled if temperature else program.greedy)
     return compute(operations, codes, setting=Settings.sampling(temperature, 0)) / CERTAIN
@@ -75,7 +77,7 @@ def normalized(row, norm="layer", bias=0):
         measured=x,
         scale=Table(Constant.of(np.full((1, width), round(fraction * numbers.UNIT_SCALE)))),
         bias=Table(Constant.of(np.full((1, width), bias * 4096))),
-        rounding=Rounding(numbers.PASS_GUARD - exponent),
+        rounding=Rounding(numbers.VECTOR_GUARD - exponent),
     )
     return compute([operation], [row], norm)[0] / 4096
 
@@ -102,7 +104,7 @@ def test_saturation_never_wraps_and_says_where(bits):
 
 
 def test_negating_the_most_negative_code_saturates():
-    values, saturated = finished(np.array([LEAST, MOST]) << numbers.PASS_GUARD, scale=-numbers.UNIT_SCALE)
+    values, saturated = finished(np.array([LEAST, MOST]) << numbers.VECTOR_GUARD, scale=-numbers.UNIT_SCALE)
     assert (values.tolist(), saturated.tolist()) == ([MOST, -MOST], [True, False])
 
 
@@ -145,14 +147,14 @@ def test_a_gate_is_within_its_bound(activation):
 def test_exponential_is_within_a_unit_and_never_falls():
     x = np.arange(-(1 << 17), 1)
     y = numbers.exponential(x)
-    assert np.abs(y - CERTAIN * np.exp(x * LOGIT_UNIT)).max() <= 1
+    assert np.abs(y - CERTAIN * np.exp(x * LOGIT_SCALE)).max() <= 1
     assert (y[0], y[-1], np.diff(y).min()) == (0, CERTAIN, 0)
 
 
 def test_sigmoid_is_within_its_bound_symmetric_and_never_falls():
     x = np.arange(LEAST, MOST + 1)
     y = numbers.sigmoid(x)
-    assert np.abs(y / CERTAIN - 1 / (1 + np.exp(-x * LOGIT_UNIT))).max() <= 0.003
+    assert np.abs(y / CERTAIN - 1 / (1 + np.exp(-x * LOGIT_SCALE))).max() <= 0.003
     assert (y[1:] + y[:0:-1] == CERTAIN).all()
     assert y[0] >= 0 and np.diff(y).min() == 0
 
@@ -203,7 +205,7 @@ def test_a_distribution_sums_to_one(length):
 @pytest.mark.parametrize("temperature", [0.25, 1, 4])
 def test_temperature_divides_the_logits(temperature):
     logits = np.random.default_rng(1).normal(0, 2, (200, 16))
-    logits = np.round(logits / LOGIT_UNIT) * LOGIT_UNIT
+    logits = np.round(logits / LOGIT_SCALE) * LOGIT_SCALE
     assert np.abs(softmax(logits, temperature) - float_softmax(logits / temperature)).max() <= 2e-3
 
 
@@ -237,8 +239,8 @@ def ponder(probabilities, threshold=32440, remainder_at_cap=True):
 def test_the_last_step_gets_the_remainder():
     gates = ponder([0.25, 0.25, 0.75, 0.5])
     assert gates == [0.25, 0.25, 0.5]
-    factor = numbers.gate_factor(np.array([round(gate * CERTAIN) for gate in gates]))
-    shares, _ = finished(np.array([1, 2, 4]) * 1024 << numbers.PASS_GUARD, factor=factor)
+    factor = numbers.step_weight_factor(np.array([round(gate * CERTAIN) for gate in gates]))
+    shares, _ = finished(np.array([1, 2, 4]) * 1024 << numbers.VECTOR_GUARD, factor=factor)
     assert shares.sum() / 1024 == 2.75
 
 

@@ -83,7 +83,7 @@ def test_a_tied_embedding_has_more_bits_than_its_head(checkpoint, times):
     integer = quantize(model, numbers="dynamic")
     integer.forward([], range(41), observe=lambda record: found.update({record.operation.label: record}))
     record, wanted = found["decoder.embedding"], model.decoder.embedding
-    errors = np.abs(record.operation.rounding.real(record.values) - wanted).max(axis=1)
+    errors = np.abs(record.operation.rounding.dequantize(record.values) - wanted).max(axis=1)
     assert np.median(errors / np.abs(wanted).max(axis=1)) < 2**-10  # The head's are 2**-8.
 
 

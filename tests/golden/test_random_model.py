@@ -2,7 +2,7 @@ import inspect
 
 import numpy as np
 
-from utgen_golden.reference.random_model import draw_options, draw_shape, random_inputs, random_model
+from utgen_golden.reference.random_model import draw_keywords, random_inputs, random_model
 
 
 def test_the_seed_decides_the_weights():
@@ -20,7 +20,7 @@ def test_depths_and_tokens_are_mixed():
 
 
 def test_draws_vary_every_keyword_and_reach_the_edges():
-    shapes = [draw_shape(seed) | draw_options(seed) for seed in range(100)]
+    shapes = [draw_keywords(seed) for seed in range(100)]
     for keyword in inspect.signature(random_model).parameters.keys() - {"seed"}:
         assert len({shape[keyword] for shape in shapes}) > 1, keyword
     for keyword, edge in {

@@ -6,7 +6,7 @@ import pytest
 import tomli_w
 
 from utgen_golden.formats.model_folder import read_model, write_model
-from utgen_golden.reference.random_model import draw_options, draw_shape, random_model
+from utgen_golden.reference.random_model import draw_keywords, random_model
 from utgen_golden.support.errors import InputError
 
 LLAMA_3_8B = {
@@ -44,7 +44,7 @@ def test_a_size_beyond_the_limit_is_refused(tmp_path):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_a_shape_table_stands_for_the_tensors(seed, tmp_path):
-    drawn = draw_shape(seed) | draw_options(seed)
+    drawn = draw_keywords(seed)
     model = random_model(seed, **drawn)
     sizes = "width transition layers encoder_layers prelude coda vocabulary source_vocabulary kernels"
     parts = "biases embedding_norm step_norm coda_norm final_norm"

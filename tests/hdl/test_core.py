@@ -1,12 +1,14 @@
 """Whole cores, in every variant, against the integer model."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from utgen_golden.formats.model_folder import read_model
+from utgen_golden.ir.fused import Decision
 from utgen_golden.model.settings import Settings
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
@@ -14,7 +16,7 @@ from utgen_golden.reference.random_model import random_inputs, random_model
 from utgen_hdl.compiler.pipeline import compile_model
 from utgen_hdl.export.files import rtl_files
 from utgen_hdl.perf.estimate import estimate
-from utgen_tb.core import check_core
+from utgen_tb.core import check_core, hard_weights
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -61,9 +63,15 @@ def test_no_x_reaches_a_port_in_either_language(system_verilog):
 
 def test_padding_never_wins_when_every_logit_is_negative():
     model = read_model(DATA / "torch-odd-sizes")
-    model = Model(model.options, model.tensors | {"output.bias": model.tensors["output.bias"] - 20})
+
+    def lower_the_logits(operation):  # In the integers, since equalisation would undo it in the float model.
+        if operation.decision is not Decision.BEST:
+            return operation
+        return replace(operation, bias=operation.bias.map(lambda rows: rows - 4000))
+
     [case, *_] = json.loads((DATA / "torch-odd-sizes" / "expected.json").read_text())
-    integer, inputs = quantize(model, [case["source"]], equalised=False), [case["source"][:2]]
+    integer = hard_weights.changed(quantize(model, [case["source"]]), lower_the_logits)
+    inputs = [case["source"][:2]]
     assert integer.forward(case["source"], case["decoder_input"]).logits.max() < 0
     assert integer.vocabulary % 2
     assert max(run(integer, inputs, 8).replies[0].tokens) < integer.vocabulary

@@ -7,7 +7,7 @@ import pytest
 from amaranth import Fragment, Module, Signal
 
 from utgen_golden.passes.pipeline import outline
-from utgen_golden.reference.random_model import draw_model, draw_options, random_model
+from utgen_golden.reference.random_model import draw_model, random_model
 from utgen_golden.support.errors import InputError
 from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.isa.addresses import Address, Counter, Port, Strides, Term
@@ -34,7 +34,7 @@ from utgen_hdl.rtl.program_rom import ProgramRom
 @cache
 def programs():
     models = [random_model(layers=5, kernels=(3, 3)), random_model()]
-    models += [draw_model(seed, **draw_options(seed)) for seed in range(5)]
+    models += [draw_model(seed) for seed in range(5)]
     outlines = [outline(model, numbers) for model in models for numbers in ("static", "dynamic")]
     designs = [compile_for(each, Geometry(2, 4)) for each in outlines]
     designs += [compile_for(outlines[3], Geometry(2, 4), port=MemoryPort(), slots=each) for each in (1, 2)]

@@ -4,7 +4,7 @@ import pytest
 
 from utgen_golden.ir.values import Keys
 from utgen_golden.passes.pipeline import outline
-from utgen_golden.reference.random_model import draw_model, draw_options, random_model
+from utgen_golden.reference.random_model import draw_model, random_model
 from utgen_hdl.compiler.emitter import Emitter
 from utgen_hdl.compiler.liveness import Activations
 from utgen_hdl.compiler.lowering import Lowering
@@ -69,7 +69,7 @@ def clashes(activations):
 @pytest.mark.parametrize("numbers", ["static", "dynamic"])
 def test_no_result_is_written_over_one_that_is_still_wanted(numbers):
     for seed in range(12):
-        assert not clashes(allocate(draw_model(seed, **draw_options(seed)), numbers)), seed
+        assert not clashes(allocate(draw_model(seed), numbers)), seed
 
 
 def test_lives_that_ignore_loops_do_clash(monkeypatch):

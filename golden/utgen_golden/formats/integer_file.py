@@ -116,10 +116,10 @@ class _Writer:
             weight=_optional_place(self.constants, operation.weight),
             block_scales=_optional_place(self.constants, operation.block_scales),
             cache=_optional_place(self.values, operation.cache),
-            score_scale=operation.gain,
+            score_scale=operation.score_scale,
             scalar=stored_name(operation.scalar),
             measured=_optional_place(self.values, operation.measured),
-            gains=self.table(operation.scale),
+            gains=self.table(operation.gains),
             multiplier=_optional_place(self.values, operation.multiplier),
             bias=self.table(operation.bias),
             residual=_optional_place(self.values, operation.residual),
@@ -128,8 +128,8 @@ class _Writer:
             variable=_optional_place(self.values, operation.variable),
             shift=rounding.shift,
             epsilon=rounding.epsilon,
-            scale=None if rounding.unit is None else self.array(rounding.unit),
-            zero_point=None if rounding.origin is None else self.array(rounding.origin),
+            scale=None if rounding.scale is None else self.array(rounding.scale),
+            zero_point=None if rounding.zero_point is None else self.array(rounding.zero_point),
         )
 
     def value(self, value: Value) -> schema.Value:
@@ -210,10 +210,10 @@ class _Reader:
             weight=_at(self.constants, stored.weight),
             block_scales=_at(self.constants, stored.block_scales),
             cache=_at(self.values, stored.cache),
-            gain=stored.score_scale,
+            score_scale=stored.score_scale,
             scalar=Scalar[stored.scalar.upper()],
             measured=_at(self.values, stored.measured),
-            scale=self.table(stored.gains),
+            gains=self.table(stored.gains),
             multiplier=_at(self.values, stored.multiplier),
             bias=self.table(stored.bias),
             residual=_at(self.values, stored.residual),
@@ -223,8 +223,8 @@ class _Reader:
             rounding=Rounding(
                 shift=stored.shift,
                 epsilon=stored.epsilon,
-                unit=self.array(stored.scale) if stored.scale else None,
-                origin=self.array(stored.zero_point) if stored.zero_point else None,
+                scale=self.array(stored.scale) if stored.scale else None,
+                zero_point=self.array(stored.zero_point) if stored.zero_point else None,
             ),
         )
 

@@ -80,7 +80,7 @@ def read_model(name: PathLike, context: int | None = None, *, weights: bool = Tr
     tensors = _read_tensors(folder, options, shape)
     if not weights:
         tensors = {name: placeholder(*tensor.shape) for name, tensor in tensors.items()}
-    tokenizer = read_tokenizer(folder) if options.published else None
+    tokenizer = read_tokenizer(folder) if options.may_have_tokenizer else None
     with prefixed(folder):
         model = Model(options, tensors, tokenizer=tokenizer)
     model.calibration = tuple(read_own_calibration(folder, model))
@@ -97,8 +97,7 @@ def write_model_files(model: Model, folder: Path) -> None:
     """Put a model's files into a folder that is being staged."""
     model.require_weights()
     folder.mkdir(parents=True, exist_ok=True)
-    keys = model.options.model_dump(exclude_none=True)
-    (folder / OPTIONS_FILE).write_bytes(tomli_w.dumps(keys).encode())
+    (folder / OPTIONS_FILE).write_bytes(tomli_w.dumps(model.options.stated()).encode())
     write_tensors(folder / WEIGHTS_FILE, model.tensors)
     for name, text in model.tokenizer.files.items() if model.tokenizer else ():
         (folder / name).parent.mkdir(exist_ok=True)

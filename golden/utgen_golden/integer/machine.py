@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from utgen_golden import numbers
-from utgen_golden.integer.finish import finish
 from utgen_golden.integer.matrices import Matrices
 from utgen_golden.integer.saturation import is_harmful
+from utgen_golden.integer.vector_stage import vector_stage
 from utgen_golden.ir.fused import Feed, Fused, Scalar, shared_values
 from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Index, Keys, Kind, Numeric, Table, Value
@@ -50,16 +50,18 @@ class Job:
 
 
 class Machine:
-    """`cross` holds the source's K and V. `ids`, `positions`, `step` and `gate` are the caller's to set."""
+    """`cross` holds the source's K and V. The caller sets `ids`, `positions`, `step` and `step_weight`."""
 
     def __init__(self, job: Job, side: Side[Fused], capacity: int, cross: "Machine | None") -> None:
         self.job, self.side, self.capacity, self.cross = job, side, capacity, cross
         self.shared = shared_values(side)
         self.tensors: dict[Value, Integers] = {}
         self.dropped: dict[Value, Integers] = {}  # bits, by each narrowed value
-        self.history: dict[tuple[Value, int], Numeric] = {}  # of shared values, by slot
+        self.history: dict[tuple[Value, int], Numeric] = {}  # of shared values, by step
         self.scales: dict[tuple[Value, int], Numeric] = {}  # of dynamic K and V, likewise
-        self.ids = self.positions = self.gate = np.arange(0)
+        self.ids = np.arange(0)
+        self.positions = np.arange(0)
+        self.step_weight = np.arange(0)
         self.step = 0
 
     def apply(self, operation: Fused, active: Mask) -> None:
@@ -70,11 +72,11 @@ class Machine:
         visible, job = self._visible(operation), self.job
         offset, factor = self._scalar(operation, visible)
         wide, exponent = self._feed(operation, offset)
-        values, saturated, unclipped = finish(
+        values, saturated, unclipped = vector_stage(
             operation,
             wide,
             Factor(factor.mantissa, factor.exponent + exponent),
-            self._scale(operation),
+            self._gains(operation),
             self._addend(operation),
             job.formats,
             numbers.GATES.get(job.program.options.activation),
@@ -113,7 +115,7 @@ class Machine:
             case Scalar.ONE:
                 return 0, one
             case Scalar.STEP_WEIGHT:
-                return 0, numbers.gate_factor(self.gate[rows, :, None, None])
+                return 0, numbers.step_weight_factor(self.step_weight[rows, :, None, None])
             case Scalar.RESTORE:
                 assert operation.multiplier is not None
                 dropped = self._of_rows(self.dropped[operation.multiplier])
@@ -129,9 +131,8 @@ class Machine:
             case Scalar.RECIPROCAL:
                 return 0, numbers.reciprocal(np.maximum(x.sum(axis=-1, keepdims=True), 1))
             case Scalar.MAXIMUM:
-                return (x if visible is None else np.where(visible, x, x.min())).max(
-                    axis=-1, keepdims=True
-                ), one
+                seen = x if visible is None else np.where(visible, x, x.min())
+                return seen.max(axis=-1, keepdims=True), one
             case Scalar.TEMPERATURE:
                 factor = numbers.temperature_factor(self.job.settings.inverse_temperature)
                 return x.max(axis=-1, keepdims=True), factor
@@ -148,24 +149,23 @@ class Machine:
             return np.zeros((*shape[:3], result.head_size), np.int64), 0
         if operation.feed is Feed.ROW and operation.weight is not None:
             row = operation.weight()[self.ids[self._rows]].astype(np.int64)
-            return row.reshape(shape) << numbers.PASS_GUARD, 0
+            return row.reshape(shape) << numbers.VECTOR_GUARD, 0
         if operation.feed is Feed.VECTOR:
             # A norm reads an operand, which it may have to enlarge to an activation's whole width.
             lift = formats.spare_bits if operation.scalar == Scalar.NORM else 0
-            return self._moved(operation) - offset << numbers.PASS_GUARD + lift, 0
+            return self._moved(operation) - offset << numbers.VECTOR_GUARD + lift, 0
         x, dropped = self._read(operation.source), np.array(0)
         if formats.dynamic:
             dropped = numbers.exponent(x)
             x, _ = numbers.saturate(numbers.round_shift(x, dropped), numbers.OPERAND_BITS)
-        return self._multiply(operation, x).reshape(
-            shape
-        ) << formats.product_guard, formats.spare_bits - dropped
+        sums = self._multiply(operation, x).reshape(shape)
+        return sums << formats.product_guard, formats.spare_bits - dropped
 
     def _moved(self, operation: Fused) -> Integers:
         if operation.tap and operation.source:
             wanted = self.positions + operation.tap
             inside = (wanted >= 0) & (wanted <= self.positions[-1])
-            history = self.history[operation.source, self._slot]
+            history = self.history[operation.source, self._kept_step]
             return history[self._rows[:, None], wanted * inside].astype(np.int64) * inside[:, None, None]
         x = self._read(operation.source)
         return x[..., np.arange(x.shape[-1]) ^ 1] if operation.swapped else x
@@ -175,24 +175,24 @@ class Machine:
             return self.job.matrices.multiply(operation.weight, x.reshape(-1, operation.weight.shape[1]))
         assert operation.cache is not None
         owner = self._owner(operation)
-        cache = owner.history[operation.cache, owner._slot][self._rows, : owner.positions[-1] + 1]
-        # [sequences, K/V heads, positions of all the heads that share each, elements]
+        cache = owner.history[operation.cache, owner._kept_step][self._rows, : owner.positions[-1] + 1]
+        # [sequences, K/V heads, positions of all the query heads of a group, elements]
         shared = x.swapaxes(1, 2).reshape(len(x), operation.cache.heads, -1, x.shape[-1]).astype(np.float64)
         axes = (0, 2, 3, 1) if operation.feed is Feed.KEYS else (0, 2, 1, 3)
         product = shared @ cache.transpose(axes).astype(np.float64)
         return product.reshape(len(x), x.shape[2], x.shape[1], -1).swapaxes(1, 2).astype(np.int64)
 
-    def _scale(self, operation: Fused) -> Integers | None:
+    def _gains(self, operation: Fused) -> Integers | None:
         multiplier = operation.multiplier
         if multiplier is not None and multiplier.kind is Kind.CACHED:
             owner = self._owner(operation)
-            scales = owner.scales[multiplier, owner._slot][self._rows, : owner.positions[-1] + 1, :, 0]
+            scales = owner.scales[multiplier, owner._kept_step][self._rows, : owner.positions[-1] + 1, :, 0]
             return scales.swapaxes(1, 2).repeat(operation.result.heads // multiplier.heads, axis=1)[:, None]
         if multiplier is not None:
             return self._read(multiplier)
-        if operation.scale is not None and operation.feed is Feed.ROW:
-            return operation.scale.rows()[0, self.ids[self._rows], None, None].astype(np.int64)
-        return self._look_up(operation.scale, operation)
+        if operation.gains is not None and operation.feed is Feed.ROW:
+            return operation.gains.rows()[0, self.ids[self._rows], None, None].astype(np.int64)
+        return self._look_up(operation.gains, operation)
 
     def _addend(self, operation: Fused) -> Integers | None:
         bias = self._look_up(operation.bias, operation)
@@ -243,17 +243,17 @@ class Machine:
         found: Integers,
         dtype: type,
     ) -> None:
-        if (value, self._slot) not in store:
-            store[value, self._slot] = np.zeros(
+        if (value, self._kept_step) not in store:
+            store[value, self._kept_step] = np.zeros(
                 (len(self.job.sequences), self.capacity, *found.shape[2:]), dtype
             )
         row, column = np.nonzero(active)
-        store[value, self._slot][self._rows[row], self.positions[column]] = found[row, column]
+        store[value, self._kept_step][self._rows[row], self.positions[column]] = found[row, column]
 
     def _owner(self, operation: Fused) -> "Machine":
         return self.cross if self.cross and operation.keys == Keys.SOURCE else self
 
     @property
-    def _slot(self) -> int:
+    def _kept_step(self) -> int:
         """The decoder keeps every step's shared values. The encoder's positions step together."""
         return self.step if self.side.causal else 0

@@ -37,7 +37,7 @@ class Sampler(Enum):
 
 @dataclass(frozen=True, eq=False)
 class IntegerForward:
-    logits: Numeric  # in the float model's units
+    logits: Numeric  # in the float model's terms
     encoder_steps: Integers
     decoder_steps: Integers
 
@@ -77,14 +77,15 @@ class IntegerModel:
         """How many heads read each K and V."""
         return self.options.heads // (self.options.key_value_heads or self.options.heads)
 
-    def unit(self, value: Value) -> float:
-        """What a 1 stands for in a value, or 0 if its elements do not all have one fixed unit."""
-        *_, unit = (each.rounding.unit for each in self.program if value in (each.result, each.target))
-        return 0.0 if unit is None or unit.min() != unit.max() else float(unit[0])
+    def scale(self, value: Value) -> float:
+        """What a 1 stands for in a value, or 0 if its elements do not all have one fixed scale."""
+        *_, maker = (operation for operation in self.program if value in (operation.result, operation.target))
+        scale = maker.rounding.scale
+        return 0.0 if scale is None or scale.min() != scale.max() else float(scale[0])
 
     @property
-    def memory_unit(self) -> float:
-        return self.unit(self.encoder.result) if self.encoder else 0.0
+    def encoder_scale(self) -> float:
+        return self.scale(self.encoder.result) if self.encoder else 0.0
 
     def decoder_input(self, ids: Sequence[int]) -> list[int]:
         """What the decoder is given for an input: any start symbol, and without an encoder the prompt."""
@@ -113,7 +114,7 @@ class IntegerModel:
         )
         for part in _in_parallel(run, np.array([decoder_input]), depths.get("decoder")):
             run.apply_all(self.decoder.output)
-            logits[part] = run.tensors[self.decoder.result][0, :, 0] * self.unit(self.decoder.result)
+            logits[part] = run.tensors[self.decoder.result][0, :, 0] * self.scale(self.decoder.result)
             steps[part] = run.steps[0]
         return IntegerForward(logits, encoder.steps[0] if encoder else np.arange(0), steps)
 

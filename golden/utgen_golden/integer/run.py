@@ -29,7 +29,7 @@ class Run(Machine):
         self.positions = start + np.arange(ids.shape[1])
         self.live = np.ones(ids.shape, bool) if live is None else np.broadcast_to(live[:, None], ids.shape)
         self.running = self.live.copy()
-        self.steps, self.total, self.gate = np.zeros((3, *ids.shape), np.int64)
+        self.steps, self.total, self.step_weight = np.zeros((3, *ids.shape), np.int64)
         self.apply_all(self.side.before)
 
     def parallel_steps(self, depths: ArrayLike | None = None) -> None:
@@ -99,8 +99,8 @@ class Run(Machine):
             threshold, must_stop = np.iinfo(np.int64).max, must_stop | (np.asarray(depths) == self.step)
         p = numbers.sigmoid(self.tensors[operation.target][..., 0, 0])
         p = numbers.survivor_share(p, self.total) if options.halting.rule == "survival" else p
-        stop, self.gate = numbers.halt(p, self.total, threshold, must_stop=must_stop)
-        self.total = self.total + self.gate * running
+        stop, self.step_weight = numbers.halt(p, self.total, threshold, must_stop=must_stop)
+        self.total = self.total + self.step_weight * running
         self.running = running & ~stop
 
 
@@ -110,7 +110,7 @@ def _last_reads(side: Side[Fused]) -> dict[Fused, list[Value]]:
     for block in (block for region in side.regions.values() for block in region.blocks if block.is_layer):
         *inner, _ = block.operations  # The last result leaves the layer.
         made = {operation.result for operation in inner} - {
-            value for each in side.repeat for value in each.inputs
+            value for copy in side.repeat for value in copy.inputs
         }
         for operation in reversed(block.operations):
             found[operation] = [value for value in operation.inputs if value in made]

@@ -1,6 +1,6 @@
 """A chain of small operations that the datapath does in one go. It becomes one instruction.
 
-    saturate(function(narrow(feed - offset) * factor * scale + bias + residual))
+    saturate(function(narrow(feed - offset) * factor * gains + bias + residual))
 
 The fields are in the order in which the data meets them.
 """
@@ -12,7 +12,7 @@ from functools import cached_property
 from utgen_golden.ir.operations import Function, Operation
 from utgen_golden.ir.program import Side
 from utgen_golden.ir.values import Constant, Keys, Kind, Numeric, Table, Value
-from utgen_golden.numbers import PASS_GUARD, Formats
+from utgen_golden.numbers import VECTOR_GUARD, Formats
 
 
 class Feed(IntEnum):
@@ -51,7 +51,7 @@ class Scalar(IntEnum):
     RECIPROCAL = 5  # divide by the sum
     TEMPERATURE = 6  # subtract the maximum, multiply by the inverse temperature
     NARROW = 7  # drop the bits that an operand has no room for
-    RESTORE = 8  # make up for those that the scale dropped
+    RESTORE = 8  # make up for those that the multiplier dropped
     PEAK = 9  # divide by the scale under which a K or V is kept
 
     @property
@@ -84,15 +84,15 @@ class Decision(Enum):
 class Rounding:
     """What the quantizer adds, besides turning the constants into integers."""
 
-    shift: int = PASS_GUARD
+    shift: int = VECTOR_GUARD
     epsilon: int = 0
-    unit: Numeric | None = None  # [size]: what a 1 in the result stands for, where that is fixed
-    origin: Numeric | None = None  # [size]: what a 0 stands for
+    scale: Numeric | None = None  # [size]: what a 1 in the result stands for, where that is fixed
+    zero_point: Numeric | None = None  # [size]: what a 0 stands for
 
-    def real(self, values: Numeric) -> Numeric:
+    def dequantize(self, values: Numeric) -> Numeric:
         """What a result stands for in the float program."""
-        assert self.unit is not None
-        return values * self.unit + (0 if self.origin is None else self.origin)
+        assert self.scale is not None
+        return values * self.scale + (0 if self.zero_point is None else self.zero_point)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,11 +103,11 @@ class Fused(Operation):
     swapped: bool = False
     weight: Constant | None = None  # [size, inputs]
     cache: Value | None = None  # the K or V that takes the weight's place
-    gain: float = 1  # on scores; the quantizer puts it in the query's format
+    score_scale: float = 1  # The quantizer puts it in the query's format
     scalar: Scalar = Scalar.ONE
     measured: Value | None = None  # what the scalar is found from
-    scale: Table | None = None
-    multiplier: Value | None = None  # in the scale's place: a vector, or the scales of a K or V
+    gains: Table | None = None  # for each element; of a product, each row's scale
+    multiplier: Value | None = None  # in the gains' place: a vector, or the scales of a K or V
     bias: Table | None = None
     residual: Value | None = None
     function: Function = Function.NONE

@@ -141,8 +141,8 @@ class Interpreter:
                 found = wanted.clip(0, len(x) - 1)
                 moved = x[found] * ((found == wanted) & (self._owners[found] == self._owners))[:, None, None]
                 return moved[..., np.arange(x.shape[-1]) ^ swapped]
-            case small.Score(gain=gain, bias=bias), [query, keys]:
-                return self._score(query, keys, gain, bias, result)
+            case small.Score(score_scale=score_scale, bias=bias), [query, keys]:
+                return self._score(query, keys, score_scale, bias, result)
             case small.Weigh(), [weights, values, powers]:
                 sums = self._weigh(weights, values, operation.inputs[0].keys)
                 return sums / powers.sum(axis=-1, keepdims=True)
@@ -158,14 +158,16 @@ class Interpreter:
         return np.maximum(x, 0) if function is Function.RELU else np.exp(x - x.max(axis=-1, keepdims=True))
 
     def _score(
-        self, query: Numeric, keys: Numeric, gain: float, bias: Table | None, result: Value
+        self, query: Numeric, keys: Numeric, score_scale: float, bias: Table | None, result: Value
     ) -> Numeric:
         keys = keys.repeat(result.heads // keys.shape[1], axis=1)
         spans = self._spans_with_keys(result.keys)
         longest = max(seen.stop - seen.start for _, seen in spans)
         scores = np.full((len(query), result.heads, longest), -np.inf)
         for own, seen in spans:
-            found = gain * (query[own].swapaxes(0, 1) @ keys[seen].transpose(1, 2, 0))  # [heads, own, seen]
+            found = score_scale * (
+                query[own].swapaxes(0, 1) @ keys[seen].transpose(1, 2, 0)
+            )  # [heads, own, seen]
             distances = self._positions[own] - self._positions[own, None]
             if bias is not None:
                 found += self._constant(bias.rows)[:, distances + bias.rows.shape[1] // 2]

@@ -115,11 +115,11 @@ class Convert(Operation):
 
 @dataclass(frozen=True, eq=False)
 class Score(Operation):
-    """`gain` times each head's dot product with every visible K, plus `bias`. Heads share a K in runs."""
+    """`score_scale` times each head's dot product with every visible K, plus `bias`. A group has one K."""
 
     query: Value
     cache: Value
-    gain: float
+    score_scale: float
     bias: Table | None = None
 
 

@@ -26,9 +26,11 @@ class _Printer:
         self._numbers: dict[Value, int] = {}
 
     def region(self, name: str, region: Region[Small]) -> Iterator[str]:
-        yield from [f"  {name}:"] if region else []
+        if region:
+            yield f"  {name}:"
         for block in region.blocks:
-            yield from ["    layer:"] if block.is_layer else []
+            if block.is_layer:
+                yield "    layer:"
             indent = " " * (6 if block.is_layer else 4)
             yield from (indent + self.operation(operation) for operation in block.operations)
 

@@ -79,8 +79,18 @@ class Side(Generic[Small]):
     def rewritten(self, rule: Callable[[Small], Iterable[Other]]) -> "Side[Other]":
         """The tail is dropped, since it is derived from the step."""
         before, step, after, output = (region.rewritten(rule) for region in self.regions.values())
-        limits = self.label, self.causal, self.max_length, self.max_steps
-        return Side(*limits, before, step, after, output, self.held, self.result)
+        return Side(
+            self.label,
+            self.causal,
+            self.max_length,
+            self.max_steps,
+            before,
+            step,
+            after,
+            output,
+            self.held,
+            self.result,
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,7 +26,7 @@ def verify(program: Program[Small]) -> None:
     for region in (program.greedy, program.sampled):
         _verify_region(region, set(defined), stepping=False)
     # The benches know a result by its label.
-    for label, count in Counter(each.label for each in program if isinstance(each, Fused)).items():
+    for label, count in Counter(fused.label for fused in program if isinstance(fused, Fused)).items():
         if count > 1:
             raise MalformedProgram(f"{count} results are labelled {label}")
 
@@ -41,7 +41,7 @@ def _verify_region(region: Region[Small], defined: set[Value], *, stepping: bool
         tables = [part for part in vars(operation).values() if isinstance(part, Table)]
         if not stepping and any(table.index is Index.STEP for table in tables):
             faults.append("needs a step, but lies outside the loop")
-        picks = isinstance(operation, Fused) and operation.feed is Feed.ROW  # Its scales are the rows'.
+        picks = isinstance(operation, Fused) and operation.feed is Feed.ROW  # Its gains are the rows'.
         if not picks and not all(_table_fits(table, operation.result) for table in tables):
             faults.append("has a table of another size")
         faults += _shape_faults(operation)
@@ -81,7 +81,7 @@ def _shape_faults(operation: Operation) -> Iterator[str]:
         case small.Assign() if not result.variable:
             yield "is assigned, but is no variable"
         case _:
-            alike = [each for each in operation.inputs if each.kind not in (Kind.STEP_WEIGHT, Kind.CACHED)]
+            alike = [value for value in operation.inputs if value.kind not in (Kind.STEP_WEIGHT, Kind.CACHED)]
     if isinstance(operation, Fused):
         alike += [operation.residual, operation.variable]
     for value in filter(None, alike):

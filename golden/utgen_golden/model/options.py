@@ -1,9 +1,10 @@
 """What a model's tensors cannot tell: the keys of `model.toml`."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from typing import Annotated, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr, ValidationError, model_validator
+from pydantic_core import ErrorDetails
 
 from utgen_golden.support.errors import InputError
 
@@ -21,10 +22,8 @@ Positions = Literal["added", "rotary", "relative", "none"]
 Injection = Literal["none", "add", "linear"]
 Halted = Literal["copy", "evolve", "reuse"]
 
-
-def unwritten(default: object) -> Any:
-    """A key that is written only where it is not `default`, so that other models' fingerprints stay."""
-    return Field(default, exclude_if=lambda value: value == default)
+# These are stated even where they have their defaults, since a reader would otherwise have to look them up.
+_ALWAYS_STATED = {"format", "norm", "norm_epsilon", "embedding_scale", "base", "buckets", "max_distance"}
 
 
 class Table(BaseModel):
@@ -33,13 +32,23 @@ class Table(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     @classmethod
-    def parse(cls, keys: Mapping[str, Any]) -> Self:
+    def parse(cls, keys: Mapping[str, object]) -> Self:
         """Check a user's keys, naming every one that is at fault."""
         try:
             return cls.model_validate(keys)
         except ValidationError as error:
             faults = dict.fromkeys(_describe(cls, fault) for fault in error.errors()[:8])
             raise InputError("; ".join(faults)) from None
+
+    def stated(self) -> dict[str, object]:
+        """The keys that are worth writing down. `parse` gives the same table back from them."""
+        keys: dict[str, object] = {}
+        for name, value in self:
+            if isinstance(value, Table):
+                keys[name] = value.stated()
+            elif name in _ALWAYS_STATED or value != type(self).model_fields[name].default:
+                keys[name] = value
+        return keys
 
 
 class EncoderOptions(Table):
@@ -60,7 +69,7 @@ class DecoderOptions(EncoderOptions):
 
 
 class HaltingOptions(Table):
-    rule: Literal["act", "survival"] = unwritten("act")
+    rule: Literal["act", "survival"] = "act"
     threshold: Annotated[float, Field(strict=True, ge=0, le=1)]
     halted: Halted
     mix: Literal["sum", "blend", "last"]
@@ -69,12 +78,12 @@ class HaltingOptions(Table):
 
 class RotaryOptions(Table):
     base: Scale = 10000.0
-    pairs: Literal["halves", "adjacent"] = unwritten("halves")
-    scaling: Literal["default", "linear", "llama3"] = unwritten("default")
-    factor: Scale = unwritten(1.0)
-    low_frequency_factor: Scale = unwritten(1.0)
-    high_frequency_factor: Scale = unwritten(4.0)
-    original_length: Count = unwritten(8192)
+    pairs: Literal["halves", "adjacent"] = "halves"
+    scaling: Literal["default", "linear", "llama3"] = "default"
+    factor: Scale = 1.0
+    low_frequency_factor: Scale = 1.0
+    high_frequency_factor: Scale = 4.0
+    original_length: Count = 8192
 
 
 class RelativeOptions(Table):
@@ -88,35 +97,35 @@ class CheckpointOptions(Table):
     name: StrictStr | None = None  # on the hub
     commit: StrictStr | None = None
     trained_length: Count | None = None
-    dynamic_rotary: StrictBool = unwritten(False)  # Its frequencies change past that length.
+    dynamic_rotary: StrictBool = False  # Its frequencies change past that length.
     unread_tokenizer: StrictStr | None = None  # the file that it has in place of `tokenizer.json`
-    repetition_penalty: Positive = unwritten(1.0)
-    uncomputed: tuple[StrictStr, ...] = unwritten(())  # its other settings that change greedy tokens
+    repetition_penalty: Positive = 1.0
+    uncomputed: tuple[StrictStr, ...] = ()  # its other settings that change greedy tokens
 
 
 class Options(Table):
     format: Literal[1] = 1
-    published: StrictBool = unwritten(False)
+    published: StrictBool = False
     heads: Count
     key_value_heads: Count | None = None
     head_size: Count | None = None
-    head_norm: StrictBool = unwritten(False)
+    head_norm: StrictBool = False
     score_scale: Scale | None = None
     sliding_window: Count | None = None
     norm_place: NormPlace
     coordinates: Literal["attention", "state", "embedding"]
-    positions: Positions = unwritten("added")
+    positions: Positions = "added"
     norm: Literal["layer", "rms"] = "layer"
     norm_epsilon: Positive = 1e-5
-    activation: Activation = unwritten("relu")
-    gated: StrictBool = unwritten(False)
-    injection: Injection = unwritten("none")
-    initial_state: Literal["embedding", "zero"] = unwritten("embedding")
+    activation: Activation = "relu"
+    gated: StrictBool = False
+    injection: Injection = "none"
+    initial_state: Literal["embedding", "zero"] = "embedding"
     embedding_scale: Scale = 1.0
-    output_scale: Scale = unwritten(1.0)
-    tied: StrictBool = unwritten(False)
-    shared_embedding: StrictBool = unwritten(False)
-    shared_norm: StrictBool = unwritten(False)
+    output_scale: Scale = 1.0
+    tied: StrictBool = False
+    shared_embedding: StrictBool = False
+    shared_norm: StrictBool = False
     encoder: EncoderOptions | None = None
     decoder: DecoderOptions
     halting: HaltingOptions | None = None
@@ -173,8 +182,35 @@ class Options(Table):
 
     def of(self, stack: str) -> EncoderOptions:
         """The table of the stack called "encoder" or "decoder"."""
-        table: EncoderOptions = getattr(self, stack)
+        table = self.encoder if stack == "encoder" else self.decoder
+        assert table is not None
         return table
+
+    # All that `published` decides, each under the name by which it is asked.
+
+    @property
+    def needs_dynamic_numbers(self) -> bool:
+        """Whether its activations span too wide a range for any calibration."""
+        return self.published
+
+    @property
+    def suits_the_chip(self) -> bool:
+        """Whether its weights lie on chip by default, and its samples are run just to tell its cost."""
+        return not self.published
+
+    @property
+    def has_room_for_biases(self) -> bool:
+        """Whether its core keeps zeros for the biases that it lacks, so that other weights may have them."""
+        return not self.published
+
+    @property
+    def keeps_stored_precision(self) -> bool:
+        """Whether its matrices stay as its files have them, and a long text is run in pieces."""
+        return self.published
+
+    @property
+    def may_have_tokenizer(self) -> bool:
+        return self.published
 
 
 _TABLES: dict[str, type[Table]] = {
@@ -187,7 +223,7 @@ _TABLES: dict[str, type[Table]] = {
 }
 
 
-def _describe(root: type[Table], fault: Mapping[str, Any]) -> str:
+def _describe(root: type[Table], fault: ErrorDetails) -> str:
     *parents, name = map(str, fault["loc"] or ("options",))
     key, table = ".".join([*parents, name]), _TABLES.get(".".join(parents), root)
     if parents[:2] == ["decoder", "end"]:

@@ -37,4 +37,4 @@ def distance_buckets(count: int, relative: RelativeOptions, *, causal: bool) -> 
     reach = np.log(np.maximum(distance, near) / near) / np.log(relative.max_distance / near)
     far = near + (reach * (each_way - near) + 1e-9).astype(np.int64)  # An exact edge must not round down.
     bucket = np.where(distance < near, distance, np.minimum(far, each_way - 1))
-    return bucket if causal else bucket + each_way * (offset > 0)
+    return bucket if causal else np.where(offset > 0, bucket + each_way, bucket)

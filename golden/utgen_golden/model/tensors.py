@@ -63,10 +63,10 @@ def is_position_buffer(name: str) -> bool:
     return name.rpartition(".")[2] == "position_ids"
 
 
-def admit(tensors: Mapping[str, ArrayLike], *, published: bool) -> dict[str, Stored]:
+def admit(tensors: Mapping[str, ArrayLike], *, keep_precision: bool) -> dict[str, Stored]:
     """The tensors, read-only, if they hold finite floating-point numbers.
 
-    They are copied to float64, but for the matrices of a published or large model, which stay where they are.
+    They are copied to float64, but with `keep_precision`, or in a large model, matrices stay where they are.
     """
     arrays = {name: np.asarray(tensor) for name, tensor in tensors.items()}
     if (count := sum(array.size for array in arrays.values())) > MAX_PARAMETERS:
@@ -78,7 +78,7 @@ def admit(tensors: Mapping[str, ArrayLike], *, published: bool) -> dict[str, Sto
             raise InputError(f"tensor {name} holds {array.dtype}; weights must be floating point")
         if not all(np.isfinite(array[rows]).all() for rows in (row_blocks(array) if array.ndim else [...])):
             raise InputError(f"tensor {name} holds a value that is not finite (NaN or infinity)")
-        stays = array.ndim == 2 and (published or count > MAX_COPIED)
+        stays = array.ndim == 2 and (keep_precision or count > MAX_COPIED)
         arrays[name] = array.view() if stays else array.astype(np.float64)
         arrays[name].setflags(write=False)
     return arrays

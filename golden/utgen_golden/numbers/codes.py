@@ -14,8 +14,8 @@ BLOCK_FRACTION = 5  # A scale is a sign above these bits, which count 32nds from
 # By Lloyd's algorithm, on blocks of Student's t with 9 degrees of freedom whose largest weight is negative.
 CODEBOOK = np.array([-127, -100, -76, -58, -43, -31, -19, -9, 2, 12, 23, 35, 48, 63, 81, 106])
 
-_UNIT = 1 << BLOCK_FRACTION
-_FACTORS = np.concatenate([np.arange(1, _UNIT + 1), -np.arange(1, _UNIT + 1)])
+_WHOLE = 1 << BLOCK_FRACTION
+_FACTORS = np.concatenate([np.arange(1, _WHOLE + 1), -np.arange(1, _WHOLE + 1)])
 EXPANDED = round_shift(_FACTORS[:, None] * CODEBOOK, BLOCK_FRACTION)  # by scale and code
 
 _FINENESS = 4  # The search takes weights to a quarter of a byte's step.
@@ -39,10 +39,12 @@ def encode(steps: NDArray[np.floating]) -> tuple[Bytes, Bytes]:
     blocks = np.pad(steps, [(0, 0), (0, -steps.shape[1] % BLOCK)]).reshape(len(steps), -1, BLOCK)
     places = np.rint((blocks + 128) * _FINENESS).astype(np.int32)
     largest = np.take_along_axis(blocks, np.abs(blocks).argmax(axis=2)[..., None], axis=2)
-    factors = largest * np.array(_TRIED) * _UNIT / CODEBOOK[0]
-    tried = (np.clip(np.rint(np.abs(factors)), 1, _UNIT) - 1 + _UNIT * (factors < 0)).astype(np.int32)
+    factors = largest * np.array(_TRIED) * _WHOLE / CODEBOOK[0]
+    tried = (np.clip(np.rint(np.abs(factors)), 1, _WHOLE) - 1 + np.where(factors < 0, _WHOLE, 0)).astype(
+        np.int32
+    )
     errors = [
-        misses.take(tried[..., [each]] * len(_GRID) + places).sum(axis=2) for each in range(len(_TRIED))
+        misses.take(tried[..., [trial]] * len(_GRID) + places).sum(axis=2) for trial in range(len(_TRIED))
     ]
     scales = np.take_along_axis(tried, np.argmin(errors, axis=0)[..., None], axis=2)
     weights = EXPANDED[scales, nearest[scales, places]].reshape(len(steps), -1)[:, : steps.shape[1]]

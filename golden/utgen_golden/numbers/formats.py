@@ -23,7 +23,7 @@ PROBABILITY_FRACTION = 15
 TEMPERATURE_FRACTION = 8  # of the inverse temperature
 
 # A vector is moved up by this before it is shifted down, so that one shifter can also enlarge it.
-PASS_GUARD = 14
+VECTOR_GUARD = 14
 
 UNIT_SCALE = 1 << SCALE_FRACTION
 CERTAIN = 1 << PROBABILITY_FRACTION
@@ -33,9 +33,9 @@ CERTAIN = 1 << PROBABILITY_FRACTION
 class Formats:
     """Activations that are wider than an operand are brought down to one by an exponent found at run time."""
 
-    name: Numbers
+    dynamic: bool  # whether exponents, and the scales of K and V, are found as the core runs
     activation_bits: int  # biases, scores and logits too
-    product_guard: int  # as `PASS_GUARD`, for sums of products
+    product_guard: int  # as `VECTOR_GUARD`, for sums of products
     weight_bits: int = WEIGHT_BITS  # or 4, for all but the head and the halting units
 
     @property
@@ -48,8 +48,8 @@ class Formats:
         return self.activation_bits - OPERAND_BITS
 
     @property
-    def dynamic(self) -> bool:
-        return self.spare_bits > 0
+    def name(self) -> Numbers:
+        return "dynamic" if self.dynamic else "static"
 
     @property
     def narrow_bits(self) -> int:
@@ -57,6 +57,6 @@ class Formats:
         return self.activation_bits + MULTIPLIER_BITS - OPERAND_BITS
 
 
-STATIC = Formats("static", activation_bits=16, product_guard=4)
-DYNAMIC = Formats("dynamic", activation_bits=32, product_guard=18)
+STATIC = Formats(dynamic=False, activation_bits=16, product_guard=4)
+DYNAMIC = Formats(dynamic=True, activation_bits=32, product_guard=18)
 FORMATS = {formats.name: formats for formats in (STATIC, DYNAMIC)}

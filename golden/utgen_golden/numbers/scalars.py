@@ -85,8 +85,8 @@ def halt(p: Integers, total: Integers, threshold: int, *, must_stop: Mask | bool
     return stop, np.where(stop, CERTAIN - total, p)
 
 
-def gate_factor(g: Integers) -> Factor:
-    return Factor(g << MANTISSA_FRACTION - PROBABILITY_FRACTION, ONE.exponent)
+def step_weight_factor(step_weight: Integers) -> Factor:
+    return Factor(step_weight << MANTISSA_FRACTION - PROBABILITY_FRACTION, ONE.exponent)
 
 
 def temperature_factor(inverse_temperature: int) -> Factor:

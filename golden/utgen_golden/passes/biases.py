@@ -13,9 +13,12 @@ from utgen_golden.reference.model import Model
 
 
 def drop_absent_biases(program: Program[Fused], model: Model) -> Program[Fused]:
-    if not model.published or model.has_biases:
+    if model.has_biases or model.options.has_room_for_biases:
         return program
-    absent = [each for each in program if each.feed is Feed.WEIGHTS or each.scalar is Scalar.NORM]
-    absent = [each for each in absent if each.bias is not None and each.bias.index is Index.NONE]
-    assert not any(each.bias and each.bias.rows().any() for each in absent), "A pass has made a bias"
-    return program.replacing({each: replace(each, bias=None) for each in absent})
+    changes = {}
+    for operation in program:
+        could_have_one = operation.feed is Feed.WEIGHTS or operation.scalar is Scalar.NORM
+        if could_have_one and operation.bias is not None and operation.bias.index is Index.NONE:
+            assert not operation.bias.rows().any(), "A pass has made a bias"
+            changes[operation] = replace(operation, bias=None)
+    return program.replacing(changes)

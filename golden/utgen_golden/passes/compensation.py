@@ -16,7 +16,7 @@ from utgen_golden.ir.operations import Operation, Product
 from utgen_golden.ir.program import Program
 from utgen_golden.ir.values import Constant, Numeric
 from utgen_golden.passes.calibration import readable
-from utgen_golden.passes.units import LARGEST_WEIGHT
+from utgen_golden.passes.scales import LARGEST_WEIGHT
 from utgen_golden.reference.model import Model
 
 _MOST_POSITIONS, _POSITIONS_FOR_WIDTH = 2048, 8

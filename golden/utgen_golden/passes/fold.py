@@ -36,7 +36,7 @@ def fold_step_signal(program: Program[Operation]) -> Program[Operation]:
             term = _through(product.weight, signal)
             match program.readers[product.result]:
                 case [Convert(result=cache)] if not program.options.reuses:
-                    for weigh in (each for each in program.readers[cache] if isinstance(each, Weigh)):
+                    for weigh in (reader for reader in program.readers[cache] if isinstance(reader, Weigh)):
                         [projection] = program.readers[weigh.result]
                         assert isinstance(projection, Product)
                         add_by_step(
@@ -45,7 +45,9 @@ def fold_step_signal(program: Program[Operation]) -> Program[Operation]:
                 case _:
                     add_by_step(product, term)
         others = [reader for reader in readers if not isinstance(reader, Product)]
-        if all(isinstance(each, Add) and isinstance(program.makers[each.x], Product) for each in others):
+        if all(
+            isinstance(reader, Add) and isinstance(program.makers[reader.x], Product) for reader in others
+        ):
             for residual in others:
                 changes[residual] = residual.reading(stepped.result, plain)
                 add_by_step(program.makers[residual.inputs[0]], signal)
@@ -53,7 +55,7 @@ def fold_step_signal(program: Program[Operation]) -> Program[Operation]:
 
 
 def fold_norms(program: Program[Operation]) -> Program[Operation]:
-    """A norm that only products read needs no pass: its gains and its bias go into theirs.
+    """A norm that only products read needs no operation of its own: its gains and its bias go into theirs.
 
     A matrix that is also an embedding must stay as it is, and so must what the encoder hands over.
     """
@@ -63,7 +65,9 @@ def fold_norms(program: Program[Operation]) -> Program[Operation]:
     for scale in program:
         if isinstance(scale, Scale) and isinstance(program.makers[scale.x], Normalize):
             readers = program.readers[scale.result]
-            products = [each for each in readers if isinstance(each, Product) and each.weight not in picked]
+            products = [
+                reader for reader in readers if isinstance(reader, Product) and reader.weight not in picked
+            ]
             if len(products) == len(readers) and scale.result not in handed_over:
                 changes |= {product: _after(product, scale) for product in products}
     return program.replacing(changes)

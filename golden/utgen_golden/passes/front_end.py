@@ -8,7 +8,7 @@ import numpy as np
 
 from utgen_golden.ir import operations as small
 from utgen_golden.ir.operations import Operation
-from utgen_golden.ir.program import Program, Region, Side
+from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Constant, Index, Kind, Table, Value
 from utgen_golden.model.weights import Layer, Linear, Norm, Stack
 from utgen_golden.passes.builder import Builder, like
@@ -44,18 +44,31 @@ class _Writer:
         injected = self.begin()
         before = builder.region()
         self.step(injected)
-        step, shown = builder.region(), self.shown
+        step = builder.region()
+        shown = self.shown  # A coda's layers are not.
         result = self.finish(self.mixed if rule else self.state)
-        after, output, self.shown = builder.region(), Region[Operation](), shown
+        after = builder.region()
+        self.shown = shown
         if stack.causal:
-            result, output = self.logits(result), builder.region()
+            result = self.logits(result)
+        output = builder.region()
         held: tuple[Value, ...] = ()
         if rule is not None:
             held = (self.mixed,) if rule.halted == "evolve" else (self.mixed, self.state)
         if self.options.reuses:
-            held += tuple(each.result for each in step if each.result.kind is Kind.CACHED)
-        limits = stack.name, stack.causal, stack.max_length, stack.max_steps
-        return Side(*limits, before, step, after, output, held, result)
+            held += tuple(operation.result for operation in step if operation.result.kind is Kind.CACHED)
+        return Side(
+            stack.name,
+            stack.causal,
+            stack.max_length,
+            stack.max_steps,
+            before,
+            step,
+            after,
+            output,
+            held,
+            result,
+        )
 
     def begin(self) -> Value | None:
         """Sets the state. Gives what is added to it at each step, if anything is."""
@@ -63,7 +76,7 @@ class _Writer:
         e = self.embed()
         injects = self.options.injection != "none"
         starts = self.options.initial_state == "embedding"
-        e = self.layers("prelude", stack.prelude, e, into=self.state if starts and not injects else None)
+        e = self.block("prelude", stack.prelude, e, into=self.state if starts and not injects else None)
         if not starts:
             self.clear(f"{stack.name}.zero", self.state)
         elif e is not self.state:
@@ -97,21 +110,22 @@ class _Writer:
         x = self.inject(injected)
         u = self.place(x)
         reads_state_before = rule is not None and rule.rule == "act"
-        gates: list[Value] = []
+        step_weights: list[Value] = []
 
         def keep(new: Value) -> None:
-            gates.extend([self.halt(u)] if reads_state_before else [])
+            if reads_state_before:
+                step_weights.append(self.halt(u))
             self.assign(self.state, new)
 
         residual = x if self.options.coordinates == "attention" else u
         if stack.step_norm is None:
-            self.layers("layers", stack.layers, u, residual, last=keep)
+            self.block("layers", stack.layers, u, residual, last=keep)
         else:
             keep(
-                self.normalize("step_norm", self.layers("layers", stack.layers, u, residual), stack.step_norm)
+                self.normalize("step_norm", self.block("layers", stack.layers, u, residual), stack.step_norm)
             )
         if rule is not None:
-            self.mix(gates[0] if gates else self.halt(self.state), rule.mix)
+            self.mix(step_weights[0] if step_weights else self.halt(self.state), rule.mix)
 
     def inject(self, injected: Value | None) -> Value:
         label, linear, x = f"{self.stack.name}.injected", self.stack.injection, self.state
@@ -138,11 +152,11 @@ class _Writer:
         logit = self.builder.product(f"{name}.halting_logit", linear, x, Kind.LOGIT)
         return self.builder.emit(small.Halt(like(logit, f"{name}.step_weight", Kind.STEP_WEIGHT), logit))
 
-    def mix(self, gate: Value, rule: str) -> None:
+    def mix(self, step_weight: Value, rule: str) -> None:
         builder, y = self.builder, self.mixed
 
         def weighted(label: str, x: Value) -> Value:
-            return builder.emit(small.Multiply(like(x, f"{label}.weighted"), x, gate))
+            return builder.emit(small.Multiply(like(x, f"{label}.weighted"), x, step_weight))
 
         if rule == "blend":  # (y - g y) + g new stays in range, where new - y might not.
             label = f"{self.stack.name}.faded"
@@ -154,7 +168,7 @@ class _Writer:
         )
 
     def finish(self, y: Value) -> Value:
-        y = self.layers("coda", self.stack.coda, self.normalize("coda_norm", y, self.stack.coda_norm))
+        y = self.block("coda", self.stack.coda, self.normalize("coda_norm", y, self.stack.coda_norm))
         return y if self.stack.causal else self.normalize("output", y, self.stack.norm, Kind.NORMED)
 
     def logits(self, y: Value) -> Value:
@@ -169,7 +183,7 @@ class _Writer:
         logits = Value("logits", head.shape[0], Kind.LOGIT)
         return self.builder.emit(small.Product(logits, y, head, Table.of(model.output.bias)))
 
-    def layers(
+    def block(
         self,
         part: str,
         layers: Sequence[Layer],

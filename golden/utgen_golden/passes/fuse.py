@@ -46,7 +46,7 @@ def prune(program: Program[Operation]) -> Program[Operation]:
         if operation.has_effect or operation.result in needed:
             kept.add(operation)
             needed.update(operation.inputs)
-    return program.rewritten(lambda operation: [operation] * (operation in kept))
+    return program.rewritten(lambda operation: [operation] if operation in kept else [])
 
 
 class _Fuser:
@@ -99,23 +99,29 @@ class _Fuser:
             case small.Lookup(table=table):
                 return link(feed, _Stage.BIAS, bias=table)
             case small.Pick(weight=weight):
-                return link(feed, _Stage.SCALE, feed=Feed.ROW, weight=weight, scale=self.scales_of(weight))
+                return link(feed, _Stage.SCALE, feed=Feed.ROW, weight=weight, gains=self.scales_of(weight))
             case small.Product(x=x, weight=weight, bias=bias):
                 product = link(
                     feed,
                     _Stage.BIAS,
                     feed=Feed.WEIGHTS,
                     weight=weight,
-                    scale=self.scales_of(weight),
+                    gains=self.scales_of(weight),
                     bias=bias,
                 )
                 if isinstance(norm := self.program.makers[x], small.Normalize):
                     product.fields.update(source=norm.x, scalar=Scalar.ROOT, measured=norm.x)
                 return product
-            case small.Score(cache=cache, gain=gain, bias=bias):
+            case small.Score(cache=cache, score_scale=score_scale, bias=bias):
                 scales = cache if dynamic else None
                 return link(
-                    feed, _Stage.BIAS, feed=Feed.KEYS, cache=cache, gain=gain, multiplier=scales, bias=bias
+                    feed,
+                    _Stage.BIAS,
+                    feed=Feed.KEYS,
+                    cache=cache,
+                    score_scale=score_scale,
+                    multiplier=scales,
+                    bias=bias,
                 )
             case small.Weigh(cache=cache, powers=powers):
                 return link(
@@ -136,7 +142,7 @@ class _Fuser:
                 scalar = Scalar.RESTORE if y.kind is Kind.NARROW else Scalar.ONE
                 return link(feed, _Stage.RESIDUAL, scalar=scalar, multiplier=y)
             case small.Scale(gains=gains, bias=bias):
-                return link(_Stage.SCALE, _Stage.BIAS, scale=gains, bias=bias)
+                return link(_Stage.SCALE, _Stage.BIAS, gains=gains, bias=bias)
             case small.Add(y=y):
                 return link(_Stage.RESIDUAL, residual=y)
             case small.Apply(function=Function.RELU):
@@ -151,7 +157,7 @@ class _Fuser:
                 return link(feed, _Stage.FUNCTION, scalar=Scalar.NARROW, measured=x)
             case small.Convert(x=x) if dynamic:
                 return link(
-                    feed, _Stage.FUNCTION, scalar=Scalar.PEAK, measured=x, scale=Table.of(np.ones(x.size))
+                    feed, _Stage.FUNCTION, scalar=Scalar.PEAK, measured=x, gains=Table.of(np.ones(x.size))
                 )
             case small.Convert():
                 return link(_Stage.RESIDUAL, _Stage.FUNCTION)

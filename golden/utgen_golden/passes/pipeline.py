@@ -19,14 +19,14 @@ from utgen_golden.passes.bounds import bound_ranges
 from utgen_golden.passes.calibration import calibrate
 from utgen_golden.passes.compensation import Correlations, text_samples
 from utgen_golden.passes.convert import insert_conversions
-from utgen_golden.passes.equalisation.equalise import Equalised, equalise
+from utgen_golden.passes.equalisation.equalise import equalise
 from utgen_golden.passes.fold import fold_norms, fold_step_signal
 from utgen_golden.passes.front_end import float_program
 from utgen_golden.passes.fuse import fuse
 from utgen_golden.passes.rounding import round_constants
+from utgen_golden.passes.scales import Scales
 from utgen_golden.passes.selection import add_selection
 from utgen_golden.passes.tail import derive_tails
-from utgen_golden.passes.units import Units
 from utgen_golden.reference.model import Model
 
 Printer = Callable[[str, str], object]
@@ -39,13 +39,12 @@ def quantize(
     numbers: Numbers = "static",
     printer: Printer | None = None,
     *,
-    equalised: bool = True,
     weight_bits: int = WEIGHT_BITS,
 ) -> IntegerModel:
     """Static numbers take `calibration`: sample inputs as ids, by default the model's own, or else random."""
     pipeline = Pipeline(replace(FORMATS[numbers], weight_bits=weight_bits), printer)
     program = pipeline.checked("front end", float_program(model))
-    canonical = equalise(program) if equalised else Equalised(program, {}, {})
+    canonical = equalise(program)
     unfused = pipeline.lower(pipeline.checked("equalise", canonical.program))
     if pipeline.formats.dynamic:
         ranges = bound_ranges(unfused)
@@ -53,10 +52,10 @@ def quantize(
         inputs = [model.parse(text) for text in model.calibration] if calibration is None else calibration
         ranges = calibrate(unfused, model, inputs)
     fused = pipeline.fuse(unfused)
-    units = Units(fused, unfused, ranges, pipeline.formats)
+    scales = Scales(fused, unfused, ranges, pipeline.formats)
     samples = text_samples(model) if pipeline.formats.dynamic and not pipeline.formats.has_codes else []
     correlations = Correlations(unfused, samples) if samples else None
-    rounded = canonical.restate(round_constants(fused, units, correlations), unfused)
+    rounded = canonical.restate(round_constants(fused, scales, correlations), unfused)
     return pipeline.finish(pipeline.checked("round", rounded), model)
 
 

@@ -13,9 +13,16 @@ from utgen_golden.ir.fused import Feed, Fused, Rounding, Scalar
 from utgen_golden.ir.operations import Function
 from utgen_golden.ir.program import Program
 from utgen_golden.ir.values import Constant, Index, Kind, Numeric, Table
-from utgen_golden.numbers import PASS_GUARD, SCALE_FRACTION, Integers, Moments, codes, to_integers
+from utgen_golden.numbers import SCALE_FRACTION, VECTOR_GUARD, Integers, Moments, codes, to_integers
 from utgen_golden.passes.compensation import Correlations, round_with_feedback
-from utgen_golden.passes.units import CONTEXT_FRACTION, LARGEST_SHIFT, LARGEST_WEIGHT, Unit, Units, keeps_unit
+from utgen_golden.passes.scales import (
+    CONTEXT_FRACTION,
+    LARGEST_SHIFT,
+    LARGEST_WEIGHT,
+    Scale,
+    Scales,
+    keeps_scale,
+)
 from utgen_golden.support.errors import InputError
 from utgen_golden.support.progress import track
 
@@ -25,34 +32,34 @@ _ROWS_AT_ONCE = 4096  # of a matrix, to keep temporaries small
 
 
 def round_constants(
-    program: Program[Fused], units: Units, correlations: Correlations | None = None
+    program: Program[Fused], scales: Scales, correlations: Correlations | None = None
 ) -> Program[Fused]:
     """With `correlations`, the errors of a matrix's weights make up for each other."""
-    rounder = _Rounder(program, units, correlations)
+    rounder = _Rounder(program, scales, correlations)
     picks = [operation for operation in program if operation.feed is Feed.ROW]
     for pick in picks:
-        units.known[pick.result] = rounder.row_unit
+        scales.known[pick.result] = rounder.row_scale
     others = [operation for operation in program if operation not in picks]
     rounded = {operation: rounder.round(operation) for operation in track(others, "Quantizing")}
     return program.replacing(rounded | {pick: rounder.pick(pick, rounded[rounder.head]) for pick in picks})
 
 
 class _Matrix(NamedTuple):
-    """Before rounding: `steps * scale * 2**-exponent` takes the feed to the result's unit."""
+    """Before rounding: `steps * gains * 2**-exponent` takes the feed to the result's scale."""
 
     steps: Numeric
-    scale: Numeric
+    gains: Numeric
     exponent: int
 
 
 class _Rounder:
-    def __init__(self, program: Program[Fused], units: Units, correlations: Correlations | None) -> None:
-        self.program, self.units, self.formats = program, units, units.formats
+    def __init__(self, program: Program[Fused], scales: Scales, correlations: Correlations | None) -> None:
+        self.program, self.scales, self.formats = program, scales, scales.formats
         self.correlations, self.head = correlations, program.makers[program.decoder.result]
         self.centred = program.options.norm == "layer"
         # What several operations share in floats, they share in integers.
         self.table, self.remainder = cache(self._table), cache(self._remainder)
-        self.row_shift = max(0, PASS_GUARD + numbers.WEIGHT_BITS - self.formats.activation_bits)
+        self.row_shift = max(0, VECTOR_GUARD + numbers.WEIGHT_BITS - self.formats.activation_bits)
 
     def round(self, operation: Fused) -> Fused:
         result = operation.result
@@ -62,13 +69,15 @@ class _Rounder:
             and operation.feed is Feed.VECTOR
         ):
             return replace(operation, rounding=Rounding(shift=0))  # Both factors are kept whole.
-        unit, origin = self.units.of(result), self.units.origin(result)
-        rounded = self._scaled(operation, unit)
+        scale, zero_point = self.scales.of(result), self.scales.zero_point(result)
+        rounded = self._scaled(operation, scale)
         if operation.bias is not None:
-            rounded = replace(rounded, bias=self._bias(operation, unit, origin))
+            rounded = replace(rounded, bias=self._bias(operation, scale, zero_point))
         rounding = replace(rounded.rounding, epsilon=self._epsilon(operation))
         if result.size and operation.scalar not in (Scalar.NARROW, Scalar.PEAK):
-            rounding = replace(rounding, unit=np.broadcast_to(unit, result.size).copy(), origin=origin)
+            rounding = replace(
+                rounding, scale=np.broadcast_to(scale, result.size).copy(), zero_point=zero_point
+            )
         # An inverse's exponent is added to the shift, so only then may it start below zero.
         least = -LARGEST_SHIFT if operation.scalar in (Scalar.NORM, Scalar.ROOT, Scalar.RECIPROCAL) else 0
         if rounding.shift < least:
@@ -79,56 +88,58 @@ class _Rounder:
             )
         return replace(rounded, rounding=rounding)
 
-    def _scaled(self, operation: Fused, unit: Unit) -> Fused:
-        """With the weights, scales and shift that take the feed to `unit`."""
-        units, formats, source, scale = self.units, self.formats, operation.source, operation.scale
-        shift = PASS_GUARD
+    def _scaled(self, operation: Fused, scale: Scale) -> Fused:
+        """With the weights, gains and shift that take the feed to `scale`."""
+        scales, formats = self.scales, self.formats
+        source, gains = operation.source, operation.gains
+        shift = VECTOR_GUARD
         if operation.feed is Feed.WEIGHTS:
             return self._product(operation)
         if operation.feed is Feed.KEYS:
-            shift = formats.product_guard + units.query_fraction(operation)
+            shift = formats.product_guard + scales.query_fraction(operation)
         elif operation.feed is Feed.VALUES:
             shift = formats.product_guard - CONTEXT_FRACTION[formats.name] - formats.spare_bits
         elif operation.multiplier is not None:
-            shift += units.two_vectors_shift(operation)
+            shift += scales.two_vectors_shift(operation)
         elif source is not None and operation.function is Function.GATE:
             step = numbers.GATES[self.program.options.activation].step
-            shift += round(math.log2(step / float(units.of(source))))
-        elif scale is not None and keeps_unit(operation):
-            scale = self.table(scale, 1 / numbers.UNIT_SCALE)
-        elif scale is not None and source is not None:
-            gains = scale.rows() * self._feed_unit(operation) / unit
+            shift += round(math.log2(step / float(scales.of(source))))
+        elif gains is not None and keeps_scale(operation):
+            gains = self.table(gains, 1 / numbers.UNIT_SCALE)
+        elif gains is not None and source is not None:
+            exact = gains.rows() * self._feed_scale(operation) / scale
             finer = _CACHE_FRACTION if operation.scalar == Scalar.PEAK else 0
-            exponent = _exponent(gains, SCALE_FRACTION - finer)
-            scale, shift = _integers(np.ldexp(gains, exponent), np.int16), shift + exponent - SCALE_FRACTION
-        return replace(operation, scale=scale, rounding=Rounding(shift))
+            exponent = _exponent(exact, SCALE_FRACTION - finer)
+            gains = _integers(np.ldexp(exact, exponent), np.int16)
+            shift += exponent - SCALE_FRACTION
+        return replace(operation, gains=gains, rounding=Rounding(shift))
 
-    def _feed_unit(self, operation: Fused) -> Unit:
-        """A norm does not depend on its input's unit."""
+    def _feed_scale(self, operation: Fused) -> Scale:
+        """A norm does not depend on its input's scale."""
         assert operation.source is not None
         if operation.scalar in (Scalar.NORM, Scalar.ROOT):
             return Moments(operation.source.head_size, self.centred).gain / (1 << self.formats.spare_bits)
-        return (self.units.as_operand if operation.feed.is_product else self.units.of)(operation.source)
+        return (self.scales.as_operand if operation.feed.is_product else self.scales.of)(operation.source)
 
     def _matrix(self, operation: Fused) -> _Matrix:
-        """8 bits, with a scale for each row."""
+        """8 bits, with a gain for each row."""
         assert operation.weight is not None
-        weight = operation.weight() * self._feed_unit(operation)
+        weight = operation.weight() * self._feed_scale(operation)
         if self._takes_mean_away(operation):
             weight -= weight.mean(axis=1, keepdims=True)
-        weight /= np.reshape(self.units.of(operation.result), (-1, 1))
+        weight /= np.reshape(self.scales.of(operation.result), (-1, 1))
         row_steps = np.maximum(weight.max(axis=1), -weight.min(axis=1)) / LARGEST_WEIGHT
         exponent = _exponent(row_steps, SCALE_FRACTION - (_CACHE_FRACTION if operation.is_cached else 0))
-        scale = np.maximum(np.ceil(np.ldexp(row_steps, exponent)), 1)
-        weight /= np.ldexp(scale, -exponent)[:, None]  # by the scale as it was rounded, so that has no error
-        return _Matrix(weight, scale, exponent)
+        gains = np.maximum(np.ceil(np.ldexp(row_steps, exponent)), 1)
+        weight /= np.ldexp(gains, -exponent)[:, None]  # by the gains as rounded, so those have no error
+        return _Matrix(weight, gains, exponent)
 
     def _takes_mean_away(self, operation: Fused) -> bool:
         """Rows that sum to zero do that for a folded layer norm."""
         return operation.scalar == Scalar.ROOT and self.centred
 
     def _product(self, operation: Fused) -> Fused:
-        steps, scale, exponent = self._matrix(operation)
+        steps, gains, exponent = self._matrix(operation)
         parts = [steps[first : first + _ROWS_AT_ONCE] for first in range(0, len(steps), _ROWS_AT_ONCE)]
         if operation.is_coded(self.formats):
             rounded, block_scales = zip(*map(codes.encode, parts), strict=True)
@@ -139,7 +150,7 @@ class _Rounder:
         return replace(
             operation,
             weight=Constant.of(np.concatenate(rounded)),
-            scale=_integers(scale[None], np.int16),
+            gains=_integers(gains[None], np.int16),
             rounding=Rounding(exponent + self.formats.product_guard - SCALE_FRACTION),
         )
 
@@ -151,49 +162,49 @@ class _Rounder:
         return partial(round_with_feedback, blocks=self.correlations.feedback(operation.weight))
 
     @cached_property
-    def row_unit(self) -> float:
-        """The head is rounded for its product, and the unit of a row that is picked from it follows."""
+    def row_scale(self) -> float:
+        """The head is rounded for its product, and the scale of a row that is picked from it follows."""
         shift = self.row_shift - self._matrix(self.head).exponent
-        return float(2.0**shift * self.units.of(self.head.result) / self._feed_unit(self.head))
+        return float(2.0**shift * self.scales.of(self.head.result) / self._feed_scale(self.head))
 
     def pick(self, operation: Fused, head: Fused) -> Fused:
         weight, fraction = head.weight, 0
         if operation.weight is not self.head.weight:
             weight, fraction = self.remainder(head.weight)
         is_whole = all(reader.feed is not Feed.ROW for reader in self.program.readers[operation.result])
-        unit = np.full(operation.result.size, self.row_unit) if is_whole else None
-        rounding = Rounding(self.row_shift + fraction, unit=unit)
-        return replace(operation, weight=weight, scale=head.scale, rounding=rounding)
+        scale = np.full(operation.result.size, self.row_scale) if is_whole else None
+        rounding = Rounding(self.row_shift + fraction, scale=scale)
+        return replace(operation, weight=weight, gains=head.gains, rounding=rounding)
 
     def _remainder(self, rounded: Constant) -> tuple[Constant, int]:
-        """What rounding took from the head, under the same scales, and its bits of fraction."""
+        """What rounding took from the head, under the same gains, and its bits of fraction."""
         lost = self._matrix(self.head).steps
         lost -= rounded()
         fraction = _exponent(np.array([lost.min(), lost.max()]), numbers.WEIGHT_BITS - 1)
         np.rint(np.ldexp(lost, fraction, out=lost), out=lost)
         return Constant.of(lost.clip(max=LARGEST_WEIGHT, out=lost).astype(np.int8)), fraction
 
-    def _bias(self, operation: Fused, unit: Unit, origin: Numeric | None) -> Table:
+    def _bias(self, operation: Fused, scale: Scale, zero_point: Numeric | None) -> Table:
         assert operation.bias is not None
         if operation.bias.index is Index.DISTANCE:
-            return self.table(operation.bias, float(unit))
-        added = 0 if origin is None else -origin
+            return self.table(operation.bias, float(scale))
+        added = 0 if zero_point is None else -zero_point
         if (
             operation.weight
             and operation.source
-            and (centre := self.units.origin(operation.source)) is not None
+            and (centre := self.scales.zero_point(operation.source)) is not None
         ):
             added = added + operation.weight() @ centre
-        return self._table(operation.bias.map(lambda rows: rows + added), unit)
+        return self._table(operation.bias.map(lambda rows: rows + added), scale)
 
-    def _table(self, table: Table, unit: Unit) -> Table:
+    def _table(self, table: Table, scale: Scale) -> Table:
         limit = 1 << self.formats.activation_bits - 1
-        return _integers(np.clip(table.rows() / unit, -limit, limit - 1), np.int32, table.index)
+        return _integers(np.clip(table.rows() / scale, -limit, limit - 1), np.int32, table.index)
 
     def _epsilon(self, operation: Fused) -> int:
         if operation.scalar not in (Scalar.NORM, Scalar.ROOT) or (x := operation.measured) is None:
             return 0
-        return round(x.head_size * self.program.options.norm_epsilon / float(self.units.of(x)) ** 2)
+        return round(x.head_size * self.program.options.norm_epsilon / float(self.scales.of(x)) ** 2)
 
 
 def _integers(rows: Numeric, dtype: type[np.integer], index: Index = Index.NONE) -> Table:

@@ -6,14 +6,14 @@ from utgen_golden.ir.fused import Decision, Feed, Fused, Rounding, Scalar
 from utgen_golden.ir.operations import Function
 from utgen_golden.ir.program import Program, Region
 from utgen_golden.ir.values import Kind, Value
-from utgen_golden.numbers import MANTISSA_FRACTION, PASS_GUARD, PROBABILITY_FRACTION, TEMPERATURE_FRACTION
+from utgen_golden.numbers import MANTISSA_FRACTION, PROBABILITY_FRACTION, TEMPERATURE_FRACTION, VECTOR_GUARD
 
 
 def add_selection(program: Program[Fused]) -> Program[Fused]:
     logits = program.decoder.result
 
     def over(x: Value, label: str, kind: Kind, scalar: Scalar, shift: int = 0) -> Fused:
-        result, rounding = Value(label, logits.size, kind), Rounding(PASS_GUARD + shift)
+        result, rounding = Value(label, logits.size, kind), Rounding(VECTOR_GUARD + shift)
         return Fused(result, Feed.VECTOR, x, scalar=scalar, measured=x, rounding=rounding)
 
     def powers(x: Value, label: str = "powers") -> Fused:

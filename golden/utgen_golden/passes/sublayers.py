@@ -24,23 +24,23 @@ class Sublayers:
 
     def attend_self(self, name: str, attention: Attention, x: Value) -> Value:
         rotates = self.stack.rotation is not None
-        query = self._heads(
+        query = self.by_head(
             self.builder, f"{name}.query", attention.query, x, attention.heads, attention.query_norm, rotates
         )
-        key, value = self._cache(self.builder, name, attention, x, rotates)
+        key, value = self.share(self.builder, name, attention, x, rotates)
         keys = Keys.PREFIX if self.stack.causal else Keys.SOURCE
-        return self._attend(name, attention, query, key, value, keys, self._relative_bias)
+        return self.attend(name, attention, query, key, value, keys, self._relative_bias)
 
     def attend_memory(self, name: str, attention: Attention, x: Value) -> Value:
         assert self.memory is not None
-        query = self._heads(
+        query = self.by_head(
             self.builder, f"{name}.query", attention.query, x, attention.heads, attention.query_norm
         )
         with self.bridge.layer():
-            key, value = self._cache(self.bridge, name, attention, self.memory, rotates=False)
-        return self._attend(name, attention, query, key, value, Keys.SOURCE, None)
+            key, value = self.share(self.bridge, name, attention, self.memory, rotates=False)
+        return self.attend(name, attention, query, key, value, Keys.SOURCE, None)
 
-    def _attend(
+    def attend(
         self,
         name: str,
         attention: Attention,
@@ -59,7 +59,7 @@ class Sublayers:
         context = emit(small.Weigh(like(query, f"{name}.context"), powers, value, powers))
         return self.builder.product(f"{name}.projected", attention.output, context)
 
-    def _cache(
+    def share(
         self, builder: Builder, name: str, attention: Attention, x: Value, rotates: bool
     ) -> list[Value]:
         caches = []
@@ -67,11 +67,11 @@ class Sublayers:
             (f"{name}.key", attention.key, attention.key_norm, rotates),
             (f"{name}.value", attention.value, None, False),
         ):
-            wide = self._heads(builder, f"{label}.wide", linear, x, attention.key_value_heads, norm, rotated)
+            wide = self.by_head(builder, f"{label}.wide", linear, x, attention.key_value_heads, norm, rotated)
             caches.append(builder.emit(small.Convert(like(wide, label, Kind.CACHED), wide)))
         return caches
 
-    def _heads(
+    def by_head(
         self,
         builder: Builder,
         label: str,
@@ -90,9 +90,9 @@ class Sublayers:
         if norm is not None:
             every_head = Norm(np.tile(norm.weight, heads)[order], np.zeros(len(order)))
             x = builder.normalize(f"{label}.normed" if rotates else label, x, every_head, Kind.OWN)
-        return self._rotate(label, x) if rotates else x
+        return self.rotate(label, x) if rotates else x
 
-    def _rotate(self, label: str, x: Value) -> Value:
+    def rotate(self, label: str, x: Value) -> Value:
         """A gain and a bias of its own for each element follow, which cannot pass through a rotation."""
         builder, (cosines, sines) = self.builder, self._rotation
         along = builder.scale(f"{label}.along", x, cosines)
@@ -117,25 +117,25 @@ class Sublayers:
     def transition(self, name: str, transition: Transition, x: Value) -> Value:
         builder = self.builder
         if transition.depthwise1 is not None:
-            x = self._convolve(f"{name}.depthwise1", transition.depthwise1, x)
+            x = self.convolve(f"{name}.depthwise1", transition.depthwise1, x)
         if transition.gate is None:
-            hidden = self._activate(f"{name}.hidden", transition.linear1, x)
+            hidden = self.activate(f"{name}.hidden", transition.linear1, x)
         else:
-            gate = self._activate(f"{name}.gate", transition.gate, x)
+            gate = self.activate(f"{name}.gate", transition.gate, x)
             up = builder.product(f"{name}.up", transition.linear1, x)
             hidden = builder.emit(small.Multiply(like(up, f"{name}.hidden"), up, gate))
         if transition.depthwise2 is not None:
-            hidden = self._convolve(f"{name}.depthwise2", transition.depthwise2, hidden)
+            hidden = self.convolve(f"{name}.depthwise2", transition.depthwise2, hidden)
         return builder.product(f"{name}.projected", transition.linear2, hidden)
 
-    def _activate(self, label: str, linear: Linear, x: Value) -> Value:
+    def activate(self, label: str, linear: Linear, x: Value) -> Value:
         emit, x = self.builder.emit, self.builder.product(f"{label}.linear", linear, x)
         if self.activation == "relu":
             return emit(small.Apply(like(x, label), x, Function.RELU))
         share = emit(small.Apply(like(x, f"{label}.share", Kind.GATE), x, Function.GATE))
         return emit(small.Multiply(like(x, label), x, share))
 
-    def _convolve(self, name: str, convolution: Convolution, x: Value) -> Value:
+    def convolve(self, name: str, convolution: Convolution, x: Value) -> Value:
         builder, taps = self.builder, convolution.weight.shape[1]
         left = taps - 1 if self.stack.causal else taps // 2
 

@@ -25,7 +25,7 @@ def _with_tail(side: Side[Fused]) -> Side[Fused]:
         if operation.target in needed or operation.target in shared:
             needed = needed - {operation.target} | set(operation.inputs)
             kept.add(operation)
-    tail = side.step.rewritten(lambda operation: [operation] * (operation in kept))
+    tail = side.step.rewritten(lambda operation: [operation] if operation in kept else [])
     if evolving or any(map(_changes_with_the_step, tail)):
         return replace(side, tail=tail)
     return replace(side, tail=tail, repeat=_copies(tail))
@@ -46,11 +46,11 @@ def _changes_with_the_step(operation: Fused) -> bool:
 
 
 def _copies(region: Region[Fused]) -> Region[Fused]:
-    return region.rewritten(lambda each: [_again(each)] if each.is_cached else [])
+    return region.rewritten(lambda operation: [_again(operation)] if operation.is_cached else [])
 
 
 def _again(cached: Fused) -> Fused:
-    """Keeps the same K or V for a later step, by a pass and never by a product."""
+    """Keeps the same K or V for a later step, by a copy and never by a product."""
     if cached.feed is Feed.VECTOR and cached.scalar in (Scalar.ONE, Scalar.PEAK):
         return cached
     return Fused(cached.result, Feed.VECTOR, cached.result)

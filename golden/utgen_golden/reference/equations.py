@@ -205,8 +205,8 @@ class Run:
     def attend_self(self, name: str, attention: Attention, x: Array) -> Array:
         stack, new = self.stack, np.arange(self.length, self.length + len(x))
         angles = None if stack.rotation is None else stack.rotation[new]
-        query = self.each_head(attention.query(x), attention.heads, attention.query_norm, angles)
-        key = self.each_head(attention.key(x), attention.key_value_heads, attention.key_norm, angles)
+        query = self.by_head(attention.query(x), attention.heads, attention.query_norm, angles)
+        key = self.by_head(attention.key(x), attention.key_value_heads, attention.key_norm, angles)
         key, value = self.share(f"{name}.key", key), self.share(f"{name}.value", attention.value(x))
         offsets = np.arange(len(key)) - new[:, None]  # key - query
         bias = np.where(stack.causal & (offsets > 0), -np.inf, 0)
@@ -217,15 +217,15 @@ class Run:
     def attend_memory(self, name: str, attention: Attention, x: Array) -> Array:
         assert self.memory is not None
         if name not in self.cross:
-            key = self.each_head(attention.key(self.memory), attention.key_value_heads, attention.key_norm)
+            key = self.by_head(attention.key(self.memory), attention.key_value_heads, attention.key_norm)
             self.cross[name] = key, attention.value(self.memory)
         key, value = self.cross[name]
         self.show(f"{name}.key", key)
         self.show(f"{name}.value", value)
-        query = self.each_head(attention.query(x), attention.heads, attention.query_norm)
+        query = self.by_head(attention.query(x), attention.heads, attention.query_norm)
         return self.attend(name, attention, query, key, value, bias=0)
 
-    def each_head(self, x: Array, heads: int, norm: Norm | None, angles: Array | None = None) -> Array:
+    def by_head(self, x: Array, heads: int, norm: Norm | None, angles: Array | None = None) -> Array:
         """Q or K, with each head normalized and then rotated, where the model does either."""
         x = self.normalize(x.reshape(len(x), heads, -1), norm)
         return (x if angles is None else rotate(x, angles[:, None])).reshape(len(x), -1)
@@ -236,7 +236,7 @@ class Run:
         """`softmax(Q K^T / sqrt(head size) + bias) V` for each head, then the output projection."""
         self.show(f"{name}.query", query)
         size, groups = attention.head_size, attention.key_value_heads
-        # [K/V heads, the heads that share each, positions, head size]
+        # [K/V heads, the query heads of a group, positions, head size]
         q, k, v = (m.reshape(len(m), groups, -1, size).transpose(1, 2, 0, 3) for m in (query, key, value))
         scores = (q @ k.swapaxes(2, 3)).reshape(attention.heads, len(query), len(key))
         scores = scores * attention.score_scale if self.options.score_scale else scores / np.sqrt(size)
@@ -275,9 +275,9 @@ class Run:
 
     def remember(self, name: str, rows: Array) -> Array:
         """Keep the new positions' rows for this step, and give the rows of all positions so far."""
-        slot = name, self.step
-        self.history[slot] = np.concatenate([self.history[slot], rows]) if self.length else rows
-        return self.history[slot]
+        key = name, self.step
+        self.history[key] = np.concatenate([self.history[key], rows]) if self.length else rows
+        return self.history[key]
 
     def show(self, name: str, value: Array) -> Array:
         if self.observe is not None:

@@ -44,7 +44,7 @@ class Model:
         calibration: Sequence[str] = (),
         tokenizer: Tokenizer | None = None,
     ) -> None:
-        self.tensors = admit(tensors, published=options.published)
+        self.tensors = admit(tensors, keep_precision=options.keeps_stored_precision)
         self.has_weights = not are_placeholders(self.tensors.values())
         self.has_biases = any(name.endswith("bias") for name in self.tensors)
         self.parameters: int = sum(tensor.size for tensor in self.tensors.values())
@@ -52,9 +52,12 @@ class Model:
         self._arrange(options, calibration)
 
     def _arrange(self, options: Options, calibration: Sequence[str]) -> None:
-        self.options, self.checkpoint = options, options.checkpoint or CheckpointOptions()
+        self.options = options
+        self.checkpoint = options.checkpoint or CheckpointOptions()
         self.encoder, self.decoder, self.output = arrange(options, self.tensors)
-        self.published, self.tied, self.output_scale = options.published, options.tied, options.output_scale
+        self.published = options.published
+        self.tied = options.tied
+        self.output_scale = options.output_scale
         self.width: int = self.decoder.embedding.shape[1]
         self.target_symbols = self._symbols(self.decoder, framed=False)
         # A decoder-only model's input is a prompt, in the symbols that it also writes.
@@ -145,7 +148,8 @@ class Model:
         ids = _checked("the decoder's input", decoder_input, self.decoder)
         run = Run(self.decoder, self.options, memory, observe)
         # All scores of a long text at once would take gigabytes, and the cached form gives the same result.
-        size = PIECE if self.published and observe is None and not depths else len(ids)
+        in_pieces = self.options.keeps_stored_precision and observe is None and not depths
+        size = PIECE if in_pieces else len(ids)
         parts = [
             run.advance(ids[first : first + size], depths.get("decoder"))
             for first in range(0, len(ids), size)

@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -142,103 +142,89 @@ def random_model(
     return _enliven(Model(options, tensors.drawn), seed)
 
 
-def draw_shape(seed: int) -> dict[str, Any]:
-    """Keywords for `random_model`: a small shape and the paper's options, with edges drawn often."""
-    draw = random.Random(seed)
+def draw_keywords(seed: int, **fixed: Any) -> dict[str, Any]:
+    """Every keyword of `random_model`: those that are `fixed`, and others drawn to suit them.
 
-    def size(least: int, most: int) -> int:
-        return least if draw.random() < 0.15 else draw.randint(least, most)
-
-    def chance(share: float) -> bool:
-        return draw.random() < share
-
-    heads, vocabulary = size(1, 4), size(2, 19)
-    return {
-        "width": heads * size(1 if heads > 1 else 2, 6),
-        "heads": heads,
-        "transition": size(1, 24),
-        "layers": draw.choice([1, 1, 1, 2, 3]),
-        "vocabulary": vocabulary,
-        "max_length": size(1, 9),
-        "max_steps": size(1, 5),
-        "encoder": chance(0.7),
-        "encoder_layers": draw.choice([1, 1, 1, 2]),
-        "source_vocabulary": size(2, 19),
-        "source_length": size(1, 9),
-        "encoder_steps": size(1, 5),
-        "kernels": (size(1, 4), size(1, 5)) if chance(0.3) else None,
-        "norm_place": draw.choice(["post", "pre"]),
-        "norm": draw.choice(["layer", "layer", "rms"]),
-        "coordinates": draw.choice(["attention", "state", "embedding"]),
-        "embedding_scale": draw.choice([1.0, 1.0, 0.5, 4.0]),
-        "embedding_norm": chance(0.25),
-        "final_norm": chance(0.4),
-        "learned_tables": chance(0.3),
-        "biases": chance(0.75),
-        "halting": chance(0.8),
-        "threshold": draw.choice([0.99, 0.99, 0.9, 0.5]),
-        "halted": draw.choice(["copy", "copy", "evolve"]),
-        "mix": draw.choice(["sum", "blend", "last"]),
-        "remainder_at_cap": chance(0.6),
-        "start": draw.randrange(vocabulary),
-        "end": draw.randrange(vocabulary) if chance(0.4) else None,
-    }
-
-
-def draw_options(seed: int, shape: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """The other keywords of `random_model`, to be laid over `shape`, which by default is `draw_shape(seed)`.
-
-    Some of `draw_shape`'s own, such as `halted`, are among them where they take a value that it lacks.
+    Sizes are small, and often the least that they can be.
     """
-    shape = shape or draw_shape(seed)
-    draw = random.Random(f"options {seed}")
+    generator, keywords = random.Random(seed), dict(fixed)
 
-    def chance(share: float) -> bool:
-        return draw.random() < share
+    def draw(name: str, choices: Sequence[object]) -> None:
+        keywords.setdefault(name, generator.choice(choices))
 
-    heads = shape["heads"]
-    positions = draw.choice(["added", "rotary", "rotary", "relative", "none"])
-    head_size = draw.randint(1, 6) if chance(0.3) else None
-    if positions == "rotary" and (size := head_size or shape["width"] // heads) % 2:
-        head_size = size + 1
-    injection = draw.choice(["none", "none", "add", "linear"])
-    keywords = {
-        "activation": draw.choice(["relu", "gelu", "gelu_tanh", "silu"]),
-        "gated": chance(0.5),
-        "positions": positions,
-        "rotary_scaling": draw.choice(["default", "linear", "llama3"]),
-        "key_value_heads": draw.choice([count for count in range(1, heads + 1) if heads % count == 0]),
-        "head_size": head_size,
-        "head_norm": chance(0.6) and shape["norm"] == "rms",
-        "score_scale": 1.0 if chance(0.2) else None,
-        "prelude": draw.choice([0, 0, 0, 1, 2]),
-        "coda": draw.choice([0, 0, 0, 1, 2]),
-        "injection": injection,
-        "initial_state": "zero" if chance(0.5) and injection != "none" else "embedding",
-        "step_norm": chance(0.3),
-        "coda_norm": chance(0.2),
-        "halting_rule": "survival" if chance(0.3) else "act",
-        "tied": chance(0.3),
-        "shared_embedding": chance(0.2) and shape["encoder"],
-        "output_scale": draw.choice([1.0, 1.0, 0.25]),
-    }
-    if keywords["halting_rule"] == "survival":
-        keywords["mix"] = "last"
-    if chance(0.4):
-        keywords["norm_place"] = draw.choice(["sandwich", "both"])
-    if chance(0.5) and not shape["encoder"]:
-        keywords["start"] = None
-    if chance(0.25):
-        keywords["end"] = tuple(draw.sample(range(shape["vocabulary"]), 2))
-    if chance(0.35) and not shape.get("kernels"):
-        keywords["halted"] = "reuse"
+    def size(name: str, least: int, most: int) -> None:
+        draw(name, [least] if generator.random() < 0.15 else range(least, most + 1))
+
+    def chance(name: str, share: float) -> None:
+        keywords.setdefault(name, generator.random() < share)
+
+    # The shape
+    draw("heads", [heads for heads in range(1, 5) if fixed.get("width", heads) % heads == 0])
+    heads = keywords["heads"]
+    draw("width", range(max(heads, 2), 6 * heads + 1, heads))
+    draw("key_value_heads", [count for count in range(1, heads + 1) if heads % count == 0])
+    size("transition", 1, 24)
+    draw("layers", [1, 1, 1, 2, 3])
+    draw("prelude", [0, 0, 0, 1, 2])
+    draw("coda", [0, 0, 0, 1, 2])
+    size("vocabulary", 2, 19)
+    size("max_length", 1, 9)
+    size("max_steps", 1, 5)
+    chance("encoder", 0.7)
+    draw("encoder_layers", [1, 1, 1, 2])
+    size("source_vocabulary", 2, 19)
+    size("source_length", 1, 9)
+    size("encoder_steps", 1, 5)
+
+    # Positions and attention
+    draw("coordinates", ["attention", "state", "embedding"])
+    draw("positions", ["added", "rotary", "rotary", "relative", "none"])
+    draw("rotary_scaling", ["default", "linear", "llama3"])
+    chance("learned_tables", 0.3)
+    head_size = generator.randint(1, 6) if generator.random() < 0.3 else None
+    if keywords["positions"] == "rotary" and (elements := head_size or keywords["width"] // heads) % 2:
+        head_size = elements + 1
+    draw("head_size", [head_size])
+    draw("score_scale", [None, None, None, None, 1.0])
+
+    # Norms and the transition
+    draw("norm_place", ["post", "post", "pre", "pre", "sandwich", "both"])
+    draw("norm", ["layer", "layer", "rms"])
+    chance("head_norm", 0.6 if keywords["norm"] == "rms" else 0)
+    chance("embedding_norm", 0.25)
+    chance("step_norm", 0.3)
+    chance("coda_norm", 0.2)
+    chance("final_norm", 0.4)
+    draw("activation", ["relu", "gelu", "gelu_tanh", "silu"])
+    chance("gated", 0.5)
+    chance("biases", 0.75)
+    convolves = generator.random() < 0.3 and fixed.get("halted") != "reuse"
+    draw("kernels", [(generator.randint(1, 4), generator.randint(1, 5)) if convolves else None])
+
+    # The loop
+    draw("injection", ["none", "none", "add", "linear"])
+    draw("initial_state", ["embedding"] if keywords["injection"] == "none" else ["embedding", "zero"])
+    chance("halting", 0.8)
+    draw("halting_rule", ["act", "act", "survival"])
+    draw("threshold", [0.99, 0.99, 0.9, 0.5])
+    draw("halted", ["copy", "copy", "evolve"] if keywords["kernels"] else ["copy", "copy", "evolve", "reuse"])
+    draw("mix", ["last"] if keywords["halting_rule"] == "survival" else ["sum", "blend", "last"])
+    chance("remainder_at_cap", 0.6)
+
+    # Symbols in and out
+    ids = range(keywords["vocabulary"])
+    draw("embedding_scale", [1.0, 1.0, 0.5, 4.0])
+    draw("output_scale", [1.0, 1.0, 0.25])
+    chance("tied", 0.3)
+    chance("shared_embedding", 0.2 if keywords["encoder"] else 0)
+    draw("start", ids if keywords["encoder"] else [None, generator.choice(ids)])
+    draw("end", [None, None, generator.choice(ids), tuple(generator.sample(ids, 2))])
     return keywords
 
 
 def draw_model(seed: int, **fixed: Any) -> Model:
     """A random model of a drawn shape and options, but for `random_model`'s keywords that are `fixed`."""
-    shape = draw_shape(seed) | fixed
-    return random_model(seed, **(shape | draw_options(seed, shape) | fixed))
+    return random_model(seed, **draw_keywords(seed, **fixed))
 
 
 def random_inputs(model: Model, count: int, seed: int = 0) -> list[list[int]]:

@@ -1,29 +1,12 @@
-"""Running into a limit of the machine or of floating point, told as bad input and not as a fault of ours."""
+"""Running into a limit of the machine, told as bad input and not as a fault of ours."""
 
 import re
 import resource
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-import numpy as np
 
 from utgen_golden.support.errors import InputError
 
 
-@contextmanager
-def finite_numbers() -> Iterator[None]:
-    """Left alone, NumPy would go on from an overflow with infinities, and give tokens that mean nothing."""
-    try:
-        with np.errstate(over="raise", invalid="raise"):
-            yield
-    except (FloatingPointError, OverflowError) as error:
-        raise InputError(
-            f"the model's values leave the range of floating point ({error}); look for a huge or tiny "
-            "embedding_scale, norm_epsilon or weight"
-        ) from None
-
-
-def blame_address_limit(log: str) -> None:
+def blame_resource_limits(log: str) -> None:
     """Raise if `log` is that of a tool which failed at a limit on its addresses, or on its files' size."""
     limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
     if limit != resource.RLIM_INFINITY and re.search("File too large|File size limit exceeded", log):

@@ -207,7 +207,7 @@ def _digest(file: Path) -> str:
 
 
 def _require_writable(folder: Path) -> None:
-    nearest = next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
+    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InputError(
             f"cannot write in {nearest}, which is read-only or not a folder; choose another place"

@@ -28,7 +28,7 @@ def outline(model: IntegerModel) -> dict[str, object]:
         "the source vocabulary": model.source_vocabulary,
         "the vocabulary": model.vocabulary,
     }
-    if model.options.published:  # Only such a model's core can lack room for them.
+    if not model.options.has_room_for_biases:
         facts["the number of biases"] = sum(each.bias is not None for each in model.program)
     return facts | {operation.label: _form(operation) for operation in model.program}
 

@@ -62,7 +62,7 @@ def pad_heads(rows: Numeric, heads: int, multiple: int) -> Numeric:
 
 
 def _groups(operation: Fused, memory: Memory, geometry: Geometry) -> Numeric:
-    table = operation.scale if memory is Memory.SCALES else operation.bias
+    table = operation.gains if memory is Memory.SCALES else operation.bias
     assert table is not None
     rows = table.rows()
     if table.index is Index.DISTANCE:

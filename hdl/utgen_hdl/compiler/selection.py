@@ -6,7 +6,7 @@ from dataclasses import replace
 from utgen_golden.ir.fused import Decision, Feed, Fused, Scalar, Statistic
 from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Kind, Value
-from utgen_golden.numbers import OPERAND_BITS, PASS_GUARD, WEIGHT_BITS, Formats
+from utgen_golden.numbers import OPERAND_BITS, VECTOR_GUARD, WEIGHT_BITS, Formats
 from utgen_hdl.compiler.activities import activities
 from utgen_hdl.compiler.emitter import Branch, Fetch, Seal, Task
 from utgen_hdl.compiler.executable import Constants
@@ -109,7 +109,7 @@ class Selector:
     def _scaling(operation: Fused) -> Scaling:
         if operation.multiplier is not None:
             return Scaling.CACHE if operation.multiplier.kind is Kind.CACHED else Scaling.VECTOR
-        return Scaling.TABLE if operation.scale else Scaling.NONE
+        return Scaling.TABLE if operation.gains else Scaling.NONE
 
     def _packing(self, task: Task) -> Packing:
         if task.operation.is_cached:
@@ -121,7 +121,7 @@ class Selector:
         operation, normalizes = task.operation, task.measures.get(Statistic.MOMENTS)
         copies = task.makes_nothing or operation.source is operation.result
         self.constants.append(
-            Constants(PASS_GUARD if copies else operation.label, normalizes.label if normalizes else 0)
+            Constants(VECTOR_GUARD if copies else operation.label, normalizes.label if normalizes else 0)
         )
         return Address(len(self.constants) - 1)
 
@@ -139,8 +139,8 @@ class Selector:
         elif source is not None:
             port = Port.OPERAND if operation.feed.is_product else Port.SOURCE
             found[port] = buffers[source, memory_of(operation, source)].address(operation.tap)
-        if operation.scale is not None:
-            found[Port.SCALE] = layout.table(Memory.SCALES, operation, operation.scale)
+        if operation.gains is not None:
+            found[Port.SCALE] = layout.table(Memory.SCALES, operation, operation.gains)
         if operation.bias is not None:
             found[Port.BIAS] = layout.table(Memory.BIASES, operation, operation.bias)
         if (second := operation.multiplier or operation.residual) is not None:

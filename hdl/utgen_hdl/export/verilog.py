@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from amaranth.lib import wiring
 
-from utgen_golden.support.limits import blame_address_limit
+from utgen_golden.support.limits import blame_resource_limits
 from utgen_hdl.export import rams
 from utgen_hdl.export.hierarchy import Unit, units
 from utgen_hdl.export.names import Names, shared_words
@@ -132,7 +132,7 @@ def _write_with_yosys(modules: Iterable[str]) -> dict[str, str]:
         encoding="utf-8",
     )
     if yosys.returncode:
-        blame_address_limit(yosys.stderr)
+        blame_resource_limits(yosys.stderr)
         raise RuntimeError(f"Yosys could not write the Verilog: {yosys.stderr}")
     return {match[1]: match[0] for match in _MODULE.finditer(yosys.stdout)}
 

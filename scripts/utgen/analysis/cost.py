@@ -152,10 +152,9 @@ def describe(
     cost = token_cost(design, requests, estimates)
     cycles = sum(estimate.cycles for estimate in estimates)
     model = subject.model
-    symbols = {stack: {"symbols", "separator"} for stack in ("encoder", "decoder")}
     info = Info(
         shape=_shape(subject),
-        options=model.options.model_dump(exclude_none=True, exclude={"format": True, **symbols}),
+        options=_without_spelling(model.options.stated()),
         parameters=model.parameters,
         lanes=design.geometry.lanes,
         multipliers=design.multipliers,
@@ -187,6 +186,14 @@ def describe(
         bus_use=bus_use(design, sum(estimate.bytes_needed for estimate in estimates), cycles),
         speed=speed_on(platform, token_bytes, token_cycles, window.bytes) if platform else None,
     )
+
+
+def _without_spelling(keys: dict[str, object]) -> dict[str, object]:
+    return {
+        key: _without_spelling(value) if isinstance(value, dict) else value
+        for key, value in keys.items()
+        if key not in ("format", "symbols", "separator")
+    }
 
 
 def _queued(design: Design, requests: list[Request]) -> float:
@@ -232,7 +239,7 @@ def _halting(design: Design, workloads: list[Workload], cycles: int, *, known: b
 
     deepest = cycles_at((options.encoder or options.decoder).max_steps, options.decoder.max_steps)
     saves, could_save = (round(1 - spent / deepest, 4) for spent in (cycles, cycles_at(1, 1)))
-    slots = f" in {design.slots.count} slots" * design.slots.several
+    slots = f" in {design.slots.count} slots" if design.slots.several else ""
     summary = (
         f"Halting saves {f'{saves:.0%} of the cycles' if saves >= 0.005 else 'nothing'} on these inputs, "
         f"against taking every step, and could save at most {could_save:.0%}{slots}."

@@ -41,7 +41,7 @@ def decode(
     if chat:
         _end_at_turns(subject)
     on_text = on_text if subject.model.tokenizer and on in ("float", "integer") else None
-    if subject.choices["numbers"] == "auto" and not subject.model.published:
+    if subject.choices["numbers"] == "auto" and not subject.model.options.needs_dynamic_numbers:
         results = _run_in_numbers_that_fit(subject, parsed, on, settings)
         if on_text:  # No text could be shown while it might yet be taken back.
             on_text("".join(f"{result.text}\n" for result in results))

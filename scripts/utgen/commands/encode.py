@@ -29,6 +29,6 @@ def encode(
         raise InputError("The model has no encoder. Its core takes the start symbol and the prompt as ids.")
     spell = subject.model.source_symbols.spell
     return [
-        Encoded(spell(source), subject.integer.encode(source), subject.integer.memory_unit)
+        Encoded(spell(source), subject.integer.encode(source), subject.integer.encoder_scale)
         for source in subject.parse(inputs, ids)
     ]

@@ -85,7 +85,7 @@ def core_files(
         lanes=design.geometry.lanes,
         rows=design.geometry.rows,
         encoder="host" if design.host_encoder else "chip",
-        encoder_scale=design.model.memory_unit if design.host_encoder else None,
+        encoder_scale=design.model.encoder_scale if design.host_encoder else None,
         weights=weights,
         reset=reset,
         numbers=subject.numbers,

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from utgen.choices import NumberChoices, takes_choices
 from utgen.cores.subject import ModelLike, Subject, follow_numbers
-from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_units
+from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_scales
 from utgen.integration.symbols import PACKED_TAG, packed_symbols_path, packed_symbols_text
 from utgen.integration.vectors import CANDIDATES, LONGEST, VECTORS_TAG, samples, vectors_path, vectors_text
 from utgen.store.folder import Core, DamagedCore, read_core
@@ -78,13 +78,13 @@ def pack(
         write_file(vectors, vectors_text(design, runs), mark=VECTORS_TAG)
     write_file(symbols, packed_symbols_text(subject.model, opened.manifest.top), mark=PACKED_TAG)
     write_file(output, image, mark=IMAGE_TAG)
-    encoder_scale = design.model.memory_unit if design.host_encoder else None
+    encoder_scale = design.model.encoder_scale if design.host_encoder else None
     return Packed(
         Path(output),
         len(image),
         design.executable.fingerprint,
         encoder_scale,
-        vector_units(design),
+        vector_scales(design),
         subject.numbers,
         **asdict(check),
         symbols=symbols,

@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 
 from utgen.cores.subject import Subject
 from utgen.cores.trial import trial_core
+from utgen.quality.overflow import finite_numbers
 from utgen_golden.model.options import MAX_LENGTH
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_golden.reference.model import Model
 from utgen_golden.support.errors import CheckFailed, InputError
-from utgen_golden.support.limits import finite_numbers
 from utgen_golden.support.progress import listening, track
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import require_buildable

@@ -13,11 +13,11 @@ import utgen
 import utgen_golden
 from utgen.choices import Numbers
 from utgen.quality.agreement import Check, Judge
+from utgen.quality.overflow import finite_numbers
 from utgen.store.integrity import source_digests
 from utgen_golden.formats import integer_file
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.reference.model import Model
-from utgen_golden.support.limits import finite_numbers
 from utgen_tb.tools import cache
 
 KEPT_PARAMETERS = range(20_000_000, 2_000_000_000)  # Fewer are quick, and more would fill a disk.

@@ -13,6 +13,7 @@ from utgen.choices import CoreChoices, Encoder, NumberChoices, PortChoices, Weig
 from utgen.cores.prompts import as_prompt
 from utgen.cores.quantizing import Quantizer
 from utgen.quality.agreement import MOST_DIVERGENCE, Check, warn_of
+from utgen.quality.overflow import finite_numbers
 from utgen.store.folder import Core, is_core, read_core
 from utgen.store.manifest import Manifest
 from utgen_golden.formats.model_folder import on_hub, read_model
@@ -22,7 +23,6 @@ from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
 from utgen_golden.support.errors import CheckFailed, InputError, flag, prefixed
-from utgen_golden.support.limits import finite_numbers
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import compile_model, require_counts
 from utgen_hdl.memory_port import MemoryPort
@@ -60,7 +60,7 @@ class Subject:
             self.model, self.core = chosen, None
         self.given_core = self.core
         _warn_if_past_training(self.model)
-        if self.model.published and self.choices["numbers"] == "static":
+        if self.model.options.needs_dynamic_numbers and self.choices["numbers"] == "static":
             raise InputError(
                 "a published model's ranges are too wide for static numbers; leave out --numbers"
             )
@@ -101,7 +101,9 @@ class Subject:
     def _chosen_port(self) -> MemoryPort | None:
         """None, with all memory on chip."""
         given = self._given_port()
-        if (self.choices["memory"] or ("external" if self.model.published else "chip")) == "external":
+        if (
+            self.choices["memory"] or ("chip" if self.model.options.suits_the_chip else "external")
+        ) == "external":
             return MemoryPort(**given)
         for name in given:
             raise InputError(f"{flag(name)} is for a core with external memory; give --memory external too")
@@ -109,10 +111,10 @@ class Subject:
 
     @cached_property
     def numbers(self) -> Literal["static", "dynamic"]:
-        """Only `auto`, for a model that is not published, needs the weights to tell."""
+        """Only `auto`, for a model that could have static ones, needs the weights to tell."""
         if self.choices["numbers"] != "auto":
             return self.choices["numbers"]
-        return "dynamic" if self.model.published else self.integer.formats.name
+        return "dynamic" if self.model.options.needs_dynamic_numbers else self.integer.formats.name
 
     @cached_property
     def integer(self) -> IntegerModel:
@@ -126,7 +128,7 @@ class Subject:
 
     @cached_property
     def quantizer(self) -> Quantizer:
-        numbers = "dynamic" if self.model.published else self.choices["numbers"]
+        numbers = "dynamic" if self.model.options.needs_dynamic_numbers else self.choices["numbers"]
         return Quantizer(self.model, numbers, self.weight_bits)
 
     def warn_if_uncalibrated(self, integer: IntegerModel) -> None:
@@ -159,14 +161,16 @@ class Subject:
     def is_small(self) -> bool:
         """Whether the model is worth quantizing and running just to tell its cost."""
         model = self.model
-        return model.has_weights and not model.published and model.parameters <= MOST_SMALL_PARAMETERS
+        return (
+            model.has_weights and model.options.suits_the_chip and model.parameters <= MOST_SMALL_PARAMETERS
+        )
 
     @cached_property
     def outline(self) -> IntegerModel:
         """All that a core's cost depends on. It may have no integers, and then cannot run."""
         if self.core or self.is_small:
             return self.integer
-        dynamic = self.model.published or self.choices["numbers"] == "dynamic"
+        dynamic = self.model.options.needs_dynamic_numbers or self.choices["numbers"] == "dynamic"
         return outline(self.model, "dynamic" if dynamic else "static", self.weight_bits)
 
     @cached_property

@@ -7,7 +7,7 @@ import jinja2
 from amaranth import Shape
 from amaranth.lib import wiring
 
-from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_units
+from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_scales
 from utgen.integration.symbols import symbols_text
 from utgen.integration.vectors import VECTORS_TAG, probe, samples, vectors_path, vectors_text
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
@@ -104,7 +104,7 @@ def _design_facts(design: Design) -> dict[str, Any]:
         "register_map": registers.register_map(config),
         "reset_values": registers.reset_values(config),
         "longest_cycles": replay(design, longest, Settings.sampling(1.0, seed=0)).cycles,
-        "vector_units": vector_units(design),
+        "vector_scales": vector_scales(design),
     }
 
 

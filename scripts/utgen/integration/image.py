@@ -26,7 +26,7 @@ def image_bytes(design: Design) -> bytes:
     return IMAGE_TAG.encode() + words.astype("<u4", copy=False).data
 
 
-def vector_units(design: Design) -> dict[str, float]:
+def vector_scales(design: Design) -> dict[str, float]:
     """What a 1 stands for in the windows a, b and c, once this image is loaded."""
     shown = zip(Region, design.model.program.shown, strict=False)
-    return {region.name.lower(): design.model.unit(value) for region, value in shown if value is not None}
+    return {region.name.lower(): design.model.scale(value) for region, value in shown if value is not None}

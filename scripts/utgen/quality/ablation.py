@@ -13,7 +13,7 @@ from utgen_golden.ir.operations import Operation, Product
 from utgen_golden.ir.values import Constant, Numeric, Value
 from utgen_golden.numbers import SCALE_FRACTION
 from utgen_golden.passes.pipeline import Pipeline
-from utgen_golden.passes.units import LARGEST_WEIGHT
+from utgen_golden.passes.scales import LARGEST_WEIGHT
 from utgen_golden.reference.model import Model
 
 
@@ -59,24 +59,24 @@ class Ablation:
         if not isinstance(operation, Product) or (label := self._labels.get(operation.weight)) not in labels:
             return operation
         weight = Constant(operation.weight.shape, lambda: self._real_matrix(label))
-        if (origin := self._sources[label].origin) is None or not origin.any():
+        if (zero_point := self._sources[label].zero_point) is None or not zero_point.any():
             return replace(operation, weight=weight)
         # Equalisation took this part of the input out, and so it met the matrix before rounding.
-        bias = operation.bias.map(lambda rows: rows + (operation.weight() - weight()) @ origin)
+        bias = operation.bias.map(lambda rows: rows + (operation.weight() - weight()) @ zero_point)
         return replace(operation, weight=weight, bias=bias)
 
     def _real_matrix(self, label: str) -> Numeric:
         product, source, formats = self.operations[label], self._sources[label], self._formats
-        assert product.weight and product.scale and product.rounding.unit is not None
+        assert product.weight and product.gains and product.rounding.scale is not None
         exponent = product.rounding.shift - formats.product_guard + SCALE_FRACTION + formats.spare_bits
-        steps = product.scale.rows()[0] * product.rounding.unit * 2.0**-exponent
-        return np.asarray(product.weight() * steps[:, None] / source.unit)
+        steps = product.gains.rows()[0] * product.rounding.scale * 2.0**-exponent
+        return np.asarray(product.weight() * steps[:, None] / source.scale)
 
 
 def _cached(rows: Numeric, value: Value, source: Rounding) -> Numeric:
     """A K or V in 8 bits, under a scale for each position and head."""
-    assert source.unit is not None
-    origin = 0 if source.origin is None else source.origin
-    heads = ((rows - origin) / source.unit).reshape(len(rows), value.heads, -1)
+    assert source.scale is not None
+    zero_point = 0 if source.zero_point is None else source.zero_point
+    heads = ((rows - zero_point) / source.scale).reshape(len(rows), value.heads, -1)
     steps = np.abs(heads).max(axis=-1, keepdims=True).clip(min=1) / LARGEST_WEIGHT
-    return source.real((np.rint(heads / steps) * steps).reshape(rows.shape))
+    return source.dequantize((np.rint(heads / steps) * steps).reshape(rows.shape))

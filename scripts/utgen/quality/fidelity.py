@@ -80,14 +80,14 @@ class Fidelity:
     def _add_error(self, floats: dict[tuple[str, int], Numeric], depths: Depths, record: Record) -> None:
         operation, step = record.operation, record.step
         twin = floats.get((operation.label, step))
-        if twin is None or operation.rounding.unit is None:
+        if twin is None or operation.rounding.scale is None:
             return
         used = np.ones(len(record.positions), bool)
         if step and not operation.is_cached:
             used = np.asarray(depths[record.side])[record.positions] >= step
         if not used.any():
             return
-        found, wanted = operation.rounding.real(record.values[used]), twin[record.positions[used]]
+        found, wanted = operation.rounding.dequantize(record.values[used]), twin[record.positions[used]]
         if operation.result is self.integer.decoder.result:  # Equalisation drops what all logits share.
             found, wanted = (each - each.mean(axis=1, keepdims=True) for each in (found, wanted))
         tally = self._tally(record)

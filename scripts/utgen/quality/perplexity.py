@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from utgen.quality.overflow import finite_numbers
 from utgen_golden.formats.rows import at_line, read_inputs, read_text
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.long_text import parse_lazily
 from utgen_golden.reference.model import Model
 from utgen_golden.support.errors import InputError, prefixed
-from utgen_golden.support.limits import finite_numbers
 from utgen_golden.support.output import PathLike
 from utgen_golden.support.progress import stage, track
 

@@ -7,7 +7,7 @@ import cocotb
 import numpy as np
 
 from utgen_golden import numbers
-from utgen_golden.passes.units import LOGIT_UNIT
+from utgen_golden.passes.scales import LOGIT_SCALE
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.codes import Watch
 from utgen_tb.units.findings import Findings, as_fields
@@ -61,7 +61,7 @@ async def attention_engine_copes_with_awkward_rows(dut: Any) -> None:
     unit, design = await start(dut, "attention_engine")
     least, most = extremes(design.model.formats.activation_bits)
     cases: list[tuple[list[int], list[float]]] = [
-        ([0, 0, round(-1 / LOGIT_UNIT)], [0.422, 0.422, 0.155]),
+        ([0, 0, round(-1 / LOGIT_SCALE)], [0.422, 0.422, 0.155]),
         ([least, most, least], [0, 1, 0]),
         ([least] * 5, [0.2] * 5),
         ([-7], [1]),

@@ -10,7 +10,7 @@ import numpy as np
 from utgen_golden import numbers
 from utgen_golden.model.options import HaltingOptions
 from utgen_golden.numbers import CERTAIN
-from utgen_golden.passes.units import LOGIT_UNIT
+from utgen_golden.passes.scales import LOGIT_SCALE
 from utgen_hdl.compiler.design import Design
 from utgen_tb.units.ports import Ports, any_size, extremes
 from utgen_tb.units.registry import SLOTS, start
@@ -20,7 +20,7 @@ _THRESHOLD = int(0.99 * CERTAIN)
 
 
 def _logit(p: float) -> int:
-    return 32767 if p == 1 else round(math.log(p / (1 - p)) / LOGIT_UNIT)
+    return 32767 if p == 1 else round(math.log(p / (1 - p)) / LOGIT_SCALE)
 
 
 def _rule(design: Design) -> HaltingOptions:

@@ -8,12 +8,12 @@ import cocotb
 import numpy as np
 
 from utgen_golden import numbers
-from utgen_golden.integer.finish import finish
 from utgen_golden.integer.saturation import is_harmful
+from utgen_golden.integer.vector_stage import vector_stage
 from utgen_golden.ir.fused import Fused, Rounding
 from utgen_golden.ir.operations import Function
 from utgen_golden.ir.values import Kind, Value
-from utgen_golden.numbers import OPERAND_BITS, PASS_GUARD, Factor
+from utgen_golden.numbers import OPERAND_BITS, VECTOR_GUARD, Factor
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.rtl.compute.matrix_engine import sum_bits
 from utgen_hdl.rtl.compute.vector_stage import VectorStage
@@ -27,7 +27,7 @@ class _Group:
 
     kind: Kind = Kind.OWN
     function: Function = Function.NONE
-    shift: int = PASS_GUARD
+    shift: int = VECTOR_GUARD
     mask: int = -1
     factor: Factor = numbers.ONE
     offset: int = 0
@@ -71,14 +71,16 @@ class _Group:
         elif self.source is not None:
             wide = (
                 self.source[rows ^ self.swapped] - self.offset
-                << PASS_GUARD + self.lifted * formats.spare_bits
+                << VECTOR_GUARD + self.lifted * formats.spare_bits
             )
         operation = Fused(
             Value("", len(rows), self.kind), function=self.function, rounding=Rounding(self.shift)
         )
         scale = self.scale if self.multiplier is None else self.multiplier
         addend = sum((each for each in (self.bias, self.residual) if each is not None), np.array(0))
-        values, saturated, unclipped = finish(operation, wide, self.factor, scale, addend, formats, GATE)
+        values, saturated, unclipped = vector_stage(
+            operation, wide, self.factor, scale, addend, formats, GATE
+        )
         kept = self.mask >> rows & 1
         outputs = {"results": (values * kept).tolist(), "saturated": int((saturated * kept << rows).sum())}
         _, overflowed = numbers.narrow(wide, self.shift + self.factor.exponent, formats.narrow_bits)
@@ -169,7 +171,7 @@ async def vector_stage_rounds_halves_up_and_saturates(dut: Any) -> None:
 
     def scaled(x: int, scale: float = 1, shift: int = 0, kind: Kind = Kind.OWN) -> _Group:
         scales = np.full(rows, round(scale * numbers.UNIT_SCALE))
-        return _Group(kind, shift=PASS_GUARD + shift, source=np.full(rows, x), scale=scales)
+        return _Group(kind, shift=VECTOR_GUARD + shift, source=np.full(rows, x), scale=scales)
 
     halves = {1: 1, -1: 0, 3: 2, -3: -1}
     cases = [
@@ -179,6 +181,6 @@ async def vector_stage_rounds_halves_up_and_saturates(dut: Any) -> None:
         *((scaled(x, shift=-1, kind=Kind.NARROW), y) for x, y in {16384: 32767, -16385: -32768}.items()),
         (scaled(least), least),
         (scaled(least, scale=-1), most),
-        (scaled(least, scale=-2, shift=-PASS_GUARD), most),
+        (scaled(least, scale=-2, shift=-VECTOR_GUARD), most),
     ]
     assert await _finish(unit, design, [group for group, _ in cases]) == [[y] * rows for _, y in cases]

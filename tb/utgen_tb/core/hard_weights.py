@@ -44,7 +44,7 @@ def scrambled(model: IntegerModel, seed: int) -> IntegerModel:
             operation,
             weight=weight,
             block_scales=block_scales,
-            scale=table(operation.scale, OPERAND_BITS),
+            gains=table(operation.gains, OPERAND_BITS),
             bias=table(operation.bias, bits),
             rounding=replace(operation.rounding, shift=int(np.clip(shift, -64, 63)), epsilon=epsilon),
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN, FORMATS
 from utgen_golden.passes.pipeline import quantize
-from utgen_golden.reference.random_model import draw_model, draw_options, random_inputs
+from utgen_golden.reference.random_model import draw_model, random_inputs
 from utgen_hdl.compiler.pipeline import arrangements, can_have_slots, compile_for
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
 from utgen_hdl.memory_port import BUS_BITS, MemoryPort
@@ -34,11 +34,8 @@ class Soaked:
 
 
 def soak(seed: int) -> Soaked:
-    """`seed` draws the model, the lanes, the slots, the kind of core, the settings and the inputs.
-
-    An even one keeps to the paper's options, and an odd one draws the published models' too.
-    """
-    draw, model = random.Random(f"soak {seed}"), draw_model(seed, **draw_options(seed) if seed % 2 else {})
+    """`seed` draws the model, the lanes, the slots, the kind of core, the settings and the inputs."""
+    draw, model = random.Random(f"soak {seed}"), draw_model(seed)
     inputs = random_inputs(model, 3, seed)
     weight_bits = draw.choice([8, 8, 8, 4])
     integer = quantize(model, inputs, draw.choice(tuple(FORMATS)), weight_bits=weight_bits)

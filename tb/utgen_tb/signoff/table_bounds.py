@@ -9,7 +9,7 @@ from utgen_golden.model.options import MAX_LENGTH
 from utgen_golden.model.tensors import MAX_VOCABULARY, MAX_WIDTH
 from utgen_golden.model.weights import Array
 from utgen_golden.numbers import CERTAIN, OPERAND_BITS, Gate, Integers, Inverse
-from utgen_golden.passes.units import LOGIT_UNIT
+from utgen_golden.passes.scales import LOGIT_SCALE
 
 LARGEST_SUM = max(MAX_LENGTH, MAX_VOCABULARY) * CERTAIN
 # That of a vector which alternates between the extremes, with the largest epsilon.
@@ -32,8 +32,8 @@ def check_tables() -> list[TableCheck]:
     """The bounds are those that `utgen_golden.numbers` states."""
     logits = _logits()
     below_zero = logits[logits <= 0]
-    exponential = numbers.exponential(below_zero) - CERTAIN * np.exp(below_zero * LOGIT_UNIT)
-    sigmoid = numbers.sigmoid(logits) / CERTAIN - (1 + np.tanh(logits * LOGIT_UNIT / 2)) / 2
+    exponential = numbers.exponential(below_zero) - CERTAIN * np.exp(below_zero * LOGIT_SCALE)
+    sigmoid = numbers.sigmoid(logits) / CERTAIN - (1 + np.tanh(logits * LOGIT_SCALE / 2)) / 2
     return [
         _check("exponential", exponential, 1, "units of 2^-15"),
         _check("sigmoid", sigmoid, 0.003, "absolute"),

@@ -25,7 +25,7 @@ import psutil
 from filelock import FileLock
 
 from utgen_golden.support.errors import InputError
-from utgen_golden.support.limits import blame_address_limit
+from utgen_golden.support.limits import blame_resource_limits
 from utgen_golden.support.progress import stage
 
 # conda-forge's Verilator brings make and a C++ compiler with it.
@@ -198,7 +198,7 @@ def run(
     if process.returncode == -signal.SIGXFSZ:  # Only a shell would have said so.
         lines.append("File size limit exceeded\n")
     if process.returncode:
-        blame_address_limit("".join(lines))
+        blame_resource_limits("".join(lines))
     return subprocess.CompletedProcess(command, process.returncode, "".join(lines))
 
 

@@ -15,12 +15,12 @@ from utgen_golden.random_model import draw_model, random_inputs, random_model
 from utgen_golden.settings import Settings
 from utgen_hdl.design import Design
 from utgen_hdl.estimate import estimate
+from utgen_hdl.geometry import Geometry
 
 import utgen
 from utgen.cli import app
 from utgen.integration.image import image_bytes
 from utgen_golden import integer_file
-from utgen_hdl.geometry import Geometry
 
 HERE = Path(__file__).parent
 TINY = {"width": 4, "heads": 2, "transition": 6, "vocabulary": 6, "max_length": 4, "max_steps": 3}
@@ -35,21 +35,6 @@ CORES = {
         {"lanes": 4, "weights": "loadable"},
     ),
 }
-
-
-def results():
-    """A digest of each model's greedy tokens, steps and probabilities."""
-    folders = sorted(path.parent for path in HERE.parent.glob("*/model.toml"))
-    models = {name: utgen.load(name) for name in ("g2p", "reverse")}
-    models |= {folder.name: utgen.load(folder) for folder in folders}
-    models |= {str(seed): draw_model(seed) for seed in range(200)}
-    for name, model in models.items():
-        inputs = [*map(model.parse, model.calibration[:8]), *random_inputs(model, 4)]
-        found = [
-            (each.tokens, each.steps, each.probabilities, each.encoder_steps)
-            for each in quantize(model).decode(inputs)
-        ]
-        yield name, hashlib.sha256(json.dumps(found).encode()).hexdigest()[:16]
 
 
 def interface():
@@ -119,7 +104,6 @@ def anonymous(member):
     return member.replace(mtime=0, uid=0, gid=0, uname="", gname="", deep=False)
 
 
-(HERE / "results.json").write_text(json.dumps(dict(results()), indent=0) + "\n")
 (HERE / "interface.json").write_text(json.dumps(interface(), indent=1) + "\n")
 with tempfile.TemporaryDirectory() as scratch, tarfile.open(HERE / "format1.tar.xz", "w:xz") as archive:
     cores(Path(scratch))

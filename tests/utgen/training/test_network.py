@@ -15,7 +15,7 @@ from utgen.training.recipe import DECODER, ENCODER, Recipe
 from utgen.training.trainer import Trainer
 from utgen_golden.model.options import HaltingOptions, Options, RelativeOptions, RotaryOptions
 from utgen_golden.reference.model import Model
-from utgen_golden.reference.random_model import draw_options
+from utgen_golden.reference.random_model import draw_keywords
 
 HALTINGS = [{"halting": False}] + [
     {"halted": halted, "mix": mix}
@@ -94,7 +94,7 @@ def test_forward_pass_equals_the_golden_model(halting):
 
 def draw_newer_recipe(seed):
     """The options of published and looped models, over one of the paper's recipes."""
-    rng, drawn = random.Random(seed), draw_options(seed, SHAPE)
+    rng, drawn = random.Random(seed), draw_keywords(seed, **SHAPE)
     keys = rng.choice(RECIPES).model_dump(exclude_unset=True) | SHAPE
     keys |= {name: value for name, value in drawn.items() if name in Recipe.model_fields}
     keys["kernels"] = None if keys.get("halted") == "reuse" else keys.get("kernels")

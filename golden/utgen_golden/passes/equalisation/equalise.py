@@ -29,21 +29,22 @@ class Equalised:
     factors: dict[Value, Constant]
 
     def restate(self, rounded: Program[Fused], unfused: Program[Operation]) -> Program[Fused]:
-        """With units and origins in the original's terms. `unfused` shows what each conversion is of."""
+        """With scales and zero points in the original's terms. `unfused` shows what each conversion is of."""
 
         def restated(operation: Fused) -> list[Fused]:
             value, rounding = operation.result, operation.rounding
-            if rounding.unit is None:
+            if rounding.scale is None:
                 return [operation]
             if value not in self.program.makers:
                 value = unfused.makers[value].inputs[0]
-            unit, origin = rounding.unit, rounding.origin
+            scale, zero_point = rounding.scale, rounding.zero_point
             if value in self.factors:
                 factor = self.factors[value]()
-                unit, origin = unit / factor, None if origin is None else origin / factor
+                scale = scale / factor
+                zero_point = None if zero_point is None else zero_point / factor
             if value in self.offsets:
-                origin = self.offsets[value]() + (0 if origin is None else origin)
-            return [replace(operation, rounding=replace(rounding, unit=unit, origin=origin))]
+                zero_point = self.offsets[value]() + (0 if zero_point is None else zero_point)
+            return [replace(operation, rounding=replace(rounding, scale=scale, zero_point=zero_point))]
 
         return rounded.rewritten(restated)
 

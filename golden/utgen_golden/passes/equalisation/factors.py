@@ -88,7 +88,7 @@ class Factors:
                 return self._factor(result).reshape(-1, 2).max(axis=1).repeat(2)
             case small.Multiply(result=result), [x, y] if x in group.values:
                 return self._factor(result) / self._factor(y)
-        products = [each for each in group.readers if isinstance(each, small.Product)]
+        products = [user for user in group.readers if isinstance(user, small.Product)]
         if len(products) < len(group.readers):
             return 1 / np.where(size > 0, size, 1)
         size, effect = _floored(size, _pooled(self._effect(products), first, last))
@@ -148,12 +148,12 @@ def _is_tolerable(size: Numeric, effect: Numeric) -> bool:
 
 
 def _spread(chosen: Callable[[], Numeric], narrow: Value, wide: Value) -> Constant:
-    """To the heads that share each V."""
+    """To the query heads of a group."""
     return Constant((wide.size,), lambda: share_heads(chosen(), narrow, wide))
 
 
 def _pooled(measure: Numeric, narrow: Value, wide: Value) -> Numeric:
-    """Over the heads that share each K or V."""
+    """Over the query heads of a group."""
     return _root_mean_square(measure.reshape(narrow.heads, wide.size // narrow.size, -1), axis=1).ravel()
 
 

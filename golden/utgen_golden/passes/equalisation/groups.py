@@ -39,7 +39,7 @@ class Dataflow:
         head = program.makers[program.decoder.result]
         assert isinstance(head, small.Product)
         self.head = head
-        self.picks = [each for each in program if isinstance(each, small.Pick) and each.weight is head.weight]
+        self.picks = [pick for pick in program if isinstance(pick, small.Pick) and pick.weight is head.weight]
 
     @cached_property
     def groups(self) -> dict[Value, Group]:

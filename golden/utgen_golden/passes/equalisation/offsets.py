@@ -63,15 +63,15 @@ class Offsets:
         match readers:
             # The weights on V sum to 1, and what all Ks share moves a query's scores alike.
             case [Convert(result=cached)]:
-                return all(isinstance(each, Score | Weigh) for each in self.flow.readers[cached])
-        return value not in self.flow.public and all(isinstance(each, Product) for each in readers)
+                return all(isinstance(reader, Score | Weigh) for reader in self.flow.readers[cached])
+        return value not in self.flow.public and all(isinstance(reader, Product) for reader in readers)
 
 
 def _common_row(rows: Numeric, *, tied: bool) -> Numeric:
     """The median, so that one wild row does not spread. A far smaller embedding would drown in it."""
     median = np.median(rows[:: -(-len(rows) // _MEDIAN_ROWS)], axis=0)
     drowns = tied and np.einsum("ij,ij->i", rows, rows).min() < median @ median / 16
-    return np.asarray(median * (not drowns))
+    return np.zeros_like(median) if drowns else np.asarray(median)
 
 
 def _restored(operation: Product | Scale, lost: Constant) -> Constant:

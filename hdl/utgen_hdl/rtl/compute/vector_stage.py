@@ -106,7 +106,7 @@ class VectorStage(wiring.Component):
         """Its amount, and the bits that it leaves above a narrow value. Sharing these shortens shifters."""
         formats = self._formats
         wide_bits = max(
-            len(self.sums[0]) + formats.product_guard, formats.activation_bits + 1 + numbers.PASS_GUARD
+            len(self.sums[0]) + formats.product_guard, formats.activation_bits + 1 + numbers.VECTOR_GUARD
         )
         amount = register(m, Mux(shift[-1], 0, Mux(shift[6:].any(), 63, shift[:6])), "amount_at_2")
         places = range(wide_bits - formats.narrow_bits + 1)
@@ -125,7 +125,7 @@ class VectorStage(wiring.Component):
             2,
             "product",
             self.sums[row].shift_left(formats.product_guard),
-            centred.shift_left(numbers.PASS_GUARD),
+            centred.shift_left(numbers.VECTOR_GUARD),
         )
         shifted = register(m, (wide.shift_left(1) >> amount)[:bits], f"shifted_{row}_at_3")
         negative = register(m, wide[-1], f"negative_{row}_at_3")

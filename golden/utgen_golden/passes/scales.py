@@ -1,4 +1,4 @@
-"""Chooses what a 1 stands for in each value of a fused program."""
+"""Chooses the scale of each value of a fused program, which is what a 1 stands for, and any zero point."""
 
 from functools import cache
 
@@ -14,9 +14,9 @@ from utgen_golden.passes.calibration import Ranges
 from utgen_golden.passes.fold import share_heads
 from utgen_golden.passes.scale_groups import scale_groups
 
-Unit = Numeric | float  # for each element, or for all
+Scale = Numeric | float  # for each element, or for all
 
-LOGIT_UNIT = float(np.log(2)) / (1 << numbers.LOGIT_FRACTION)
+LOGIT_SCALE = float(np.log(2)) / (1 << numbers.LOGIT_FRACTION)
 LARGEST_WEIGHT = (1 << numbers.WEIGHT_BITS - 1) - 1
 LARGEST_SHIFT = 40  # past this, every sum is shifted to nothing
 
@@ -25,19 +25,19 @@ CACHE_HEADROOM = 1.1  # 8 bits can afford no more
 CONTEXT_FRACTION = {"static": 7, "dynamic": 8}  # bits that the mean of the Vs has below V's own
 _SHARING_LOSS, _FINEST_GROUP = 16, 1 << 16  # ratios of the stream's range to a scale group's
 _FIXED = {
-    Kind.LOGIT: LOGIT_UNIT,
+    Kind.LOGIT: LOGIT_SCALE,
     Kind.PROBABILITY: 1 / numbers.CERTAIN,
     Kind.GATE: 1 / numbers.UNIT_SCALE,
 }
 
 
-def keeps_unit(operation: Fused) -> bool:
-    """Its scales lie within 1 and are used as they are, so that a table of them can serve every layer."""
-    by_position = operation.scale is not None and operation.scale.index is Index.POSITION
+def keeps_scale(operation: Fused) -> bool:
+    """Its gains lie within 1 and are used as they are, so that a table of them can serve every layer."""
+    by_position = operation.gains is not None and operation.gains.index is Index.POSITION
     return by_position or operation.scalar == Scalar.STEP_WEIGHT
 
 
-class Units:
+class Scales:
     """`unfused` is the program that `ranges` were found on. It still has the values that fusing dropped."""
 
     def __init__(
@@ -46,33 +46,38 @@ class Units:
         self.program, self.ranges, self.formats = program, ranges, formats
         self.fineness = HEADROOM[formats.name] / ((1 << formats.activation_bits - 1) - 1)
         self.of = cache(self._choose)
-        self.known: dict[Value, Unit] = {}
+        self.known: dict[Value, Scale] = {}
         for side, fused in zip(unfused.sides, program.sides, strict=True):
             self.known |= self._of_stream(side, fused)
 
-    def _of_stream(self, side: Side[Operation], fused: Side[Fused]) -> dict[Value, Unit]:
-        """A side has one unit for its stream, but for a scale group that would lose too many bits by that."""
+    def _of_stream(self, side: Side[Operation], fused: Side[Fused]) -> dict[Value, Scale]:
+        """A side's stream has one scale, but for a scale group that would lose too many bits by that."""
         kinds = (Kind.STREAM,) if self.formats.dynamic else (Kind.STREAM, Kind.NORMED)
-        reaches = {each.result: self.reach(each.result) for each in side if each.result.kind in kinds}
+        reaches = {
+            operation.result: self.reach(operation.result)
+            for operation in side
+            if operation.result.kind in kinds
+        }
         for operation in fused:
             if operation.result in reaches:
                 reaches[operation.result] = max(reaches[operation.result], self._table_reach(operation))
-        widest, units = max(reaches.values()), dict[Value, Unit]()
+        widest = max(reaches.values())
+        scales: dict[Value, Scale] = {}
         for group in scale_groups(side):
             reach = max(reaches.get(value, 0) for value in group)
             reach = max(reach, widest / _FINEST_GROUP) if 0 < reach < widest / _SHARING_LOSS else widest
-            unit = max(self.fineness * reach, self._finest(self.program.width))
-            units |= {value: unit for value in group if value.kind in (*kinds, Kind.ADDEND)}
-        return units
+            scale = max(self.fineness * reach, self._finest(self.program.width))
+            scales |= {value: scale for value in group if value.kind in (*kinds, Kind.ADDEND)}
+        return scales
 
-    def as_operand(self, value: Value) -> Unit:
+    def as_operand(self, value: Value) -> Scale:
         """When it has dropped all the bits that it can. Dropping fewer only adds to its reader's shift."""
         return self.of(value) * (1 if value.kind is Kind.GATE else 1 << self.formats.spare_bits)
 
     def reach(self, value: Value) -> float:
         return float(np.abs(self.ranges[value]).max())
 
-    def _choose(self, value: Value) -> Unit:
+    def _choose(self, value: Value) -> Scale:
         if value in self.known or value.kind in _FIXED:
             return self.known.get(value) or _FIXED[value.kind]
         operation, readers = self.program.makers[value], self.program.readers[value]
@@ -83,21 +88,21 @@ class Units:
                 return 2.0 ** -self.query_fraction(reader) / self._to_scores(reader)
         if operation.is_cached:
             return self._of_cache(operation)
-        if operation.source and (keeps_unit(operation) or operation.scalar == Scalar.NARROW):
+        if operation.source and (keeps_scale(operation) or operation.scalar == Scalar.NARROW):
             return self.of(operation.source)
         if operation.cache is not None:
             of_values = np.broadcast_to(self.of(operation.cache), operation.cache.size)
             return share_heads(of_values, operation.cache, value) / (1 << CONTEXT_FRACTION[self.formats.name])
         if operation.multiplier is not None:
             return self._of_two_vectors(operation) * 2.0 ** self.two_vectors_shift(operation)
-        unit = self.fineness * max(self.reach(value), self._floor(operation), self._table_reach(operation))
-        if any(reader.function is Function.GATE for reader in readers):  # Only a shift lies before the table.
+        scale = self.fineness * max(self.reach(value), self._floor(operation), self._table_reach(operation))
+        if any(reader.function is Function.GATE for reader in readers):  # Only a shift precedes the table.
             step = numbers.GATES[self.program.options.activation].step
-            return float(step * 2.0 ** max(np.ceil(np.log2(unit / step)), -LARGEST_SHIFT))
-        return max(unit, self._finest(value.head_size)) if self._is_normalized(value) else unit
+            return float(step * 2.0 ** max(np.ceil(np.log2(scale / step)), -LARGEST_SHIFT))
+        return max(scale, self._finest(value.head_size)) if self._is_normalized(value) else scale
 
-    def _of_cache(self, operation: Fused) -> Unit:
-        """A dynamic one is that of V times its scale. A static one is centred, element by element."""
+    def _of_cache(self, operation: Fused) -> Scale:
+        """A dynamic one is relative to each head's own. A static one is centred, element by element."""
         if self.formats.dynamic:
             assert operation.source is not None
             return self.of(operation.source) * (1 << numbers.PEAK_SHIFT) / LARGEST_WEIGHT
@@ -106,17 +111,17 @@ class Units:
         floor = max(reach.max() / 4, self._least_range(operation))
         return np.maximum(np.maximum(reach, floor), np.abs(self._off_centre(operation)) / 16) / LARGEST_WEIGHT
 
-    def origin(self, value: Value) -> Numeric | None:
+    def zero_point(self, value: Value) -> Numeric | None:
         """What a 0 stands for in a static K or V, and so in a context."""
         operation = self.program.makers.get(value)
         if operation is None or self.formats.dynamic:
             return None
         if operation.is_cached:  # A centre that leaves a whole number as the bias adds no error.
             assert operation.bias is not None
-            unit = self.of(value)
-            return operation.bias.rows()[0] - np.round(self._off_centre(operation) / unit) * unit
+            scale = self.of(value)
+            return operation.bias.rows()[0] - np.round(self._off_centre(operation) / scale) * scale
         if operation.feed is Feed.VALUES and operation.cache is not None:
-            centre = self.origin(operation.cache)
+            centre = self.zero_point(operation.cache)
             return None if centre is None else share_heads(centre, operation.cache, value)
         return None
 
@@ -125,7 +130,7 @@ class Units:
         return operation.bias.rows()[0] - self.ranges[operation.result].sum(axis=0) / 2
 
     def query_fraction(self, scores: Fused) -> int:
-        """Q's unit leaves only a shift between its products with K and the scores: this one."""
+        """Q's scale leaves only a shift between its products with K and the scores: this one."""
         assert scores.source is not None
         least = self._least_range(self.program.makers[scores.source])
         reach = np.maximum(np.abs(self.ranges[scores.source]).max(axis=0), least)
@@ -139,7 +144,7 @@ class Units:
             np.broadcast_to(self.of(scores.cache), scores.cache.size), scores.cache, scores.source
         )
         dropped = numbers.UNIT_SCALE << self.formats.spare_bits if self.formats.dynamic else 1
-        return key * scores.gain / LOGIT_UNIT * dropped
+        return key * scores.score_scale / LOGIT_SCALE * dropped
 
     def two_vectors_shift(self, operation: Fused) -> int:
         wanted = self.fineness * self.reach(operation.result) / self._of_two_vectors(operation)
@@ -151,18 +156,18 @@ class Units:
         return float(self.of(operation.source) * self.as_operand(operation.multiplier) * numbers.UNIT_SCALE)
 
     def _floor(self, operation: Fused) -> float:
-        """Over the operation and those whose results it adds to, for they all have one unit."""
+        """Over the operation and those whose results it adds to, for they all have one scale."""
         floor = max(self._least_range(operation), _largest(operation.bias) if operation.feed else 0)
         earlier = self.program.makers.get(operation.residual) if operation.residual else None
         return floor if earlier is None else max(floor, self._floor(earlier))
 
     def _least_range(self, operation: Fused) -> float:
         """For when the samples leave a result near zero, as a dead ReLU does."""
-        gains = operation.weight or (operation.scale.rows if operation.scale else None)
+        gains = operation.weight or (operation.gains.rows if operation.gains else None)
         if gains is None or operation.source is None:
             return 1e-12
         if operation.scalar in (Scalar.NORM, Scalar.ROOT):
-            small: Unit = 1 / 16
+            small: Scale = 1 / 16
         else:  # With dynamic numbers, this much keeps the shift from falling below zero.
             small = self.of(operation.source) * (1 << 23 if self.formats.dynamic else 32)
         return max(float(np.abs(gains() * small).max()), 1e-12)
@@ -183,7 +188,7 @@ class Units:
         )
 
     def _finest(self, width: int) -> float:
-        """The smallest unit of a norm's input in which epsilon still fits its field."""
+        """The smallest scale of a norm's input in which epsilon still fits its field."""
         return float(np.sqrt(width * self.program.options.norm_epsilon / (1 << numbers.EPSILON_BITS - 1)))
 
 

@@ -1,16 +1,18 @@
 """What the vector stage does to each element."""
 
+import numpy as np
+
 from utgen_golden import numbers
 from utgen_golden.ir.fused import Fused
 from utgen_golden.ir.operations import Function
 from utgen_golden.numbers import Factor, Formats, Integers, Mask
 
 
-def finish(
+def vector_stage(
     operation: Fused,
     wide: Integers,
     factor: Factor,
-    scale: Integers | None,
+    gains: Integers | None,
     addend: Integers | None,
     formats: Formats,
     gate: numbers.Gate | None,
@@ -22,8 +24,9 @@ def finish(
     elif operation.function is Function.GATE and gate is not None:
         x = gate(x)
     else:
-        x = numbers.rescale(x, numbers.UNIT_SCALE if scale is None else scale, factor.mantissa)
+        x = numbers.rescale(x, numbers.UNIT_SCALE if gains is None else gains, factor.mantissa)
         x = x if addend is None else x + addend
-    x = x * (x > 0) if operation.function is Function.RELU else x
+    if operation.function is Function.RELU:
+        x = np.maximum(x, 0)
     values, clipped = numbers.saturate(x, operation.result.kind.bits(formats))
     return values, (saturated | clipped) & operation.counts_saturation, x
