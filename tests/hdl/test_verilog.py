@@ -113,7 +113,14 @@ def test_nothing_in_a_core_is_anonymous_or_written_twice(small_core):
 
 def test_every_port_has_its_name_from_a_signature(small_core, numbers):
     units = own_units(core(numbers)[0])
-    for name in ("sequencer", "instruction_decoder", "vector_stage", "softmax_unit", "norm_unit", "datapath"):
+    for name in (
+        "sequencer",
+        "instruction_decoder",
+        "vector_stage",
+        "softmax_argmax_unit",
+        "norm_unit",
+        "datapath",
+    ):
         [text] = (text for file, text in small_core.items() if file.endswith(f"_{name}.v"))
         members = units[name].signature.flatten(units[name])
         named = {"_".join(path) for path, _, value in members if isinstance(Value.cast(value), Signal)}

@@ -16,14 +16,13 @@ from utgen_hdl.rtl.control.sharing import SharingController
 from utgen_hdl.rtl.dma.master import transfer_signature
 from utgen_hdl.rtl.dma.streamer import Streamer
 from utgen_hdl.rtl.pipeline import broadcast
-from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.ports import LoadPort, Ports
 from utgen_hdl.rtl.sampling.selector import Selector
 from utgen_hdl.rtl.slots import (
     slot_of,
 )
 
 _CONTROLLER_PORTS = ("settings", "hold", "busy", "refusal")
-_LOAD_PORTS = ("load_enable", "load_address", "load_data")
 
 
 class Engine(wiring.Component):
@@ -43,9 +42,7 @@ class Engine(wiring.Component):
     saturations: Signal
     harmed: Signal
     published: Ports
-    load_enable: Signal
-    load_address: Signal
-    load_data: Signal
+    load: LoadPort
     transfers: Ports
 
     def __init__(self, config: Config, builtin: bool = True) -> None:
@@ -53,7 +50,7 @@ class Engine(wiring.Component):
         self._controller = (SharingController if config.slots.several else Controller)(config)
         self._datapath = Datapath(config, self._controller.commands, builtin)
         self._selector = Selector(config, self._controller.commands.program.heads)
-        self._outward = ("saturations", "harmed", *(() if config.window else _LOAD_PORTS))
+        self._outward = ("saturations", "harmed")
         super().__init__(
             {
                 **{
@@ -61,7 +58,11 @@ class Engine(wiring.Component):
                 },
                 "reply": self._selector.signature.members["reply"],
                 **{name: self._datapath.signature.members[name] for name in ("published", *self._outward)},
-                **({"transfers": wiring.Out(transfer_signature(config.window))} if config.window else {}),
+                **(
+                    {"transfers": wiring.Out(transfer_signature(config.window))}
+                    if config.window
+                    else {"load": self._datapath.signature.members["load"]}
+                ),
             }
         )
 
@@ -97,6 +98,8 @@ class Engine(wiring.Component):
             self._store_elements(m, controller.element, datapath.element)
         if self._config.window:
             self._stream(m)
+        else:
+            wiring.connect(m, wiring.flipped(self.load), datapath.load)
         self._trace(m, result, datapath.origin)
         return m
 
@@ -114,7 +117,9 @@ class Engine(wiring.Component):
         wiring.connect(m, streamer.transfers, wiring.flipped(self.transfers))
         broadcast(m, datapath.stored, streamer.results)
         m.d.comb += [
-            *(getattr(datapath, name).eq(getattr(streamer, name)) for name in _LOAD_PORTS),
+            datapath.load.enable.eq(streamer.load_enable),
+            datapath.load.address.eq(streamer.load_address),
+            datapath.load.data.eq(streamer.load_data),
             streamer.wrong_image.eq(datapath.wrong_image),
         ]
         for port in self._config.rings:

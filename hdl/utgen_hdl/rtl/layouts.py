@@ -10,9 +10,7 @@ from utgen_golden import numbers
 from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.codes import Watch
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.rtl.slots import (
-    slot_fields,
-)
+from utgen_hdl.rtl.slots import slot_fields
 
 FACTOR = data.StructLayout({"mantissa": numbers.MANTISSA_FRACTION + 1, "exponent": 6})
 CONSTANTS = data.StructLayout({"shift": signed(numbers.SHIFT_BITS), "epsilon": numbers.EPSILON_BITS})
@@ -20,8 +18,20 @@ EXPONENT = range(numbers.DYNAMIC.spare_bits + 1)
 
 # What the vector stage can do with a group, in order. An input that it is not to use may be anything.
 OPTIONS = (
-    *("product", "source", "swapped", "lifted", "scale", "multiplied", "bias", "residual"),
-    *("relu", "exponential", "gate", "operand", "byte", "counted"),
+    "product",  # take the lanes' sums
+    "source",  # take a vector
+    "swapped",  # with the elements of each pair exchanged
+    "lifted",  # shifted up by the spare bits
+    "scale",  # multiply by the scales
+    "multiplied",  # or by the vector at the residual's port
+    "bias",  # add the biases
+    "residual",  # add the residual
+    "relu",  # keep only what is positive
+    "exponential",  # raise 2 to each element
+    "gate",  # look each up in the activation's table
+    "operand",  # saturate to an operand's bits
+    "byte",  # or to a byte
+    "counted",  # report what saturates
 )
 
 
@@ -46,6 +56,11 @@ def tile(geometry: Geometry) -> data.ArrayLayout:
     return data.ArrayLayout(elements(geometry.columns, numbers.WEIGHT_BITS), geometry.rows)
 
 
+def block_scales(geometry: Geometry) -> data.ArrayLayout:
+    """Of a tile of four-bit weights."""
+    return data.ArrayLayout(data.ArrayLayout(8, geometry.tile_blocks), geometry.rows)
+
+
 def scalar(bits: int) -> data.StructLayout:
     return data.StructLayout({"offset": signed(bits), "factor": FACTOR})
 
@@ -54,9 +69,12 @@ def group_tag(rows: int, heads: int, slots: Slots = ONE_SLOT) -> data.StructLayo
     """`first` and `last` are of the head, `begins` and `ends` of the instruction. `mask` marks real rows."""
     return data.StructLayout(
         {
-            "watch": flags(str(each.name).lower() for each in Watch),
+            "watch": flags(str(watch.name).lower() for watch in Watch),
             "head": counter(heads),
-            **dict.fromkeys(("first", "last", "begins", "ends"), 1),
+            "first": 1,
+            "last": 1,
+            "begins": 1,
+            "ends": 1,
             "mask": rows,
             **slot_fields(slots),
         }

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from amaranth import signed
-from amaranth.lib import data, enum
+from amaranth import Signal, signed
+from amaranth.lib import data, enum, wiring
+from amaranth.lib.wiring import Out
 
 from utgen_golden.numbers import OPERAND_BITS, RANDOM_BITS
-from utgen_hdl.config import NARROW_IDS
+from utgen_hdl.config import NARROW_IDS, Config
 from utgen_hdl.isa.codes import Region
 
 RESET_CYCLES = 4  # the shortest reset
@@ -70,3 +71,27 @@ class Fault(enum.Enum, shape=3):
 def published_layout(rows: int, bits: int = OPERAND_BITS) -> data.StructLayout:
     """`rows` consecutive elements of a region. `first` marks the region's first elements."""
     return data.StructLayout({"region": Region, "first": 1, "values": data.ArrayLayout(signed(bits), rows)})
+
+
+class AxiStream(wiring.PureInterface):
+    """A core's request or reply. Only a reply has `tuser`."""
+
+    tdata: Signal
+    tuser: Signal
+    tvalid: Signal
+    tready: Signal
+    tlast: Signal
+
+
+class LoadPort(wiring.PureInterface):
+    """The write ports of the RAMs that hold a model's numbers. `enable` has a bit for each."""
+
+    enable: Signal
+    address: Signal
+    data: Signal
+
+
+def load_signature(config: Config) -> wiring.Signature:
+    widths, depths = zip(*config.image_sizes.values(), strict=True)
+    address = range(max(2, *depths))
+    return wiring.Signature({"enable": Out(len(widths)), "address": Out(address), "data": Out(max(widths))})

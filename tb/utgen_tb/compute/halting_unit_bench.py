@@ -30,14 +30,14 @@ def _rule(design: Design) -> HaltingOptions:
 
 async def _ponder(unit: Ports, design: Design, logits: list[list[int]], threshold: int) -> list[list[float]]:
     """`logits` has a row for each slot, with one for each step allowed. Gives each slot's weights."""
-    gates: list[list[int]] = [[] for _ in logits]
-    gate_latency = design.timing.step_weight
+    weights: list[list[int]] = [[] for _ in logits]
+    weight_latency = design.timing.step_weight
     stopped, steps = [False] * len(logits), len(logits[0])
     for step in range(steps):
         unit.held |= {"step": step, "threshold": threshold, "at_cap": step == steps - 1}
         await unit.cycle(next_step=1)
         anyone = False
-        for slot, given in enumerate(gates):
+        for slot, given in enumerate(weights):
             unit.held["slot"] = slot
             before = await unit.wait(_LOOK_UP + 1)
             assert (before.running, before.settled) == (
@@ -49,15 +49,15 @@ async def _ponder(unit: Ports, design: Design, logits: list[list[int]], threshol
             must_stop = step == steps - 1 and _rule(design).remainder_at_cap
             p, total = numbers.sigmoid(np.array(logits[slot][step])), np.array(sum(given))
             p = numbers.survivor_share(p, total) if _rule(design).rule == "survival" else p
-            stop, gate = numbers.halt(p, total, threshold, must_stop=must_stop)
+            stop, weight = numbers.halt(p, total, threshold, must_stop=must_stop)
             trace = await unit.play(
                 [{"logit_valid": 1, "logit_payload": logits[slot][step]}], design.timing.halting - 1
             )
-            assert trace[gate_latency - 1].anyone == anyone
+            assert trace[weight_latency - 1].anyone == anyone
             stopped[slot], anyone = bool(stop), anyone or not stop
-            assert all((each.gate, each.anyone) == (gate, anyone) for each in trace[gate_latency:])
-            given.append(trace[gate_latency].gate)
-    return [[gate / CERTAIN for gate in given] for given in gates]
+            assert all((each.step_weight, each.anyone) == (weight, anyone) for each in trace[weight_latency:])
+            given.append(trace[weight_latency].step_weight)
+    return [[weight / CERTAIN for weight in given] for given in weights]
 
 
 @cocotb.test()
@@ -85,12 +85,12 @@ async def _survival(unit: Ports, design: Design) -> None:
 
 async def _act(unit: Ports, design: Design) -> None:
     depths = await _ponder(unit, design, [[_logit(p)] * 4 for p in (1, 0.5, 0.125)], _THRESHOLD)
-    assert [len(gates) for gates in depths] == [1, 2, 4]
-    assert [sum(gates) == 1 for gates in depths] == [True, True, _rule(design).remainder_at_cap]
+    assert [len(weights) for weights in depths] == [1, 2, 4]
+    assert [sum(weights) == 1 for weights in depths] == [True, True, _rule(design).remainder_at_cap]
 
-    (gates,) = await _ponder(unit, design, [[_logit(p) for p in (0.25, 0.25, 0.75, 0.5)]], _THRESHOLD)
-    assert np.allclose(gates, [0.25, 0.25, 0.5], atol=3e-3)
+    (weights,) = await _ponder(unit, design, [[_logit(p) for p in (0.25, 0.25, 0.75, 0.5)]], _THRESHOLD)
+    assert np.allclose(weights, [0.25, 0.25, 0.5], atol=3e-3)
 
     for threshold, steps in ((CERTAIN // 2 - 1, 1), (CERTAIN // 2, 2), (CERTAIN - 1, 2), (CERTAIN, 3)):
-        (gates,) = await _ponder(unit, design, [[_logit(0.5)] * 4], threshold)
-        assert len(gates) == steps
+        (weights,) = await _ponder(unit, design, [[_logit(0.5)] * 4], threshold)
+        assert len(weights) == steps

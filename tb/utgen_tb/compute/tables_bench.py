@@ -7,7 +7,7 @@ import cocotb
 import numpy as np
 
 from utgen_golden import numbers
-from utgen_hdl.rtl.compute.tables import Exponential, Gate, Inverse, Sigmoid
+from utgen_hdl.rtl.compute.tables import ActivationTable, Exponential, Inverse, Sigmoid
 from utgen_tb.units.ports import Outputs, Ports, extremes
 from utgen_tb.units.registry import DRAW_BITS, INVERSE_BITS, start
 
@@ -53,7 +53,7 @@ async def gate_is_the_golden_one(dut: Any, name: str) -> None:
     gate = numbers.GATES[name]
     inputs = [size * random.choice([-1, 1]) for size in range(len(gate.table) + 2)]
     inputs += _ends_of_ranges(design.model.formats.narrow_bits)
-    results = await _look_up(unit, inputs, Gate.latency)
+    results = await _look_up(unit, inputs, ActivationTable.latency)
     assert [each.y for each in results] == gate(np.array(inputs)).tolist()
 
 

@@ -1,11 +1,11 @@
-"""Bursts for rings whose words are narrower than the bus, as wide, and wider."""
+"""Bursts for FIFOs whose words are narrower than the bus, as wide, and wider."""
 
 import random
 from typing import Any, NamedTuple
 
 import cocotb
 
-from utgen_tb.units.registry import BUS_BITS, LONGEST_RUN, RING_BITS, TAG_BITS, start
+from utgen_tb.units.registry import BUS_BITS, LONGEST_RUN, TAG_BITS, WORD_BITS, start
 
 
 class _Burst(NamedTuple):
@@ -14,8 +14,8 @@ class _Burst(NamedTuple):
     words: list[dict[str, int]]
 
 
-def _burst(ring: int) -> _Burst:
-    bits, count = RING_BITS[ring], random.choice([1, 2, 3, LONGEST_RUN])
+def _burst(FIFO: int) -> _Burst:
+    bits, count = WORD_BITS[FIFO], random.choice([1, 2, 3, LONGEST_RUN])
     skip = random.randrange(max(1, BUS_BITS // bits))
     beats = [random.getrandbits(BUS_BITS) for _ in range(0, (skip + count) * bits, BUS_BITS)]
     whole = sum(beat << index * BUS_BITS for index, beat in enumerate(beats))
@@ -25,7 +25,7 @@ def _burst(ring: int) -> _Burst:
         for index in range(count)
     ]
     return _Burst(
-        {"size": ring, "skip": skip * bits // min(RING_BITS), "more": count - 1, "tag": tag}, beats, words
+        {"size": FIFO, "skip": skip * bits // min(WORD_BITS), "more": count - 1, "tag": tag}, beats, words
     )
 
 
@@ -33,7 +33,7 @@ def _burst(ring: int) -> _Burst:
 async def unpacker_gives_each_ring_its_words_and_never_rests(dut: Any) -> None:
     unit, _ = await start(dut, "unpacker")
     for eagerness in (1, 0.6):
-        bursts = [_burst(ring) for ring in random.choices(range(len(RING_BITS)), k=30)]
+        bursts = [_burst(FIFO) for FIFO in random.choices(range(len(WORD_BITS)), k=30)]
         orders = [burst.order for burst in bursts]
         beats = [beat for burst in bursts for beat in burst.beats]
         words = [word for burst in bursts for word in burst.words]

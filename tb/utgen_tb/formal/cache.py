@@ -8,7 +8,7 @@ from utgen_golden.numbers import WEIGHT_BITS
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.rtl.layouts import counter
-from utgen_hdl.rtl.memory.key_value_buffer import KeyValueBuffer
+from utgen_hdl.rtl.memory.key_value_buffer import OnChipKeyValueBuffer
 from utgen_tb.formal.harness import Harness, Method
 
 
@@ -26,7 +26,7 @@ class CacheContents(Harness):
 
     def monitor(self, m: Module) -> None:
         geometry, tiles = self.design.geometry, self.design.executable.depths[Memory.CACHE]
-        unit = self.wrap("unit", KeyValueBuffer(geometry, tiles))
+        unit = self.wrap("unit", OnChipKeyValueBuffer(geometry, WEIGHT_BITS, tiles))
         write = unit.write.payload
         address = self.constant(counter(tiles), "address")
         row, bank, within = (

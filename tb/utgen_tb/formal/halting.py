@@ -153,12 +153,12 @@ class HaltingWeights(Harness):
         self.assume(logit, still & self.before(still & self.before(~self.reset)) & ~deciding)
         self.assume(deciding, still)
 
-        steps, total = Signal.like(unit.step), Signal(len(unit.gate) + 1)
+        steps, total = Signal.like(unit.step), Signal(len(unit.step_weight) + 1)
         ours = unit.slot == slot
         in_turn = (unit.step == 0) | (unit.step == steps)
         self.assume(logit & ours, unit.running & in_turn & (unit.step < design.max_steps))
         with m.If(ours & self.before(logit, design.timing.step_weight)):
-            m.d.sync += [steps.eq(unit.step + 1), total.eq(Mux(unit.step == 0, 0, total) + unit.gate)]
+            m.d.sync += [steps.eq(unit.step + 1), total.eq(Mux(unit.step == 0, 0, total) + unit.step_weight)]
 
         decided = ours & self.before(logit, latency)
         asked = ours & still & self.before(still) & ~deciding & steps.any() & (unit.step == steps)

@@ -72,7 +72,7 @@ class Harness:
     def stored(self, ram_name: str, address: Value) -> Any:
         """One word of a RAM of the unit last wrapped, kept as `memory.Ram` promises and no better."""
         m, ram = self._module, self._rams[ram_name]
-        word = Signal(ram.read_data.shape(), name="stored", reset_less=True)
+        word = Signal(ram.word, name="stored", reset_less=True)
         writing = ram.write_enable.any() & (ram.write_address == address)
         for index, enable in enumerate(ram.write_enable):
             granule = slice(index * ram.granularity, (index + 1) * ram.granularity)

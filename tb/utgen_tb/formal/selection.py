@@ -30,7 +30,7 @@ class Argmax(Harness):
         groups, latency = design.geometry.groups(vocabulary), design.timing.best
         self.depth, self.cover_depth = latency + 2, latency + 5
 
-        unit = self.wrap("unit", own_units(design)["softmax_unit"])
+        unit = self.wrap("unit", own_units(design)["softmax_argmax_unit"])
         winner = self.constant(len(unit.token[0]), "winner")
         greatest = self.constant(signed(design.model.formats.activation_bits), "greatest")
         group, index = unit.group, Signal(range(groups + 1))

@@ -30,7 +30,9 @@ _WAIVERS = (
     ),
     # Other checks are exhaustive for these.
     Waiver(
-        "_(inverse|inverse_root|sigmoid|exponential|gate)", r"'h\w+:", "Its unit's bench reads every entry."
+        "_(inverse|inverse_root|sigmoid|exponential|activation_table)",
+        r"'h\w+:",
+        "Its unit's bench reads every entry.",
     ),
     Waiver(
         r"_master\.", r"_taken & \(~ a[rw]_allowed\)", "The proof of AXI4 bursts covers every burst and base."
@@ -48,10 +50,10 @@ _WAIVERS = (
     Waiver("^small_external_core.*_writer", r"\(~ joins\)", "None of its words is narrower than its bus."),
     Waiver(
         "^small_slots_core.*_(writer|unpacker)",
-        r"(signal_2|ends_word)\b",
+        r"ends_word\b",
         "None of its words is wider than its bus.",
     ),
-    Waiver("^small_slots_core.*_writer", r"if \(signal\)", "Its static numbers have no scales to store."),
+    Waiver("^small_slots_core.*_writer", r"if \(scaling\)", "Its static numbers have no scales to store."),
     Waiver(
         "^small_slots_core.*_loops",
         r"4'h[25]:|place_column ==|if \(has_more_positions\)",
@@ -61,5 +63,5 @@ _WAIVERS = (
 
 
 def reason_to_waive(file: str, line: str) -> str | None:
-    fitting = (each for each in _WAIVERS if re.search(each.file, file) and re.search(each.line, line))
-    return next((each.reason for each in fitting), None)
+    fitting = (waiver for waiver in _WAIVERS if re.search(waiver.file, file) and re.search(waiver.line, line))
+    return next((waiver.reason for waiver in fitting), None)

@@ -20,23 +20,23 @@ from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.config import Slots
 from utgen_hdl.export.verilog import convert
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.rtl.compute.attention_engine import AttentionEngine
-from utgen_hdl.rtl.compute.expander import Expander
 from utgen_hdl.rtl.compute.exponent_unit import ExponentUnit
 from utgen_hdl.rtl.compute.halting_unit import HaltingUnit
 from utgen_hdl.rtl.compute.matrix_engine import MatrixEngine, sum_bits
+from utgen_hdl.rtl.compute.online_softmax import OnlineSoftmax
 from utgen_hdl.rtl.compute.peak_unit import PeakUnit
 from utgen_hdl.rtl.compute.row_picker import RowPicker
-from utgen_hdl.rtl.compute.tables import Exponential, Gate, Inverse, Sigmoid
+from utgen_hdl.rtl.compute.tables import ActivationTable, Exponential, Inverse, Sigmoid
 from utgen_hdl.rtl.compute.vector_stage import VectorStage
+from utgen_hdl.rtl.compute.weight_decoder import CodeDecoder
 from utgen_hdl.rtl.control.dispatcher import Dispatcher
 from utgen_hdl.rtl.dma.checker import Checker
 from utgen_hdl.rtl.dma.coalescer import Coalescer
-from utgen_hdl.rtl.dma.ring import Ring
+from utgen_hdl.rtl.dma.fifo_pointers import FifoPointers
 from utgen_hdl.rtl.dma.unpacker import Unpacker
 from utgen_hdl.rtl.memory.activation_store import ActivationStore
-from utgen_hdl.rtl.memory.key_value_buffer import KeyValueBuffer, KeyValueScales
-from utgen_hdl.rtl.memory.queue import Queue
+from utgen_hdl.rtl.memory.fifo import Fifo
+from utgen_hdl.rtl.memory.key_value_buffer import ExternalKeyValueBuffer, OnChipKeyValueBuffer
 from utgen_hdl.rtl.sampling.reorder_buffer import ReorderBuffer
 from utgen_tb.tools.job import read_job
 from utgen_tb.tools.simulator import Simulation, Simulator, simulate
@@ -51,11 +51,10 @@ DRAW_BITS = numbers.draw_bits(50_257)
 INVERSE_BITS = {"reciprocal": 31, "inverse_root": 57}
 GATE = numbers.GATES["silu"]
 EXPANDED_COLUMNS = BLOCK + 2  # so that there are two scales
-QUEUE_BITS, QUEUE_DEPTH = 12, 8
+FIFO_BITS, FIFO_DEPTH, FIFO_HELD = 12, 8, 3
 COALESCED_WORDS, LONGEST_RUN = 64, 8
-CHECKED_RINGS, CHECKED_BITS, CHECKER_SEED = 3, 2048, 0x1A3B57C1
-RING_DEPTH, RING_HELD = 8, 3
-BUS_BITS, RING_BITS, TAG_BITS = 32, (8, 128, 32, 16, 64), 4
+CHECKED_FIFOS, CHECKED_BITS, CHECKER_SEED = 3, 2048, 0x1A3B57C1
+BUS_BITS, WORD_BITS, TAG_BITS = 32, (8, 128, 32, 16, 64), 4
 
 # These are as the design's core has them. The others are sized so that few cycles reach their limits.
 _OWN = (
@@ -65,18 +64,32 @@ _OWN = (
     "receiver",
     "sampler",
     "sequencer",
-    "softmax_unit",
+    "softmax_argmax_unit",
     "transmitter",
+)
+_SIZED = (
+    "activation_store",
+    "checker",
+    "coalescer",
+    "dispatcher",
+    "exponent_unit",
+    "fifo",
+    "fifo_pointers",
+    "halting_unit",
+    "matrix_engine",
+    "online_softmax",
+    "peak_unit",
+    "reorder_buffer",
+    "row_picker",
+    "unpacker",
+    "vector_stage",
+    "weight_decoder",
 )
 
 # By bench, the units that it drives.
 BENCHES: dict[str, tuple[str, ...]] = {
-    **{name: (name,) for name in _OWN},
-    **{name: (name,) for name in ("activation_store", "attention_engine", "exponent_unit", "halting_unit")},
-    **{name: (name,) for name in ("matrix_engine", "peak_unit", "row_picker", "vector_stage")},
-    **{name: (name,) for name in ("reorder_buffer", "dispatcher", "expander")},
-    **{name: (name,) for name in ("checker", "coalescer", "queue", "ring", "unpacker")},
-    "key_value_buffer": ("key_value_buffer", "key_value_scales"),
+    **{name: (name,) for name in _OWN + _SIZED},
+    "key_value_buffer": ("key_value_buffer", "external_key_value_buffer"),
     "tables": ("exponential", "sigmoid", *numbers.GATES, *INVERSE_BITS),
 }
 
@@ -90,11 +103,11 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
         "activation_store": ActivationStore(
             geometry, bits, RAM_DEPTH, RAM_DEPTH, host_writes=design.host_encoder
         ),
-        "attention_engine": AttentionEngine(rows, heads, bits, LONGEST),
-        "checker": Checker(CHECKED_RINGS, CHECKED_BITS, CHECKER_SEED),
+        "online_softmax": OnlineSoftmax(rows, heads, bits, LONGEST),
+        "checker": Checker(CHECKED_FIFOS, CHECKED_BITS, CHECKER_SEED),
         "reorder_buffer": ReorderBuffer(SLOTS, POSITIONS, design.id_bits),
         "dispatcher": Dispatcher(Slots(SLOTS, SLOTS), POSITIONS, geometry.columns, 8, has_encoder=False),
-        "expander": Expander(EXPANDED_COLUMNS, blocks=2),
+        "weight_decoder": CodeDecoder(EXPANDED_COLUMNS, blocks=2),
         "exponent_unit": ExponentUnit(rows, heads, wide_bits, RAM_DEPTH),
         "coalescer": Coalescer(COALESCED_WORDS, LONGEST_RUN),
         "halting_unit": HaltingUnit(
@@ -104,20 +117,20 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
             remainder_at_cap=rule.remainder_at_cap,
             survival=rule.rule == "survival",
         ),
-        "key_value_buffer": KeyValueBuffer(geometry, RAM_DEPTH),
-        "key_value_scales": KeyValueScales(rows, RAM_DEPTH),
+        "key_value_buffer": OnChipKeyValueBuffer(geometry, bits, RAM_DEPTH, RAM_DEPTH),
+        "external_key_value_buffer": ExternalKeyValueBuffer(geometry, bits, RAM_DEPTH, RAM_DEPTH),
         "matrix_engine": MatrixEngine(geometry, formats, LONGEST),
         "peak_unit": PeakUnit(rows, heads, wide_bits),
-        "queue": Queue(QUEUE_BITS, QUEUE_DEPTH),
-        "ring": Ring(RING_DEPTH, RING_HELD),
+        "fifo": Fifo(FIFO_BITS, FIFO_DEPTH),
+        "fifo_pointers": FifoPointers(FIFO_DEPTH, FIFO_HELD),
         "row_picker": RowPicker(geometry, PICKER_LATENCY),
-        "unpacker": Unpacker(RING_BITS, BUS_BITS, LONGEST_RUN, TAG_BITS),
+        "unpacker": Unpacker(WORD_BITS, BUS_BITS, LONGEST_RUN, TAG_BITS),
         "vector_stage": VectorStage(
             rows, formats, sum_bits=sum_bits(LONGEST), draw_bits=DRAW_BITS, gate=GATE
         ),
         "exponential": Exponential(formats.narrow_bits, DRAW_BITS),
         "sigmoid": Sigmoid(bits),
-        **{name: Gate(gate, formats.narrow_bits) for name, gate in numbers.GATES.items()},
+        **{name: ActivationTable(gate, formats.narrow_bits) for name, gate in numbers.GATES.items()},
         **{name: Inverse(getattr(numbers, name), size) for name, size in INVERSE_BITS.items()},
     }
     for unit in units.values():  # Amaranth warns of one that is never elaborated, and most are not wanted.
@@ -157,7 +170,7 @@ class Units(wiring.Component):
                 domain.rst.eq(getattr(self, f"{name}_rst")),
             ]
             # `wiring.flipped` cannot go through an array of interfaces.
-            ours, theirs = (unit.signature.flatten(each) for each in (getattr(self, name), unit))
+            ours, theirs = unit.signature.flatten(getattr(self, name)), unit.signature.flatten(unit)
             for (_, member, outer), (_, _, inner) in zip(ours, theirs, strict=True):
                 source, sink = (outer, inner) if member.flow == In else (inner, outer)
                 if isinstance(Value.cast(sink), Signal):

@@ -91,6 +91,8 @@ def test_every_unit_has_a_bench():
     units = build_units(CASES["one_row"].design())
     # These only wire units together, and the whole core's benches cover them.
     wired = {"Controller", "SharingController", "Intake", "Slot", "Datapath", "Statistics", "Selector"}
+    wired |= {"AttentionEngine", "ByteDecoder", "OnChipWeights", "StreamedWeights", "ResidentWeights"}
+    wired |= {"KeyValueBuffer", "WeightDecoder", "WeightSource"}  # These are only their kind's ports.
     components = {component for component in components if component.__name__ not in wired}
     assert components - {Ram, Macro} <= {type(units[name]) for names in BENCHES.values() for name in names}
 
@@ -101,10 +103,10 @@ def test_a_bench_fails_on_a_wrong_operator():
         "exponent_unit": (" | ", " ^ "),
         "peak_unit": (" - ", " + "),
         "row_picker": (" >> ", " << "),
-        "expander": (" + ", " - "),
+        "weight_decoder": (" + ", " - "),
         "coalescer": (" + ", " - "),
-        "queue": (" + ", " - "),
-        "ring": (" - ", " + "),
+        "fifo": (" + ", " - "),
+        "fifo_pointers": (" - ", " + "),
         "unpacker": (" + ", " - "),
     }
     broken = dict(files("padded"))

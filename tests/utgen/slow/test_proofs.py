@@ -24,8 +24,8 @@ from utgen_hdl.rtl.control.loops import Loops
 from utgen_hdl.rtl.dma.address_generator import AddressGenerator
 from utgen_hdl.rtl.dma.master import Master
 from utgen_hdl.rtl.host.axi_lite import AxiLiteSlave
-from utgen_hdl.rtl.memory.key_value_buffer import KeyValueBuffer
-from utgen_hdl.rtl.sampling.softmax_unit import SoftmaxUnit
+from utgen_hdl.rtl.memory.key_value_buffer import OnChipKeyValueBuffer
+from utgen_hdl.rtl.sampling.softmax_argmax_unit import SoftmaxArgmaxUnit
 from utgen_hdl.rtl.sampling.transmitter import Transmitter
 from utgen_tb.formal import proofs
 from utgen_tb.formal.cache import CacheContents
@@ -100,7 +100,7 @@ FAULTS = {
         HaltingWeights, HaltingUnit, "CERTAIN - total", "CERTAIN + 1 - total", "at_most_one"
     ),
     "a K in two rows": Fault(
-        CacheContents, KeyValueBuffer, "write.row == row", "write.row >= row", "byte_is_kept"
+        CacheContents, OnChipKeyValueBuffer, "write.row == row", "write.row >= row", "byte_is_kept"
     ),
     "two steps in one slot": Fault(
         CacheAddresses, Addressing, "place.step", "place.step >> 1", "finds_the_tile"
@@ -121,7 +121,7 @@ FAULTS = {
     ),
     "a token for another request": Fault(
         Argmax,
-        SoftmaxUnit,
+        SoftmaxArgmaxUnit,
         "tokens[request_of(self._slots, tag)]",
         "tokens[0]",
         "greatest_and_lowest",
@@ -129,7 +129,7 @@ FAULTS = {
     ),
     "the highest id on a tie": Fault(
         Argmax,
-        SoftmaxUnit,
+        SoftmaxArgmaxUnit,
         "exceeds(logit(high), logit(low))",
         "logit(high) >= logit(low)",
         "greatest_and_lowest",

@@ -1,7 +1,6 @@
 """Between typed text and a core's streams: edits a line, sends it as a request, and spells the reply."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from amaranth import Module, Mux, Signal, Value, signed
 from amaranth.lib import data, memory, wiring
@@ -12,8 +11,8 @@ from utgen_golden.support.errors import InputError
 from utgen_hdl.config import id_bits
 from utgen_hdl.rtl.board.uart import BYTES
 from utgen_hdl.rtl.core import bus_ports
-from utgen_hdl.rtl.pipeline import ShapeLike
-from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.pipeline import ShapeLike, Stream
+from utgen_hdl.rtl.ports import AxiStream
 
 NEW_LINE, ERASE, REFUSED = b"\r\n", b"\b \b", b"(too long, or an unknown symbol)"
 
@@ -28,10 +27,10 @@ class Terminal(wiring.Component):
     It takes no key while it shows something or waits for a reply.
     """
 
-    keys: Ports
-    screen: Ports
-    request: Ports
-    reply: Ports
+    keys: Stream[Signal]
+    screen: Stream[Signal]
+    request: AxiStream
+    reply: AxiStream
 
     def __init__(self, model: Model) -> None:
         self._keys = keyboard(model)
@@ -47,9 +46,12 @@ class Terminal(wiring.Component):
         separator = (symbols.separator if symbols.names else " ").encode()
         self._spellings = []  # where each token's text starts, as the reply's first and as a later one
         for token in range(len(symbols)):
-            shown = token not in options.decoder.ends
-            later = self._store(separator + symbols.name(token).encode() if shown else b"")
-            self._spellings.append([later + len(separator) * shown, later])
+            if token in options.decoder.ends:
+                first = later = self._store(b"")
+            else:
+                later = self._store(separator + symbols.name(token).encode())
+                first = later + len(separator)
+            self._spellings.append([first, later])
 
         streams = bus_ports(self._id_bits).members
         super().__init__(
@@ -69,20 +71,10 @@ class Terminal(wiring.Component):
         m = Module()
         pointer = Signal(range(len(self._text)))
         character = _table(m, "text", 9, self._text, pointer)
-        key = _table(
-            m,
-            "keyboard",
-            data.StructLayout({"id": signed(self._id_bits + 1), "counts": 1}),
-            self._keys,
-            self.keys.payload,
-        )
-        spelling = _table(
-            m,
-            "spellings",
-            data.ArrayLayout(len(pointer), 2),
-            self._spellings,
-            self.reply.tdata[: self._id_bits],
-        )
+        meaning = data.StructLayout({"id": signed(self._id_bits + 1), "counts": 1})
+        key = meaning(_table(m, "keyboard", meaning, self._keys, self.keys.payload))
+        starts = data.ArrayLayout(len(pointer), 2)
+        spelling = starts(_table(m, "spellings", starts, self._spellings, self.reply.tdata[: self._id_bits]))
 
         m.submodules.line = line = memory.Memory(
             shape=self._id_bits, depth=self._capacity, init=self._opening
@@ -151,8 +143,10 @@ def keyboard(model: Model) -> list[dict[str, int]]:
     """What each byte stands for, by the rules of `utgen decode`. Stray spaces and controls do not count."""
 
     def key(byte: int) -> dict[str, int]:
+        if byte < 0x20 or byte == _DELETE:
+            return {}
         try:
-            ids = model.source_symbols.parse(chr(byte)) if 0x20 <= byte < 0x7F else [_UNKNOWN] * (byte > 0x7F)
+            ids = model.source_symbols.parse(chr(byte)) if byte < _DELETE else [_UNKNOWN]
         except InputError:
             ids = [_UNKNOWN]
         return {"id": ids[0], "counts": 1} if ids else {}
@@ -166,8 +160,8 @@ def keyboard(model: Model) -> list[dict[str, int]]:
     return keys
 
 
-def _table(m: Module, name: str, shape: ShapeLike, rows: Sequence[object], address: Signal) -> Any:
+def _table(m: Module, name: str, shape: ShapeLike, rows: Sequence[object], address: Value) -> Value:
     m.submodules[name] = table = memory.Memory(shape=shape, depth=len(rows), init=rows)
     port = table.read_port(domain="comb")
     m.d.comb += port.addr.eq(address)
-    return port.data
+    return Value.cast(port.data)

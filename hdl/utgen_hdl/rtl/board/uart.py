@@ -4,7 +4,7 @@ from amaranth import Cat, Module, Signal, unsigned
 from amaranth.lib import cdc, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.pipeline import Stream
 
 FRAME_BITS = 10
 BYTES = stream.Signature(unsigned(8))
@@ -14,7 +14,7 @@ class Receiver(wiring.Component):
     """A byte is on offer for one cycle. A glitch, or a frame without its stop bit, gives none."""
 
     line: Signal
-    received: Ports
+    received: Stream[Signal]
 
     def __init__(self, divisor: int) -> None:
         self._divisor = divisor
@@ -48,7 +48,7 @@ class Transmitter(wiring.Component):
     """Sends each byte as a frame of ten bits, `divisor` cycles each, and takes no other meanwhile."""
 
     line: Signal
-    sent: Ports
+    sent: Stream[Signal]
 
     def __init__(self, divisor: int) -> None:
         self._divisor = divisor

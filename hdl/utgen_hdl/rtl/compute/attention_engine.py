@@ -1,110 +1,141 @@
-"""One query's softmax, for all heads: each head's maximum score, and the reciprocal of its sum of powers.
+"""The attention engine: all that is particular to attention, around the lanes that every product shares.
 
-An attention is three instructions. The matrix engine multiplies Q by the K of every visible position, while
-this unit finds the maximum. The vector stage takes that away and raises 2 to each score, while this unit sums
-the powers. The matrix engine multiplies the powers by V, and the vector stage divides by their sum, once.
-The softmax over the vocabulary goes the same way, as head 0.
+result -+-> online softmax -> maximum, reciprocal
+        +-> peak unit --+---> peak_reciprocal
+                        v
+write ------------> K/V buffer -> tile, scales
 """
 
-from amaranth import Const, Module, Mux, Signal, Value, signed
-from amaranth.lib import wiring
+from collections.abc import Mapping
+
+from amaranth import Module, Signal, signed
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import ceil_log2
 
-from utgen_golden import numbers
-from utgen_hdl.config import ONE_SLOT, Slots
-from utgen_hdl.isa.timing import reciprocal_latency
-from utgen_hdl.rtl.compute.tables import Inverse
+from utgen_hdl.config import Config
+from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.rtl.compute.online_softmax import OnlineSoftmax
+from utgen_hdl.rtl.compute.peak_unit import PeakUnit
 from utgen_hdl.rtl.layouts import FACTOR, counter, result
-from utgen_hdl.rtl.pipeline import exceeds, flow, greater, register, tree, valid_after
-from utgen_hdl.rtl.ports import Ports
-from utgen_hdl.rtl.slots import (
-    accumulate,
-    for_each_head,
-    slot_of,
-    slot_port,
-)
-
-
-def candidates(m: Module, group: Ports, name: str) -> list[Value]:
-    """A group's values a cycle later, with the least that there is in each row outside its mask."""
-    bits = len(group.values[0])
-    least = Const(-(1 << bits - 1), signed(bits))
-    return [
-        register(m, Mux(group.tag.mask[row], value, least), f"{name}_{row}")
-        for row, value in enumerate(group.values)
-    ]
+from utgen_hdl.rtl.memory.key_value_buffer import ExternalKeyValueBuffer, KeyValueBuffer, OnChipKeyValueBuffer
+from utgen_hdl.rtl.pipeline import Stream, broadcast, flow
+from utgen_hdl.rtl.slots import slot_port
 
 
 class AttentionEngine(wiring.Component):
-    """`maximum` and `reciprocal` are those of `head`: its greatest score, and 1 over its sum of powers.
+    """Keeps every K and V, gives their tiles to the matrix engine, and finds what each head's softmax needs.
 
-    The latency is the reciprocal's, from the head's last group; the maximum comes 4 cycles sooner. Rows
-    outside a group's mask, such as positions that are still to come, count for nothing.
+    An attention is three instructions. The lanes multiply Q by the tiles of K, while this unit finds the
+    `maximum` of the scores. The vector stage takes that away and raises 2 to each score, while this unit sums
+    the powers. The lanes multiply the powers by the tiles of V, and the vector stage scales by the sum's
+    `reciprocal`, once. With dynamic numbers, a new K or V goes by twice: first for its peak, and then as
+    bytes, by the `peak_reciprocal`.
+
+    Those three are of `head` and `slot`, in the same cycle. The other ports are the K/V buffer's, whose read
+    takes a cycle. Nothing can be held up.
     """
 
-    group: Ports
-    head: Signal
-    maximum: Signal
-    reciprocal: Ports
+    latency = KeyValueBuffer.latency
 
-    def __init__(self, rows: int, heads: int, bits: int, longest: int, slots: Slots = ONE_SLOT) -> None:
-        """A head has at most `longest` elements."""
-        self._levels, self._heads, self._longest, self._slots = ceil_log2(rows), heads, longest, slots
-        self.latency = reciprocal_latency(rows)
-        super().__init__(
-            {
-                "group": In(flow(result(rows, heads, bits, slots))),
-                "head": In(counter(heads)),
-                **slot_port(slots),
-                "maximum": Out(signed(bits)),
-                "reciprocal": Out(FACTOR),
-            }
-        )
+    result: Stream[data.View]
+    head: Signal
+    slot: Signal
+    maximum: Signal
+    reciprocal: data.View
+    peak_reciprocal: data.View
+    write: Stream[data.View]
+    read_address: Signal
+    read_data: data.View
+    scale_write: Stream[data.View]
+    scale_address: Signal
+    scales: data.View
+    stored: Stream[data.View]
+    fetched_tile: data.View
+    fetched_scales: data.View
+
+    def __init__(self, config: Config, heads: int, wanted: Mapping[str, Signal]) -> None:
+        rows, bits = config.geometry.rows, config.formats.activation_bits
+        self._config = config
+        self._heads = heads
+        self._buffer = _key_value_buffer(config, wanted)
+        members = {
+            "result": In(flow(result(rows, heads, bits, config.slots))),
+            "head": In(counter(heads)),
+            **slot_port(config.slots),
+            "maximum": Out(signed(bits)),
+            "reciprocal": Out(FACTOR),
+            **self._buffer.signature.members,
+        }
+        if config.formats.dynamic:
+            members["peak_reciprocal"] = Out(FACTOR)
+            del members["scale"]  # The peak unit gives it.
+        super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        tag = register(m, self.group.payload.tag, "tag", 1 + self._levels)
-        watch = self.group.payload.tag.watch
-        self._find_maxima(
-            m, tag, valid_after(m, self.group.valid & watch.maximum, "scoring", 1 + self._levels)
-        )
-        self._find_reciprocals(
-            m, tag, valid_after(m, self.group.valid & watch.sum, "summing", 1 + self._levels)
-        )
+        m.submodules.key_value_buffer = self._buffer
+        self._keep_tiles(m)
+        self._watch_scores(m)
+        if self._config.formats.dynamic:
+            self._keep_scales(m)
         return m
 
-    def _find_maxima(self, m: Module, tag: Ports, scoring: Signal) -> None:
-        greatest = tree(m, candidates(m, self.group.payload, "score"), "greatest", greater)
-        running = Signal(self.maximum.shape(), reset_less=True)
-        slots = self._slots
-        maxima = for_each_head(self.maximum.shape(), self._heads, slots, "maximum")
-        so_far = accumulate(
-            slots,
-            m,
-            running,
-            scoring,
-            tag,
-            lambda last: Mux(tag.first | exceeds(greatest, last), greatest, last),
+    def _keep_tiles(self, m: Module) -> None:
+        buffer = self._buffer
+        broadcast(m, self.write, buffer.write)
+        m.d.comb += [buffer.read_address.eq(self.read_address), self.read_data.eq(buffer.read_data)]
+        if isinstance(buffer, ExternalKeyValueBuffer):
+            broadcast(m, buffer.stored, self.stored)
+            m.d.comb += buffer.fetched_tile.eq(self.fetched_tile)
+
+    def _watch_scores(self, m: Module) -> None:
+        config = self._config
+        # The softmax over the vocabulary goes the same way, as head 0, which saves a second reciprocal.
+        longest = max(config.max_length, config.vocabulary)
+        m.submodules.online_softmax = softmax = OnlineSoftmax(
+            config.geometry.rows, self._heads, config.formats.activation_bits, longest, config.slots
         )
-        with m.If(scoring & tag.last):
-            m.d.sync += maxima[slot_of(slots, tag)][tag.head].eq(so_far)
-        m.d.comb += self.maximum.eq(maxima[slot_of(slots, self)][self.head])
+        self._ask(m, softmax)
+        m.d.comb += [self.maximum.eq(softmax.maximum), self.reciprocal.eq(softmax.reciprocal)]
 
-    def _find_reciprocals(self, m: Module, tag: Ports, summing: Signal) -> None:
-        powers = [
-            register(m, value[: numbers.PROBABILITY_FRACTION], f"power_{row}")
-            for row, value in enumerate(self.group.payload.values)
+    def _keep_scales(self, m: Module) -> None:
+        config, buffer = self._config, self._buffer
+        m.submodules.peak_unit = peak = PeakUnit(
+            config.geometry.rows, self._heads, config.formats.activation_bits, config.slots
+        )
+        self._ask(m, peak)
+        broadcast(m, self.scale_write, buffer.scale_write)
+        m.d.comb += [
+            self.peak_reciprocal.eq(peak.reciprocal),
+            buffer.scale.eq(peak.scale),
+            buffer.scale_address.eq(self.scale_address),
+            self.scales.eq(buffer.scales),
         ]
-        group_sum = tree(m, powers, "powers")
-        total = Signal(numbers.PROBABILITY_FRACTION + ceil_log2(self._longest), reset_less=True)
-        with m.If(summing):
-            m.d.sync += total.eq(Mux(tag.first, 0, total) + group_sum)
+        if isinstance(buffer, ExternalKeyValueBuffer):
+            m.d.comb += buffer.fetched_scales.eq(self.fetched_scales)
 
-        m.submodules.inverse = inverse = Inverse(numbers.reciprocal, len(total))
-        m.d.comb += inverse.x.eq(total)
-        held = for_each_head(FACTOR, self._heads, self._slots, "reciprocal")
-        summed = register(m, tag, "summed", 1 + inverse.latency)
-        with m.If(valid_after(m, summing & tag.last, "inverted", 1 + inverse.latency)):
-            m.d.sync += held[slot_of(self._slots, summed)][summed.head].eq(inverse.y)
-        m.d.comb += self.reciprocal.eq(held[slot_of(self._slots, self)][self.head])
+    def _ask(self, m: Module, unit: OnlineSoftmax | PeakUnit) -> None:
+        broadcast(m, self.result, unit.group)
+        m.d.comb += unit.head.eq(self.head)
+        if self._config.slots.several:
+            m.d.comb += unit.slot.eq(self.slot)
+
+
+def _key_value_buffer(config: Config, wanted: Mapping[str, Signal]) -> KeyValueBuffer:
+    geometry, bits, dynamic = config.geometry, config.formats.activation_bits, config.formats.dynamic
+    if config.window is None:
+        return OnChipKeyValueBuffer(
+            geometry,
+            bits,
+            tiles=config.ram_depths[Memory.CACHE],
+            scale_words=config.ram_depths[Memory.CACHE_SCALES] if dynamic else 0,
+            tile_wanted=wanted[Memory.CACHE],
+            scales_wanted=wanted[Memory.CACHE_SCALES],
+        )
+    words = {memory: config.window.bytes // size for memory, size in config.word_bytes.items()}
+    return ExternalKeyValueBuffer(
+        geometry,
+        bits,
+        tiles=max(words[Memory.CACHE], words[Memory.SPILLS]),  # A spilled vector is stored in the same form.
+        scale_words=words[Memory.CACHE_SCALES] if dynamic else 0,
+    )

@@ -1,13 +1,12 @@
 """The one in-order pipeline that does every instruction. Nothing in it stalls.
 
-weights ----+                                     +-> activation store
-            +-> matrix engine -> vector stage ----+-> K/V buffer
-K/V buffer -+         ^             ^    ^        +-> result
-               activation store ----+    +--------+-> statistics
+weight source ----+                                     +-> activation store
+                  +-> matrix engine -> vector stage ----+-> attention engine
+attention engine -+         ^             ^    ^        +-> result
+                     activation store ----+    +--------+-> statistics
 """
 
-from types import SimpleNamespace
-from typing import cast
+from typing import NamedTuple
 
 from amaranth import Module, Mux, Signal
 from amaranth.lib import data, wiring
@@ -18,6 +17,7 @@ from utgen_hdl.config import Config
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.codes import Feed, Scalar
 from utgen_hdl.rtl.commands import Commands
+from utgen_hdl.rtl.compute.attention_engine import AttentionEngine
 from utgen_hdl.rtl.compute.exponent_unit import ExponentUnit
 from utgen_hdl.rtl.compute.matrix_engine import MatrixEngine, sum_bits
 from utgen_hdl.rtl.compute.read_enables import want_words, wanted_signals
@@ -25,269 +25,303 @@ from utgen_hdl.rtl.compute.row_picker import RowPicker
 from utgen_hdl.rtl.compute.statistics import Statistics
 from utgen_hdl.rtl.compute.tables import PROBABILITY_BITS
 from utgen_hdl.rtl.compute.vector_stage import VectorStage
-from utgen_hdl.rtl.layouts import CONSTANTS, FACTOR, counter, elements, result
+from utgen_hdl.rtl.compute.weight_source import weight_source_for
+from utgen_hdl.rtl.layouts import CONSTANTS, FACTOR, result
 from utgen_hdl.rtl.memory.activation_store import ActivationStore
-from utgen_hdl.rtl.memory.key_value_buffer import KeyValueBuffer, KeyValueScales
+from utgen_hdl.rtl.memory.image_ram import add_image_ram
 from utgen_hdl.rtl.memory.ram import ASIC, Ram
-from utgen_hdl.rtl.pipeline import broadcast, flow, register, valid_after
-from utgen_hdl.rtl.ports import Ports, published_layout
-from utgen_hdl.rtl.slots import (
-    request_of,
-    slot_of,
-    slot_port,
-)
-
-_IN_TILE = ("is_value", "row", "bank", "column")
+from utgen_hdl.rtl.pipeline import Stream, broadcast, flow, register, valid_after
+from utgen_hdl.rtl.ports import LoadPort, load_signature, published_layout
+from utgen_hdl.rtl.slots import request_of, slot_of
 
 
-def stored_layout(commands: Commands) -> data.StructLayout:
-    """A result on its way to external memory: a group of a K or V, or of a spilled vector."""
-    writes = {name: field.shape for name, field in commands.group["writes"].shape}
-    members = {name: writes[name] for name in ("to_cache", *_IN_TILE)}
-    members["address"] = max(writes[name].width for name in ("word_target", "spill_target"))
-    members["values"] = elements(commands.geometry.rows, commands.formats.activation_bits)
-    if commands.formats.dynamic:
-        members |= {"has_scale": 1, "scale": numbers.OPERAND_BITS, "scale_address": writes["scale_target"]}
-    return data.StructLayout(members)
+class _Command(NamedTuple):
+    """A group as it enters the vector stage, with the words that were read for it."""
+
+    valid: Signal
+    choice: data.View
+    options: data.View
+    tag: data.View
+    writes: data.View
+    origin: data.View
+    scale_address: Signal  # a cycle before
+    scales: Signal
+    biases: Signal
+    constants: data.View
 
 
-def load_ports(config: Config) -> dict[str, wiring.Member]:
-    """`load_enable` has a bit for each of the design's images, and goes straight to its write port."""
-    widths, depths = zip(*config.image_sizes.values(), strict=True)
-    return {
-        "load_enable": In(len(widths)),
-        "load_address": In(counter(max(depths))),
-        "load_data": In(max(widths)),
-    }
+class _Done(NamedTuple):
+    """A group as it leaves the vector stage."""
+
+    valid: Signal
+    tag: data.View
+    writes: data.View
+    origin: data.View
 
 
 class Datapath(wiring.Component):
     """Multiplies each `tile`, finishes each `group` of sums, and keeps the `result`.
 
-    The latency is from a group to its result, which `origin` describes.
+    The latency is from a group to its result, which `origin` describes. With external memory, a K, a V or a
+    spilled vector is `stored` in the cycle of its result.
     """
 
-    tile: Ports
-    group: Ports
-    element: Ports
+    tile: data.View
+    group: Stream[data.View]
+    element: Stream[data.View]
     step_weights: data.View
     inverse_temperatures: data.View
-    load_enable: Signal
-    load_address: Signal
-    load_data: Signal
-    result: Ports
-    origin: Ports
+    load: LoadPort
+    result: Stream[data.View]
+    origin: data.View
     powers: data.View
     saturations: Signal
     harmed: Signal
-    published: Ports
-    stored: Ports
+    published: Stream[data.View]
+    stored: Stream[data.View]
     wrong_image: Signal
 
     def __init__(self, config: Config, commands: Commands, builtin: bool) -> None:
-        geometry, depths = config.geometry, config.ram_depths
-        rows, heads, bits = geometry.rows, commands.program.heads, config.formats.activation_bits
+        geometry, formats, slots = config.geometry, config.formats, config.slots
+        rows, heads, bits = geometry.rows, commands.program.heads, formats.activation_bits
         longest = max(config.max_length, commands.program.greatest("columns"))
-        self._config, self._commands, self._timing = config, commands, config.timing
-        self.latency = self._timing.result - self._timing.address
+        self._config = config
+        self._commands = commands
+        self._builtin = builtin
+        self._to_command = config.timing.command - config.timing.address
+        self.latency = self._to_command + VectorStage.latency
 
         self._wanted = wanted_signals()
-        self._tables = {
-            memory: Ram(
-                width,
-                depth,
-                image=memory.value if builtin and not commands.streams else None,
-                wanted=self._wanted[memory],
-                single_port=not commands.streams,  # No request runs during a load.
-            )
-            for memory, (width, depth) in config.image_sizes.items()
-        }
+        self._weight_source = weight_source_for(config)(config, commands.tile, self._wanted, builtin=builtin)
+        self._attention_engine = AttentionEngine(config, heads, self._wanted)
         self._activation_store = ActivationStore(
             geometry,
             bits,
-            depths[Memory.OPERANDS],
-            depths[Memory.VECTORS],
+            config.ram_depths[Memory.OPERANDS],
+            config.ram_depths[Memory.VECTORS],
             host_writes=config.host_encoder,
             wanted=self._wanted,
         )
-        self._matrix_engine = MatrixEngine(geometry, config.formats, longest, config.slots)
+        self._matrix_engine = MatrixEngine(geometry, formats, longest, slots)
         self._vector_stage = VectorStage(
             rows,
-            config.formats,
+            formats,
             sum_bits=sum_bits(longest),
             draw_bits=numbers.draw_bits(config.vocabulary),
             options=commands.options,
             gate=numbers.GATES.get(config.activation),
         )
         self._statistics = Statistics(config, heads)
-        super().__init__(
-            {
-                "tile": In(commands.tile),
-                "group": In(flow(commands.group)),
-                **(
-                    {"element": self._activation_store.signature.members["element"]}
-                    if config.host_encoder
-                    else {}
-                ),
-                "step_weights": In(data.ArrayLayout(PROBABILITY_BITS, config.slots.count)),
-                "inverse_temperatures": In(data.ArrayLayout(FACTOR, config.slots.requests)),
-                **load_ports(config),
-                "result": Out(flow(result(rows, heads, bits, config.slots))),
-                "origin": Out(commands.origin),
-                "powers": self._vector_stage.signature.members["powers"],
-                "saturations": Out(range(rows + 1)),
-                "harmed": Out(1),
-                "published": Out(flow(published_layout(rows, bits))),
-                **(
-                    {"stored": Out(flow(stored_layout(commands))), "wrong_image": Out(1)}
-                    if commands.streams
-                    else {}
-                ),
-            }
-        )
+
+        members = {
+            "tile": In(commands.tile),
+            "group": In(flow(commands.group)),
+            "step_weights": In(data.ArrayLayout(PROBABILITY_BITS, slots.count)),
+            "inverse_temperatures": In(data.ArrayLayout(FACTOR, slots.requests)),
+            "load": In(load_signature(config)),
+            "result": Out(flow(result(rows, heads, bits, slots))),
+            "origin": Out(commands.origin),
+            "powers": self._vector_stage.signature.members["powers"],
+            "saturations": Out(range(rows + 1)),
+            "harmed": Out(1),
+            "published": Out(flow(published_layout(rows, bits))),
+        }
+        if config.host_encoder:
+            members["element"] = self._activation_store.signature.members["element"]
+        if config.window:
+            members["stored"] = self._attention_engine.signature.members["stored"]
+            members["wrong_image"] = Out(1)
+        super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        for name in ("activation_store", "matrix_engine", "vector_stage", "statistics"):
-            m.submodules[name] = getattr(self, f"_{name}")
-        for index, (memory, table) in enumerate(self._tables.items()):
-            m.submodules[f"{memory}_ram"] = table
-            m.d.comb += [
-                table.write_enable.eq(self.load_enable[index]),
-                table.write_address.eq(self.load_address),
-                table.write_data.eq(self.load_data),
-            ]
+        m.submodules.weight_source = self._weight_source
+        m.submodules.attention_engine = self._attention_engine
+        m.submodules.activation_store = self._activation_store
+        m.submodules.matrix_engine = self._matrix_engine
+        m.submodules.vector_stage = self._vector_stage
+        m.submodules.statistics = self._statistics
 
-        # A group's description travels beside its sums.
-        timing = self._timing
-        beat = register(m, self.tile.beat, "tile_beat", Ram.latency)
-        reads = register(m, self.group.payload.reads, "reads", timing.vector_address - timing.address)
-        to_command, kept = timing.command - timing.address, ("tag", "writes", "origin")
-        # Between groups no option is on, so the vector stage and all that follows it see zeros, and rest.
-        group = self.group.payload
-        asked = {part: getattr(group, part) for part in ("choice", *kept)}
-        asked["options"] = group.options.shape()(Mux(self.group.valid, group.options, 0))
-        command = _later(m, SimpleNamespace(**asked), tuple(asked), "command", to_command)
-        is_command = valid_after(m, self.group.valid, "command_valid", to_command)
-        done = _later(m, command, kept, "done", VectorStage.latency)
-        is_done = valid_after(m, is_command, "done_valid", VectorStage.latency)
-        self._multiply(m, beat)
-        self._finish(m, reads, command)
-        self._keep(m, done, is_done)
+        self._multiply(m)
+        command = self._read_operands(m)
+        self._choose_scalar(m, command)
+        done = self._finish(m, command)
+        self._keep(m, done)
+        self._attend(m, command, done)
+
+        # What only some cores have.
         if self._commands.program.uses("feed", Feed.ROW):
-            self._pick_rows(m, beat, command)
-        if self._commands.formats.dynamic:
+            self._pick_rows(m, command)
+        if self._config.formats.dynamic:
             self._find_exponents(m, command, done)
-        if self._commands.streams:
-            self._stream(m, command, is_command, done, is_done)
-            if self._commands.has_resident:
-                self._keep_block(m, beat)
-        else:
-            self._cache(m, beat, done, is_done)
-            if self._commands.formats.dynamic:
-                self._keep_scales(m, reads, command, is_command)
+        if self._config.window:
+            self._stream(m, command, done)
+            self._check_seal(m, command)
         if platform == ASIC:
-            later = timing.vector_address - timing.address
-            want_words(m, self._wanted, self._commands, self.tile.beat, self.group, later)
+            to_read = self._to_command - Ram.latency
+            want_words(m, self._wanted, self._commands, self.tile.beat, self.group, to_read)
         return m
 
-    def _multiply(self, m: Module, beat: Ports) -> None:
-        matrix, weights = self._matrix_engine, self._tables[Memory.WEIGHTS]
+    def _multiply(self, m: Module) -> None:
+        source, matrix = self._weight_source, self._matrix_engine
+        beat = register(m, self.tile.beat, "tile_beat", Ram.latency)
+        wiring.connect(m, wiring.flipped(self.load), source.load)
         m.d.comb += [
-            weights.read_address.eq(self.tile.matrix),
+            source.tile.eq(self.tile),
+            self._attention_engine.read_address.eq(self.tile.matrix),
             self._activation_store.operand_address.eq(self.tile.operand),
             matrix.first.eq(beat.first),
             matrix.mask.eq(beat.mask),
+            matrix.cached.eq(source.cached),
+            matrix.weights.eq(source.weights),
+            matrix.cache.eq(self._attention_engine.read_data),
             matrix.operands.eq(self._activation_store.operands),
         ]
-        if self._commands.slots.interleaved:
+        if self._config.slots.interleaved:
             m.d.comb += matrix.slot.eq(beat.slot)
-        if scales := self._tables.get(Memory.BLOCK_SCALES):
+        if self._config.formats.has_codes:
             m.d.comb += [
-                scales.read_address.eq(self.tile.block_scale),
-                matrix.block_scales.eq(scales.read_data),
+                matrix.coded.eq(beat.coded),
+                matrix.half.eq(beat.half),
+                matrix.block_scales.eq(source.block_scales),
             ]
-            m.d.comb += [matrix.coded.eq(beat.coded), matrix.half.eq(beat.half)]
 
-    def _finish(self, m: Module, reads: Ports, command: Ports) -> None:
-        vector, activations, statistics = self._vector_stage, self._activation_store, self._statistics
-        slots = self._commands.slots
-        scales, biases, constants = (
-            self._tables[each] for each in (Memory.SCALES, Memory.BIASES, Memory.CONSTANTS)
-        )
+    def _read_operands(self, m: Module) -> _Command:
+        """A group's description travels beside its sums, and its other operands are read just in time."""
+        group, cycles = self.group.payload, self._to_command
+        reads = register(m, group.reads, "reads", cycles - Ram.latency)
         m.d.comb += [
-            activations.source_address.eq(reads.source),
-            activations.residual_address.eq(reads.residual),
-            scales.read_address.eq(reads.scale),
-            biases.read_address.eq(reads.bias),
-            constants.read_address.eq(reads.constants),
-            statistics.kind.eq(command.choice.scalar),
+            self._activation_store.source_address.eq(reads.source),
+            self._activation_store.residual_address.eq(reads.residual),
+        ]
+        # Between groups no option is on, so the vector stage and all that follows it see zeros, and rest.
+        options = group.options.shape()(Mux(self.group.valid, group.options, 0))
+        return _Command(
+            valid=valid_after(m, self.group.valid, "command_valid", cycles),
+            choice=register(m, group.choice, "command_choice", cycles),
+            options=register(m, options, "command_options", cycles),
+            tag=register(m, group.tag, "command_tag", cycles),
+            writes=register(m, group.writes, "command_writes", cycles),
+            origin=register(m, group.origin, "command_origin", cycles),
+            scale_address=reads.scale,
+            scales=self._read(m, Memory.SCALES, reads.scale),
+            biases=self._read(m, Memory.BIASES, reads.bias),
+            constants=CONSTANTS(self._read(m, Memory.CONSTANTS, reads.constants)),
+        )
+
+    def _read(self, m: Module, memory: Memory, address: Signal) -> Signal:
+        ram = add_image_ram(m, self._config, memory, self.load, self._wanted[memory], builtin=self._builtin)
+        m.d.comb += ram.read_address.eq(address)
+        return ram.read_data
+
+    def _choose_scalar(self, m: Module, command: _Command) -> None:
+        statistics, attention, slots = self._statistics, self._attention_engine, self._config.slots
+        m.d.comb += [
+            attention.head.eq(command.tag.head),
             statistics.head.eq(command.tag.head),
-            statistics.epsilon.eq(CONSTANTS(constants.read_data).epsilon),
-            *(getattr(statistics, port).eq(command.tag[port]) for port in slot_port(slots)),
+            statistics.kind.eq(command.choice.scalar),
+            statistics.epsilon.eq(command.constants.epsilon),
             statistics.step_weight.eq(self.step_weights[slot_of(slots, command.tag)]),
             statistics.inverse_temperature.eq(self.inverse_temperatures[request_of(slots, command.tag)]),
+            statistics.maximum.eq(attention.maximum),
+            statistics.reciprocal.eq(attention.reciprocal),
+        ]
+        if slots.several:
+            m.d.comb += [attention.slot.eq(command.tag.slot), statistics.slot.eq(command.tag.slot)]
+
+    def _finish(self, m: Module, command: _Command) -> _Done:
+        vector = self._vector_stage
+        m.d.comb += [
             vector.options.eq(command.options),
             vector.mask.eq(command.tag.mask),
-            vector.shift.eq(CONSTANTS(constants.read_data).shift),
-            vector.scalar.eq(statistics.scalar),
-            vector.source.eq(activations.source),
-            vector.residual.eq(activations.residual),
-            vector.scales.eq(scales.read_data),
-            vector.biases.eq(biases.read_data),
+            vector.shift.eq(command.constants.shift),
+            vector.scalar.eq(self._statistics.scalar),
+            vector.source.eq(self._activation_store.source),
+            vector.residual.eq(self._activation_store.residual),
+            vector.scales.eq(command.scales),
+            vector.biases.eq(command.biases),
             vector.sums.eq(self._matrix_engine.sums),
         ]
+        return _Done(
+            valid=valid_after(m, command.valid, "done_valid", vector.latency),
+            tag=register(m, command.tag, "done_tag", vector.latency),
+            writes=register(m, command.writes, "done_writes", vector.latency),
+            origin=register(m, command.origin, "done_origin", vector.latency),
+        )
 
-    def _keep(self, m: Module, done: Ports, valid: Signal) -> None:
-        vector, activations = self._vector_stage, self._activation_store
-        writes, published = done.writes, self.published
+    def _keep(self, m: Module, done: _Done) -> None:
+        vector, activations, writes = self._vector_stage, self._activation_store, done.writes
         m.d.comb += [
-            self.result.valid.eq(valid),
+            self.result.valid.eq(done.valid),
             self.result.payload.tag.eq(done.tag),
             self.result.payload.values.eq(vector.results),
             self.origin.eq(done.origin),
             self.powers.eq(vector.powers),
             activations.values.eq(vector.results),
-            activations.vector_write.valid.eq(valid & writes.to_vectors),
+            activations.vector_write.valid.eq(done.valid & writes.to_vectors),
             activations.vector_write.payload.eq(writes.vector_target),
-            activations.operand_write.valid.eq(valid & writes.to_operands),
+            activations.operand_write.valid.eq(done.valid & writes.to_operands),
             activations.operand_write.payload.word.eq(writes.word_target),
             activations.operand_write.payload.bank.eq(writes.bank),
-            published.valid.eq(valid & writes.published),
-            published.payload.region.eq(writes.region),
-            published.payload.first.eq(done.tag.first),
-            published.payload.values.eq(vector.results),
+            self.published.valid.eq(done.valid & writes.published),
+            self.published.payload.region.eq(writes.region),
+            self.published.payload.first.eq(done.tag.first),
+            self.published.payload.values.eq(vector.results),
         ]
-        saturated = (vector.saturated[row] for row in range(len(vector.saturated)))
-        m.d.sync += self.saturations.eq(Mux(valid, sum(saturated), 0))
-        m.d.sync += self.harmed.eq(valid & vector.harmed.any())
-        broadcast(m, self.result, self._statistics.result)
+        saturated = sum(vector.saturated[row] for row in range(len(vector.saturated)))
+        m.d.sync += [
+            self.saturations.eq(Mux(done.valid, saturated, 0)),
+            self.harmed.eq(done.valid & vector.harmed.any()),
+        ]
+        broadcast(m, self.result, self._statistics.result, self._attention_engine.result)
         if self._config.host_encoder:
             broadcast(m, self.element, activations.element)
 
-    def _pick_rows(self, m: Module, beat: Ports, command: Ports) -> None:
-        timing, vector = self._timing, self._vector_stage
-        m.submodules.row_picker = picker = RowPicker(
-            self._commands.geometry, timing.command - timing.address - Ram.latency
-        )
+    def _attend(self, m: Module, command: _Command, done: _Done) -> None:
+        """A K or V goes to the attention engine, whose scales take the place of the table's."""
+        attention, write = self._attention_engine, self._attention_engine.write.payload
         m.d.comb += [
-            picker.weights.eq(self._tables[Memory.WEIGHTS].read_data),
-            picker.row.eq(beat.row),
+            attention.write.valid.eq(done.valid & done.writes.to_cache),
+            write.address.eq(done.writes.word_target),
+            write.is_value.eq(done.writes.is_value),
+            write.row.eq(done.writes.row),
+            write.bank.eq(done.writes.bank),
+            write.column.eq(done.writes.column),
+            write.values.eq(self._vector_stage.results),
+        ]
+        if self._config.formats.dynamic:
+            m.d.comb += [
+                self._statistics.peak_reciprocal.eq(attention.peak_reciprocal),
+                attention.scale_write.valid.eq(command.valid & (command.choice.scalar == Scalar.PEAK)),
+                attention.scale_write.payload.address.eq(command.writes.scale_target),
+                attention.scale_write.payload.row.eq(command.writes.row),
+                attention.scale_write.payload.last.eq(command.tag.last),
+                attention.scale_address.eq(command.scale_address),
+            ]
+            with m.If(command.choice.cached_scales):
+                m.d.comb += self._vector_stage.scales.eq(attention.scales)
+
+    def _pick_rows(self, m: Module, command: _Command) -> None:
+        vector = self._vector_stage
+        m.submodules.row_picker = picker = RowPicker(self._config.geometry, self._to_command - Ram.latency)
+        m.d.comb += [
+            picker.weights.eq(self._weight_source.fetched),
+            picker.row.eq(register(m, self.tile.beat.row, "picked_row", Ram.latency)),
             picker.bank.eq(register(m, self.group.payload.writes.bank, "picked_bank", Ram.latency)),
-            picker.scales.eq(self._tables[Memory.SCALES].read_data),
+            picker.scales.eq(command.scales),
         ]
         with m.If(command.choice.is_row):
             m.d.comb += vector.scales.eq(picker.row_scales)
             m.d.comb += [element.eq(byte) for element, byte in zip(vector.source, picker.picked, strict=True)]
 
-    def _find_exponents(self, m: Module, command: Ports, done: Ports) -> None:
-        commands, timing = self._commands, self._timing
+    def _find_exponents(self, m: Module, command: _Command, done: _Done) -> None:
+        config = self._config
         m.submodules.exponent_unit = exponents = ExponentUnit(
-            commands.geometry.rows,
-            commands.program.heads,
-            commands.formats.activation_bits,
-            commands.depths[Memory.OPERANDS],
-            commands.slots,
+            config.geometry.rows,
+            self._commands.program.heads,
+            config.formats.activation_bits,
+            config.ram_depths[Memory.OPERANDS],
+            config.slots,
         )
         broadcast(m, self.result, exponents.group)
         m.d.comb += [
@@ -295,97 +329,43 @@ class Datapath(wiring.Component):
             exponents.word.eq(done.writes.word_target),
             exponents.read_address.eq(self.tile.first_word),
             self._matrix_engine.exponent.eq(exponents.stored),
-            self._statistics.exponent.eq(exponents.watched[slot_of(commands.slots, command.tag)]),
+            self._statistics.exponent.eq(exponents.watched[slot_of(config.slots, command.tag)]),
         ]
-        if self._config.host_encoder:
-            m.d.comb += exponents.given.valid.eq(self.element.valid)
+        if config.host_encoder:
             m.d.comb += [
-                exponents.given.payload[name].eq(self.element.payload[name]) for name in ("word", "exponent")
+                exponents.given.valid.eq(self.element.valid),
+                exponents.given.payload.word.eq(self.element.payload.word),
+                exponents.given.payload.exponent.eq(self.element.payload.exponent),
             ]
 
         # A product is shifted down by less, for each bit that its operand dropped.
-        dropped = register(m, exponents.stored, "dropped", timing.command - timing.address - Ram.latency - 1)
-        kept = register(m, (commands.formats.spare_bits - dropped)[: len(dropped)], "kept")
+        dropped = register(m, exponents.stored, "dropped", self._to_command - Ram.latency - 1)
+        kept = register(m, (config.formats.spare_bits - dropped)[: len(dropped)], "kept")
         with m.If(command.options.product):
-            m.d.comb += self._vector_stage.scalar.factor.exponent.eq(
-                self._statistics.scalar.factor.exponent + kept
-            )
+            found = self._statistics.scalar.factor.exponent
+            m.d.comb += self._vector_stage.scalar.factor.exponent.eq(found + kept)
 
-    def _cache(self, m: Module, beat: Ports, done: Ports, valid: Signal) -> None:
-        commands, matrix, writes = self._commands, self._matrix_engine, done.writes
-        m.submodules.key_value_buffer = cache = KeyValueBuffer(
-            commands.geometry, commands.depths[Memory.CACHE], self._wanted[Memory.CACHE]
-        )
-        write = cache.write.payload
-        m.d.comb += [
-            cache.read_address.eq(self.tile.matrix),
-            matrix.cached.eq(beat.cached),
-            matrix.weights.eq(self._tables[Memory.WEIGHTS].read_data),
-            matrix.cache.eq(cache.read_data),
-            cache.write.valid.eq(valid & writes.to_cache),
-            write.address.eq(writes.word_target),
-            *(write[name].eq(writes[name]) for name in _IN_TILE),
-            *(byte.eq(value) for byte, value in zip(write.values, self._vector_stage.results, strict=True)),
-        ]
-
-    def _stream(self, m: Module, command: Ports, is_command: Signal, done: Ports, is_done: Signal) -> None:
-        """With external memory, K and V come through the weights' ring and spills through the biases'."""
-        stored, writes, tables = self.stored.payload, done.writes, self._tables
-        m.d.comb += [
-            self._matrix_engine.cached.eq(1),
-            self._matrix_engine.cache.eq(tables[Memory.WEIGHTS].read_data),
-            self.stored.valid.eq(is_done & (writes.to_cache | writes.to_spills)),
-            stored.address.eq(Mux(writes.to_cache, writes.word_target, writes.spill_target)),
-            stored["values"].eq(self._vector_stage.results),
-            *(stored[name].eq(writes[name]) for name in ("to_cache", *_IN_TILE)),
-        ]
+    def _stream(self, m: Module, command: _Command, done: _Done) -> None:
+        """K and V share the weights' FIFO, their scales the scales' FIFO, and spills the biases'."""
+        attention, stored = self._attention_engine, self.stored
+        m.d.comb += attention.fetched_tile.eq(self._weight_source.fetched)
+        if self._config.formats.dynamic:
+            m.d.comb += attention.fetched_scales.eq(command.scales)
         with m.If(command.choice.spilled):
-            m.d.comb += self._vector_stage.source.eq(tables[Memory.BIASES].read_data)
-        if self._commands.formats.dynamic:
-            has_scale = (command.choice.scalar == int(Scalar.PEAK)) & command.tag.last
+            m.d.comb += self._vector_stage.source.eq(command.biases)
+
+        broadcast(m, attention.stored, stored)
+        with m.If(~done.writes.to_cache):
             m.d.comb += [
-                stored.has_scale.eq(register(m, has_scale, "has_scale", VectorStage.latency)),
-                stored.scale.eq(register(m, self._statistics.peak, "stored_scale", VectorStage.latency)),
-                stored.scale_address.eq(writes.scale_target),
+                stored.valid.eq(done.valid & done.writes.to_spills),
+                stored.payload.to_cache.eq(0),
+                stored.payload.write.address.eq(done.writes.spill_target),
             ]
-        seal = register(m, tables[Memory.CONSTANTS].read_data, "seal")
+
+    def _check_seal(self, m: Module, command: _Command) -> None:
+        seal = register(m, command.constants.as_value(), "seal")
         m.d.sync += self.wrong_image.eq(0)
-        with m.If(valid_after(m, is_command & command.tag.watch.seal, "testing_seal")):
+        with m.If(valid_after(m, command.valid & command.tag.watch.seal, "testing_seal")):
             m.d.sync += self.wrong_image.eq(1)
             with m.If(seal == self._config.fingerprint):  # So an unknown seal is a wrong one.
                 m.d.sync += self.wrong_image.eq(0)
-
-    def _keep_block(self, m: Module, beat: Ports) -> None:
-        ring, depth = self._tables[Memory.WEIGHTS], self._commands.depths[Memory.RESIDENT]
-        m.submodules.resident_ram = block = Ram(
-            ring.width, depth, wanted=self._wanted[Memory.RESIDENT], single_port=True
-        )
-        m.d.comb += [
-            block.write_enable.eq(beat.fills),
-            block.write_address.eq(register(m, self.tile.resident, "filled_address", Ram.latency)),
-            block.write_data.eq(ring.read_data),
-            block.read_address.eq(self.tile.resident),
-            self._matrix_engine.weights.eq(block.read_data),
-            self._matrix_engine.cached.eq(beat.cached),
-        ]
-
-    def _keep_scales(self, m: Module, reads: Ports, command: Ports, valid: Signal) -> None:
-        commands = self._commands
-        m.submodules.key_value_scales = scales = KeyValueScales(
-            commands.geometry.rows, commands.depths[Memory.CACHE_SCALES], self._wanted[Memory.CACHE_SCALES]
-        )
-        m.d.comb += [
-            scales.write.valid.eq(valid & (command.choice.scalar == int(Scalar.PEAK))),
-            scales.write.payload.address.eq(command.writes.scale_target),
-            scales.write.payload.row.eq(command.writes.row),
-            scales.write.payload.scale.eq(self._statistics.peak),
-            scales.read_address.eq(reads.scale),
-        ]
-        with m.If(command.choice.cached_scales):
-            m.d.comb += self._vector_stage.scales.eq(scales.read_data)
-
-
-def _later(m: Module, group: object, parts: tuple[str, ...], name: str, cycles: int) -> Ports:
-    """Each part has registers of its own, so that a waveform shows them apart."""
-    registers = {part: register(m, getattr(group, part), f"{name}_{part}", cycles) for part in parts}
-    return cast(Ports, SimpleNamespace(**registers))

@@ -13,12 +13,8 @@ from utgen_hdl.isa.timing import EXPONENT_LATENCY
 from utgen_hdl.rtl.compute.tables import leading_one
 from utgen_hdl.rtl.layouts import EXPONENT, counter, result
 from utgen_hdl.rtl.memory.ram import Ram
-from utgen_hdl.rtl.pipeline import flow, register, valid_after
-from utgen_hdl.rtl.ports import Ports
-from utgen_hdl.rtl.slots import (
-    accumulate,
-    for_each,
-)
+from utgen_hdl.rtl.pipeline import Stream, flow, register, valid_after
+from utgen_hdl.rtl.slots import accumulate, for_each
 
 
 class ExponentUnit(wiring.Component):
@@ -30,10 +26,10 @@ class ExponentUnit(wiring.Component):
 
     latency = EXPONENT_LATENCY
 
-    group: Ports
+    group: Stream[data.View]
     is_operand: Signal
     word: Signal
-    given: Ports
+    given: Stream[data.View]
     read_address: Signal
     watched: data.View
     stored: Signal
@@ -56,9 +52,8 @@ class ExponentUnit(wiring.Component):
         m = Module()
         valid, tag, given = self.group.valid, self.group.payload.tag, self.given.payload
         # The greatest magnitude has the same leading one as all of them ORed together.
-        high = reduce(
-            or_, ((each ^ each[-1].as_signed())[OPERAND_BITS - 1 : -1] for each in self.group.payload.values)
-        )
+        magnitudes = [value ^ value[-1].as_signed() for value in self.group.payload.values]
+        high = reduce(or_, (magnitude[OPERAND_BITS - 1 : -1] for magnitude in magnitudes))
         seen = Signal(len(high), reset_less=True)
         first_word = Signal.like(self.word, reset_less=True)
         accumulate(self._slots, m, seen, valid, tag, lambda last: Mux(tag.begins, 0, last) | high)

@@ -9,25 +9,24 @@ from utgen_hdl.isa.timing import halting_latency, step_weight_latency
 from utgen_hdl.rtl.compute.tables import PROBABILITY_BITS, Sigmoid
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.memory.ram import Ram
-from utgen_hdl.rtl.pipeline import flow, register, valid_after
-from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.pipeline import Stream, flow, register, valid_after
 
 
 class HaltingUnit(wiring.Component):
     """The twin of `numbers.halt`, with a record for each of `slots` positions that step together.
 
     `running` and `settled` describe `slot` at `step`, 2 cycles after either changes. Both must stand still
-    from then until the latency has passed after a `logit`; `gate` and `anyone` are there 3 cycles sooner. At
-    step 0 every position is running with a total of 0, so no record ever needs clearing.
+    from then until the latency has passed after a `logit`; `step_weight` and `anyone` are there 3 cycles
+    sooner. At step 0 every position is running with a total of 0, so no record ever needs clearing.
     """
 
-    logit: Ports
+    logit: Stream[Signal]
     slot: Signal
     step: Signal
     at_cap: Signal  # this is the last step allowed
     threshold: Signal  # at most 1
     next_step: Signal
-    gate: Signal
+    step_weight: Signal
     running: Signal
     settled: Signal  # it halted before the previous step
     anyone: Signal  # some position has gone on since `next_step`
@@ -35,7 +34,9 @@ class HaltingUnit(wiring.Component):
     def __init__(
         self, slots: int, max_steps: int, bits: int, *, remainder_at_cap: bool, survival: bool
     ) -> None:
-        self._slots, self._remainder_at_cap, self._survival = slots, remainder_at_cap, survival
+        self._slots = slots
+        self._remainder_at_cap = remainder_at_cap
+        self._survival = survival
         self.latency = halting_latency(survival=survival)
         super().__init__(
             {
@@ -45,8 +46,10 @@ class HaltingUnit(wiring.Component):
                 "at_cap": In(1),
                 "threshold": In(PROBABILITY_BITS),
                 "next_step": In(1),
-                "gate": Out(PROBABILITY_BITS),
-                **dict.fromkeys(("running", "settled", "anyone"), Out(1)),
+                "step_weight": Out(PROBABILITY_BITS),
+                "running": Out(1),
+                "settled": Out(1),
+                "anyone": Out(1),
             }
         )
 
@@ -55,7 +58,8 @@ class HaltingUnit(wiring.Component):
         layout = data.StructLayout({"total": PROBABILITY_BITS, "last_step": len(self.step)})
         m.submodules.records = records = Ram(layout, self._slots, single_port=True)
         m.submodules.sigmoid = sigmoid = Sigmoid(len(self.logit.payload))
-        record, first = records.read_data, register(m, self.step == 0, "first")
+        record, updated = layout(records.read_data), layout(records.write_data)
+        first = register(m, self.step == 0, "first")
         step_before = register(m, (self.step - 1)[: len(self.step)], "step_before")
         total = register(m, Mux(first, 0, record.total), "total")
         m.d.comb += [
@@ -68,28 +72,27 @@ class HaltingUnit(wiring.Component):
         share = sigmoid.y
         if self._survival:
             rest = register(m, (CERTAIN - total)[:PROBABILITY_BITS], "rest")
-            share = register(m, share * rest, "fine_share").shift_right(PROBABILITY_FRACTION)[
-                :PROBABILITY_BITS
-            ]
+            fine_share = register(m, share * rest, "fine_share")
+            share = fine_share.shift_right(PROBABILITY_FRACTION)[:PROBABILITY_BITS]
         room = register(m, self.threshold - total, "room")
         stop = register(m, (share > room) | (self.at_cap & self._remainder_at_cap), "stop")
         p = register(m, share, "p")
         deciding = valid_after(
             m, self.logit.valid, "deciding", step_weight_latency(survival=self._survival) - 1
         )
-        gate = Signal(PROBABILITY_BITS, name="g", reset_less=True)
+        weight = Signal(PROBABILITY_BITS, reset_less=True)
         with m.If(deciding):
-            m.d.sync += gate.eq(Mux(stop, CERTAIN - total, p))
+            m.d.sync += weight.eq(Mux(stop, CERTAIN - total, p))
         with m.If(self.next_step):
             m.d.sync += self.anyone.eq(0)
         with m.Elif(deciding & ~stop):
             m.d.sync += self.anyone.eq(1)
 
         m.d.comb += [
-            self.gate.eq(gate),
+            self.step_weight.eq(weight),
             records.write_enable.eq(valid_after(m, deciding, "recording")),
             records.write_address.eq(self.slot),
-            records.write_data.total.eq(total + gate),
-            records.write_data.last_step.eq(register(m, self.step + ~stop, "last_step")),
+            updated.total.eq(total + weight),
+            updated.last_step.eq(register(m, self.step + ~stop, "last_step")),
         ]
         return m

@@ -9,14 +9,10 @@ from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Formats
 from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.isa.timing import matrix_latency
-from utgen_hdl.rtl.compute.expander import Expander
-from utgen_hdl.rtl.layouts import EXPONENT, elements, tile
+from utgen_hdl.rtl.compute.weight_decoder import ByteDecoder, CodeDecoder
+from utgen_hdl.rtl.layouts import EXPONENT, block_scales, elements, tile
 from utgen_hdl.rtl.pipeline import register, round_shift, saturate, tree
-from utgen_hdl.rtl.slots import (
-    running_register,
-    slot_port,
-    update_running,
-)
+from utgen_hdl.rtl.slots import running_register, update_running
 
 
 def sum_bits(longest: int) -> int:
@@ -28,8 +24,8 @@ class MatrixEngine(wiring.Component):
     """Takes a tile and a word every cycle, and adds each row's products to its sum.
 
     `first` starts new sums. Columns outside `mask` count as zero on both sides, so memory that was never
-    written does no harm. With dynamic numbers, each operand first drops `exponent` bits. With
-    four-bit weights, an expander takes each row of the tile.
+    written does no harm. With dynamic numbers, each operand first drops `exponent` bits. Each row of the
+    tile goes through a weight decoder.
     """
 
     first: Signal
@@ -46,82 +42,93 @@ class MatrixEngine(wiring.Component):
     sums: data.View
 
     def __init__(self, geometry: Geometry, formats: Formats, longest: int, slots: Slots = ONE_SLOT) -> None:
+        self._geometry = geometry
+        self._formats = formats
         self._slots = slots
-        self._columns, self._dynamic = range(geometry.columns), formats.dynamic
-        self._blocks = geometry.tile_blocks * formats.has_codes
+        self._decoder = CodeDecoder if formats.has_codes else ByteDecoder
         self.latency = matrix_latency(geometry, formats)
-        scales = data.ArrayLayout(data.ArrayLayout(8, geometry.tile_blocks), geometry.rows)
-        coding = {"coded": In(1), "half": In(1), "block_scales": In(scales)}
-        super().__init__(
-            {
-                "first": In(1),
-                **(slot_port(slots) if slots.interleaved else {}),
-                "cached": In(1),
-                "mask": In(geometry.columns),
-                "weights": In(tile(geometry)),
-                "cache": In(tile(geometry)),
-                "operands": In(elements(geometry.columns, formats.activation_bits)),
-                **({"exponent": In(EXPONENT)} if formats.dynamic else {}),
-                **(coding if formats.has_codes else {}),
-                "sums": Out(elements(geometry.rows, sum_bits(longest))),
-            }
-        )
+        members = {
+            "first": In(1),
+            "cached": In(1),
+            "mask": In(geometry.columns),
+            "weights": In(tile(geometry)),
+            "cache": In(tile(geometry)),
+            "operands": In(elements(geometry.columns, formats.activation_bits)),
+            "sums": Out(elements(geometry.rows, sum_bits(longest))),
+        }
+        if slots.interleaved:
+            members["slot"] = In(range(slots.count))
+        if formats.dynamic:
+            members["exponent"] = In(EXPONENT)
+        if formats.has_codes:
+            members |= {"coded": In(1), "half": In(1), "block_scales": In(block_scales(geometry))}
+        super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         # Every RAM's output goes straight to a register.
-        weights = register(m, self.weights, "fetched_weights")
-        cache = register(m, self.cache, "fetched_cache")
-        operands = register(m, self.operands, "fetched_operands")
         mask = register(m, self.mask, "fetched_mask")
-        cached = register(m, self.cached, "fetched_cached")
-
-        vector = [Mux(mask[column], operands[column], 0) for column in self._columns]
-        vector = self._narrow(m, vector) if self._dynamic else vector
-        # RAMs and DSPs lie far apart: one register stands between them, and the second is the DSP's own.
-        late = 2 + bool(self._blocks) * Expander.latency
-        vector = [register(m, operand, f"operand_{column}", late) for column, operand in enumerate(vector)]
-        first = register(m, self.first, "starting", self.latency - 1)
-        slot = register(m, self.slot, "summing_slot", self.latency - 1) if self._slots.interleaved else 0
-        # The weights' own padding is zero, or meets an operand that is.
-        rows = [
-            [
-                Mux(cached, Mux(mask[column], cache[row][column], 0), weights[row][column])
-                for column in self._columns
-            ]
-            for row in range(len(self.sums))
-        ]
-        for row, chosen in enumerate(self._expand(m, rows) if self._blocks else rows):
-            products = []
-            for column in self._columns:
-                weight = register(m, chosen[column], f"weight_{row}_{column}", 2 + self._dynamic)
-                products.append(register(m, weight * vector[column], f"product_{row}_{column}"))
-            total = Signal(self.sums[row].shape(), name=f"sum_{row}", reset_less=True)
-            so_far = running_register(self._slots, total, slot)
-            update_running(
-                self._slots, m, total, so_far, Mux(first, 0, so_far) + tree(m, products, f"partial_{row}")
-            )
-            m.d.comb += self.sums[row].eq(total)
+        vector = self._prepare_operands(m, mask)
+        rows = self._decode(m, self._choose_tile(m, mask))
+        self._accumulate(m, rows, vector)
         return m
 
-    def _expand(self, m: Module, rows: list[list[Value]]) -> list[list[Value]]:
-        coded, half, scales = (
-            register(m, getattr(self, name), f"fetched_{name}") for name in ("coded", "half", "block_scales")
-        )
-        expanded = []
-        for row, packed in enumerate(rows):
-            m.submodules[f"expander_{row}"] = expander = Expander(len(packed), self._blocks)
-            m.d.comb += [expander.packed.eq(Cat(packed)), expander.scales.eq(scales[row])]
-            m.d.comb += [expander.coded.eq(coded), expander.half.eq(half)]
-            expanded.append(list(expander.weights))
-        return expanded
+    def _prepare_operands(self, m: Module, mask: Signal) -> list[Signal]:
+        operands = register(m, self.operands, "fetched_operands")
+        vector = [Mux(mask[column], operands[column], 0) for column in range(len(mask))]
+        if self._formats.dynamic:
+            vector = self._narrow(m, vector)
+        # RAMs and DSPs lie far apart: one register stands between them, and the second is the DSP's own.
+        cycles = 2 + self._decoder.latency
+        return [register(m, operand, f"operand_{column}", cycles) for column, operand in enumerate(vector)]
 
     def _narrow(self, m: Module, vector: list[Value]) -> list[Value]:
         exponent = register(m, self.exponent, "fetched_exponent")
-        halves = [
-            register(
-                m, (operand.shift_left(1) >> exponent)[: OPERAND_BITS + 1].as_signed(), f"halves_{column}"
+        narrowed = []
+        for column, operand in enumerate(vector):
+            shifted = (operand.shift_left(1) >> exponent)[: OPERAND_BITS + 1].as_signed()
+            halves = register(m, shifted, f"halves_{column}")
+            value, _ = saturate(round_shift(halves, 1), OPERAND_BITS)
+            narrowed.append(value)
+        return narrowed
+
+    def _choose_tile(self, m: Module, mask: Signal) -> list[Value]:
+        """Its rows. The weights' own padding is zero, or meets an operand that is."""
+        weights = register(m, self.weights, "fetched_weights")
+        cache = register(m, self.cache, "fetched_cache")
+        cached = register(m, self.cached, "fetched_cached")
+        return [
+            Cat(
+                Mux(cached, Mux(mask[column], cache[row][column], 0), weights[row][column])
+                for column in range(self._geometry.columns)
             )
-            for column, operand in enumerate(vector)
+            for row in range(self._geometry.rows)
         ]
-        return [saturate(round_shift(each, 1), OPERAND_BITS)[0] for each in halves]
+
+    def _decode(self, m: Module, rows: list[Value]) -> list[data.View]:
+        decoders = [self._decoder(self._geometry.columns, self._geometry.tile_blocks) for _ in rows]
+        for row, decoder in enumerate(decoders):
+            m.submodules[f"weight_decoder_{row}"] = decoder
+            m.d.comb += decoder.packed.eq(rows[row])
+        if self._formats.has_codes:
+            coded = register(m, self.coded, "fetched_coded")
+            half = register(m, self.half, "fetched_half")
+            scales = register(m, self.block_scales, "fetched_block_scales")
+            for row, decoder in enumerate(decoders):
+                m.d.comb += [decoder.coded.eq(coded), decoder.half.eq(half), decoder.scales.eq(scales[row])]
+        return [decoder.weights for decoder in decoders]
+
+    def _accumulate(self, m: Module, rows: list[data.View], vector: list[Signal]) -> None:
+        first = register(m, self.first, "starting", self.latency - 1)
+        slot = register(m, self.slot, "summing_slot", self.latency - 1) if self._slots.interleaved else 0
+        waiting = 3 if self._formats.dynamic else 2  # for the operands
+        for row, weights in enumerate(rows):
+            products = []
+            for column, operand in enumerate(vector):
+                weight = register(m, weights[column], f"weight_{row}_{column}", waiting)
+                products.append(register(m, weight * operand, f"product_{row}_{column}"))
+            total = Signal(self.sums[row].shape(), name=f"sum_{row}", reset_less=True)
+            so_far = running_register(self._slots, total, slot)
+            updated = Mux(first, 0, so_far) + tree(m, products, f"partial_{row}")
+            update_running(self._slots, m, total, so_far, updated)
+            m.d.comb += self.sums[row].eq(total)

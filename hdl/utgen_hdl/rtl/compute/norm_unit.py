@@ -1,7 +1,7 @@
 """Gathers a vector's sum and sum of squares as it goes by, and gives its mean and inverse root."""
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
-from amaranth.lib import wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
@@ -11,14 +11,8 @@ from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.timing import moments_latency
 from utgen_hdl.rtl.compute.tables import Inverse
 from utgen_hdl.rtl.layouts import counter, result, scalar
-from utgen_hdl.rtl.pipeline import flow, register, round_shift, times, tree, valid_after
-from utgen_hdl.rtl.ports import Ports
-from utgen_hdl.rtl.slots import (
-    accumulate,
-    for_each_head,
-    slot_of,
-    slot_port,
-)
+from utgen_hdl.rtl.pipeline import Stream, flow, register, round_shift, times, tree, valid_after
+from utgen_hdl.rtl.slots import accumulate, for_each_head, slot_of, slot_port
 
 
 class NormUnit(wiring.Component):
@@ -27,15 +21,19 @@ class NormUnit(wiring.Component):
     `epsilon` comes with a head's first group, and the latency counts from its last.
     """
 
-    group: Ports
+    group: Stream[data.View]
     epsilon: Signal
     head: Signal
-    scalar: Ports
+    slot: Signal
+    scalar: data.View
 
     def __init__(
         self, rows: int, heads: int, bits: int, moments: Moments, slots: Slots = ONE_SLOT, *, by_head: bool
     ) -> None:
-        self._rows, self._moments, self._slots, self._heads = rows, moments, slots, heads if by_head else 1
+        self._rows = rows
+        self._moments = moments
+        self._slots = slots
+        self._heads = heads if by_head else 1
         self.latency = moments_latency(rows, centred=moments.centred)
         super().__init__(
             {
@@ -52,9 +50,10 @@ class NormUnit(wiring.Component):
         tag = self.group.payload.tag
         watching = self.group.valid & tag.watch.moments
         total, squares = self._gather(m, watching)
-        spread, mean = (
-            self._centre(m, total, squares) if self._moments.centred else (squares, Const(0, OPERAND_BITS))
-        )
+        if self._moments.centred:
+            spread, mean = self._centre(m, total, squares)
+        else:
+            spread, mean = squares, Const(0, OPERAND_BITS)
         m.submodules.inverse_root = root = Inverse(numbers.inverse_root, len(spread))
         m.d.comb += root.x.eq(spread)
 

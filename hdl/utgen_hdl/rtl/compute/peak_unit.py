@@ -1,7 +1,7 @@
 """Dynamic numbers: the scale under which each head of a K or V fits in bytes."""
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
@@ -10,27 +10,24 @@ from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.timing import peak_latency
 from utgen_hdl.rtl.compute.tables import Inverse
 from utgen_hdl.rtl.layouts import FACTOR, counter, result
-from utgen_hdl.rtl.pipeline import flow, greater, register, tree, valid_after
-from utgen_hdl.rtl.ports import Ports
-from utgen_hdl.rtl.slots import (
-    accumulate,
-    for_each_head,
-    slot_of,
-    slot_port,
-)
+from utgen_hdl.rtl.pipeline import Stream, flow, greater, register, tree, valid_after
+from utgen_hdl.rtl.slots import accumulate, for_each_head, slot_of, slot_port
 
 
 class PeakUnit(wiring.Component):
     """`scale` is `numbers.peak_scale` of `head` in the last vector watched, beside its `reciprocal`."""
 
-    group: Ports
+    group: Stream[data.View]
     head: Signal
+    slot: Signal
     scale: Signal
-    reciprocal: Ports
+    reciprocal: data.View
 
     def __init__(self, rows: int, heads: int, bits: int, slots: Slots = ONE_SLOT) -> None:
         self._slots = slots
-        self._levels, self._heads, self.latency = ceil_log2(rows), heads, peak_latency(rows)
+        self._levels = ceil_log2(rows)
+        self._heads = heads
+        self.latency = peak_latency(rows)
         super().__init__(
             {
                 "group": In(flow(result(rows, heads, bits, slots))),
@@ -48,10 +45,8 @@ class PeakUnit(wiring.Component):
             register(m, (value ^ value[-1].as_signed())[numbers.PEAK_SHIFT : -1], f"magnitude_{row}")
             for row, value in enumerate(group.values)
         ]
-        greatest, tag = (
-            tree(m, magnitudes, "greatest", greater),
-            register(m, group.tag, "tag", 1 + self._levels),
-        )
+        greatest = tree(m, magnitudes, "greatest", greater)
+        tag = register(m, group.tag, "tag", 1 + self._levels)
         comparing = valid_after(m, self.group.valid & group.tag.watch.peak, "comparing", 1 + self._levels)
         peak = Signal(len(greatest), reset_less=True)
         accumulate(

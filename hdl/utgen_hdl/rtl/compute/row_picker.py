@@ -1,6 +1,6 @@
 """A tied embedding: a token's row of the output matrix, read from the tiles that the logits use."""
 
-from amaranth import Cat, Module, Signal
+from amaranth import Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -39,12 +39,13 @@ class RowPicker(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        weights, row = register(m, self.weights, "fetched_weights"), register(m, self.row, "fetched_row")
+        weights = register(m, self.weights, "fetched_weights")
+        row = register(m, self.row, "fetched_row")
         whole = register(m, weights[row].as_value(), "whole_row")
         group = whole.word_select(register(m, self.bank, "chosen_bank", 2), len(self.picked.as_value()))
         scale = self.scales[register(m, row, "scaled_row", self.latency - 1)]
         m.d.comb += [
             self.picked.eq(register(m, group, "group", self.latency - 2)),
-            self.row_scales.eq(Cat([scale] * len(self.scales))),
+            self.row_scales.eq(scale.replicate(len(self.scales))),
         ]
         return m

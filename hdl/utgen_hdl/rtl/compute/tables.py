@@ -1,14 +1,13 @@
 """The table functions of `utgen_golden.numbers`, as logic."""
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
-from amaranth.lib import wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
 from utgen_hdl.isa.timing import INVERSE_LATENCY, SIGMOID_LATENCY
 from utgen_hdl.rtl.layouts import FACTOR
 from utgen_hdl.rtl.pipeline import look_up, register, round_shift
-from utgen_hdl.rtl.ports import Ports
 
 PROBABILITY_BITS = numbers.PROBABILITY_FRACTION + 1
 
@@ -40,7 +39,8 @@ class Exponential(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        fraction, halvings = self.x[: numbers.LOGIT_FRACTION], -self.x.shift_right(numbers.LOGIT_FRACTION)
+        fraction = self.x[: numbers.LOGIT_FRACTION]
+        halvings = -self.x.shift_right(numbers.LOGIT_FRACTION)
         entry = look_up(m, fraction, list(numbers.EXPONENTIAL_TABLE), PROBABILITY_BITS, "entry")
         amount = register(m, Mux(halvings[5:].any(), 31, halvings[:5]), "amount")
         finer = len(self.fine) - PROBABILITY_BITS
@@ -51,7 +51,7 @@ class Exponential(wiring.Component):
         return m
 
 
-class Gate(wiring.Component):
+class ActivationTable(wiring.Component):
     """What a smooth activation multiplies its input by. The result should go straight to a register."""
 
     latency = 1
@@ -65,7 +65,8 @@ class Gate(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        last, magnitude = len(self._table) - 1, abs(self.x)
+        last = len(self._table) - 1
+        magnitude = abs(self.x)
         index = register(m, Mux(magnitude > last, last, magnitude)[: last.bit_length()], "index")
         upper = look_up(m, index, self._table, len(self.y), "upper")
         m.d.comb += self.y.eq(Mux(register(m, self.x[-1], "negative"), numbers.UNIT_SCALE - upper, upper))
@@ -103,7 +104,7 @@ class Inverse(wiring.Component):
     latency = INVERSE_LATENCY
 
     x: Signal
-    y: Ports
+    y: data.View
 
     def __init__(self, function: numbers.Inverse, bits: int) -> None:
         self._function = function
@@ -111,12 +112,11 @@ class Inverse(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        function, octave_bits = self._function, self._function.degree - 1
+        function = self._function
+        octave_bits = function.degree - 1
         leading = register(m, leading_one(self.x), "leading")
-        fraction = (register(m, self.x, "value").shift_left(function.fraction_bits) >> leading)[
-            : function.fraction_bits
-        ]
-        index = register(m, Cat(fraction, leading[:octave_bits]), "index")
+        normalised = register(m, self.x, "value").shift_left(function.fraction_bits) >> leading
+        index = register(m, Cat(normalised[: function.fraction_bits], leading[:octave_bits]), "index")
         entry = look_up(m, index, list(function.table), numbers.MANTISSA_FRACTION, "entry")
         m.d.comb += [
             self.y.mantissa.eq(register(m, entry, "mantissa")),

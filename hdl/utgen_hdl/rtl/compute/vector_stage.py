@@ -9,10 +9,9 @@ from amaranth.lib.wiring import In, Out
 from utgen_golden import numbers
 from utgen_golden.numbers import Formats
 from utgen_hdl.isa.timing import SUMS_LATE, VECTOR_STAGE_LATENCY
-from utgen_hdl.rtl.compute.tables import Exponential, Gate
+from utgen_hdl.rtl.compute.tables import ActivationTable, Exponential
 from utgen_hdl.rtl.layouts import OPTIONS, elements, flags, scalar
 from utgen_hdl.rtl.pipeline import exceeds, limit, register, round_shift, saturate
-from utgen_hdl.rtl.ports import Ports
 
 
 class VectorStage(wiring.Component):
@@ -27,10 +26,10 @@ class VectorStage(wiring.Component):
     latency = VECTOR_STAGE_LATENCY
     sums_late = SUMS_LATE
 
-    options: Ports
+    options: data.View
     mask: Signal
     shift: Signal
-    scalar: Ports
+    scalar: data.View
     source: data.View
     scales: data.View
     biases: data.View
@@ -52,7 +51,9 @@ class VectorStage(wiring.Component):
         gate: numbers.Gate | None = None,
     ) -> None:
         """Only the `options` that a program uses are built."""
-        self._formats, self._draw_bits, self._used = formats, draw_bits, options
+        self._formats = formats
+        self._draw_bits = draw_bits
+        self._used = options
         self._gate = gate if "gate" in options else None
         group = elements(rows, formats.activation_bits)
         super().__init__(
@@ -62,7 +63,9 @@ class VectorStage(wiring.Component):
                 "shift": In(signed(numbers.SHIFT_BITS)),
                 "scalar": In(scalar(formats.activation_bits)),
                 "scales": In(elements(rows)),
-                **dict.fromkeys(("source", "biases", "residual"), In(group)),
+                "source": In(group),
+                "biases": In(group),
+                "residual": In(group),
                 "sums": In(elements(rows, sum_bits)),
                 "results": Out(group),
                 "saturated": Out(rows),
@@ -76,10 +79,11 @@ class VectorStage(wiring.Component):
         self._options = [self.options]  # by cycle
         for cycle in range(1, self.latency):
             self._options.append(register(m, self._options[-1], f"options_at_{cycle}"))
-        source, scales, biases, residual, found = (
-            register(m, getattr(self, name), f"{name}_at_1")
-            for name in ("source", "scales", "biases", "residual", "scalar")
-        )
+        source = register(m, self.source, "source_at_1")
+        scales = register(m, self.scales, "scales_at_1")
+        biases = register(m, self.biases, "biases_at_1")
+        residual = register(m, self.residual, "residual_at_1")
+        found = register(m, self.scalar, "scalar_at_1")
         amount, above = self._shift(m, register(m, self.shift, "shift_at_1") + found.factor.exponent)
         mantissa = register(m, found.factor.mantissa, "mantissa_at_2")
         mask = register(m, self.mask, "mask_at_6", 6)
@@ -96,11 +100,10 @@ class VectorStage(wiring.Component):
         return m
 
     def _when(self, cycle: int, option: str, then: Value, otherwise: Value | int = 0) -> Value:
-        return (
-            Mux(getattr(self._options[cycle], option), then, otherwise)
-            if option in self._used
-            else Value.cast(otherwise)
-        )
+        """`then`, if the group that is in that cycle has the option."""
+        if option not in self._used:
+            return Value.cast(otherwise)
+        return Mux(self._options[cycle][option], then, otherwise)
 
     def _shift(self, m: Module, shift: Value) -> tuple[Value, Value]:
         """Its amount, and the bits that it leaves above a narrow value. Sharing these shortens shifters."""
@@ -166,9 +169,9 @@ class VectorStage(wiring.Component):
         ]
         looked_up = self._when(5, "exponential", exponential.y, total)
         if self._gate is not None:
-            m.submodules[f"gate_{row}"] = gate = Gate(self._gate, len(x))
-            m.d.comb += gate.x.eq(x)
-            looked_up = self._when(5, "gate", gate.y, looked_up)
+            m.submodules[f"activation_table_{row}"] = table = ActivationTable(self._gate, len(x))
+            m.d.comb += table.x.eq(x)
+            looked_up = self._when(5, "gate", table.y, looked_up)
         return register(m, looked_up, f"total_{row}_at_6")
 
     def _saturate(self, m: Module, row: int, total: Value, overflowed: Value, is_real: Value) -> None:

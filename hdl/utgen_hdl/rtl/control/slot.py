@@ -96,5 +96,5 @@ class Slot(wiring.Component):
             halting.at_cap.eq(~self._loops.more_steps),
             halting.threshold.eq(self.settings.threshold),
             halting.next_step.eq(self.action == int(Action.NEXT_STEP)),
-            self.step_weight.eq(halting.gate),
+            self.step_weight.eq(halting.step_weight),
         ]

@@ -6,26 +6,25 @@ from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.isa import checksum
 from utgen_hdl.rtl.layouts import counter
-from utgen_hdl.rtl.pipeline import flow, register, valid_after
-from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.pipeline import Stream, flow, register, valid_after
 
 
 class Checker(wiring.Component):
-    """Has a CRC for each ring, since their bursts come in any order. Each starts from `seed`.
+    """Has a CRC for each FIFO, since their bursts come in any order. Each starts from `seed`.
 
-    A word that `is_checksum` brings its ring's CRC to the digest of the whole image. The core cannot know
+    A word that `is_checksum` brings its FIFO's CRC to the digest of the whole image. The core cannot know
     that, so `damaged` pulses when a frame gives another than the frame before, unless it was `idle` since.
     """
 
     latency = 3
 
-    words: Ports
+    words: Stream[data.View]
     idle: Signal
     damaged: Signal
 
-    def __init__(self, rings: int, word_bits: int, seed: int) -> None:
-        self._rings, self._seed = rings, seed
-        word = data.StructLayout({"data": word_bits, "ring": counter(rings), "is_checksum": 1})
+    def __init__(self, fifos: int, word_bits: int, seed: int) -> None:
+        self._fifos, self._seed = fifos, seed
+        word = data.StructLayout({"data": word_bits, "fifo": counter(fifos), "is_checksum": 1})
         super().__init__({"words": In(flow(word)), "idle": In(1), "damaged": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
@@ -33,18 +32,21 @@ class Checker(wiring.Component):
         word = self.words.payload
         valid = valid_after(m, self.words.valid, "valid")
         ending = valid_after(m, self.words.valid & word.is_checksum, "ending")
-        folded, ring = register(m, checksum.fold(word.data), "folded"), register(m, word.ring, "ring")
+        folded = register(m, checksum.fold(word.data), "folded")
+        fifo = register(m, word.fifo, "fifo")
 
-        crcs = [Signal(checksum.BITS, init=self._seed, name=f"crc_{index}") for index in range(self._rings)]
-        crc, advanced = Signal(checksum.BITS), Signal(checksum.BITS)
-        m.d.comb += [crc.eq(Array(crcs)[ring]), advanced.eq(checksum.advance(crc, folded))]
+        crcs = [Signal(checksum.BITS, init=self._seed, name=f"crc_{index}") for index in range(self._fifos)]
+        crc = Signal(checksum.BITS)
+        advanced = Signal(checksum.BITS)
+        m.d.comb += [crc.eq(Array(crcs)[fifo]), advanced.eq(checksum.advance(crc, folded))]
         for index, own in enumerate(crcs):
-            with m.If(ending & (ring == index)):
+            with m.If(ending & (fifo == index)):
                 m.d.sync += own.eq(self._seed)
-            with m.Elif(valid & (ring == index)):
+            with m.Elif(valid & (fifo == index)):
                 m.d.sync += own.eq(advanced)
 
-        residue, testing = register(m, advanced, "residue"), valid_after(m, ending, "testing")
+        residue = register(m, advanced, "residue")
+        testing = valid_after(m, ending, "testing")
         digest = Signal(checksum.BITS, reset_less=True)
         has_digest = Signal()
         with m.If(testing):

@@ -6,8 +6,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from utgen_hdl.rtl.layouts import counter
-from utgen_hdl.rtl.pipeline import handshake, record
-from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.pipeline import Stream, handshake, record
 
 
 def run_layout(words: int, longest: int) -> data.StructLayout:
@@ -23,9 +22,9 @@ class Coalescer(wiring.Component):
 
     latency = 1
 
-    addresses: Ports
+    addresses: Stream[Signal]
     flush: Signal
-    runs: Ports
+    runs: Stream[data.View]
     empty: Signal
 
     def __init__(self, words: int, longest: int) -> None:
@@ -45,9 +44,8 @@ class Coalescer(wiring.Component):
         run = record(runs.payload.shape(), "open_run")
         is_open = Signal()
         following = Signal(levels + 1, reset_less=True)  # within the run's block; its top bit: at the end
-        follows = (addresses.payload[levels:] == run.first[levels:]) & (
-            addresses.payload[:levels] == following
-        )
+        same_block = addresses.payload[levels:] == run.first[levels:]
+        follows = same_block & (addresses.payload[:levels] == following)
         m.d.comb += [addresses.ready.eq(~runs.valid), self.empty.eq(~is_open & ~runs.valid)]
 
         with m.If(runs.valid):

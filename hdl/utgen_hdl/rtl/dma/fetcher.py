@@ -20,12 +20,12 @@ from utgen_hdl.memory_port import OUTSTANDING
 from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.dma.address_generator import AddressGenerator
 from utgen_hdl.rtl.dma.checker import Checker
+from utgen_hdl.rtl.dma.fifo_pointers import FifoPointers
 from utgen_hdl.rtl.dma.framer import Framer, Role
 from utgen_hdl.rtl.dma.master import burst_layout
-from utgen_hdl.rtl.dma.ring import Ring
 from utgen_hdl.rtl.dma.unpacker import Unpacker
 from utgen_hdl.rtl.layouts import counter, flags
-from utgen_hdl.rtl.memory.queue import Queue
+from utgen_hdl.rtl.memory.fifo import Fifo
 from utgen_hdl.rtl.pipeline import broadcast, flow, handshake, register
 from utgen_hdl.rtl.ports import Ports
 
@@ -34,7 +34,7 @@ from utgen_hdl.rtl.ports import Ports
 class _Feeder:
     address_generator: AddressGenerator
     framer: Framer
-    ring: Ring
+    ring: FifoPointers
     word_bytes: int
 
 
@@ -74,7 +74,9 @@ class Fetcher(wiring.Component):
             address_generator = AddressGenerator(
                 port, commands, slot_contexts, framer.reads.payload.shape(), config.group_size
             )
-            self._feeders[port] = _Feeder(address_generator, framer, Ring(depth, config.timing.command), size)
+            self._feeders[port] = _Feeder(
+                address_generator, framer, FifoPointers(depth, config.timing.command), size
+            )
         feeders = self._feeders.values()
         longest = 1 << max(len(feeder.framer.runs.payload.more) for feeder in feeders)
         self._sizes = sorted({checksum.BYTES, *(feeder.word_bytes for feeder in feeders)})
@@ -104,13 +106,13 @@ class Fetcher(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.unpacker = unpacker = self._unpacker
-        m.submodules.orders = orders = Queue(unpacker.orders.payload.shape(), OUTSTANDING)
-        wiring.connect(m, orders.leaving, unpacker.orders)
+        m.submodules.orders = orders = Fifo(unpacker.orders.payload.shape(), OUTSTANDING)
+        wiring.connect(m, orders.r_stream, unpacker.orders)
         wiring.connect(m, wiring.flipped(self.beats), unpacker.beats)
         m.d.comb += self.load_data.eq(unpacker.words.payload.data)
         for index, (port, feeder) in enumerate(self._feeders.items()):
             self._feed(m, index, port, feeder)
-        self._choose(m, orders.entering)
+        self._choose(m, orders.w_stream)
         self._check(m)
         return m
 
@@ -175,7 +177,7 @@ class Fetcher(wiring.Component):
         m.d.comb += [
             checker.words.valid.eq(words.valid & (word.tag.role != Role.NONE)),
             checker.words.payload.data.eq(word.data),
-            checker.words.payload.ring.eq(word.tag.ring),
+            checker.words.payload.fifo.eq(word.tag.ring),
             checker.words.payload.is_checksum.eq(word.tag.role == Role.CHECKSUM),
             checker.idle.eq(self.idle),
             self.damaged.eq(checker.damaged),

@@ -7,8 +7,7 @@ from amaranth.lib.wiring import In, Out
 from utgen_hdl.memory_port import ChecksumTable
 from utgen_hdl.rtl.dma.coalescer import Coalescer, run_layout
 from utgen_hdl.rtl.layouts import counter
-from utgen_hdl.rtl.pipeline import handshake, record, register
-from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.pipeline import Stream, handshake, record, register
 
 
 class Role(enum.Enum, shape=2):
@@ -32,14 +31,15 @@ class Framer(wiring.Component):
 
     latency = Coalescer.latency
 
-    reads: Ports
+    reads: Stream[data.View]
     flush: Signal
-    runs: Ports
+    runs: Stream[data.View]
     role: Signal
-    checksums: Ports
+    checksums: Stream[data.View]
 
     def __init__(self, words: int, longest: int, table: ChecksumTable) -> None:
-        self._coalescer, self._table = Coalescer(words, longest), table
+        self._coalescer = Coalescer(words, longest)
+        self._table = table
         super().__init__(
             {
                 "reads": In(handshake(read_layout(words, table))),

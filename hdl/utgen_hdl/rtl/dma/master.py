@@ -1,35 +1,96 @@
 """The AXI4 master. It is outside the engine, since an abort must not break the bus's rules."""
 
+from typing import NamedTuple
+
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import data, wiring
+from amaranth.lib import data, enum, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from utgen_hdl.memory_port import OUTSTANDING, PAGE_BYTES, MemoryPort, Window
 from utgen_hdl.rtl.dma.coalescer import run_layout
-from utgen_hdl.rtl.pipeline import handshake
-from utgen_hdl.rtl.ports import Fault, Ports
+from utgen_hdl.rtl.pipeline import Stream, handshake
+from utgen_hdl.rtl.ports import Fault
 
 PAGE_BITS = exact_log2(PAGE_BYTES)
 _INCREMENTING = 0b01
 
 
-def axi_signature(port: MemoryPort) -> wiring.Signature:
-    fields = {"id": 1, "addr": port.address_bits, "len": 8, "size": 3, "burst": 2, "lock": 1}
-    fields |= {"cache": 4, "prot": 3, "qos": 4, "valid": 1}
+class AxiPort(wiring.PureInterface):
+    """Those signals of an AXI4 master that this one uses."""
 
-    def address_channel(name: str) -> dict[str, wiring.Member]:
-        return {name + field: Out(bits) for field, bits in fields.items()} | {f"{name}ready": In(1)}
+    awaddr: Signal
+    awlen: Signal
+    awsize: Signal
+    awburst: Signal
+    awvalid: Signal
+    awready: Signal
+    wdata: Signal
+    wstrb: Signal
+    wlast: Signal
+    wvalid: Signal
+    wready: Signal
+    bresp: Signal
+    bvalid: Signal
+    bready: Signal
+    araddr: Signal
+    arlen: Signal
+    arsize: Signal
+    arburst: Signal
+    arvalid: Signal
+    arready: Signal
+    rdata: Signal
+    rresp: Signal
+    rlast: Signal
+    rvalid: Signal
+    rready: Signal
+
+
+class _AddressChannel(NamedTuple):
+    name: str
+    address: Signal
+    length: Signal
+    size: Signal
+    burst: Signal
+    valid: Signal
+    ready: Signal
+
+
+def axi_signature(port: MemoryPort) -> wiring.Signature:
+    def address_channel(prefix: str) -> dict[str, wiring.Member]:
+        return {
+            f"{prefix}id": Out(1),
+            f"{prefix}addr": Out(port.address_bits),
+            f"{prefix}len": Out(8),
+            f"{prefix}size": Out(3),
+            f"{prefix}burst": Out(2),
+            f"{prefix}lock": Out(1),
+            f"{prefix}cache": Out(4),
+            f"{prefix}prot": Out(3),
+            f"{prefix}qos": Out(4),
+            f"{prefix}valid": Out(1),
+            f"{prefix}ready": In(1),
+        }
 
     return wiring.Signature(
         {
             **address_channel("aw"),
-            **{"wdata": Out(port.bus_bits), "wstrb": Out(port.bus_bytes), "wlast": Out(1)},
-            **{"wvalid": Out(1), "wready": In(1)},
-            **{"bid": In(1), "bresp": In(2), "bvalid": In(1), "bready": Out(1)},
+            "wdata": Out(port.bus_bits),
+            "wstrb": Out(port.bus_bytes),
+            "wlast": Out(1),
+            "wvalid": Out(1),
+            "wready": In(1),
+            "bid": In(1),
+            "bresp": In(2),
+            "bvalid": In(1),
+            "bready": Out(1),
             **address_channel("ar"),
-            **{"rid": In(1), "rdata": In(port.bus_bits), "rresp": In(2), "rlast": In(1)},
-            **{"rvalid": In(1), "rready": Out(1)},
+            "rid": In(1),
+            "rdata": In(port.bus_bits),
+            "rresp": In(2),
+            "rlast": In(1),
+            "rvalid": In(1),
+            "rready": Out(1),
         }
     )
 
@@ -49,8 +110,18 @@ def written_beat(window: Window) -> data.StructLayout:
     return data.StructLayout({"data": window.port.bus_bits, "strobes": window.port.bus_bytes})
 
 
-def transfer_signature(window: Window) -> wiring.Signature:
+class Transfers(wiring.PureInterface):
     """The master, as the engine sees it. A write is `unanswered` from the cycle after its burst is taken."""
+
+    read_bursts: Stream[data.View]
+    read_beats: Stream[Signal]
+    write_bursts: Stream[data.View]
+    write_beats: Stream[data.View]
+    unanswered: Signal
+    wrong_image: Signal
+
+
+def transfer_signature(window: Window) -> wiring.Signature:
     return wiring.Signature(
         {
             "read_bursts": Out(handshake(burst_layout(window))),
@@ -63,12 +134,22 @@ def transfer_signature(window: Window) -> wiring.Signature:
     )
 
 
-def control_signature(window: Window) -> wiring.Signature:
+class MasterControl(wiring.PureInterface):
     """The master, as the host interface sees it. `base_page` is taken while no request is `running`."""
+
+    base_page: Signal
+    running: Signal
+    stopped: Signal
+    quiet: Signal
+    fault: enum.EnumView
+
+
+def control_signature(window: Window) -> wiring.Signature:
     return wiring.Signature(
         {
             "base_page": Out(window.port.address_bits - PAGE_BITS),
-            **dict.fromkeys(("running", "stopped"), Out(1)),
+            "running": Out(1),
+            "stopped": Out(1),
             "quiet": In(1),
             "fault": In(Fault),
         }
@@ -85,13 +166,15 @@ class Master(wiring.Component):
 
     latency = 2
 
-    transfers: Ports
-    control: Ports
-    bus: Ports
+    transfers: Transfers
+    control: MasterControl
+    bus: AxiPort
 
     def __init__(self, window: Window) -> None:
-        self._window, self._levels = window, exact_log2(window.port.bus_bytes)
-        self._halted, self._found = Signal(name="halted"), Signal(Fault, name="found")
+        self._window = window
+        self._levels = exact_log2(window.port.bus_bytes)
+        self._halted = Signal(name="halted")
+        self._found = Signal(Fault, name="found")
         self._awake = Signal(name="awake")  # keeps the readies low in reset
         super().__init__(
             {
@@ -112,9 +195,12 @@ class Master(wiring.Component):
         m.d.comb += self._halted.eq(control.stopped | (control.fault != Fault.NONE))
         m.d.comb += bus.bready.eq(self._awake)
 
-        read_ends, write_ends = bus.rvalid & bus.rready & bus.rlast, bus.bvalid & bus.bready
-        reading, _ = self._address(m, "ar", transfers.read_bursts, base_page, Const(0), read_ends)
-        writing, begins = self._address(m, "aw", transfers.write_bursts, base_page, sending, write_ends)
+        ar = _AddressChannel("ar", bus.araddr, bus.arlen, bus.arsize, bus.arburst, bus.arvalid, bus.arready)
+        aw = _AddressChannel("aw", bus.awaddr, bus.awlen, bus.awsize, bus.awburst, bus.awvalid, bus.awready)
+        read_ends = bus.rvalid & bus.rready & bus.rlast
+        write_ends = bus.bvalid & bus.bready
+        reading, _ = self._address(m, ar, transfers.read_bursts, base_page, Const(0), read_ends)
+        writing, begins = self._address(m, aw, transfers.write_bursts, base_page, sending, write_ends)
         self._read(m)
         self._write(m, begins, sending)
         m.d.comb += [control.quiet.eq(~reading & ~writing), transfers.unanswered.eq(writing | self._halted)]
@@ -130,29 +216,32 @@ class Master(wiring.Component):
         return m
 
     def _address(
-        self, m: Module, channel: str, bursts: Ports, base_page: Signal, waiting: Value, answered: Value
+        self,
+        m: Module,
+        channel: _AddressChannel,
+        bursts: Stream[data.View],
+        base_page: Signal,
+        waiting: Value,
+        answered: Value,
     ) -> tuple[Signal, Signal]:
         """Gives whether any burst is on its way, and whether one is put on the bus at this edge."""
         window, levels = self._window, self._levels
-        address, length, valid, ready = (
-            getattr(self.bus, channel + each) for each in ("addr", "len", "valid", "ready")
-        )
-        fixed = {"size": levels, "burst": _INCREMENTING}
-        m.d.comb += [getattr(self.bus, channel + name).eq(value) for name, value in fixed.items()]
+        valid, ready = channel.valid, channel.ready
+        m.d.comb += [channel.size.eq(levels), channel.burst.eq(_INCREMENTING)]
 
         first, more = bursts.payload.first, bursts.payload.more
         offset = first.shift_left(levels)
         page = base_page + offset[PAGE_BITS:]
-        taken, allowed, begins, active = (
-            Signal(name=f"{channel}_{each}") for each in ("taken", "allowed", "begins", "active")
-        )
-        outstanding = Signal(range(OUTSTANDING + 1), name=f"{channel}_outstanding")
+        taken = Signal(name=f"{channel.name}_taken")
+        allowed = Signal(name=f"{channel.name}_allowed")
+        begins = Signal(name=f"{channel.name}_begins")
+        active = Signal(name=f"{channel.name}_active")
+        outstanding = Signal(range(OUTSTANDING + 1), name=f"{channel.name}_outstanding")
         inside = offset < window.bytes
-        if channel == "aw":
+        if channel.name == "aw":
             inside &= offset >= window.image_bytes
-        within_block = (first[: exact_log2(window.port.burst_bytes) - levels] + more).shift_left(
-            levels
-        ) < window.port.burst_bytes
+        in_block = first[: exact_log2(window.port.burst_bytes) - levels]
+        within_block = (in_block + more).shift_left(levels) < window.port.burst_bytes
         m.d.comb += [
             bursts.ready.eq(~taken & ~valid & ~waiting & ~self._halted & (outstanding != OUTSTANDING)),
             begins.eq(taken & allowed),
@@ -164,7 +253,10 @@ class Master(wiring.Component):
             outstanding.eq(outstanding + begins - answered),
         ]
         with m.If(bursts.valid & bursts.ready):
-            m.d.sync += [address.eq(Cat(offset[:PAGE_BITS] | Const(0, PAGE_BITS), page)), length.eq(more)]
+            m.d.sync += [
+                channel.address.eq(Cat(offset[:PAGE_BITS] | Const(0, PAGE_BITS), page)),
+                channel.length.eq(more),
+            ]
             m.d.sync += allowed.eq(inside & within_block & ~page[len(base_page) :].any())
         with m.If(taken & ~allowed):
             m.d.comb += self._found.eq(Fault.ADDRESS)
@@ -183,7 +275,8 @@ class Master(wiring.Component):
 
     def _write(self, m: Module, begins: Signal, sending: Signal) -> None:
         bus, beats = self.bus, self.transfers.write_beats
-        more, has_way = Signal.like(bus.awlen, name="more_beats"), ~bus.wvalid | bus.wready
+        more = Signal.like(bus.awlen, name="more_beats")
+        has_way = ~bus.wvalid | bus.wready
         m.d.comb += beats.ready.eq(sending & has_way)
         with m.If(has_way):
             m.d.sync += bus.wvalid.eq(0)

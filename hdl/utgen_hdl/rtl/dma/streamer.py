@@ -23,6 +23,9 @@ class Streamer(wiring.Component):
     results: Ports
     wrong_image: Signal
     addresses: data.View
+    load_enable: Signal
+    load_address: Signal
+    load_data: Signal
     transfers: Ports
 
     def __init__(

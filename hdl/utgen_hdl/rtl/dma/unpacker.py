@@ -1,4 +1,4 @@
-"""Turns the beats that the bus brings into the words of each ring."""
+"""Turns the beats that the bus brings into the words of each FIFO."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -9,8 +9,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from utgen_hdl.rtl.layouts import counter
-from utgen_hdl.rtl.pipeline import ShapeLike, flow, handshake, record, register
-from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.pipeline import ShapeLike, Stream, flow, handshake, record, register
 
 
 def order_layout(word_bits: Sequence[int], bus_bits: int, longest: int, tag: ShapeLike) -> data.StructLayout:
@@ -29,9 +28,9 @@ class Unpacker(wiring.Component):
 
     latency = 1
 
-    orders: Ports
-    beats: Ports
-    words: Ports
+    orders: Stream[data.View]
+    beats: Stream[Signal]
+    words: Stream[data.View]
 
     def __init__(self, word_bits: Sequence[int], bus_bits: int, longest: int, tag: ShapeLike) -> None:
         self._word_bits, self._bus_bits = word_bits, bus_bits
@@ -82,11 +81,11 @@ class Unpacker(wiring.Component):
             ]
         return m
 
-    def _index(self, order: Ports, bits: int) -> Value:
+    def _index(self, order: data.View, bits: int) -> Value:
         """Of a word that is narrower than the bus, in its beat."""
         return order.skip[exact_log2(bits // min(self._word_bits)) :]
 
-    def _assemble(self, m: Module, order: Ports, part: Signal, stepping: Value) -> Value:
+    def _assemble(self, m: Module, order: data.View, part: Signal, stepping: Value) -> Value:
         """Each piece comes from the same bits for every size that has it, so most pieces need no logic."""
         beat, bus, pieces = self.beats.payload, self._bus_bits, []
         for low, high in pairwise(sorted({*self._word_bits, *range(0, max(self._word_bits), bus)})):

@@ -1,25 +1,33 @@
 """Stores K, V and spilled vectors, in bursts where they lie together.
 
-results -> queue -> spread into beats -> merge -+-> coalescer -> bursts
-                                                +-> queue ----> beats
+results -> FIFO --> spread into beats -> merge -+-> coalescer -> bursts
+                                                +-> FIFO -----> beats
 """
+
+from typing import NamedTuple
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from utgen_golden.numbers import OPERAND_BITS
+from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS
 from utgen_hdl.config import Config
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.memory_port import STORED_RESULTS
 from utgen_hdl.rtl.dma.coalescer import Coalescer
 from utgen_hdl.rtl.dma.master import burst_layout, written_beat
 from utgen_hdl.rtl.layouts import counter
+from utgen_hdl.rtl.memory.fifo import Fifo
 from utgen_hdl.rtl.memory.key_value_buffer import chosen_lanes, spread
-from utgen_hdl.rtl.memory.queue import Queue
-from utgen_hdl.rtl.pipeline import flow, handshake, record
-from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.pipeline import Stream, flow, handshake, record
+
+
+class _Beat(NamedTuple):
+    address: Value
+    data: Value
+    strobes: Value
+    ends_word: Value
 
 
 class Writer(wiring.Component):
@@ -31,27 +39,28 @@ class Writer(wiring.Component):
 
     promised: Signal
     has_room: Signal
-    results: Ports
+    results: Stream[data.View]
     flush: Signal
     unanswered: Signal
     storing: Signal
-    bursts: Ports
-    beats: Ports
+    bursts: Stream[data.View]
+    beats: Stream[data.View]
 
     def __init__(self, config: Config, result: data.StructLayout) -> None:
         assert config.window is not None
         window, port = config.window, config.window.port
-        self._geometry, self._word_bytes, self._bus = config.geometry, config.word_bytes, port.bus_bytes
-        self._has_scales, longest = config.formats.dynamic, port.longest_burst
-        self._results, self._beats = (
-            Queue(result, STORED_RESULTS),
-            Queue(written_beat(window), max(2 * longest, 8)),
-        )
-        self._coalescer = Coalescer(window.bytes // port.bus_bytes, longest)
+        self._config = config
+        self._bus = port.bus_bytes
+        self._results = Fifo(result, STORED_RESULTS)
+        self._beats = Fifo(written_beat(window), max(2 * port.longest_burst, 8))
+        self._coalescer = Coalescer(window.bytes // port.bus_bytes, port.longest_burst)
         super().__init__(
             {
-                **dict.fromkeys(("promised", "flush", "unanswered"), In(1)),
-                **dict.fromkeys(("has_room", "storing"), Out(1)),
+                "promised": In(1),
+                "flush": In(1),
+                "unanswered": In(1),
+                "has_room": Out(1),
+                "storing": Out(1),
                 "results": In(flow(result)),
                 "bursts": Out(handshake(burst_layout(window))),
                 "beats": Out(handshake(written_beat(window))),
@@ -60,79 +69,67 @@ class Writer(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.results, m.submodules.beats = results, beats = self._results, self._beats
+        m.submodules.results = results = self._results
+        m.submodules.beats = beats = self._beats
         m.submodules.coalescer = coalescer = self._coalescer
         m.d.comb += [
-            results.entering.valid.eq(self.results.valid),
-            results.entering.payload.eq(self.results.payload),
+            results.w_stream.valid.eq(self.results.valid),
+            results.w_stream.payload.eq(self.results.payload),
         ]
-        wiring.connect(m, beats.leaving, wiring.flipped(self.beats))
+        wiring.connect(m, beats.r_stream, wiring.flipped(self.beats))
         wiring.connect(m, coalescer.runs, wiring.flipped(self.bursts))
 
         layout = data.StructLayout(
-            {"address": len(coalescer.addresses.payload), "beat": beats.leaving.payload.shape()}
+            {"address": len(coalescer.addresses.payload), "beat": beats.r_stream.payload.shape()}
         )
         fresh = handshake(layout).create(path=("fresh",))
-        self._spread(m, results.leaving, fresh)
+        self._spread(m, results.r_stream, fresh)
         owed = Signal(range(STORED_RESULTS))
         flushing = Signal()
         holding = self._merge(m, fresh, flushing)
         upstream = self.promised | owed.any() | fresh.valid
         m.d.comb += coalescer.flush.eq(flushing & ~holding)
         m.d.sync += [
-            owed.eq(owed + self.promised - (results.leaving.valid & results.leaving.ready)),
+            owed.eq(owed + self.promised - (results.r_stream.valid & results.r_stream.ready)),
             self.has_room.eq(owed < STORED_RESULTS - 3),
             flushing.eq(self.flush & ~upstream),
             self.storing.eq(upstream | holding | ~coalescer.empty | self.unanswered),
         ]
         return m
 
-    def _spread(self, m: Module, results: Ports, fresh: Ports) -> None:
+    def _spread(self, m: Module, results: Stream[data.View], fresh: Stream[data.View]) -> None:
         """A result is a word of the spills or a tile. A scale follows the last tile of its head."""
-        result, geometry = results.payload, self._geometry
-        part, scaling, ends_word = (
-            Signal(counter(max(self._word_bytes.values()) // self._bus)),
-            Signal(),
-            Signal(),
-        )
-        moving = ~fresh.valid | fresh.ready
+        config, result, write = self._config, results.payload, results.payload.write
+        part = Signal(counter(max(config.word_bytes.values()) // self._bus))  # of a word of several beats
+        scaling = Signal()
+        ends_word = Signal()
         wanted = Signal()  # A beat with no strobes is left out.
+        moving = ~fresh.valid | fresh.ready
 
         def give(memory: Memory, address: Value, word: Value, strobes: Value) -> None:
-            size, bus, beat = self._word_bytes[memory], self._bus, fresh.payload.beat
-            word, strobes = _padded(word, 8 * size), _padded(strobes, size)
-            levels = abs(exact_log2(size) - exact_log2(bus))
-            if size >= bus:
-                index = part[:levels]
-                address, word = Cat(index, address), word.word_select(index, 8 * bus) if levels else word
-                strobes, last = (
-                    strobes.word_select(index, bus) if levels else strobes,
-                    part == size // bus - 1,
-                )
-            else:
-                strobes = Cat(Mux(address[:levels] == each, strobes, 0) for each in range(bus // size))
-                address, word, last = address[levels:], word.replicate(bus // size), Const(1)
-            m.d.comb += [ends_word.eq(last), wanted.eq(strobes.any())]
+            beat = self._beat_of(config.word_bytes[memory], part, address, word, strobes)
+            m.d.comb += [ends_word.eq(beat.ends_word), wanted.eq(beat.strobes.any())]
             with m.If(moving):
-                m.d.sync += [fresh.payload.address.eq(address), beat.data.eq(word), beat.strobes.eq(strobes)]
+                m.d.sync += [
+                    fresh.payload.address.eq(beat.address),
+                    fresh.payload.beat.data.eq(beat.data),
+                    fresh.payload.beat.strobes.eq(beat.strobes),
+                ]
 
         with m.If(scaling):
-            if self._has_scales:
-                strobes = Cat(
-                    (result.row == row).replicate(OPERAND_BITS // 8) for row in range(geometry.rows)
-                )
-                give(
-                    Memory.CACHE_SCALES, result.scale_address, result.scale.replicate(geometry.rows), strobes
-                )
+            if config.formats.dynamic:
+                count = config.geometry.rows
+                strobes = Cat((write.row == row).replicate(OPERAND_BITS // 8) for row in range(count))
+                give(Memory.CACHE_SCALES, result.scale_address, result.scale.replicate(count), strobes)
         with m.Elif(result.to_cache):
-            rows, columns = chosen_lanes(geometry, result)
-            tile = spread(geometry, [value[:8] for value in result["values"]], result.is_value)
-            give(Memory.CACHE, result.address, tile, Cat(row & column for row in rows for column in columns))
+            rows, columns = chosen_lanes(config.geometry, write)
+            tile = spread(config.geometry, [value[:WEIGHT_BITS] for value in write.values], write.is_value)
+            give(Memory.CACHE, write.address, tile, Cat(row & column for row in rows for column in columns))
         with m.Else():
-            values = result["values"].as_value()
-            give(Memory.SPILLS, result.address, values, Const(-1, len(values) // 8))
+            values = write.values.as_value()
+            give(Memory.SPILLS, write.address, values, Const(-1, len(values) // 8))
 
-        scale_follows = result.has_scale & ~scaling if self._has_scales else Const(0, 1)
+        scale_follows = result.has_scale & ~scaling if config.formats.dynamic else Const(0, 1)
         m.d.comb += results.ready.eq(moving & results.valid & ends_word & ~scale_follows)
         with m.If(moving):
             m.d.sync += fresh.valid.eq(results.valid & wanted)
@@ -141,9 +138,23 @@ class Writer(wiring.Component):
             with m.If(ends_word):
                 m.d.sync += scaling.eq(scale_follows)
 
-    def _merge(self, m: Module, fresh: Ports, flushing: Signal) -> Signal:
+    def _beat_of(self, size: int, part: Signal, address: Value, word: Value, strobes: Value) -> _Beat:
+        """That `part` of a word of `size` bytes, or the beat that holds a word that is narrower."""
+        bus = self._bus
+        word, strobes = _padded(word, 8 * size), _padded(strobes, size)
+        if size == bus:
+            return _Beat(address, word, strobes, part == 0)
+        if size > bus:
+            index = part[: exact_log2(size // bus)]
+            piece, strobes = word.word_select(index, 8 * bus), strobes.word_select(index, bus)
+            return _Beat(Cat(index, address), piece, strobes, part == size // bus - 1)
+        levels = exact_log2(bus // size)
+        strobes = Cat(Mux(address[:levels] == place, strobes, 0) for place in range(bus // size))
+        return _Beat(address[levels:], word.replicate(bus // size), strobes, Const(1))
+
+    def _merge(self, m: Module, fresh: Stream[data.View], flushing: Signal) -> Signal:
         """Words that are narrower than the bus share a beat. Gives whether one is held for that."""
-        addresses, beats = self._coalescer.addresses, self._beats.entering
+        addresses, beats = self._coalescer.addresses, self._beats.w_stream
         held = record(fresh.payload.shape(), "held")
         holding = Signal()
         joins = Signal()

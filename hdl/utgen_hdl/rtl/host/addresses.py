@@ -6,8 +6,8 @@ from operator import or_
 
 from amaranth import Cat, Module, Mux, Signal, Value
 
+from utgen_hdl.rtl.host.axi_lite import ReadAccess
 from utgen_hdl.rtl.host.registers import Register
-from utgen_hdl.rtl.ports import Ports
 
 
 def index_bits(register: Register) -> int:
@@ -37,7 +37,7 @@ def word(register: Register, **values: Value) -> Value:
     return reduce(or_, (values[field.name] << field.low for field in register.fields))
 
 
-def answer(m: Module, read: Ports, contents: Mapping[Register, Value]) -> None:
+def answer(m: Module, read: ReadAccess, contents: Mapping[Register, Value]) -> None:
     chosen = {register: decode(m, "read", read.address, register) for register in contents}
     m.d.sync += [
         read.data.eq(reduce(or_, (Mux(chosen[register], value, 0) for register, value in contents.items()))),

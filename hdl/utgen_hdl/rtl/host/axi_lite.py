@@ -7,7 +7,6 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.rtl.host.registers import ADDRESS_BITS
-from utgen_hdl.rtl.ports import Ports
 
 OKAY, SLVERR = 0b00, 0b10
 
@@ -15,17 +14,72 @@ OKAY, SLVERR = 0b00, 0b10
 WRITE_LATENCY = 4
 READ_LATENCY = 6
 
+
+class AxiLitePort(wiring.PureInterface):
+    """Those signals of AXI4-Lite that the slave uses."""
+
+    awaddr: Signal
+    awvalid: Signal
+    awready: Signal
+    wdata: Signal
+    wstrb: Signal
+    wvalid: Signal
+    wready: Signal
+    bresp: Signal
+    bvalid: Signal
+    bready: Signal
+    araddr: Signal
+    arvalid: Signal
+    arready: Signal
+    rdata: Signal
+    rresp: Signal
+    rvalid: Signal
+    rready: Signal
+
+
 AXI_LITE = wiring.Signature(
     {
-        **{"awaddr": Out(ADDRESS_BITS), "awprot": Out(3), "awvalid": Out(1), "awready": In(1)},
-        **{"wdata": Out(32), "wstrb": Out(4), "wvalid": Out(1), "wready": In(1)},
-        **{"bresp": In(2), "bvalid": In(1), "bready": Out(1)},
-        **{"araddr": Out(ADDRESS_BITS), "arprot": Out(3), "arvalid": Out(1), "arready": In(1)},
-        **{"rdata": In(32), "rresp": In(2), "rvalid": In(1), "rready": Out(1)},
+        "awaddr": Out(ADDRESS_BITS),
+        "awprot": Out(3),
+        "awvalid": Out(1),
+        "awready": In(1),
+        "wdata": Out(32),
+        "wstrb": Out(4),
+        "wvalid": Out(1),
+        "wready": In(1),
+        "bresp": In(2),
+        "bvalid": In(1),
+        "bready": Out(1),
+        "araddr": Out(ADDRESS_BITS),
+        "arprot": Out(3),
+        "arvalid": Out(1),
+        "arready": In(1),
+        "rdata": In(32),
+        "rresp": In(2),
+        "rvalid": In(1),
+        "rready": Out(1),
     }
 )
 
-# Addresses count words. A write is `pending` until it is answered: at its `commit`, unless it is `stalled`.
+
+class WriteAccess(wiring.PureInterface):
+    """A write is `pending` until it is answered: at its `commit`, unless it is `stalled`."""
+
+    pending: Signal
+    commit: Signal
+    address: Signal  # in words
+    data: Signal
+    strobes: Signal
+    accepted: Signal
+    stalled: Signal
+
+
+class ReadAccess(wiring.PureInterface):
+    address: Signal  # in words
+    data: Signal
+    mapped: Signal
+
+
 WRITE = wiring.Signature(
     {
         "pending": Out(1),
@@ -48,9 +102,9 @@ class AxiLiteSlave(wiring.Component):
     a write's address and data, unless the write is stalled.
     """
 
-    bus: Ports
-    write: Ports
-    read: Ports
+    bus: AxiLitePort
+    write: WriteAccess
+    read: ReadAccess
 
     def __init__(self) -> None:
         super().__init__({"bus": In(AXI_LITE), "write": Out(WRITE), "read": Out(READ)})

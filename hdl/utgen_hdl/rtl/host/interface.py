@@ -1,26 +1,27 @@
 """The registers themselves: what each address reads, and what a write to it does."""
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
-from amaranth.lib import wiring
+from amaranth.lib import data, enum, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.config import Config
 from utgen_hdl.isa.codes import Region
-from utgen_hdl.rtl.dma.master import PAGE_BITS, control_signature
+from utgen_hdl.rtl.dma.master import PAGE_BITS, MasterControl, control_signature
 from utgen_hdl.rtl.host import registers
 from utgen_hdl.rtl.host.addresses import answer, covers, decode, in_block, index_bits, word
-from utgen_hdl.rtl.host.axi_lite import AXI_LITE, AxiLiteSlave
+from utgen_hdl.rtl.host.axi_lite import AXI_LITE, AxiLitePort, AxiLiteSlave, WriteAccess
 from utgen_hdl.rtl.host.counters import Counters
-from utgen_hdl.rtl.host.gate import Gate
-from utgen_hdl.rtl.host.loader import Loader, load_signature
+from utgen_hdl.rtl.host.loader import Loader
 from utgen_hdl.rtl.host.registers import Register
+from utgen_hdl.rtl.host.stream_switch import StreamSwitch
 from utgen_hdl.rtl.host.windows import ReplyWindow, VectorWindow
-from utgen_hdl.rtl.pipeline import flow, handshake
+from utgen_hdl.rtl.pipeline import Stream, flow, handshake
 from utgen_hdl.rtl.ports import (
     SETTINGS,
     Fault,
-    Ports,
+    LoadPort,
     Refusal,
+    load_signature,
     published_layout,
     reply_layout,
     request_layout,
@@ -29,23 +30,36 @@ from utgen_hdl.rtl.ports import (
 Contents = dict[Register, Value]
 
 
-def engine_signature(config: Config) -> wiring.Signature:
+class EnginePort(wiring.PureInterface):
     """The engine's ports, as the host sees them."""
-    loads = {} if config.window else load_signature(config).members
-    return wiring.Signature(
-        {
-            "request": Out(handshake(request_layout(config.id_bits))),
-            "reply": In(handshake(reply_layout(config.id_bits))),
-            "settings": Out(SETTINGS),
-            "hold": Out(1),
-            "busy": In(1),
-            "refusal": In(Refusal),
-            "saturations": In(range(config.geometry.rows + 1)),
-            "harmed": In(1),
-            "published": In(flow(published_layout(config.geometry.rows, config.formats.activation_bits))),
-            **{f"load_{name}": member for name, member in loads.items()},
-        }
-    )
+
+    request: Stream[data.View]
+    reply: Stream[data.View]
+    settings: data.View
+    hold: Signal
+    busy: Signal
+    refusal: enum.EnumView
+    saturations: Signal
+    harmed: Signal
+    published: Stream[data.View]
+    load: LoadPort
+
+
+def engine_signature(config: Config) -> wiring.Signature:
+    members = {
+        "request": Out(handshake(request_layout(config.id_bits))),
+        "reply": In(handshake(reply_layout(config.id_bits))),
+        "settings": Out(SETTINGS),
+        "hold": Out(1),
+        "busy": In(1),
+        "refusal": In(Refusal),
+        "saturations": In(range(config.geometry.rows + 1)),
+        "harmed": In(1),
+        "published": In(flow(published_layout(config.geometry.rows, config.formats.activation_bits))),
+    }
+    if config.window is None:
+        members["load"] = Out(load_signature(config))
+    return wiring.Signature(members)
 
 
 class HostInterface(wiring.Component):
@@ -56,39 +70,40 @@ class HostInterface(wiring.Component):
 
     latency = 0
 
-    bus: Ports
-    request: Ports
-    reply: Ports
-    engine: Ports
+    bus: AxiLitePort
+    request: Stream[data.View]
+    reply: Stream[data.View]
+    engine: EnginePort
     stopped: Signal
     irq: Signal
-    memory: Ports
+    memory: MasterControl
 
     def __init__(self, config: Config, builtin: bool) -> None:
         self._config, self._builtin = config, builtin
         self._slave = AxiLiteSlave()
-        self._gate = Gate(config.id_bits, config.slots.requests)
-        self._loaded, self._loading, self._replaced = (
-            Signal(name=name) for name in ("loaded", "loading", "replaced")
-        )
+        self._switch = StreamSwitch(config.id_bits, config.slots.requests)
+        self._loaded = Signal(name="loaded")
+        self._loading = Signal(name="loading")
+        self._replaced = Signal(name="replaced")
         self._counters = Counters(config)
         self._busy = Signal(name="busy")
         engine = engine_signature(config)
-        super().__init__(
-            {
-                "bus": In(AXI_LITE),
-                "request": engine.members["request"].flip(),
-                "reply": engine.members["reply"].flip(),
-                "engine": Out(engine),
-                "stopped": Out(1),
-                "irq": Out(1),
-                **({"memory": Out(control_signature(config.window))} if config.window else {}),
-            }
-        )
+        members = {
+            "bus": In(AXI_LITE),
+            "request": engine.members["request"].flip(),
+            "reply": engine.members["reply"].flip(),
+            "engine": Out(engine),
+            "stopped": Out(1),
+            "irq": Out(1),
+        }
+        if config.window:
+            members["memory"] = Out(control_signature(config.window))
+        super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.slave, m.submodules.gate = self._slave, self._gate
+        m.submodules.slave = self._slave
+        m.submodules.stream_switch = self._switch
         m.submodules.counters = self._counters
         self._connect(m)
 
@@ -96,11 +111,12 @@ class HostInterface(wiring.Component):
         contents = self._fixed_contents()
         asks_to_load = Signal()
         asks_to_send = Signal()
-        accepted = [
-            self._write_settings(m, write, contents),
-            self._write_base(m, write, contents)
-            if self._config.window
-            else self._write_weights(m, write, asks_to_load),
+        accepted = [self._write_settings(m, write, contents)]
+        if self._config.window:
+            accepted.append(self._write_base(m, write, contents))
+        else:
+            accepted.append(self._write_weights(m, write, asks_to_load))
+        accepted += [
             self._write_request(m, write, asks_to_send),
             self._write_abort(m, write),
             self._write_interrupt(m, write, contents),
@@ -111,11 +127,10 @@ class HostInterface(wiring.Component):
         # before. Counting from the write's first cycle: it asks in 1, `hold` is 2, the last chance for `busy`
         # to rise is 3, and the commit is 4.
         hold = Signal(init=not self._builtin)
-        holds = asks_to_load | (asks_to_send & ~self._gate.owned) | ~self._loaded
-        if (
-            self._config.slots.requests > 1
-        ):  # A request that follows an abort must not join those that it ends.
-            holds |= self._gate.abort | self._gate.aborting
+        holds = asks_to_load | (asks_to_send & ~self._switch.owned) | ~self._loaded
+        # A request that follows an abort must not join those that it ends.
+        if self._config.slots.requests > 1:
+            holds |= self._switch.abort | self._switch.aborting
         m.d.sync += hold.eq(holds)
         m.d.comb += self.engine.hold.eq(hold)
 
@@ -123,17 +138,17 @@ class HostInterface(wiring.Component):
         return m
 
     def _connect(self, m: Module) -> None:
-        engine, gate, counters = self.engine, self._gate, self._counters
+        engine, switch, counters = self.engine, self._switch, self._counters
         wiring.connect(m, wiring.flipped(self.bus), self._slave.bus)
-        wiring.connect(m, wiring.flipped(self.request), gate.request)
-        wiring.connect(m, gate.reply, wiring.flipped(self.reply))
-        wiring.connect(m, gate.to_engine, wiring.flipped(engine.request))
-        wiring.connect(m, wiring.flipped(engine.reply), gate.from_engine)
+        wiring.connect(m, wiring.flipped(self.request), switch.request)
+        wiring.connect(m, switch.reply, wiring.flipped(self.reply))
+        wiring.connect(m, switch.to_engine, wiring.flipped(engine.request))
+        wiring.connect(m, wiring.flipped(engine.reply), switch.from_engine)
         m.d.comb += [
-            self.stopped.eq(gate.stopped),
-            self._busy.eq(engine.busy | gate.aborting),
+            self.stopped.eq(switch.stopped),
+            self._busy.eq(engine.busy | switch.aborting),
             counters.busy.eq(engine.busy),
-            counters.stopped.eq(gate.stopped),
+            counters.stopped.eq(switch.stopped),
             counters.received.eq(engine.request.valid & engine.request.ready),
             counters.delivered.eq(engine.reply.valid & engine.reply.ready),
             counters.request_ends.eq(engine.request.payload.last),
@@ -147,7 +162,11 @@ class HostInterface(wiring.Component):
         """Of the registers that can only be read."""
         counters = self._counters
         status = {"busy": self._busy, "loaded": self._loaded, "loading": self._loading}
-        activity = {"offering": self.reply.valid, "aborting": self._gate.aborting, "replaced": self._replaced}
+        activity = {
+            "offering": self.reply.valid,
+            "aborting": self._switch.aborting,
+            "replaced": self._replaced,
+        }
         return {
             registers.IDENTITY: Const(registers.IDENTITY_VALUE, 32),
             registers.FINGERPRINT: Const(self._config.fingerprint, 32),
@@ -164,7 +183,7 @@ class HostInterface(wiring.Component):
 
     # Each of the next six gives whether the write is one of its own, and allowed.
 
-    def _write_settings(self, m: Module, write: Ports, contents: Contents) -> Value:
+    def _write_settings(self, m: Module, write: WriteAccess, contents: Contents) -> Value:
         settings = Signal(SETTINGS, init={"threshold": self._config.threshold})
         chosen = []
         m.d.comb += self.engine.settings.eq(settings)
@@ -176,7 +195,7 @@ class HostInterface(wiring.Component):
                     m.d.sync += setting.word_select(byte, 8).eq(write.data.word_select(byte, 8))
         return Cat(chosen).any()
 
-    def _write_weights(self, m: Module, write: Ports, asks: Signal) -> Value:
+    def _write_weights(self, m: Module, write: WriteAccess, asks: Signal) -> Value:
         m.submodules.loader = loader = Loader(self._config, self._builtin)
         whole_word = write.strobes.all()
         fits = Signal()
@@ -192,17 +211,14 @@ class HostInterface(wiring.Component):
             loader.start.eq(write.commit & may_start),
             loader.push.eq(write.commit & may_push),
             loader.word.eq(write.data),
-            Cat(self._loaded, self._loading, self._replaced).eq(
-                Cat(loader.loaded, loader.loading, loader.sealed)
-            ),
-            *(
-                getattr(self.engine, f"load_{name}").eq(getattr(loader.rams, name))
-                for name in loader.rams.signature.members
-            ),
+            self._loaded.eq(loader.loaded),
+            self._loading.eq(loader.loading),
+            self._replaced.eq(loader.sealed),
         ]
+        wiring.connect(m, loader.rams, wiring.flipped(self.engine.load))
         return may_start | may_push
 
-    def _write_base(self, m: Module, write: Ports, contents: Contents) -> Value:
+    def _write_base(self, m: Module, write: WriteAccess, contents: Contents) -> Value:
         """With external memory, whose faults abort the request."""
         memory = self.memory
         base = Signal(64)
@@ -210,7 +226,8 @@ class HostInterface(wiring.Component):
         allowed = []
         writable = (1 << len(memory.base_page)) - 1 << PAGE_BITS
         for half, register in enumerate((registers.BASE_LOW, registers.BASE_HIGH)):
-            mask, may_write = writable >> 32 * half & 0xFFFF_FFFF, Signal(name=f"may_write_{register.name}")
+            mask = writable >> 32 * half & 0xFFFF_FFFF
+            may_write = Signal(name=f"may_write_{register.name}")
             fits = write.strobes.all() & ~(write.data & (mask ^ 0xFFFF_FFFF)).any()
             m.d.sync += may_write.eq(decode(m, "write", write.address, register) & fits)
             with m.If(write.commit & may_write):
@@ -225,20 +242,20 @@ class HostInterface(wiring.Component):
             memory.base_page.eq(base[PAGE_BITS:]),
             memory.running.eq(self.engine.busy),
             memory.stopped.eq(self.stopped),
-            self._gate.draining.eq(~memory.quiet),
+            self._switch.draining.eq(~memory.quiet),
             self._loaded.eq(1),
         ]
         contents[registers.FAULT] = Value.cast(fault)
         return Cat(allowed).any()
 
-    def _write_request(self, m: Module, write: Ports, asks: Signal) -> Value:
+    def _write_request(self, m: Module, write: WriteAccess, asks: Signal) -> Value:
         """The write's answer waits until the engine has taken the beat."""
-        written = self._gate.written
+        written = self._switch.written
         may_send = Signal()
         unfinished = Signal()
         is_last = decode(m, "write", write.address, registers.REQUEST_LAST)
         is_beat = covers(write.address, registers.REQUEST) | covers(write.address, registers.REQUEST_LAST)
-        has_turn = Mux(unfinished, ~self._gate.aborting, ~self._busy & self._loaded)
+        has_turn = Mux(unfinished, ~self._switch.aborting, ~self._busy & self._loaded)
         sending = write.commit & may_send
         m.d.sync += [
             asks.eq(write.pending & is_beat),
@@ -256,17 +273,17 @@ class HostInterface(wiring.Component):
         ]
         return may_send
 
-    def _write_abort(self, m: Module, write: Ports) -> Value:
+    def _write_abort(self, m: Module, write: WriteAccess) -> Value:
         chosen = decode(m, "write", write.address, registers.ABORT)
         asked = write.commit & chosen & write.strobes[0] & write.data[registers.NOW.low]
         failed = self.memory.fault != Fault.NONE if self._config.window else 0
         m.d.comb += [
-            self._gate.abort.eq(asked | failed),
-            self._gate.cut.eq(asked & write.data[registers.CUT.low]),
+            self._switch.abort.eq(asked | failed),
+            self._switch.cut.eq(asked & write.data[registers.CUT.low]),
         ]
         return chosen
 
-    def _write_interrupt(self, m: Module, write: Ports, contents: Contents) -> Value:
+    def _write_interrupt(self, m: Module, write: WriteAccess, contents: Contents) -> Value:
         enables = decode(m, "write", write.address, registers.INTERRUPT_ENABLE)
         clears = decode(m, "write", write.address, registers.INTERRUPT)
         enabled = Signal()

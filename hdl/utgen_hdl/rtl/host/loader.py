@@ -1,4 +1,4 @@
-"""The image that a host loads, and the unit that takes it apart again."""
+"""The unit that takes apart the image that a host loads."""
 
 from collections.abc import Iterable
 
@@ -9,19 +9,11 @@ from amaranth.lib.wiring import In, Out
 from utgen_hdl.config import Config
 from utgen_hdl.isa import checksum
 from utgen_hdl.isa.geometry import ceiling
-from utgen_hdl.rtl.layouts import counter
-from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.ports import LoadPort, load_signature
 
 
 def _parts(width: int) -> int:
     return ceiling(width, 32)
-
-
-def load_signature(config: Config) -> wiring.Signature:
-    """The write ports of the RAMs, which share their address and data."""
-    widths, depths = zip(*config.image_sizes.values(), strict=True)
-    address = counter(max(depths))
-    return wiring.Signature({"enable": Out(len(widths)), "address": Out(address), "data": Out(max(widths))})
 
 
 class Loader(wiring.Component):
@@ -41,7 +33,7 @@ class Loader(wiring.Component):
     loading: Signal
     loaded: Signal
     sealed: Signal
-    rams: Ports
+    rams: LoadPort
 
     def __init__(self, config: Config, builtin: bool) -> None:
         self._config = config

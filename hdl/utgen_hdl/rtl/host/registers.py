@@ -3,7 +3,7 @@
 It is public: offsets and fields may be added, but never moved.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from utgen_golden.model.options import Options
@@ -80,8 +80,8 @@ def _setting(name: str, offset: int, meaning: str) -> Register:
 
 
 SETTING_REGISTERS = (
-    _setting("token_limit", 0x20, "The most tokens in a reply; 0 leaves that to the config."),
-    _setting("step_limit", 0x24, "The most steps for each position; 0 leaves that to the config."),
+    _setting("token_limit", 0x20, "The most tokens in a reply; 0 leaves that to the model."),
+    _setting("step_limit", 0x24, "The most steps for each position; 0 leaves that to the model."),
     _setting("threshold", 0x28, "The halting threshold, where 32768 is 1. Larger values count as 32768."),
     _setting("inverse_temperature", 0x2C, "256 divided by the sampling temperature; 0 decodes greedily."),
     _setting("seed", 0x30, "Where the random numbers of each request start."),
@@ -171,7 +171,11 @@ FAULT = Register(
 MEMORY_REGISTERS = (BASE_LOW, BASE_HIGH, FAULT)
 
 REGISTERS = (
-    *(IDENTITY, FINGERPRINT, STATUS, LOAD_START, LOAD_DATA),
+    IDENTITY,
+    FINGERPRINT,
+    STATUS,
+    LOAD_START,
+    LOAD_DATA,
     *SETTING_REGISTERS,
     *COUNTER_REGISTERS,
     *PROCESSOR_REGISTERS,
@@ -211,13 +215,12 @@ def vector_windows(config: Config) -> dict[Region, Register]:
 
 def register_map(config: Config) -> tuple[Register, ...]:
     """A core has the registers of a load, or else those of external memory."""
-    plain = [each for each in REGISTERS if not (config.window and each in (LOAD_START, LOAD_DATA))]
-    return (
-        *sorted(plain, key=lambda register: register.offset),
-        *MEMORY_REGISTERS * bool(config.window),
-        *reply_windows(config),
-        *vector_windows(config).values(),
-    )
+    plain = list(REGISTERS)
+    if config.window:
+        plain = [register for register in plain if register not in (LOAD_START, LOAD_DATA)]
+        plain += MEMORY_REGISTERS
+    plain.sort(key=lambda register: register.offset)
+    return (*plain, *reply_windows(config), *vector_windows(config).values())
 
 
 def reset_values(config: Config) -> dict[str, int]:
@@ -227,7 +230,7 @@ def reset_values(config: Config) -> dict[str, int]:
 
 def setting_writes(settings: Settings, options: Options) -> list[tuple[int, int]]:
     """The offsets and words that give the next request these settings."""
-    values = {field.name: getattr(settings, field.name) for field in fields(settings)}
+    values = asdict(settings)
     if settings.threshold is None:
         values["threshold"] = settings.halting_threshold(options)
     return [(register.offset, values[register.name]) for register in SETTING_REGISTERS]

@@ -10,8 +10,8 @@ from utgen_hdl.config import Config
 from utgen_hdl.isa.codes import Region
 from utgen_hdl.isa.geometry import ceiling
 from utgen_hdl.rtl.memory.ram import Ram
-from utgen_hdl.rtl.pipeline import flow
-from utgen_hdl.rtl.ports import Ports, published_layout, reply_layout
+from utgen_hdl.rtl.pipeline import Stream, flow
+from utgen_hdl.rtl.ports import published_layout, reply_layout
 
 
 class ReplyWindow(wiring.Component):
@@ -50,16 +50,19 @@ class ReplyWindow(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.ram = ram = Ram(self._layout, self._depth)
+        kept = self._layout(ram.write_data)
         m.d.comb += [
             ram.write_enable.eq(self.offered),
             ram.write_address.eq(self.count),
-            *(ram.write_data[name].eq(self.beat[name]) for name, _ in self._layout),
+            kept.token.eq(self.beat.token),
+            kept.probability.eq(self.beat.probability),
+            kept.steps.eq(self.beat.steps),
             ram.read_address.eq(self.index),
         ]
         delivered = Signal()
         m.d.sync += [
             delivered.eq(self.index < self.count),
-            self.token.eq(Mux(delivered, ram.read_data.as_value(), 0)),
+            self.token.eq(Mux(delivered, ram.read_data, 0)),
         ]
         return m
 
@@ -73,7 +76,7 @@ class VectorWindow(wiring.Component):
 
     latency = 4
 
-    published: Ports
+    published: Stream[data.View]
     readable: Signal
     region: enum.EnumView
     index: Signal
@@ -111,7 +114,8 @@ class VectorWindow(wiring.Component):
         return base
 
     def _write(self, m: Module, ram: Ram) -> None:
-        beat, kept = self.published.payload, self.published.valid
+        beat = self.published.payload
+        kept = self.published.valid
         if Region.DISTRIBUTION not in self._bases:
             kept &= beat.region != Region.DISTRIBUTION
         base = self._base(m, beat.region, "write_base")

@@ -10,8 +10,7 @@ from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.isa.timing import ACTIVATION_WRITE_LATENCY
 from utgen_hdl.rtl.layouts import counter, elements, host_element
 from utgen_hdl.rtl.memory.ram import Ram
-from utgen_hdl.rtl.pipeline import flow
-from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.pipeline import Stream, flow
 
 
 class ActivationStore(wiring.Component):
@@ -25,9 +24,9 @@ class ActivationStore(wiring.Component):
     write_latency = ACTIVATION_WRITE_LATENCY
 
     values: data.View
-    vector_write: Ports
-    operand_write: Ports
-    element: Ports
+    vector_write: Stream[Signal]
+    operand_write: Stream[data.View]
+    element: Stream[data.View]
     operand_address: Signal
     source_address: Signal
     residual_address: Signal
@@ -46,39 +45,49 @@ class ActivationStore(wiring.Component):
         wanted: Mapping[str, Value] | None = None,
     ) -> None:
         """`wanted` says, for any of the three outputs, in which cycles its address matters."""
-        self._geometry, self._words, self._groups, self._host_writes = geometry, words, groups, host_writes
+        self._geometry = geometry
+        self._words = words
+        self._groups = groups
+        self._host_writes = host_writes
         self._wanted = wanted or {}
-        element = host_element(words, geometry.columns, bits)
-        super().__init__(
-            {
-                "values": In(elements(geometry.rows, bits)),
-                "vector_write": In(flow(counter(groups))),
-                "operand_write": In(
-                    flow(data.StructLayout({"word": counter(words), "bank": counter(geometry.banks)}))
-                ),
-                **({"element": In(flow(element))} if host_writes else {}),
-                "operand_address": In(counter(words)),
-                **dict.fromkeys(("source_address", "residual_address"), In(counter(groups))),
-                "operands": Out(elements(geometry.columns, bits)),
-                **dict.fromkeys(("source", "residual"), Out(elements(geometry.rows, bits))),
-            }
-        )
+        group = elements(geometry.rows, bits)
+        place = data.StructLayout({"word": counter(words), "bank": counter(geometry.banks)})
+        members = {
+            "values": In(group),
+            "vector_write": In(flow(counter(groups))),
+            "operand_write": In(flow(place)),
+            "operand_address": In(counter(words)),
+            "source_address": In(counter(groups)),
+            "residual_address": In(counter(groups)),
+            "operands": Out(elements(geometry.columns, bits)),
+            "source": Out(group),
+            "residual": Out(group),
+        }
+        if host_writes:
+            members["element"] = In(flow(host_element(words, geometry.columns, bits)))
+        super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        geometry, write = self._geometry, self.operand_write
-        for port in ("source", "residual"):  # A copy for each, so that every RAM has one read port.
-            m.submodules[f"{port}_vectors"] = vectors = Ram(
-                self.values.shape(), self._groups, wanted=self._wanted.get(port, 1)
-            )
-            m.d.comb += [
-                vectors.write_enable.eq(self.vector_write.valid),
-                vectors.write_address.eq(self.vector_write.payload),
-                vectors.write_data.eq(self.values),
-                vectors.read_address.eq(getattr(self, f"{port}_address")),
-                getattr(self, port).eq(vectors.read_data),
-            ]
+        # The vectors have a copy for each port, so that every RAM has one read port.
+        self._keep_vectors(m, "source", self.source_address, self.source)
+        self._keep_vectors(m, "residual", self.residual_address, self.residual)
+        self._keep_operands(m)
+        return m
 
+    def _keep_vectors(self, m: Module, port: str, address: Signal, group: data.View) -> None:
+        vectors = Ram(self.values.shape(), self._groups, wanted=self._wanted.get(port, 1))
+        m.submodules[f"{port}_vectors"] = vectors
+        m.d.comb += [
+            vectors.write_enable.eq(self.vector_write.valid),
+            vectors.write_address.eq(self.vector_write.payload),
+            vectors.write_data.eq(self.values),
+            vectors.read_address.eq(address),
+            group.eq(vectors.read_data),
+        ]
+
+    def _keep_operands(self, m: Module) -> None:
+        geometry, write = self._geometry, self.operand_write
         granule = 1 if self._host_writes else geometry.rows
         m.submodules.words = words = Ram(
             self.operands.shape(),
@@ -87,10 +96,9 @@ class ActivationStore(wiring.Component):
             wanted=self._wanted.get("operands", 1),
         )
         columns = range(0, geometry.columns, granule)
+        in_bank = [write.payload.bank == column // geometry.rows for column in columns]
         m.d.comb += [
-            words.write_enable.eq(
-                Cat(write.valid & (write.payload.bank == each // geometry.rows) for each in columns)
-            ),
+            words.write_enable.eq(Cat(write.valid & chosen for chosen in in_bank)),
             words.write_address.eq(write.payload.word),
             words.write_data.eq(self.values.as_value().replicate(geometry.banks)),
             words.read_address.eq(self.operand_address),
@@ -100,8 +108,7 @@ class ActivationStore(wiring.Component):
             element = self.element.payload
             with m.If(self.element.valid):
                 m.d.comb += [
-                    words.write_enable.eq(Cat(element.column == each for each in columns)),
+                    words.write_enable.eq(Cat(element.column == column for column in columns)),
                     words.write_address.eq(element.word),
                     words.write_data.eq(element.value.replicate(geometry.columns)),
                 ]
-        return m

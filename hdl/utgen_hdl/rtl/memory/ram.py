@@ -1,10 +1,11 @@
 """The one kind of RAM in a core."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from amaranth import ClockSignal, Instance, Module, Mux, Shape, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
 
 from utgen_hdl.isa.timing import RAM_LATENCY
 from utgen_hdl.rtl.pipeline import ShapeLike
@@ -28,16 +29,18 @@ class Form(NamedTuple):
     distributed: bool = False
     macro_ports: int = 0
 
-    def members(self, word: ShapeLike | None = None) -> dict[str, wiring.Member]:
-        """The module's ports but the clock. `word` is the data's shape, if it is more than bits."""
-        address, word = In(_address_width(self.depth)), self.width if word is None else word
-        reading = {"read_address": address, "read_data": Out(word)}
-        writing = {"write_address": address, "write_data": In(word), "write_enable": In(self.enables)}
-        if self.macro_ports == 1:
-            del reading["read_address"], writing["write_address"]
-            reading = {"address": address} | reading
-        enable = {"read_enable": In(1)} if self.macro_ports else {}
-        return enable | reading | (writing if self.enables else {})
+    def members(self) -> dict[str, wiring.Member]:
+        """The module's ports but the clock."""
+        address = In(max(1, ceil_log2(self.depth)))
+        members = {"read_enable": In(1)} if self.macro_ports else {}
+        members["address" if self.macro_ports == 1 else "read_address"] = address
+        members["read_data"] = Out(self.width)
+        if self.enables:
+            if self.macro_ports != 1:
+                members["write_address"] = address
+            members["write_data"] = In(self.width)
+            members["write_enable"] = In(self.enables)
+        return members
 
 
 class Ram(wiring.Component):
@@ -55,9 +58,9 @@ class Ram(wiring.Component):
     latency = RAM_LATENCY
 
     read_address: Signal
-    read_data: Any
+    read_data: Signal
     write_address: Signal
-    write_data: Any
+    write_data: Signal
     write_enable: Signal
 
     def __init__(
@@ -72,6 +75,7 @@ class Ram(wiring.Component):
         wanted: Value | int = 1,
         single_port: bool = False,
     ) -> None:
+        self.word = shape
         self.width = Shape.cast(shape).width
         self.depth = depth
         self.granularity = granularity or self.width
@@ -79,9 +83,10 @@ class Ram(wiring.Component):
             raise ValueError(f"No RAM has {depth} words of {self.width} bits in granules of {granularity}")
         if not writable and image is None:
             raise ValueError("A RAM that cannot be written needs an image")
-        self.form = Form(depth, self.width, self.width // self.granularity * writable, image, distributed)
+        enables = self.width // self.granularity if writable else 0
+        self.form = Form(depth, self.width, enables, image, distributed)
         self._wanted, self._single_port = wanted, single_port
-        super().__init__(self.form.members(shape))
+        super().__init__(self.form.members())
 
     def elaborate(self, platform: object) -> Instance | Module:
         if platform != ASIC:
@@ -100,12 +105,15 @@ class Ram(wiring.Component):
         with m.If(writing):
             m.d.sync += showing.eq(0)
 
-        m.d.comb += self.read_data.eq(macro.read_data)
-        for name in macro.signature.members:
-            if name == "address":
-                m.d.comb += macro.address.eq(Mux(writing, self.write_address, self.read_address))
-            elif name not in ("read_enable", "read_data"):
-                m.d.comb += getattr(macro, name).eq(getattr(self, name))
+        m.d.comb += [
+            self.read_data.eq(macro.read_data),
+            macro.write_data.eq(self.write_data),
+            macro.write_enable.eq(self.write_enable),
+        ]
+        if self._single_port:
+            m.d.comb += macro.address.eq(Mux(writing, self.write_address, self.read_address))
+        else:
+            m.d.comb += [macro.read_address.eq(self.read_address), macro.write_address.eq(self.write_address)]
         return m
 
 
@@ -115,8 +123,12 @@ class Macro(wiring.Component):
     latency = Ram.latency
 
     read_enable: Signal
-    address: Signal
+    address: Signal  # of a single port
+    read_address: Signal
     read_data: Signal
+    write_address: Signal
+    write_data: Signal
+    write_enable: Signal
 
     def __init__(self, form: Form) -> None:
         self.form = form
@@ -133,10 +145,6 @@ def _instance(ram: Ram | Macro) -> Instance:
         for name, member in ram.signature.members.items()
     ]
     return Instance(RAM_INSTANCE, ("i", "clk", ClockSignal()), *ports, p_ram=ram)
-
-
-def _address_width(depth: int) -> int:
-    return max(1, (depth - 1).bit_length())
 
 
 def image_file(name: str, image: str) -> str:

@@ -1,14 +1,14 @@
 """Puts the tokens of requests that run together back into whole replies, in order."""
 
 from amaranth import Array, Module, Mux, Signal
-from amaranth.lib import wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from utgen_hdl.rtl.layouts import counter
-from utgen_hdl.rtl.memory.queue import Queue
-from utgen_hdl.rtl.pipeline import handshake
-from utgen_hdl.rtl.ports import Ports, reply_layout
+from utgen_hdl.rtl.memory.fifo import Fifo
+from utgen_hdl.rtl.pipeline import Stream, handshake
+from utgen_hdl.rtl.ports import reply_layout
 
 
 class ReorderBuffer(wiring.Component):
@@ -18,16 +18,17 @@ class ReorderBuffer(wiring.Component):
     passes between replies.
     """
 
-    latency = Queue.latency
+    latency = Fifo.latency
 
-    tokens: list[Ports]
+    tokens: list[Stream[data.View]]
     open: Signal
     replied: Signal
     oldest: Signal  # the request whose reply is due
-    reply: Ports
+    reply: Stream[data.View]
 
     def __init__(self, requests: int, max_length: int, id_bits: int) -> None:
-        self._depth, reply = 1 << max(ceil_log2(max_length), 2), handshake(reply_layout(id_bits))
+        self._depth = 1 << max(ceil_log2(max_length), 2)
+        reply = handshake(reply_layout(id_bits))
         super().__init__(
             {
                 "tokens": In(reply).array(requests),
@@ -40,21 +41,22 @@ class ReorderBuffer(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        queues = [Queue(self.reply.payload.shape(), self._depth) for _ in self.tokens]
+        fifos = [Fifo(self.reply.payload.shape(), self._depth) for _ in self.tokens]
         oldest = self.oldest
         between = Signal()
         offers = []
-        for request, queue in enumerate(queues):
-            m.submodules[f"queue_{request}"], leaving = queue, queue.leaving
-            wiring.connect(m, wiring.flipped(self.tokens[request]), queue.entering)
+        for request, fifo in enumerate(fifos):
+            m.submodules[f"fifo_{request}"] = fifo
+            leaving = fifo.r_stream
+            wiring.connect(m, wiring.flipped(self.tokens[request]), fifo.w_stream)
             offers.append(leaving.valid & ~(leaving.payload.last & self.open[request]) & ~between)
             taken = (oldest == request) & offers[-1] & self.reply.ready
             m.d.comb += [leaving.ready.eq(taken), self.replied[request].eq(taken & leaving.payload.last)]
         m.d.comb += [
             self.reply.valid.eq(Array(offers)[oldest]),
-            self.reply.payload.eq(Array(each.leaving.payload.as_value() for each in queues)[oldest]),
+            self.reply.payload.eq(Array(fifo.r_stream.payload.as_value() for fifo in fifos)[oldest]),
         ]
         m.d.sync += between.eq(self.replied.any())
         with m.If(self.replied.any()):
-            m.d.sync += oldest.eq(Mux(oldest == len(queues) - 1, 0, oldest + 1))
+            m.d.sync += oldest.eq(Mux(oldest == len(fifos) - 1, 0, oldest + 1))
         return m

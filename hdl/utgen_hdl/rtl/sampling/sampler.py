@@ -1,14 +1,13 @@
 """What sampling needs besides the distribution: random draws, and the temperature as a factor."""
 
 from amaranth import Module, Signal
-from amaranth.lib import wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
 from utgen_hdl.rtl.compute.tables import leading_one
 from utgen_hdl.rtl.layouts import FACTOR
 from utgen_hdl.rtl.pipeline import register
-from utgen_hdl.rtl.ports import Ports
 
 
 class Sampler(wiring.Component):
@@ -24,7 +23,7 @@ class Sampler(wiring.Component):
     start: Signal
     draw: Signal
     sampling: Signal
-    factor: Ports
+    factor: data.View
     random: Signal
 
     def __init__(self, draw_bits: int) -> None:

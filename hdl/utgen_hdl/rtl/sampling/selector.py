@@ -7,24 +7,47 @@ from amaranth.lib.wiring import In, Out
 from utgen_golden.numbers import draw_bits
 from utgen_hdl.config import Config
 from utgen_hdl.rtl.layouts import FACTOR, counter
-from utgen_hdl.rtl.pipeline import broadcast
-from utgen_hdl.rtl.ports import SETTINGS, Ports
+from utgen_hdl.rtl.pipeline import Stream, broadcast
+from utgen_hdl.rtl.ports import SETTINGS
 from utgen_hdl.rtl.sampling.reorder_buffer import ReorderBuffer
 from utgen_hdl.rtl.sampling.sampler import Sampler
-from utgen_hdl.rtl.sampling.softmax_unit import SoftmaxUnit
+from utgen_hdl.rtl.sampling.softmax_argmax_unit import SoftmaxArgmaxUnit
 from utgen_hdl.rtl.sampling.transmitter import Transmitter
 from utgen_hdl.rtl.slots import add_numbered
 
 
-def selection_signature(vocabulary: int) -> wiring.Signature:
+class Selection(wiring.PureInterface):
     """The selector, as the controller sees it for one request."""
+
+    settings: data.View
+    start: Signal
+    claim: Signal
+    final_position: Signal
+    refused: Signal
+    open: Signal
+    steps: Signal
+    token: Signal
+    sampling: Signal
+    pending: Signal
+    last: Signal
+    replied: Signal
+
+
+def selection_signature(vocabulary: int) -> wiring.Signature:
     return wiring.Signature(
         {
             "settings": Out(SETTINGS),
-            **dict.fromkeys(("start", "claim", "final_position", "refused", "open"), Out(1)),
+            "start": Out(1),
+            "claim": Out(1),
+            "final_position": Out(1),
+            "refused": Out(1),
+            "open": Out(1),
             "steps": Out(8),
             "token": In(counter(vocabulary)),
-            **dict.fromkeys(("sampling", "pending", "last", "replied"), In(1)),
+            "sampling": In(1),
+            "pending": In(1),
+            "last": In(1),
+            "replied": In(1),
         }
     )
 
@@ -36,17 +59,17 @@ class Selector(wiring.Component):
     group to the reply's beat.
     """
 
-    selections: list[Ports]
-    result: Ports
+    selections: list[Selection]
+    result: Stream[data.View]
     powers: data.View
     inverse_temperatures: data.View
-    reply: Ports
+    reply: Stream[data.View]
     replying: Signal  # to which of the open requests
 
     def __init__(self, config: Config, heads: int) -> None:
         limits, slots = config.decoder, config.slots
         self._samplers = [Sampler(draw_bits(config.vocabulary)) for _ in range(slots.requests)]
-        self._softmax_unit = SoftmaxUnit(
+        self._softmax_argmax_unit = SoftmaxArgmaxUnit(
             config.geometry.rows, heads, config.formats.activation_bits, config.vocabulary, slots
         )
         self._transmitters = [
@@ -59,8 +82,8 @@ class Selector(wiring.Component):
         super().__init__(
             {
                 "selections": In(selection_signature(config.vocabulary)).array(slots.requests),
-                "result": self._softmax_unit.signature.members["group"],
-                "powers": self._softmax_unit.signature.members["powers"],
+                "result": self._softmax_argmax_unit.signature.members["group"],
+                "powers": self._softmax_argmax_unit.signature.members["powers"],
                 "inverse_temperatures": Out(data.ArrayLayout(FACTOR, slots.requests)),
                 "reply": self._transmitters[0].signature.members["reply"],
                 "replying": Out(counter(slots.requests)),
@@ -69,7 +92,7 @@ class Selector(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.softmax_unit = softmax = self._softmax_unit
+        m.submodules.softmax_argmax_unit = softmax = self._softmax_argmax_unit
         broadcast(m, self.result, softmax.group)
         m.d.comb += softmax.powers.eq(self.powers)
         add_numbered(m, "sampler", self._samplers)
@@ -84,30 +107,29 @@ class Selector(wiring.Component):
         return m
 
     def _serve(self, m: Module, request: int) -> None:
-        selection, softmax = self.selections[request], self._softmax_unit
-        sampler, transmitter, settings = (
-            self._samplers[request],
-            self._transmitters[request],
-            selection.settings,
-        )
+        selection, softmax = self.selections[request], self._softmax_argmax_unit
+        sampler, transmitter = self._samplers[request], self._transmitters[request]
         m.d.comb += [
-            sampler.seed.eq(settings.seed),
-            sampler.inverse_temperature.eq(settings.inverse_temperature),
+            sampler.seed.eq(selection.settings.seed),
+            sampler.inverse_temperature.eq(selection.settings.inverse_temperature),
             sampler.start.eq(selection.start),
             sampler.draw.eq(transmitter.claimed),
             self.inverse_temperatures[request].eq(sampler.factor),
             softmax.random[request].eq(sampler.random),
-            transmitter.token_limit.eq(settings.token_limit),
+            transmitter.token_limit.eq(selection.settings.token_limit),
             transmitter.token.eq(softmax.token[request]),
             transmitter.selected.valid.eq(softmax.selected[request]),
             transmitter.selected.payload.eq(softmax.probability),
             selection.token.eq(softmax.token[request]),
             selection.sampling.eq(sampler.sampling),
+            transmitter.start.eq(selection.start),
+            transmitter.claim.eq(selection.claim),
+            transmitter.steps.eq(selection.steps),
+            transmitter.final_position.eq(selection.final_position),
+            transmitter.refused.eq(selection.refused),
+            selection.pending.eq(transmitter.pending),
+            selection.last.eq(transmitter.last),
         ]
-        for name in ("start", "claim", "steps", "final_position", "refused"):
-            m.d.comb += getattr(transmitter, name).eq(getattr(selection, name))
-        for name in ("pending", "last"):
-            m.d.comb += getattr(selection, name).eq(getattr(transmitter, name))
 
     def _reorder(self, m: Module, reorder_buffer: ReorderBuffer) -> None:
         m.submodules.reorder_buffer = reorder_buffer

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from amaranth import Module, Signal
-from amaranth.lib import wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.isa.timing import TRANSMITTER_LATENCY
-from utgen_hdl.rtl.pipeline import flow, handshake, register
-from utgen_hdl.rtl.ports import Ports, reply_layout
+from utgen_hdl.rtl.pipeline import Stream, flow, handshake, register
+from utgen_hdl.rtl.ports import reply_layout
 
 
 class Transmitter(wiring.Component):
@@ -26,31 +26,38 @@ class Transmitter(wiring.Component):
     steps: Signal
     final_position: Signal
     token: Signal
-    selected: Ports
+    selected: Stream[Signal]
     refused: Signal
     claimed: Signal
     pending: Signal
     last: Signal
     replied: Signal
-    reply: Ports
+    reply: Stream[data.View]
 
     def __init__(self, max_length: int, ends: Sequence[int], id_bits: int) -> None:
         self._max_length, self._ends = max_length, ends
         super().__init__(
             {
-                **dict.fromkeys(("start", "claim", "final_position", "refused"), In(1)),
+                "start": In(1),
+                "claim": In(1),
+                "final_position": In(1),
+                "refused": In(1),
                 "token_limit": In(16),
                 "steps": In(8),
                 "token": In(id_bits),
                 "selected": In(flow(16)),
-                **dict.fromkeys(("claimed", "pending", "last", "replied"), Out(1)),
+                "claimed": Out(1),
+                "pending": Out(1),
+                "last": Out(1),
+                "replied": Out(1),
                 "reply": Out(handshake(reply_layout(id_bits))),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        beat, taken = self.reply.payload, self.reply.valid & self.reply.ready
+        beat = self.reply.payload
+        taken = self.reply.valid & self.reply.ready
         number = Signal(range(self._max_length + 2), reset_less=True)  # of the next token, from 1
         final = Signal(reset_less=True)
         last = final | self.token.matches(*self._ends) if self._ends else final

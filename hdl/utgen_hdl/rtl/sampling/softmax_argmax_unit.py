@@ -1,4 +1,8 @@
-"""Selects the token: the greatest logit, or a draw from the powers. It also finds its probability."""
+"""The softmax/argmax unit: from the logits to a token and its probability.
+
+The argmax, the draw and the token's probability are found here. The powers and their division are the vector
+stage's work, by the maximum and the normaliser of the online softmax that attention also uses.
+"""
 
 from functools import reduce
 from operator import or_
@@ -12,21 +16,13 @@ from utgen_golden.numbers import PROBABILITY_FRACTION, draw_bits
 from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.geometry import ceiling
 from utgen_hdl.isa.timing import SOFTMAX_LATENCY
-from utgen_hdl.rtl.compute.attention_engine import candidates
+from utgen_hdl.rtl.compute.online_softmax import candidates
 from utgen_hdl.rtl.layouts import counter, result
-from utgen_hdl.rtl.pipeline import exceeds, flow, register, tree, valid_after
-from utgen_hdl.rtl.ports import Ports
-from utgen_hdl.rtl.slots import (
-    accumulate,
-    for_each,
-    numbered,
-    request_of,
-    running_register,
-    slot_of,
-)
+from utgen_hdl.rtl.pipeline import Stream, exceeds, flow, register, tree, valid_after
+from utgen_hdl.rtl.slots import accumulate, for_each, numbered, request_of, running_register, slot_of
 
 
-class SoftmaxUnit(wiring.Component):
+class SoftmaxArgmaxUnit(wiring.Component):
     """Watches the logits go by, then their powers, and then their distribution.
 
     `token` becomes the argmax, the lowest id on a tie. If the `powers` go by a second time, it becomes
@@ -36,7 +32,7 @@ class SoftmaxUnit(wiring.Component):
 
     latency = SOFTMAX_LATENCY
 
-    group: Ports
+    group: Stream[data.View]
     powers: data.View
     random: data.View
     token: data.View
@@ -44,7 +40,9 @@ class SoftmaxUnit(wiring.Component):
     probability: Signal
 
     def __init__(self, rows: int, heads: int, bits: int, vocabulary: int, slots: Slots = ONE_SLOT) -> None:
-        self._levels, self._groups, self._slots = ceil_log2(rows), ceiling(vocabulary, rows), slots
+        self._levels = ceil_log2(rows)
+        self._groups = ceiling(vocabulary, rows)
+        self._slots = slots
         super().__init__(
             {
                 "group": In(flow(result(rows, heads, bits, slots))),
@@ -79,18 +77,18 @@ class SoftmaxUnit(wiring.Component):
     def _arriving(self, m: Module, watched: Value, name: str) -> Signal:
         return valid_after(m, self.group.valid & watched, name, 1 + self._levels)
 
-    def _request(self, m: Module, tag: Ports, name: str, cycles: int) -> Value | int:
+    def _request(self, m: Module, tag: data.View, name: str, cycles: int) -> Value | int:
         """Whose `tag` was, `cycles` ago."""
         return register(m, tag.request, name, cycles) if len(self.selected) > 1 else 0
 
-    def _find_best(self, m: Module, tokens: Array, tag: Ports, index: Value) -> None:
+    def _find_best(self, m: Module, tokens: Array, tag: data.View, index: Value) -> None:
         logits = candidates(m, self.group.payload, "logit")
         best = Signal(logits[0].shape(), reset_less=True)
 
         def logit(entry: Value) -> Value:
             return entry[: len(best)].as_signed()
 
-        entries = [Cat(each, Const(row, self._levels)) for row, each in enumerate(logits)]
+        entries = [Cat(value, Const(row, self._levels)) for row, value in enumerate(logits)]
         winner = tree(
             m, entries, "winner", lambda low, high: Mux(exceeds(logit(high), logit(low)), high, low)
         )
@@ -100,12 +98,14 @@ class SoftmaxUnit(wiring.Component):
             m.d.sync += so_far.eq(logit(winner))
             m.d.sync += tokens[request_of(self._slots, tag)].eq(Cat(winner[len(best) :], index))
 
-    def _aim(self, m: Module, tag: Ports, group_sum: Value) -> Value:
+    def _aim(self, m: Module, tag: data.View, group_sum: Value) -> Value:
         """The sum of the powers times the random fraction, a bit each cycle."""
-        summing, targets = self._arriving(m, self.group.payload.tag.watch.sum, "summing"), []
+        summing = self._arriving(m, self.group.payload.tag.watch.sum, "summing")
+        targets = []
         for request, name in enumerate(numbered("target", len(self.selected))):
             total = Signal(len(group_sum) + ceil_log2(self._groups), reset_less=True)
-            targets.append(target := Signal.like(total, name=name))
+            target = Signal.like(total, name=name)
+            targets.append(target)
             bits_left = Signal(len(self.random[0]) + 1, reset_less=True)  # below a 1 that marks their end
             with m.If(summing & (request_of(self._slots, tag) == request)):
                 m.d.sync += [total.eq(Mux(tag.first, 0, total) + group_sum), target.eq(0)]
@@ -118,34 +118,33 @@ class SoftmaxUnit(wiring.Component):
         return Value.cast(Array(targets)[request_of(self._slots, tag)])
 
     def _draw(
-        self, m: Module, tokens: Array, tag: Ports, index: Value, sums: list[Value], target: Value
+        self, m: Module, tokens: Array, tag: data.View, index: Value, sums: list[Value], target: Value
     ) -> None:
         left = Signal(signed(len(target) + 1), reset_less=True)  # of the target, after earlier groups
         to_pass = Mux(tag.first, target, left)
         walking = self._arriving(m, self.group.payload.tag.watch.draw, "walking")
         with m.If(walking):
             m.d.sync += left.eq(to_pass - sums[-1])
-        passed = register(m, Cat(exceeds(each, to_pass) for each in sums), "passed")
-        index, request = register(m, index, "passed_index"), self._request(m, tag, "passed_request", 1)
+        passed = register(m, Cat(exceeds(running_sum, to_pass) for running_sum in sums), "passed")
+        index = register(m, index, "passed_index")
+        request = self._request(m, tag, "passed_request", 1)
         # The sums only grow, so every row after one that has passed has too.
         picked = passed & ~passed.shift_left(1)
-        row = reduce(or_, (Mux(picked[each], each, 0) for each in range(len(sums))))
+        picked_row = reduce(or_, (Mux(picked[row], row, 0) for row in range(len(sums))))
         with m.If(valid_after(m, walking & (to_pass >= 0), "choosing")):
-            m.d.sync += tokens[request].eq(Cat(row[: self._levels], index))
+            m.d.sync += tokens[request].eq(Cat(picked_row[: self._levels], index))
 
     def _find_share(self, m: Module, tokens: Array, index: Value) -> None:
         group = self.group.payload
         replying = self.group.valid & group.tag.watch.reply
         shares = register(m, Cat(value[:PROBABILITY_FRACTION] for value in group.values), "shares")
         share = Signal(PROBABILITY_FRACTION, reset_less=True)
-        token, late_token = (
-            Value.cast(tokens[self._request(m, group.tag, "sharing_request", cycles)]) for cycles in (0, 1)
-        )
+        request = Value.cast(request_of(self._slots, group.tag))
+        token = Value.cast(tokens[request_of(self._slots, group.tag)])
+        late_token = Value.cast(tokens[self._request(m, group.tag, "sharing_request", 1)])
         with m.If(valid_after(m, replying & (index == token[self._levels :]), "has_token")):
             m.d.sync += share.eq(shares.word_select(late_token[: self._levels], len(share)))
-        whose = Cat(
-            Value.cast(request_of(self._slots, group.tag)) == each for each in range(len(self.selected))
-        )
+        whose = Cat(request == number for number in range(len(self.selected)))
         m.d.comb += [
             self.selected.eq(
                 valid_after(m, Mux(replying & group.tag.last, whose, 0), "finished", self.latency)

@@ -10,7 +10,7 @@ from utgen_golden import numbers
 from utgen_golden.numbers import CERTAIN, RANDOM_BITS
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.codes import Watch
-from utgen_hdl.rtl.sampling.softmax_unit import SoftmaxUnit
+from utgen_hdl.rtl.sampling.softmax_argmax_unit import SoftmaxArgmaxUnit
 from utgen_tb.draws import runs_of_draws
 from utgen_tb.units.ports import Inputs, Ports, any_size, extremes
 from utgen_tb.units.registry import start
@@ -51,7 +51,7 @@ async def _select(unit: Ports, design: Design, logits: Any, draw: int | None = N
     shares = [random.choice([0, CERTAIN - 1, *random.sample(range(CERTAIN), 4)]) for _ in logits]
     cycles += [{}] * (chosen - len(cycles))
     cycles += groups(shares, rows, Watch.REPLY)
-    trace = await unit.play(cycles, SoftmaxUnit.latency)
+    trace = await unit.play(cycles, SoftmaxArgmaxUnit.latency)
 
     assert all(each.token == [best] for each in trace[known:drawing]), logits
     assert all(each.token == [token] for each in trace[chosen:]), (logits, draw)
@@ -61,8 +61,8 @@ async def _select(unit: Ports, design: Design, logits: Any, draw: int | None = N
 
 
 @cocotb.test()
-async def softmax_unit_takes_the_lowest_of_the_greatest(dut: Any) -> None:
-    unit, design = await start(dut, "softmax_unit")
+async def softmax_argmax_unit_takes_the_lowest_of_the_greatest(dut: Any) -> None:
+    unit, design = await start(dut, "softmax_argmax_unit")
     size, bits = design.model.vocabulary, design.model.formats.activation_bits
     least, _ = extremes(bits)
     assert await _select(unit, design, [least] * size) == 0
@@ -75,9 +75,9 @@ async def softmax_unit_takes_the_lowest_of_the_greatest(dut: Any) -> None:
 
 
 @cocotb.test()
-async def softmax_unit_gives_each_id_its_own_run_of_draws(dut: Any) -> None:
+async def softmax_argmax_unit_gives_each_id_its_own_run_of_draws(dut: Any) -> None:
     """Both ends of every run, so each id's count of draws is exactly the sampler's distribution."""
-    unit, design = await start(dut, "softmax_unit")
+    unit, design = await start(dut, "softmax_argmax_unit")
     size = design.model.vocabulary
     logits = np.array([random.randrange(-500, 0) for _ in range(size)])
     logits[random.randrange(size)] = -30_000  # It has no share.

@@ -1,14 +1,14 @@
 """Between a core's streams and its engine: lets the registers stand in for the streams, and aborts."""
 
 from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.rtl.pipeline import handshake
-from utgen_hdl.rtl.ports import RESET_CYCLES, Ports, reply_layout, request_layout
+from utgen_hdl.rtl.pipeline import Stream, handshake
+from utgen_hdl.rtl.ports import RESET_CYCLES, reply_layout, request_layout
 
 
-class Gate(wiring.Component):
+class StreamSwitch(wiring.Component):
     """Joins the streams to the engine, unless the request is `written` through the registers.
 
     Such a request may begin only while the engine is idle and held. It is `owned` until its reply is over,
@@ -22,11 +22,11 @@ class Gate(wiring.Component):
 
     latency = 0
 
-    request: Ports
-    reply: Ports
-    written: Ports
-    to_engine: Ports
-    from_engine: Ports
+    request: Stream[data.View]
+    reply: Stream[data.View]
+    written: Stream[data.View]
+    to_engine: Stream[data.View]
+    from_engine: Stream[data.View]
     abort: Signal
     cut: Signal
     draining: Signal

@@ -1,4 +1,4 @@
-"""Four-bit weights: the twin of `codes.EXPANDED`, for every lane."""
+"""From a row of a tile as it is stored to the bytes that the lanes multiply."""
 
 from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib import data, wiring
@@ -13,13 +13,10 @@ from utgen_hdl.rtl.pipeline import look_up, register, round_shift
 _SIGNED_CODEBOOK = [*CODEBOOK, *-CODEBOOK]
 
 
-class Expander(wiring.Component):
-    """Turns one row of a tile into `weights`. If it is `coded`, one `half` of each byte is a code.
+class WeightDecoder(wiring.Component):
+    """The ports of either decoder. It takes a `packed` row every cycle, whose `blocks` each have a scale."""
 
-    Otherwise the bytes pass, as if by a scale of 1. The products are sums of shifts, and take no DSP.
-    """
-
-    latency = EXPANDER_LATENCY
+    latency: int
 
     packed: data.View
     coded: Signal
@@ -34,24 +31,42 @@ class Expander(wiring.Component):
             {"packed": In(row), "coded": In(1), "half": In(1), "scales": In(scales), "weights": Out(row)}
         )
 
+
+class ByteDecoder(WeightDecoder):
+    """Eight-bit weights are stored as the lanes take them."""
+
+    latency = 0
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
+        m.d.comb += self.weights.eq(self.packed)
+        return m
+
+
+class CodeDecoder(WeightDecoder):
+    """Four-bit weights: the twin of `codes.EXPANDED`. In a `coded` row, one `half` of each byte is a code.
+
+    Otherwise the bytes pass, as if by a scale of 1. The products are sums of shifts, and take no DSP.
+    """
+
+    latency = EXPANDER_LATENCY
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        unity = (1 << BLOCK_FRACTION) - 1
         fractions = [
-            register(
-                m, Mux(self.coded, scale[:BLOCK_FRACTION], (1 << BLOCK_FRACTION) - 1), f"fraction_{block}"
-            )
+            register(m, Mux(self.coded, scale[:BLOCK_FRACTION], unity), f"fraction_{block}")
             for block, scale in enumerate(self.scales)
         ]
         for column, byte in enumerate(self.packed):
-            sign, fraction = self.scales[column // BLOCK][BLOCK_FRACTION], fractions[column // BLOCK]
+            block = column // BLOCK
+            sign = self.scales[block][BLOCK_FRACTION]
             code = Cat(Mux(self.half, byte[CODE_BITS:], byte[:CODE_BITS]), sign)
             level = look_up(m, code, _SIGNED_CODEBOOK, signed(WEIGHT_BITS), f"level_{column}")
             value = register(m, Mux(self.coded, level, byte), f"value_{column}")
-            terms = [value, *(Mux(fraction[bit], value, 0).shift_left(bit) for bit in range(BLOCK_FRACTION))]
-            low, high = (
-                register(m, part[0] + part[1] + part[2], f"{name}_{column}")
-                for name, part in (("low", terms[:3]), ("high", terms[3:]))
-            )
+            terms = [Mux(fractions[block][bit], value, 0).shift_left(bit) for bit in range(BLOCK_FRACTION)]
+            low = register(m, value + terms[0] + terms[1], f"low_{column}")
+            high = register(m, terms[2] + terms[3] + terms[4], f"high_{column}")
             rounded = round_shift(low + high, BLOCK_FRACTION)[:WEIGHT_BITS]
             m.d.comb += self.weights[column].eq(register(m, rounded, f"weight_{column}"))
         return m

@@ -1,4 +1,4 @@
-"""The counters that make a ring of a RAM."""
+"""The pointers and counts of a prefetch FIFO, whose RAM lies in the datapath."""
 
 from amaranth import Module, Signal
 from amaranth.lib import wiring
@@ -8,7 +8,7 @@ from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import valid_after
 
 
-class Ring(wiring.Component):
+class FifoPointers(wiring.Component):
     """Each word is reserved when it is asked for, filled at `newest`, and taken from `oldest`.
 
     Its place is free again `held` cycles after that, when the datapath has surely read it.
@@ -28,9 +28,13 @@ class Ring(wiring.Component):
         self._depth, self._held = depth, held
         super().__init__(
             {
-                **dict.fromkeys(("reserve", "fill", "take"), In(1)),
-                **dict.fromkeys(("has_room", "stocked"), Out(1)),
-                **dict.fromkeys(("newest", "oldest"), Out(counter(depth))),
+                "reserve": In(1),
+                "fill": In(1),
+                "take": In(1),
+                "has_room": Out(1),
+                "stocked": Out(1),
+                "newest": Out(counter(depth)),
+                "oldest": Out(counter(depth)),
             }
         )
 
@@ -38,12 +42,12 @@ class Ring(wiring.Component):
         m = Module()
         m.d.sync += [self.newest.eq(self.newest + self.fill), self.oldest.eq(self.oldest + self.take)]
         freed = valid_after(m, self.take, "freed", self._held)
-        for name, initial, adding, removing, any_left in (
-            ("room", self._depth, freed, self.reserve, self.has_room),
-            ("stock", 0, self.fill, self.take, self.stocked),
-        ):
-            count = Signal(range(self._depth + 1), init=initial, name=name)
-            with m.If(adding != removing):
-                m.d.sync += count.eq(count + adding - removing)
-            m.d.sync += any_left.eq(adding | count[1:].any() | (count[0] & ~removing))
+        self._count(m, "room", self._depth, up=freed, down=self.reserve, any_left=self.has_room)
+        self._count(m, "stock", 0, up=self.fill, down=self.take, any_left=self.stocked)
         return m
+
+    def _count(self, m: Module, name: str, init: int, *, up: Signal, down: Signal, any_left: Signal) -> None:
+        count = Signal(range(self._depth + 1), init=init, name=name)
+        with m.If(up != down):
+            m.d.sync += count.eq(count + up - down)
+        m.d.sync += any_left.eq(up | count[1:].any() | (count[0] & ~down))

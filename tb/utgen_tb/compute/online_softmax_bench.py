@@ -44,8 +44,8 @@ async def _softmax(unit: Ports, design: Design, rows: list[list[int]]) -> list[A
 
 
 @cocotb.test()
-async def attention_engine_finds_maxima_and_reciprocals(dut: Any) -> None:
-    unit, design = await start(dut, "attention_engine")
+async def online_softmax_finds_maxima_and_reciprocals(dut: Any) -> None:
+    unit, design = await start(dut, "online_softmax")
     most_bits = design.model.formats.activation_bits - 1
 
     def draw() -> list[int]:
@@ -57,8 +57,8 @@ async def attention_engine_finds_maxima_and_reciprocals(dut: Any) -> None:
 
 
 @cocotb.test()
-async def attention_engine_copes_with_awkward_rows(dut: Any) -> None:
-    unit, design = await start(dut, "attention_engine")
+async def online_softmax_copes_with_awkward_rows(dut: Any) -> None:
+    unit, design = await start(dut, "online_softmax")
     least, most = extremes(design.model.formats.activation_bits)
     cases: list[tuple[list[int], list[float]]] = [
         ([0, 0, round(-1 / LOGIT_SCALE)], [0.422, 0.422, 0.155]),

@@ -7,7 +7,7 @@ from typing import Any
 import cocotb
 
 from utgen_golden.numbers.codes import BLOCK, CODE_BITS, EXPANDED
-from utgen_hdl.rtl.compute.expander import Expander
+from utgen_hdl.rtl.compute.weight_decoder import CodeDecoder
 from utgen_tb.units.registry import EXPANDED_COLUMNS, start
 
 _SCALES, _CODES = EXPANDED.shape
@@ -28,10 +28,10 @@ def _plain(first: int) -> tuple[dict[str, Any], list[int]]:
 
 
 @cocotb.test()
-async def expander_is_the_table_of_codes_and_passes_bytes(dut: Any) -> None:
-    unit, _ = await start(dut, "expander")
+async def weight_decoder_is_the_table_of_codes_and_passes_bytes(dut: Any) -> None:
+    unit, _ = await start(dut, "weight_decoder")
     cases = [_coded(scale, half) for scale, half in product(range(_SCALES), (0, 1))]
     cases += [_plain(first) for first in range(0, 256, EXPANDED_COLUMNS)]
     random.shuffle(cases)
-    trace = await unit.play([inputs for inputs, _ in cases], Expander.latency)
-    assert [each.weights for each in trace[Expander.latency :]] == [weights for _, weights in cases]
+    trace = await unit.play([inputs for inputs, _ in cases], CodeDecoder.latency)
+    assert [each.weights for each in trace[CodeDecoder.latency :]] == [weights for _, weights in cases]

@@ -1,0 +1,95 @@
+"""What a softmax needs of a whole row, found as the row goes by: its maximum and its normaliser."""
+
+from amaranth import Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
+
+from utgen_golden import numbers
+from utgen_hdl.config import ONE_SLOT, Slots
+from utgen_hdl.isa.timing import reciprocal_latency
+from utgen_hdl.rtl.compute.tables import Inverse
+from utgen_hdl.rtl.layouts import FACTOR, counter, result
+from utgen_hdl.rtl.pipeline import Stream, exceeds, flow, greater, register, tree, valid_after
+from utgen_hdl.rtl.slots import accumulate, for_each_head, slot_of, slot_port
+
+
+def candidates(m: Module, group: data.View, name: str) -> list[Value]:
+    """A group's values a cycle later, with the least that there is in each row outside its mask."""
+    bits = len(group.values[0])
+    least = Const(-(1 << bits - 1), signed(bits))
+    return [
+        register(m, Mux(group.tag.mask[row], value, least), f"{name}_{row}")
+        for row, value in enumerate(group.values)
+    ]
+
+
+class OnlineSoftmax(wiring.Component):
+    """`maximum` and `reciprocal` are those of `head`: its greatest score, and 1 over its sum of powers.
+
+    The latency is the reciprocal's, from the head's last group; the maximum comes 4 cycles sooner. Rows
+    outside a group's mask, such as positions that are still to come, count for nothing.
+    """
+
+    group: Stream[data.View]
+    head: Signal
+    slot: Signal
+    maximum: Signal
+    reciprocal: data.View
+
+    def __init__(self, rows: int, heads: int, bits: int, longest: int, slots: Slots = ONE_SLOT) -> None:
+        """A head has at most `longest` elements."""
+        self._levels = ceil_log2(rows)
+        self._heads = heads
+        self._longest = longest
+        self._slots = slots
+        self.latency = reciprocal_latency(rows)
+        super().__init__(
+            {
+                "group": In(flow(result(rows, heads, bits, slots))),
+                "head": In(counter(heads)),
+                **slot_port(slots),
+                "maximum": Out(signed(bits)),
+                "reciprocal": Out(FACTOR),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        valid, watch, cycles = self.group.valid, self.group.payload.tag.watch, 1 + self._levels
+        tag = register(m, self.group.payload.tag, "tag", cycles)
+        self._find_maxima(m, tag, valid_after(m, valid & watch.maximum, "scoring", cycles))
+        self._find_reciprocals(m, tag, valid_after(m, valid & watch.sum, "summing", cycles))
+        return m
+
+    def _find_maxima(self, m: Module, tag: data.View, scoring: Signal) -> None:
+        greatest = tree(m, candidates(m, self.group.payload, "score"), "greatest", greater)
+        running = Signal(self.maximum.shape(), reset_less=True)
+        slots = self._slots
+        maxima = for_each_head(self.maximum.shape(), self._heads, slots, "maximum")
+
+        def greatest_so_far(last: Value) -> Value:
+            return Mux(tag.first | exceeds(greatest, last), greatest, last)
+
+        so_far = accumulate(slots, m, running, scoring, tag, greatest_so_far)
+        with m.If(scoring & tag.last):
+            m.d.sync += maxima[slot_of(slots, tag)][tag.head].eq(so_far)
+        m.d.comb += self.maximum.eq(maxima[slot_of(slots, self)][self.head])
+
+    def _find_reciprocals(self, m: Module, tag: data.View, summing: Signal) -> None:
+        powers = [
+            register(m, value[: numbers.PROBABILITY_FRACTION], f"power_{row}")
+            for row, value in enumerate(self.group.payload.values)
+        ]
+        group_sum = tree(m, powers, "powers")
+        total = Signal(numbers.PROBABILITY_FRACTION + ceil_log2(self._longest), reset_less=True)
+        with m.If(summing):
+            m.d.sync += total.eq(Mux(tag.first, 0, total) + group_sum)
+
+        m.submodules.inverse = inverse = Inverse(numbers.reciprocal, len(total))
+        m.d.comb += inverse.x.eq(total)
+        held = for_each_head(FACTOR, self._heads, self._slots, "reciprocal")
+        summed = register(m, tag, "summed", 1 + inverse.latency)
+        with m.If(valid_after(m, summing & tag.last, "inverted", 1 + inverse.latency)):
+            m.d.sync += held[slot_of(self._slots, summed)][summed.head].eq(inverse.y)
+        m.d.comb += self.reciprocal.eq(held[slot_of(self._slots, self)][self.head])
