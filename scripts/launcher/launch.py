@@ -32,7 +32,8 @@ def set_up(extras: list[str]) -> None:
             forget(keep=digest)
             target = f".[{','.join(extras)}]" if extras else "."
             pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-            pip += ["--no-compile"] * ("test" in extras)  # The tests import little of what they bring.
+            if "test" in extras:  # The tests import little of what they bring.
+                pip.append("--no-compile")
             step(f"Installing utgen{target[1:]} and its libraries in {VENV}", [*pip, "--editable", target])
             for stamp in stamps:
                 stamp.touch()

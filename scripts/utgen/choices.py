@@ -141,7 +141,9 @@ def takes_choices(
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         own, choices = split_signature(function)
         declared = keywords(choices)
-        added = [each.replace(default=defaults.get(each.name, each.default)) for each, _ in declared]
+        added = [
+            keyword.replace(default=defaults.get(keyword.name, keyword.default)) for keyword, _ in declared
+        ]
         signature = inspect.signature(function).replace(parameters=[*own, *added])
 
         @functools.wraps(function)
@@ -153,7 +155,7 @@ def takes_choices(
             return function(*bound.args, **bound.kwargs)
 
         command.__signature__ = signature  # type: ignore[attr-defined]
-        helps = (f"{each.name}: {choice.help}" for each, choice in declared)
+        helps = (f"{keyword.name}: {choice.help}" for keyword, choice in declared)
         command.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), "", *helps])
         return command
 
@@ -174,7 +176,7 @@ def checked(choices: Mapping[str, object]) -> CoreChoices:
 
 def _check(name: str, value: object, kind: type) -> None:
     kinds = (kind, *get_args(kind))
-    if allowed := [each for part in kinds if get_origin(part) is Literal for each in get_args(part)]:
+    if allowed := [value for part in kinds if get_origin(part) is Literal for value in get_args(part)]:
         fits, cure = value in allowed, " or ".join(map(repr, allowed))
     elif kind is bool:
         fits, cure = value in (True, False), "True or False"

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from utgen.cores.subject import ModelLike, Subject
 from utgen_golden.formats.model_folder import write_model
 from utgen_golden.model.options import Options
 from utgen_golden.model.tensors import unwrapped, unwrapped_name
+from utgen_golden.model.weights import Stored
 from utgen_golden.reference.model import Model
 from utgen_golden.support.errors import InputError, prefixed
 from utgen_golden.support.output import PathLike
@@ -20,13 +20,13 @@ Rename = Mapping[str, str | Sequence[str] | None]
 
 
 def from_state_dict(
-    state_dict: Mapping[str, Any],
+    state_dict: Mapping[str, object],
     *,
     rename: Rename | None = None,
     calibration: Sequence[str] = (),
-    check: Sequence[Any] | None = None,
+    check: Sequence[object] | None = None,
     tolerance: float = 1e-4,
-    **options: Any,
+    **options: object,
 ) -> Model:
     """Make a model of PyTorch or NumPy tensors that have the names of `torch.nn.Transformer`.
 
@@ -62,7 +62,7 @@ def save(model: ModelLike, folder: PathLike) -> None:
     write_model(Subject(model).model, folder)
 
 
-def _renamed(state_dict: Mapping[str, Any], rename: Rename) -> dict[str, NDArray[Any]]:
+def _renamed(state_dict: Mapping[str, object], rename: Rename) -> dict[str, Stored]:
     for pattern in rename:
         if not any(_match(pattern, name) for name in state_dict):
             raise InputError(f"rename has {pattern!r}, but the state dict has no such module or tensor")
@@ -99,7 +99,7 @@ def _new_names(name: str, rename: Rename) -> list[str]:
     return names
 
 
-def _to_numpy(name: str, tensor: Any) -> NDArray[Any]:
+def _to_numpy(name: str, tensor: Any) -> Stored:
     if isinstance(tensor, Mapping):
         raise InputError(f"{name!r} holds a dict, not a tensor; if it is the state dict, pass that alone")
     if not hasattr(tensor, "detach"):
@@ -113,7 +113,7 @@ def _to_numpy(name: str, tensor: Any) -> NDArray[Any]:
     return np.asarray(tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor)
 
 
-def _require_same_logits(model: Model, check: Sequence[Any], tolerance: float) -> None:
+def _require_same_logits(model: Model, check: Sequence[object], tolerance: float) -> None:
     parts = ("source", "ids", "logits") if model.encoder else ("ids", "logits")
     if not isinstance(check, tuple | list) or len(check) != len(parts):
         raise InputError(f"check should be ({', '.join(parts)}), as your network took and gave them")
@@ -144,7 +144,7 @@ def _require_same_logits(model: Model, check: Sequence[Any], tolerance: float) -
     if (
         model.options.halting
         and deepest > 1
-        and all((each.decoder_steps == deepest).all() for each in results)
+        and all((result.decoder_steps == deepest).all() for result in results)
     ):
         warnings.warn(
             "no position of check's ids halted early, so it says nothing of threshold and halted; give ids "

@@ -1,7 +1,7 @@
 """GPT-2, whose matrices are stored as [inputs, outputs]."""
 
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from utgen_golden.families.checkpoint import ActivationName, Checkpoint, Family, Layers
 from utgen_golden.model.shape import Size
@@ -33,7 +33,7 @@ class GPT2(Family):
     def context(self) -> int:
         return self.n_positions
 
-    def convert(self, checkpoint: Checkpoint) -> dict[str, Any]:
+    def convert(self, checkpoint: Checkpoint) -> dict[str, object]:
         width, hidden = self.n_embd, self.n_inner or 4 * self.n_embd
         linear = partial(checkpoint.move, bias=True, transposed=True)
         for index in range(self.n_layer):

@@ -1,7 +1,7 @@
 """Huginn: a prelude, a looped block into which the input is injected at each step, and a coda."""
 
 import warnings
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Huginn(Family):
     def context(self) -> int:
         return self.block_size
 
-    def convert(self, checkpoint: Checkpoint) -> dict[str, Any]:
+    def convert(self, checkpoint: Checkpoint) -> dict[str, object]:
         width = self.n_embd
         for theirs, ours, count in [
             ("prelude", "prelude", self.n_layers_in_prelude),

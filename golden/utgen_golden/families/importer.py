@@ -43,8 +43,8 @@ _NOT_COMPUTED = {
 
 
 def convert(
-    config: Mapping[str, Any],
-    generation: Mapping[str, Any] | None,
+    config: Mapping[str, object],
+    generation: Mapping[str, object] | None,
     stored: Mapping[str, Stored] | None,
     context: int | None = None,
     source: Mapping[str, object] | None = None,
@@ -78,15 +78,16 @@ def convert(
     return Options.parse(mapped), checkpoint.tensors
 
 
-def tokenizer_class(config: Mapping[str, Any], declared: str | None) -> str | None:
+def tokenizer_class(config: Mapping[str, object], declared: str | None) -> str | None:
     """The class that transformers takes, where `tokenizer_config.json` has `declared` one."""
-    own = FAMILIES[config["model_type"]].own_tokenizer
+    own = FAMILIES[str(config["model_type"])].own_tokenizer
     if config["model_type"] == "qwen2":  # So many of its checkpoints name a wrong one that none is believed.
         return own
-    return declared or config.get("tokenizer_class") or own
+    named = declared or config.get("tokenizer_class")
+    return str(named) if named else own
 
 
-def _family(config: Mapping[str, Any]) -> Family:
+def _family(config: Mapping[str, object]) -> Family:
     for key, what in _NOT_COMPUTED.items():
         if config.get(key):
             raise InputError(f"config.json has {key}, but utgen cannot run {what}")
@@ -97,13 +98,11 @@ def _family(config: Mapping[str, Any]) -> Family:
     return _validated(family, {**config, **aliased}, "config.json")
 
 
-def _validated(kind: type[Keys], keys: Mapping[str, Any], file: str) -> Keys:
+def _validated(kind: type[Keys], keys: Mapping[str, object], file: str) -> Keys:
     try:
         return kind.model_validate(keys)
     except ValidationError as error:
         fault = error.errors()[0]
-        key = ".".join(
-            part for part in map(str, fault["loc"]) if part != "int"
-        )  # That names a union's member.
+        key = ".".join(part for part in map(str, fault["loc"]) if part != "int")  # a union's member
         wanted = fault["msg"].removeprefix("Input ")
         raise InputError(f"{file} has {key} = {fault['input']!r:.60}, which for utgen {wanted}") from None

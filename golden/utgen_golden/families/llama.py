@@ -1,6 +1,6 @@
 """Llama 2 and 3, and SmolLM2."""
 
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import AliasChoices, BaseModel, Field
 
@@ -67,7 +67,7 @@ class Llama(Family):
     def has_bias(self, projection: str) -> bool:
         return self.attention_bias
 
-    def convert(self, checkpoint: Checkpoint) -> dict[str, Any]:
+    def convert(self, checkpoint: Checkpoint) -> dict[str, object]:
         width, hidden, heads = self.hidden_size, self.intermediate_size, self.num_attention_heads
         shared, size = self.num_key_value_heads or heads, self.head_dim or width // heads
         for index in range(self.num_hidden_layers):
@@ -112,9 +112,9 @@ class Llama(Family):
             ),
         }
 
-    def rotary(self) -> dict[str, Any]:
+    def rotary(self) -> dict[str, object]:
         rope = self.rope
-        keys: dict[str, Any] = {"base": rope.rope_theta or self.rope_theta}
+        keys: dict[str, object] = {"base": rope.rope_theta or self.rope_theta}
         if rope.kind in ("linear", "llama3"):  # Dynamic scaling begins only past the model's own context.
             keys |= {"scaling": rope.kind, "factor": rope.factor}
         if rope.kind == "llama3":

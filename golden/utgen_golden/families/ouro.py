@@ -1,6 +1,6 @@
 """Ouro: a Universal Transformer of Llama's parts, with sandwich norms and an exit gate."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from utgen_golden.families.checkpoint import Checkpoint
 from utgen_golden.families.qwen2 import Qwen2
@@ -21,7 +21,7 @@ class Ouro(Qwen2):
     def has_bias(self, projection: str) -> bool:
         return False
 
-    def convert(self, checkpoint: Checkpoint) -> dict[str, Any]:
+    def convert(self, checkpoint: Checkpoint) -> dict[str, object]:
         checkpoint.move("early_exit_gate", "decoder.halting", 1, self.hidden_size, bias=True)
         steps, threshold = self.total_ut_steps, self.early_exit_threshold
         if self.early_exit_step is not None and 0 <= self.early_exit_step < steps:

@@ -1,6 +1,6 @@
 """T5, T5 1.1 and Flan-T5."""
 
-from typing import Any, ClassVar, NoReturn
+from typing import ClassVar, NoReturn
 
 from pydantic import field_validator
 
@@ -50,7 +50,7 @@ class T5(Family):
     def gated(self) -> bool:
         return self.feed_forward_proj.startswith("gated-") if self.is_gated_act is None else self.is_gated_act
 
-    def convert(self, checkpoint: Checkpoint) -> dict[str, Any]:
+    def convert(self, checkpoint: Checkpoint) -> dict[str, object]:
         width, buckets = self.d_model, self.relative_attention_num_buckets
         depths = {"encoder": self.num_layers, "decoder": self.num_decoder_layers or self.num_layers}
         for stack, depth in depths.items():

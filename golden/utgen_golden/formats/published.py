@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from utgen_golden.families.importer import convert, tokenizer_class
 from utgen_golden.formats.hub import HubModel
@@ -85,7 +84,7 @@ def refuse_adapter(folder: Path, place: object) -> None:
         )
 
 
-def read_tokenizer(folder: Path, config: Mapping[str, Any] | None = None) -> Tokenizer | None:
+def read_tokenizer(folder: Path, config: Mapping[str, object] | None = None) -> Tokenizer | None:
     """`config` may decide the tokenizer's class, which then goes into its settings, to be saved with them."""
     if not (folder / TOKENIZER_FILE).exists():
         return None
@@ -150,7 +149,7 @@ def _shards(folder: Path, file: str) -> list[str]:
     return shards
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def _read_json(path: Path) -> dict[str, object]:
     try:
         keys = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:

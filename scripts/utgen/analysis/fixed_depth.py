@@ -48,8 +48,8 @@ class Comparison:
         """`limited` has the model's replies under rising step limits."""
         least = self.accuracy(self.replies) - TOLERANCE - 1e-9
         own = next((replies for replies in limited if self.accuracy(replies) >= least), self.replies)
-        found = [self._own(own), *(each for each in rivals if each.accuracy >= least)]
-        return min(found, key=lambda each: each.cycles)
+        found = [self._own(own), *(rival for rival in rivals if rival.accuracy >= least)]
+        return min(found, key=lambda core: core.cycles)
 
     def rival(self, subject: Subject) -> FixedDepth:
         """What a model that was trained without halting makes of the same inputs."""
@@ -83,12 +83,12 @@ def require_rival(model: Model, rival: Model) -> None:
         raise InputError("the model has no halting to weigh against a fixed depth; leave out --against")
     if rival.options.halting is not None:
         raise InputError("it halts; give a model that was trained with --no-halting")
-    ours, theirs = (
-        [(len(side), side.names) for side in (each.source_symbols, each.target_symbols)]
-        for each in (model, rival)
-    )
-    if ours != theirs:
+    if _symbols(model) != _symbols(rival):
         raise InputError("it has other symbols than the model; give one that was trained on the same data")
+
+
+def _symbols(model: Model) -> list[object]:
+    return [(len(side), side.names) for side in (model.source_symbols, model.target_symbols)]
 
 
 def _without_halting(model: Model, steps: dict[str, int]) -> Model:
@@ -96,5 +96,6 @@ def _without_halting(model: Model, steps: dict[str, int]) -> Model:
     for side, count in steps.items():
         keys[side]["max_steps"] = count
     return Model(
-        Options.parse(keys), {name: each for name, each in model.tensors.items() if ".halting." not in name}
+        Options.parse(keys),
+        {name: tensor for name, tensor in model.tensors.items() if ".halting." not in name},
     )

@@ -46,10 +46,10 @@ def savings(meter: Meter, model: Model, design: Design, ids: Sequence[int]) -> R
     """The same gates run the request twice: with the model's weights, and with some that never halt."""
     restless = Subject.to_measure(_never_stopping(model), numbers=design.model.formats.name)
     costs, settings = [], Settings()
-    for each in (design, restless.design(design.geometry.lanes)):
-        sample = Sample.of(each, ids, settings)
-        run = meter.run(vectors_text(each, [sample]), image_bytes(each))[0]
-        costs += [_cost(run, slice(None)), _without_buffer(run, each, Workload.of(sample.reply))]
+    for variant in (design, restless.design(design.geometry.lanes)):
+        sample = Sample.of(variant, ids, settings)
+        run = meter.run(vectors_text(variant, [sample]), image_bytes(variant))[0]
+        costs += [_cost(run, slice(None)), _without_buffer(run, variant, Workload.of(sample.reply))]
         settings = Settings(token_limit=len(sample.reply.tokens))
     names = ("as built", "no K/V buffer", "no halting", "neither")
     return [

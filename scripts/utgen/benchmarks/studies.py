@@ -33,11 +33,11 @@ def savings() -> Rows:
     deepest = [
         Workload.uniform(
             design.model,
-            length=len(each.encoder_steps),
-            tokens=len(each.decoder_steps),
+            length=len(workload.encoder_steps),
+            tokens=len(workload.decoder_steps),
             steps=design.max_steps,
         )
-        for each in actual
+        for workload in actual
     ]
     cycles = {
         "as built": built,
@@ -67,7 +67,7 @@ def depths() -> Rows:
     steps = fmean(count for reply in replies for count in reply.prompt_steps + reply.steps)
     cores = [
         ("as built", steps, comparison.accuracy(replies), cycles),
-        *((str(each), each.steps[0], each.accuracy, each.cycles) for each in rivals),
+        *((str(rival), rival.steps[0], rival.accuracy, rival.cycles) for rival in rivals),
         (f"as accurate: {best}", best.steps[0], best.accuracy, best.cycles),
     ]
     return [

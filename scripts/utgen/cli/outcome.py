@@ -83,7 +83,11 @@ def as_command(function: Callable[..., Outcome]) -> Callable[..., int]:
         tell(f"failed: {outcome.failure}")
         return FAILED_CHECK
 
-    parameters = [*(each for each in parameters if each.name != "as_json"), *flags, _JSON_SWITCH]
+    parameters = [
+        *(parameter for parameter in parameters if parameter.name != "as_json"),
+        *flags,
+        _JSON_SWITCH,
+    ]
     command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return command

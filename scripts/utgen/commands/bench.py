@@ -52,7 +52,9 @@ def bench(
     }
     workloads = BENCHMARKS | STREAMING_BENCHMARKS | SLOT_BENCHMARKS
     names = [names] if isinstance(names, str) else list(names or BENCHMARKS)
-    names = list(dict.fromkeys(names + ["depths"] * ("savings" in names)))
+    if "savings" in names:
+        names.append("depths")
+    names = list(dict.fromkeys(names))
     for name in names:
         if name not in workloads | known:
             raise InputError(

@@ -87,9 +87,9 @@ def signoff(
     read_core(core)
     if "proofs" in parts:
         find_provers()  # A refusal should not wait for the long parts.
-    coalescer = _Coalescer(core, mutants, targets, shapes, itself, seed)
+    evidence = _Evidence(core, mutants, targets, shapes, itself, seed)
     journal = Journal(Path(core))
-    findings = {part: coalescer.finding(part, journal) for part in PARTS if part in parts}
+    findings = {part: evidence.finding(part, journal) for part in PARTS if part in parts}
     journal.close()
     passed = all(finding.passed for finding in findings.values())
     return Signoff(passed, seed, findings, [part for part in PARTS if part not in parts], journal.resumed)
@@ -106,7 +106,7 @@ def _require_known(parts: Sequence[str], targets: Sequence[str]) -> None:
 
 
 @dataclass
-class _Coalescer:
+class _Evidence:
     """A method for each of `PARTS`."""
 
     core: PathLike
@@ -132,7 +132,7 @@ class _Coalescer:
         if self.itself:
             return {"this core": self._own}
         cores = small_cores(builtin=builtin, inputs=inputs)
-        return {f"the small {name} core": each for name, each in cores.items()}
+        return {f"the small {name} core": fixture for name, fixture in cores.items()}
 
     def lint(self) -> Finding[Lint]:
         result = lint_core(read_core(self.core))
@@ -154,7 +154,7 @@ class _Coalescer:
                 f"toggles {result.toggles}",
                 f"functional bins {result.bins}",
             ]
-            shortfalls += [f"The bin {each!r} was never hit." for each in result.missed_bins]
+            shortfalls += [f"The bin {missed!r} was never hit." for missed in result.missed_bins]
             if result.lines.hit < (coverage.LEAST_LINES if self.itself else 1) * result.lines.total:
                 file, numbers = next(iter(result.missed_lines.items()))
                 shortfalls.append(
@@ -174,7 +174,9 @@ class _Coalescer:
             lines.append(
                 "These are of the units that `generate` would write now, and not of this older core's."
             )
-        return Finding(lines, [f"{each.name}: {each.failure}" for each in proofs if not each.passed], proofs)
+        return Finding(
+            lines, [f"{proof.name}: {proof.failure}" for proof in proofs if not proof.passed], proofs
+        )
 
     def tables(self) -> Finding[list[TableCheck]]:
         tables = check_tables()
@@ -184,7 +186,7 @@ class _Coalescer:
             for table in tables
         ]
         return Finding(
-            lines, [f"{each.name} is past its bound." for each in tables if not each.passed], tables
+            lines, [f"{table.name} is past its bound." for table in tables if not table.passed], tables
         )
 
     def mutation(self) -> Finding[Mutation]:
@@ -196,7 +198,7 @@ class _Coalescer:
             f"{caught} mutants caught, in {', '.join(fixtures)}",
             f"{result.equivalent:,} more are proved equivalent to their cores",
         ]
-        lines += [f"survived: {each.source}, {each.fault}" for each in result.survivors[:10]]
+        lines += [f"survived: {mutant.source}, {mutant.fault}" for mutant in result.survivors[:10]]
         shortfall = f"Fewer than {mutation.LEAST_CAUGHT:.0%} of the mutants were caught."
         return Finding(lines, [] if result.passed else [shortfall], result)
 
@@ -218,7 +220,9 @@ class _Coalescer:
         line = (
             f"{right:,} of {len(runs):,} cores of random shapes equal their models, in the predicted cycles"
         )
-        return Finding([line], [f"shape {run.seed}: {each}" for run in runs for each in run.failures], runs)
+        return Finding(
+            [line], [f"shape {run.seed}: {failure}" for run in runs for failure in run.failures], runs
+        )
 
 
 def own_core(folder: PathLike, seed: int) -> Fixture:

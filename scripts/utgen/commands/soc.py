@@ -67,7 +67,7 @@ def _boards_core(subject: Subject) -> Core:
 
 
 def _checked(expected: Decoded, beats: list[Beat], cycles: int) -> Decoded:
-    probabilities = (round(each * 65535) for each in expected.probabilities)
+    probabilities = (round(probability * 65535) for probability in expected.probabilities)
     if beats != (wanted := list(zip(expected.tokens, probabilities, expected.steps, strict=True))):
         raise CheckFailed(
             f"For {expected.input!r}, the SoC's tokens, probabilities and steps are {beats}, and the integer "

@@ -1,7 +1,6 @@
 """Fills the templates from the actual core."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
 import jinja2
 from amaranth import Shape
@@ -89,7 +88,7 @@ def integration_files(
     return {path: text.encode() for path, text in files.items()} | {paths["image"]: image}
 
 
-def _design_facts(design: Design) -> dict[str, Any]:
+def _design_facts(design: Design) -> dict[str, object]:
     config = design.config
     longest = Workload.uniform(design.model, length=MAX_LENGTH, tokens=MAX_LENGTH, steps=MAX_STEPS)
     return {
@@ -108,7 +107,7 @@ def _design_facts(design: Design) -> dict[str, Any]:
     }
 
 
-def _rtl_facts(rtl: Collection[str]) -> dict[str, Any]:
+def _rtl_facts(rtl: Collection[str]) -> dict[str, object]:
     def with_suffix(suffix: str) -> list[str]:
         return sorted(path for path in rtl if path.endswith(suffix))
 
@@ -119,7 +118,7 @@ def _rtl_facts(rtl: Collection[str]) -> dict[str, Any]:
     }
 
 
-def _ports(config: Config) -> list[dict[str, Any]]:
+def _ports(config: Config) -> list[dict[str, object]]:
     """All but the clock and the reset."""
     signature = core_ports(config.id_bits, "high", config.window.port if config.window else None)
     return [

@@ -89,7 +89,7 @@ class Fidelity:
             return
         found, wanted = operation.rounding.dequantize(record.values[used]), twin[record.positions[used]]
         if operation.result is self.integer.decoder.result:  # Equalisation drops what all logits share.
-            found, wanted = (each - each.mean(axis=1, keepdims=True) for each in (found, wanted))
+            found, wanted = (logits - logits.mean(axis=1, keepdims=True) for logits in (found, wanted))
         tally = self._tally(record)
         tally.squared_error += float(np.square(found - wanted).sum())
         tally.squared_value += float(np.square(wanted).sum())

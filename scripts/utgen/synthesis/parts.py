@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from utgen_hdl.rtl.memory.queue import SHALLOW
+
 from utgen_hdl.compiler.design import Design, MemorySize
 from utgen_hdl.isa.geometry import ceiling
-from utgen_hdl.rtl.memory.queue import SHALLOW
 from utgen_hdl.rtl.ports import reply_layout
 
 # The depths and widths of an 18 Kbit block RAM, which are the same in ECP5 and Xilinx parts.
@@ -48,11 +49,11 @@ def other_blocks(design: Design) -> int:
 def _blocks_for_slots(design: Design) -> int:
     """Each further slot's sigmoid, and each request's ids and reply, unless those fit in LUTs."""
     slots, length = design.slots, design.max_length
-    sigmoids = (slots.count - 1) * (design.model.options.halting is not None)
+    sigmoids = slots.count - 1 if design.model.options.halting else 0
     if slots.requests == 1 or length <= SHALLOW:
         return sigmoids
     widths = design.id_bits, reply_layout(design.id_bits).size
-    return sigmoids + sum(blocks_for(MemorySize("", "", each, length, slots.requests)) for each in widths)
+    return sigmoids + sum(blocks_for(MemorySize("", "", width, length, slots.requests)) for width in widths)
 
 
 def blocks_for(memory: MemorySize) -> int:

@@ -12,7 +12,7 @@ from typing import Any
 from utgen.synthesis.targets import DEFAULT_SEED
 from utgen_golden.support.errors import InputError
 from utgen_golden.support.progress import stage
-from utgen_hdl.export.netlist import Netlist, pins
+from utgen_hdl.export.netlist import Bit, Netlist, pins
 from utgen_tb.tools import toolchain
 
 BLOCK_RAM_BITS = 18 * 1024
@@ -109,7 +109,7 @@ def register_ports(netlist: Netlist, clock_pin: str | None = None) -> None:
     if clock_pin:
         netlist.wires["clk"]["attributes"]["LOC"] = clock_pin
 
-    def flip_flop(source: Any, sink: Any) -> None:
+    def flip_flop(source: Bit, sink: Bit) -> None:
         inputs = {"CLK": clock, "DI": source, "LSR": "0"}
         netlist.add_cell("TRELLIS_FF", inputs, {"Q": sink}, CEMUX="1 ", GSR="DISABLED")
 

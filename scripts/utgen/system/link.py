@@ -82,7 +82,7 @@ class Link:
 
     def decode(self, ids: Sequence[int], token_limit: int = 0) -> tuple[list[Beat], int]:
         """The reply, and the cycles that it took."""
-        self._write(0, b"".join(int(each).to_bytes(self._id_bytes, "little") for each in ids))
+        self._write(0, b"".join(int(id_).to_bytes(self._id_bytes, "little") for id_ in ids))
         self._ask(Command.BEGIN, len(ids), token_limit)
         count, cycles = self._wait(len(ids))
         return [self._fetch(index) for index in range(count)], cycles

@@ -28,8 +28,10 @@ def compile_firmware(soc: SoCCore, core: Core) -> bytes:
     driver = core.folder.absolute() / "driver"
     sources = [_PROCESSOR / "crt0.S", *sorted(_OWN.glob("*.c")), driver / f"{core.manifest.top}.c"]
     sources += [_SOFTWARE / path for path in _BORROWED]
-    headers = [f"-I{each}" for each in (".", _OWN, driver, _SOFTWARE, _SOFTWARE / "include", _PROCESSOR)]
-    facts = {"MAILBOX_BYTES": MAILBOX_BYTES} | {f"COMMAND_{each.name}": each.value for each in Command}
+    headers = [f"-I{path}" for path in (".", _OWN, driver, _SOFTWARE, _SOFTWARE / "include", _PROCESSOR)]
+    facts = {"MAILBOX_BYTES": MAILBOX_BYTES} | {
+        f"COMMAND_{command.name}": command.value for command in Command
+    }
     with toolchain.scratch({}) as folder:
         (folder / "generated").mkdir()
         for name, text in _generated(soc).items():

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 from unicodedata import normalize
 
 from utgen.training.recipe import Recipe
@@ -144,7 +143,7 @@ def _made_up(pairs: list[Pair], tests: Mapping[str, list[Pair]]) -> Dataset:
 @dataclass(frozen=True)
 class Named:
     make: Callable[[Recipe], Dataset]
-    settings: Mapping[str, Any]
+    settings: Mapping[str, object]
 
 
 # Small enough to train in minutes on one core, and to simulate under Icarus.

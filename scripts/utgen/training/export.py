@@ -1,7 +1,6 @@
 """From a network to a model, and to its folder."""
 
 from pathlib import Path
-from typing import Any
 
 from utgen.training.corpus import Corpus
 from utgen.training.datasets import END, START, Dataset
@@ -13,7 +12,7 @@ from utgen_golden.support.output import replace_folder
 
 
 def to_model(network: Network, corpus: Corpus, recipe: Recipe) -> Model:
-    def table(side: int) -> dict[str, Any]:
+    def table(side: int) -> dict[str, object]:
         return {
             "max_length": corpus.max_lengths[side],
             "symbols": corpus.symbols[side],

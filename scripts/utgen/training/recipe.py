@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -14,6 +14,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic_core import ErrorDetails
 
 from utgen_golden.model.options import (
     Activation,
@@ -46,7 +47,7 @@ Item = TypeVar("Item")
 Split = Literal["characters", "words", "auto"]
 
 
-def _two(value: Any) -> Any:
+def _two(value: object) -> list[object]:
     """Let one value stand for two, and "3,5" for (3, 5)."""
     if isinstance(value, str):
         value = [part.strip() for part in value.split(",")]
@@ -184,7 +185,9 @@ class Recipe(BaseModel):
         return self.head_size or self.width // self.heads
 
     def options(
-        self, encoder: Mapping[str, Any] = _ANY_SIDE, decoder: Mapping[str, Any] = _ANY_SIDE | {"start": 0}
+        self,
+        encoder: Mapping[str, object] = _ANY_SIDE,
+        decoder: Mapping[str, object] = _ANY_SIDE | {"start": 0},
     ) -> Options:
         """The model's options. `encoder` and `decoder` hold the keys that the data decides."""
         keys = self.model_dump(include=set(Options.model_fields)) | {
@@ -202,7 +205,7 @@ class Recipe(BaseModel):
         return Options.parse(keys)
 
 
-def make_recipe(settings: Mapping[str, Any], suggested: Mapping[str, Any]) -> Recipe:
+def make_recipe(settings: Mapping[str, object], suggested: Mapping[str, object]) -> Recipe:
     """Lay the user's settings over those suggested for the data, naming each one that is wrong."""
     if settings.get("halting_rule") == "survival":
         suggested = {**suggested, "mix": "last"}
@@ -232,9 +235,9 @@ def _as_flag(key: re.Match[str]) -> str:
     return key[0]
 
 
-def _describe(fault: Any) -> str:
+def _describe(fault: ErrorDetails) -> str:
     if not fault["loc"]:
         return str(fault["ctx"]["error"])
     if fault["type"] == "extra_forbidden":
         return f"{fault['loc'][0]} is no setting (there are {', '.join(Recipe.model_fields)})"
-    return f"{flag(fault['loc'][0])} is {fault['input']!r}: {fault['msg'].removeprefix('Input ')}"
+    return f"{flag(str(fault['loc'][0]))} is {fault['input']!r}: {fault['msg'].removeprefix('Input ')}"

@@ -81,7 +81,7 @@ def check_core(
     longest = Workload.uniform(model, length=length, tokens=tokens, steps=MAX_STEPS)
     slowness = 2 if design.window is None else 4 if memory and memory.is_ideal else 20
     verilog = str(files[f"{top}.v"])
-    loads = design.window is None and (not builtin or any(each in DIRECTED + DAMAGE for each in scenarios))
+    loads = design.window is None and (not builtin or any(name in DIRECTED + DAMAGE for name in scenarios))
     shell = harness(top, verilog, design, trace=trace, loads=loads, own_memory=memory is not None)
     files = {
         **files,
@@ -106,6 +106,7 @@ def check_core(
         "settings": asdict(settings),
         "seed": seed,
         "host_encoder": design.host_encoder,
+        "position_beats": design.position_beats,
         "rows": design.geometry.rows,
         "columns": design.geometry.columns,
         "executable": TypeAdapter(Executable).dump_json(design.executable).decode(),

@@ -1,7 +1,6 @@
 """The cocotb tests that `verify` runs on a whole core. `check_core` gives them their job."""
 
 from dataclasses import asdict
-from typing import Any
 
 import cocotb
 from cocotb.triggers import Timer
@@ -14,6 +13,7 @@ from utgen_hdl.rtl.ports import Refusal
 from utgen_tb.core import bins
 from utgen_tb.core.driver import ANSWER, JOB, MODEL, Bench, Request
 from utgen_tb.host.unit import PERIOD_NS, wait
+from utgen_tb.tools.dut import Dut
 from utgen_tb.tools.job import report_progress, write_answer
 
 # The tests of the streams need many requests and not long ones.
@@ -22,7 +22,7 @@ _WINDING_DOWN = 32  # cycles, for a few control instructions
 
 
 @cocotb.test()
-async def replies(dut: Any) -> None:
+async def replies(dut: Dut) -> None:
     """Every input, with no stalls from outside, so that its cycles count."""
     bench = await Bench.begin(dut, Settings(**JOB["settings"]))
     bench.coast()
@@ -43,7 +43,7 @@ async def replies(dut: Any) -> None:
 
 
 @cocotb.test()
-async def stalls(dut: Any) -> None:
+async def stalls(dut: Dut) -> None:
     """Requests back to back, with gaps on the input, and the output held for longer than a token takes."""
     bench = await Bench.begin(dut, BRIEF)
     cocotb.start_soon(bench.pause_at_random(bench.source, 20))
@@ -59,10 +59,10 @@ async def stalls(dut: Any) -> None:
 
 
 @cocotb.test()
-async def refusals(dut: Any) -> None:
+async def refusals(dut: Dut) -> None:
     """Each bad request gets the error beat and its cause, and the next request is unharmed."""
     bench = await Bench.begin(dut, Settings(token_limit=1))
-    vector = MODEL.width + MODEL.formats.dynamic if JOB["host_encoder"] else 1
+    vector = JOB["position_beats"]
     longest = (MODEL.options.encoder or MODEL.options.decoder).max_length
     bad = [(Refusal.TOO_LONG, [0] * (longest + extra) * vector) for extra in (1, longest + 3)]
     if vector > 1:
@@ -84,7 +84,7 @@ async def refusals(dut: Any) -> None:
 
 
 @cocotb.test()
-async def resets(dut: Any) -> None:
+async def resets(dut: Dut) -> None:
     """A reset in the middle of a request, of its work or of a stalled reply leaves nothing behind."""
     bench = await Bench.begin(dut, BRIEF)
     for cycles, stalled in [
@@ -101,7 +101,7 @@ async def resets(dut: Any) -> None:
 
 
 @cocotb.test()
-async def settings(dut: Any) -> None:
+async def settings(dut: Dut) -> None:
     """Sampling, a step limit and a threshold, each as the integer model has it."""
     bench = await Bench.begin(dut, BRIEF)
     draw, steps = bench.random, MODEL.options.decoder.max_steps

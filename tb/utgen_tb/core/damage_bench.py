@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import cocotb
 
@@ -19,10 +18,11 @@ from utgen_tb.core.directed_bench import Steered
 from utgen_tb.core.driver import MODEL
 from utgen_tb.core.hard_weights import scrambled
 from utgen_tb.core.memory_bench import expect_failure, expect_recovery
+from utgen_tb.tools.dut import Dut
 
 
 @cocotb.test()
-async def damaged_images(dut: Any) -> None:
+async def damaged_images(dut: Dut) -> None:
     """A flipped bit, two words swapped, and a stale part of another image, each after a good request."""
     bench = await Steered.begin(dut, Settings(token_limit=1, step_limit=1))
     bench.coast()

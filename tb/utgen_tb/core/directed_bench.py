@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import cocotb
 import numpy as np
@@ -23,6 +22,7 @@ from utgen_tb.core import bins, hard_weights
 from utgen_tb.core.driver import JOB, MODEL, Bench, Request
 from utgen_tb.host.expected import cycle_registers, expect_registers, expected_registers, registers_after
 from utgen_tb.host.unit import PERIOD_NS, stalls, wait
+from utgen_tb.tools.dut import Dut
 
 SCRAMBLES = 8
 ODDS = 6
@@ -34,7 +34,7 @@ LENGTHS = bins.input_lengths(MODEL.options)
 class Steered(Bench):
     """A bench that changes the core's weights, and reads the registers after a request."""
 
-    def __init__(self, dut: Any) -> None:
+    def __init__(self, dut: Dut) -> None:
         super().__init__(dut)
         executable = TypeAdapter(Executable).validate_json(JOB["executable"])
         self.design = Design(MODEL, Geometry(JOB["rows"], JOB["columns"]), JOB["host_encoder"], executable)
@@ -88,7 +88,9 @@ class Steered(Bench):
         if self.design.window is not None:
             values["base_high"], values["base_low"] = divmod(JOB["memory"]["base"], 1 << 32)
         readable = (
-            each.name for each in self.registers if "read" in each.access and each is not registers.ACTIVITY
+            register.name
+            for register in self.registers
+            if "read" in register.access and register is not registers.ACTIVITY
         )
         await expect_registers(self.host, self.config, {name: [values.get(name, 0)] for name in readable})
 
@@ -102,7 +104,7 @@ def _endless() -> IntegerModel:
 
 
 @cocotb.test()
-async def corners(dut: Any) -> None:
+async def corners(dut: Dut) -> None:
     """Numbers from their whole range, then ties, every depth, and every way for a reply to end."""
     bench = await Steered.begin(dut, Settings())
     draw = bench.random
@@ -188,7 +190,7 @@ async def _deep_after_shallow(bench: Steered) -> None:
 
 
 @cocotb.test()
-async def phases(dut: Any) -> None:
+async def phases(dut: Dut) -> None:
     """A stall on every beat in and out, and resets all through a request, on replies that never end early."""
     bench = await Steered.begin(dut, Settings())
     await bench.use(_endless())
@@ -231,7 +233,7 @@ async def _stall_every_beat(bench: Bench) -> None:
 
 
 @cocotb.test()
-async def bus(dut: Any) -> None:
+async def bus(dut: Dut) -> None:
     """Only the described addresses answer, settings take single bytes, and a bad load is never taken."""
     bench = await Steered.begin(dut, Settings())
     await bench.expect_reset_values()
@@ -255,7 +257,7 @@ async def bus(dut: Any) -> None:
 async def _addresses_answer_as_described(bench: Steered) -> None:
     """Each register's ends and their neighbours, and every address that is one bit away from its first."""
     described = bench.registers
-    access = {each.offset + 4 * word: each.access for each in described for word in range(each.words)}
+    access = {known.offset + 4 * word: known.access for known in described for word in range(known.words)}
     for register in described:
         nearby = {register.offset ^ 1 << bit for bit in range(2, registers.ADDRESS_BITS)}
         for offset in sorted({register.offset + 4 * register.words, register.offset, *nearby}):

@@ -23,6 +23,7 @@ from utgen_tb.core.scoreboard import Expectation, Mismatch, beats_of, reply_of
 from utgen_tb.dram.model import CONTROLS, IMAGE_FILE
 from utgen_tb.host import Host
 from utgen_tb.host.unit import PERIOD_NS, reset, start, wait
+from utgen_tb.tools.dut import Dut
 from utgen_tb.tools.job import read_job, write_answer
 
 JOB = read_job()
@@ -47,7 +48,7 @@ class Bench:
 
     loaded = False  # Weights outlast a reset, so the first test loads them for all.
 
-    def __init__(self, dut: Any) -> None:
+    def __init__(self, dut: Dut) -> None:
         self.dut, self.model, self.settings = dut, MODEL, Settings()
         self.random = random.Random(JOB["seed"])
         self.host = Host(dut)
@@ -58,7 +59,7 @@ class Bench:
         self.log = Log()
 
     @classmethod
-    async def begin(cls, dut: Any, settings: Settings) -> Self:
+    async def begin(cls, dut: Dut, settings: Settings) -> Self:
         bench = cls(dut)
         dut.flush.value = dut.coast_limit.value = 0
         if hasattr(dut, "bus_driver_send"):
@@ -147,7 +148,7 @@ class Bench:
 
     def long_request(self) -> Request:
         """One position more than the core takes."""
-        vector = MODEL.width + MODEL.formats.dynamic if JOB["host_encoder"] else 1
+        vector = JOB["position_beats"]
         return Request([0] * ((MODEL.options.encoder or MODEL.options.decoder).max_length + 1) * vector)
 
     def short_request(self) -> Request:
@@ -187,7 +188,8 @@ class Bench:
             expectation.check_trace_was_whole(drops_tails=JOB["slots"] > 1)
             ANSWER["tokens_checked"] += len(reply.tokens)
             self.hit(*bins.of_reply(MODEL.options, len(request.ids), self.settings, reply))
-            self.hit(*[bins.TIE] * expectation.saw_tie)
+            if expectation.saw_tie:
+                self.hit(bins.TIE)
         elif reply != reply_of([0], [0]):
             raise Mismatch(f"a bad request of {len(request.beats)} beats got {reply} and not the error beat")
         elif any(not _is_image_test(line) for line in results):
@@ -213,7 +215,7 @@ class Bench:
         await wait(self.dut, 2)
         return self.log.next_results(), self.log.ended + 1 - self.log.began
 
-    async def pause_at_random(self, stream: Any, longest: int) -> None:
+    async def pause_at_random(self, stream: AxiStreamSource | AxiStreamSink, longest: int) -> None:
         while True:
             stream.pause = not stream.pause
             await Timer(self.random.choice([1, 2, 5, longest]) * PERIOD_NS, "ns")

@@ -83,7 +83,7 @@ def with_even_halting(model: IntegerModel, odds: float) -> tuple[IntegerModel, l
 
 
 def _constant(model: IntegerModel, decision: Decision, values: Numeric) -> IntegerModel:
-    silenced = {each.weight for each in model.program if each.decision is decision}
+    silenced = {operation.weight for operation in model.program if operation.decision is decision}
     zeros = {weight: weight.map(np.zeros_like) for weight in silenced if weight is not None}
 
     def change(operation: Fused) -> Fused:

@@ -125,7 +125,8 @@ def harness(
         *(f"m_axi_{name}" for name in (bus_widths(design.window) if design.window else ())),
     ]
     memory = _memory(design.window, ports, own_memory) if design.window else ""
-    ports |= bus_driver.PORTS if loads else {}
+    if loads:
+        ports |= bus_driver.PORTS
     declarations = ",\n".join(f"  {kind.removesuffix(' [0:0]')} {name}" for name, kind in ports.items())
     nets = bus_driver.NETS if loads else {}
     wired = ", ".join(f".{name}({nets.get(name, name)})" for name in connections)
@@ -134,18 +135,21 @@ def harness(
     events = "\n".join(f"    if ({event}) seen[{bit}] <= 1;" for bit, event in enumerate(EVENTS.values()))
     # Only a core with a loop over layers is sure to have a signal that counts them.
     layered = any(len(labels) > 1 for labels in design.tensors)
-    layer, overlap = "core.engine.trace_layer" if layered else 0, trace and design.slots.requests > 1
+    layer = "core.engine.trace_layer" if layered else 0
+    overlap = trace and design.slots.requests > 1
+    request = "core.engine.trace_request" if overlap else 0
+    driver = bus_driver.INSTANCE if loads else ""
     watch = _WATCH.format(
         log_file=LOG_FILE,
         events=events,
-        trace=_TRACE.format(request="core.engine.trace_request" if overlap else 0, layer=layer) * trace,
+        trace=_TRACE.format(request=request, layer=layer) if trace else "",
         replying="core.engine.trace_replying" if overlap else 0,
         loading=bus_driver.IS_BUSY if loads else 0,
         top_bit=2 * design.id_bits + 8,
     )
     return (
         f"// verilator coverage_off\nmodule {top}_harness (\n{_OWN_PORTS}{declarations}\n);\n"
-        f"{watch}{memory}{bus_driver.INSTANCE * loads}  {top} core ({wired});\nendmodule\n"
+        f"{watch}{memory}{driver}  {top} core ({wired});\nendmodule\n"
     )
 
 

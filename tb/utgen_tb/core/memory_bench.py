@@ -1,7 +1,6 @@
 """The cocotb tests of what can go wrong with external memory. No fault may harm the next request."""
 
 from pathlib import Path
-from typing import Any
 
 import cocotb
 
@@ -14,6 +13,7 @@ from utgen_hdl.rtl.ports import Fault
 from utgen_tb.core.driver import JOB, Bench
 from utgen_tb.dram.model import IMAGE_FILE
 from utgen_tb.host.unit import wait
+from utgen_tb.tools.dut import Dut
 
 DECERR = 0b11
 _BRIEF = Settings(token_limit=1, step_limit=1)
@@ -35,7 +35,7 @@ async def expect_recovery(bench: Bench) -> None:
 
 
 @cocotb.test()
-async def timings(dut: Any) -> None:
+async def timings(dut: Dut) -> None:
     """A memory that is quicker than the datapath fills every ring, and a slow one every queue of orders."""
     bench = await Bench.begin(dut, Settings(token_limit=2))
     bench.coast()
@@ -49,7 +49,7 @@ async def timings(dut: Any) -> None:
 
 
 @cocotb.test()
-async def bus_errors(dut: Any) -> None:
+async def bus_errors(dut: Dut) -> None:
     bench = await Bench.begin(dut, _BRIEF)
     for fault, failure in (
         (Fault.READ, SLVERR),
@@ -70,7 +70,7 @@ async def bus_errors(dut: Any) -> None:
 
 
 @cocotb.test()
-async def wrong_images(dut: Any) -> None:
+async def wrong_images(dut: Dut) -> None:
     """None, another core's, and one whose copying was cut short."""
     bench, image = await Bench.begin(dut, _BRIEF), Path(IMAGE_FILE).read_bytes()
     other = (int.from_bytes(image[:4], "little") ^ 1 << bench.random.randrange(32)).to_bytes(4, "little")
@@ -83,7 +83,7 @@ async def wrong_images(dut: Any) -> None:
 
 
 @cocotb.test()
-async def aborts(dut: Any) -> None:
+async def aborts(dut: Dut) -> None:
     """With reads in flight, and inside a write."""
     bench = await Bench.begin(dut, _BRIEF)
     for sign in (dut.memory_owes, dut.memory_beats_read, *[dut.memory_beats_written] * 3):
@@ -96,7 +96,7 @@ async def aborts(dut: Any) -> None:
 
 
 @cocotb.test()
-async def bases(dut: Any) -> None:
+async def bases(dut: Dut) -> None:
     """Only a base that the port can reach is taken, and a window may not wrap past the last address."""
     bench, bits = await Bench.begin(dut, _BRIEF), JOB["address_bits"]
     host, before = bench.host, JOB["memory"]["base"]
@@ -107,7 +107,8 @@ async def bases(dut: Any) -> None:
         assert not allowed or await host.read(register) == word
 
     highest = (1 << bits) - JOB["window_bytes"]
-    for base in (highest, *[(1 << bits) - PAGE_BYTES] * (JOB["window_bytes"] > 2 * PAGE_BYTES), before):
+    wrapping = [(1 << bits) - PAGE_BYTES] if JOB["window_bytes"] > 2 * PAGE_BYTES else []
+    for base in (highest, *wrapping, before):
         dut.memory_base.value = base
         await host.write(BASE_LOW, base % (1 << 32))
         await host.write(BASE_HIGH, base >> 32)

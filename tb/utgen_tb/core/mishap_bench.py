@@ -6,7 +6,6 @@ in a request, and the simulator coasts through the rest.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import cocotb
 from cocotb.triggers import RisingEdge
@@ -20,6 +19,7 @@ from utgen_tb.core.memory_bench import DECERR, expect_failure
 from utgen_tb.core.scoreboard import beats_of
 from utgen_tb.dram.model import UNSTEADY
 from utgen_tb.host.unit import wait
+from utgen_tb.tools.dut import Dut
 
 _ONE_TOKEN = Settings(token_limit=1, step_limit=1)
 _EARLY = 16  # A mishap falls within the first of so many parts of a request.
@@ -74,7 +74,7 @@ def _naming(mishap: str) -> Iterator[None]:
 
 
 @cocotb.test()
-async def mishaps(dut: Any) -> None:
+async def mishaps(dut: Dut) -> None:
     """After each, a whole token must be right in every tensor."""
     bench = await _Mishaps.begin(dut, _ONE_TOKEN)
     dut.memory_latency.value, dut.memory_stalls.value = UNSTEADY.latency, UNSTEADY.stalls

@@ -1,8 +1,7 @@
 """Sign-off's test of what a processor adds: requests through the registers, the interrupt, and aborts."""
 
-from typing import Any
-
 import cocotb
+from cocotb.handle import LogicObject
 from cocotb.triggers import RisingEdge, with_timeout
 
 from utgen_golden.model.settings import Settings
@@ -11,13 +10,14 @@ from utgen_hdl.rtl.host.registers import ABORT, ACTIVITY, INTERRUPT, INTERRUPT_E
 from utgen_tb.core.driver import JOB, Bench
 from utgen_tb.core.scoreboard import reply_of
 from utgen_tb.host.unit import PERIOD_NS, wait
+from utgen_tb.tools.dut import Dut
 
 _ERROR_BEAT = reply_of([0], [0])
 _RACES = 8
 
 
 @cocotb.test()
-async def processor(dut: Any) -> None:
+async def processor(dut: Dut) -> None:
     if not JOB["has_irq"]:
         return
     bench = await Bench.begin(dut, Settings(token_limit=2))
@@ -70,7 +70,7 @@ async def _race_the_stream(bench: Bench, delay: int) -> str:
     return "registers" if taken else "stream"
 
 
-async def _rises(signal: Any) -> None:
+async def _rises(signal: LogicObject) -> None:
     await with_timeout(RisingEdge(signal), JOB["patience"] * PERIOD_NS, "ns")
 
 

@@ -13,12 +13,13 @@ from utgen_golden.integer.model import Sampler
 from utgen_golden.ir.fused import Decision
 from utgen_golden.model.settings import Settings
 from utgen_tb.core.driver import JOB, MODEL, Bench
+from utgen_tb.tools.dut import Dut
 
 _SEEDS_SEARCHED, _EDGES = 1 << 18, 12
 
 
 @cocotb.test()
-async def draws(dut: Any) -> None:
+async def draws(dut: Dut) -> None:
     """Temperatures of every size, and then draws that fall just either side of the edge between two ids."""
     bench = await Bench.begin(dut, Settings())
     bench.coast()

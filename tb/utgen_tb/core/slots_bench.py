@@ -1,7 +1,5 @@
 """The cocotb tests of requests that share a core's slots."""
 
-from typing import Any
-
 import cocotb
 from cocotb.triggers import Timer
 
@@ -11,11 +9,12 @@ from utgen_hdl.rtl.host import registers
 from utgen_tb.core.core_bench import BRIEF
 from utgen_tb.core.driver import ANSWER, JOB, MODEL, Bench, Request
 from utgen_tb.host.unit import PERIOD_NS, wait
+from utgen_tb.tools.dut import Dut
 from utgen_tb.tools.job import report_progress, write_answer
 
 
 @cocotb.test()
-async def queued(dut: Any) -> None:
+async def queued(dut: Dut) -> None:
     """Every input back to back, with no stalls from outside, so that their cycles count."""
     bench = await Bench.begin(dut, Settings(**JOB["settings"]))
     bench.coast()
@@ -31,7 +30,7 @@ async def queued(dut: Any) -> None:
 
 
 @cocotb.test()
-async def crowds(dut: Any) -> None:
+async def crowds(dut: Dut) -> None:
     """Requests overlap that differ in their settings, among refusals, while both streams stall."""
     bench = await Bench.begin(dut, BRIEF)
     draw, requests = bench.random, list[Request]()
@@ -61,7 +60,7 @@ async def crowds(dut: Any) -> None:
 
 
 @cocotb.test()
-async def crowded_aborts(dut: Any) -> None:
+async def crowded_aborts(dut: Dut) -> None:
     """An abort ends every reply that is owed, and leaves nothing behind."""
     bench = await Bench.begin(dut, BRIEF)
     for cycles in (1, bench.random.randrange(1, JOB["brief_cycles"])):

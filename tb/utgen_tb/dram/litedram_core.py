@@ -1,7 +1,6 @@
 """LiteDRAM's own controller and AXI port, over its model of an Arty's DDR3 chip."""
 
 from functools import cache
-from typing import Any
 
 from litedram.core.controller import ControllerSettings, LiteDRAMController
 from litedram.core.crossbar import LiteDRAMCrossbar
@@ -47,7 +46,7 @@ def verilog() -> str:
     return str(convert(top, {top.cd_sys.clk, top.cd_sys.rst, *ports.values()}, "litedram"))
 
 
-def bank_arrays(phy: SDRAMPHYModel) -> dict[str, Any]:
-    banks = [each for _, each in phy._submodules if isinstance(each, BankModel)]
-    arrays = [each for bank in banks for each in bank._fragment.specials if isinstance(each, Memory)]
+def bank_arrays(phy: SDRAMPHYModel) -> dict[str, Memory]:
+    banks = [part for _, part in phy._submodules if isinstance(part, BankModel)]
+    arrays = [special for bank in banks for special in bank._fragment.specials if isinstance(special, Memory)]
     return {f"bank_{index}": array for index, array in enumerate(arrays)}

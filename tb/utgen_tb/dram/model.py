@@ -79,7 +79,6 @@ def instance(window: Window, image: str = IMAGE_FILE) -> str:
     }
     nets = {"clk": "clk", "rst": "rst"} | {name: f"memory_{name}" for name in CONTROLS | FINDINGS}
     nets |= {name: f"m_axi_{name}" for name in bus_widths(window) if not name.endswith(_IGNORED)}
-    settings, connections = (
-        ", ".join(f".{key}({value})" for key, value in each.items()) for each in (parameters, nets)
-    )
+    settings = ", ".join(f".{name}({value})" for name, value in parameters.items())
+    connections = ", ".join(f".{port}({net})" for port, net in nets.items())
     return f"  axi_memory #({settings}) memory ({connections});\n"

@@ -68,7 +68,9 @@ def _build(folder: Path, sources: Mapping[str, bytes], build: Build) -> Path:
     for name, text in sources.items():
         (folder / name).write_bytes(text)
     # Everything goes by a relative name, since make cannot take a path with a space.
-    options = ["--trace"] * build.waves + ["--coverage-line", "--coverage-toggle"] * build.coverage
+    options = ["--trace"] if build.waves else []
+    if build.coverage:
+        options += ["--coverage-line", "--coverage-toggle"]
     if build.main is None:
         options += _join_to_cocotb(folder, _ports(sources, build.top), build)
     else:

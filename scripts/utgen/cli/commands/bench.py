@@ -49,16 +49,16 @@ def _workloads(measured: "list[utgen.Measurement]") -> list[RenderableType]:
     )
     ours = [
         (
-            each.name,
-            each.lanes,
-            each.dsps,
-            each.operands,
-            each.tokens,
-            each.cycles,
-            round(each.cycles_per_token),
-            f"{each.multiplier_use:.1%}",
+            run.name,
+            run.lanes,
+            run.dsps,
+            run.operands,
+            run.tokens,
+            run.cycles,
+            round(run.cycles_per_token),
+            f"{run.multiplier_use:.1%}",
         )
-        for each in measured
+        for run in measured
     ]
     how = (
         "Simulated under Verilator; every token equals the integer model's."
@@ -70,39 +70,39 @@ def _workloads(measured: "list[utgen.Measurement]") -> list[RenderableType]:
     headings = ("workload", "baseline", "DSPs", "bits", "cycles a token", "multiplier use", "our speed")
     theirs = [
         (
-            each.name,
+            run.name,
             peer.name,
             peer.dsps or "",
             peer.operands,
             peer.cycles_per_token,
             f"{peer.multiplier_use:.1%}",
-            f"{each.speedup:.2f}x",
+            f"{run.speedup:.2f}x",
         )
-        for each in measured
-        if (peer := each.baseline)
+        for run in measured
+        if (peer := run.baseline)
     ]
     if theirs:
         text += ["", table(headings, theirs)]
 
     streamed = [
-        (each.name, each.bus_bits, f"{each.bus_use:.1%}", each.predicted_cycles)
-        for each in measured
-        if each.bus_bits
+        (run.name, run.bus_bits, f"{run.bus_use:.1%}", run.predicted_cycles)
+        for run in measured
+        if run.bus_bits
     ]
     if streamed:
         text += ["", table(("on the ideal memory", "bus bits", "bus use", "predicted cycles"), streamed)]
 
     shared = [
-        (each.name, each.slots, alone, f"{alone / each.cycles:.2f}x")
-        for each in measured
-        if (alone := each.one_slot_cycles)
+        (run.name, run.slots, alone, f"{alone / run.cycles:.2f}x")
+        for run in measured
+        if (alone := run.one_slot_cycles)
     ]
     if shared:
         text += ["", table(("workload", "slots", "predicted cycles with one", "speed"), shared)]
 
-    operations = dict.fromkeys(operation for each in measured for operation in each.by_operation)
+    operations = dict.fromkeys(operation for run in measured for operation in run.by_operation)
     shares = [
-        (operation, *(round(each.by_operation.get(operation, 0) / each.tokens) for each in measured))
+        (operation, *(round(run.by_operation.get(operation, 0) / run.tokens) for run in measured))
         for operation in operations
     ]
-    return [*text, "", table(("cycles a token", *(each.name for each in measured)), shares)]
+    return [*text, "", table(("cycles a token", *(run.name for run in measured)), shares)]

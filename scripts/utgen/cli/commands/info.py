@@ -37,15 +37,14 @@ def info(
     )
     tables = {key: value for key, value in result.options.items() if isinstance(value, dict)}
     block = {key: value for key, value in result.options.items() if key not in tables.keys() | result.shape}
+    core = f"{result.lanes} lanes, {result.multipliers} multipliers in all"
+    if result.slots > 1:
+        core += f", {result.slots} slots"
     facts = [
         ("shape", _listed(result.shape).replace("_", " ")),
         ("parameters", f"{result.parameters:,}, with {result.weight_bits}-bit weights"),
         *((name, _listed(options)) for name, options in {"block": block, **tables}.items()),
-        (
-            "core",
-            f"{result.lanes} lanes, {result.multipliers} multipliers in all"
-            + f", {result.slots} slots" * (result.slots > 1),
-        ),
+        ("core", core),
         ("block RAMs", f"about {result.block_rams:,} of 18 Kbit"),
         ("fits", ", ".join(name.split()[-1] for name in result.fits) or "none of the common FPGAs"),
         *_external_facts(result),
@@ -53,6 +52,7 @@ def info(
     columns = ("name", "purpose", "depth", "width", "bits")
     memories = [[memory[column] for column in columns] for memory in result.memories]
     predictions = [(item.input, item.tokens, item.cycles) for item in result.predictions]
+    noun = "inputs" if len(predictions) > 1 else "input"
     queued = result.queued_cycles_per_token
     text: list[RenderableType] = [
         table(None, facts),
@@ -61,7 +61,7 @@ def info(
         "",
         table(("input", "tokens", "cycles"), predictions if inputs else predictions[:SAMPLES_SHOWN]),
         "",
-        f"Over {len(predictions)} {'given' if inputs else 'sample'} input{'s' * (len(predictions) > 1)}: "
+        f"Over {len(predictions)} {'given' if inputs else 'sample'} {noun}: "
         f"{token_cycles(result)}, with the lanes {result.multiplier_use:.0%} busy.",
         f"Over whole requests, that is {result.cycles_per_token:,.0f} cycles for each token of a reply.",
         *([f"With requests queued: {queued:,.0f}."] if queued else []),

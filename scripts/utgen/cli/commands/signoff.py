@@ -43,5 +43,7 @@ def signoff(
         text.append(f"Kept from a run that was cut short: {', '.join(result.resumed)}.")
     if result.left_out:
         text.append(f"Not run: {', '.join(result.left_out)}.")
-    shortfalls = [f"{name}: {each}" for name, finding in result.parts.items() for each in finding.shortfalls]
+    shortfalls = [
+        f"{name}: {shortfall}" for name, finding in result.parts.items() for shortfall in finding.shortfalls
+    ]
     return Outcome(result, text, "\n".join(shortfalls) or None)

@@ -182,7 +182,7 @@ class _Memories:
                 heads = self.network.options["heads"]
                 inputs = heads * _parts(self.network.width // heads, self.rows) * self.rows
             sizes["weights"] = groups * _parts(inputs, self.columns)
-        if operation.gains:
+        if operation.scale:
             sizes["scales"] = groups
         if operation.bias:
             sizes["biases"] = groups * operation.bias.shape[0]
