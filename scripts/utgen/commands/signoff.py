@@ -1,5 +1,6 @@
 """`utgen.signoff`: every kind of evidence about a core, and whether each meets its target."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
@@ -18,6 +19,7 @@ from utgen_golden.reference.random_model import random_inputs
 from utgen_golden.support.errors import CheckFailed, InputError, flag
 from utgen_golden.support.output import PathLike
 from utgen_golden.support.progress import listening, stage
+from utgen_hdl.export.files import core_rtl
 from utgen_tb.formal.proofs import Proof, find_provers, prove
 from utgen_tb.signoff import coverage, mutation
 from utgen_tb.signoff.coverage import Coverage
@@ -25,9 +27,10 @@ from utgen_tb.signoff.fixture import THOROUGH_INPUTS, Fixture, small_cores
 from utgen_tb.signoff.mutation import Mutation
 from utgen_tb.signoff.soak import Soaked, soak
 from utgen_tb.signoff.table_bounds import TableCheck, check_tables
+from utgen_tb.signoff.translation import Translation, prove_translation
 from utgen_tb.tools import toolchain
 
-PARTS = ("lint", "verify", "coverage", "proofs", "tables", "mutation", "netlists", "soak")
+PARTS = ("lint", "equivalence", "verify", "coverage", "proofs", "tables", "mutation", "netlists", "soak")
 MOST_SHAPES = 10_000
 _WITHOUT_TOOLS = ("proofs", "tables")  # Theirs are Python packages.
 
@@ -71,8 +74,9 @@ def signoff(
     itself: bool = False,
     seed: int = 0,
 ) -> Signoff:
-    """Gather the evidence on a core: lint, verify, coverage, proofs, tables, mutation, netlists and soak.
+    """Gather the evidence on a core.
 
+    The parts are lint, equivalence, verify, coverage, proofs, tables, mutation, netlists and soak.
     Coverage and mutation judge the benches, and the netlists judge synthesis, so they take four small cores
     that have every unit. With `itself` they take this core, which may need hours. `shapes` counts the soak's
     random cores. `parts` and the netlists' `targets` are by default all.
@@ -139,6 +143,26 @@ class _Evidence:
         faults = [f"{tool}: {message}" for tool, message in result.messages.items() if message]
         verdict = "clean" if result.passed else "not clean"
         return Finding([f"{verdict} under Verilator, Icarus and Yosys"], faults, result)
+
+    def equivalence(self) -> Finding[Translation]:
+        core = read_core(self.core)
+        manifest = core.manifest
+        design = core.design() if core.is_current else Subject(self.core).new_design()
+        is_asic = manifest.macros is not None
+        written = core_rtl(design, manifest.top, manifest.weights, manifest.reset, asic=is_asic)
+        # No RTLIL is stored, so it can be had again only for a core that this release would write.
+        is_same = all(
+            manifest.files.get(f"rtl/{name}") == hashlib.sha256(text).hexdigest()
+            for name, text in written.files.items()
+            if name.endswith(".v")
+        )
+        result = prove_translation(core.rtl() if is_same else written.files, written.rtlil)
+        proved = result.modules - len(result.failures)
+        lines = [f"{proved} of {result.modules} modules are proved equal to Amaranth's RTLIL"]
+        if not is_same:
+            lines.append("These are the modules that `generate` would write now, and not this older core's.")
+        shortfalls = [f"{module}.v is not proved: {log}" for module, log in result.failures.items()]
+        return Finding(lines, shortfalls, result)
 
     def verify(self) -> Finding[Verification]:
         result = verify_core(read_core(self.core), "verilator", self.seed)

@@ -18,15 +18,15 @@ _BITS = numbers.DYNAMIC.activation_bits
 
 def _result(vector: Any, rows: int, watch: Watch, word: int, is_operand: bool) -> list[Inputs]:
     """Only the first group's word counts."""
-    cycles = [each for head, x in enumerate(vector) for each in groups(x, rows, watch, head, len(vector))]
+    cycles = [inputs for head, x in enumerate(vector) for inputs in groups(x, rows, watch, head, len(vector))]
     return [
-        each
+        inputs
         and {
-            **each,
+            **inputs,
             "is_operand": is_operand,
-            "word": word if each["group_payload"]["tag"]["begins"] else None,
+            "word": word if inputs["group_payload"]["tag"]["begins"] else None,
         }
-        for each in cycles
+        for inputs in cycles
     ]
 
 
@@ -58,7 +58,7 @@ async def exponent_unit_finds_and_keeps_each_exponent(dut: Any) -> None:
     cycles += [{}] * latency
     reads = [kept[cycle][0] if cycle in kept else random.randrange(RAM_DEPTH) for cycle in range(len(cycles))]
     trace = await unit.play(
-        [{**each, "read_address": read} for each, read in zip(cycles, reads, strict=True)], Ram.latency
+        [{**inputs, "read_address": read} for inputs, read in zip(cycles, reads, strict=True)], Ram.latency
     )
     held = None
     words: dict[int, int] = {}

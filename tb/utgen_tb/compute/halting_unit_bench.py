@@ -55,7 +55,10 @@ async def _ponder(unit: Ports, design: Design, logits: list[list[int]], threshol
             )
             assert trace[weight_latency - 1].anyone == anyone
             stopped[slot], anyone = bool(stop), anyone or not stop
-            assert all((each.step_weight, each.anyone) == (weight, anyone) for each in trace[weight_latency:])
+            assert all(
+                (outputs.step_weight, outputs.anyone) == (weight, anyone)
+                for outputs in trace[weight_latency:]
+            )
             given.append(trace[weight_latency].step_weight)
     return [[weight / CERTAIN for weight in given] for given in weights]
 

@@ -59,7 +59,9 @@ async def norm_unit_copes_with_any_scale_and_with_extremes(dut: Any) -> None:
     unit, design = await start(dut, "norm_unit")
     ramps = [[scale * x for x in (1, 2, 3, 4)] for scale in (16, 256, 4096)]
     patterns = [*ramps, [-32768, 32767], [0], [-32768], [32767], [1234]]
-    rows = await _normalize(unit, design, [([np.resize(each, design.model.width)], 0) for each in patterns])
+    rows = await _normalize(
+        unit, design, [([np.resize(pattern, design.model.width)], 0) for pattern in patterns]
+    )
     centred = design.config.moments.centred
     ramp: list[float] = [-1.342, -0.447, 0.447, 1.342] if centred else [0.365, 0.730, 1.095, 1.461]
     constants: list[list[float]] = [[0]] * 4 if centred else [[0], [-1], [1], [1]]

@@ -28,8 +28,10 @@ async def exponential_is_the_golden_one(dut: Any) -> None:
     inputs = [*range(-octave, 1), *(-whole * octave - random.randrange(octave) for whole in range(70))]
     inputs += [-(1 << bit) for bit in range(design.model.formats.narrow_bits)]
     results = await _look_up(unit, inputs, Exponential.latency)
-    assert [each.y for each in results] == numbers.exponential(np.array(inputs)).tolist()
-    assert [each.fine for each in results] == numbers.fine_exponential(np.array(inputs), DRAW_BITS).tolist()
+    assert [outputs.y for outputs in results] == numbers.exponential(np.array(inputs)).tolist()
+    assert [outputs.fine for outputs in results] == numbers.fine_exponential(
+        np.array(inputs), DRAW_BITS
+    ).tolist()
 
 
 @cocotb.test()
@@ -43,7 +45,7 @@ async def sigmoid_is_the_golden_one(dut: Any) -> None:
     inputs = [size * random.choice([-1, 1]) for size in sizes]
     inputs += [*range(-pace, pace), *_ends_of_ranges(design.model.formats.activation_bits)]
     results = await _look_up(unit, inputs, Sigmoid.latency)
-    assert [each.y for each in results] == numbers.sigmoid(np.array(inputs)).tolist()
+    assert [outputs.y for outputs in results] == numbers.sigmoid(np.array(inputs)).tolist()
 
 
 @cocotb.test()
@@ -54,7 +56,7 @@ async def gate_is_the_golden_one(dut: Any, name: str) -> None:
     inputs = [size * random.choice([-1, 1]) for size in range(len(gate.table) + 2)]
     inputs += _ends_of_ranges(design.model.formats.narrow_bits)
     results = await _look_up(unit, inputs, ActivationTable.latency)
-    assert [each.y for each in results] == gate(np.array(inputs)).tolist()
+    assert [outputs.y for outputs in results] == gate(np.array(inputs)).tolist()
 
 
 @cocotb.test()
@@ -69,4 +71,4 @@ async def inverse_is_the_golden_one(dut: Any, name: str) -> None:
         inputs.append((1 << function.fraction_bits | fraction) << shift | random.getrandbits(shift))
     results = await _look_up(unit, inputs, Inverse.latency)
     expected = zip(*function(np.maximum(inputs, 1)), strict=True)
-    assert [(each.y["mantissa"], each.y["exponent"]) for each in results] == list(expected)
+    assert [(outputs.y["mantissa"], outputs.y["exponent"]) for outputs in results] == list(expected)

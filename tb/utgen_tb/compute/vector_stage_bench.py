@@ -45,7 +45,7 @@ class _Group:
         operands |= {"multiplied": self.multiplier, "bias": self.bias, "residual": self.residual}
         options = {
             **{name: operand is not None for name, operand in operands.items()},
-            **{each.name.lower(): self.function is each for each in Function if each},
+            **{function.name.lower(): self.function is function for function in Function if function},
             "swapped": self.swapped,
             "lifted": self.lifted,
             "operand": self.kind.bits(numbers.DYNAMIC) == OPERAND_BITS,
@@ -77,7 +77,7 @@ class _Group:
             Value("", len(rows), self.kind), function=self.function, rounding=Rounding(self.shift)
         )
         scale = self.scale if self.multiplier is None else self.multiplier
-        addend = sum((each for each in (self.bias, self.residual) if each is not None), np.array(0))
+        addend = sum((term for term in (self.bias, self.residual) if term is not None), np.array(0))
         values, saturated, unclipped = vector_stage(
             operation, wide, self.factor, scale, addend, formats, GATE
         )

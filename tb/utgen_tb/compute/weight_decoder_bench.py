@@ -34,4 +34,4 @@ async def weight_decoder_is_the_table_of_codes_and_passes_bytes(dut: Any) -> Non
     cases += [_plain(first) for first in range(0, 256, EXPANDED_COLUMNS)]
     random.shuffle(cases)
     trace = await unit.play([inputs for inputs, _ in cases], CodeDecoder.latency)
-    assert [each.weights for each in trace[CodeDecoder.latency :]] == [weights for _, weights in cases]
+    assert [outputs.weights for outputs in trace[CodeDecoder.latency :]] == [weights for _, weights in cases]

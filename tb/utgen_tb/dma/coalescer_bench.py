@@ -16,7 +16,7 @@ def _addresses() -> list[int]:
         near_miss = (last + 1) ^ 1 << random.randrange(COALESCED_WORDS.bit_length() - 1)
         first = random.choice([last, last + 1, last - last % LONGEST_RUN, near_miss])
         addresses += [
-            (first + each) % COALESCED_WORDS for each in range(random.choice([1, 2, LONGEST_RUN + 2]))
+            (first + offset) % COALESCED_WORDS for offset in range(random.choice([1, 2, LONGEST_RUN + 2]))
         ]
     return addresses
 

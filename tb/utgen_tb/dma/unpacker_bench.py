@@ -47,7 +47,7 @@ async def unpacker_gives_each_ring_its_words_and_never_rests(dut: Any) -> None:
                 **{f"{name}_valid": 1 for name in offers},
                 **{f"{name}_payload": payload for name, payload in offers.items()},
             )
-            offers = {name: each for name, each in offers.items() if not getattr(outputs, f"{name}_ready")}
+            offers = {name: offer for name, offer in offers.items() if not getattr(outputs, f"{name}_ready")}
             if outputs.words_valid:
                 assert outputs.words_payload == words.pop(0)
         assert not (words or offers)

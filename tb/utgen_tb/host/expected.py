@@ -27,8 +27,8 @@ def registers_after(
     """The same, once the integer model has been run."""
     on_chip = {label for labels in design.tensors for label in labels}
     newest = {record.operation.label: record.values[-1].tolist() for record in records}
-    shown = {each.region: each.note.labels[-1] for each in design.executable.work if each.region is not None}
-    beats = zip(reply.tokens, (round(each * PORT_CERTAIN) for each in reply.probabilities), strict=True)
+    shown = {work.region: work.note.labels[-1] for work in design.executable.work if work.region is not None}
+    beats = zip(reply.tokens, (round(share * PORT_CERTAIN) for share in reply.probabilities), strict=True)
     is_wide = design.config.is_wide
     return {
         **cycle_registers(estimate(design, reply, settings).cycles),
@@ -37,7 +37,7 @@ def registers_after(
         "tokens": [len(reply.tokens)],
         "steps": [sum(reply.steps)],
         "saturations": [
-            sum(int(each.saturated.sum()) for each in records if each.operation.label in on_chip)
+            sum(int(record.saturated.sum()) for record in records if record.operation.label in on_chip)
         ],
         **{region.name.lower(): newest[label] for region, label in shown.items()},
     }

@@ -35,5 +35,5 @@ async def fifo_passes_a_word_every_cycle(dut: Any) -> None:
     await unit.cycle()
     words = [random.getrandbits(FIFO_BITS) for _ in range(3 * FIFO_DEPTH)]
     trace = await unit.play([{"w_stream_valid": 1, "w_stream_payload": word} for word in words], Fifo.latency)
-    assert [each.r_stream_valid for each in trace] == [0] * Fifo.latency + [1] * len(words)
-    assert [each.r_stream_payload for each in trace[Fifo.latency :]] == words
+    assert [outputs.r_stream_valid for outputs in trace] == [0] * Fifo.latency + [1] * len(words)
+    assert [outputs.r_stream_payload for outputs in trace[Fifo.latency :]] == words

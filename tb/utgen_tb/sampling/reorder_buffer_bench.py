@@ -32,7 +32,7 @@ async def reorder_buffer_gives_whole_replies_in_order(dut: Any) -> None:
                 given |= {f"tokens_{request}_valid": 1, f"tokens_{request}_payload": unsent[request].pop(0)}
             elif random.random() < 0.2:
                 is_open[request] = False
-            outputs = await unit.cycle(**given, open=sum(each << at for at, each in enumerate(is_open)))
+            outputs = await unit.cycle(**given, open=sum(bit << at for at, bit in enumerate(is_open)))
             assert outputs.reply_valid or not stalled
             stalled, (oldest, beat) = outputs.reply_valid and not given["reply_ready"], due[0]
             taken = outputs.reply_valid and not stalled

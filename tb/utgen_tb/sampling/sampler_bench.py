@@ -21,7 +21,7 @@ async def sampler_draws_the_golden_sequence(dut: Any) -> None:
         for _ in range(5):
             state = numbers.next_random(state)
             trace = await unit.play([{"draw": 1}], Sampler.latency + random.randint(0, 3))
-            drawn = {each.random for each in trace[Sampler.latency :]}
+            drawn = {outputs.random for outputs in trace[Sampler.latency :]}
             assert drawn == {state >> RANDOM_BITS - numbers.draw_bits(design.model.vocabulary)}
 
 

@@ -23,13 +23,13 @@ def _powers(logits: Any, rows: int, watch: Watch) -> list[Inputs]:
     """They come on a port of their own, and the group's values mean nothing."""
     powers = numbers.fine_exponential(logits - logits.max(), numbers.draw_bits(len(logits)))
     return [
-        each
+        group
         and {
-            **each,
-            "powers": each["group_payload"]["values"],
-            "group_payload": {"tag": each["group_payload"]["tag"]},
+            **group,
+            "powers": group["group_payload"]["values"],
+            "group_payload": {"tag": group["group_payload"]["tag"]},
         }
-        for each in groups(powers.tolist(), rows, watch)
+        for group in groups(powers.tolist(), rows, watch)
     ]
 
 
@@ -53,9 +53,9 @@ async def _select(unit: Ports, design: Design, logits: Any, draw: int | None = N
     cycles += groups(shares, rows, Watch.REPLY)
     trace = await unit.play(cycles, SoftmaxArgmaxUnit.latency)
 
-    assert all(each.token == [best] for each in trace[known:drawing]), logits
-    assert all(each.token == [token] for each in trace[chosen:]), (logits, draw)
-    assert [each.selected for each in trace] == [0] * (len(trace) - 1) + [1]
+    assert all(outputs.token == [best] for outputs in trace[known:drawing]), logits
+    assert all(outputs.token == [token] for outputs in trace[chosen:]), (logits, draw)
+    assert [outputs.selected for outputs in trace] == [0] * (len(trace) - 1) + [1]
     assert trace[-1].probability == numbers.port_probability(np.array(shares[token]))
     return int(trace[-1].token[0])
 

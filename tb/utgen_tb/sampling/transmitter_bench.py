@@ -17,9 +17,10 @@ async def _deliver(unit: Ports, beat: dict[str, int], *, pending: bool) -> None:
     trace = await unit.play(
         [{"claim": pending, "reply_ready": cycle == stalls} for cycle in range(stalls + 1)], 1
     )
-    for each in trace[:-1]:
-        assert (each.reply_valid, each.reply_payload, each.pending, each.claimed) == (1, beat, pending, 0)
-    assert [each.replied for each in trace] == [0] * stalls + [beat["last"], 0]
+    for outputs in trace[:-1]:
+        assert (outputs.reply_valid, outputs.reply_payload) == (1, beat)
+        assert (outputs.pending, outputs.claimed) == (pending, 0)
+    assert [outputs.replied for outputs in trace] == [0] * stalls + [beat["last"], 0]
     assert (trace[-1].reply_valid, trace[-1].pending) == (0, 0)
 
 
@@ -40,7 +41,7 @@ async def transmitter_holds_each_token_and_marks_the_last(dut: Any) -> None:
                 assert (await unit.cycle(claim=1, steps=steps, final_position=number == longest)).claimed
                 selected = {"token": token, "selected_valid": 1, "selected_payload": probability}
                 trace = await unit.play([{"reply_ready": 1}, {"token": token}, selected])
-                assert ([each.reply_valid for each in trace], trace[-1].last) == ([0, 0, 0], last)
+                assert ([outputs.reply_valid for outputs in trace], trace[-1].last) == ([0, 0, 0], last)
                 beat = {"token": token, "probability": probability, "steps": steps, "last": last}
                 await _deliver(unit, beat, pending=True)
                 if last:

@@ -74,7 +74,7 @@ class Circuit:
         return self._by_operands[operands]
 
     def any(self, literals: Iterable[int]) -> int:
-        return reduce(self.both, (each ^ 1 for each in literals), TRUE) ^ 1
+        return reduce(self.both, (literal ^ 1 for literal in literals), TRUE) ^ 1
 
     def differ(self, one: int, other: int) -> int:
         return self.any([self.both(one, other ^ 1), self.both(one ^ 1, other)])
@@ -89,17 +89,17 @@ class Circuit:
     def file(self, output: int) -> bytes:
         """The binary AIGER file of all that `output` depends on."""
         cone = sorted(self._cone(output))
-        inputs = [each for each in cone if each not in self._gates and each not in self.following]
-        registers, gates = ([each for each in cone if each in kind] for kind in (self.following, self._gates))
+        inputs = [node for node in cone if node not in self._gates and node not in self.following]
+        registers, gates = ([node for node in cone if node in kind] for kind in (self.following, self._gates))
         copy = {node: 2 * index for index, node in enumerate([FALSE, *inputs, *registers, *gates])}
         lines = [f"aig {len(cone)} {len(inputs)} {len(registers)} 1 {len(gates)}"]
-        lines += [str(copied(copy, self.following[each])) for each in registers]
+        lines += [str(copied(copy, self.following[node])) for node in registers]
         file = bytearray("\n".join([*lines, str(copied(copy, output)), ""]).encode())
         for gate in gates:
-            low, high = sorted(copied(copy, each) for each in self._gates[gate])
+            low, high = sorted(copied(copy, node) for node in self._gates[gate])
             for step in (copy[gate] - high, high - low):  # Seven bits to a byte, the lowest first.
                 *first, last = [step >> low & 0x7F for low in range(0, step.bit_length() or 1, 7)]
-                file += bytes([*(each | 0x80 for each in first), last])
+                file += bytes([*(byte | 0x80 for byte in first), last])
         return bytes(file)
 
     def _cone(self, output: int) -> set[int]:

@@ -67,7 +67,7 @@ class Prover:
         """Any reset that is as long as the datasheet asks."""
         released = [self._circuit.node() for _ in range(RESET_CYCLES + 1)]
         self._circuit.following |= dict(zip(released[1:], released, strict=False))
-        return self._circuit.any(each ^ 1 for each in released[1:])
+        return self._circuit.any(bit ^ 1 for bit in released[1:])
 
     def _mutant(self, fault: Fault, own: Copy) -> Copy:
         sources = {**self._sources, **self._choosing(fault), **own}
@@ -113,19 +113,21 @@ class Prover:
         if channel := _PAYLOAD.match(port):
             return [copied(self._core, *outputs[f"{channel[1]}valid"])] * len(outputs[port])
         if pin in ("WR_ADDR", "WR_DATA"):
-            enables = [copied(self._core, each) for each in outputs[f"{ram}.WR_EN"]]
+            enables = [copied(self._core, enable) for enable in outputs[f"{ram}.WR_EN"]]
             return enables if pin == "WR_DATA" else [self._circuit.any(enables)] * len(outputs[port])
         return [FALSE if pin == "RD_ADDR" else TRUE] * len(outputs[port])
 
     def _differences(self, mutant: Copy, literals: Iterable[int]) -> list[int]:
-        return [self._circuit.differ(copied(self._core, each), copied(mutant, each)) for each in literals]
+        return [
+            self._circuit.differ(copied(self._core, literal), copied(mutant, literal)) for literal in literals
+        ]
 
     def _never(self, literals: Iterable[int], seconds: int) -> bool:
         if (fault := self._circuit.any(literals)) == FALSE:
             return True
         file = self._circuit.file(fault)
         verdicts = (self._verdict(file, method) for method in self._methods(seconds))
-        return next((each for each in verdicts if each is not None), False)
+        return next((verdict for verdict in verdicts if verdict is not None), False)
 
     def _methods(self, seconds: int) -> Iterator[str]:
         yield from (method.format(seconds) for method in _QUICK_METHODS)

@@ -76,7 +76,9 @@ def plant(fixture: Fixture, count: int, seed: int) -> Planted:
             f"mutate -list {3 * count + 30} -seed {seed} -o faults.ys",
         )
         drawn = _Drawn(Netlist(folder / "core.json", top))
-        faults = [drawn.describe(each) for each in _read_faults(folder / "faults.ys") if drawn.counts(each)]
+        faults = [
+            drawn.describe(fault) for fault in _read_faults(folder / "faults.ys") if drawn.counts(fault)
+        ]
         del faults[count:]
         commands = [
             f"mutate -ctrl {SELECTOR} 16 {number} {fault.options}" for number, fault in enumerate(faults, 1)
@@ -123,8 +125,8 @@ class _Drawn:
             cell is None
             or any(
                 self._passes_on(cell, port, index)
-                for index, each in enumerate(cell["connections"][port])
-                if each == bit
+                for index, connected in enumerate(cell["connections"][port])
+                if connected == bit
             )
             for cell, port in self._readers[bit]
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 from utgen_golden.numbers import WEIGHT_BITS, Numbers
 from utgen_golden.passes.pipeline import quantize
+from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs, random_model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import compile_for
@@ -40,7 +41,7 @@ class _Recipe:
 
 
 _SIZES = {"width": 9, "heads": 3, "transition": 7, "vocabulary": 13, "max_length": 3, "max_steps": 3}
-_SMALL_CORES = {
+SMALL_CORES = {
     # An encoder, layer norms, the paper's halting, a convolution and a bias by distance.
     "static": _Recipe(
         _SIZES | {"source_length": 7, "kernels": (2, 1), "positions": "relative", "end": 5},
@@ -107,24 +108,32 @@ class Fixture:
 
     def check(self, **options: Any) -> Checked:
         """Run every test of the core's bench, unless `options`, which go to `check_core`, choose some."""
-        window, slots = self.design.window, self.design.slots
-        scenarios = SCENARIOS + CROWDS * slots.several + ("timings", *MEMORY_FAULTS) * bool(window) + DIRECTED
-        scenarios += DAMAGE
+        scenarios = [*SCENARIOS]
         usual: dict[str, Any] = {"scenarios": scenarios, "random_state": True}
-        if window is not None:
-            usual["memory"] = Conditions.unsteady(window)
+        if self.design.slots.several:
+            scenarios += CROWDS
+        if self.design.window:
+            scenarios += ["timings", *MEMORY_FAULTS]
+            usual["memory"] = Conditions.unsteady(self.design.window)
+        scenarios += DIRECTED + DAMAGE
         return check_core(
             self.files, self.top, self.design, self.inputs, builtin=self.builtin, **usual | options
         )
 
 
+def small_design(name: str) -> tuple[Model, Design]:
+    recipe = SMALL_CORES[name]
+    model = random_model(1, **recipe.shape)
+    integer = quantize(model, random_inputs(model, 2), recipe.numbers, weight_bits=recipe.weight_bits)
+    return model, compile_for(integer, recipe.geometry, port=recipe.port, slots=recipe.slots)
+
+
 def small_cores(*, builtin: bool, inputs: int) -> dict[str, Fixture]:
     """Between them, they have every unit in use."""
     fixtures = {}
-    for name, recipe in _SMALL_CORES.items():
-        model, top = random_model(1, **recipe.shape), f"small_{name}_core"
-        integer = quantize(model, random_inputs(model, 2), recipe.numbers, weight_bits=recipe.weight_bits)
-        design = compile_for(integer, recipe.geometry, port=recipe.port, slots=recipe.slots)
+    for name in SMALL_CORES:
+        model, design = small_design(name)
+        top = f"small_{name}_core"
         files = rtl_files(design, top, "builtin" if builtin else "loadable")
         fixtures[name] = Fixture(files, top, design, builtin, random_inputs(model, inputs))
     return fixtures

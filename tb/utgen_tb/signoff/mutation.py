@@ -59,11 +59,11 @@ def _try_mutants(planted: Planted) -> list[Mutant]:
     prover = cache(lambda: Prover(planted))
 
     def unsettled() -> list[Fault]:
-        return [each for each in planted.faults if each not in caught and each not in equivalent]
+        return [fault for fault in planted.faults if fault not in caught and fault not in equivalent]
 
     def prove(patience: float) -> None:
         with stage("Proving survivors equivalent"):
-            equivalent.update(each for each in unsettled() if prover().is_equivalent(each, patience))
+            equivalent.update(fault for fault in unsettled() if prover().is_equivalent(fault, patience))
 
     caught |= _catch(planted, unsettled(), 0)
     prove(0)
@@ -71,8 +71,8 @@ def _try_mutants(planted: Planted) -> list[Mutant]:
         caught |= _catch(planted, unsettled(), seed)
     prove(_PATIENCE)
     return [
-        Mutant(each.effect, each.signal, each.source, caught.get(each), each in equivalent)
-        for each in planted.faults
+        Mutant(fault.effect, fault.signal, fault.source, caught.get(fault), fault in equivalent)
+        for fault in planted.faults
     ]
 
 

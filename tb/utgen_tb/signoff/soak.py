@@ -39,7 +39,7 @@ def soak(seed: int) -> Soaked:
     inputs = random_inputs(model, 3, seed)
     weight_bits = draw.choice([8, 8, 8, 4])
     integer = quantize(model, inputs, draw.choice(tuple(FORMATS)), weight_bits=weight_bits)
-    lanes = draw.choice([each for each in _LANES if weight_bits == 8 or each.bit_count() == 1])
+    lanes = draw.choice([count for count in _LANES if weight_bits == 8 or count.bit_count() == 1])
     port, memory = _draw_memory(draw, lanes) if draw.random() < 0.4 else (None, Conditions())
     host_encoder = model.encoder is not None and draw.random() < 0.25
     geometry = draw.choice(arrangements(integer, lanes))
@@ -55,7 +55,7 @@ def soak(seed: int) -> Soaked:
     slots = draw.choice(_SLOTS)
     design = compile_for(integer, geometry, host_encoder, port, slots if can_have_slots(integer) else 1)
     workloads = [Workload.of(reply) for reply in integer.decode(inputs, settings)]
-    predicted, scenarios = [replay(design, each, settings).cycles for each in workloads], ["replies"]
+    predicted, scenarios = [replay(design, workload, settings).cycles for workload in workloads], ["replies"]
     if overlap := design.slots.requests > 1:
         predicted.append(replay_queue(design, workloads, settings).cycles)
         scenarios.append("queued")
@@ -77,7 +77,9 @@ def soak(seed: int) -> Soaked:
     )
     failures, cycles = checked.simulation.failures, [*checked.cycles, *[checked.queued_cycles] * overlap]
     error = CYCLE_TOLERANCE if port else 0
-    is_near = all(abs(each - found) <= error * found for each, found in zip(predicted, cycles, strict=False))
+    is_near = all(
+        abs(expected - found) <= error * found for expected, found in zip(predicted, cycles, strict=False)
+    )
     if not failures and memory.is_ideal and not is_near:
         failures = [f"The core took {cycles} cycles, and {predicted} were predicted."]
     return Soaked(seed, simulator, checked.tokens_checked, checked.tensors_checked, failures)

@@ -74,7 +74,7 @@ def _failure(module: str, rtlil: str, files: Mapping[str, bytes]) -> str | None:
 
 
 def _black_box(verilog: bytes) -> str:
-    ports, _, _ = verilog.decode().partition("\n);\n")
+    ports, _, _ = verilog.decode().partition("\n);")
     return f"{ports});\nendmodule\n"
 
 

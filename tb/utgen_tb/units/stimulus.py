@@ -12,7 +12,7 @@ from utgen_tb.units.ports import Inputs, bit_mask
 
 
 def watch_flags(watch: Watch) -> dict[str, bool]:
-    return {str(each.name).lower(): each in watch for each in Watch}
+    return {str(unit.name).lower(): unit in watch for unit in Watch}
 
 
 def other_than(watch: Watch) -> Watch:
@@ -40,7 +40,10 @@ def groups(vector: Sequence[int], rows: int, watch: Watch, head: int = 0, heads:
 
 def with_first(cycles: Iterator[Inputs], **given: Any) -> Iterator[Inputs]:
     """Adds inputs to the cycle of a head's first group."""
-    return ({**each, **given} if each and each["group_payload"]["tag"]["first"] else each for each in cycles)
+    return (
+        {**inputs, **given} if inputs and inputs["group_payload"]["tag"]["first"] else inputs
+        for inputs in cycles
+    )
 
 
 def beats(address: int, work: Work, design: Design, keys: int) -> Iterator[tuple[int, int, dict[str, Any]]]:

@@ -10,11 +10,13 @@ from utgen.commands.signoff import own_core
 from utgen.cores import journal
 from utgen.cores.linting import Lint
 from utgen.synthesis.netlist_check import run_netlist
+from utgen_hdl.export.files import core_rtl
 from utgen_tb.core import bins
 from utgen_tb.formal import proofs
 from utgen_tb.formal.halting import StepLimit
 from utgen_tb.signoff import equivalence, mutation
-from utgen_tb.signoff.fixture import Fixture
+from utgen_tb.signoff.fixture import SMALL_CORES, Fixture, small_design
+from utgen_tb.signoff.translation import prove_translation
 
 
 def test_a_slice_of_every_simulated_part(command, core, monkeypatch):
@@ -24,7 +26,7 @@ def test_a_slice_of_every_simulated_part(command, core, monkeypatch):
         patch.setattr(journal.Journal, "close", lambda self: None)  # As if it were killed at the very end.
         result = command(*arguments)
     assert command(*arguments) == result | {"resumed": list(result["parts"])}
-    assert result["left_out"] == ["lint", "verify", "proofs", "tables"]
+    assert result["left_out"] == ["lint", "equivalence", "verify", "proofs", "tables"]
     coverage, mutants, (netlist,), (shape,) = (part["details"] for part in result["parts"].values())
     assert coverage["lines"]["hit"] >= 0.95 * coverage["lines"]["total"]
     assert 0 < coverage["toggles"]["hit"] < coverage["toggles"]["total"]
@@ -32,6 +34,23 @@ def test_a_slice_of_every_simulated_part(command, core, monkeypatch):
     assert mutants["caught"] == 6
     assert netlist["tokens_checked"]
     assert shape["tokens_checked"]
+
+
+@pytest.mark.parametrize("name", SMALL_CORES)
+def test_every_kind_of_cores_verilog_equals_its_rtlil(name):
+    options = {"static": {"asic": True}, "dynamic": {"weights": "loadable", "reset": "low"}}.get(name, {})
+    rtl = core_rtl(small_design(name)[1], **options)
+    result = prove_translation(rtl.files, rtl.rtlil)
+    assert not result.failures
+    assert result.modules == len(rtl.rtlil) > 20
+
+
+def test_a_wrong_operator_in_the_cores_own_verilog_is_not_proved(command, core):
+    file = core / "rtl" / "utgen_core_host_counters.v"
+    file.write_text(file.read_text().replace(" + ", " - ", 1))
+    finding = command("signoff", core, "--part=equivalence", status=1)["parts"]["equivalence"]
+    assert list(finding["details"]["failures"]) == [file.stem]
+    assert len(finding["lines"]) == 1
 
 
 def test_no_unknown_bit_reaches_a_reply_of_the_generic_netlist(core):

@@ -9,7 +9,7 @@ import utgen
 from utgen.cli.arguments import CoreArgument, SeedOption
 from utgen.cli.outcome import Outcome, table
 
-_PARTS = "lint, verify, coverage, proofs, tables, mutation, netlists or soak"
+_PARTS = "lint, equivalence, verify, coverage, proofs, tables, mutation, netlists or soak"
 
 
 def signoff(
