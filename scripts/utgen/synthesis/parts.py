@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from utgen_hdl.rtl.memory.queue import SHALLOW
+from utgen_hdl.rtl.memory.fifo import SHALLOW
 
 from utgen_hdl.compiler.design import Design, MemorySize
 from utgen_hdl.isa.geometry import ceiling
