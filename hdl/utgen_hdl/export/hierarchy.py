@@ -78,7 +78,8 @@ class _Splitter:
 
     def _convert(self, fragment: Fragment, path: Path) -> Unit:
         self._pins[fragment] = ports = self._ports(fragment)
-        alone, children = Fragment(), {}
+        alone = Fragment()
+        children = {}
         alone.statements, alone.domains = fragment.statements, fragment.domains
         names = Names(ports)
         wires = SignalDict((signal, port) for port, (signal, _) in ports.items())
@@ -124,7 +125,9 @@ class _Splitter:
         ]
         wanted += _members(_component(fragment))
         wanted += [(name, False, signal) for signal, name in crossing.items()]
-        names, seen, ports = Names(), SignalSet(), {}
+        names = Names()
+        seen = SignalSet()
+        ports = {}
         for name, is_output, signal in wanted:
             if signal not in seen and len(signal):
                 seen.add(signal)

@@ -8,7 +8,7 @@ from amaranth.lib import data, enum, wiring
 from amaranth.lib.wiring import Out
 
 from utgen_golden.numbers import OPERAND_BITS, RANDOM_BITS
-from utgen_hdl.config import NARROW_IDS, Config
+from utgen_hdl.config import Config
 from utgen_hdl.isa.codes import Region
 
 RESET_CYCLES = 4  # the shortest reset
@@ -40,8 +40,6 @@ def request_layout(id_bits: int) -> data.StructLayout:
 def reply_layout(id_bits: int) -> data.StructLayout:
     return data.StructLayout({"token": id_bits, "probability": 16, "steps": 8, "last": 1})
 
-
-REQUEST, REPLY = request_layout(NARROW_IDS), reply_layout(NARROW_IDS)
 
 # The fields of `utgen_golden.model.settings.Settings`.
 SETTINGS = data.StructLayout(

@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from utgen_hdl.rtl.memory.fifo import SHALLOW
-
 from utgen_hdl.compiler.design import Design, MemorySize
 from utgen_hdl.isa.geometry import ceiling
+from utgen_hdl.rtl.memory.fifo import SHALLOW
 from utgen_hdl.rtl.ports import reply_layout
 
 # The depths and widths of an 18 Kbit block RAM, which are the same in ECP5 and Xilinx parts.

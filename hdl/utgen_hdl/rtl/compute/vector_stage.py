@@ -178,7 +178,8 @@ class VectorStage(wiring.Component):
         value, past = saturate(total, self._formats.activation_bits)
         for option, bits in (("operand", numbers.OPERAND_BITS), ("byte", numbers.WEIGHT_BITS)):
             narrower, past_that = saturate(total, bits)
-            value, past = self._when(6, option, narrower, value), self._when(6, option, past_that, past)
+            value = self._when(6, option, narrower, value)
+            past = self._when(6, option, past_that, past)
         kept = is_real & ~self._when(6, "relu", total[-1])
         clipped = self._when(6, "counted", (is_real & overflowed) | (kept & past))
         _, past_twice = saturate(total, numbers.WEIGHT_BITS + 1)

@@ -141,12 +141,14 @@ class Writer(wiring.Component):
     def _beat_of(self, size: int, part: Signal, address: Value, word: Value, strobes: Value) -> _Beat:
         """That `part` of a word of `size` bytes, or the beat that holds a word that is narrower."""
         bus = self._bus
-        word, strobes = _padded(word, 8 * size), _padded(strobes, size)
+        word = _padded(word, 8 * size)
+        strobes = _padded(strobes, size)
         if size == bus:
             return _Beat(address, word, strobes, part == 0)
         if size > bus:
             index = part[: exact_log2(size // bus)]
-            piece, strobes = word.word_select(index, 8 * bus), strobes.word_select(index, bus)
+            piece = word.word_select(index, 8 * bus)
+            strobes = strobes.word_select(index, bus)
             return _Beat(Cat(index, address), piece, strobes, part == size // bus - 1)
         levels = exact_log2(bus // size)
         strobes = Cat(Mux(address[:levels] == place, strobes, 0) for place in range(bus // size))

@@ -197,7 +197,8 @@ _REGION_MEANINGS = {
 
 def reply_windows(config: Config) -> tuple[Register, Register]:
     """An entry for each token of the latest reply. Those not yet delivered read as 0."""
-    token, length = (TOKEN_ID, TOKEN_PROBABILITY), config.decoder.max_length
+    token = (TOKEN_ID, TOKEN_PROBABILITY)
+    length = config.decoder.max_length
     reply = Register("reply", REPLY_OFFSET, "read", "The tokens of the latest reply.", token, length)
     if config.is_wide:
         meaning = "The latest reply, two words a token: the id, then its probability, where 65535 is 1."

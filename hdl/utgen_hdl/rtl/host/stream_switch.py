@@ -36,7 +36,8 @@ class StreamSwitch(wiring.Component):
 
     def __init__(self, id_bits: int, requests: int = 1) -> None:
         self._requests = requests
-        request, reply = handshake(request_layout(id_bits)), handshake(reply_layout(id_bits))
+        request = handshake(request_layout(id_bits))
+        reply = handshake(reply_layout(id_bits))
         super().__init__(
             {
                 "request": In(request),

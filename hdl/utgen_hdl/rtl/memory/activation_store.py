@@ -7,7 +7,6 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.isa.timing import ACTIVATION_WRITE_LATENCY
 from utgen_hdl.rtl.layouts import counter, elements, host_element
 from utgen_hdl.rtl.memory.ram import Ram
 from utgen_hdl.rtl.pipeline import Stream, flow
@@ -21,7 +20,6 @@ class ActivationStore(wiring.Component):
     """
 
     latency = Ram.latency
-    write_latency = ACTIVATION_WRITE_LATENCY
 
     values: data.View
     vector_write: Stream[Signal]
