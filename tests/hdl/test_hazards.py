@@ -9,9 +9,12 @@ from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler import pipeline
 from utgen_hdl.compiler.hazards import Hazard, check_hazards
 from utgen_hdl.compiler.pipeline import compile_for
+from utgen_hdl.compiler.rolling import roll_layers
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
+from utgen_hdl.isa.codes import Action
+from utgen_hdl.isa.encoding import assemble
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.isa.instructions import Work
+from utgen_hdl.isa.instructions import Control, Work
 from utgen_tb.core import check_core
 
 SMALL = {"width": 6, "transition": 7, "vocabulary": 5, "max_length": 3, "max_steps": 2}
@@ -26,13 +29,7 @@ def hurried(instructions, address):
 
 
 def check(design, instructions):
-    model = design.model
-    options = {
-        "group_size": model.group_size,
-        "dynamic": model.formats.dynamic,
-        "most_keys": design.max_length,
-    }
-    check_hazards(instructions, design.geometry, design.timing, **options)
+    check_hazards(replace(design.config, program=assemble(instructions)))
 
 
 @pytest.mark.parametrize(
@@ -61,6 +58,25 @@ def test_with_slots_each_rest_is_needed_and_none_stands_in_for_a_wait_on_other_p
     for address, wrong in [*short.items(), *alone.items()]:
         with pytest.raises(Hazard):
             check(design, (*instructions[:address], wrong, *instructions[address + 1 :]))
+
+
+@pytest.mark.parametrize(("error", "message"), [(1, "too many turns"), (-1, "too few turns")])
+def test_a_wrong_loop_count_is_caught_though_every_label_is_right(error, message, monkeypatch):
+    def miscounted(*arguments):
+        rolled = roll_layers(*arguments)
+        [end] = (
+            at
+            for at, item in enumerate(rolled)
+            if isinstance(item, Control) and item.action is Action.NEXT_LAYER
+        )
+        rolled[end] = replace(rolled[end], last_layer=rolled[end].last_layer + error)
+        return rolled
+
+    model = outline(random_model(**SMALL | {"max_steps": 1}, encoder=False, halting=False, layers=5))
+    compile_for(model, Geometry(2, 4))
+    monkeypatch.setattr(pipeline, "roll_layers", miscounted)
+    with pytest.raises(Hazard, match=message):
+        compile_for(model, Geometry(2, 4))
 
 
 def test_the_compiler_lets_no_hazard_out(monkeypatch):

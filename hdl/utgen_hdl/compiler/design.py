@@ -120,20 +120,18 @@ class Design:
     @property
     def tensors(self) -> list[tuple[str, ...]]:
         """The label of what each instruction makes in each layer, by which a trace is read."""
-        return [each.note.labels if isinstance(each, Work) else () for each in self.executable.instructions]
+        return [item.note.labels if isinstance(item, Work) else () for item in self.executable.instructions]
 
     @property
     def multipliers(self) -> int:
         """The lanes, those of each row of the vector stage and the norm unit, and single ones."""
-        width, rule = self.model.width, self.model.options.halting
-        mean = (1 if width & width - 1 == 0 else 2) if self.config.moments.centred else 0
-        survival = rule is not None and rule.rule == "survival"
-        return (
-            self.geometry.lanes
-            + (3 + self.model.formats.dynamic) * self.geometry.rows
-            + mean
-            + survival * self.slots.count
-        )
+        config = self.config
+        count = self.geometry.lanes + self.geometry.rows * (4 if config.formats.dynamic else 3)
+        if config.moments.centred:
+            count += 1 if config.width.bit_count() == 1 else 2
+        if config.halting and config.halting.survival:
+            count += self.slots.count
+        return count
 
     @property
     def timing(self) -> Timing:

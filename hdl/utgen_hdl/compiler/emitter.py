@@ -42,7 +42,7 @@ class Task:
     def vectors(self) -> tuple[Value, ...]:
         """What it reads on chip."""
         return tuple(
-            each for each in self.operation.vectors if not (self.loads and each is self.operation.source)
+            value for value in self.operation.vectors if not (self.loads and value is self.operation.source)
         )
 
 
@@ -96,7 +96,8 @@ class Emitter:
         for block in region.blocks:
             start = self.here
             emit(block.operations)
-            self.lowered.layers += [range(start, self.here)] * block.is_layer
+            if block.is_layer:
+                self.lowered.layers.append(range(start, self.here))
 
     def emit(self, operations: Iterable[Fused], *, in_tail: bool = False) -> None:
         for operation in operations:
@@ -113,7 +114,7 @@ class Emitter:
         return task
 
     def measure(self, statistic: Statistic, reader: Fused, in_tail: bool) -> None:
-        """Have a unit watch the vector as it is made, or else pass it by once more."""
+        """Have a unit watch the vector as it is made, or else send it by once more."""
         vector = reader.measured
         assert vector is not None
         if self.held.get(statistic) is not vector:
@@ -139,6 +140,10 @@ class Emitter:
         self.lowered.items.append(
             Branch(Control(action, when if unless is None else unless, unless is None), go)
         )
+
+    def act(self, action: Action) -> None:
+        """With no branch."""
+        self.control(action, unless=Condition.ALWAYS)
 
     def place(self, label: Label) -> Label:
         label.address = self.here

@@ -29,7 +29,7 @@ def outline(model: IntegerModel) -> dict[str, object]:
         "the vocabulary": model.vocabulary,
     }
     if not model.options.has_room_for_biases:
-        facts["the number of biases"] = sum(each.bias is not None for each in model.program)
+        facts["the number of biases"] = sum(operation.bias is not None for operation in model.program)
     return facts | {operation.label: _form(operation) for operation in model.program}
 
 

@@ -6,6 +6,7 @@ on the request, each word is a frame. A core finds the checksum from the address
 """
 
 from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count, zip_longest
@@ -14,7 +15,8 @@ import numpy as np
 
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.addresses import RINGS, Address, Counter, Memory, Port
-from utgen_hdl.isa.codes import Action, Framing, Watch
+from utgen_hdl.isa.codes import Framing, Watch
+from utgen_hdl.isa.effects import ends_run, layer_counts
 from utgen_hdl.isa.instructions import Control, Instruction, Work
 from utgen_hdl.perf.traffic import Addresses, Traffic
 
@@ -35,7 +37,7 @@ class Frames:
 
 def mark_frames(design: Design) -> Design:
     """Give every read of the image its `framing`, and then its `variant`."""
-    instructions = list(design.executable.instructions)
+    instructions = list(design.instructions)
 
     def mark(index: int, port: Port, framing: Framing, variant: int = 0) -> None:
         work = instructions[index]
@@ -46,9 +48,9 @@ def mark_frames(design: Design) -> Design:
     def marked() -> Design:
         return replace(design, executable=replace(design.executable, instructions=tuple(instructions)))
 
-    for stretch in _stretches(design.executable.instructions):
+    for run in _runs(design.instructions):
         for port in RINGS:
-            reads = [(index, work) for index, work in stretch if _reads_image(work, port)]
+            reads = [(index, work) for index, work in run if _reads_image(work, port)]
             for (index, work), following in zip_longest(reads, [work for _, work in reads[1:]]):
                 mark(index, port, _framing(design, port, work, following))
 
@@ -69,7 +71,7 @@ def mark_frames(design: Design) -> Design:
 
 def all_frames(design: Design) -> Iterator[Frames]:
     """Of a program that has been marked."""
-    instructions, layers = design.executable.instructions, _layers(design.executable.instructions)
+    instructions, layers = design.instructions, layer_counts(design.instructions)
     for port, memory in design.config.rings.items():
         bounds, begun = _table_bounds(design, memory), []
         for index, work in enumerate(instructions):
@@ -87,14 +89,14 @@ def all_frames(design: Design) -> Iterator[Frames]:
                 words, rows, begun = np.concatenate(begun), np.array([0]), []
                 if stride := _row_stride(address):
                     rows = np.arange(0, bounds[table] - words[-1], stride)
-            stride = sum(term.stride for term in address.terms if term.counter is Counter.LAYER)
+            stride = address.stride(Counter.LAYER)
             yield Frames(
                 port, index, words, np.arange(layers[index] if stride else 1)[:, None] * stride + rows
             )
 
 
 def closing_address(design: Design, frames: Frames) -> Address:
-    work = design.executable.instructions[frames.closer]
+    work = design.instructions[frames.closer]
     assert isinstance(work, Work)
     return work.addresses[frames.port]
 
@@ -104,7 +106,7 @@ def checksum_indexing(design: Design) -> dict[Memory, tuple[int, int]]:
     ends: dict[Memory, list[Addresses]] = {
         memory: [np.array([-1])] for memory in design.config.rings.values()
     }
-    variants = dict.fromkeys(ends, 0)
+    variants = defaultdict[Memory, int](int)
     for frames in all_frames(design):
         memory = RINGS[frames.port]
         ends[memory].append(frames.ends.ravel())
@@ -116,16 +118,16 @@ def checksum_indexing(design: Design) -> dict[Memory, tuple[int, int]]:
     return indexing
 
 
-def _stretches(instructions: tuple[Instruction, ...]) -> Iterator[list[tuple[int, Work]]]:
-    """Work that is always done together. A token ends it too, since no frame may be open when one leaves."""
+def _runs(instructions: tuple[Instruction, ...]) -> Iterator[list[tuple[int, Work]]]:
+    """Runs that nothing jumps into. No frame may be open when a token leaves."""
     targets = {control.target for control in instructions if isinstance(control, Control)}
-    stretch: list[tuple[int, Work]] = []
+    run: list[tuple[int, Work]] = []
     for index, instruction in enumerate(instructions):
         if isinstance(instruction, Work):
-            stretch.append((index, instruction))
-        if isinstance(instruction, Control) or Watch.REPLY in instruction.watch or index + 1 in targets:
-            yield stretch
-            stretch = []
+            run.append((index, instruction))
+        if ends_run(instruction) or index + 1 in targets:
+            yield run
+            run = []
 
 
 def _reads_image(work: Work, port: Port) -> bool:
@@ -156,13 +158,3 @@ def _table_bounds(design: Design, memory: Memory) -> list[int]:
     first = design.window.starts[memory] // design.config.word_bytes[memory] if design.window else 0
     starts = {table.address for table in executable.tables if table.memory is memory}
     return sorted(first + bound for bound in {0, *starts, executable.depths[memory]})
-
-
-def _layers(instructions: tuple[Instruction, ...]) -> list[int]:
-    """How many turns each instruction's loop over layers takes."""
-    layers = [1] * len(instructions)
-    for end, control in enumerate(instructions):
-        if isinstance(control, Control) and control.action is Action.NEXT_LAYER:
-            for index in range(control.target or 0, end):
-                layers[index] = control.last_layer + 1
-    return layers

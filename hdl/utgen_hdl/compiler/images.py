@@ -34,7 +34,7 @@ class Image:
 
 def images(model: IntegerModel, executable: Executable, geometry: Geometry) -> list[Image]:
     program, bits = model.program, field_bits(geometry, model.formats)
-    operations = {each.label: each for each in (*program, *program.greedy, *program.sampled)}
+    operations = {operation.label: operation for operation in (*program, *program.greedy, *program.sampled)}
     words = {
         memory: np.zeros((executable.depths[memory], len(fields)), np.int8 if max(fields) <= 8 else np.int32)
         for memory, fields in bits.items()

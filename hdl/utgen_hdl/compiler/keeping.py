@@ -34,11 +34,16 @@ class Keeping:
         if value not in self.reach:
             return (), size
         # For each step, a ring of recent positions. Every slot writes its own before any reads.
-        ring, requests = 1 << (self.reach[value] + self._slots.count - 1).bit_length(), self._slots.requests
-        in_step = any(operation.target is value for operation in side.step)
-        terms = (*[Term(Counter.STEP, ring * size)] * in_step, Term(Counter.POSITION, size, ring))
-        words = (side.max_steps if in_step else 1) * ring * size
-        return (*[Term(Counter.REQUEST, words)] * (requests > 1), *terms), requests * words
+        ring = 1 << (self.reach[value] + self._slots.count - 1).bit_length()
+        terms = [Term(Counter.POSITION, size, ring)]
+        words = ring * size
+        if any(operation.target is value for operation in side.step):
+            terms.insert(0, Term(Counter.STEP, words))
+            words *= side.max_steps
+        if self._slots.requests > 1:
+            terms.insert(0, Term(Counter.REQUEST, words))
+            words *= self._slots.requests
+        return tuple(terms), words
 
 
 def tapped(terms: tuple[Term, ...], tap: int) -> tuple[Term, ...]:

@@ -41,7 +41,7 @@ def _tiles(operation: Fused, geometry: Geometry) -> tuple[int, int]:
 def weight_words(operation: Fused, geometry: Geometry, *, coded: bool) -> dict[Port, int]:
     groups, period = _tiles(operation, geometry)
     beats = {Port.MATRIX: 2, Port.BLOCK_SCALE: geometry.block_beats} if coded else {Port.MATRIX: 1}
-    return {port: _heads(operation) * groups * ceiling(period, each) for port, each in beats.items()}
+    return {port: _heads(operation) * groups * ceiling(period, count) for port, count in beats.items()}
 
 
 def distance_groups(operation: Fused, geometry: Geometry) -> tuple[int, int]:
@@ -79,13 +79,15 @@ class Layout:
         values = {operation.cache for operation in program if operation.feed is Feed.VALUES}
         self.kept = {
             # The encoder's positions step together, so they never need an earlier step's.
-            each.result: _Kept(
-                side.max_length, side.max_steps * (side.causal and region is side.step), each.result in values
+            operation.result: _Kept(
+                side.max_length,
+                side.max_steps if side.causal and region is side.step else 0,
+                operation.result in values,
             )
             for side in program.sides
             for region in side.regions.values()
-            for each in region
-            if each.is_cached
+            for operation in region
+            if operation.is_cached
         }
 
     def weights(self, operation: Fused, *, coded: bool) -> dict[Port, Address]:
@@ -98,7 +100,7 @@ class Layout:
             return {port: Address(base) for port, base in bases.items()}
         if operation.feed is Feed.ROW:
             return {Port.MATRIX: Address(bases[Port.MATRIX], (Term(Counter.TOKEN_GROUP, period),))}
-        return {Port.MATRIX: Address(bases[Port.MATRIX], walk=Strides(groups * period, period, 1))}
+        return {Port.MATRIX: Address(bases[Port.MATRIX], strides=Strides(groups * period, period, 1))}
 
     def table(self, memory: Memory, operation: Fused, table: Table) -> Address:
         geometry, result, (rows, size) = self.geometry, operation.result, table.rows.shape
@@ -121,32 +123,32 @@ class Layout:
         geometry, kept = self.geometry, self.kept[value]
         if kept.is_value:
             tiles, slices = geometry.groups(value.head_size), geometry.words(kept.positions)
-            walk = (
+            strides = (
                 Strides(tiles * slices, slices, 1) if self.spills else Strides(tiles, 1, value.heads * tiles)
             )
         else:
             tiles, slices = geometry.words(value.head_size), geometry.groups(kept.positions)
-            walk = Strides(tiles, value.heads * tiles, 1)
-        return replace(self._copies(Memory.CACHE, value, slices * value.heads * tiles), walk=walk)
+            strides = Strides(tiles, value.heads * tiles, 1)
+        return replace(self._copies(Memory.CACHE, value, slices * value.heads * tiles), strides=strides)
 
     def cache_target(self, value: Value) -> Address:
         whole = self.cache(value)
-        assert whole.walk is not None
+        assert whole.strides is not None
         if not self.kept[value].is_value:
-            return Address(whole.base, (*whole.terms, Term(Counter.GROUP, whole.walk.group)))
-        walk = whole.walk._replace(word=0) if self.spills else None
-        return Address(whole.base, (*whole.terms, Term(Counter.WORD, whole.walk.word)), walk)
+            return Address(whole.base, (*whole.terms, Term(Counter.GROUP, whole.strides.group)))
+        strides = whole.strides._replace(word=0) if self.spills else None
+        return Address(whole.base, (*whole.terms, Term(Counter.WORD, whole.strides.word)), strides)
 
     def cache_scales(self, value: Value) -> Address:
         groups = self.geometry.groups(self.kept[value].positions)
-        walk = Strides(groups, 1) if self.spills else Strides(1, value.heads)
-        return replace(self._copies(Memory.CACHE_SCALES, value, groups * value.heads), walk=walk)
+        strides = Strides(groups, 1) if self.spills else Strides(1, value.heads)
+        return replace(self._copies(Memory.CACHE_SCALES, value, groups * value.heads), strides=strides)
 
     def scale_target(self, value: Value) -> Address:
         whole = self.cache_scales(value)
-        assert whole.walk is not None
-        walk = whole.walk._replace(group=0) if self.spills else None
-        return Address(whole.base, (*whole.terms, Term(Counter.GROUP, whole.walk.group)), walk)
+        assert whole.strides is not None
+        strides = whole.strides._replace(group=0) if self.spills else None
+        return Address(whole.base, (*whole.terms, Term(Counter.GROUP, whole.strides.group)), strides)
 
     def spill(self, value: Value, side: Side[Fused], tap: int = 0) -> Address:
         """A tap beyond either end of the source reads whatever lies there, and is ignored."""
@@ -156,7 +158,7 @@ class Layout:
         terms, words = self.spills.copies(value, side, value.heads * groups)
         if not terms and self.slots.several:
             terms, words = (Term(Counter.SLOT, words),), self.slots.count * words
-        margin = self._reach * value.heads * groups * (value in self.spills.per_position)
+        margin = self._reach * value.heads * groups if value in self.spills.per_position else 0
         base = self._reserve(Memory.SPILLS, value, words + 2 * margin) + margin
         return Address(base, tapped(terms, tap), Strides(groups, 1) if value.keys else None)
 

@@ -54,10 +54,10 @@ class Activations:
         for address, task in self.tasks.items():
             operation = task.operation
             for value in task.vectors:
-                for memory in {
-                    memory_of(operation, value),
-                    *[Memory.VECTORS] * (value is operation.residual),
-                }:
+                memories = {memory_of(operation, value)}
+                if value is operation.residual:
+                    memories.add(Memory.VECTORS)
+                for memory in memories:
                     whole = value.variable or value in self.keeping
                     key = value, memory, -1 if whole else makers[value][-1][0]
                     if key not in buffers:
@@ -98,7 +98,8 @@ class Activations:
         buffers = [buffer for buffer in self.buffers if buffer.memory is memory]
         if not slots.several:
             return self._pack(buffers)
-        own, shared = ([each for each in buffers if bool(each.terms) == kept] for kept in (False, True))
+        own = [buffer for buffer in buffers if not buffer.terms]
+        shared = [buffer for buffer in buffers if buffer.terms]
         room = self._pack(own)
         for buffer in own:
             buffer.terms = (Term(Counter.SLOT, room),)

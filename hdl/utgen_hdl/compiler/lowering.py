@@ -1,10 +1,19 @@
-"""Puts a program's regions into loops over tokens, steps and source positions. Layers stay unrolled."""
+"""Puts a program's regions into loops over tokens, steps and source positions. Layers stay unrolled.
+
+A pass through the decoder admits what is ready, takes one step in every occupied slot, and lets those that
+have finished yield their tokens. Where slots would branch differently, it selects those that go on.
+
+With one slot, a selection is a branch, and whatever only sorts the slots out is dropped. A tail then has no
+other slot's step to ride along with, so it gets code of its own.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 from utgen_golden.ir.fused import Fused
 from utgen_golden.ir.program import Block, Side
 from utgen_hdl.compiler.emitter import Emitter, Label, Lowered
+from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.codes import Action, Condition
 
 # With fewer, no two layers lie between the first and the last, which differ from them.
@@ -12,26 +21,43 @@ _LAYERS_WORTH_A_LOOP = 4
 
 
 class Lowering:
-    """For one slot."""
-
-    def __init__(self, out: Emitter) -> None:
-        self.out = out
+    def __init__(self, out: Emitter, slots: Slots = ONE_SLOT) -> None:
+        self.out, self.slots = out, slots
 
     def request(self, host_encoder: bool) -> Lowered:
-        idle = self.out.place(Label())
-        self.out.start()
-        if (encoder := self.out.program.encoder) is not None:
+        out = self.out
+        idle = out.place(Label())
+        out.start()
+        if (encoder := out.program.encoder) is not None:
             if not host_encoder:
-                self.out.turn_to(encoder)
-                self.over_source(encoder.before.blocks)
-                step = self.out.place(Label())
-                self.over_source(encoder.step.blocks, halting=bool(encoder.held) and encoder.max_steps > 1)
-                self.next_step(step)
+                self.encode(encoder)
             self.over_source((() if host_encoder else encoder.after.blocks) + encoder.output.blocks)
-            self.out.control(Action.DECODE, unless=Condition.ALWAYS)
-        self.out.turn_to(self.out.program.decoder)
-        self.decode(self.out.side, idle)
-        return self.out.lowered
+            out.act(Action.DECODE)
+        self.decode(out.program.decoder, idle)
+        return out.lowered
+
+    def sort_slots(
+        self,
+        action: Action = Action.NONE,
+        *,
+        when: Condition = Condition.ALWAYS,
+        unless: Condition | None = None,
+        go: Label | None = None,
+    ) -> None:
+        """An instruction that would neither change nor branch anything for a slot that is alone."""
+        if self.slots.several:
+            self.out.control(action, when=when, unless=unless, go=go)
+
+    def leave(self, when: Condition, go: Label) -> None:
+        """The slots for which it holds sit out what follows. If it holds for all, the program jumps."""
+        self.out.control(Action.NARROW if self.slots.several else Action.NONE, when=when, go=go)
+
+    def encode(self, side: Side[Fused]) -> None:
+        self.out.turn_to(side)
+        self.over_source(side.before.blocks)
+        step = self.out.place(Label())
+        self.over_source(side.step.blocks, halting=bool(side.held) and side.max_steps > 1)
+        self.next_step(step if side.max_steps > 1 else None)
 
     def over_source(self, blocks: Sequence[Block[Fused]], *, halting: bool = False) -> None:
         for part in _parts(blocks):
@@ -41,67 +67,148 @@ class Lowering:
             self.out.lowered.layers.append(range(start, self.out.here))
 
     def each_position(self, operations: Sequence[Fused], halting: bool) -> None:
-        """A position that has halted does only what is in the tail."""
-        top, running, done = self.out.place(Label()), Label(), Label()
-        in_tail = set(self.out.side.tail)
-        if halting and (tail := [operation for operation in operations if operation in in_tail]):
-            self.out.control(when=Condition.RUNNING, go=running)
-            if self.out.side.repeat:
-                self.out.control(when=Condition.SETTLED, go=done)
-            self.out.emit(tail, in_tail=True)
-            self.out.control(go=done)
-            self.out.place(running)
-        elif halting:
-            self.out.control(unless=Condition.RUNNING, go=done)
-        self.out.emit(operations)
-        self.out.place(done)
-        self.out.control(Action.NEXT_POSITION, when=Condition.MORE_POSITIONS, go=top)
-        self.out.lowered.position_loops.append(range(top.address, self.out.here))
+        out = self.out
+        top = out.place(Label())
+        self.sort_slots(Action.ADMIT, when=Condition.VACANT)
+        if not halting:
+            out.emit(operations)
+        elif self.slots.several:
+            self.with_tails(operations)
+        else:
+            self.or_tail(operations)
+        out.control(Action.NEXT_POSITION, when=Condition.MORE_POSITIONS, go=top)
+        out.lowered.position_loops.append(range(top.address, out.here))
 
     def decode(self, side: Side[Fused], idle: Label) -> None:
-        token, step, tail, sample = self.out.place(Label()), Label(), Label(), Label()
-        self.out.emit_region(side.before)
+        out, step, over = self.out, Label(), Label()
+        out.turn_to(side)
+        top = out.place(Label())
+        self.sort_slots(unless=Condition.CARRYING_ON, go=idle)
+        self.sort_slots(Action.ADMIT, when=Condition.VACANT)
         if side.max_steps > 1:
-            self.out.place(step)
-        self.out.emit_region(side.step)
-        self.next_step(step)
-        self.out.emit_region(side.after)
-        if self.out.program.encoder is None:  # A prompt's positions yield no token.
-            self.out.control(when=Condition.MORE_POSITIONS, go=tail)
-
-        self.out.control(Action.CLAIM, when=Condition.PENDING)
-        self.out.emit(side.output)
-        self.out.control(when=Condition.SAMPLING, go=sample)
-        self.out.emit(self.out.program.greedy)
-        self.out.control(when=Condition.LAST, go=idle)
-
-        # The tail comes after the token, so the token leaves sooner and a reply's last needs none.
-        self.out.place(tail)
-        if (side.tail or side.repeat) and side.max_steps > 1:
-            self.finish_tail(side)
-        self.out.control(Action.NEXT_TOKEN, go=token)
-
-        self.out.place(sample)
-        self.out.emit(self.out.program.sampled)
-        self.out.control(unless=Condition.LAST, go=tail)
-        self.out.control(go=idle)
-
-    def finish_tail(self, side: Side[Fused]) -> None:
-        done = Label()
-        self.out.control(unless=Condition.STEPS_LEFT, go=done)
-        if side.tail and side.repeat:
-            self.out.emit_region(side.tail, in_tail=True)
-            self.out.control(Action.NEXT_STEP, unless=Condition.MORE_STEPS, go=done)
-        again = self.out.place(Label())
-        self.out.emit_region(side.repeat or side.tail, in_tail=True)
-        self.out.control(Action.NEXT_STEP, when=Condition.MORE_STEPS, go=again)
-        self.out.place(done)
-
-    def next_step(self, step: Label) -> None:
-        if self.out.side.max_steps == 1:
-            self.out.control(Action.NEXT_STEP, unless=Condition.ALWAYS)
+            self.sort_slots(Action.SELECT, unless=Condition.FRESH, go=step)
+            out.emit_region(side.before)
+            out.place(step)
+            self.sort_slots(Action.SELECT, unless=Condition.ALWAYS, go=top)
+            tails_ride = self.slots.several and side.tail and not side.repeat
+            out.emit_region(side.step, self.with_tails if tails_ride else None)
+            self.next_step(None if self.slots.several else step)  # Between steps, others may be admitted.
+            self.sort_slots(Action.SELECT, unless=Condition.FINISHED, go=over)
         else:
-            self.out.control(Action.NEXT_STEP, when=Condition.ANOTHER_STEP, go=step)
+            if out.program.encoder is not None:  # A request may have come just now, and kept all slots free.
+                self.sort_slots(Action.SELECT, unless=Condition.ALWAYS, go=top)
+            out.emit_region(side.before)
+            out.emit_region(side.step)
+            self.next_step(None)
+        out.emit_region(side.after)
+        self.yield_tokens(side, over, idle)
+        if self.slots.several:
+            self.release(side, top, step)
+        else:
+            self.next_token(side, top)
+
+    def next_step(self, again: Label | None) -> None:
+        if again is None:
+            self.out.act(Action.NEXT_STEP)
+        else:
+            self.out.control(Action.NEXT_STEP, when=Condition.ANOTHER_STEP, go=again)
+
+    def yield_tokens(self, side: Side[Fused], over: Label, idle: Label) -> None:
+        """Each way of choosing tests for the reply's end, so only a sampled token waits for a draw."""
+        out, sample = self.out, Label()
+        if out.program.encoder is None:  # A prompt's positions yield no token.
+            self.leave(Condition.MORE_POSITIONS, go=over)
+        out.control(Action.CLAIM, when=Condition.PENDING)
+        out.emit(side.output)
+        self.leave(Condition.SAMPLING, go=sample)
+        out.emit(out.program.greedy)
+        if self.slots.several:
+            out.control(Action.SELECT, unless=Condition.SAMPLING, go=over)
+        else:
+            out.control(unless=Condition.LAST, go=over)
+            out.control(go=idle)
+        out.place(sample)
+        self.sort_slots(Action.SELECT, unless=Condition.SAMPLING)
+        out.emit(out.program.sampled)
+        if self.slots.several:
+            out.act(Action.RELEASE)
+        else:
+            out.control(when=Condition.LAST, go=idle)
+        out.place(over)
+
+    # Tails that share the slots
+
+    def with_tails(self, operations: Sequence[Fused]) -> None:
+        """A halted position rides along through what is in its tail, and sits out the rest."""
+        out, side = self.out, self.out.side
+        tail = set(side.tail)
+        for in_tail, run in groupby(operations, lambda operation: operation in tail):
+            past = Label()
+            if in_tail and not side.repeat:
+                out.emit(run)
+                continue
+            if in_tail:  # Such a tail is computed once.
+                out.control(Action.SELECT, when=Condition.SETTLED, go=past)
+            else:
+                out.control(Action.SELECT, unless=Condition.RUNNING, go=past)
+            out.emit(run)
+            out.place(past)
+            if side.tail and not side.repeat:
+                out.control(Action.SELECT, unless=Condition.ALWAYS)
+
+    def release(self, side: Side[Fused], top: Label, step: Label) -> None:
+        """A tail that only copies is done at once, which frees its slot."""
+        out = self.out
+
+        def select_halted() -> None:
+            out.act(Action.RELEASE)
+            out.control(Action.SELECT, when=Condition.RUNNING, go=top)
+
+        if side.repeat and side.max_steps > 1:
+            if side.tail:
+                select_halted()
+                out.emit_region(side.tail, in_tail=True)
+                out.act(Action.NEXT_STEP)
+            again = out.place(Label())
+            select_halted()
+            out.emit_region(side.repeat, in_tail=True)
+            out.control(Action.NEXT_STEP, go=again)
+        else:
+            out.control(Action.RELEASE, go=top)
+        if side.max_steps > 1:
+            out.lowered.step_loops.append(range(step.address, out.here))
+
+    # Tails on their own
+
+    def or_tail(self, operations: Sequence[Fused]) -> None:
+        """A position that has halted does only what is in the tail."""
+        out, running, done = self.out, Label(), Label()
+        in_tail = set(out.side.tail)
+        if tail := [operation for operation in operations if operation in in_tail]:
+            out.control(when=Condition.RUNNING, go=running)
+            if out.side.repeat:
+                out.control(when=Condition.SETTLED, go=done)
+            out.emit(tail, in_tail=True)
+            out.control(go=done)
+            out.place(running)
+        else:
+            out.control(unless=Condition.RUNNING, go=done)
+        out.emit(operations)
+        out.place(done)
+
+    def next_token(self, side: Side[Fused], top: Label) -> None:
+        """The tail comes after the token, so the token leaves sooner and a reply's last needs none."""
+        out, done = self.out, Label()
+        if (side.tail or side.repeat) and side.max_steps > 1:
+            out.control(unless=Condition.STEPS_LEFT, go=done)
+            if side.tail and side.repeat:
+                out.emit_region(side.tail, in_tail=True)
+                out.control(Action.NEXT_STEP, unless=Condition.MORE_STEPS, go=done)
+            again = out.place(Label())
+            out.emit_region(side.repeat or side.tail, in_tail=True)
+            out.control(Action.NEXT_STEP, when=Condition.MORE_STEPS, go=again)
+            out.place(done)
+        out.control(Action.NEXT_TOKEN, go=top)
 
 
 def _parts(blocks: Sequence[Block[Fused]]) -> list[Sequence[Block[Fused]]]:

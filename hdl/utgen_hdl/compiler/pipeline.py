@@ -21,11 +21,11 @@ from utgen_hdl.compiler.lowering import Lowering
 from utgen_hdl.compiler.rolling import roll_layers
 from utgen_hdl.compiler.schedule import schedule
 from utgen_hdl.compiler.selection import Selector
-from utgen_hdl.compiler.slotting import SlotLowering
 from utgen_hdl.compiler.spilling import Spiller
 from utgen_hdl.compiler.window import move_to_window
 from utgen_hdl.config import MOST_SLOTS, Slots
 from utgen_hdl.isa.addresses import Memory, Port
+from utgen_hdl.isa.effects import Effects
 from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.isa.timing import Timing
 from utgen_hdl.memory_port import MemoryPort
@@ -92,9 +92,15 @@ def arrangements(model: IntegerModel, lanes: int) -> list[Geometry]:
         return Geometry.choices(lanes)
     if lanes & lanes - 1:
         raise InputError(f"--lanes is {lanes}; --weight-bits 4 needs a power of two")
-    sources = [each.source for each in model.program if each.is_coded(model.formats) and each.source]
+    sources = [
+        operation.source
+        for operation in model.program
+        if operation.is_coded(model.formats) and operation.source
+    ]
     heads = {source.head_size for source in sources if source.heads > 1}
-    return [each for each in Geometry.choices(lanes) if not any(size % each.rows for size in heads)]
+    return [
+        geometry for geometry in Geometry.choices(lanes) if not any(size % geometry.rows for size in heads)
+    ]
 
 
 def default_lanes(model: IntegerModel, port: MemoryPort | None = None) -> int:
@@ -114,7 +120,7 @@ def can_have_slots(model: IntegerModel) -> bool:
     """A prompt's position that halts early would reach a coda before those whose K and V it needs there."""
     decoder = model.decoder
     overtakes = model.encoder is None and model.options.halting is not None and decoder.max_steps > 1
-    return not (overtakes and any(each.is_cached for each in decoder.after))
+    return not (overtakes and any(operation.is_cached for operation in decoder.after))
 
 
 def require_buildable(design: Design) -> None:
@@ -160,9 +166,8 @@ def _unchecked(
     )
     selector = Selector(program, formats, layout, activations)
     instructions = roll_layers([selector.select(item) for item in lowered.items], lowered.layers)
-    instructions = schedule(
-        instructions, geometry, timing, group_size=model.group_size, dynamic=formats.dynamic, slots=count
-    )
+    effects = Effects(geometry, timing, model.group_size, formats.dynamic)
+    instructions = schedule(instructions, effects, slots=count)
     depths = {**layout.depths, **activations.depths, Memory.CONSTANTS: len(selector.constants)}
     depths.setdefault(Memory.BIASES, 1)
     tables, constants = tuple(layout.tables), tuple(selector.constants)
@@ -177,31 +182,27 @@ def _lowered(
     model: IntegerModel, geometry: Geometry, host_encoder: bool, port: MemoryPort | None, slots: Slots
 ) -> tuple[Lowered, Keeping | None]:
     """What must go to external memory shows only in the program as it would be on chip."""
-    program, lowering = model.program, SlotLowering if slots.several else Lowering
-    on_chip = lowering(Emitter(program)).request(host_encoder)
+    program = model.program
+    on_chip = Lowering(Emitter(program), slots).request(host_encoder)
     if port is None:
         return on_chip, None
     spills, room = Keeping(on_chip, slots), port.buffer or 0
     resident = [side for side in program.sides if _block_bytes(side, geometry, model.formats) <= room]
-    return lowering(Spiller(program, spills, resident, host_encoder)).request(host_encoder), spills
+    return Lowering(Spiller(program, spills, resident, host_encoder), slots).request(host_encoder), spills
 
 
 def _block_bytes(side: Side[Fused], geometry: Geometry, formats: Formats) -> int:
-    products = (each for each in side.step if each.weight)
-    words = (weight_words(each, geometry, coded=each.is_coded(formats))[Port.MATRIX] for each in products)
+    products = (operation for operation in side.step if operation.weight)
+    words = (
+        weight_words(operation, geometry, coded=operation.is_coded(formats))[Port.MATRIX]
+        for operation in products
+    )
     return sum(words) * geometry.lanes
 
 
 def _sealed(design: Design) -> Design:
     model, executable = design.model, design.executable
-    check_hazards(
-        executable.instructions,
-        design.geometry,
-        design.timing,
-        group_size=model.group_size,
-        dynamic=model.formats.dynamic,
-        most_keys=design.max_length,
-    )
+    check_hazards(design.config)
     return replace(
         design, executable=replace(executable, fingerprint=fingerprint(model, design.geometry, executable))
     )

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, groupby, pairwise
+from itertools import groupby, pairwise
 
-from utgen_hdl.isa.addresses import Counter, Memory, Port, Term
+from utgen_hdl.isa.addresses import Counter, Port, Term
 from utgen_hdl.isa.codes import Action, Condition
 from utgen_hdl.isa.instructions import Control, Instruction, Work
 
-Strides = list[dict[Port, int]]
+Distances = list[dict[Port, int]]
 """For each instruction of a layer, how far on its addresses are in the next."""
 
 
@@ -26,48 +26,29 @@ def roll_layers(instructions: Sequence[Instruction], layers: Sequence[range]) ->
             rolled.append(Control(Action.NEXT_LAYER, Condition.MORE_LAYERS, True, address, len(run) - 1))
         address = run[-1].stop
     return [
-        replace(each, target=moved[each.target]) if isinstance(each, Control) and each.target else each
-        for each in rolled
+        replace(item, target=moved[item.target]) if isinstance(item, Control) and item.target else item
+        for item in rolled
     ]
-
-
-def in_each_layer(instruction: Instruction) -> list[Instruction]:
-    """With its activations where each turn of its loop has them. Mostly all turns use the same words."""
-    if isinstance(instruction, Control):
-        return [instruction]
-    strides = {
-        port: term.stride
-        for port, address in instruction.addresses.items()
-        for term in address.terms
-        if term.counter is Counter.LAYER and instruction.memory(port) in (Memory.OPERANDS, Memory.VECTORS)
-    }
-
-    def turn(layer: int) -> Work:
-        moved = {
-            port: replace(address, base=address.base + layer * strides.get(port, 0))
-            for port, address in instruction.addresses.items()
-        }
-        return replace(instruction, addresses=moved)
-
-    return [instruction, *map(turn, range(1, len(instruction.note.labels) if strides else 0))]
 
 
 def _runs(
     instructions: Sequence[Instruction], layers: Sequence[range]
-) -> Iterator[tuple[list[range], Strides]]:
+) -> Iterator[tuple[list[range], Distances]]:
     """Two or more layers in a row, each the same strides on from the one before. Long runs choose first."""
     by_strides = groupby(pairwise(layers), lambda pair: _strides(instructions, *pair))
-    runs = [
-        ([*dict.fromkeys(chain(*pairs))], strides) for strides, pairs in by_strides if strides is not None
-    ]
+    runs = [(_layers_in(list(pairs)), strides) for strides, pairs in by_strides if strides is not None]
     taken: set[range] = set()
-    for run, strides in sorted(runs, key=lambda each: -len(each[0])):
+    for run, strides in sorted(runs, key=lambda candidate: -len(candidate[0])):
         if len(free := [layer for layer in run if layer not in taken]) > 1:
             taken.update(free)
             yield free, strides
 
 
-def _strides(instructions: Sequence[Instruction], layer: range, following: range) -> Strides | None:
+def _layers_in(pairs: list[tuple[range, range]]) -> list[range]:
+    return [pairs[0][0], *(following for _, following in pairs)]
+
+
+def _strides(instructions: Sequence[Instruction], layer: range, following: range) -> Distances | None:
     if following.start != layer.stop or len(following) != len(layer):
         return None
     pairs = [(instructions[one], instructions[other]) for one, other in zip(layer, following, strict=True)]
@@ -85,7 +66,7 @@ def _form(instruction: Instruction, start: int) -> Instruction:
     """All but where it is. Every layer of a loop may as well publish what the last one does."""
     if isinstance(instruction, Control):
         return replace(instruction, target=instruction.target and instruction.target - start)
-    addresses = {port: replace(each, base=0) for port, each in instruction.addresses.items()}
+    addresses = {port: replace(address, base=0) for port, address in instruction.addresses.items()}
     return replace(instruction, addresses=addresses, region=None)
 
 
@@ -99,8 +80,8 @@ def _in_loop(turns: list[Instruction], strides: dict[Port, int]) -> Instruction:
         else address
         for port, address in first.addresses.items()
     }
-    work = [each for each in turns if isinstance(each, Work)]
-    labels = tuple(label for each in work for label in each.note.labels)
+    work = [turn for turn in turns if isinstance(turn, Work)]
+    labels = tuple(label for turn in work for label in turn.note.labels)
     return replace(
         first, addresses=addresses, region=work[-1].region, note=replace(first.note, labels=labels)
     )

@@ -34,7 +34,7 @@ class Selector:
         self.regions = dict(zip(program.shown, Region, strict=False))
         self.constants: list[Constants] = []
         self._resident = range(0)  # the words of the weights that were last copied to the chip
-        # A softmax's vector is always read just after it is made, so these need no second pass.
+        # A softmax's vector is always read just after it is made, so these need not go by again.
         self.watched: dict[Value | None, Watch] = defaultdict(lambda: Watch.NONE)
         for operation in (*program, *program.greedy, *program.sampled):
             if (statistic := operation.scalar.statistic) in (Statistic.MAXIMUM, Statistic.SUM):
@@ -82,8 +82,9 @@ class Selector:
     def _fetch(self, side: Side[Fused]) -> Work:
         """Weights get their places in the order of asking, so these lie together."""
         first = self.layout.depths[Memory.WEIGHTS]
-        for operation in (each for each in side.step if each.weight):
-            self.layout.weights(operation, coded=operation.is_coded(self.formats))
+        for operation in side.step:
+            if operation.weight:
+                self.layout.weights(operation, coded=operation.is_coded(self.formats))
         self._resident = block = range(first, self.layout.depths[Memory.WEIGHTS])
         self.layout.depths[Memory.RESIDENT] = max(self.layout.depths[Memory.RESIDENT], len(block))
         self.constants.append(Constants(0, 0))
@@ -91,8 +92,8 @@ class Selector:
             rows=len(block) * self.geometry.rows,
             addresses={
                 Port.CONSTANTS: Address(len(self.constants) - 1),
-                Port.MATRIX: Address(first, walk=Strides(0, 1)),
-                Port.RESIDENT: Address(0, walk=Strides(0, 1)),
+                Port.MATRIX: Address(first, strides=Strides(0, 1)),
+                Port.RESIDENT: Address(0, strides=Strides(0, 1)),
             },
             together=self.layout.slots.interleaved,
             note=Note((), side.label, "fetching the block"),

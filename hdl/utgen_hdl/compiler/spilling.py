@@ -18,21 +18,21 @@ from utgen_hdl.isa.codes import Action, Condition
 
 def _long_vectors(program: Program[Fused]) -> set[Value]:
     """The logits and what is made of them, and scores where those would be the chip's longest vector."""
-    selection = {each.source for each in (*program.greedy, *program.sampled) if each.source}
-    longest = max(each.result.size for each in program if each.result not in selection)
+    selection = {operation.source for operation in (*program.greedy, *program.sampled) if operation.source}
+    longest = max(operation.result.size for operation in program if operation.result not in selection)
     most_keys = {Keys.SOURCE: program.sides[0].max_length, Keys.PREFIX: program.decoder.max_length}
-    passed = {each.source for each in program if each.feed is Feed.VECTOR and each.source}
-    return selection | {each for each in passed if each.heads * most_keys.get(each.keys, 0) > longest}
+    fed = {operation.source for operation in program if operation.feed is Feed.VECTOR and operation.source}
+    return selection | {value for value in fed if value.heads * most_keys.get(value.keys, 0) > longest}
 
 
 def _copy(value: Value, tap: int = 0) -> Fused:
-    """A pass between the chip and the spills. It leaves the K/V buffer alone."""
+    """A move between the chip and the spills. It leaves the K/V buffer alone."""
     result = replace(value, variable=False, kind=Kind.OWN if value.kind is Kind.CACHED else value.kind)
     return Fused(result, Feed.VECTOR, value, tap, variable=None if tap else value)
 
 
 class Spiller(Emitter):
-    """A `long` vector is never on chip: a pass reads it as it streams in. A `kept` one is copied back."""
+    """A `long` vector is never on chip: it is read as it streams in. A `kept` one is copied back."""
 
     on_chip: set[Value]  # since the last label
     stored: set[Value] | None  # since the last wait; None: perhaps anything
@@ -45,7 +45,9 @@ class Spiller(Emitter):
         self.long, self.resident = _long_vectors(program), resident
         self.per_position = set() if host_encoder else keeping.per_position  # A host writes to the chip.
         self.reused = program.decoder.reused
-        self.kept = self.per_position | self.reused | {each.source for each in program if each.tap}
+        self.kept = (
+            self.per_position | self.reused | {operation.source for operation in program if operation.tap}
+        )
 
     def start(self) -> None:
         super().start()
@@ -53,7 +55,8 @@ class Spiller(Emitter):
 
     def turn_to(self, side: Side[Fused]) -> None:
         super().turn_to(side)
-        self.lowered.items += [Fetch(side)] * (side in self.resident)
+        if side in self.resident:
+            self.lowered.items.append(Fetch(side))
 
     def emit(self, operations: Iterable[Fused], *, in_tail: bool = False) -> None:
         for operation in operations:
@@ -65,7 +68,7 @@ class Spiller(Emitter):
                     self.load(value, in_tail)
             super().emit([operation], in_tail=in_tail)
             if operation.is_cached and operation.result in self.reused and not in_tail:
-                # A result goes to only one place in memory, so a pass takes it to the second.
+                # A result goes to only one place in memory, so a copy takes it to the second.
                 self.add(Task(_copy(operation.result), self.side, in_tail, makes_nothing=True, stores=True))
 
     def load(self, value: Value, in_tail: bool, tap: int = 0) -> Value:
@@ -79,7 +82,7 @@ class Spiller(Emitter):
             task.stores = target in self.long or target in self.kept
         assert not (task.loads and operation.bias), "Both would come through one port"
         fetched = {
-            each for each in (operation.cache, operation.multiplier) if each and each.kind is Kind.CACHED
+            value for value in (operation.cache, operation.multiplier) if value and value.kind is Kind.CACHED
         }
         fetched |= {operation.source} if task.loads and operation.source else set()
         if fetched and (self.stored is None or self.stored & fetched):

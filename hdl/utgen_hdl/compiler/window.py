@@ -79,8 +79,8 @@ def _relocate(design: Design, window: Window) -> list[Instruction]:
         return address
 
     return [
-        replace(each, addresses={port: moved(each, port, at) for port, at in each.addresses.items()})
-        if isinstance(each, Work)
-        else each
-        for each in design.executable.instructions
+        replace(item, addresses={port: moved(item, port, at) for port, at in item.addresses.items()})
+        if isinstance(item, Work)
+        else item
+        for item in design.executable.instructions
     ]

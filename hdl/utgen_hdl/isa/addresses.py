@@ -15,7 +15,7 @@ class Memory(StrEnum):
     CACHE = auto()  # K and V, in the weights' layout
     CACHE_SCALES = auto()  # with dynamic numbers: a group of positions a word
     OPERANDS = auto()  # what a product reads, `columns` elements a word
-    VECTORS = auto()  # what a pass or a residual reads, a group a word
+    VECTORS = auto()  # what the vector stage reads, a group a word
     BLOCK_SCALES = auto()  # of four-bit weights: those of a tile a word
     SPILLS = auto()  # with external memory: vectors that are too long or too many for the chip
     RESIDENT = auto()  # with external memory: a copy of the weights of the steps, if the buffer can hold them
@@ -46,6 +46,17 @@ RINGS = {
     Port.BIAS: Memory.BIASES,
     Port.CONSTANTS: Memory.CONSTANTS,
     Port.BLOCK_SCALE: Memory.BLOCK_SCALES,
+}
+# What each port reaches, unless the instruction turns it to the cache or the spills.
+MEMORIES = RINGS | {
+    Port.OPERAND: Memory.OPERANDS,
+    Port.SOURCE: Memory.VECTORS,
+    Port.RESIDUAL: Memory.VECTORS,
+    Port.VECTOR_TARGET: Memory.VECTORS,
+    Port.WORD_TARGET: Memory.OPERANDS,
+    Port.SCALE_TARGET: Memory.CACHE_SCALES,
+    Port.SPILL_TARGET: Memory.SPILLS,
+    Port.RESIDENT: Memory.RESIDENT,
 }
 TILE_PORTS = (Port.MATRIX, Port.BLOCK_SCALE)  # are read at every beat; the others once a group, or less
 
@@ -84,13 +95,16 @@ class Strides(NamedTuple):
 
 @dataclass(frozen=True)
 class Address:
-    """Where an instruction starts. Without a `walk`, what it reads or writes follows in a row.
+    """Where an instruction starts. Without `strides`, what it reads or writes follows in a row.
 
     `variant` tells apart the checksums of frames that end at the same word.
     """
 
     base: int
     terms: tuple[Term, ...] = ()
-    walk: Strides | None = None
+    strides: Strides | None = None
     framing: Framing = Framing.NONE
     variant: int = 0
+
+    def stride(self, counter: Counter) -> int:
+        return sum(term.stride for term in self.terms if term.counter is counter)

@@ -142,12 +142,12 @@ def encode(instruction: Instruction) -> list[int]:
             "base": address.base,
             "framing": address.framing,
             "variant": address.variant,
-            "strided": address.walk is not None,
+            "strided": address.strides is not None,
             "terms": len(address.terms),
         }
         words.append(ADDRESS.pack(header))
-        if address.walk is not None:
-            words.append(STRIDES.pack(address.walk._asdict()))
+        if address.strides is not None:
+            words.append(STRIDES.pack(address.strides._asdict()))
         for term in address.terms:
             words.append(TERM.pack(term._asdict() | {"counter": _COUNTERS.index(term.counter)}))
     return words

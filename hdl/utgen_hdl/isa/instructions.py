@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from utgen_hdl.isa.addresses import Address, Counter, Memory, Port
+from utgen_hdl.isa.addresses import MEMORIES, Address, Counter, Memory, Port
 from utgen_hdl.isa.codes import (
     Action,
     Condition,
@@ -108,18 +108,26 @@ class Work:
         return 2 if Port.BLOCK_SCALE in self.addresses else 1
 
     def memory(self, port: Port) -> Memory:
-        return {
-            Port.MATRIX: Memory.CACHE if self.reads_cache else Memory.WEIGHTS,
-            Port.OPERAND: Memory.OPERANDS,
-            Port.SCALE: Memory.CACHE_SCALES if self.scaling is Scaling.CACHE else Memory.SCALES,
-            Port.BIAS: Memory.SPILLS if self.spilled else Memory.BIASES,
-            Port.CONSTANTS: Memory.CONSTANTS,
-            Port.WORD_TARGET: Memory.CACHE if self.is_cached else Memory.OPERANDS,
-            Port.SCALE_TARGET: Memory.CACHE_SCALES,
-            Port.SPILL_TARGET: Memory.SPILLS,
-            Port.BLOCK_SCALE: Memory.BLOCK_SCALES,
-            Port.RESIDENT: Memory.RESIDENT,
-        }.get(port, Memory.VECTORS)
+        match port:
+            case Port.MATRIX if self.reads_cache:
+                return Memory.CACHE
+            case Port.WORD_TARGET if self.is_cached:
+                return Memory.CACHE
+            case Port.SCALE if self.scaling is Scaling.CACHE:
+                return Memory.CACHE_SCALES
+            case Port.BIAS if self.spilled:
+                return Memory.SPILLS
+        return MEMORIES[port]
+
+    @property
+    def activation_ports(self) -> list[Port]:
+        return [port for port in self.addresses if self.memory(port) in (Memory.OPERANDS, Memory.VECTORS)]
+
+    @property
+    def store_port(self) -> Port | None:
+        """The one through which it writes external memory, where a core has that."""
+        port = Port.WORD_TARGET if self.is_cached else Port.SPILL_TARGET
+        return port if port in self.addresses else None
 
     @property
     def is_cached(self) -> bool:

@@ -87,9 +87,9 @@ def _steps(work: Work) -> Iterator[str]:
 
 
 def _address(address: Address) -> str:
-    walk = f" /{','.join(map(str, address.walk))}" if address.walk else ""
+    strides = f" /{','.join(map(str, address.strides))}" if address.strides else ""
     check = {Framing.ENDS: " check", Framing.EACH_WORD: " check each"}.get(address.framing, "")
-    return "".join([str(address.base), *map(_term, address.terms), walk, check])
+    return "".join([str(address.base), *map(_term, address.terms), strides, check])
 
 
 def _term(term: Term) -> str:

@@ -9,8 +9,7 @@ from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.perf.compiled import Compiled
 from utgen_hdl.perf.meter import Estimate, Meter
-from utgen_hdl.perf.slot_walk import SlotWalk
-from utgen_hdl.perf.walk import Walk
+from utgen_hdl.perf.simulator import Simulator
 from utgen_hdl.perf.workload import Workload
 
 __all__ = ["Estimate", "Workload", "estimate", "replay", "replay_queue"]
@@ -35,5 +34,5 @@ def replay_queue(
 ) -> Estimate:
     """Of requests that are each sent as soon as the core will take it."""
     meter = Meter(design, waits=waits)
-    (SlotWalk if design.config.slots.several else Walk)(meter, settings).serve(workloads)
+    Simulator(meter, settings, workloads).run()
     return meter.estimate()

@@ -54,7 +54,7 @@ def time_run(
         now += pause
         groups, start = _followed(traffic), now
         stores = writer.beats_of(traffic, groups)
-        constants = [Port.CONSTANTS] * (not traffic.first)
+        constants = [Port.CONSTANTS] if traffic.first == 0 else []
         now = max([now, *(reader.arrival(port) - traffic.period + 1 for port in constants)])
         for group in range(groups):
             for ports in traffic.takes[:-1]:
@@ -107,7 +107,8 @@ class _Bus:
 
     def lend(self, start: int, beats: int) -> None:
         """To a write, which puts off the reads that are on their way."""
-        self.free += beats * (self.free > start)
+        if self.free > start:
+            self.free += beats
         for ring in self.rings:
             first = bisect(ring.arrivals, start, len(ring.takes))
             ring.arrivals[first:] = [arrival + beats for arrival in ring.arrivals[first:]]
@@ -147,7 +148,8 @@ class _Reader:
         frame_starts: set[int] = set()
         now = _GENERATOR_START + picking_latency(config.slots.count)
         for traffic in work:
-            now -= _GENERATOR_TURN * bool(traffic.first)
+            if traffic.first:  # It goes from one slot to the next with no turn.
+                now -= _GENERATOR_TURN
             own = traffic.addresses(port, _followed(traffic)).tolist() if port in traffic.reads else []
             if own:
                 frame_starts.update(len(addresses) + end for end in traffic.frame_ends(port, len(own)))
@@ -164,8 +166,10 @@ class _Reader:
         """Of the next word to be taken."""
         ring = self.rings[port]
         while len(ring.arrivals) == len(ring.takes):
-            ready = {each: time for each in self.rings if (time := self._ready(self.rings[each])) is not None}
-            first = min(ready, key=lambda each: max(ready[each], self.last_asked + 2))
+            ready = {
+                asker: time for asker in self.rings if (time := self._ready(self.rings[asker])) is not None
+            }
+            first = min(ready, key=lambda asker: max(ready[asker], self.last_asked + 2))
             self._ask(self.rings[first], ready[first])
         return ring.arrivals[len(ring.takes)]
 
@@ -221,30 +225,24 @@ class _Writer:
 
     def beats_of(self, traffic: Traffic, groups: int) -> list[list[int]]:
         """The addresses of each group's beats."""
-        if traffic.write is None:
+        if (port := traffic.work.store_port) is None:
             return []
 
-        def beats(port: Port, address: int, slot: int = traffic.first) -> list[int]:
+        def beats(target: Port, address: int, slot: int = traffic.first) -> list[int]:
             """One that is left out still takes a cycle, as if it joined the one before."""
-            size, bus = traffic.word_bytes(port), self.bus.port.bus_bytes
-            written = {(address * size + byte) // bus for byte in traffic.bytes_written(port, slot)}
+            size, bus = traffic.word_bytes(target), self.bus.port.bus_bytes
+            written = {(address * size + byte) // bus for byte in traffic.bytes_written(target, slot)}
             return [*sorted(written), *[max(written)] * (ceiling(size, bus) - len(written))]
 
-        targets = traffic.addresses(traffic.write, groups).reshape(groups, -1).tolist()
+        targets = traffic.addresses(port, groups).reshape(groups, -1).tolist()
         stores = [
-            [
-                beat
-                for slot, each in enumerate(group, traffic.first)
-                for beat in beats(traffic.write, each, slot)
-            ]
+            [beat for slot, address in enumerate(group, traffic.first) for beat in beats(port, address, slot)]
             for group in targets
         ]
         if Port.SCALE_TARGET in traffic.work.addresses:
-            scales, each_head = (
-                traffic.addresses(Port.SCALE_TARGET, groups),
-                traffic.groups // traffic.work.heads,
-            )
-            for group in range(each_head - 1, groups, each_head):
+            scales = traffic.addresses(Port.SCALE_TARGET, groups)
+            head_groups = traffic.groups // traffic.work.heads
+            for group in range(head_groups - 1, groups, head_groups):
                 stores[group] += beats(Port.SCALE_TARGET, int(scales[group]))
         return stores
 

@@ -1,4 +1,4 @@
-"""Adds up the cycles, products and bytes of the straight runs of instructions that a walk goes through."""
+"""Adds up the cycles, products and bytes of the runs of instructions that the simulator goes through."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from utgen_hdl.isa.codes import Keys, Watch
+from utgen_hdl.isa.codes import Keys
+from utgen_hdl.isa.effects import ends_run
 from utgen_hdl.isa.geometry import ceiling
 from utgen_hdl.isa.instructions import Control, Work
 from utgen_hdl.perf.compiled import Compiled
 from utgen_hdl.perf.memory_timing import Backlog, time_run
-from utgen_hdl.perf.traffic import Pass, Traffic
+from utgen_hdl.perf.traffic import Occupant, Traffic
 
 OUTSIDE = "request and reply"
 
@@ -34,12 +35,19 @@ class Estimate:
 
     @classmethod
     def total(cls, estimates: Iterable["Estimate"]) -> "Estimate":
-        by_operation, by_stage, counts = Counter[str](), Counter[str](), Counter[str]()
-        for each in estimates:
-            by_operation.update(each.by_operation)
-            by_stage.update(each.by_stage)
-            counts.update({name: count for name, count in vars(each).items() if isinstance(count, int)})
-        return cls(by_operation=dict(by_operation.most_common()), by_stage=dict(by_stage), **counts)
+        parts = list(estimates)
+        by_operation, by_stage = Counter[str](), Counter[str]()
+        for part in parts:
+            by_operation.update(part.by_operation)
+            by_stage.update(part.by_stage)
+        return cls(
+            cycles=sum(part.cycles for part in parts),
+            by_operation=dict(by_operation.most_common()),
+            by_stage=dict(by_stage),
+            multiply_accumulates=sum(part.multiply_accumulates for part in parts),
+            bytes_read=sum(part.bytes_read for part in parts),
+            bytes_needed=sum(part.bytes_needed for part in parts),
+        )
 
 
 class _Timetable(NamedTuple):
@@ -51,28 +59,30 @@ class _Timetable(NamedTuple):
 
 
 class _Runs:
-    """A design's straight runs, each of which is timed only once, whichever walk comes by."""
+    """A design's straight runs, each of which is timed only once, however often it is replayed."""
 
     def __init__(self, design: Compiled) -> None:
         self.design, self.instructions = design, design.instructions
         self.timetable, self.timed = cache(self._lay_out), cache(self._time)
         self.starting_at, self.keys = {}, {}
         end, keys = 0, set[Keys]()
-        for address, each in reversed(list(enumerate(self.instructions))):
-            if isinstance(each, Control) or Watch.REPLY in each.watch:
+        for address, instruction in reversed(list(enumerate(self.instructions))):
+            if ends_run(instruction):
                 end, keys = address, set()
-            keys = keys | {each.keys} if isinstance(each, Work) else keys
+            keys = keys | {instruction.keys} if isinstance(instruction, Work) else keys
             self.starting_at[address], self.keys[address] = range(address, end + 1), keys
 
     def _lay_out(self, run: range, seen: tuple[Lengths, ...]) -> _Timetable:
         now, ends, turns = 0, [0] * len(seen), []
-        for each in self.instructions[run.start : run.stop]:
-            if isinstance(each, Control):
-                now += each.delay + self.design.overheads.control
+        for instruction in self.instructions[run.start : run.stop]:
+            if isinstance(instruction, Control):
+                now += instruction.delay + self.design.overheads.control
                 continue
-            earliest = now + each.delay
-            for slots, traffic in self._turns(each, seen):
-                start = max(earliest, now, *(ends[slot] + each.rest - slots.index(slot) for slot in slots))
+            earliest = now + instruction.delay
+            for slots, traffic in self._turns(instruction, seen):
+                start = max(
+                    earliest, now, *(ends[slot] + instruction.rest - slots.index(slot) for slot in slots)
+                )
                 turns.append((start - now, traffic))
                 now = start + traffic.groups * traffic.period
                 ends[slots.start : slots.stop] = range(now + 1 - len(slots), now + 1)
@@ -87,9 +97,12 @@ class _Runs:
             yield range(slot, slot + 1), Traffic(self.design.config, work, keys, first=slot)
 
     def _time(
-        self, run: range, seen: tuple[Lengths, ...], passes: tuple[Pass, ...], backlog: Backlog
+        self, run: range, seen: tuple[Lengths, ...], occupants: tuple[Occupant, ...], backlog: Backlog
     ) -> tuple[int, Backlog]:
-        turns = [(pause, replace(each, passes=passes)) for pause, each in self.timetable(run, seen).turns]
+        turns = [
+            (pause, replace(traffic, occupants=occupants))
+            for pause, traffic in self.timetable(run, seen).turns
+        ]
         return time_run(self.design.config, turns, self.instructions[run[-1]], backlog)
 
 
@@ -100,18 +113,17 @@ class Meter:
     """`now` counts from a first request's first beat. Without `waits`, no memory holds the core up."""
 
     def __init__(self, design: Compiled, *, waits: bool) -> None:
-        self.design, self.instructions, self.now = design, design.instructions, 0
-        self._waits, self._backlog, self._stage = (
-            waits and design.config.window is not None,
-            Backlog(),
-            "request",
-        )
+        self.design, self.instructions = design, design.instructions
+        self.now = 0
+        self._waits = waits and design.config.window is not None
+        self._backlog = Backlog()
+        self._stage = "request"
         self._visits = Counter[tuple[range, tuple[Lengths, ...], str]]()
         self._idle = Counter[tuple[str, str]]()
         self._runs = _runs_of(design)
 
     def run(
-        self, address: int, slots: Iterable[Lengths], passes: Sequence[Pass] = ()
+        self, address: int, slots: Iterable[Lengths], occupants: Sequence[Occupant] = ()
     ) -> tuple[int, list[int]]:
         """Go on to a control instruction or a token. Gives that address, and when each slot's work ends."""
         run, keys = self._runs.starting_at[address], self._runs.keys[address]
@@ -124,7 +136,7 @@ class Meter:
         self._visits[run, seen, self._stage] += 1
         if self._waits:
             rounded = tuple(map(self._rounded, seen))
-            waited, self._backlog = self._runs.timed(run, rounded, _renumbered(passes), self._backlog)
+            waited, self._backlog = self._runs.timed(run, rounded, _renumbered(occupants), self._backlog)
             self.idle(waited, "waiting for memory", self._stage)
         timetable, start = self._runs.timetable(run, seen), self.now
         self.now += timetable.cycles
@@ -151,10 +163,9 @@ class Meter:
                 if self.design.config.window:
                     bytes_read += traffic.bytes_read * times
                     bytes_needed += traffic.bytes_needed * times
-            control = isinstance(self.instructions[run[-1]], Control) * self.design.overheads.control
-            by_operation.update(
-                {"control": control * times, "waiting for operands": (waiting - control) * times}
-            )
+            control = self.design.overheads.control if isinstance(self.instructions[run[-1]], Control) else 0
+            by_operation["control"] += control * times
+            by_operation["waiting for operands"] += (waiting - control) * times
             by_stage[stage] += timetable.cycles * times
         return Estimate(self.now, dict(by_operation), dict(by_stage), products, bytes_read, bytes_needed)
 
@@ -165,7 +176,8 @@ class Meter:
         return lengths._replace(prefix=ceiling(lengths.prefix, grain) * grain - (grain - rows) // 2)
 
 
-def _renumbered(passes: Sequence[Pass]) -> tuple[Pass, ...]:
+def _renumbered(occupants: Sequence[Occupant]) -> tuple[Occupant, ...]:
     """Bursts depend only on which slots are alike, so far fewer runs need timing."""
-    requests, steps = [each.request for each in passes], [each.step for each in passes]
-    return tuple(Pass(requests.index(each.request), steps.index(each.step)) for each in passes)
+    requests = [occupant.request for occupant in occupants]
+    steps = [occupant.step for occupant in occupants]
+    return tuple(Occupant(requests.index(request), steps.index(step)) for request, step in occupants)

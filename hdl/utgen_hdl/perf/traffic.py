@@ -17,8 +17,8 @@ from utgen_hdl.isa.instructions import Work
 Addresses = NDArray[np.int64]
 
 
-class Pass(NamedTuple):
-    """Which request a slot serves, and at which step. Each pass has K and V of its own."""
+class Occupant(NamedTuple):
+    """Which request a slot serves, and at which step. Each request and step has K and V of its own."""
 
     request: int = 0
     step: int = 0
@@ -29,7 +29,7 @@ class Traffic:
     """With `keys` keys, and as if every loop's counter were 0.
 
     It is for the slots from `first` on, which take turns at each tile and hold neighbouring positions.
-    Without `passes`, all are in the same one.
+    Without `occupants`, all serve one request at one step.
     """
 
     config: Config
@@ -37,7 +37,7 @@ class Traffic:
     keys: int
     slots: int = 1
     first: int = 0
-    passes: tuple[Pass, ...] = ()
+    occupants: tuple[Occupant, ...] = ()
 
     @cached_property
     def groups(self) -> int:
@@ -60,11 +60,6 @@ class Traffic:
             for port in RINGS
             if port in self.work.addresses and not (self.first and port is Port.CONSTANTS)
         ]
-
-    @cached_property
-    def write(self) -> Port | None:
-        port = Port.WORD_TARGET if self.work.is_cached else Port.SPILL_TARGET
-        return port if port in self.work.addresses else None
 
     def word_bytes(self, port: Port) -> int:
         return self.config.word_bytes[self.work.memory(port)]
@@ -94,7 +89,7 @@ class Traffic:
         ]
         last: list[Port] = [port for port in self.reads if port is not Port.CONSTANTS]
         own = [port for port in last if self.copies(port) > 1]
-        spread = [each for ports in early for each in (ports, *[[]] * (self.slots - 1))]
+        spread = [beat for ports in early for beat in (ports, *[[]] * (self.slots - 1))]
         return [*spread, last, *[own] * (self.slots - 1)]
 
     @property
@@ -106,7 +101,7 @@ class Traffic:
     def bytes_needed(self) -> int:
         """Each matrix once, and each K and V once, however many heads share it."""
         if Port.RESIDENT in self.work.addresses:
-            return self.words(Port.MATRIX) * self.config.geometry.lanes * (Port.MATRIX in self.reads)
+            return self.words(Port.MATRIX) * self.config.geometry.lanes if Port.MATRIX in self.reads else 0
         group_size = self.config.group_size if self.work.shares else 1
         return (
             self.work.note.products
@@ -132,25 +127,25 @@ class Traffic:
         work, geometry, address = self.work, self.config.geometry, self.work.addresses[port]
         if port is Port.CONSTANTS:
             return np.array([address.base])
-        each_head = work.groups(geometry, self.keys)
-        head, group = np.divmod(np.arange(groups), each_head)
-        if address.walk is not None:
+        head_groups = work.groups(geometry, self.keys)
+        head, group = np.divmod(np.arange(groups), head_groups)
+        if address.strides is not None:
             shared = work.shares and port in (Port.MATRIX, Port.SCALE)
-            offsets = head // (self.config.group_size if shared else 1) * address.walk.head
-            offsets += group * address.walk.group
+            offsets = head // (self.config.group_size if shared else 1) * address.strides.head
+            offsets += group * address.strides.group
             if port is Port.MATRIX:
-                offsets = (offsets[:, None] + np.arange(self.tiles) * address.walk.word).ravel()
+                offsets = (offsets[:, None] + np.arange(self.tiles) * address.strides.word).ravel()
         elif port in TILE_PORTS and Port.BLOCK_SCALE in work.addresses:
             offsets = np.arange(self.words(port) // self.groups * groups)
         elif port is Port.MATRIX or (port is Port.WORD_TARGET and work.packing is Packing.KEY):
-            offsets = head * ceiling(each_head, geometry.banks) + group // geometry.banks
+            offsets = head * ceiling(head_groups, geometry.banks) + group // geometry.banks
         else:
-            offsets = head * each_head + group
+            offsets = head * head_groups + group
         starts = [self._start(address, self.first + copy) for copy in range(self.copies(port))]
         return np.ravel(offsets[:, None] + starts)
 
     def _start(self, address: Address, slot: int) -> int:
-        geometry, own = self.config.geometry, self.passes[slot] if self.passes else Pass()
+        geometry, own = self.config.geometry, self.occupants[slot] if self.occupants else Occupant()
         counts = {
             Counter.SLOT: slot,
             Counter.POSITION: slot,

@@ -1,37 +1,46 @@
 """What the instruction decoder tells the datapath, for one program."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
 
 from amaranth import Shape
 from amaranth.lib import data
 
-from utgen_golden.numbers import Formats
-from utgen_hdl.config import ONE_SLOT, Slots
-from utgen_hdl.isa.addresses import Memory, Port
+from utgen_hdl.config import Config
+from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.codes import Feed, Function, Region, Scalar, Scaling, Width
-from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.rtl.layouts import counter, enumerated, flags, group_tag
+from utgen_hdl.rtl.layouts import counter, flags, group_tag
 from utgen_hdl.rtl.program_rom import ProgramRom
+from utgen_hdl.rtl.slot_context import place_layout
 from utgen_hdl.rtl.slots import (
     slot_fields,
 )
 
 
-@dataclass(frozen=True)
 class Commands:
-    program: ProgramRom
-    geometry: Geometry
-    formats: Formats
-    depths: Mapping[Memory, int]  # on chip
-    place: data.StructLayout
-    window_words: Mapping[Memory, int] | None = None  # of each memory's size, that external memory has
-    slots: Slots = ONE_SLOT
+    """A core's program, and the layouts that are sized by it. It `streams` if it has external memory."""
 
-    @property
-    def streams(self) -> bool:
-        return self.window_words is not None
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.program = ProgramRom(config.instructions)
+        self.geometry, self.formats, self.slots = config.geometry, config.formats, config.slots
+        self.depths = config.ram_depths
+        self.streams = config.window is not None
+        self.tokens = max(config.source_vocabulary, config.vocabulary)
+
+    @cached_property
+    def place(self) -> data.StructLayout:
+        """Of several slots that could fill a host's windows, one is `shown`."""
+        config = self.config
+        place = place_layout(config.max_length, config.max_steps, self.program.layers, self.geometry.columns)
+        whose = {**slot_fields(self.slots), "shown": 1} if self.slots.several else {}
+        return data.StructLayout({**place.members, **whose})
+
+    @cached_property
+    def contexts(self) -> data.ArrayLayout:
+        """One for each slot."""
+        context = {"place": self.place, "token": counter(self.tokens), "length": self.place["prefix"].shape}
+        return data.ArrayLayout(data.StructLayout(context), self.slots.count)
 
     @property
     def has_resident(self) -> bool:
@@ -40,16 +49,15 @@ class Commands:
     @cached_property
     def options(self) -> dict[str, tuple[str, Sequence[int]]]:
         """The vector stage's options that the program uses: the field that asks for each, and with what."""
-        modes = {port: range(1, len(self.program.modes[port]) + 1) for port in Port}
         options: dict[str, tuple[str, Sequence[int]]] = {
             "product": ("feed", [feed for feed in Feed if feed.is_product]),
             "source": ("feed", [Feed.VECTOR, Feed.ROW]),
-            "swapped": ("swapped", [True] * (self.geometry.rows > 1)),
-            "lifted": ("scalar", [Scalar.NORM] * self.formats.dynamic),
+            "swapped": ("swapped", [True] if self.geometry.rows > 1 else []),
+            "lifted": ("scalar", [Scalar.NORM] if self.formats.dynamic else []),
             "scale": ("scaling", [Scaling.TABLE, Scaling.CACHE]),
             "multiplied": ("scaling", [Scaling.VECTOR]),
-            "bias": ("bias_mode", modes[Port.BIAS]),
-            "residual": ("residual_mode", modes[Port.RESIDUAL]),
+            "bias": ("bias_used", [True]),
+            "residual": ("residual_used", [True]),
             "relu": ("function", [Function.RELU]),
             "exponential": ("function", [Function.EXPONENTIAL]),
             "gate": ("function", [Function.GATE]),
@@ -67,19 +75,21 @@ class Commands:
     def tile(self) -> data.StructLayout:
         """For the matrix engine. `row` is the newest symbol's within a tile, for a tied embedding."""
         beat = {"first": 1, "cached": 1, "mask": self.geometry.columns, "row": counter(self.geometry.rows)}
-        beat |= {"coded": 1, "half": 1} if self.formats.has_codes else {}
-        beat |= {"slot": counter(self.slots.count)} if self.slots.interleaved else {}
-        beat |= {"fills": 1} if self.has_resident else {}
-        return data.StructLayout(
-            {
-                **({"resident": self._address(Memory.RESIDENT)} if self.has_resident else {}),
-                "matrix": self._address(Memory.WEIGHTS, Memory.CACHE),
-                **({"block_scale": self._address(Memory.BLOCK_SCALES)} if self.formats.has_codes else {}),
-                "operand": self._address(Memory.OPERANDS),
-                **({"first_word": self._address(Memory.OPERANDS)} if self.formats.dynamic else {}),
-                "beat": data.StructLayout(beat),
-            }
-        )
+        addresses = {
+            "matrix": self._address(Memory.WEIGHTS, Memory.CACHE),
+            "operand": self._address(Memory.OPERANDS),
+        }
+        if self.formats.dynamic:
+            addresses["first_word"] = addresses["operand"]
+        if self.formats.has_codes:
+            addresses["block_scale"] = self._address(Memory.BLOCK_SCALES)
+            beat |= {"coded": 1, "half": 1}
+        if self.has_resident:
+            addresses["resident"] = self._address(Memory.RESIDENT)
+            beat["fills"] = 1
+        if self.slots.interleaved:
+            beat["slot"] = counter(self.slots.count)
+        return data.StructLayout({**addresses, "beat": data.StructLayout(beat)})
 
     @cached_property
     def group(self) -> data.StructLayout:
@@ -95,19 +105,26 @@ class Commands:
         writes = {
             "vector_target": vector,
             "word_target": self._target(Memory.OPERANDS, Memory.CACHE),
-            **({"scale_target": self._target(Memory.CACHE_SCALES)} if self.formats.dynamic else {}),
-            **({"spill_target": self._target(Memory.SPILLS), "to_spills": 1} if self.streams else {}),
             "bank": counter(geometry.banks),
             "row": counter(geometry.rows),
             "column": counter(geometry.columns),
             "region": Region,
-            **dict.fromkeys(("to_vectors", "to_operands", "to_cache", "is_value", "published"), 1),
+            "published": 1,
+            "to_vectors": 1,
+            "to_operands": 1,
+            "to_cache": 1,
+            "is_value": 1,
         }
-        choices = ["is_row", "cached_scales", *["spilled"] * self.streams]
+        choice = {"scalar": Scalar, "is_row": 1, "cached_scales": 1}
+        if self.formats.dynamic:
+            writes["scale_target"] = self._target(Memory.CACHE_SCALES)
+        if self.streams:
+            writes |= {"spill_target": self._target(Memory.SPILLS), "to_spills": 1}
+            choice["spilled"] = 1
         return data.StructLayout(
             {
                 "reads": data.StructLayout(reads),
-                "choice": data.StructLayout({"scalar": enumerated(Scalar), **dict.fromkeys(choices, 1)}),
+                "choice": data.StructLayout(choice),
                 "options": flags(self.options),
                 "tag": group_tag(geometry.rows, self.program.heads, self.slots),
                 "writes": data.StructLayout(writes),
@@ -127,5 +144,7 @@ class Commands:
         return counter(max(self.depths.get(memory, 1) for memory in memories))
 
     def _target(self, *memories: Memory) -> Shape:
-        words = {**(self.window_words or {}), **self.depths}
+        window, sizes = self.config.window, self.config.word_bytes
+        words = {memory: window.bytes // size for memory, size in sizes.items()} if window else {}
+        words |= self.depths
         return counter(max(words.get(memory, 1) for memory in memories))

@@ -3,17 +3,17 @@
 from types import SimpleNamespace
 from typing import Literal
 
-from amaranth import Cat, ClockDomain, DomainRenamer, Module, Signal
+from amaranth import Cat, ClockDomain, DomainRenamer, Module, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.config import NARROW_IDS, Config
 from utgen_hdl.memory_port import MemoryPort
-from utgen_hdl.rtl.dma.master import Master, axi_signature
+from utgen_hdl.rtl.dma.master import AxiPort, Master, axi_signature
 from utgen_hdl.rtl.engine import Engine
-from utgen_hdl.rtl.host.axi_lite import AXI_LITE
+from utgen_hdl.rtl.host.axi_lite import AXI_LITE, AxiLitePort
 from utgen_hdl.rtl.host.interface import HostInterface
-from utgen_hdl.rtl.ports import Parameter, Ports
+from utgen_hdl.rtl.ports import AxiStream, Parameter
 
 Reset = Literal["high", "low"]
 RESET_PORTS: dict[Reset, str] = {"high": "rst", "low": "rst_n"}
@@ -61,33 +61,27 @@ class Core(wiring.Component):
     """
 
     clk: Signal
-    s_axis: Ports
-    m_axis: Ports
-    s_axil: Ports
+    rst: Signal
+    rst_n: Signal
+    s_axis: AxiStream
+    m_axis: AxiStream
+    s_axil: AxiLitePort
     irq: Signal
-    m_axi: Ports
+    m_axi: AxiPort
 
     def __init__(self, config: Config, builtin: bool = True, reset: Reset = "high") -> None:
         self._config = config
         self._builtin = builtin
         self._reset = reset
-        super().__init__(
-            core_ports(self._config.id_bits, reset, config.window.port if config.window else None)
-        )
+        super().__init__(core_ports(config.id_bits, reset, config.window.port if config.window else None))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        engine, host = Engine(self._config, self._builtin), HostInterface(self._config, self._builtin)
+        engine = Engine(self._config, self._builtin)
         m.submodules.engine = DomainRenamer("abortable")(engine)
-        m.submodules.host = host
-        reset = getattr(self, RESET_PORTS[self._reset])
-        for name, active in {
-            "sync": reset if self._reset == "high" else ~reset,
-            "abortable": host.stopped,
-        }.items():
-            m.domains += (domain := ClockDomain(name, local=True))
-            m.d.comb += [domain.clk.eq(self.clk), domain.rst.eq(active)]
-
+        m.submodules.host = host = HostInterface(self._config, self._builtin)
+        self._add_domain(m, "sync", self.rst if self._reset == "high" else ~self.rst_n)
+        self._add_domain(m, "abortable", host.stopped)
         _connect_part(m, host.engine, engine)
         wiring.connect(m, wiring.flipped(self.s_axil), host.bus)
         if self._config.window is not None:
@@ -95,6 +89,16 @@ class Core(wiring.Component):
             wiring.connect(m, engine.transfers, master.transfers)
             wiring.connect(m, host.memory, master.control)
             self._join_memory(m, master)
+        self._join_streams(m, host)
+        m.d.comb += self.irq.eq(host.irq)
+        return m
+
+    def _add_domain(self, m: Module, name: str, reset: Value) -> None:
+        domain = ClockDomain(name, local=True)
+        m.domains += domain
+        m.d.comb += [domain.clk.eq(self.clk), domain.rst.eq(reset)]
+
+    def _join_streams(self, m: Module, host: HostInterface) -> None:
         request, reply = host.request, host.reply
         m.d.comb += [
             request.valid.eq(self.s_axis.tvalid),
@@ -106,9 +110,7 @@ class Core(wiring.Component):
             self.m_axis.tuser.eq(reply.payload.steps),
             self.m_axis.tlast.eq(reply.payload.last),
             reply.ready.eq(self.m_axis.tready),
-            self.irq.eq(host.irq),
         ]
-        return m
 
     def _join_memory(self, m: Module, master: Master) -> None:
         _connect_part(m, master.bus, self.m_axi)
@@ -117,7 +119,8 @@ class Core(wiring.Component):
                 m.d.comb += getattr(self.m_axi, output.removeprefix("m_axi_")).eq(parameter.default)
 
 
-def _connect_part(m: Module, part: Ports, whole: object) -> None:
+def _connect_part(m: Module, part: wiring.PureInterface, whole: object) -> None:
     """Join `part` to those ports of `whole` that have the same names."""
-    shared = {name: getattr(whole, name) for name in part.signature.members}
-    wiring.connect(m, part, SimpleNamespace(signature=part.signature.flip(), **shared))
+    signature = part.signature  # type: ignore[attr-defined]
+    shared = {name: getattr(whole, name) for name in signature.members}
+    wiring.connect(m, part, SimpleNamespace(signature=signature.flip(), **shared))

@@ -1,7 +1,6 @@
 """What travels between the engine's units."""
 
 from collections.abc import Iterable
-from enum import IntEnum
 
 from amaranth import Shape, signed
 from amaranth.lib import data
@@ -37,10 +36,6 @@ OPTIONS = (
 
 def flags(names: Iterable[str]) -> data.StructLayout:
     return data.StructLayout(dict.fromkeys(names, 1))
-
-
-def enumerated(kind: type[IntEnum]) -> Shape:
-    return Shape.cast(range(len(kind)))
 
 
 def counter(count: int) -> Shape:

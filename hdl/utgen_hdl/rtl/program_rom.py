@@ -31,7 +31,7 @@ class ProgramRom:
         for address, instruction in enumerate(instructions):
             row = fields(instruction)
             if isinstance(instruction, Work):
-                row["stores"] = instruction.is_cached or Port.SPILL_TARGET in instruction.addresses
+                row["stores"] = instruction.store_port is not None
                 for port in instruction.addresses:
                     row |= {
                         f"{port}_{name}": value for name, value in self._address(instruction, port).items()
@@ -86,7 +86,7 @@ class ProgramRom:
             "base": address.base,
             "framing": address.framing,
             "variant": address.variant,
-            "strided": address.walk is not None,
-            "in_a_row": address.walk is None,
-            **(address.walk or Strides(0, 0))._asdict(),
+            "strided": address.strides is not None,
+            "in_a_row": address.strides is None,
+            **(address.strides or Strides(0, 0))._asdict(),
         }

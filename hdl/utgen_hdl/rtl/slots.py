@@ -1,6 +1,7 @@
 """The registers that a unit keeps for each slot, and the signals that say whose a value is."""
 
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from amaranth import Array, Elaboratable, Module, Shape, Signal, Value
 from amaranth.lib import data
@@ -8,7 +9,6 @@ from amaranth.lib.wiring import In, Member
 
 from utgen_hdl.config import Slots
 from utgen_hdl.rtl.pipeline import ShapeLike
-from utgen_hdl.rtl.ports import Ports
 
 
 def slot_fields(slots: Slots) -> dict[str, range]:
@@ -22,7 +22,14 @@ def slot_port(slots: Slots) -> dict[str, Member]:
     return {"slot": In(range(slots.count))} if slots.several else {}
 
 
-def slot_of(slots: Slots, owned: Ports) -> Value | int:
+class Owned(Protocol):
+    """A tag, or a unit that has a `slot_port`."""
+
+    @property
+    def slot(self) -> Value: ...
+
+
+def slot_of(slots: Slots, owned: Owned) -> Value | int:
     return owned.slot if slots.several else 0
 
 

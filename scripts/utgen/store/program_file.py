@@ -173,14 +173,16 @@ def _load_instruction(stored: schema.Work | schema.Control) -> Instruction:
 
 
 def _store_address(address: Address) -> schema.Address:
-    walk = address.walk
+    strides = address.strides
     return schema.Address(
         base=address.base,
         terms=[
             schema.Term(counter=stored_name(term.counter), stride=term.stride, ring=term.ring, tap=term.tap)
             for term in address.terms
         ],
-        strides=schema.Strides(head=walk.head, group=walk.group, word=walk.word) if walk else None,
+        strides=schema.Strides(head=strides.head, group=strides.group, word=strides.word)
+        if strides
+        else None,
         framing=stored_name(address.framing),
         variant=address.variant,
     )
@@ -191,7 +193,7 @@ def _load_address(stored: schema.Address) -> Address:
     return Address(
         base=stored.base,
         terms=tuple(Term(Counter(term.counter), term.stride, term.ring, term.tap) for term in stored.terms),
-        walk=Strides(strides.head, strides.group, strides.word) if strides else None,
+        strides=Strides(strides.head, strides.group, strides.word) if strides else None,
         framing=Framing[stored.framing.upper()],
         variant=stored.variant,
     )

@@ -22,9 +22,8 @@ async def _admit(unit: Ports) -> dict[int, tuple[int, int]]:
     """By slot, the request and the position that it is given."""
     trace = await unit.play([{"action": Action.ADMIT}] * (Dispatcher.latency * SLOTS + 1), 1)
     assert not trace[-1].vacant
-    positions = {
-        each.admitting.bit_length() - 1: each.admitted["position"] for each in trace if each.admitting
-    }
+    filled = [outputs.admitting.bit_length() - 1 for outputs in trace if outputs.admitting]
+    positions = {slot: trace[-1].positions[slot]["position"] for slot in filled}
     owners, tokens = trace[-1].owners, trace[-1].tokens
     assert all(tokens[slot] == _SYMBOLS[owners[slot]] for slot in positions)
     return {slot: (owners[slot], position) for slot, position in positions.items()}

@@ -145,16 +145,20 @@ class _Beat:
         }
 
     def _addresses(self, **in_a_row: int) -> dict[str, int]:
-        """By port, the offset that holds where the address has no walk."""
+        """By port, the offset that holds where the address has no strides."""
         counters, found = self.place.counters(), {}
         for port, address in self.work.addresses.items():
             if (offset := in_a_row.get(port)) is None:
                 continue
-            if (walk := address.walk) is not None:
+            if (strides := address.strides) is not None:
                 group_size = (
                     self.place.design.model.group_size if self.work.shares and port is not Port.BIAS else 1
                 )
-                offset = self.head // group_size * walk.head + self.group * walk.group + self.word * walk.word
+                offset = (
+                    self.head // group_size * strides.head
+                    + self.group * strides.group
+                    + self.word * strides.word
+                )
             for counter, stride, ring, tap in address.terms:
                 offset += ((counters[counter] + tap) % ring if ring else counters[counter] + tap) * stride
             found[port.value] = address.base + offset

@@ -24,10 +24,13 @@ async def _request(unit: Ports, design: Design, length: int, step_limit: int) ->
 
     async def act(action: Action, decoding: bool, position: int, step: int, layer: int = 0) -> None:
         """The place that it must lead to. The next control instruction can test the conditions so soon."""
-        _, changed, *_, tested = await unit.play([{"action": action}], design.timing.overheads.control)
         word, column = divmod(position, columns)
-        place = {"decoding": decoding, "position": position, "word": word, "column": column}
-        assert changed.place == tested.place == place | {"prefix": position + 1, "step": step, "layer": layer}
+        given = {"position": position, "word": word, "column": column, "prefix": position + 1}
+        admitting = action is Action.NEXT_TOKEN or (action is Action.START and decoding)
+        await unit.cycle(action=action, admitting=admitting)
+        unit.held["position"] = given
+        changed, *_, tested = await unit.play([], design.timing.overheads.control)
+        assert changed.place == tested.place == given | {"decoding": decoding, "step": step, "layer": layer}
         conditions = position + 1 < length, step < limit(decoding), step + 1 < limit(decoding)
         assert (tested.more_positions, tested.steps_left, tested.more_steps) == conditions
         assert tested.more_layers == (layer < unit.held["last_layer"])
@@ -52,11 +55,14 @@ async def _request(unit: Ports, design: Design, length: int, step_limit: int) ->
             await go_through_layers(True, position, step - 1)
             await act(Action.NEXT_STEP, True, position, step)
         await act(Action.CLAIM, True, position, step)
+        unit.held["active"] = 0
+        await act(Action.NEXT_STEP, True, position, step)
+        unit.held["active"] = 1
 
 
 @cocotb.test()
 async def loops_count_and_compare(dut: Any) -> None:
-    unit, design = await start(dut, "loops", action=Action.NONE)
+    unit, design = await start(dut, "loops", action=Action.NONE, admitting=0, active=1)
     lengths = [design.request_length, 1]
     for step_limit in [*range(design.max_steps + 1), 129]:
         length = lengths.pop() if lengths else random.randint(1, design.request_length)

@@ -68,12 +68,12 @@ def _layout(design: Design, read: Access) -> tuple[int, tuple[int, ...]]:
     work = design.executable.instructions[read.instruction]
     assert isinstance(work, Work)
     address = work.addresses[Port.MATRIX]
-    assert address.walk is not None
+    assert address.strides is not None
     layer, step, request = (
         sum(term.stride for term in address.terms if term.counter is each)
         for each in (Counter.LAYER, Counter.STEP, Counter.REQUEST)
     )
-    return address.base + read.layer * layer, (step, request, *address.walk)
+    return address.base + read.layer * layer, (step, request, *address.strides)
 
 
 class CacheAddresses(Harness):

@@ -17,7 +17,7 @@ from utgen_tb.units.own import own_units
 
 
 class StepLimit(Harness):
-    """Runs the control instructions of the design's program on the real loops. Work only takes time."""
+    """Runs the control instructions of the program on the real dispatcher and loops."""
 
     name = "step limit"
     claim = (
@@ -36,14 +36,24 @@ class StepLimit(Harness):
 
     def monitor(self, m: Module) -> None:
         design, options = self.design, self.design.model.options
-        loops = self.wrap("loops", own_units(design)["loops"])
+        units = own_units(design)
+        dispatcher, loops = self.wrap("dispatcher", units["dispatcher"]), self.wrap("loops", units["loops"])
         place = loops.place
         setting, length = (
             self.constant(len(loops.step_limit), "setting"),
             self.constant(len(loops.length), "length"),
         )
         self.assume(1, (length > 0) & (length <= design.request_length))
-        m.d.comb += [loops.step_limit.eq(setting), loops.length.eq(length)]
+        m.d.comb += [
+            dispatcher.action.eq(loops.action),
+            dispatcher.requested.eq(1),
+            dispatcher.lengths[0].eq(length),
+            loops.admitting.eq(dispatcher.admitting),
+            loops.active.eq(1),
+            loops.position.eq(dispatcher.positions[0]),
+            loops.step_limit.eq(setting),
+            loops.length.eq(length),
+        ]
         control, deciding = self._run_program(m, loops)
 
         running = control != 0
@@ -59,7 +69,7 @@ class StepLimit(Harness):
             "within_the_last_layer", loops.action == int(Action.NEXT_LAYER), place.layer <= loops.last_layer
         )
 
-        # One jump back is no loop: that by which a sampled token rejoins the path of the greedy one.
+        # One jump back is no loop: that by which a stored core's sampled token rejoins the greedy path.
         back = self.before(deciding) & running & (control <= self.before(control))
         advanced = Cat(
             count > self.before(count) for count in (place.position, place.step, place.layer)

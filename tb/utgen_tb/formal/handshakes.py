@@ -3,7 +3,6 @@
 from typing import Any
 
 from amaranth import Cat, Module, Signal
-from amaranth.asserts import AnySeq
 from amaranth.lib import wiring
 
 from utgen_hdl.compiler.design import Design
@@ -21,8 +20,8 @@ class Streams(Harness):
         "Valid and ready are low in reset."
     )
     assumptions = (
-        "The sequencer leaves its idle instruction just when a request is there.",
-        "It claims the reply's register only from then until the reply's last token.",
+        "The dispatcher starts a request only when it is there.",
+        "The sequencer claims the reply's register only from then until the reply's last token.",
         "At most one token is selected for each claim.",
     )
     method = Method.PDR
@@ -36,7 +35,6 @@ class Streams(Harness):
         receiver, transmitter = (self.wrap(name, units[name]) for name in ("receiver", "transmitter"))
         request, reply = receiver.request, transmitter.reply
         m.d.comb += [
-            receiver.hold.eq(~receiver.started | AnySeq(1)),
             receiver.replied.eq(transmitter.replied),
             transmitter.refused.eq(receiver.refused),
             transmitter.start.eq(receiver.started),
@@ -45,7 +43,7 @@ class Streams(Harness):
         started, ending = receiver.started & receiver.requested, reply.valid & reply.payload.last
         serving = self.flag("serving", started, ending)
         due = self.flag("due", transmitter.claimed, transmitter.selected.valid)
-        self.assume(self.before(receiver.started), receiver.started != self.before(started))
+        self.assume(receiver.started, receiver.requested)
         self.assume(transmitter.claim, serving & ~receiver.started)
         self.assume(transmitter.selected.valid, due)
 

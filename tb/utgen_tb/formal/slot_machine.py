@@ -14,7 +14,6 @@ from utgen_hdl.isa.geometry import ceiling
 from utgen_hdl.isa.instructions import Control
 from utgen_hdl.rtl.control.dispatcher import Dispatcher
 from utgen_hdl.rtl.control.loops import Loops
-from utgen_hdl.rtl.layouts import enumerated
 from utgen_tb.formal.harness import Harness
 
 # A whole pass is unrolled, and at a real core's sizes the encoder's would be far too long.
@@ -55,11 +54,10 @@ class SlotMachine(Harness):
         )
         self.ready, self.yielded = self.inside("ready"), self.inside("yielded")
         self.loops: list[Loops] = [
-            self.wrap(f"loops_{slot}", Loops(POSITIONS, self.steps, LAYERS, 1, admits=True))
-            for slot in range(SLOTS)
+            self.wrap(f"loops_{slot}", Loops(POSITIONS, self.steps, LAYERS, 1)) for slot in range(SLOTS)
         ]
         self.active = Signal(SLOTS, name="active")
-        self._action = Signal(enumerated(Action), name="action")
+        self._action = Signal(Action, name="action")
         self._bring_requests(m)
         self.conditions = [self._hold_position(m, slot) for slot in range(SLOTS)]
         return self._run_program(m, set(watched))
@@ -104,17 +102,17 @@ class SlotMachine(Harness):
         self._sampling = Signal(len(dispatcher.open), name="sampling")
         m.d.comb += self._sampling.eq(AnySeq(len(self._sampling)))
         m.d.comb += [dispatcher.action.eq(self._action), dispatcher.decoding.eq(self.loops[0].place.decoding)]
-        for request, is_open in enumerate(dispatcher.open):
+        for request in range(len(dispatcher.open)):
             requested, last = Signal(name=f"requested_{request}"), Signal(name=f"last_{request}")
             length = Signal(range(POSITIONS + 1), name=f"length_{request}")
             self._limits.append(limit := Signal(range(STEPS + 1), name=f"limit_{request}"))
-            with m.If(~is_open & ~requested):
+            with m.If(~dispatcher.open[request] & ~requested):
                 m.d.sync += [each.eq(AnySeq(len(each))) for each in (requested, length, limit)]
             with m.If(dispatcher.starting[request]):
                 m.d.sync += requested.eq(0)
             self.assume(requested, length > 0)
 
-            own = self.active & Cat(owner == request for owner in dispatcher.owners)
+            own = self.active & Cat(dispatcher.owners[slot] == request for slot in range(SLOTS))
             final = Cat(each.place.prefix == POSITIONS for each in self.loops)
             claimed = self.doing(Action.CLAIM) & own.any()
             with m.If(claimed):
@@ -130,12 +128,12 @@ class SlotMachine(Harness):
         """Wires a slot as the controller does, with any depth in the place of its halting unit."""
         dispatcher, loops = self.dispatcher, self.loops[slot]
         owner, step, admitting = dispatcher.owners[slot], loops.place.step, dispatcher.admitting[slot]
-        common = self.doing(Action.NEXT_LAYER, *[Action.START, Action.DECODE] * self.has_encoder)
-        steps = self.doing(Action.NEXT_STEP) & (self.active[slot] | ~dispatcher.decoding)
         m.d.comb += [
-            loops.action.eq(Mux(admitting, int(Action.ADMIT), Mux(common | steps, self._action, 0))),
+            loops.action.eq(self._action),
+            loops.admitting.eq(admitting),
+            loops.active.eq(self.active[slot]),
+            loops.position.eq(dispatcher.positions[slot]),
             loops.last_layer.eq(LAYERS - 1),
-            loops.admitted.eq(dispatcher.admitted),
             loops.length.eq(dispatcher.lengths[owner]),
             loops.step_limit.eq(self._limits[owner]),
             dispatcher.spent[slot].eq(~loops.steps_left),
@@ -148,8 +146,13 @@ class SlotMachine(Harness):
                 m.d.sync += depth.eq(AnySeq(len(depth)))
             running, settled = (step == 0) | (step < depth), (step > 1) & (step > depth)
         finished = ~settled & ~(running & loops.steps_left)
+        yields = Const(1) if self.has_encoder else ~loops.more_positions
         return {
-            **dispatcher.conditions(loops.more_positions, finished, self._sampling.bit_select(owner, 1)),
+            Condition.REQUESTED: dispatcher.may_start,
+            Condition.VACANT: dispatcher.vacant,
+            Condition.CARRYING_ON: dispatcher.carrying_on,
+            Condition.MORE_POSITIONS: dispatcher.more_positions if self.has_encoder else loops.more_positions,
+            Condition.SAMPLING: self._sampling.bit_select(owner, 1) & finished & yields,
             Condition.ALWAYS: Const(1),
             Condition.PENDING: Const(0),
             Condition.MORE_LAYERS: loops.more_layers,

@@ -161,8 +161,8 @@ class SlotOrder(SlotMachine):
 
     def _touches(self, element: Element, access: Access, *, reads: bool) -> Value:
         reaching = []
-        for loops, owner in zip(self.loops, self.dispatcher.owners, strict=True):
-            place = loops.place
+        for slot, loops in enumerate(self.loops):
+            place, owner = loops.place, self.dispatcher.owners[slot]
             seen = element.position <= place.position if access.causal else element.position < loops.length
             reaching.append(
                 (owner == element.request)

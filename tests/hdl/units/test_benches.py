@@ -90,7 +90,7 @@ def test_every_unit_has_a_bench():
     }
     units = build_units(CASES["one_row"].design())
     # These only wire units together, and the whole core's benches cover them.
-    wired = {"Controller", "SharingController", "Intake", "Slot", "Datapath", "Statistics", "Selector"}
+    wired = {"Controller", "Intake", "Datapath", "Statistics", "Selector"}
     wired |= {"AttentionEngine", "ByteDecoder", "OnChipWeights", "StreamedWeights", "ResidentWeights"}
     wired |= {"KeyValueBuffer", "WeightDecoder", "WeightSource"}  # These are only their kind's ports.
     components = {component for component in components if component.__name__ not in wired}

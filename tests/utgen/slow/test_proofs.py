@@ -79,7 +79,7 @@ FAULTS = {
     "a step too many": Fault(
         StepLimit, Loops, "place.step + 1 < limit", "place.step + 1 <= limit", "within_the_limit|every_loop"
     ),
-    "a layer for ever": Fault(StepLimit, Loops, "place.layer + 1", "place.layer", "every_loop", "dynamic"),
+    "a layer for ever": Fault(StepLimit, Loops, "layer + 1", "layer", "every_loop", "dynamic"),
     "a tail that is cut short": Fault(
         SlotOrder,
         Loops,

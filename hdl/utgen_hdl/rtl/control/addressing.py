@@ -4,6 +4,7 @@ from functools import reduce
 from operator import add
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data
 
 from utgen_hdl.isa.addresses import Counter, Port, Strides, Term
 from utgen_hdl.isa.codes import Packing
@@ -11,7 +12,6 @@ from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.rtl.control.beats import ends_word, opens_tile
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import register, times
-from utgen_hdl.rtl.ports import Ports
 from utgen_hdl.rtl.program_rom import ProgramRom
 
 
@@ -29,11 +29,11 @@ class Fields:
         return self._built[name]
 
     def is_one_of(self, name: str, *values: int) -> Value:
-        used = [int(value) for value in values if self.program.uses(name, value)]
+        used = [value for value in values if self.program.uses(name, value)]
         return self[name].matches(*used) if used else Const(0, 1)
 
     def uses_port(self, port: Port) -> Value:
-        return self[f"{port}_mode"].any() if self.program.modes[port] else Const(0, 1)
+        return self[f"{port}_used"]
 
 
 class Addressing:
@@ -43,10 +43,17 @@ class Addressing:
     """
 
     def __init__(
-        self, fields: Fields, beat: Ports, valid: Value, place: Ports, token: Value, geometry: Geometry
+        self,
+        fields: Fields,
+        beat: data.View,
+        valid: Value,
+        place: data.View,
+        token: Value,
+        geometry: Geometry,
     ) -> None:
-        self.m, self._fields, self._beat, self._valid = fields.m, fields, beat, valid & opens_tile(beat)
-        self._geometry, levels = geometry, geometry.row_levels
+        self.m, self._fields, self._beat, self._geometry = fields.m, fields, beat, geometry
+        self._valid = valid & opens_tile(beat)
+        levels = geometry.row_levels
         self._counters = {
             Counter.TOKEN: token,
             Counter.TOKEN_GROUP: Cat(token[levels:], Const(0, 1)),
@@ -56,17 +63,16 @@ class Addressing:
             Counter.GROUP: Cat(place.position[levels:], Const(0, 1)),
             Counter.ROW: Cat(place.position[:levels], Const(0, 1)),
             Counter.WORD: place.word,
-            **{
-                each: getattr(place, each)
-                for each in (Counter.SLOT, Counter.REQUEST)
-                if each in place.shape().members
-            },
         }
+        if "slot" in place.shape().members:
+            self._counters[Counter.SLOT] = place.slot
+        if "request" in place.shape().members:
+            self._counters[Counter.REQUEST] = place.request
         self._terms: dict[Term, Value] = {}
         self._displacements: dict[tuple[Term, ...], Value] = {}
 
     def drive(self, address: Value, port: Port, offset: Value) -> Value:
-        """Returns where the instruction starts, in cycle 2. If it has a walk, that replaces `offset`."""
+        """Returns where the instruction starts, in cycle 2. If it has strides, they replace `offset`."""
         m, bits, modes = self.m, len(address), self._fields.program.modes[port]
         displacement = Signal(bits, name=f"{port}_displacement")
         choices = {mode: self._displacement(terms) for mode, terms in enumerate(modes, start=1) if terms}
@@ -82,9 +88,8 @@ class Addressing:
         """The group, word and bank. In the operands and in a K, `banks` groups make a word."""
         m, fields, beat, geometry = self.m, self._fields, self._beat, self._geometry
         most = fields.program.most_groups(geometry, max_length)
-        group, word = (
-            Signal(counter(most), name=f"{name}_count", reset_less=True) for name in ("group", "word")
-        )
+        group = Signal(counter(most), name="group_count", reset_less=True)
+        word = Signal(counter(most), name="word_count", reset_less=True)
         bank = Signal(counter(geometry.banks), reset_less=True)
         starts_word = fields.is_one_of("packing", Packing.VALUE) | (bank == geometry.banks - 1)
         with m.If(self._valid & beat.last_column):
@@ -96,11 +101,12 @@ class Addressing:
         return group, word, bank
 
     def count_tiles(self, port: Port, bits: int, word: Value) -> Value:
-        """The offset of a tile port that has no walk: `word`, or else that of four-bit weights, in a row."""
+        """The offset of a tile port without strides: `word`, or that of four-bit weights, in a row."""
         m, beat, coded = self.m, self._beat, self._fields.uses_port(Port.BLOCK_SCALE)
         if isinstance(coded, Const):
             return word
-        count, moves_on = Signal(bits, name=f"{port}_count", reset_less=True), Signal(name=f"{port}_moves_on")
+        count = Signal(bits, name=f"{port}_count", reset_less=True)
+        moves_on = Signal(name=f"{port}_moves_on")
         with m.If(self._valid):
             m.d.sync += count.eq(
                 Mux(beat.first_column & beat.first_row & (beat.head == 0), 0, count + moves_on)
@@ -109,22 +115,23 @@ class Addressing:
         return Mux(register(m, coded, f"{port}_coded_at_2"), count, word)
 
     def _offset(self, port: Port, bits: int, in_a_row: Value) -> Value:
-        program, walks = self._fields.program, f"{port}_strided"
-        if not program.has(walks):
+        program, strided = self._fields.program, f"{port}_strided"
+        if not program.has(strided):
             return in_a_row
         if not program.has(f"{port}_in_a_row"):
-            return self._walk(port, bits)
-        return Mux(register(self.m, self._fields[walks], f"{walks}_at_2"), self._walk(port, bits), in_a_row)
+            return self._stride(port, bits)
+        return Mux(
+            register(self.m, self._fields[strided], f"{strided}_at_2"), self._stride(port, bits), in_a_row
+        )
 
-    def _walk(self, port: Port, bits: int) -> Value:
+    def _stride(self, port: Port, bits: int) -> Value:
         m, beat = self.m, self._beat
         to_head, to_group, to_word = (self._fields[f"{port}_{stride}"] for stride in Strides._fields)
         if port in (Port.MATRIX, Port.SCALE) and self._fields.program.has("shares"):
             to_head = Mux(beat.fresh_cache, to_head, 0)
-        offset, group_start, head_start = (
-            Signal(bits, name=f"{port}_{name}", reset_less=True)
-            for name in ("offset", "group_start", "head_start")
-        )
+        offset = Signal(bits, name=f"{port}_offset", reset_less=True)
+        group_start = Signal(bits, name=f"{port}_group_start", reset_less=True)
+        head_start = Signal(bits, name=f"{port}_head_start", reset_less=True)
         start = Mux(beat.first_column, Mux(beat.first_row, head_start, group_start), offset)
         stride = Mux(beat.first_column, Mux(beat.first_row, to_head, to_group), to_word)
         following = Mux(beat.first_column & beat.first_row & (beat.head == 0), 0, start + stride)
@@ -139,7 +146,8 @@ class Addressing:
     def _displacement(self, terms: tuple[Term, ...]) -> Value:
         """Each sum of the counters' multiples is kept ready in a register, for the coming beat's slot."""
         if terms not in self._displacements:
-            total, name = reduce(add, map(self._term, terms)), f"displacement_{len(self._displacements)}"
+            total = reduce(add, map(self._term, terms))
+            name = f"displacement_{len(self._displacements)}"
             is_late = len(terms) > 1 or Counter.SLOT in self._counters
             self._displacements[terms] = register(self.m, total, name) if is_late else total
         return self._displacements[terms]

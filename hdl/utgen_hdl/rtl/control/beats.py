@@ -1,6 +1,6 @@
 """Counts an instruction's beats: columns within rows within heads, with the slots outermost or innermost."""
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib import data
 from amaranth.utils import exact_log2
 
@@ -9,8 +9,7 @@ from utgen_hdl.isa.addresses import TILE_PORTS, Port
 from utgen_hdl.isa.codes import Keys
 from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.rtl.layouts import counter
-from utgen_hdl.rtl.pipeline import lowest, next_in_turn
-from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.pipeline import Stream, lowest, next_in_turn
 from utgen_hdl.rtl.program_rom import ProgramRom
 
 SHAPE_FIELDS = ("last_head", "shares", "keys", "rows", "columns")
@@ -22,44 +21,47 @@ def beat_layout(program: ProgramRom, max_length: int, slots: int = 1) -> data.St
     `fresh_cache` says that this head has another K or V than the one before it. With four-bit weights,
     `phase` has the low bits of the beat's number in its group.
     """
-    turn = {"slot": counter(slots), "first_slot": 1, "last_slot": 1, "together": 1} if slots > 1 else {}
-    return data.StructLayout(
-        {
-            "instruction": counter(len(program)),
-            **({"phase": counter(BLOCK)} if program.modes[Port.BLOCK_SCALE] else {}),
-            "head": counter(program.heads),
-            "rows": range(max(max_length, program.greatest("rows")) + 1),
-            "columns": range(max(max_length, program.greatest("columns")) + 1),
-            **dict.fromkeys(
-                ("last_head", "fresh_cache", "first_row", "last_row", "first_column", "last_column"), 1
-            ),
-            **turn,
-        }
-    )
+    members: dict[str, Shape | range | int] = {
+        "instruction": counter(len(program)),
+        "head": counter(program.heads),
+        "rows": range(max(max_length, program.greatest("rows")) + 1),
+        "columns": range(max(max_length, program.greatest("columns")) + 1),
+        "last_head": 1,
+        "fresh_cache": 1,
+        "first_row": 1,
+        "last_row": 1,
+        "first_column": 1,
+        "last_column": 1,
+    }
+    if program.modes[Port.BLOCK_SCALE]:
+        members["phase"] = counter(BLOCK)
+    if slots > 1:
+        members |= {"slot": counter(slots), "first_slot": 1, "last_slot": 1, "together": 1}
+    return data.StructLayout(members)
 
 
-def is_final(beat: Ports) -> Value:
+def is_final(beat: data.View) -> Value:
     """For its slot."""
     return beat.last_column & beat.last_row & beat.last_head
 
 
-def is_last_slot(beat: Ports) -> Value:
+def is_last_slot(beat: data.View) -> Value:
     return beat.last_slot if _has_slots(beat) else Const(1)
 
 
-def opens_tile(beat: Ports) -> Value:
+def opens_tile(beat: data.View) -> Value:
     return beat.first_slot | ~beat.together if _has_slots(beat) else Const(1)
 
 
-def closes_tile(beat: Ports) -> Value:
+def closes_tile(beat: data.View) -> Value:
     return beat.last_slot | ~beat.together if _has_slots(beat) else Const(1)
 
 
-def _has_slots(beat: Ports) -> bool:
+def _has_slots(beat: data.View) -> bool:
     return "slot" in beat.shape().members
 
 
-def ends_word(port: Port, beat: Ports, coded: Value, geometry: Geometry) -> Value:
+def ends_word(port: Port, beat: data.View, coded: Value, geometry: Geometry) -> Value:
     """Whether a beat is the last to use its word of a port that it reads. The twin of `Work.beats_a_word`."""
     if port is Port.CONSTANTS:
         return is_final(beat)
@@ -71,22 +73,23 @@ def ends_word(port: Port, beat: Ports, coded: Value, geometry: Geometry) -> Valu
     return ~coded | beat.last_column | Cat(Const(1, 1), beat.phase[:bits]).all()
 
 
-def count_tiles(
-    m: Module, beats: Ports, coming: Ports, starting: Value, keys: tuple[Value, Value], geometry: Geometry
-) -> None:
-    """Begin the `coming` instruction when `starting`. `keys` are the source's and the prefix's.
+def keys_seen(instruction: data.View, source: Value, prefix: Value) -> Value:
+    return Mux(instruction["keys"] == Keys.SOURCE, source, prefix)
 
-    Each `last` is worked out a beat ahead.
-    """
-    beat, seen = beats.payload, Mux(coming.keys == int(Keys.SOURCE), *keys)
+
+def count_tiles(
+    m: Module, beats: Stream[data.View], coming: data.View, starting: Value, keys: Value, geometry: Geometry
+) -> None:
+    """Begin the `coming` instruction when `starting`. Each `last` is worked out a beat ahead."""
+    beat = beats.payload
     moving = beats.valid & closes_tile(beat)
 
-    def count(name: str, size: int, stepping: Value) -> None:
-        left, first, last = (getattr(beat, field) for field in (f"{name}s", f"first_{name}", f"last_{name}"))
+    def count(
+        name: str, stated: Value, size: int, stepping: Value, left: Value, first: Value, last: Value
+    ) -> None:
         extent = Signal(left.shape(), name=f"all_{name}s", reset_less=True)
         single = Signal(name=f"single_{name}", reset_less=True)
-        stated = getattr(coming, f"{name}s")
-        fresh = Mux(stated == 0, seen, stated)
+        fresh = Mux(stated == 0, keys, stated)
         with m.If(starting):
             m.d.sync += [extent.eq(fresh), single.eq(fresh <= size)]
             m.d.sync += [left.eq(fresh), first.eq(1), last.eq(fresh <= size)]
@@ -95,15 +98,24 @@ def count_tiles(
         with m.Elif(stepping):
             m.d.sync += [left.eq(left - size), first.eq(0), last.eq(left <= 2 * size)]
 
-    count("column", geometry.columns, moving)
+    count(
+        "column", coming.columns, geometry.columns, moving, beat.columns, beat.first_column, beat.last_column
+    )
+    count(
+        "row", coming.rows, geometry.rows, moving & beat.last_column, beat.rows, beat.first_row, beat.last_row
+    )
     if "phase" in beat.shape().members:
         with m.If(starting | moving):
             m.d.sync += beat.phase.eq(Mux(starting | beat.last_column, 0, beat.phase + 1))
-    count("row", geometry.rows, moving & beat.last_column)
 
 
 def count_heads(
-    m: Module, beats: Ports, coming: Ports, current: Ports, starting: Value, group_size: int
+    m: Module,
+    beats: Stream[data.View],
+    coming: data.View,
+    current: data.View,
+    starting: Value,
+    group_size: int,
 ) -> None:
     """`group_size` heads read each K and V."""
     beat, head_in_group = beats.payload, Signal(range(group_size), name="head_in_group", reset_less=True)
@@ -118,7 +130,12 @@ def count_heads(
 
 
 def count_slots(
-    m: Module, beats: Ports, active: Value, fetching: Value, loading: Value, alone: Value | int = 0
+    m: Module,
+    beats: Stream[data.View],
+    active: Value,
+    fetching: Value,
+    loading: Value,
+    alone: Value | int = 0,
 ) -> Value:
     """Give each `active` slot its turn, or if one stands `alone` for all, only that. Gives the next slot."""
     beat = beats.payload

@@ -1,203 +1,287 @@
-"""From requests to the beats of their instructions."""
+"""From requests to the beats of their instructions.
+
+intake -> dispatcher -> slots -> sequencer -> instruction decoder
+"""
+
+from functools import reduce
+from operator import or_
 
 from amaranth import Array, Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.config import Config
 from utgen_hdl.isa.codes import Action, Condition
 from utgen_hdl.rtl.commands import Commands
+from utgen_hdl.rtl.compute.halting_unit import HaltingUnit
 from utgen_hdl.rtl.compute.tables import PROBABILITY_BITS
+from utgen_hdl.rtl.control.dispatcher import Dispatcher
 from utgen_hdl.rtl.control.instruction_decoder import InstructionDecoder
 from utgen_hdl.rtl.control.intake import Intake
-from utgen_hdl.rtl.control.sequencer import Sequencer, stream_signature
-from utgen_hdl.rtl.control.slot import OWN_CONDITIONS, Slot
-from utgen_hdl.rtl.control.slot_context import pick, slot_contexts_layout
-from utgen_hdl.rtl.pipeline import broadcast, flow, register
-from utgen_hdl.rtl.ports import Ports
-from utgen_hdl.rtl.program_rom import ProgramRom
-from utgen_hdl.rtl.sampling.selector import selection_signature
-from utgen_hdl.rtl.slots import (
-    add_numbered,
-    slot_fields,
-)
-
-Conditions = dict[Condition, Value]
+from utgen_hdl.rtl.control.loops import Loops
+from utgen_hdl.rtl.control.sequencer import Sequencer
+from utgen_hdl.rtl.control.supply import Prefetch, prefetch_signature
+from utgen_hdl.rtl.pipeline import Stream, broadcast, flow, record, register
+from utgen_hdl.rtl.ports import SETTINGS, Refusal
+from utgen_hdl.rtl.sampling.selector import Selection, selection_signature
+from utgen_hdl.rtl.slot_context import pick
+from utgen_hdl.rtl.slots import add_numbered
 
 
 class Controller(wiring.Component):
     """Takes requests, and runs the program on them: `tile` and `group` tell the datapath what to do.
 
-    The program branches on each slot's halting logits, and on what the selector says of each request. The
-    latency is from a request's last beat to the cycle that decides the first instruction.
+    A slot is a set of loops and a halting unit. The program branches on each slot's halting logits, and on
+    what the selector says of each request. The latency is from a request's last beat to the cycle that
+    decides the first instruction.
     """
 
     latency = Intake.latency
 
-    request: Ports
-    settings: Ports
+    request: Stream[data.View]
+    settings: data.View
     hold: Signal
     busy: Signal
     refusal: Signal
-    element: Ports
-    tile: Ports
-    group: Ports
-    halting_logits: list[Ports]
+    element: Stream[data.View]
+    tile: data.View
+    group: Stream[data.View]
+    halting_logits: list[Stream[Signal]]
     step_weights: data.View
-    selections: list[Ports]
-    stream: Ports
+    selections: list[Selection]
+    prefetch: Prefetch
 
-    def __init__(self, config: Config) -> None:
-        geometry, slots = config.geometry, config.slots
-        program = ProgramRom(config.instructions)
-        self._tokens = tokens = max(config.source_vocabulary, config.vocabulary)
-        self._config, self._streams = config, config.window is not None
-        self._has_encoder = config.encoder is not None
+    def __init__(self, commands: Commands) -> None:
+        self._commands = commands
+        self._config = config = commands.config
+        slots, columns = config.slots, config.geometry.columns
+        steps = [side.max_steps for side in config.sides]
         self._intake = Intake(config)
-        self._slots = [Slot(config, program.layers) for _ in range(slots.count)]
-        self._sequencer = Sequencer(
-            program, geometry, config.max_length, config.group_size, streams=self._streams, slots=slots.count
+        self._dispatcher = Dispatcher(
+            slots, config.max_length, columns, commands.tokens, has_encoder=config.encoder is not None
         )
-        # Of the slots that could fill a host's windows, one is `shown`.
-        whose = {**slot_fields(slots), "shown": 1} if slots.several else {}
-        place = data.StructLayout({**self._slots[0].place.shape().members, **whose})
-        window_words = (
-            {memory: config.window.bytes // size for memory, size in config.word_bytes.items()}
-            if config.window
-            else None
-        )
-        self.commands = Commands(
-            program, geometry, config.formats, config.ram_depths, place, window_words, slots
-        )
-        self.slot_contexts = slot_contexts_layout(place, tokens, slots)
-        self._instruction_decoder = InstructionDecoder(
-            self.commands, self._sequencer.beat.payload.shape(), tokens
-        )
-        outward = ("request", "settings", "hold", "busy", "refusal", *["element"] * config.host_encoder)
-        super().__init__(
-            {
-                **{name: self._intake.signature.members[name] for name in outward},
-                "tile": Out(self.commands.tile),
-                "group": Out(flow(self.commands.group)),
-                "halting_logits": In(flow(signed(config.formats.activation_bits))).array(slots.count),
-                "step_weights": Out(data.ArrayLayout(PROBABILITY_BITS, slots.count)),
-                "selections": Out(selection_signature(config.vocabulary)).array(slots.requests),
-                **(
-                    {"stream": Out(stream_signature(self.commands, self.slot_contexts))}
-                    if self._streams
-                    else {}
-                ),
-            }
-        )
+        self._loops = [
+            Loops(config.max_length, steps, commands.program.layers, columns) for _ in range(slots.count)
+        ]
+        self._sequencer = Sequencer(commands)
+        self._decoder = InstructionDecoder(commands, self._sequencer.beat.payload.shape())
+        members = {
+            "request": self._intake.signature.members["request"],
+            "settings": In(SETTINGS),
+            "hold": In(1),
+            "busy": Out(1),
+            "refusal": Out(Refusal),
+            "tile": Out(commands.tile),
+            "group": Out(flow(commands.group)),
+            "halting_logits": In(flow(signed(config.formats.activation_bits))).array(slots.count),
+            "step_weights": Out(data.ArrayLayout(PROBABILITY_BITS, slots.count)),
+            "selections": Out(selection_signature(config.vocabulary)).array(slots.requests),
+        }
+        if config.host_encoder:
+            members["element"] = self._intake.signature.members["element"]
+        if commands.streams:
+            members["prefetch"] = Out(prefetch_signature(commands))
+        super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.intake, m.submodules.sequencer = self._intake, self._sequencer
-        m.submodules.instruction_decoder = self._instruction_decoder
-        slot_contexts = data.View(self.slot_contexts, Signal(self.slot_contexts.size, name="slot_contexts"))
+        m.submodules.intake = self._intake
+        m.submodules.dispatcher = self._dispatcher
+        add_numbered(m, "loops", self._loops)
+        halting_units = self._halting_units()
+        add_numbered(m, "halting_unit", halting_units)
+        m.submodules.sequencer = self._sequencer
+        m.submodules.instruction_decoder = self._decoder
+
+        contexts = record(self._commands.contexts, "slot_contexts")
         self._receive(m)
-        self._fill_slots(m, slot_contexts)
-        conditions = [self._conditions(slot) for slot in self._slots]
-        self._serve(m, slot_contexts, conditions)
-        for port, own in zip(self._sequencer.conditions, conditions, strict=True):
-            m.d.comb += port.eq(Cat(own.get(condition, Const(0, 1)) for condition in Condition))
-        self._issue(m, slot_contexts)
+        self._dispatch(m)
+        for slot in range(len(self._loops)):
+            self._fill(m, slot, contexts[slot])
+        for slot, unit in enumerate(halting_units):
+            self._halt(m, slot, unit)
+        for slot in range(len(self._loops)):
+            self._answer(m, slot, contexts[slot], halting_units)
+        self._claim_replies(m)
+        self._issue(m, contexts)
+        if self._commands.streams:
+            self._prefetch(m, contexts)
         return m
+
+    def _halting_units(self) -> list[HaltingUnit]:
+        config = self._config
+        if config.halting is None:
+            return []
+        positions = config.request_length if config.encoder and not config.host_encoder else 1
+        return [
+            HaltingUnit(
+                positions,
+                config.max_steps,
+                config.formats.activation_bits,
+                remainder_at_cap=config.halting.remainder_at_cap,
+                survival=config.halting.survival,
+            )
+            for _ in self._loops
+        ]
 
     def _receive(self, m: Module) -> None:
         intake = self._intake
         wiring.connect(m, wiring.flipped(self.request), intake.request)
         m.d.comb += [
             intake.settings.eq(self.settings),
+            intake.hold.eq(self.hold),
             self.busy.eq(intake.busy),
             self.refusal.eq(intake.refusal),
         ]
         if self._config.host_encoder:
             broadcast(m, intake.element, self.element)
-        for request, selection in zip(intake.requests, self.selections, strict=True):
+
+    def _dispatch(self, m: Module) -> None:
+        dispatcher = self._dispatcher
+        m.d.comb += [
+            dispatcher.action.eq(self._sequencer.action),
+            dispatcher.decoding.eq(self._loops[0].place.decoding),
+            self._sequencer.occupied.eq(dispatcher.occupied),
+        ]
+        for index, request in enumerate(self._intake.requests):
+            selection = self.selections[index]
             m.d.comb += [
+                request.started.eq(dispatcher.starting[index]),
+                request.position.eq(dispatcher.cursors[index].position),
                 request.replied.eq(selection.replied),
-                request.started.eq(selection.start),
+                dispatcher.requested[index].eq(request.requested),
+                dispatcher.lengths[index].eq(request.length),
+                dispatcher.symbols[index].eq(self._symbol(m, index)),
+                dispatcher.claimed[index].eq(selection.claim),
+                dispatcher.last[index].eq(selection.last),
                 selection.settings.eq(request.latched),
                 selection.refused.eq(request.refused),
+                selection.start.eq(dispatcher.starting[index]),
+                selection.open.eq(dispatcher.open[index]),
             ]
 
-    def _fill_slots(self, m: Module, slot_contexts: data.View) -> None:
-        sequencer, requests = self._sequencer, self._intake.requests
-        add_numbered(m, "slot", self._slots)
-        for index, slot in enumerate(self._slots):
-            owner = self._owner(index)
-            broadcast(m, self.halting_logits[index], slot.halting_logit)
-            m.d.comb += [
-                slot.last_layer.eq(sequencer.last_layer),
-                slot.length.eq(Array(each.length for each in requests)[owner]),
-                slot.settings.eq(Array(each.latched.as_value() for each in requests)[owner]),
-                self.step_weights[index].eq(slot.step_weight),
-                sequencer.source_keys[index].eq(slot.length),
-                sequencer.prefix_keys[index].eq(slot.place.prefix),
-                slot_contexts[index].length.eq(slot.length),
-                *(slot_contexts[index].place[field].eq(slot.place[field]) for field, _ in slot.place.shape()),
-            ]
-
-    def _conditions(self, slot: Slot) -> Conditions:
-        """As they are with one slot."""
-        selection = self.selections[0]
-        return {
-            **{each: slot.conditions[each.name.lower()] for each in OWN_CONDITIONS},
-            Condition.ALWAYS: Const(1),
-            Condition.REQUESTED: self._intake.requests[0].requested,
-            Condition.PENDING: Cat(each.pending for each in self.selections).any(),
-            Condition.SAMPLING: selection.sampling,
-            Condition.LAST: selection.last,
-            Condition.STORING: self.stream.storing if self._streams else Const(0),
-        }
-
-    def _owner(self, slot: int) -> Value | int:
-        return 0
-
-    def _active(self) -> Value | int:
-        return 1
-
-    def _serve(self, m: Module, slot_contexts: data.View, conditions: list[Conditions]) -> None:
-        """The one slot goes from position to position itself, and a request waits for the program's start."""
-        (slot,), (selection,), idle = self._slots, self.selections, self._doing(Action.START)
-        m.d.comb += [
-            slot.action.eq(self._sequencer.action),
-            self._intake.hold.eq(self.hold | ~idle),
-            slot_contexts[0].token.eq(register(m, self._symbol(m, 0, slot.place.position), "newest_symbol")),
-            selection.start.eq(idle),
-            selection.claim.eq(self._doing(Action.CLAIM)),
-            selection.steps.eq(slot.place.step),
-            selection.final_position.eq(self._is_final(slot)),
-        ]
-
-    def _issue(self, m: Module, slot_contexts: data.View) -> None:
-        sequencer, decoder = self._sequencer, self._instruction_decoder
-        beats, picked, _ = pick(m, sequencer.beat, slot_contexts, self._config.slots)
-        broadcast(m, beats, decoder.beat)
-        broadcast(m, decoder.group, self.group)
-        m.d.comb += [getattr(decoder, name).eq(picked[name]) for name, _ in picked.shape()]
-        m.d.comb += self.tile.eq(decoder.tile)
-        if self._streams:
-            wiring.connect(m, sequencer.supply, wiring.flipped(self.stream.supply))
-            m.d.comb += [
-                self.stream.slot_contexts.eq(slot_contexts),
-                self.stream.active.eq(self._active()),
-                self.stream.idle.eq(register(m, ~self.busy, "was_idle")),
-                self.stream.flush.eq(self._doing(Action.FLUSH)),
-            ]
-
-    def _symbol(self, m: Module, index: int, position: Value) -> Value:
+    def _symbol(self, m: Module, index: int) -> Value:
         """The id to embed: one of the request's, the start symbol, or the token that was just selected."""
         request, selected = self._intake.requests[index], self.selections[index].token
-        m.d.comb += request.position.eq(position)
-        if not self._has_encoder:
-            return Mux(register(m, position < request.length, "prompting"), request.symbol, selected)
-        start = self._config.start
-        return Mux(self._slots[0].place.decoding, Mux(position == 0, start, selected), request.symbol)
+        if self._config.encoder is None:
+            return Mux(register(m, request.position < request.length, "prompting"), request.symbol, selected)
+        decoded = Mux(request.position == 0, self._config.start, selected)
+        return Mux(self._dispatcher.decoding, decoded, request.symbol)
 
-    def _is_final(self, slot: Slot) -> Value:
-        return slot.place.prefix == self._config.decoder.max_length
+    def _fill(self, m: Module, slot: int, context: data.View) -> None:
+        dispatcher, sequencer, loops = self._dispatcher, self._sequencer, self._loops[slot]
+        m.d.comb += [
+            loops.action.eq(sequencer.action),
+            loops.admitting.eq(dispatcher.admitting[slot]),
+            loops.active.eq(sequencer.active[slot]),
+            loops.position.eq(dispatcher.positions[slot]),
+            loops.last_layer.eq(sequencer.last_layer),
+            loops.length.eq(self._of_owner(slot, [request.length for request in self._intake.requests])),
+            loops.step_limit.eq(self._settings(slot).step_limit),
+            dispatcher.spent[slot].eq(~loops.steps_left),
+            sequencer.source_keys[slot].eq(loops.length),
+            sequencer.prefix_keys[slot].eq(loops.place.prefix),
+            context.length.eq(loops.length),
+            context.token.eq(dispatcher.tokens[slot]),
+            *(context.place[name].eq(loops.place[name]) for name, _ in loops.place.shape()),
+        ]
+        if self._config.slots.several:
+            m.d.comb += context.place.slot.eq(slot)
+        if self._config.slots.requests > 1:
+            m.d.comb += context.place.request.eq(dispatcher.owners[slot])
 
-    def _doing(self, *actions: Action) -> Value:
-        return self._sequencer.action.matches(*map(int, actions))
+    def _halt(self, m: Module, slot: int, unit: HaltingUnit) -> None:
+        loops = self._loops[slot]
+        broadcast(m, self.halting_logits[slot], unit.logit)
+        m.d.comb += [
+            unit.slot.eq(Mux(loops.place.decoding, 0, loops.place.position)),
+            unit.step.eq(loops.place.step),
+            unit.at_cap.eq(~loops.more_steps),
+            unit.threshold.eq(self._settings(slot).threshold),
+            unit.next_step.eq(loops.stepping),
+            self.step_weights[slot].eq(unit.step_weight),
+        ]
+
+    def _answer(self, m: Module, slot: int, context: data.View, halting_units: list[HaltingUnit]) -> None:
+        """Gives the sequencer those of the slot's conditions that the program tests."""
+        dispatcher, loops, has_encoder = self._dispatcher, self._loops[slot], self._config.encoder is not None
+        running = halting_units[slot].running if halting_units else Const(1)
+        settled = halting_units[slot].settled if halting_units else Const(0)
+        anyone = Cat(unit.anyone for unit in halting_units).any() if halting_units else Const(1)
+        finished = ~settled & ~(running & loops.steps_left)
+        yields = Const(1) if has_encoder else ~loops.more_positions
+        sampling = self._of_owner(slot, [selection.sampling for selection in self.selections])
+        conditions = {
+            Condition.ALWAYS: Const(1),
+            Condition.REQUESTED: dispatcher.may_start,
+            Condition.PENDING: self._pending,
+            Condition.MORE_POSITIONS: dispatcher.more_positions if has_encoder else loops.more_positions,
+            Condition.STEPS_LEFT: loops.steps_left,
+            Condition.MORE_STEPS: loops.more_steps,
+            Condition.ANOTHER_STEP: loops.more_steps & anyone,
+            Condition.RUNNING: running,
+            Condition.SETTLED: settled,
+            # It is never tested until the logits have been issued, so there is time for a register.
+            Condition.SAMPLING: register(m, sampling & finished & yields, f"draws_{slot}"),
+            Condition.LAST: self.selections[0].last,
+            Condition.MORE_LAYERS: loops.more_layers,
+            Condition.STORING: self.prefetch.storing if self._commands.streams else Const(0),
+            Condition.VACANT: dispatcher.vacant,
+            Condition.CARRYING_ON: dispatcher.carrying_on,
+            Condition.FRESH: loops.place.step == 0,
+            Condition.FINISHED: finished,
+        }
+        for condition, holds in conditions.items():
+            if self._commands.program.uses("condition", condition):
+                m.d.comb += self._sequencer.conditions[slot][condition].eq(holds)
+        if self._config.slots.several:
+            is_newest = dispatcher.owners[slot] == self._intake.newest
+            m.d.comb += context.place.shown.eq(register(m, yields & is_newest, f"shown_{slot}") & running)
+
+    def _claim_replies(self, m: Module) -> None:
+        """At most one slot of each request yields a token at once."""
+        claiming = (self._sequencer.action == Action.CLAIM) & ~self._pending
+        final = Cat(loops.place.prefix == self._config.decoder.max_length for loops in self._loops)
+        for request, selection in enumerate(self.selections):
+            owned = Cat(self._dispatcher.owners[slot] == request for slot in range(len(self._loops)))
+            yielding = self._sequencer.active & owned
+            steps = (Mux(yielding[slot], loops.place.step, 0) for slot, loops in enumerate(self._loops))
+            m.d.comb += [
+                selection.claim.eq(claiming & yielding.any()),
+                selection.steps.eq(reduce(or_, steps)),
+                selection.final_position.eq((yielding & final).any()),
+            ]
+
+    def _issue(self, m: Module, contexts: data.View) -> None:
+        decoder = self._decoder
+        picked = pick(m, self._sequencer.beat.valid, self._sequencer.beat.payload, contexts)
+        m.d.comb += [
+            decoder.beat.valid.eq(picked.valid),
+            decoder.beat.payload.eq(picked.beat),
+            decoder.place.eq(picked.context.place),
+            decoder.token.eq(picked.context.token),
+            decoder.length.eq(picked.context.length),
+            self.tile.eq(decoder.tile),
+        ]
+        broadcast(m, decoder.group, self.group)
+
+    def _prefetch(self, m: Module, contexts: data.View) -> None:
+        wiring.connect(m, self._sequencer.supply, wiring.flipped(self.prefetch.supply))
+        m.d.comb += [
+            self.prefetch.slot_contexts.eq(contexts),
+            self.prefetch.active.eq(self._sequencer.active),
+            self.prefetch.idle.eq(register(m, ~self.busy, "was_idle")),
+            self.prefetch.flush.eq(self._sequencer.action == Action.FLUSH),
+        ]
+
+    @property
+    def _pending(self) -> Value:
+        return Cat(selection.pending for selection in self.selections).any()
+
+    def _settings(self, slot: int) -> data.View:
+        return SETTINGS(
+            self._of_owner(slot, [request.latched.as_value() for request in self._intake.requests])
+        )
+
+    def _of_owner(self, slot: int, values: list[Value]) -> Value:
+        """Of a value for each request, that of the slot's."""
+        return Value.cast(Array(values)[self._dispatcher.owners[slot]]) if len(values) > 1 else values[0]

@@ -1,16 +1,15 @@
 """Decides which position each slot holds."""
 
-from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
+from amaranth import Array, Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.config import Slots
-from utgen_hdl.isa.codes import Action, Condition
+from utgen_hdl.isa.codes import Action
 from utgen_hdl.isa.timing import ADMISSION_CYCLES
-from utgen_hdl.rtl.control.loops import advance, position_layout, rewind
-from utgen_hdl.rtl.layouts import counter, enumerated
+from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import lowest, next_in_turn, register
-from utgen_hdl.rtl.ports import Parts, Ports
+from utgen_hdl.rtl.slot_context import position_layout
 
 
 class Dispatcher(wiring.Component):
@@ -21,7 +20,7 @@ class Dispatcher(wiring.Component):
     all slots step together, none ever overtakes one whose K and V it reads.
 
     The encoder takes every slot. So a request for it starts only when they are free, and none is filled while
-    it waits.
+    it waits. One slot leaves nothing to choose, and is never free: the cursor is its position.
     """
 
     latency = ADMISSION_CYCLES
@@ -35,82 +34,102 @@ class Dispatcher(wiring.Component):
     claimed: Signal
     last: Signal
     starting: Signal
-    open: Parts
-    cursors: Parts
+    open: Signal
+    cursors: data.View
     # For each slot:
     spent: Signal  # it has no steps left
-    admitting: Parts
+    admitting: Signal
     occupied: Signal
-    owners: Parts
+    owners: data.View
+    positions: data.View
     tokens: data.View
     # For all:
-    admitted: Ports
     may_start: Signal
+    carrying_on: Signal
     vacant: Signal
     more_positions: Signal  # of the source
 
     def __init__(
         self, slots: Slots, max_length: int, columns: int, tokens: int, *, has_encoder: bool
     ) -> None:
-        self._columns, self._has_encoder = columns, has_encoder
-        position, requests = position_layout(max_length, columns), slots.requests
+        self._slots, self._columns, self._has_encoder = slots, columns, has_encoder
+        position = position_layout(max_length, columns)
         super().__init__(
             {
-                "action": In(enumerated(Action)),
+                "action": In(Action),
                 "decoding": In(1),
-                **dict.fromkeys(("requested", "claimed", "last"), In(requests)),
-                "lengths": In(data.ArrayLayout(range(max_length + 1), requests)),
-                "symbols": In(data.ArrayLayout(counter(tokens), requests)),
-                **dict.fromkeys(("starting", "open"), Out(requests)),
-                "cursors": Out(data.ArrayLayout(position, requests)),
+                "requested": In(slots.requests),
+                "lengths": In(data.ArrayLayout(range(max_length + 1), slots.requests)),
+                "symbols": In(data.ArrayLayout(counter(tokens), slots.requests)),
+                "claimed": In(slots.requests),
+                "last": In(slots.requests),
+                "starting": Out(slots.requests),
+                "open": Out(slots.requests),
+                "cursors": Out(data.ArrayLayout(position, slots.requests)),
                 "spent": In(slots.count),
-                **dict.fromkeys(("admitting", "occupied"), Out(slots.count)),
-                "owners": Out(data.ArrayLayout(counter(requests), slots.count)),
+                "admitting": Out(slots.count),
+                "occupied": Out(slots.count),
+                "owners": Out(data.ArrayLayout(counter(slots.requests), slots.count)),
+                "positions": Out(data.ArrayLayout(position, slots.count)),
                 "tokens": Out(data.ArrayLayout(counter(tokens), slots.count)),
-                "admitted": Out(position),
-                **dict.fromkeys(("may_start", "vacant", "more_positions"), Out(1)),
+                "may_start": Out(1),
+                "carrying_on": Out(1),
+                "vacant": Out(1),
+                "more_positions": Out(1),
             }
         )
 
-    def conditions(self, prompting: Value, finished: Value, sampling: Value) -> dict[Condition, Value]:
-        """For one slot, of which `prompting` says whether its request brings a later position."""
-        yields = Const(1) if self._has_encoder else ~prompting
-        return {
-            Condition.REQUESTED: self.may_start,
-            Condition.VACANT: self.vacant,
-            Condition.CARRYING_ON: self.open.any() & ~self.may_start,
-            Condition.MORE_POSITIONS: self.more_positions if self._has_encoder else prompting,
-            Condition.SAMPLING: sampling & finished & yields,
-        }
-
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        ready = Signal.like(self.open, name="ready")
-        chosen = Signal.like(self.owners[0], name="chosen")  # the request that had the last turn
-        self._start(m, ready, chosen)
+        following = self._start(m)
+        if not self._slots.several:
+            self._follow_cursor(m)
+            return m
+        ready = Signal(self._slots.requests)
+        chosen = Signal(counter(self._slots.requests))  # the request that had the last turn
+        self._open(m, ready, chosen, following)
         self._admit(m, ready, chosen)
         self._release(m, ready)
         if self._has_encoder:
             self._go_round_source(m, ready)
         return m
 
-    def _doing(self, action: Action) -> Value:
-        return self.action == int(action)
-
-    def _start(self, m: Module, ready: Signal, chosen: Signal) -> None:
-        """Requests start in the order in which they came."""
-        newest = Signal(chosen.shape(), init=len(ready) - 1)
+    def _start(self, m: Module) -> Value:
+        """Requests start in the order in which they came. Gives the one whose turn it is."""
+        requests = self._slots.requests
+        newest = Signal(counter(requests), init=requests - 1)
         following = next_in_turn(self.requested, newest)
         m.d.comb += self.may_start.eq(self.requested.any() & ~(self.occupied.any() & self._has_encoder))
-        with m.If(self._doing(Action.START) & self.may_start):
+        with m.If((self.action == Action.START) & self.may_start):
             m.d.comb += self.starting.eq(1 << following)
-            m.d.sync += [newest.eq(following), chosen.eq(following)]
-            if self._has_encoder:
-                m.d.sync += [owner.eq(following) for owner in self.owners]
-        for request, cursor in enumerate(self.cursors):
+            m.d.sync += newest.eq(following)
+        for request in range(requests):
             with m.If(self.starting[request]):
-                m.d.sync += [self.open[request].eq(1), ready[request].eq(1)]
-                rewind(m, cursor)
+                self._rewind(m, request)
+        return following
+
+    def _follow_cursor(self, m: Module) -> None:
+        """The action that would free the one slot moves it on, so its admission takes no time."""
+        next_token = self.action == Action.NEXT_TOKEN
+        m.d.comb += [
+            self.admitting.eq(next_token if self._has_encoder else next_token | self.starting),
+            self.positions[0].eq(self.cursors[0]),
+            self.more_positions.eq(self._brings_more(m, 0)),
+        ]
+        m.d.sync += self.tokens[0].eq(self.symbols[0])
+        next_position = (self.action == Action.NEXT_POSITION) & self._has_encoder
+        with m.If(next_token | (next_position & self.more_positions)):
+            self._advance(m, 0)
+        with m.Elif(next_position):
+            self._rewind(m, 0)
+
+    def _open(self, m: Module, ready: Signal, chosen: Signal, following: Value) -> None:
+        m.d.comb += self.carrying_on.eq(self.open.any() & ~self.may_start)
+        m.d.sync += [self.open.eq(self.open | self.starting), ready.eq(ready | self.starting)]
+        with m.If(self.starting.any()):
+            m.d.sync += chosen.eq(following)
+            if self._has_encoder:
+                m.d.sync += [self.owners[slot].eq(following) for slot in range(self._slots.count)]
 
     def _admit(self, m: Module, ready: Signal, chosen: Signal) -> None:
         """The choice is made in one cycle, and carried out in the next."""
@@ -119,51 +138,65 @@ class Dispatcher(wiring.Component):
             encoding = ready & (1 << self.owners[0])[: len(ready)]
             eligible = Mux(self.decoding, Mux(self.requested.any(), 0, ready), encoding)
         possible = eligible.any() & ~self.occupied.all()
-        m.d.comb += [
-            self.vacant.eq(self.admitting.any() | possible),
-            self.admitted.eq(Array(each.as_value() for each in self.cursors)[chosen]),
-        ]
+        m.d.comb += self.vacant.eq(self.admitting.any() | possible)
         m.d.sync += self.admitting.eq(0)
-        with m.If(self._doing(Action.ADMIT) & possible & ~self.admitting.any()):
+        with m.If((self.action == Action.ADMIT) & possible & ~self.admitting.any()):
             m.d.sync += [
                 self.admitting.eq(1 << lowest(~self.occupied)),
                 chosen.eq(next_in_turn(eligible, chosen)),
             ]
 
-        symbol = Array(self.symbols)[chosen]
-        for slot, admitting in enumerate(self.admitting):
-            with m.If(admitting):
+        requests = range(self._slots.requests)
+        cursor = Array(self.cursors[request].as_value() for request in requests)[chosen]
+        symbol = Array(self.symbols[request] for request in requests)[chosen]
+        for slot in range(self._slots.count):
+            with m.If(self.admitting[slot]):
                 m.d.sync += [
                     self.occupied[slot].eq(1),
                     self.owners[slot].eq(chosen),
+                    self.positions[slot].eq(cursor),
                     self.tokens[slot].eq(symbol),
                 ]
-        for request, cursor in enumerate(self.cursors):
-            more = register(m, cursor.prefix < self.lengths[request], f"brings_more_{request}")
+        for request in requests:
+            more = self._brings_more(m, request)
             with m.If(self.admitting.any() & (chosen == request)):
                 m.d.sync += ready[request].eq(more & ~(self.decoding & self._has_encoder))
-                advance(m, cursor, self._columns)
+                self._advance(m, request)
 
     def _release(self, m: Module, ready: Signal) -> None:
         """Once a reply is over, nobody needs what is left of its tails."""
         yielded = Signal.like(ready, name="yielded")
         over = yielded & self.last
+        dropped = Cat(over.bit_select(self.owners[slot], 1) for slot in range(self._slots.count))
         m.d.sync += yielded.eq(yielded | self.claimed)
-        with m.If(self._doing(Action.RELEASE)):
+        with m.If(self.action == Action.RELEASE):
             m.d.sync += [
                 yielded.eq(0),
                 ready.eq(ready | (yielded & ~self.last)),
                 self.open.eq(self.open & ~over),
-                self.occupied.eq(
-                    self.occupied & ~self.spent & ~Cat(Array(over)[each] for each in self.owners)
-                ),
+                self.occupied.eq(self.occupied & ~self.spent & ~dropped),
             ]
 
     def _go_round_source(self, m: Module, ready: Signal) -> None:
-        m.d.comb += self.more_positions.eq(Array(ready)[self.owners[0]])
-        with m.If(self._doing(Action.NEXT_POSITION)):
+        m.d.comb += self.more_positions.eq(ready.bit_select(self.owners[0], 1))
+        with m.If(self.action == Action.NEXT_POSITION):
             m.d.sync += self.occupied.eq(0)
-            for request, cursor in enumerate(self.cursors):
+            for request in range(self._slots.requests):
                 with m.If((self.owners[0] == request) & ~ready[request]):
                     m.d.sync += ready[request].eq(1)
-                    rewind(m, cursor)
+                    self._rewind(m, request)
+
+    def _brings_more(self, m: Module, request: int) -> Signal:
+        return register(m, self.cursors[request].prefix < self.lengths[request], f"brings_more_{request}")
+
+    def _rewind(self, m: Module, request: int) -> None:
+        cursor = self.cursors[request]
+        m.d.sync += [cursor.position.eq(0), cursor.word.eq(0), cursor.column.eq(0), cursor.prefix.eq(1)]
+
+    def _advance(self, m: Module, request: int) -> None:
+        cursor = self.cursors[request]
+        m.d.sync += [cursor.position.eq(cursor.prefix), cursor.prefix.eq(cursor.prefix + 1)]
+        with m.If(cursor.column == self._columns - 1):
+            m.d.sync += [cursor.column.eq(0), cursor.word.eq(cursor.word + 1)]
+        with m.Else():
+            m.d.sync += cursor.column.eq(cursor.column + 1)

@@ -11,8 +11,7 @@ from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.control.addressing import Addressing, Fields
 from utgen_hdl.rtl.control.beats import opens_tile
 from utgen_hdl.rtl.layouts import counter
-from utgen_hdl.rtl.pipeline import flow, register, valid_after
-from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.pipeline import Stream, flow, register, valid_after
 from utgen_hdl.rtl.slots import (
     slot_fields,
 )
@@ -27,20 +26,20 @@ class InstructionDecoder(wiring.Component):
 
     latency = DECODER_LATENCY
 
-    beat: Ports
-    place: Ports
+    beat: Stream[data.View]
+    place: data.View
     token: Signal
     length: Signal
-    tile: Ports
-    group: Ports
+    tile: data.View
+    group: Stream[data.View]
 
-    def __init__(self, commands: Commands, beat: data.StructLayout, tokens: int) -> None:
+    def __init__(self, commands: Commands, beat: data.StructLayout) -> None:
         self._commands, self._geometry = commands, commands.geometry
         super().__init__(
             {
                 "beat": In(flow(beat)),
                 "place": In(commands.place),
-                "token": In(counter(tokens)),
+                "token": In(counter(commands.tokens)),
                 "length": In(commands.place["prefix"].shape),
                 "tile": Out(commands.tile),
                 "group": Out(flow(commands.group)),
@@ -53,10 +52,10 @@ class InstructionDecoder(wiring.Component):
         fields = Fields(m, self._commands.program, self.beat.payload.instruction)
         beat = register(m, self.beat.payload, "beat_at_1")
         valid = valid_after(m, self.beat.valid, "valid_at_1")
-        self._place, self._token, self._length = (
-            register(m, getattr(self, name), f"{name}_at_1", 2 * self._commands.slots.several)
-            for name in ("place", "token", "length")
-        )
+        early = 2 if self._commands.slots.several else 0
+        self._place = register(m, self.place, "place_at_1", early)
+        self._token = register(m, self.token, "token_at_1", early)
+        self._length = register(m, self.length, "length_at_1", early)
         self._address(m, fields, beat, valid)
         self._describe_tile(m, fields, beat, valid)
         self._describe_group(m, fields, beat)
@@ -64,7 +63,7 @@ class InstructionDecoder(wiring.Component):
         m.d.comb += self.group.valid.eq(valid_after(m, valid & beat.last_column, "group_valid_at_3", 2))
         return m
 
-    def _address(self, m: Module, fields: Fields, beat: Ports, valid: Signal) -> None:
+    def _address(self, m: Module, fields: Fields, beat: data.View, valid: Signal) -> None:
         reads, writes = self.group.payload.reads, self.group.payload.writes
         addressing = Addressing(fields, beat, valid, self.place, self.token, self._geometry)
         group, word, bank = addressing.count_groups(1 << len(self.place.position))
@@ -82,8 +81,8 @@ class InstructionDecoder(wiring.Component):
                 offset = addressing.count_tiles(Port.MATRIX, len(self.tile.resident), word)
                 addressing.drive(self.tile.resident, Port.RESIDENT, offset)
         else:
-            for port in TILE_PORTS[: 1 + self._commands.formats.has_codes]:
-                address = getattr(self.tile, port)
+            for port in TILE_PORTS if self._commands.formats.has_codes else [Port.MATRIX]:
+                address = self.tile[port]
                 addressing.drive(address, port, addressing.count_tiles(port, len(address), word))
             addressing.drive(reads.scale, Port.SCALE, group)
             addressing.drive(reads.bias, Port.BIAS, group)
@@ -95,11 +94,10 @@ class InstructionDecoder(wiring.Component):
             addressing.drive(writes.scale_target, Port.SCALE_TARGET, register(m, beat.head, "head_at_2"))
             m.d.comb += self.tile.first_word.eq(register(m, first_word, "first_word_at_3"))
 
-    def _count_words(self, m: Module, fields: Fields, beat: Ports, valid: Value) -> Signal:
+    def _count_words(self, m: Module, fields: Fields, beat: data.View, valid: Value) -> Signal:
         """Every group reads the same operand, but in attention each head has its own."""
-        word, head_word = (
-            Signal(len(self.tile.operand), name=name, reset_less=True) for name in ("word", "head_word")
-        )
+        word = Signal(len(self.tile.operand), reset_less=True)
+        head_word = Signal(len(self.tile.operand), reset_less=True)
         next_head = Mux(fields.is_one_of("feed", Feed.KEYS, Feed.VALUES) & (beat.head != 0), word + 1, 0)
         with m.If(valid & beat.first_column & beat.first_row):
             m.d.sync += [word.eq(next_head), head_word.eq(next_head)]
@@ -107,7 +105,7 @@ class InstructionDecoder(wiring.Component):
             m.d.sync += word.eq(Mux(beat.first_column, head_word, word + 1))
         return word
 
-    def _describe_tile(self, m: Module, fields: Fields, beat: Ports, valid: Signal) -> None:
+    def _describe_tile(self, m: Module, fields: Fields, beat: data.View, valid: Signal) -> None:
         """A tile between beats has no columns, so it leaves the sums as they are."""
         cached, geometry = fields.is_one_of("feed", Feed.KEYS, Feed.VALUES), self._geometry
         if self._commands.has_resident:  # Whatever else comes through the ring, as K and V do.
@@ -136,7 +134,7 @@ class InstructionDecoder(wiring.Component):
                 half=beat.phase[0],
             )
 
-    def _describe_group(self, m: Module, fields: Fields, beat: Ports) -> None:
+    def _describe_group(self, m: Module, fields: Fields, beat: data.View) -> None:
         group, place, slots = self.group.payload, self._place, self._commands.slots
         whose = {name: place[name] for name in slot_fields(slots)}
         to_cache = fields.is_one_of("packing", Packing.KEY, Packing.VALUE)
@@ -199,11 +197,11 @@ class InstructionDecoder(wiring.Component):
         return (wanted >= 0) & ((tap <= 0) | (wanted < self._length))
 
 
-def _give(m: Module, view: Ports, prefix: str, **values: Value) -> None:
+def _give(m: Module, view: data.View, prefix: str, **values: Value) -> None:
     """From cycle 1 to the outputs. What never changes needs no register."""
     for name, value in values.items():
         if len(value) and not isinstance(value, Const):
-            m.d.comb += Value.cast(getattr(view, name)).eq(register(m, value, f"{prefix}_{name}_at_3", 2))
+            m.d.comb += Value.cast(view[name]).eq(register(m, value, f"{prefix}_{name}_at_3", 2))
 
 
 def _mask(m: Module, name: str, left: Value, last: Value, size: int) -> Value:

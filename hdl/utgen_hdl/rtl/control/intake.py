@@ -1,17 +1,28 @@
 """Where requests come in, and stay until they are answered."""
 
 from amaranth import Array, Cat, Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import Out
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.config import Config
 from utgen_hdl.rtl.control.receiver import Receiver, Vectors
 from utgen_hdl.rtl.layouts import counter
-from utgen_hdl.rtl.pipeline import broadcast
-from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.pipeline import Stream, broadcast
+from utgen_hdl.rtl.ports import SETTINGS, Refusal
 from utgen_hdl.rtl.slots import add_numbered
 
-_OWN = ("started", "replied", "position", "latched", "requested", "refused", "length", "symbol")
+
+class Held(wiring.PureInterface):
+    """A request that has come in. These are its receiver's ports of the same names."""
+
+    started: Signal
+    replied: Signal
+    position: Signal
+    latched: data.View
+    requested: Signal
+    refused: Signal
+    length: Signal
+    symbol: Signal
 
 
 class Intake(wiring.Component):
@@ -19,56 +30,70 @@ class Intake(wiring.Component):
 
     latency = Receiver.latency
 
-    request: Ports
-    settings: Ports
+    request: Stream[data.View]
+    settings: data.View
     hold: Signal
     busy: Signal
     refusal: Signal
-    element: Ports
-    requests: list[Ports]
+    element: Stream[data.View]
+    requests: list[Held]
     newest: Signal
 
     def __init__(self, config: Config) -> None:
         count = config.slots.requests
-        vectors = (
+        self._vectors = (
             Vectors(config.width, config.geometry.columns, config.formats) if config.host_encoder else None
         )
         self._receivers = [
-            Receiver(config.request_length, config.source_vocabulary, config.id_bits, vectors)
+            Receiver(config.request_length, config.source_vocabulary, config.id_bits, self._vectors)
             for _ in range(count)
         ]
-        members = self._receivers[0].signature.members
-        super().__init__(
-            {
-                **{name: member for name, member in members.items() if name not in _OWN},
-                "requests": Out(wiring.Signature({name: members[name] for name in _OWN})).array(count),
-                "newest": Out(counter(count)),
-            }
-        )
+        ports = self._receivers[0].signature.members
+        members = {
+            "request": ports["request"],
+            "settings": In(SETTINGS),
+            "hold": In(1),
+            "busy": Out(1),
+            "refusal": Out(Refusal),
+            "requests": Out(wiring.Signature({name: ports[name] for name in Held.__annotations__})).array(
+                count
+            ),
+            "newest": Out(counter(count)),
+        }
+        if self._vectors:
+            members["element"] = ports["element"]
+        super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        receivers, first = self._receivers, self._receivers[0]
-        add_numbered(m, "receiver", receivers)
-        for receiver, request in zip(receivers, self.requests, strict=True):
-            for port in _OWN:
-                inner, outer = getattr(receiver, port), getattr(request, port)
-                enters = receiver.signature.members[port].flow is wiring.In
-                m.d.comb += inner.eq(outer) if enters else outer.eq(inner)
-            m.d.comb += [receiver.settings.eq(self.settings), receiver.hold.eq(self.hold)]
-        m.d.comb += self.busy.eq(Cat(each.busy for each in receivers).any())
-        if "element" in self.signature.members:
+        add_numbered(m, "receiver", self._receivers)
+        for receiver, held in zip(self._receivers, self.requests, strict=True):
+            m.d.comb += [
+                receiver.settings.eq(self.settings),
+                receiver.hold.eq(self.hold),
+                receiver.started.eq(held.started),
+                receiver.replied.eq(held.replied),
+                receiver.position.eq(held.position),
+                held.latched.eq(receiver.latched),
+                held.requested.eq(receiver.requested),
+                held.refused.eq(receiver.refused),
+                held.length.eq(receiver.length),
+                held.symbol.eq(receiver.symbol),
+            ]
+        m.d.comb += self.busy.eq(Cat(receiver.busy for receiver in self._receivers).any())
+        first, *others = self._receivers
+        if self._vectors:
             broadcast(m, first.element, self.element)
-        if len(receivers) == 1:
+        if others:
+            self._take_turns(m)
+        else:
             wiring.connect(m, wiring.flipped(self.request), first.request)
             m.d.comb += self.refusal.eq(first.refusal)
-        else:
-            self._take_turns(m)
         return m
 
     def _take_turns(self, m: Module) -> None:
         request, turn = self.request, Signal.like(self.newest, name="turn")
-        m.d.comb += request.ready.eq(Array(each.request.ready for each in self._receivers)[turn])
+        m.d.comb += request.ready.eq(Array(receiver.request.ready for receiver in self._receivers)[turn])
         for index, receiver in enumerate(self._receivers):
             m.d.comb += [
                 receiver.request.valid.eq(request.valid & (turn == index)),

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from amaranth import Module, Mux, Signal, Value
-from amaranth.lib import wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import CERTAIN, OPERAND_BITS, Formats
@@ -11,8 +11,8 @@ from utgen_hdl.isa.geometry import ceiling
 from utgen_hdl.isa.timing import RECEIVER_LATENCY
 from utgen_hdl.rtl.layouts import EXPONENT, counter, host_element
 from utgen_hdl.rtl.memory.ram import Ram
-from utgen_hdl.rtl.pipeline import flow, handshake, record, register, valid_after
-from utgen_hdl.rtl.ports import SETTINGS, Ports, Refusal, request_layout
+from utgen_hdl.rtl.pipeline import Stream, flow, handshake, record, register, valid_after
+from utgen_hdl.rtl.ports import SETTINGS, Refusal, request_layout
 
 
 class Vectors(NamedTuple):
@@ -34,20 +34,20 @@ class Receiver(wiring.Component):
 
     latency = RECEIVER_LATENCY
 
-    request: Ports
-    settings: Ports
+    request: Stream[data.View]
+    settings: data.View
     hold: Signal
     started: Signal
     replied: Signal
     position: Signal
-    latched: Ports
+    latched: data.View
     busy: Signal
     requested: Signal
     refused: Signal
     refusal: Signal
     length: Signal
     symbol: Signal
-    element: Ports
+    element: Stream[data.View]
 
     def __init__(
         self, max_length: int, vocabulary: int, id_bits: int, vectors: Vectors | None = None
@@ -56,10 +56,14 @@ class Receiver(wiring.Component):
         members = {
             "request": In(handshake(request_layout(id_bits))),
             "settings": In(SETTINGS),
-            **dict.fromkeys(("hold", "started", "replied"), In(1)),
+            "hold": In(1),
+            "started": In(1),
+            "replied": In(1),
             "position": In(counter(max_length)),
             "latched": Out(SETTINGS),
-            **dict.fromkeys(("busy", "requested", "refused"), Out(1)),
+            "busy": Out(1),
+            "requested": Out(1),
+            "refused": Out(1),
             "refusal": Out(Refusal),
             "length": Out(range(max_length + 1)),
             "symbol": Out(counter(vocabulary)),
@@ -114,7 +118,7 @@ class Receiver(wiring.Component):
             m.d.sync += self.busy.eq(0)
         m.d.comb += self.latched.eq(latched)
 
-    def _store_ids(self, m: Module, beat: Ports, good: Value, found: Signal) -> None:
+    def _store_ids(self, m: Module, beat: data.View, good: Value, found: Signal) -> None:
         m.submodules.symbols = symbols = Ram(self.symbol.shape(), self._max_length, single_port=True)
         with m.If(beat.data >= self._vocabulary):
             m.d.comb += found.eq(Refusal.UNKNOWN_ID)
@@ -128,16 +132,17 @@ class Receiver(wiring.Component):
             self.symbol.eq(symbols.read_data),
         ]
 
-    def _store_elements(self, m: Module, vectors: Vectors, beat: Ports, good: Value, found: Signal) -> None:
-        element, value, spare_bits = (
-            self.element.payload,
-            beat.data[:OPERAND_BITS],
-            vectors.formats.spare_bits,
-        )
-        word, column = Signal.like(element.word, name="word"), Signal.like(element.column, name="column")
-        beats = vectors.width + vectors.formats.dynamic
+    def _store_elements(
+        self, m: Module, vectors: Vectors, beat: data.View, good: Value, found: Signal
+    ) -> None:
+        element, spare_bits = self.element.payload, vectors.formats.spare_bits
+        value = beat.data[:OPERAND_BITS]
+        word = Signal.like(element.word, name="word")
+        column = Signal.like(element.column, name="column")
+        beats = vectors.width + 1 if vectors.formats.dynamic else vectors.width
         count = Signal(counter(beats))
-        ends_vector, is_element = count == beats - 1, good
+        ends_vector = count == beats - 1
+        is_element = good
         with m.If(beat.last & ~ends_vector):
             m.d.comb += found.eq(Refusal.PARTIAL_VECTOR)
         if vectors.formats.dynamic:  # A vector's first beat is its exponent.

@@ -18,12 +18,12 @@ from utgen_hdl.rtl.control.beats import (
     ends_word,
     is_final,
     is_last_slot,
+    keys_seen,
 )
-from utgen_hdl.rtl.control.slot_context import pick
 from utgen_hdl.rtl.dma.framer import Role
 from utgen_hdl.rtl.layouts import counter
-from utgen_hdl.rtl.pipeline import flow, handshake, record, register, valid_after
-from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.pipeline import Stream, flow, handshake, record, register, valid_after
+from utgen_hdl.rtl.slot_context import pick
 
 # What each port's address generator leaves uncounted: only a tile is read at every beat.
 _SINGLE = {Port.MATRIX: {}, Port.BLOCK_SCALE: {}, Port.CONSTANTS: {"columns": 1, "rows": 1, "last_head": 0}}
@@ -37,25 +37,18 @@ class AddressGenerator(wiring.Component):
 
     latency = 6
 
-    jump: Ports
+    jump: Stream[Signal]
     slot_contexts: data.View
     active: Signal
-    reads: Ports
+    reads: Stream[data.View]
     done: Signal
 
-    def __init__(
-        self,
-        port: Port,
-        commands: Commands,
-        slot_contexts: data.ArrayLayout,
-        read: data.Layout,
-        group_size: int,
-    ) -> None:
-        self._port, self._commands, self._group_size = port, commands, group_size
+    def __init__(self, port: Port, commands: Commands, read: data.Layout) -> None:
+        self._port, self._commands = port, commands
         super().__init__(
             {
                 "jump": In(flow(counter(len(commands.program)))),
-                "slot_contexts": In(slot_contexts),
+                "slot_contexts": In(commands.contexts),
                 "active": In(commands.slots.count),
                 "reads": Out(handshake(read)),
                 "done": Out(1),
@@ -68,10 +61,12 @@ class AddressGenerator(wiring.Component):
         max_length = 1 << len(self.slot_contexts[0].place.position)
         counted = flow(beat_layout(program, max_length, slots.count)).create(path=("beat",))
         walking = self._walk(m, counted)
-        beats, at, picking = pick(m, counted, self.slot_contexts, slots)
+        picked = pick(m, counted.valid, counted.payload, self.slot_contexts)
 
-        beat, valid = register(m, beats.payload, "beat_at_1"), valid_after(m, beats.valid, "valid_at_1")
-        port, fields = self._port, Fields(m, program, beats.payload.instruction)
+        port, at = self._port, picked.context
+        beat = register(m, picked.beat, "beat_at_1")
+        valid = valid_after(m, picked.valid, "valid_at_1")
+        fields = Fields(m, program, picked.beat.instruction)
         addressing = Addressing(fields, beat, valid, at.place, at.token, geometry)
         group, word, _ = addressing.count_groups(max_length)
         read = self.reads.payload
@@ -88,20 +83,20 @@ class AddressGenerator(wiring.Component):
         )
         m.d.sync += [
             self.reads.valid.eq(summing),
-            self.done.eq(~(walking | picking | valid | summing | self.jump.valid)),
+            self.done.eq(~(walking | picked.under_way | valid | summing | self.jump.valid)),
         ]
 
         moving = Signal()
         m.d.comb += moving.eq(~self.reads.valid | self.reads.ready)
         return EnableInserter(moving)(m)
 
-    def _role(self, fields: Fields, beat: Ports) -> Value:
+    def _role(self, fields: Fields, beat: data.View) -> Value:
         framing = f"{self._port}_framing"
         ends = fields.is_one_of(framing, Framing.ENDS) & is_final(beat)
         is_last = ends | fields.is_one_of(framing, Framing.EACH_WORD)
         return Mux(is_last, Role.LAST, Mux(fields[framing].any(), Role.INSIDE, Role.NONE))
 
-    def _walk(self, m: Module, beats: Ports) -> Value:
+    def _walk(self, m: Module, beats: Stream[data.View]) -> Value:
         """Gives whether it is still on its way."""
         program, beat, several = self._commands.program, beats.payload, self._commands.slots.several
         address = beat.instruction
@@ -113,7 +108,9 @@ class AddressGenerator(wiring.Component):
         fields["reads"] = program.fetch(m, address, f"{self._port}_used")
         if several:
             fields["alone"] = program.fetch(m, address, f"{self._port}_serves_all")
-        current = record(data.StructLayout({name: each.shape() for name, each in fields.items()}), "current")
+        current = record(
+            data.StructLayout({name: field.shape() for name, field in fields.items()}), "current"
+        )
         fetching = Signal()
         loading = Signal()
         ending = beats.valid & is_final(beat)
@@ -132,6 +129,13 @@ class AddressGenerator(wiring.Component):
             m.d.comb += beat.together.eq(current.together)
             at = self.slot_contexts[count_slots(m, beats, self.active, fetching, loading, current.alone)]
             starting |= ending & closes_tile(beat)
-        count_tiles(m, beats, current, starting, (at.length, at.place.prefix), self._commands.geometry)
-        count_heads(m, beats, current, current, starting, self._group_size)
+        count_tiles(
+            m,
+            beats,
+            current,
+            starting,
+            keys_seen(current, at.length, at.place.prefix),
+            self._commands.geometry,
+        )
+        count_heads(m, beats, current, current, starting, self._commands.config.group_size)
         return fetching | loading | beats.valid

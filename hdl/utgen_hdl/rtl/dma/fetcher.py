@@ -13,7 +13,6 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from utgen_hdl.config import Config
 from utgen_hdl.isa import checksum
 from utgen_hdl.isa.addresses import Port
 from utgen_hdl.memory_port import OUTSTANDING
@@ -26,8 +25,8 @@ from utgen_hdl.rtl.dma.master import burst_layout
 from utgen_hdl.rtl.dma.unpacker import Unpacker
 from utgen_hdl.rtl.layouts import counter, flags
 from utgen_hdl.rtl.memory.fifo import Fifo
-from utgen_hdl.rtl.pipeline import broadcast, flow, handshake, register
-from utgen_hdl.rtl.ports import Ports
+from utgen_hdl.rtl.pipeline import Stream, broadcast, flow, handshake, register
+from utgen_hdl.rtl.ports import LoadPort, load_signature
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class _Feeder:
 class Fetcher(wiring.Component):
     """Reads all that the instructions after a `jump` will, in order, as far ahead as the rings have room.
 
-    The `load` ports fill the rings' RAMs. `addresses` says where each word that was taken lies, as late after
+    `load` fills the rings' RAMs. `addresses` says where each word that was taken lies, as late after
     the beat as the instruction decoder says everything else.
 
     A frame's last word is stocked only when its checksum has come. If that is wrong, `damaged` pulses while
@@ -49,21 +48,20 @@ class Fetcher(wiring.Component):
     request's first frame is judged by its second, and every token needs several.
     """
 
-    jump: Ports
+    jump: Stream[Signal]
     slot_contexts: data.View
     active: Signal
     takes: data.View
     stocked: data.View
     addresses: data.View
-    bursts: Ports
-    beats: Ports
-    load_enable: Signal
-    load_address: Signal
-    load_data: Signal
+    bursts: Stream[data.View]
+    beats: Stream[Signal]
+    load: LoadPort
     idle: Signal
     damaged: Signal
 
-    def __init__(self, config: Config, commands: Commands, slot_contexts: data.ArrayLayout) -> None:
+    def __init__(self, commands: Commands) -> None:
+        config = commands.config
         assert config.window is not None
         window, self._port = config.window, config.window.port
         self.latency = config.timing.address
@@ -71,12 +69,9 @@ class Fetcher(wiring.Component):
         for port, memory in config.rings.items():
             size, depth = config.word_bytes[memory], config.ram_depths[memory]
             framer = Framer(window.bytes // size, self._port.run_words(size, depth), window.checksums[memory])
-            address_generator = AddressGenerator(
-                port, commands, slot_contexts, framer.reads.payload.shape(), config.group_size
-            )
-            self._feeders[port] = _Feeder(
-                address_generator, framer, FifoPointers(depth, config.timing.command), size
-            )
+            address_generator = AddressGenerator(port, commands, framer.reads.payload.shape())
+            ring = FifoPointers(depth, config.timing.command)
+            self._feeders[port] = _Feeder(address_generator, framer, ring, size)
         feeders = self._feeders.values()
         longest = 1 << max(len(feeder.framer.runs.payload.more) for feeder in feeders)
         self._sizes = sorted({checksum.BYTES, *(feeder.word_bytes for feeder in feeders)})
@@ -84,20 +79,18 @@ class Fetcher(wiring.Component):
         tag = data.StructLayout({"ring": counter(len(feeders)), "role": Role})
         self._unpacker = Unpacker(word_bits, self._port.bus_bits, longest, tag)
         self._checker = Checker(len(feeders), max(word_bits), config.fingerprint)
-        addresses = {str(port): each.ring.oldest.shape() for port, each in self._feeders.items()}
+        addresses = {str(port): feeder.ring.oldest.shape() for port, feeder in self._feeders.items()}
         super().__init__(
             {
                 "jump": In(flow(counter(len(commands.program)))),
-                "slot_contexts": In(slot_contexts),
+                "slot_contexts": In(commands.contexts),
                 "active": In(commands.slots.count),
                 "takes": In(flags(config.rings)),
                 "stocked": Out(flags(config.rings)),
                 "addresses": Out(data.StructLayout(addresses)),
                 "bursts": Out(handshake(burst_layout(window))),
                 "beats": In(handshake(self._port.bus_bits)),
-                "load_enable": Out(len(config.rings)),
-                "load_address": Out(max(shape.width for shape in addresses.values())),
-                "load_data": Out(max(word_bits)),
+                "load": Out(load_signature(config)),
                 "idle": In(1),
                 "damaged": Out(1),
             }
@@ -109,7 +102,7 @@ class Fetcher(wiring.Component):
         m.submodules.orders = orders = Fifo(unpacker.orders.payload.shape(), OUTSTANDING)
         wiring.connect(m, orders.r_stream, unpacker.orders)
         wiring.connect(m, wiring.flipped(self.beats), unpacker.beats)
-        m.d.comb += self.load_data.eq(unpacker.words.payload.data)
+        m.d.comb += self.load.data.eq(unpacker.words.payload.data)
         for index, (port, feeder) in enumerate(self._feeders.items()):
             self._feed(m, index, port, feeder)
         self._choose(m, orders.w_stream)
@@ -118,8 +111,9 @@ class Fetcher(wiring.Component):
 
     def _feed(self, m: Module, index: int, port: Port, feeder: _Feeder) -> None:
         address_generator, framer, ring = feeder.address_generator, feeder.framer, feeder.ring
-        for name, unit in {"address_generator": address_generator, "framer": framer, "ring": ring}.items():
-            m.submodules[f"{port}_{name}"] = unit
+        m.submodules[f"{port}_address_generator"] = address_generator
+        m.submodules[f"{port}_framer"] = framer
+        m.submodules[f"{port}_ring"] = ring
         broadcast(m, self.jump, address_generator.jump)
         word = self._unpacker.words.payload
         arriving = self._unpacker.words.valid & (word.tag.ring == index)
@@ -131,16 +125,16 @@ class Fetcher(wiring.Component):
             framer.reads.payload.eq(address_generator.reads.payload),
             framer.flush.eq(address_generator.done),
             ring.reserve.eq(address_generator.reads.valid & address_generator.reads.ready),
-            self.load_enable[index].eq(arriving & (word.tag.role != Role.CHECKSUM)),
+            self.load.enable[index].eq(arriving & (word.tag.role != Role.CHECKSUM)),
             ring.fill.eq(arriving & ~(word.last & (word.tag.role == Role.LAST))),
             ring.take.eq(self.takes[port]),
             self.stocked[port].eq(ring.stocked),
             self.addresses[port].eq(register(m, ring.oldest, f"{port}_address", self.latency)),
         ]
         with m.If(word.tag.ring == index):
-            m.d.comb += self.load_address.eq(ring.newest)
+            m.d.comb += self.load.address.eq(ring.newest)
 
-    def _choose(self, m: Module, orders: Ports) -> None:
+    def _choose(self, m: Module, orders: Stream[data.View]) -> None:
         bursts, bus = self.bursts, self._port.bus_bytes
         turn = ~bursts.valid & orders.ready
         with m.If(bursts.ready):
@@ -165,7 +159,7 @@ class Fetcher(wiring.Component):
                 m.d.comb += [order.tag.ring.eq(ring), order.tag.role.eq(role)]
             turn &= ~runs.valid
 
-    def _askers(self) -> Iterator[tuple[int, Role | Signal, Ports, int]]:
+    def _askers(self) -> Iterator[tuple[int, Role | Signal, Stream[data.View], int]]:
         """Tiles go last. The other rings ask seldom, and no tile can be used without them."""
         for ring, feeder in reversed(list(enumerate(self._feeders.values()))):
             yield ring, feeder.framer.role, feeder.framer.runs, feeder.word_bytes

@@ -1,4 +1,7 @@
-"""Follows the sequencer and the dispatcher of a core with several slots, through a queue of requests."""
+"""The instruction-level simulator. It follows the sequencer and the dispatcher through a queue of requests.
+
+It computes no numbers: a workload says where each position halts. A meter adds up the cycles and the traffic.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -7,9 +10,13 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.isa.codes import Action, Condition
 from utgen_hdl.isa.instructions import Control, Work
 from utgen_hdl.isa.timing import ADMISSION_CYCLES
+from utgen_hdl.perf.compiled import Compiled
 from utgen_hdl.perf.meter import Lengths, Meter
-from utgen_hdl.perf.traffic import Pass
+from utgen_hdl.perf.traffic import Occupant
 from utgen_hdl.perf.workload import Workload
+
+# With one slot, these admit the next position themselves.
+_REFILLING = (Action.START, Action.NEXT_POSITION, Action.DECODE, Action.NEXT_TOKEN)
 
 
 @dataclass(eq=False)
@@ -20,6 +27,10 @@ class _Request:
     ready: bool = True
     yielded: bool = False
     tokens: list[int] = field(default_factory=list)  # the cycle in which each could leave
+
+    def rewind(self) -> None:
+        self.cursor = 0
+        self.ready = True
 
 
 @dataclass(eq=False)
@@ -33,16 +44,18 @@ class _Slot:
 class _Streams:
     """The cycle in which each request is there, and that in which each reply's last beat leaves."""
 
-    def __init__(self, meter: Meter, workloads: Sequence[Workload]) -> None:
-        self.design, self.requests = (
-            meter.design,
-            [_Request(each, number) for number, each in enumerate(workloads)],
-        )
-        self.received, self.replied, self._over = list[int](), list[int](), set[int]()
+    def __init__(self, design: Compiled, workloads: Sequence[Workload]) -> None:
+        self.design = design
+        self.requests = [_Request(workload, number) for number, workload in enumerate(workloads)]
+        self.received: list[int] = []
+        self.replied: list[int] = []
+        self._over: set[int] = set()
         self._advance()
 
     def arrival(self, number: int) -> int | None:
-        return self.received[number] + self.design.overheads.start if number < len(self.received) else None
+        if number >= len(self.received):
+            return None
+        return self.received[number] + self.design.overheads.start
 
     def close(self, request: _Request, now: int) -> None:
         request.tokens[-1] = max(request.tokens[-1], now + 1)
@@ -62,27 +75,32 @@ class _Streams:
             self.received.append(first + request.workload.length * self.design.config.position_beats - 1)
 
 
-class SlotWalk:
-    def __init__(self, meter: Meter, settings: Settings) -> None:
-        model = meter.design.config
-        self.meter, self.settings, self.overheads = meter, settings, meter.design.overheads
-        self.halts, self.has_encoder = model.halting is not None, model.encoder is not None
-        self.limits = [settings.steps_allowed(side.max_steps) for side in model.sides]
-        self.slots: list[_Slot | None] = [None] * meter.design.config.slots.count
-        self.active, self.open = list[_Slot](), list[_Request]()
-        self.decoding = not self.has_encoder
-        self.started = self.chosen = self.source_step = self.layer = 0
+class Simulator:
+    def __init__(self, meter: Meter, settings: Settings, workloads: Sequence[Workload]) -> None:
+        self.meter, self.settings = meter, settings
+        self.config, self.overheads = meter.design.config, meter.design.overheads
+        self.streams = _Streams(meter.design, workloads)
+        self.has_encoder = self.config.encoder is not None
 
-    def serve(self, workloads: Sequence[Workload]) -> None:
-        self.streams, meter, address = _Streams(self.meter, workloads), self.meter, 0
-        while len(self.streams.replied) < len(workloads):
+        self.slots: list[_Slot | None] = [None] * self.config.slots.count
+        self.active: list[_Slot] = []
+        self.open: list[_Request] = []
+        self.decoding = not self.has_encoder
+        self.started = 0  # requests
+        self.chosen = 0  # the request that had the last turn
+        self.source_step = 0
+        self.layer = 0
+
+    def run(self) -> None:
+        """Until the last reply has left."""
+        meter, address = self.meter, 0
+        while len(self.streams.replied) < len(self.streams.requests):
             lengths = [Lengths(slot.request.workload.length, slot.position + 1) for slot in self.active]
-            passes = [Pass(slot.request.number, slot.step) for slot in self.active]
-            end, times = meter.run(address, lengths or [Lengths(1, 1)], passes)
+            occupants = [Occupant(slot.request.number, slot.step) for slot in self.active]
+            end, times = meter.run(address, lengths or [Lengths(1, 1)], occupants)
             last, address = meter.instructions[end], end + 1
             if isinstance(last, Work):
-                for slot, time in zip(self.active, times, strict=True):
-                    slot.request.tokens.append(time - 1 + self.overheads.drain)
+                self._send_tokens(times)
                 continue
             if self._branches(last) and last.target is not None:
                 address = last.target
@@ -100,7 +118,16 @@ class SlotWalk:
 
     @property
     def _limit(self) -> int:
-        return self.limits[-1 if self.decoding else 0]
+        return self.settings.steps_allowed(self.config.sides[-1 if self.decoding else 0].max_steps)
+
+    def _depth(self, steps: int) -> int:
+        return self._limit if self.config.halting is None else min(steps, self._limit)
+
+    def _send_tokens(self, times: Sequence[int]) -> None:
+        for slot, time in zip(self.active, times, strict=True):
+            slot.request.tokens.append(time - 1 + self.overheads.drain)
+        if not self.config.slots.several:  # No reorder buffer holds a reply's last beat back until a release.
+            self._release()
 
     def _is_requested(self) -> bool:
         arrival = self.streams.arrival(self.started)
@@ -114,33 +141,43 @@ class SlotWalk:
         return not self.active
 
     def _holds(self, control: Control) -> bool:
+        """An instruction that only waits is taken to be over at once, or its action counts the wait."""
         match control.condition:
+            case (
+                Condition.ALWAYS
+                | Condition.REQUESTED
+                | Condition.PENDING
+                | Condition.STORING
+                | Condition.VACANT
+            ):
+                return True
             case Condition.MORE_LAYERS:
                 return self.layer < control.last_layer
-            case Condition.MORE_POSITIONS:
+            case Condition.MORE_POSITIONS if self.has_encoder:
                 return self.open[-1].ready
-            case Condition.ANOTHER_STEP:
-                deepest = max(self.open[-1].workload.encoder_steps) if self.halts else self._limit
-                return self.source_step + 1 < min(deepest, self._limit)
+            case Condition.ANOTHER_STEP if not self.decoding:
+                return self.source_step + 1 < self._depth(max(self.open[-1].workload.encoder_steps))
+            case Condition.LAST:
+                return not self.open
             case Condition.CARRYING_ON:
-                return bool(self.open) and not (
-                    self._is_requested() and not (self.has_encoder and self._occupied)
-                )
-            case _:
-                return True
+                may_start = self._is_requested() and not (self.has_encoder and self._occupied)
+                return bool(self.open) and not may_start
+        return self._holds_for(self.active[0], control.condition)
 
     def _holds_for(self, slot: _Slot, condition: Condition) -> bool:
         prompts = not self.has_encoder and slot.position + 1 < slot.request.workload.length
+        finished = slot.step == slot.depth
         return {
             Condition.ALWAYS: True,
-            Condition.FRESH: slot.step == 0,
-            Condition.RUNNING: slot.step < slot.depth,
-            Condition.FINISHED: slot.step == slot.depth,
-            Condition.SETTLED: slot.step > slot.depth,
             Condition.MORE_POSITIONS: prompts,
-            Condition.SAMPLING: self.settings.inverse_temperature > 0
-            and slot.step == slot.depth
-            and not prompts,
+            Condition.STEPS_LEFT: slot.step < self._limit,
+            Condition.MORE_STEPS: slot.step + 1 < self._limit,
+            Condition.ANOTHER_STEP: slot.step + 1 < slot.depth,
+            Condition.RUNNING: slot.step < slot.depth,
+            Condition.SETTLED: slot.step > slot.depth,
+            Condition.SAMPLING: self.settings.inverse_temperature > 0 and finished and not prompts,
+            Condition.FRESH: slot.step == 0,
+            Condition.FINISHED: finished,
         }[condition]
 
     def _act(self, control: Control) -> None:
@@ -148,7 +185,7 @@ class SlotWalk:
             case Action.START:
                 self._start()
             case Action.ADMIT:
-                self._admit()
+                self._admit(ADMISSION_CYCLES)
             case Action.RELEASE:
                 self._release()
             case Action.CLAIM:
@@ -162,46 +199,52 @@ class SlotWalk:
                     slot.step += 1
             case Action.NEXT_POSITION:
                 self._free(self._occupied)
-                if not (request := self.open[-1]).ready:
-                    request.cursor, request.ready = 0, True
+                if not self.open[-1].ready:
+                    self.open[-1].rewind()
             case Action.DECODE:
+                self._free(self._occupied)
+                self.open[-1].rewind()
                 self.decoding = True
+            case Action.NEXT_TOKEN:
+                self._free(self._occupied)
+        if control.action in _REFILLING and not self.config.slots.several:
+            self._admit(cycles=0)
 
     def _start(self) -> None:
         arrival = self.streams.arrival(self.started)
         assert arrival is not None
         self.meter.idle(max(0, arrival - self._now))
         self.open.append(self.streams.requests[self.started])
-        self.chosen, self.started = self.started, self.started + 1
-        self.decoding, self.source_step, self.active = not self.has_encoder, 0, []
+        self.chosen = self.started
+        self.started += 1
+        self.decoding = not self.has_encoder
+        self.source_step = 0
+        self.active = []
 
-    def _admit(self) -> None:
+    def _admit(self, cycles: int) -> None:
+        """It takes so many `cycles` for each slot."""
         while None in self.slots and (eligible := self._eligible()):
-            request = min(
-                eligible,
-                key=lambda each: (each.number - self.chosen - 1) % self.meter.design.config.slots.requests,
-            )
+            requests = self.config.slots.requests
+            request = min(eligible, key=lambda waiting: (waiting.number - self.chosen - 1) % requests)
             workload, position = request.workload, request.cursor
-            depth = (workload.decoder_steps if self.decoding else workload.encoder_steps)[position]
-            self.slots[self.slots.index(None)] = _Slot(
-                request,
-                position,
-                0 if self.decoding else self.source_step,
-                min(depth, self._limit) if self.halts else self._limit,
-            )
-            self.chosen, request.cursor = request.number, position + 1
+            steps = (workload.decoder_steps if self.decoding else workload.encoder_steps)[position]
+            step = 0 if self.decoding else self.source_step
+            self.slots[self.slots.index(None)] = _Slot(request, position, step, self._depth(steps))
+            self.chosen = request.number
+            request.cursor += 1
             request.ready = request.cursor < workload.length and not (self.decoding and self.has_encoder)
-            self.meter.idle(ADMISSION_CYCLES, "control", None)
+            self.meter.idle(cycles, "control", None)
         self.active = self._occupied
 
     def _eligible(self) -> list[_Request]:
         if self.has_encoder and self.decoding and self._is_requested():
             return []
-        return [each for each in (self.open if self.decoding else self.open[-1:]) if each.ready]
+        return [request for request in (self.open if self.decoding else self.open[-1:]) if request.ready]
 
     def _release(self) -> None:
-        for request in [each for each in self.open if each.yielded]:
-            request.yielded, request.ready = False, len(request.tokens) < request.workload.tokens
+        for request in [request for request in self.open if request.yielded]:
+            request.yielded = False
+            request.ready = len(request.tokens) < request.workload.tokens
             if not request.ready:
                 self.open.remove(request)
                 self.streams.close(request, self._now)
