@@ -177,16 +177,22 @@ def checked(choices: Mapping[str, object]) -> CoreChoices:
 def _check(name: str, value: object, kind: type) -> None:
     kinds = (kind, *get_args(kind))
     if allowed := [value for part in kinds if get_origin(part) is Literal for value in get_args(part)]:
-        fits, cure = value in allowed, " or ".join(map(repr, allowed))
+        fits = value in allowed
+        cure = " or ".join(map(repr, allowed))
     elif kind is bool:
-        fits, cure = value in (True, False), "True or False"
+        fits = value in (True, False)
+        cure = "True or False"
     elif int in kinds:
-        fits, cure = isinstance(value, Integral) and int(value) >= 1, "a whole number from 1"
+        fits = isinstance(value, Integral) and int(value) >= 1
+        cure = "a whole number from 1"
     elif float in kinds:
-        fits, cure = isinstance(value, Real) and 0 < float(value) < math.inf, "a number above 0"
+        fits = isinstance(value, Real) and 0 < float(value) < math.inf
+        cure = "a number above 0"
     elif kind is str:
-        fits, cure = isinstance(value, str), "text"
+        fits = isinstance(value, str)
+        cure = "text"
     else:
-        fits, cure = hasattr(value, "__fspath__") or isinstance(value, str), "the path of a file"
+        fits = hasattr(value, "__fspath__") or isinstance(value, str)
+        cure = "the path of a file"
     if not fits:
         raise InputError(f"{flag(name)} is {value!r:.60}; give {cure}")

@@ -45,7 +45,8 @@ def from_state_dict(
         raise InputError(f"expected a state dict, not a {type(state_dict).__name__}; call its .state_dict()")
     if isinstance(calibration, str) or not all(isinstance(text, str) for text in calibration):
         raise InputError("calibration must be a list of sample inputs, each of them text")
-    parsed, tensors = Options.parse(options), unwrapped(_renamed(state_dict, rename or {}))
+    parsed = Options.parse(options)
+    tensors = unwrapped(_renamed(state_dict, rename or {}))
     # A state dict lists a tied tensor under each of its names.
     ties = {"output.weight": parsed.tied, "encoder.embedding.weight": parsed.shared_embedding}
     for name in [name for name in ties if ties[name] and name in tensors]:
@@ -72,7 +73,8 @@ def _renamed(state_dict: Mapping[str, object], rename: Rename) -> dict[str, Stor
         for new_name in _new_names(name, rename):
             if new_name in tensors:
                 raise InputError(f"both {origins[new_name]} and {name} would become {new_name}")
-            tensors[new_name], origins[new_name] = _to_numpy(name, tensor), name
+            tensors[new_name] = _to_numpy(name, tensor)
+            origins[new_name] = name
     return tensors
 
 
@@ -131,7 +133,8 @@ def _require_same_logits(model: Model, check: Sequence[object], tolerance: float
         shapes |= {ours[0].shape: ours[0], ours[0, -1].shape: ours[0, -1]}
     if theirs.shape not in shapes or theirs.dtype.kind != "f" or not np.isfinite(theirs).all():
         raise InputError(f"check's logits should be finite numbers of shape {list(ours.shape)}")
-    difference, largest = np.abs(shapes[theirs.shape] - theirs).max(), np.abs(theirs).max()
+    difference = np.abs(shapes[theirs.shape] - theirs).max()
+    largest = np.abs(theirs).max()
     if not difference <= tolerance * largest:
         raise InputError(
             f"the model's logits differ from yours by up to {difference:.2g}, where the largest is "

@@ -151,10 +151,11 @@ def test_integers_follow_float_in_every_variant(seed, numbers):
 
 
 @pytest.mark.parametrize("numbers", ["static", "dynamic"])
-@pytest.mark.parametrize("seed", [2, 7, 8])
-def test_so_they_do_with_two_or_three_ids(seed, numbers):
+@pytest.mark.parametrize(("seed", "vocabulary"), [(2, 2), (7, 3), (8, 2)])
+def test_so_they_do_with_two_or_three_ids(seed, vocabulary, numbers):
     """So few logits can happen to differ little. The measure is what a state of this size usually gives."""
-    model = draw_model(seed, max_steps=3, encoder_steps=3, width=24, heads=2, source_length=6, max_length=6)
+    sizes = {"width": 24, "heads": 2, "vocabulary": vocabulary, "source_length": 6, "max_length": 6}
+    model = draw_model(seed, max_steps=3, encoder_steps=3, **sizes)
     inputs, errors, seen = random_inputs(model, 7, seed), [], {}
     integer, head = quantize(model, inputs, numbers), centred(model.output_scale * model.output.weight.T)
     for sequence in teacher_forced(model, inputs, positions=100):

@@ -34,7 +34,8 @@ class GPT2(Family):
         return self.n_positions
 
     def convert(self, checkpoint: Checkpoint) -> dict[str, object]:
-        width, hidden = self.n_embd, self.n_inner or 4 * self.n_embd
+        width = self.n_embd
+        hidden = self.n_inner or 4 * self.n_embd
         linear = partial(checkpoint.move, bias=True, transposed=True)
         for index in range(self.n_layer):
             theirs, ours = f"h.{index}", f"decoder.layers.{index}"

@@ -71,7 +71,9 @@ class Huginn(Family):
         }
 
     def layer(self, checkpoint: Checkpoint, theirs: str, ours: str) -> None:
-        width, hidden, tensors = self.n_embd, self.intermediate_size, checkpoint.tensors
+        width = self.n_embd
+        hidden = self.intermediate_size
+        tensors = checkpoint.tensors
         joint = checkpoint.take(f"{theirs}.attn.Wqkv.weight", 3 * width, width)
         for part, weight in zip("qkv", np.split(joint, 3), strict=True):
             tensors[f"{ours}.self_attn.{part}_proj.weight"] = weight

@@ -53,7 +53,8 @@ def convert(
 
     Without `stored` tensors, the result has placeholders.
     """
-    family, checkpoint = _family(config), Checkpoint(stored)
+    family = _family(config)
+    checkpoint = Checkpoint(stored)
     keys = {"published": True, "coordinates": "embedding", "decoder": {"max_steps": 1}}
     mapped: dict[str, Any] = keys | family.convert(checkpoint)
     if checkpoint.left:

@@ -68,8 +68,11 @@ class Llama(Family):
         return self.attention_bias
 
     def convert(self, checkpoint: Checkpoint) -> dict[str, object]:
-        width, hidden, heads = self.hidden_size, self.intermediate_size, self.num_attention_heads
-        shared, size = self.num_key_value_heads or heads, self.head_dim or width // heads
+        width = self.hidden_size
+        hidden = self.intermediate_size
+        heads = self.num_attention_heads
+        shared = self.num_key_value_heads or heads
+        size = self.head_dim or width // heads
         for index in range(self.num_hidden_layers):
             theirs, ours = f"layers.{index}", f"decoder.layers.{index}"
             for part, count in {"q": heads, "k": shared, "v": shared}.items():

@@ -25,7 +25,8 @@ class Ouro(Qwen2):
         checkpoint.move("early_exit_gate", "decoder.halting", 1, self.hidden_size, bias=True)
         steps, threshold = self.total_ut_steps, self.early_exit_threshold
         if self.early_exit_step is not None and 0 <= self.early_exit_step < steps:
-            steps, threshold = self.early_exit_step + 1, None
+            steps = self.early_exit_step + 1
+            threshold = None
         return super().convert(checkpoint) | {
             "norm_place": "sandwich",
             "decoder": {"max_steps": steps},

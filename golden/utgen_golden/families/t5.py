@@ -86,7 +86,9 @@ class T5(Family):
         }
 
     def layer(self, checkpoint: Checkpoint, theirs: str, ours: str) -> None:
-        width, hidden, inner = self.d_model, self.d_ff, self.num_heads * self.d_kv
+        width = self.d_model
+        hidden = self.d_ff
+        inner = self.num_heads * self.d_kv
         attentions = {"0.SelfAttention": "self_attn"}
         if ours.startswith("decoder"):
             attentions["1.EncDecAttention"] = "multihead_attn"

@@ -181,7 +181,8 @@ def _is_unlike(cells: list[str], others: list[list[str]]) -> bool:
     """Whether most of a row's letters are its own, or it is two labels and the other rows are not."""
     if len(others) < _FEWEST_TO_COMPARE:
         return False
-    own, usual = set("".join(cells)), {letter for row in others for cell in row for letter in cell}
+    own = set("".join(cells))
+    usual = {letter for row in others for cell in row for letter in cell}
     if len(others) >= len(usual) and len(own - usual) > len(own) / 2:
         return True
     if not all(re.fullmatch(r"[^\W\d]{2,}( [^\W\d]{2,}){0,2}", cell) for cell in cells):

@@ -51,9 +51,11 @@ def write_tensors(path: Path, tensors: Mapping[str, Stored]) -> None:
     """A few rows at a time. Float64 is written as float32 where that loses nothing."""
     types = {name: _narrowest(tensor) for name, tensor in tensors.items()}
     codes = {np.dtype(kind): code for code, kind in _FLOATS.items()}
-    header, end = {}, 0
+    header = {}
+    end = 0
     for name in sorted(tensors, key=lambda name: (-types[name].itemsize, name)):  # Each is then aligned.
-        start, end = end, end + tensors[name].size * types[name].itemsize
+        start = end
+        end = end + tensors[name].size * types[name].itemsize
         header[name] = {
             "dtype": codes[types[name]],
             "shape": tensors[name].shape,

@@ -53,7 +53,10 @@ class Machine:
     """`cross` holds the source's K and V. The caller sets `ids`, `positions`, `step` and `step_weight`."""
 
     def __init__(self, job: Job, side: Side[Fused], capacity: int, cross: "Machine | None") -> None:
-        self.job, self.side, self.capacity, self.cross = job, side, capacity, cross
+        self.job = job
+        self.side = side
+        self.capacity = capacity
+        self.cross = cross
         self.shared = shared_values(side)
         self.tensors: dict[Value, Integers] = {}
         self.dropped: dict[Value, Integers] = {}  # bits, by each narrowed value
@@ -69,7 +72,8 @@ class Machine:
         rows = self._rows = np.flatnonzero(active.any(axis=1))
         if not len(rows):
             return
-        visible, job = self._visible(operation), self.job
+        visible = self._visible(operation)
+        job = self.job
         offset, factor = self._scalar(operation, visible)
         wide, exponent = self._feed(operation, offset)
         values, saturated, unclipped = vector_stage(
@@ -82,7 +86,8 @@ class Machine:
             numbers.GATES.get(job.program.options.activation),
         )
         if visible is not None:
-            values, saturated = values * visible, saturated & visible
+            values = values * visible
+            saturated = saturated & visible
         if saturated.any():
             harmful = saturated & is_harmful(operation, unclipped, visible) & active[rows, :, None, None]
             for sequence, elements in zip(job.sequences[rows].tolist(), harmful, strict=True):
@@ -143,7 +148,8 @@ class Machine:
 
     def _feed(self, operation: Fused, offset: Integers | int) -> tuple[Integers, Integers | int]:
         """The guarded sums or elements, and how much further down they must be shifted."""
-        formats, result = self.job.formats, operation.result
+        formats = self.job.formats
+        result = operation.result
         shape = len(self._rows), len(self.positions), result.heads, -1
         if operation.feed is Feed.NOTHING:
             return np.zeros((*shape[:3], result.head_size), np.int64), 0
@@ -154,7 +160,8 @@ class Machine:
             # A norm reads an operand, which it may have to enlarge to an activation's whole width.
             lift = formats.spare_bits if operation.scalar == Scalar.NORM else 0
             return self._moved(operation) - offset << numbers.VECTOR_GUARD + lift, 0
-        x, dropped = self._read(operation.source), np.array(0)
+        x = self._read(operation.source)
+        dropped = np.array(0)
         if formats.dynamic:
             dropped = numbers.exponent(x)
             x, _ = numbers.saturate(numbers.round_shift(x, dropped), numbers.OPERAND_BITS)

@@ -19,11 +19,13 @@ class Matrices:
     def multiply(self, weight: Constant, x: Integers) -> Integers:
         """`x` is [vectors, inputs]."""
         if weight not in self._kept and weight.size <= self._room:
-            self._kept[weight], self._room = weight().astype(np.float64), self._room - weight.size
+            self._kept[weight] = weight().astype(np.float64)
+            self._room -= weight.size
         vectors = x.astype(np.float64)
         if weight in self._kept:
             return np.asarray(vectors @ self._kept[weight].T).astype(np.int64)
-        rows, step = weight(), max(1, _BLOCK_ELEMENTS * min(len(x), 8) // weight.shape[1])
+        rows = weight()
+        step = max(1, _BLOCK_ELEMENTS * min(len(x), 8) // weight.shape[1])
         sums = np.empty((len(x), len(rows)), np.int64)
         for first in range(0, len(rows), step):
             sums[:, first : first + step] = vectors @ rows[first : first + step].astype(np.float64).T

@@ -101,17 +101,17 @@ class IntegerModel:
         depths: Depths | None = None,
     ) -> IntegerForward:
         """The parallel form, which defines the result: logits for every position of `decoder_input`."""
-        job, depths, encoder = self._job([0], _DEFAULTS, observe), depths or {}, None
+        job = self._job([0], _DEFAULTS, observe)
+        depths = depths or {}
+        encoder = None
         if self.encoder is not None:
             encoder = Run(job, self.encoder, len(source))
             encoder.begin(np.array([source]))
             encoder.parallel_steps(depths.get("encoder"))
             encoder.apply_all(self.encoder.output)
         run = Run(job, self.decoder, len(decoder_input), encoder)
-        logits, steps = (
-            np.empty((len(decoder_input), self.vocabulary)),
-            np.empty(len(decoder_input), np.int64),
-        )
+        logits = np.empty((len(decoder_input), self.vocabulary))
+        steps = np.empty(len(decoder_input), np.int64)
         for part in _in_parallel(run, np.array([decoder_input]), depths.get("decoder")):
             run.apply_all(self.decoder.output)
             logits[part] = run.tensors[self.decoder.result][0, :, 0] * self.scale(self.decoder.result)
@@ -151,7 +151,8 @@ class IntegerModel:
             for length, sequences in by_length.items():
                 size = self._batch_size(length)
                 for batch in (sequences[first : first + size] for first in range(0, len(sequences), size)):
-                    rows, job = [inputs[sequence] for sequence in batch], self._job(batch, settings, observe)
+                    rows = [inputs[sequence] for sequence in batch]
+                    job = self._job(batch, settings, observe)
                     replies.update(
                         zip(batch, self._decode_batch(rows, job, depths or {}, on_token), strict=True)
                     )
@@ -203,7 +204,8 @@ class IntegerModel:
         replies = [
             Reply([], [], [], encoder.steps[row].tolist() if encoder else []) for row in range(len(given))
         ]
-        run, limit = Run(job, self.decoder, self.decoder.max_length, encoder), self.decoder.max_length
+        run = Run(job, self.decoder, self.decoder.max_length, encoder)
+        limit = self.decoder.max_length
 
         def note_prompt() -> None:
             for reply, steps in zip(replies, run.steps.tolist(), strict=True):
@@ -213,7 +215,9 @@ class IntegerModel:
         quick = 0 if job.observe or depths else given.shape[1] - 1
         for _ in _in_parallel(run, given[:, :quick]):
             note_prompt()
-        live, tokens, random = np.ones(len(given), bool), given[:, 0], job.settings.seed
+        live = np.ones(len(given), bool)
+        tokens = given[:, 0]
+        random = job.settings.seed
         for position in range(quick, limit):
             tokens = given[:, position] if position < given.shape[1] else tokens
             run.begin(tokens[:, None], position, live)

@@ -96,7 +96,8 @@ class Run(Machine):
         threshold = self.job.settings.halting_threshold(options)
         must_stop = np.asarray(self.step == self.step_limit and options.halting.remainder_at_cap)
         if depths is not None:
-            threshold, must_stop = np.iinfo(np.int64).max, must_stop | (np.asarray(depths) == self.step)
+            threshold = np.iinfo(np.int64).max
+            must_stop = must_stop | (np.asarray(depths) == self.step)
         p = numbers.sigmoid(self.tensors[operation.target][..., 0, 0])
         p = numbers.survivor_share(p, self.total) if options.halting.rule == "survival" else p
         stop, self.step_weight = numbers.halt(p, self.total, threshold, must_stop=must_stop)

@@ -41,7 +41,8 @@ class Interpreter:
     """
 
     def __init__(self, program: Program[Operation]) -> None:
-        self.program, self.options = program, program.options
+        self.program = program
+        self.options = program.options
         self._constants: dict[Constant, Numeric] = {}
         self._room = _KEPT_ELEMENTS
         self._last_reads = _last_reads(program)
@@ -94,8 +95,11 @@ class Interpreter:
 
     def _side(self, side: Side[Operation], tokens: Tokens, depths: Sequence[int] | None) -> Iterator[Done]:
         ids = tokens.ids
-        self._ids, self._positions, self._depths = ids, tokens.positions, depths
-        self._total, self._running = np.zeros((len(ids), 1, 1)), np.ones((len(ids), 1, 1), bool)
+        self._ids = ids
+        self._positions = tokens.positions
+        self._depths = depths
+        self._total = np.zeros((len(ids), 1, 1))
+        self._running = np.ones((len(ids), 1, 1), bool)
         self._last_step = side.max_steps
         yield from self._region(side.before, 0)
         for step in range(1, side.max_steps + 1):
@@ -104,7 +108,8 @@ class Interpreter:
         yield from self._region(side.output, 0)
 
     def _region(self, region: Region[Operation], step: int, held: Sequence[Value] = ()) -> Iterator[Done]:
-        self._step, running = step, self._running
+        self._step = step
+        running = self._running
         for operation in region:
             result = operation.result
             found = self._evaluate(operation).reshape(len(self._ids), result.heads, -1)
@@ -116,7 +121,8 @@ class Interpreter:
                 del self._values[value]
 
     def _evaluate(self, operation: Operation) -> Numeric:
-        result, inputs = operation.result, [self._values[value] for value in operation.inputs]
+        result = operation.result
+        inputs = [self._values[value] for value in operation.inputs]
         match operation, inputs:
             case small.Lookup(table=table), []:
                 return np.zeros((len(self._ids), result.heads, result.head_size)) + self._rows(table, result)
@@ -197,7 +203,8 @@ class Interpreter:
             enough = np.reshape(self._depths, p.shape) == self._step
         stop = self._running & (enough | (self._step == self._last_step and rule.remainder_at_cap))
         weight = np.where(stop, 1 - self._total, p * self._running)
-        self._total, self._running = self._total + weight, self._running & ~stop
+        self._total = self._total + weight
+        self._running = self._running & ~stop
         return weight
 
     def _rows(self, table: Table | None, result: Value) -> Numeric:
@@ -209,7 +216,8 @@ class Interpreter:
 
     def _constant(self, constant: Constant) -> Numeric:
         if constant not in self._constants and constant.size <= self._room:
-            self._constants[constant], self._room = constant(), self._room - constant.size
+            self._constants[constant] = constant()
+            self._room -= constant.size
         return self._constants[constant] if constant in self._constants else constant()
 
 

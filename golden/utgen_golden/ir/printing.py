@@ -11,7 +11,8 @@ from utgen_golden.ir.values import Constant, Index, Table, Value
 
 
 def show(program: Program[Small]) -> str:
-    printer, lines = _Printer(), []
+    printer = _Printer()
+    lines = []
     for side in program.sides:
         over = "each token" if side.causal else "all positions"
         lines.append(f"{side.label}: {over} of {side.max_length}, up to {side.max_steps} steps")

@@ -21,19 +21,23 @@ def parse_lazily(symbols: Symbols, text: str, ids: bool = False) -> Iterator[int
 
 def _tokenized(pieces: Pieces, text: str) -> Iterator[int]:
     """A block's last ids can change with the text after them, so each is parsed again with the next."""
-    before, held = "", pieces.parse("")
+    before = ""
+    held = pieces.parse("")
     for block in _blocks(text, ""):
-        alone, joined = pieces.parse(before), pieces.parse(before + block)
+        alone = pieces.parse(before)
+        joined = pieces.parse(before + block)
         same = _common_length(alone, joined)
         changed = len(alone) - same
         yield from held[: max(len(held) - changed, 0)]
-        before, held = block, joined[same:]
+        before = block
+        held = joined[same:]
     yield from held
 
 
 def _blocks(text: str, separator: str) -> Iterator[str]:
     """Cut at the pattern `separator`, which is left out, and never between a letter and its accent."""
-    cut, first = re.compile(rf"{separator}(?![\u0300-\u036f])(?=.)", re.DOTALL), 0
+    cut = re.compile(rf"{separator}(?![\u0300-\u036f])(?=.)", re.DOTALL)
+    first = 0
     while first + BLOCK < len(text) and (found := cut.search(text, first + BLOCK)):
         yield text[first : found.start()]
         first = found.end()

@@ -135,8 +135,10 @@ class Options(Table):
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
-        rotary, relative = self.rotary or RotaryOptions(), self.relative or RelativeOptions()
-        window, checkpoint = self.sliding_window, self.checkpoint or CheckpointOptions()
+        rotary = self.rotary or RotaryOptions()
+        relative = self.relative or RelativeOptions()
+        window = self.sliding_window
+        checkpoint = self.checkpoint or CheckpointOptions()
         trained = checkpoint.trained_length
         conflicts = {
             f"key_value_heads = {self.key_value_heads} does not divide heads = {self.heads}": (
@@ -225,7 +227,8 @@ _TABLES: dict[str, type[Table]] = {
 
 def _describe(root: type[Table], fault: ErrorDetails) -> str:
     *parents, name = map(str, fault["loc"] or ("options",))
-    key, table = ".".join([*parents, name]), _TABLES.get(".".join(parents), root)
+    key = ".".join([*parents, name])
+    table = _TABLES.get(".".join(parents), root)
     if parents[:2] == ["decoder", "end"]:
         return "decoder.end should be an id, from 0, or a list of ids"
     match fault["type"]:

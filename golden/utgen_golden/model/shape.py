@@ -65,7 +65,8 @@ def placeholders(options: Options, shape: Shape) -> dict[str, Stored]:
 
 class _Listing:
     def __init__(self, options: Options, shape: Shape) -> None:
-        self.options, self.shape = options, shape
+        self.options = options
+        self.shape = shape
         self.tensors: dict[str, Stored] = {}
 
     def add(self, module: str, *sizes: int, bias: bool = False) -> None:
@@ -77,7 +78,9 @@ class _Listing:
         self.add(module, self.shape.width, bias=self.options.norm == "layer")
 
     def stack(self, name: str, layers: int) -> None:
-        options, shape, width = self.options, self.shape, self.shape.width
+        options = self.options
+        shape = self.shape
+        width = self.shape.width
         for part, count in {"prelude": shape.prelude, "layers": layers, "coda": shape.coda}.items():
             for index in range(count):
                 self.layer(f"{name}.{part}.{index}")
@@ -96,7 +99,9 @@ class _Listing:
             self.add(f"{name}.halting", 1, width, bias=True)
 
     def layer(self, name: str) -> None:
-        options, width, hidden = self.options, self.shape.width, self.shape.transition
+        options = self.options
+        width = self.shape.width
+        hidden = self.shape.transition
         crosses = options.encoder and name.startswith("decoder")
         attentions = ["self_attn", "multihead_attn"] if crosses else ["self_attn"]
         for attention in attentions:
@@ -113,8 +118,10 @@ class _Listing:
                 self.norm(f"{name}.second_norm{number}")
 
     def attention(self, name: str) -> None:
-        options, width = self.options, self.shape.width
-        size, shared = options.head_size or width // options.heads, options.key_value_heads or options.heads
+        options = self.options
+        width = self.shape.width
+        size = options.head_size or width // options.heads
+        shared = options.key_value_heads or options.heads
         for part, heads in {"q": options.heads, "k": shared, "v": shared}.items():
             self.add(f"{name}.{part}_proj", heads * size, width, bias=True)
         self.add(f"{name}.out_proj", width, options.heads * size, bias=True)

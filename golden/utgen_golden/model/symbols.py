@@ -35,7 +35,8 @@ class Symbols:
 
     def spell_in_parts(self, ids: Sequence[int], longest: int) -> list[str]:
         """Texts that each parse to at most `longest` ids. A tokenizer may find more than were spelt."""
-        parts, first = [], 0
+        parts = []
+        first = 0
         while first < len(ids):
             length = max(longest, 1)
             while length > 1 and len(self.parse(self.spell(ids[first : first + length]))) > longest:
@@ -99,7 +100,8 @@ class Speller:
     """Gives a reply's text as its tokens come. The parts add up to what `spell` gives for all of them."""
 
     def __init__(self, symbols: Symbols, ends: Collection[int]) -> None:
-        self._symbols, self._ends = symbols, ends
+        self._symbols = symbols
+        self._ends = ends
         self._ended = False
         self._tokens: list[int] = []
         self._given = 0
@@ -116,7 +118,8 @@ class Speller:
         return self._rest_of(self._symbols.spell(self._tokens))
 
     def _rest_of(self, text: str) -> str:
-        rest, self._given = text[self._given :], max(self._given, len(text))
+        rest = text[self._given :]
+        self._given = max(self._given, len(text))
         return rest
 
 

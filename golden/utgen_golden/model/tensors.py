@@ -174,7 +174,8 @@ class _Shelf:
 
     def attention(self, name: str, *, crosses: bool = False) -> Attention:
         options, size = self.options, self.head_size
-        heads, shared = options.heads, options.key_value_heads or options.heads
+        heads = options.heads
+        shared = options.key_value_heads or options.heads
         query, key, value = self.projections(name, [heads * size, shared * size, shared * size])
         gains = [self.take(f"{name}.{letter}_norm.weight", size) for letter in "qk" if options.head_norm]
         if self.rotary and self.rotary.pairs == "adjacent" and not crosses:
@@ -247,7 +248,8 @@ class _Shelf:
 
     def stack(self, name: str, embedding: Stored) -> Stack:
         options, width = self.options, self.width
-        length, most_steps = options.of(name).max_length, options.of(name).max_steps
+        length = options.of(name).max_length
+        most_steps = options.of(name).max_steps
         positions = steps = None
         if options.positions == "added":
             positions = self.coordinates(f"{name}.positions.weight", length, f"{name}.max_length")

@@ -64,7 +64,8 @@ class Tokenizer:
         """What each id adds to a text in UTF-8, which may be only part of a character."""
         # A tokenizer drops the space before a text's first word, so each piece is spelt after another.
         before = self.encode("a", framed=False)
-        opening, alphabet = self._joined(before, special=True), _byte_alphabet()
+        opening = self._joined(before, special=True)
+        alphabet = _byte_alphabet()
 
         def bytes_of(id_: int) -> bytes:
             text = self._joined([*before, id_], special=True).removeprefix(opening)
@@ -152,7 +153,8 @@ class Pieces(Symbols):
 
     def __init__(self, size: int, tokenizer: Tokenizer, *, framed: bool) -> None:
         super().__init__(size)
-        self._tokenizer, self._framed = tokenizer, framed
+        self._tokenizer = tokenizer
+        self._framed = framed
 
     def parse(self, text: str, ids: bool = False) -> list[int]:
         return super().parse(text, ids) if ids else self._tokenizer.encode(text, framed=self._framed)

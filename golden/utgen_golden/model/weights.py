@@ -29,7 +29,8 @@ class Linear:
         if self.weight.dtype == np.float64:
             return x @ self.weight.T + self.bias
         # Float32 is what such a model's own framework computes in, and several times as quick.
-        single, y = x.astype(np.float32), np.empty((*x.shape[:-1], len(self.weight)))
+        single = x.astype(np.float32)
+        y = np.empty((*x.shape[:-1], len(self.weight)))
         for rows in row_blocks(self.weight):
             y[..., rows] = single @ np.require(self.weight[rows], np.float32, ["ALIGNED"]).T + self.bias[rows]
         return y

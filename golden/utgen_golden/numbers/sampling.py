@@ -13,7 +13,8 @@ RANDOM_ROUNDS = 8  # for each draw, so that neighbouring seeds give unrelated fi
 
 def next_random(state: int) -> int:
     """The generator's state after one draw."""
-    mask, (first, second, third) = (1 << RANDOM_BITS) - 1, RANDOM_SHIFTS
+    mask = (1 << RANDOM_BITS) - 1
+    first, second, third = RANDOM_SHIFTS
     for _ in range(RANDOM_ROUNDS):
         state ^= state << first & mask
         state ^= state >> second
@@ -35,7 +36,8 @@ def draw_bounds(logits: Integers) -> Integers:
 
 def draw(logits: Integers, state: int) -> Integers:
     """In each row, the first id whose bound passes the total times `state`'s top bits, as a fraction."""
-    bounds, bits = draw_bounds(logits), draw_bits(logits.shape[-1])
+    bounds = draw_bounds(logits)
+    bits = draw_bits(logits.shape[-1])
     targets = bounds[..., -1:].astype(object) * (state >> RANDOM_BITS - bits) >> bits
     return np.asarray((bounds > targets.astype(np.int64)).argmax(axis=-1))
 

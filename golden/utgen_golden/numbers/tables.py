@@ -33,7 +33,8 @@ EXPONENTIAL_TABLE = _table(
 
 def fine_exponential(x: Integers, fraction_bits: int) -> Integers:
     """`2**x` for logits `x` of at most 0, cut off after so many bits of fraction."""
-    whole, fraction = x >> LOGIT_FRACTION, x & (len(EXPONENTIAL_TABLE) - 1)
+    whole = x >> LOGIT_FRACTION
+    fraction = x & (len(EXPONENTIAL_TABLE) - 1)
     entry = EXPONENTIAL_TABLE[fraction] << fraction_bits - PROBABILITY_FRACTION
     return entry >> np.minimum(np.maximum(-whole, 0), 31)
 

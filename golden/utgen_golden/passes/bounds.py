@@ -40,7 +40,8 @@ class _Bounds:
     def __init__(self) -> None:
         self.now: dict[Value, _Bound] = {}
         self.peaks: dict[Value, float] = {}
-        self.of_matrix, self.of_table = cache(_of_matrix), cache(_of_table)
+        self.of_matrix = cache(_of_matrix)
+        self.of_table = cache(_of_table)
 
     def follow(self, side: Side[Operation]) -> None:
         self.smallest = np.inf  # of the stream's parts, as a root mean square
@@ -70,10 +71,12 @@ class _Bounds:
             case small.Pick(weight=weight), []:
                 return self.of_table(Table(weight, Index.TOKEN))
             case small.Product(weight=weight, bias=bias), [x]:
-                matrix, added = self.of_matrix(weight), self.of_table(bias)
+                matrix = self.of_matrix(weight)
+                added = self.of_table(bias)
                 return _Bound(matrix.peak * x.length + added.peak, matrix.length * x.length + added.length)
             case small.Scale(gains=gains, bias=bias), [x]:
-                gain, added = self.of_table(gains).peak, self.of_table(bias)
+                gain = self.of_table(gains).peak
+                added = self.of_table(bias)
                 return _sum(_Bound(gain * x.peak, gain * x.length, x.outsize), added)
             case small.Add(), [x, y]:
                 return _sum(x, y)
@@ -89,7 +92,8 @@ class _Bounds:
 
 
 def _sum(x: _Bound, y: _Bound) -> _Bound:
-    length, usual = x.length + y.length, x.length / x.outsize + y.length / y.outsize
+    length = x.length + y.length
+    usual = x.length / x.outsize + y.length / y.outsize
     return _Bound(x.peak + y.peak, length, length / usual if usual else 1)
 
 
@@ -98,7 +102,8 @@ def _of_table(table: Table | None) -> _Bound:
         return _Bound(0, 0)
     rows = table.rows()
     lengths = _row_lengths(rows)
-    longest, usual = float(lengths.max()), _USUAL_ROWS * float(np.median(lengths))
+    longest = float(lengths.max())
+    usual = _USUAL_ROWS * float(np.median(lengths))
     return _Bound(float(max(rows.max(), -rows.min())), longest, max(longest / usual, 1) if usual else 1)
 
 

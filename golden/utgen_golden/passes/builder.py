@@ -36,7 +36,8 @@ class Builder:
     def region(self) -> Region[Operation]:
         """All that has been emitted since the last."""
         self._close(is_layer=False)
-        blocks, self._blocks = tuple(self._blocks), []
+        blocks = tuple(self._blocks)
+        self._blocks = []
         return Region(blocks)
 
     def _close(self, *, is_layer: bool) -> None:

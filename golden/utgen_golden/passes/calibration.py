@@ -91,7 +91,8 @@ def _spread(length: int) -> Numeric:
 def _random_sequences(program: Program[Operation], positions: int) -> Iterator[tuple[Tokens, Tokens]]:
     """Seeded sources and decoder inputs: the longest source, the shortest, then any length."""
     generator = np.random.default_rng(0)
-    length, start = program.decoder.max_length, program.options.decoder.start
+    length = program.decoder.max_length
+    start = program.options.decoder.start
     longest = program.encoder.max_length if program.encoder else 0
     count = min(64, max(3, positions // max(length, longest)))
     first = [] if start is None else [start]
@@ -102,11 +103,13 @@ def _random_sequences(program: Program[Operation], positions: int) -> Iterator[t
 
 
 def _batches(sequences: Iterable[tuple[Tokens, Tokens]]) -> Iterator[list[tuple[Tokens, Tokens]]]:
-    batch, positions = [], 0
+    batch = []
+    positions = 0
     for source, decoder_input in sequences:
         batch.append((source, decoder_input))
         if (positions := positions + max(len(source.ids), len(decoder_input.ids))) >= _POSITIONS_AT_ONCE:
             yield batch
-            batch, positions = [], 0
+            batch = []
+            positions = 0
     if batch:
         yield batch

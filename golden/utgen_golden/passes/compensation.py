@@ -30,7 +30,8 @@ def text_samples(model: Model) -> list[tuple[Tokens, Tokens]]:
     if model.tokenizer is None:
         return []
     lines = files(__package__).joinpath("sample_text.txt").read_text("utf-8").splitlines()
-    samples, room = [], min(_MOST_POSITIONS, _POSITIONS_FOR_WIDTH * model.width)
+    samples = []
+    room = min(_MOST_POSITIONS, _POSITIONS_FOR_WIDTH * model.width)
     for ids in readable(model, lines):
         source = ids if model.encoder else []
         own = [id_ for id_ in ids if id_ < len(model.target_symbols)]
@@ -66,7 +67,8 @@ def round_with_feedback(steps: Numeric, blocks: list[Feedback]) -> Numeric:
     rounded = np.empty(steps.shape, np.int8)
     for columns, shares in blocks:
         exact = np.ascontiguousarray(steps[:, columns].T)
-        chosen, errors = np.empty_like(exact), np.empty_like(exact)
+        chosen = np.empty_like(exact)
+        errors = np.empty_like(exact)
         for first in range(0, len(columns), _COLUMNS_AT_ONCE):
             part = slice(first, first + _COLUMNS_AT_ONCE)
             wanted = exact[part] + shares[part, :first] @ errors[:first]
@@ -82,7 +84,8 @@ def _correlations(
     program: Program[Operation], samples: list[tuple[Tokens, Tokens]]
 ) -> Iterator[tuple[Constant, list[Numeric]]]:
     """Each matrix, with the correlations of its inputs over all positions and steps."""
-    interpreter, sums = Interpreter(program), dict[Constant, list[Numeric]]()
+    interpreter = Interpreter(program)
+    sums = dict[Constant, list[Numeric]]()
     last_steps = {operation: side.max_steps for side in program.sides for operation in side.step}
     for product, step in interpreter.operations(samples):
         if not isinstance(product, Product):

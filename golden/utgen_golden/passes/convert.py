@@ -26,7 +26,8 @@ def insert_conversions(program: Program[Operation]) -> Program[Operation]:
     def rule(operation: Operation) -> Iterator[Operation]:
         match operation:
             case Pick(result=row, weight=weight):  # The head's 8 bits are too few for an embedding.
-                high, low = like(row, f"{row.label}.high"), like(row, f"{row.label}.low")
+                high = like(row, f"{row.label}.high")
+                low = like(row, f"{row.label}.low")
                 yield replace(operation, result=high)
                 yield Pick(low, remainder(weight))
                 yield Add(row, low, high)

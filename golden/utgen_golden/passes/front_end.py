@@ -17,7 +17,8 @@ from utgen_golden.reference.model import Model
 
 
 def float_program(model: Model) -> Program[Operation]:
-    head, bridge = Constant.of(model.output.weight, np.float64), Builder()
+    head = Constant.of(model.output.weight, np.float64)
+    bridge = Builder()
     encoder = None if model.encoder is None else _Writer(model, model.encoder, head, bridge).side()
     writer = _Writer(model, model.decoder, head, bridge, encoder.result if encoder else None)
     decoder = writer.side()
@@ -30,7 +31,10 @@ class _Writer:
     def __init__(
         self, model: Model, stack: Stack, head: Constant, bridge: Builder, memory: Value | None = None
     ) -> None:
-        self.model, self.options, self.stack, self.head = model, model.options, stack, head
+        self.model = model
+        self.options = model.options
+        self.stack = stack
+        self.head = head
         self.builder = Builder()
         self.sublayers = Sublayers(stack, model.options.activation, self.builder, bridge, memory)
         self.state, self.mixed, self.carried = (
@@ -40,7 +44,9 @@ class _Writer:
         self.shown: tuple[Value | None, ...] = ()
 
     def side(self) -> Side[Operation]:
-        stack, rule, builder = self.stack, self.options.halting, self.builder
+        stack = self.stack
+        rule = self.options.halting
+        builder = self.builder
         injected = self.begin()
         before = builder.region()
         self.step(injected)
@@ -72,7 +78,8 @@ class _Writer:
 
     def begin(self) -> Value | None:
         """Sets the state. Gives what is added to it at each step, if anything is."""
-        stack, rule = self.stack, self.options.halting
+        stack = self.stack
+        rule = self.options.halting
         e = self.embed()
         injects = self.options.injection != "none"
         starts = self.options.initial_state == "embedding"
@@ -89,8 +96,11 @@ class _Writer:
         return e if injects else None
 
     def embed(self) -> Value:
-        stack, builder, gain = self.stack, self.builder, self.options.embedding_scale
-        label, kind = f"{stack.name}.embedding", Kind.OWN if stack.embedding_norm else Kind.STREAM
+        stack = self.stack
+        builder = self.builder
+        gain = self.options.embedding_scale
+        label = f"{stack.name}.embedding"
+        kind = Kind.OWN if stack.embedding_norm else Kind.STREAM
         position = None
         if self.options.coordinates == "embedding" and stack.positions is not None:
             table = Table.of(stack.positions, Index.POSITION)
@@ -106,7 +116,8 @@ class _Writer:
         return self.normalize("embedding_norm", h, stack.embedding_norm)
 
     def step(self, injected: Value | None) -> None:
-        stack, rule = self.stack, self.options.halting
+        stack = self.stack
+        rule = self.options.halting
         x = self.inject(injected)
         u = self.place(x)
         reads_state_before = rule is not None and rule.rule == "act"
@@ -128,7 +139,9 @@ class _Writer:
             self.mix(step_weights[0] if step_weights else self.halt(self.state), rule.mix)
 
     def inject(self, injected: Value | None) -> Value:
-        label, linear, x = f"{self.stack.name}.injected", self.stack.injection, self.state
+        label = f"{self.stack.name}.injected"
+        linear = self.stack.injection
+        x = self.state
         if linear is not None:
             half = Linear(np.asarray(linear.weight)[:, : self.model.width], np.zeros(self.model.width))
             x = self.builder.product(f"{label}.state", half, x)
@@ -136,7 +149,8 @@ class _Writer:
 
     def place(self, x: Value) -> Value:
         """Adds the position and the step's signal."""
-        stack, add_row = self.stack, self.builder.add_row
+        stack = self.stack
+        add_row = self.builder.add_row
         # Where no norm follows, the sum is a sublayer's input as it stands.
         kind = Kind.STREAM if self.options.norm_place == "post" else Kind.ADDEND
         if self.options.coordinates != "embedding" and stack.positions is not None:
@@ -172,7 +186,10 @@ class _Writer:
         return y if self.stack.causal else self.normalize("output", y, self.stack.norm, Kind.NORMED)
 
     def logits(self, y: Value) -> Value:
-        model, norm, gain, head = self.model, self.stack.norm, self.model.output_scale, self.head
+        model = self.model
+        norm = self.stack.norm
+        gain = self.model.output_scale
+        head = self.head
         if norm is not None:
             y = self.normalize("output", y, Norm(norm.weight * gain, norm.bias * gain), Kind.NORMED)
         elif model.tied:
@@ -211,7 +228,8 @@ class _Writer:
         return x
 
     def layer(self, name: str, layer: Layer, x: Value, residual: Value) -> Value:
-        sublayers, norms = self.sublayers, zip(layer.norms, layer.second_norms or layer.norms, strict=True)
+        sublayers = self.sublayers
+        norms = zip(layer.norms, layer.second_norms or layer.norms, strict=True)
         attend = partial(sublayers.attend_self, attention=layer.self_attention)
         a = self.sublayer(f"{name}.self_attention", attend, *next(norms), x, residual)
         b = None
@@ -226,7 +244,8 @@ class _Writer:
     def sublayer(
         self, name: str, f: Callable[..., Value], first: Norm, second: Norm, x: Value, residual: Value
     ) -> Value:
-        builder, place = self.builder, self.options.norm_place
+        builder = self.builder
+        place = self.options.norm_place
         if place != "post":
             x = builder.normalize(f"{name}.input", x, first, Kind.NORMED)
         x = f(name, x=x)

@@ -41,7 +41,8 @@ def fuse(program: Program[Operation], formats: Formats) -> Program[Fused]:
 
 
 def prune(program: Program[Operation]) -> Program[Operation]:
-    needed, kept = {side.result for side in program.sides}, set()
+    needed = {side.result for side in program.sides}
+    kept = set()
     for operation in reversed(list(program)):
         if operation.has_effect or operation.result in needed:
             kept.add(operation)
@@ -51,7 +52,8 @@ def prune(program: Program[Operation]) -> Program[Operation]:
 
 class _Fuser:
     def __init__(self, program: Program[Operation], formats: Formats) -> None:
-        self.program, self.formats = program, formats
+        self.program = program
+        self.formats = formats
         self.row_scales: dict[Constant, Table] = {}
         self.chains: dict[Operation, tuple[Fused, _Stage]] = {}  # by their last operations
 
@@ -65,7 +67,8 @@ class _Fuser:
     def join(self, operations: tuple[Operation, ...]) -> None:
         open_ends: dict[Value, Operation] = {}
         for operation in operations:
-            link, x = self.link(operation), next(iter(operation.inputs), None)
+            link = self.link(operation)
+            x = next(iter(operation.inputs), None)
             earlier = open_ends.get(x) if x else None
             if earlier is not None and self.chains[earlier][1] < link.first:
                 chain, _ = self.chains.pop(earlier)
@@ -94,7 +97,8 @@ class _Fuser:
         def link(first: _Stage, last: _Stage | None = None, **fields: object) -> _Link:
             return _Link(first, last or first, fields)
 
-        feed, dynamic = _Stage.FEED, self.formats.dynamic
+        feed = _Stage.FEED
+        dynamic = self.formats.dynamic
         match operation:
             case small.Lookup(table=table):
                 return link(feed, _Stage.BIAS, bias=table)

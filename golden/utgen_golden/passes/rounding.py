@@ -54,11 +54,15 @@ class _Matrix(NamedTuple):
 
 class _Rounder:
     def __init__(self, program: Program[Fused], scales: Scales, correlations: Correlations | None) -> None:
-        self.program, self.scales, self.formats = program, scales, scales.formats
-        self.correlations, self.head = correlations, program.makers[program.decoder.result]
+        self.program = program
+        self.scales = scales
+        self.formats = scales.formats
+        self.correlations = correlations
+        self.head = program.makers[program.decoder.result]
         self.centred = program.options.norm == "layer"
         # What several operations share in floats, they share in integers.
-        self.table, self.remainder = cache(self._table), cache(self._remainder)
+        self.table = cache(self._table)
+        self.remainder = cache(self._remainder)
         self.row_shift = max(0, VECTOR_GUARD + numbers.WEIGHT_BITS - self.formats.activation_bits)
 
     def round(self, operation: Fused) -> Fused:
@@ -69,7 +73,8 @@ class _Rounder:
             and operation.feed is Feed.VECTOR
         ):
             return replace(operation, rounding=Rounding(shift=0))  # Both factors are kept whole.
-        scale, zero_point = self.scales.of(result), self.scales.zero_point(result)
+        scale = self.scales.of(result)
+        zero_point = self.scales.zero_point(result)
         rounded = self._scaled(operation, scale)
         if operation.bias is not None:
             rounded = replace(rounded, bias=self._bias(operation, scale, zero_point))
@@ -168,7 +173,8 @@ class _Rounder:
         return float(2.0**shift * self.scales.of(self.head.result) / self._feed_scale(self.head))
 
     def pick(self, operation: Fused, head: Fused) -> Fused:
-        weight, fraction = head.weight, 0
+        weight = head.weight
+        fraction = 0
         if operation.weight is not self.head.weight:
             weight, fraction = self.remainder(head.weight)
         is_whole = all(reader.feed is not Feed.ROW for reader in self.program.readers[operation.result])

@@ -43,7 +43,9 @@ class Scales:
     def __init__(
         self, program: Program[Fused], unfused: Program[Operation], ranges: Ranges, formats: Formats
     ) -> None:
-        self.program, self.ranges, self.formats = program, ranges, formats
+        self.program = program
+        self.ranges = ranges
+        self.formats = formats
         self.fineness = HEADROOM[formats.name] / ((1 << formats.activation_bits - 1) - 1)
         self.of = cache(self._choose)
         self.known: dict[Value, Scale] = {}

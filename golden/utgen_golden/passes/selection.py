@@ -13,7 +13,8 @@ def add_selection(program: Program[Fused]) -> Program[Fused]:
     logits = program.decoder.result
 
     def over(x: Value, label: str, kind: Kind, scalar: Scalar, shift: int = 0) -> Fused:
-        result, rounding = Value(label, logits.size, kind), Rounding(VECTOR_GUARD + shift)
+        result = Value(label, logits.size, kind)
+        rounding = Rounding(VECTOR_GUARD + shift)
         return Fused(result, Feed.VECTOR, x, scalar=scalar, measured=x, rounding=rounding)
 
     def powers(x: Value, label: str = "powers") -> Fused:
@@ -26,8 +27,10 @@ def add_selection(program: Program[Fused]) -> Program[Fused]:
     tempered = over(
         logits, "tempered", Kind.LOGIT, Scalar.TEMPERATURE, TEMPERATURE_FRACTION - MANTISSA_FRACTION
     )
-    plain, warm = powers(logits), powers(tempered.result)
+    plain = powers(logits)
+    warm = powers(tempered.result)
     # The draw needs finer powers than are kept, so they are made again once their sum is known.
     draw = replace(powers(tempered.result, "draw"), decision=Decision.DRAW)
-    greedy, sampled = (plain, distribution(plain)), (tempered, warm, draw, distribution(warm))
+    greedy = (plain, distribution(plain))
+    sampled = (tempered, warm, draw, distribution(warm))
     return replace(program, greedy=Region.of(greedy), sampled=Region.of(sampled))

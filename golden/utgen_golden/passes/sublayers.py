@@ -94,11 +94,13 @@ class Sublayers:
 
     def rotate(self, label: str, x: Value) -> Value:
         """A gain and a bias of its own for each element follow, which cannot pass through a rotation."""
-        builder, (cosines, sines) = self.builder, self._rotation
+        builder = self.builder
+        cosines, sines = self._rotation
         along = builder.scale(f"{label}.along", x, cosines)
         swapped = builder.emit(small.Move(like(x, f"{label}.swapped"), x, swapped=True))
         rotated = builder.add(label, builder.scale(f"{label}.across", swapped, sines), along)
-        ones, zeros = Table.of(np.ones(x.size)), Table.of(np.zeros(x.size))
+        ones = Table.of(np.ones(x.size))
+        zeros = Table.of(np.zeros(x.size))
         return builder.scale(f"{label}.rescaled", rotated, ones, zeros)
 
     @cached_property
@@ -129,14 +131,16 @@ class Sublayers:
         return builder.product(f"{name}.projected", transition.linear2, hidden)
 
     def activate(self, label: str, linear: Linear, x: Value) -> Value:
-        emit, x = self.builder.emit, self.builder.product(f"{label}.linear", linear, x)
+        emit = self.builder.emit
+        x = self.builder.product(f"{label}.linear", linear, x)
         if self.activation == "relu":
             return emit(small.Apply(like(x, label), x, Function.RELU))
         share = emit(small.Apply(like(x, f"{label}.share", Kind.GATE), x, Function.GATE))
         return emit(small.Multiply(like(x, label), x, share))
 
     def convolve(self, name: str, convolution: Convolution, x: Value) -> Value:
-        builder, taps = self.builder, convolution.weight.shape[1]
+        builder = self.builder
+        taps = convolution.weight.shape[1]
         left = taps - 1 if self.stack.causal else taps // 2
 
         def term(tap: int, label: str, bias: Table | None = None) -> Value:

@@ -20,7 +20,9 @@ def _reusing(side: Side[Fused]) -> Side[Fused]:
 
 def _with_tail(side: Side[Fused]) -> Side[Fused]:
     evolving = _carried_between_steps(side) - set(side.held)
-    needed, shared, kept = set(evolving), shared_values(side), set()
+    needed = set(evolving)
+    shared = shared_values(side)
+    kept = set()
     for operation in reversed(list(side.step)):
         if operation.target in needed or operation.target in shared:
             needed = needed - {operation.target} | set(operation.inputs)

@@ -47,7 +47,8 @@ def activate(x: Array, activation: Activation) -> Array:
 def rotate(x: Array, angles: Array) -> Array:
     """Turn element j of the first half and element j of the second, as a point in the plane, by angle j."""
     first, second = np.split(x, 2, axis=-1)
-    cosine, sine = np.cos(angles), np.sin(angles)
+    cosine = np.cos(angles)
+    sine = np.sin(angles)
     return np.concatenate([first * cosine - second * sine, second * cosine + first * sine], axis=-1)
 
 
@@ -120,7 +121,8 @@ class Run:
         return Advance(self.show("output", output), looped.steps, looped.remainders)
 
     def loop(self, embedded: Array, depths: Sequence[int] | None) -> Advance:
-        stack, rule = self.stack, self.options.halting
+        stack = self.stack
+        rule = self.options.halting
         y = np.zeros_like(embedded)
         h = y if self.options.initial_state == "zero" else embedded
         total, remainders = np.zeros((2, len(h), 1))
@@ -129,7 +131,8 @@ class Run:
 
         # The loop goes on when every position has halted, since later positions read each step's K and V.
         for self.step in range(1, stack.max_steps + 1):
-            steps, self.running = steps + running[:, 0], running
+            steps = steps + running[:, 0]
+            self.running = running
             x = self.inject(self.show("state", h), embedded)
             u = x if stack.steps is None else self.place(x) + stack.steps[self.step - 1]
             # In the paper's first version the coordinates stay out of the residual.
@@ -143,7 +146,9 @@ class Run:
             stop, g = halt(p, total, running, rule, at_cap=self.step == stack.max_steps, forced=forced)
             y = mix(y, new, g, running, rule)
             h = new if rule.halted == "evolve" else np.where(running, new, h)
-            total, remainders, running = total + g, remainders + g * stop, running & ~stop
+            total = total + g
+            remainders = remainders + g * stop
+            running = running & ~stop
 
         self.step = 0
         return Advance(y, steps, remainders[:, 0])
@@ -203,11 +208,13 @@ class Run:
         return self.show(name, self.normalize(x, after))
 
     def attend_self(self, name: str, attention: Attention, x: Array) -> Array:
-        stack, new = self.stack, np.arange(self.length, self.length + len(x))
+        stack = self.stack
+        new = np.arange(self.length, self.length + len(x))
         angles = None if stack.rotation is None else stack.rotation[new]
         query = self.by_head(attention.query(x), attention.heads, attention.query_norm, angles)
         key = self.by_head(attention.key(x), attention.key_value_heads, attention.key_norm, angles)
-        key, value = self.share(f"{name}.key", key), self.share(f"{name}.value", attention.value(x))
+        key = self.share(f"{name}.key", key)
+        value = self.share(f"{name}.value", attention.value(x))
         offsets = np.arange(len(key)) - new[:, None]  # key - query
         bias = np.where(stack.causal & (offsets > 0), -np.inf, 0)
         if stack.relative_bias is not None:

@@ -177,7 +177,8 @@ class Model:
         self.require_plain_decoding()
         if max_tokens is not None and max_tokens < 1:
             raise InputError(f"max_tokens is {max_tokens}; give 1 or more")
-        ids, limits = self.check_input(ids), self.options.decoder
+        ids = self.check_input(ids)
+        limits = self.options.decoder
         source, prompt = (ids, []) if self.encoder else ([], ids)
         memory, encoder_steps = self._encode(source)
         run = Run(self.decoder, self.options, memory)
@@ -237,7 +238,8 @@ class Model:
 
     def for_chat(self) -> "Model":
         """The same model, whose replies also stop where its chat template ends a turn."""
-        ends, turn = self.options.decoder.ends, self.tokenizer.ends_of_turn() if self.tokenizer else []
+        ends = self.options.decoder.ends
+        turn = self.tokenizer.ends_of_turn() if self.tokenizer else []
         if not (more := {id_ for id_ in turn if id_ < len(self.target_symbols)} - set(ends)):
             return self
         keys = self.options.model_dump(exclude_none=True)

@@ -147,7 +147,8 @@ def draw_keywords(seed: int, **fixed: Any) -> dict[str, Any]:
 
     Sizes are small, and often the least that they can be.
     """
-    generator, keywords = random.Random(seed), dict(fixed)
+    generator = random.Random(seed)
+    keywords = dict(fixed)
 
     def draw(name: str, choices: Sequence[object]) -> None:
         keywords.setdefault(name, generator.choice(choices))
@@ -231,10 +232,12 @@ def random_inputs(model: Model, count: int, seed: int = 0) -> list[list[int]]:
     """Inputs that the model can take: first the longest, then the shortest, then any length."""
     generator = np.random.default_rng(seed)
     if model.encoder:
-        shortest, longest = 1, model.encoder.max_length
+        shortest = 1
+        longest = model.encoder.max_length
     else:
         opening = len(model.decoder_input([]))
-        shortest, longest = 1 - opening, model.decoder.max_length - opening
+        shortest = 1 - opening
+        longest = model.decoder.max_length - opening
     lengths = [longest, shortest, *generator.integers(shortest, longest + 1, count)][:count]
     return [generator.integers(len(model.source_symbols), size=length).tolist() for length in lengths]
 
@@ -282,7 +285,9 @@ class _Tensors:
 
     def __init__(self, seed: int, options: Options, width: int, *, biases: bool) -> None:
         self.generator = np.random.default_rng(seed)
-        self.options, self.width, self.biases = options, width, biases
+        self.options = options
+        self.width = width
+        self.biases = biases
         self.drawn: dict[str, Array] = {}
 
     def draw(self, name: str, shape: tuple[int, ...], spread: float, mean: float = 0) -> None:

@@ -106,7 +106,8 @@ class _Folder:
     """New files pass through `staging`, `ready` and `moving`; the name says how far a write had come."""
 
     def __init__(self, path: Path, kind: str) -> None:
-        self.path, self.kind = path, kind
+        self.path = path
+        self.kind = kind
         self.records = path / ".utgen"
         self.manifest = path / RECORD
         self.staging, self.ready, self.moving = (self.records / n for n in ("staging", "ready", "moving"))

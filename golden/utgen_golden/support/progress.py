@@ -41,7 +41,8 @@ def listening(listener: Listener | None) -> Iterator[None]:
 @contextmanager
 def stage(description: str, total: float | None = None) -> Iterator[Stage]:
     """Announce the work that the block does."""
-    current, listener = Stage(description, total), _listener.get()
+    current = Stage(description, total)
+    listener = _listener.get()
     if listener is not None:
         listener.begin(current)
     try:

@@ -104,7 +104,8 @@ def sample_requests(subject: Subject) -> list[Request]:
         )
         return [Request("(any, at full depth)", typical, decoded=False)]
     requests: list[Request] = []
-    positions, tokens = 0, SAMPLE_LENGTH if subject.model.calibration else RANDOM_TOKENS
+    positions = 0
+    tokens = SAMPLE_LENGTH if subject.model.calibration else RANDOM_TOKENS
     for ids in subject.short_samples(SAMPLES, SAMPLE_LENGTH):
         requests += given_requests(subject, [ids], tokens)
         positions += len(ids) + requests[-1].tokens
@@ -121,12 +122,14 @@ def token_cost(design: Design, requests: list[Request], estimates: list[Estimate
     """`estimates` are the requests' `replays`."""
     firsts, wholes = [], []
     for request, whole in zip(requests, estimates, strict=True):
-        workload, steps = request.workload, request.workload.decoder_steps
+        workload = request.workload
+        steps = request.workload.decoder_steps
         firsts.append(replay(design, replace(workload, decoder_steps=steps[: workload.given])))
         if request.tokens == 1:  # It shows no later token, so one is added.
             whole = replay(design, replace(workload, decoder_steps=[*steps, steps[-1]]))
         wholes.append(whole)
-    first, whole = Estimate.total(firsts), Estimate.total(wholes)
+    first = Estimate.total(firsts)
+    whole = Estimate.total(wholes)
     later_tokens = sum(max(request.tokens - 1, 1) for request in requests)
     return TokenCost(
         cycles_per_token=per_token(sum(estimate.cycles for estimate in estimates), requests),

@@ -31,7 +31,8 @@ class Energy:
 
     @classmethod
     def of(cls, meter: Meter, runs: Sequence[Run]) -> "Energy":
-        tokens, cycles = sum(int(run.gives_token.sum()) for run in runs), sum(len(run.joules) for run in runs)
+        tokens = sum(int(run.gives_token.sum()) for run in runs)
+        cycles = sum(len(run.joules) for run in runs)
         return cls(
             nanojoules=round(float(sum(run.joules.sum() for run in runs)) * 1e9 / tokens, 1),
             clock_nanojoules=round(meter.prices.cycle * cycles * 1e9 / tokens, 1),
@@ -70,7 +71,8 @@ def in_standard_cells(core: Core, folder: Path) -> Figures:
 
 
 def measure_energy(core: Core, meter: Meter) -> Energy:
-    design, samples = core.design(), list[Sample]()
+    design = core.design()
+    samples = list[Sample]()
     for ids in Subject(core.folder).short_samples(CANDIDATES, LONGEST):
         if sum(sample.cycles for sample in samples) < _ENOUGH_CYCLES:
             samples.append(Sample.of(design, ids, Settings(token_limit=LONGEST)))

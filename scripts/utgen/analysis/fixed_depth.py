@@ -70,7 +70,8 @@ class Comparison:
             "decoder": max(count for reply in replies for count in reply.prompt_steps + reply.steps),
         }
         steps = {side: count for side, count in steps.items() if count}
-        design, formats = self.design, self.design.model.formats
+        design = self.design
+        formats = self.design.model.formats
         fixed = outline(_without_halting(self.model, steps), formats.name, formats.weight_bits)
         port = design.window.port if design.window else None
         core = compile_for(fixed, design.geometry, design.host_encoder, port, design.slots.count)

@@ -34,7 +34,8 @@ def edit_distance(output: Sequence[int], answer: Sequence[int]) -> int:
     """The fewest insertions, deletions and substitutions that turn one into the other."""
     if list(output) == list(answer):
         return 0
-    symbols, columns = np.array(answer), np.arange(len(answer) + 1)
+    symbols = np.array(answer)
+    columns = np.arange(len(answer) + 1)
     row = columns
     for symbol in output:
         row = np.concatenate([row[:1] + 1, np.minimum(row[1:] + 1, row[:-1] + (symbols != symbol))])

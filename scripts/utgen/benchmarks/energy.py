@@ -32,8 +32,11 @@ def energy(liberty: PathLike) -> Rows:
     if (opensta := standard_cells.find_opensta()) is None:
         raise InputError(standard_cells.NO_OPENSTA)
     benchmark = BENCHMARKS["g2p-64"]
-    model, design = benchmark.subject.model, benchmark.design
-    rtl, word, check = core_rtl(design, asic=True), model.parse(WORD), asdict(benchmark.subject.check())
+    model = benchmark.subject.model
+    design = benchmark.design
+    rtl = core_rtl(design, asic=True)
+    word = model.parse(WORD)
+    check = asdict(benchmark.subject.check())
     files = integration_files(design, model, DEFAULT_NAME, False, "high", [], rtl.rams, [word], check)
     with toolchain.scratch(rtl.files | library) as folder:
         logic = standard_cells.map_to_library(folder, DEFAULT_NAME)
@@ -45,7 +48,8 @@ def energy(liberty: PathLike) -> Rows:
 def savings(meter: Meter, model: Model, design: Design, ids: Sequence[int]) -> Rows:
     """The same gates run the request twice: with the model's weights, and with some that never halt."""
     restless = Subject.to_measure(_never_stopping(model), numbers=design.model.formats.name)
-    costs, settings = [], Settings()
+    costs = []
+    settings = Settings()
     for variant in (design, restless.design(design.geometry.lanes)):
         sample = Sample.of(variant, ids, settings)
         run = meter.run(vectors_text(variant, [sample]), image_bytes(variant))[0]

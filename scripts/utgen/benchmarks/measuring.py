@@ -39,8 +39,11 @@ class Measurement:
 
 
 def measure(name: str, benchmark: Benchmark, *, simulate: bool) -> Measurement:
-    design, estimate, baseline = benchmark.design, benchmark.estimate, benchmark.baseline
-    cycles, tolerance = estimate.cycles, CYCLE_TOLERANCE if design.window else 0
+    design = benchmark.design
+    estimate = benchmark.estimate
+    baseline = benchmark.baseline
+    cycles = estimate.cycles
+    tolerance = CYCLE_TOLERANCE if design.window else 0
     if simulate:
         checked = run_replies(
             benchmark.subject,

@@ -34,7 +34,9 @@ print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 def words(clock_mhz: float) -> Rows:
     """g2p words a second, on the core at a given clock and in NumPy."""
     benchmark = BENCHMARKS["g2p-64"]
-    inputs, floats, integers = benchmark.inputs, benchmark.subject.model, benchmark.design.model
+    inputs = benchmark.inputs
+    floats = benchmark.subject.model
+    integers = benchmark.design.model
     seconds = {
         f"the core at {clock_mhz:g} MHz, 64 lanes": benchmark.estimate.cycles / (clock_mhz * 1e6),
         "NumPy float, a word at a time": _seconds(lambda: [floats.decode(word) for word in inputs]),
@@ -84,7 +86,8 @@ def published() -> Rows:
 def simulator() -> Rows:
     """All of `decode` but its first build, beside a C++ loop that is compiled in the same way."""
     benchmark = BENCHMARKS["g2p-64"]
-    inputs, files = benchmark.inputs, rtl_files(benchmark.design)
+    inputs = benchmark.inputs
+    files = rtl_files(benchmark.design)
     sources = {name: text for name, text in files.items() if name.endswith(".v")}
     bare = verilator.executable(
         sources, verilator.Build(DEFAULT_NAME, optimization=2, main=_BARE_LOOP.read_text())

@@ -28,7 +28,8 @@ SCORED_INPUTS, TIMED_INPUTS = 1000, 100
 def savings() -> Rows:
     """The same words without the K/V buffer, with every step, and at the least depth that is as accurate."""
     benchmark = BENCHMARKS["g2p-64"]
-    design, built = benchmark.design, benchmark.estimate.cycles
+    design = benchmark.design
+    built = benchmark.estimate.cycles
     actual = [Workload.of(reply) for reply in benchmark.replies]
     deepest = [
         Workload.uniform(
@@ -57,8 +58,10 @@ def savings() -> Rows:
 
 def depths() -> Rows:
     """`chains` against the models that were trained afresh at fixed depths, and lie in its folder."""
-    subject, answers = Subject(EXAMPLES / "chains"), _answers("chains", SCORED_INPUTS)
-    design, replies = subject.design(), subject.integer.decode(list(answers))
+    subject = Subject(EXAMPLES / "chains")
+    answers = _answers("chains", SCORED_INPUTS)
+    design = subject.design()
+    replies = subject.integer.decode(list(answers))
     comparison = Comparison(subject.model, design, answers, replies, range(len(answers))[:TIMED_INPUTS])
     folders = sorted((EXAMPLES / "chains").glob("depth-*"))
     rivals = [comparison.rival(Subject(folder, lanes=design.geometry.lanes)) for folder in folders]

@@ -115,7 +115,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         context = getattr(error, "ctx", None)
         message = f"{error.format_message()} (see `{context.command_path if context else 'utgen'} --help`)"
     except CheckFailed as error:
-        message, status = str(error), FAILED_CHECK
+        message = str(error)
+        status = FAILED_CHECK
     except (InputError, OSError) as error:
         message = str(error)
     except MemoryError:

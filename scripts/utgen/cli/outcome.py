@@ -62,7 +62,8 @@ def as_command(function: Callable[..., Outcome]) -> Callable[..., int]:
     One that prints as it works takes `as_json` itself.
     """
     signature = inspect.signature(function)
-    parameters, flags = list(signature.parameters.values()), []
+    parameters = list(signature.parameters.values())
+    flags = []
     if "choices" in signature.parameters:
         parameters, choices = split_signature(function)
         flags = [_flag(*declared) for declared in keywords(choices)]

@@ -36,7 +36,8 @@ def decode(
     in integers, `on_text` is given the text of each reply piece by piece, and then a line end.
     """
     settings = replace(Settings.sampling(temperature, seed), token_limit=token_limit(max_tokens))
-    subject, given = Subject(model, **choices), listed(inputs)
+    subject = Subject(model, **choices)
+    given = listed(inputs)
     parsed = subject.parse(given, ids, chat)
     if chat:
         _end_at_turns(subject)
@@ -61,7 +62,8 @@ def decode(
 
 def _end_at_turns(subject: Subject) -> None:
     """A stored core keeps the end ids that it was built with, so its replies are cut afterwards."""
-    own, subject.model = subject.model.options.decoder.ends, subject.model.for_chat()
+    own = subject.model.options.decoder.ends
+    subject.model = subject.model.for_chat()
     if subject.core and (ends := subject.model.options.decoder.ends) != own:
         warnings.warn(
             "the core does not stop where the chat template ends a turn, so its replies are cut there, and a "

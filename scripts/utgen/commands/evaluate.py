@@ -62,7 +62,8 @@ def evaluate(
         raise InputError("give either a file of pairs, or --text and a file of running text")
     if text is not None and on not in ("float", "integer"):
         raise InputError(f"running text is scored --on float or integer, and not on {on}")
-    own, settings = Subject.to_measure(model, **choices), Settings()
+    own = Subject.to_measure(model, **choices)
+    settings = Settings()
     if threshold is not None:
         with prefixed("--threshold"):
             changed = own.model.with_settings(threshold=threshold)

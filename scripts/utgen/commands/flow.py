@@ -56,7 +56,8 @@ def flow(
     core = generate(model, output, **choices)
     # Yosys keeps to one processor, and takes as long as the checks do on another.
     with toolchain.in_background(lambda: synth(core, target=target)) as synthesizing:
-        linted, verified = lint(core), verify(core, simulator=simulator, seed=seed)
+        linted = lint(core)
+        verified = verify(core, simulator=simulator, seed=seed)
         passed = linted.passed and verified.passed
         synthesis = synthesizing.result() if passed else None
     check = read_core(core).manifest.model_dump(include={"numbers", *Check.__annotations__})

@@ -73,7 +73,8 @@ def core_files(
     asic = subject.choices["platform"] == "asic"
     if design.window:
         weights = "builtin"  # Either way, they are in external memory.
-    reset, check = subject.choices["reset"], asdict(subject.check())
+    reset = subject.choices["reset"]
+    check = asdict(subject.check())
     written = core_rtl(design, name, weights, reset, asic=asic)
     inputs = subject.short_samples(CANDIDATES, LONGEST)
     rtl = {f"rtl/{file}": text for file, text in written.files.items()}

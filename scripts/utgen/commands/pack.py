@@ -99,7 +99,8 @@ def _require_not_part_of(core: Core, path: Path) -> None:
 
 def _built_design(core: Core) -> Design:
     """The core's own image shows that its layout has been understood, before other weights rely on that."""
-    design, path = core.design(), image_path(core.manifest.top)
+    design = core.design()
+    path = image_path(core.manifest.top)
     if image_bytes(design) != core.read(path):
         raise DamagedCore(
             f"{core.folder / path} is not the image of the core's own model, so it or core.json has been "
@@ -109,7 +110,8 @@ def _built_design(core: Core) -> Design:
 
 
 def _require_fit(model: IntegerModel, built: IntegerModel, core: Core) -> None:
-    found, wanted = outline(model), outline(built)
+    found = outline(model)
+    wanted = outline(built)
     misfits = [
         f"{name} is {found.get(name, 'absent')} in the model and {wanted.get(name, 'absent')} in the core"
         for name in wanted | found

@@ -42,11 +42,13 @@ def soc(
         if port is None:
             from utgen.system.simulation import simulated_soc
 
-            folder, lanes = stack.enter_context(toolchain.scratch({})), plan.outline(subject).geometry.lanes
+            folder = stack.enter_context(toolchain.scratch({}))
+            lanes = plan.outline(subject).geometry.lanes
             core = read_core(generate(model, folder / "core", **plan.core_choices(choices, lanes)))
             line: AbstractContextManager[Port] = simulated_soc(core, with_image=True)
         else:
-            core, line = _boards_core(subject), serial_port(port)
+            core = _boards_core(subject)
+            line = serial_port(port)
         expected = decode(core.folder, inputs, ids=ids, chat=chat, max_tokens=max_tokens)
         link = Link(stack.enter_context(line), core)
         link.load(is_in_place=port is None)

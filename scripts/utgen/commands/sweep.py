@@ -61,7 +61,8 @@ def sweep(
         if count not in range(1, MOST_LANES + 1):
             raise InputError(f"LANES holds {count}; give 1 to {MOST_LANES}")
     subject = Subject.to_measure(model, download=False, **choices)
-    rows, requests = [], sample_requests(subject)
+    rows = []
+    requests = sample_requests(subject)
     for count in track(sorted(set(lanes)) or _usual_lanes(subject), "Sweeping"):
         design = subject.design(count, outlined=True)
         estimates = replays(design, requests)

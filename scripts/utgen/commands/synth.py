@@ -137,7 +137,8 @@ def _count_standard_cells(core: Core, folder: Path) -> Synthesis:
 
 
 def _count(target: str, mapped: mapping.Mapping) -> Synthesis:
-    family, cells = TARGETS[target], mapped.netlist.census()
+    family = TARGETS[target]
+    cells = mapped.netlist.census()
 
     def total(kinds: dict[str, int]) -> int:
         return sum(

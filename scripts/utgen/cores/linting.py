@@ -16,7 +16,8 @@ class Lint:
 
 
 def lint_core(core: Core) -> Lint:
-    top, files = core.manifest.top, core.rtl()
+    top = core.manifest.top
+    files = core.rtl()
     sources = [name for name in files if name.endswith(".v")]
     script = (
         f"read_verilog -defer {' '.join(sources)}; hierarchy -check -top {top}; proc; flatten; check -assert"

@@ -38,7 +38,8 @@ class Plan:
 
 def make_plan(subject: Subject, design: Design, simulator: Simulator, seed: int, count: int | None) -> Plan:
     lanes = max(_LEAST_LANES["external" if design.window else "chip"], design.geometry.lanes)
-    affordable, typical = _USUAL_EFFORT[simulator] // lanes, typical_cycles(design)
+    affordable = _USUAL_EFFORT[simulator] // lanes
+    typical = typical_cycles(design)
     usual = min(max(affordable // typical, 1), _MOST_INPUTS)
     count = count or usual
     if design.window is None:

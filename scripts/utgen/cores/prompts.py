@@ -8,7 +8,8 @@ ROOM_MADE = 48  # tokens; or three quarters of a short context
 
 def as_prompt(model: Model, ids: list[int]) -> list[int]:
     """`ids`, or only their opening if the context would cut the reply to them short."""
-    context, room = model.decoder.max_length, model.longest_input - len(ids) + 1
+    context = model.decoder.max_length
+    room = model.longest_input - len(ids) + 1
     if model.encoder or room >= min(SHORTEST_REPLY, context // 2) or _is_whole_request(model, ids, room):
         return ids
     return ids[: model.longest_input + 1 - min(ROOM_MADE, 3 * context // 4)]

@@ -28,7 +28,9 @@ _LIBRARIES = ("numpy", "tokenizers", "jinja2")
 class Quantizer:
     def __init__(self, model: Model, numbers: Numbers, weight_bits: int) -> None:
         model.require_weights()
-        self._model, self._numbers, self._weight_bits = model, numbers, weight_bits
+        self._model = model
+        self._numbers = numbers
+        self._weight_bits = weight_bits
         self.judge = Judge(model, weight_bits)
 
     @cached_property

@@ -57,7 +57,8 @@ class Subject:
         else:
             self.model = read_model(model, self.choices["context"], weights=download or not on_hub(model))
         if (chosen := _as_chosen(self.model, self.choices)) is not self.model:
-            self.model, self.core = chosen, None
+            self.model = chosen
+            self.core = None
         self.given_core = self.core
         _warn_if_past_training(self.model)
         if self.model.options.needs_dynamic_numbers and self.choices["numbers"] == "static":
@@ -83,7 +84,9 @@ class Subject:
         return subject
 
     def _follow(self, core: Core) -> None:
-        choices, built, self._built_port = self.choices, core.manifest, core.port()
+        choices = self.choices
+        built = core.manifest
+        self._built_port = core.port()
         follow_numbers(choices, built)
         choices["lanes"] = choices["lanes"] or built.lanes
         choices["encoder"] = choices["encoder"] or built.encoder
@@ -179,7 +182,8 @@ class Subject:
 
     def design(self, lanes: int | None = None, *, outlined: bool = False) -> Design:
         """The core's own, unless another placement is chosen. An `outlined` one cannot run."""
-        built, chosen = self.core and self.core.manifest, self._placement(lanes)
+        built = self.core and self.core.manifest
+        chosen = self._placement(lanes)
         if (
             built
             and self.built_design

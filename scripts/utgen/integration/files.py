@@ -57,7 +57,8 @@ def integration_files(
     `rtl` has the paths there of the Verilog, the images and the lint waivers. `inputs` are sample ids, and
     `check` is how near the core is to the float model, and `cost` a token's cycles, as `core.json` has them.
     """
-    runs, image = samples(design, inputs), image_bytes(design)
+    runs = samples(design, inputs)
+    image = image_bytes(design)
     builtin = builtin and design.window is None
     paths = {template: path.format(name) for template, path in _FILES.items()}
     paths |= {"image": image_path(name), "vectors": vectors_path(name), "listing": f"{name}.lst"}

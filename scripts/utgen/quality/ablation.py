@@ -25,7 +25,8 @@ class Ablation:
     """
 
     def __init__(self, model: Model, integer: IntegerModel) -> None:
-        self._formats, pipeline = integer.formats, Pipeline(integer.formats)
+        self._formats = integer.formats
+        pipeline = Pipeline(integer.formats)
         self._program = pipeline.prepare(model)
         self._labels = {
             fused.weight: fused.label for fused in pipeline.fuse(self._program) if fused.feed is Feed.WEIGHTS
@@ -66,7 +67,9 @@ class Ablation:
         return replace(operation, weight=weight, bias=bias)
 
     def _real_matrix(self, label: str) -> Numeric:
-        product, source, formats = self.operations[label], self._sources[label], self._formats
+        product = self.operations[label]
+        source = self._sources[label]
+        formats = self._formats
         assert product.weight and product.gains and product.rounding.scale is not None
         exponent = product.rounding.shift - formats.product_guard + SCALE_FRACTION + formats.spare_bits
         steps = product.gains.rows()[0] * product.rounding.scale * 2.0**-exponent

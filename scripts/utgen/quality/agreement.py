@@ -79,8 +79,10 @@ class Judge:
     """Holds integer models against one float model, on the same few hundred positions."""
 
     def __init__(self, model: Model, weight_bits: int = WEIGHT_BITS) -> None:
-        self.model, self._weight_bits = model, weight_bits
-        self.quantize, self._compare = cache(self._quantize), cache(self._comparisons)
+        self.model = model
+        self._weight_bits = weight_bits
+        self.quantize = cache(self._quantize)
+        self._compare = cache(self._comparisons)
         self._crowded: set[IntegerModel] = set()
 
     def choose(self) -> IntegerModel:
@@ -114,7 +116,8 @@ class Judge:
         if not integer.formats.has_codes:
             found = _Comparison(given, floats, self._logits(integer))
             return found, found
-        integers, starts = [*self._logits(integer)], accumulate(len(probe.decoder_input) for probe in given)
+        integers = [*self._logits(integer)]
+        starts = accumulate(len(probe.decoder_input) for probe in given)
         rounded = np.split(Ablation(self.model, integer).logits(given), [*starts][:-1])
         return _Comparison(given, floats, integers), _Comparison(given, rounded, integers)
 
@@ -125,7 +128,8 @@ class Judge:
 
     def _note_crowding(self, integer: IntegerModel, record: Record) -> None:
         """A score or a logit near the top of its format does no harm here, but may on the next input."""
-        result, near = record.operation.result, 3 << integer.formats.activation_bits - 3
+        result = record.operation.result
+        near = 3 << integer.formats.activation_bits - 3
         is_halting = result.size == 1  # That logit is certain long before.
         if result.kind is Kind.LOGIT and not is_halting and record.values.max() >= near:
             self._crowded.add(integer)

@@ -36,7 +36,8 @@ def dynamic_cause(model: Model, integer: IntegerModel, probes: Sequence[Probe]) 
         drift = first_drift(model, integer, probes)
         return f"The cause is in the activations, and not in the weights, K or V. {drift} {_MEASURE}"
     while len(suspects) > 1:
-        first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
+        first = suspects[: len(suspects) // 2]
+        second = suspects[len(suspects) // 2 :]
         alone = cost(first)
         suspects, blamed = (first, alone) if alone > blamed / 2 else (second, cost(second))
     [label] = suspects

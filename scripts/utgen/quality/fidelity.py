@@ -37,7 +37,8 @@ class Fidelity:
     """`tallies` is by tensor, in the order of the equations, then by step (0 is outside the loop)."""
 
     def __init__(self, model: Model, integer: IntegerModel) -> None:
-        self.model, self.integer = model, integer
+        self.model = model
+        self.integer = integer
         self.tallies: dict[str, dict[int, Tally]] = defaultdict(dict)
         self.in_order: list[tuple[str, int, Tally]] = []  # in which they were first computed
         self.positions = self.same_depths = 0
@@ -87,7 +88,8 @@ class Fidelity:
             used = np.asarray(depths[record.side])[record.positions] >= step
         if not used.any():
             return
-        found, wanted = operation.rounding.dequantize(record.values[used]), twin[record.positions[used]]
+        found = operation.rounding.dequantize(record.values[used])
+        wanted = twin[record.positions[used]]
         if operation.result is self.integer.decoder.result:  # Equalisation drops what all logits share.
             found, wanted = (logits - logits.mean(axis=1, keepdims=True) for logits in (found, wanted))
         tally = self._tally(record)
@@ -95,7 +97,8 @@ class Fidelity:
         tally.squared_value += float(np.square(wanted).sum())
 
     def _tally(self, record: Record) -> Tally:
-        label, step = record.operation.label, record.step
+        label = record.operation.label
+        step = record.step
         if step not in self.tallies[label]:
             self.tallies[label][step] = Tally()
             self.in_order.append((label, step, self.tallies[label][step]))

@@ -50,7 +50,8 @@ class Passage(NamedTuple):
 
 def read_passages(path: PathLike, model: Model, ids: bool = False, limit: int | None = None) -> list[Passage]:
     """A file's text, cut to fit the model's context, as far as its first `limit` predictions."""
-    passages, left = [], limit
+    passages = []
+    left = limit
     found = _translations(path, model, ids, limit) if model.encoder else _windows(path, model, ids)
     for source, given, targets in found:
         passages.append(Passage(source, given[:left], targets[:left]))
@@ -63,7 +64,8 @@ def read_passages(path: PathLike, model: Model, ids: bool = False, limit: int | 
 
 def score_passages(model: Model, tried: IntegerModel | Model, passages: Sequence[Passage]) -> TextEvaluation:
     """`tried` beside `model`, which it may be."""
-    tokens, sums = sum(len(passage.targets) for passage in passages), np.zeros(6)
+    tokens = sum(len(passage.targets) for passage in passages)
+    sums = np.zeros(6)
     with stage("Scoring the text", tokens) as progress:
         for passage in passages:
             sums += _sums(model, tried, passage)
@@ -82,10 +84,12 @@ def _sums(model: Model, tried: IntegerModel | Model, passage: Passage) -> NDArra
         reference = model.forward(source, given)
     result = reference if tried is model else tried.forward(source, given)
     floats, ours = reference.logits, result.logits
-    sums, rows = np.zeros(5), max(1, _LOGITS_AT_ONCE // floats.shape[1])
+    sums = np.zeros(5)
+    rows = max(1, _LOGITS_AT_ONCE // floats.shape[1])
     for first in range(0, len(targets), rows):
         part = slice(first, first + rows)
-        wanted, found = _log_softmax(floats[part]), _log_softmax(ours[part])
+        wanted = _log_softmax(floats[part])
+        found = _log_softmax(ours[part])
         right = np.arange(len(found)), targets[part]
         same = found.argmax(axis=1) == wanted.argmax(axis=1)
         sums += (

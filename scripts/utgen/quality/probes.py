@@ -93,9 +93,11 @@ def _filling(model: Model, kind: str, inputs: Iterable[list[int]], positions: in
     """One input after another, until the decoder has had so many `positions`."""
     for ids in filter(None, inputs):
         if model.encoder:
-            source, tokens = ids, model.decode(ids, _REPLY_TOKENS).tokens[:-1]
+            source = ids
+            tokens = model.decode(ids, _REPLY_TOKENS).tokens[:-1]
         else:
-            source, tokens = [], ids
+            source = []
+            tokens = ids
         decoder_input = model.decoder_input(tokens)[:positions]
         yield Probe(kind, source, decoder_input)
         if not (positions := positions - len(decoder_input)):

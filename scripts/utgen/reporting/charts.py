@@ -19,7 +19,8 @@ COLOURS = ("#2563a8", "#c8641e")
 
 def depths(shares: Mapping[str, Sequence[float]]) -> Markup:
     with _figure(6.2, 2.6) as figure:
-        axes, width = figure.subplots(), 0.8 / len(shares)
+        axes = figure.subplots()
+        width = 0.8 / len(shares)
         for index, (stack, values) in enumerate(shares.items()):
             centres = np.arange(len(values)) + 1 + (index - (len(shares) - 1) / 2) * width
             bars = axes.bar(centres, values, width, label=stack, color=COLOURS[index])
@@ -38,7 +39,8 @@ def trade_off(trials: Mapping[str, Sequence[Trial]], measure: str) -> Markup:
         for (name, points), colour, lift in zip(trials.items(), COLOURS, (-13, 6), strict=False):
             places = [(point.cycles, point.score.sequences) for point in points]
             axes.plot(*zip(*places, strict=True), "o-", markersize=4, color=colour, label=name)
-            span, labelled = np.ptp([x for x, _ in places]), -np.inf
+            span = np.ptp([x for x, _ in places])
+            labelled = -np.inf
             for point, place in zip(points, places, strict=True):
                 if abs(place[0] - labelled) > span / 16:  # The table has those that would overlap.
                     labelled = place[0]

@@ -41,7 +41,9 @@ class AttentionMap:
 
 
 def sample(study: Study, index: int) -> Sample:
-    model, ids, reply = study.model, study.inputs[index], study.integers[index]
+    model = study.model
+    ids = study.inputs[index]
+    reply = study.integers[index]
     # A prompt's symbol is read one position later than it is given, since the start symbol comes first.
     steps = reply.encoder_steps if model.encoder else (reply.prompt_steps + reply.steps)[1 : len(ids) + 1]
     given = list(map(Pondered, _labels(model.source_symbols, list(ids)), steps))
@@ -52,7 +54,8 @@ def sample(study: Study, index: int) -> Sample:
 
 
 def attention_maps(study: Study, index: int) -> list[AttentionMap]:
-    model, reply = study.model, study.floats[index]
+    model = study.model
+    reply = study.floats[index]
     source, decoder_input = teacher_forced(model, study.inputs[index], reply)
     seen: dict[tuple[str, int], Array] = {}
 
@@ -67,7 +70,8 @@ def attention_maps(study: Study, index: int) -> list[AttentionMap]:
         return AttentionMap(title, queries[:MOST_IN_MAP], keys[:MOST_IN_MAP], np.stack(rows, axis=1))
 
     model.forward(source, decoder_input, observe=observe)
-    read, steps = _labels(model.target_symbols, decoder_input), reply.prompt_steps + reply.steps
+    read = _labels(model.target_symbols, decoder_input)
+    steps = reply.prompt_steps + reply.steps
     yielded = read[1:] + _labels(model.target_symbols, reply.tokens[-1:])
     maps = [attention("decoder self_attention", steps, yielded, read)]
     if model.encoder:

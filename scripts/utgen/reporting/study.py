@@ -60,7 +60,9 @@ class Study:
         rivals: Sequence[Subject] = (),
     ) -> None:
         model = subject.model
-        self.model, self.design, self.inputs = model, design, inputs
+        self.model = model
+        self.design = design
+        self.inputs = inputs
         self.floats = [model.decode(ids) for ids in track(inputs, "Decoding in floating point")]
         self.has_answers = answers is not None
         self.answers = answers or {
@@ -91,7 +93,8 @@ class Study:
         self.without_halting = self.cycles / (1 - self.info.halting.saves)
         self.trials = self._sweep()
         comparison = Comparison(model, design, self.answers, self.integers, self.close)
-        self.rivals, self.fixed_depth = [comparison.rival(rival) for rival in rivals], None
+        self.rivals = [comparison.rival(rival) for rival in rivals]
+        self.fixed_depth = None
         # Where next to nothing is right, every depth would be as accurate.
         if "threshold" in self.trials and self.integer_score.sequences > TOLERANCE:
             limited = (trial.replies for trial in self.trials["step limit"])
@@ -110,7 +113,8 @@ class Study:
         }
 
     def _sweep(self) -> dict[str, list[Trial]]:
-        deepest, halting = self.design.max_steps, self.model.options.halting
+        deepest = self.design.max_steps
+        halting = self.model.options.halting
         if deepest == 1:
             return {}
         settings = [

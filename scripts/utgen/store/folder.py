@@ -149,7 +149,8 @@ class Core:
 
     def design(self) -> Design:
         """As it was built. It describes the Verilog that lies here, and no other may be written from it."""
-        manifest, model = self.manifest, self.integer_model()
+        manifest = self.manifest
+        model = self.integer_model()
         geometry = Geometry(manifest.rows, manifest.lanes // manifest.rows)
         if geometry not in Geometry.choices(manifest.lanes):
             raise self._not_built_so()

@@ -37,7 +37,9 @@ class Image(BaseModel):
 
     @classmethod
     def of(cls, text: bytes) -> Self:
-        digest, count, lengths = hashlib.sha256(), 0, set[int]()
+        digest = hashlib.sha256()
+        count = 0
+        lengths = set[int]()
         for words in filter(None, map(bytes.split, line_blocks(io.BytesIO(text)))):
             if count:
                 digest.update(b"\n")

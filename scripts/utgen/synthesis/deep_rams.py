@@ -14,7 +14,8 @@ _LEAST_MAIN_DEPTH = BLOCK_SHAPES[1][0]
 
 def map_deep_rams(folder: Path, depths: Iterable[int]) -> Iterator[str]:
     """Yosys's commands. Where narrow blocks alone would waste much, the last words go in a RAM apart."""
-    files, narrow = resources.files(__package__), set()
+    files = resources.files(__package__)
+    narrow = set()
     (folder / _NARROW_LIBRARY).write_bytes(files.joinpath(_NARROW_LIBRARY).read_bytes())
     split = jinja2.Template(files.joinpath("split_ram.v.jinja").read_text())
     for depth in sorted(set(depths)):

@@ -67,7 +67,8 @@ def map_to_cells(folder: Path, top: str, target: str, *, plain: bool = False) ->
     A `plain` netlist is Yosys's own, without what utgen does to one for an ECP5.
     """
     rewrites = target == "ecp5" and not plain
-    synthesize, rams = TARGETS[target].script.format(top=top), find_memories(folder, top)
+    synthesize = TARGETS[target].script.format(top=top)
+    rams = find_memories(folder, top)
     read = [
         f"{read_sources(folder, top)}; proc",
         # Of a net's many names, a critical path is best told in those of its registers.

@@ -124,7 +124,8 @@ def register_ports(netlist: Netlist, clock_pin: str | None = None) -> None:
     for name, port in netlist.ports.items():
         if name == "clk":
             continue
-        inner, outer = port["bits"], [netlist.new_bit() for _ in port["bits"]]
+        inner = port["bits"]
+        outer = [netlist.new_bit() for _ in port["bits"]]
         for pair in zip(outer, inner, strict=True):
             flip_flop(*(pair if port["direction"] == "input" else pair[::-1]))
         netlist.wires[f"core.{name}"] = netlist.wires[name]
@@ -218,7 +219,8 @@ def _in_design_names(steps: list[dict[str, Any]], netlist: Netlist) -> list[tupl
         elapsed += step["delay"]
         if step["type"] in ("clk-to-q", "logic", "setup"):
             # nextpnr makes several cells of some, and gives them its own suffixes.
-            name, port = re.sub(r"\$(CCU2_|DPRAM_|RAMW_)\w+$", "", step["to"]["cell"]), step["to"]["port"]
+            name = re.sub(r"\$(CCU2_|DPRAM_|RAMW_)\w+$", "", step["to"]["cell"])
+            port = step["to"]["port"]
             outputs = dict(pins(netlist.cells[name], "output")) if name in netlist.cells else {}
             bits = [outputs[port]] if port in outputs else outputs.values()
             signal = next((names[bit] for bit in bits if bit in names), None)

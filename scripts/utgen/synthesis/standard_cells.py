@@ -130,7 +130,8 @@ def analyse(folder: Path, netlist: Netlist, opensta: str) -> tuple[Timing, Price
     path = re.search(r"Startpoint: (\S+).*?Endpoint: (\S+).*?(\S+) +slack", log, re.DOTALL)
     if path is None or re.search("^Error", log, re.MULTILINE):  # It exits with 0 even so.
         raise toolchain.ToolFailure("sta", log)
-    period, names = _PERIOD_NS - float(path[3]), netlist.design_names()
+    period = _PERIOD_NS - float(path[3])
+    names = netlist.design_names()
 
     def signal(point: str) -> str:
         outputs = pins(netlist.cells[point], "output") if point in netlist.cells else ()
@@ -150,7 +151,9 @@ def _prices(folder: Path, netlist: Netlist, period: float, inner_share: float) -
             for cell, inner, load, leak, _ in rows
         }
 
-    resting, swinging, change = watts(0), watts(1), {}
+    resting = watts(0)
+    swinging = watts(1)
+    change = {}
     for name, (power, _) in swinging.items():
         outputs = [pin for pin, _ in pins(netlist.cells[name], "output")]
         for pin in outputs:

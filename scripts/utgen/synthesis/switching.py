@@ -36,7 +36,9 @@ class Meter:
     """The gates that lie in `folder`, built into the `benches`, which are the files of a core's testbench."""
 
     def __init__(self, folder: Path, logic: Logic, prices: Prices, benches: Sequence[bytes]) -> None:
-        self.folder, self.logic, self.prices = folder, logic, prices
+        self.folder = folder
+        self.logic = logic
+        self.prices = prices
         self._write_gates()
         self._build(benches)
 
@@ -54,7 +56,8 @@ class Meter:
             raise CheckFailed(f"The core fails its own testbench:\n{toolchain.tail(log)}")
 
         switched, sent, given, last, read, written = np.loadtxt(folder / "cycles.txt", unpack=True)
-        runs, end = [], 0
+        runs = []
+        end = 0
         for ending in np.flatnonzero(given * last).tolist():
             span = slice(end + sent[end:].argmax(), ending + 1)
             runs.append(Run(switched[span] + self.prices.cycle, given[span] > 0, read[span], written[span]))
@@ -84,7 +87,8 @@ class Meter:
         np.savetxt(folder / "prices.txt", prices, "%.6g")
 
     def _build(self, benches: Sequence[bytes]) -> None:
-        folder, templates = self.folder, resources.files(__package__)
+        folder = self.folder
+        templates = resources.files(__package__)
         # A concatenation begins with its last part.
         inputs, outputs = (dict(reversed(self._ports(side).items())) for side in ("input", "output"))
         meter = jinja2.Template(templates.joinpath("meter.sv.jinja").read_text()).render(

@@ -25,7 +25,8 @@ def route(folder: Path, core: Core, options: Sequence[str], seed: int) -> tuple[
 
 def _map_to_cells(folder: Path, core: Core) -> Netlist:
     """The core is mapped as `synth` maps it, and the rest by Yosys's own script."""
-    top, sources = core.manifest.top, sorted(path.name for path in folder.glob("*.v"))
+    top = core.manifest.top
+    sources = sorted(path.name for path in folder.glob("*.v"))
     with toolchain.scratch(core.rtl()) as inner:
         mapping.map_to_cells(inner, top, "ecp5").netlist.write(folder / "core.json")
         (folder / "core_ports.lib").write_bytes((inner / f"{top}.v").read_bytes())

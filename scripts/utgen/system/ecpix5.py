@@ -34,7 +34,8 @@ class Soc(SoCCore):
     ddrphy: ECP5DDRPHY | SDRAMPHYModel
 
     def __init__(self, core: Core, modelled_rows: int | None = None) -> None:
-        platform, chip = Platform(device="85F"), MT41K256M16(CLOCK_HZ, "1:2")
+        platform = Platform(device="85F")
+        chip = MT41K256M16(CLOCK_HZ, "1:2")
         super().__init__(platform, CLOCK_HZ, cpu_variant="lite", with_timer=False, **_MEMORIES, **_SERIAL)
         phy = ECP5DDRPHY(platform.request("ddram"), sys_clk_freq=CLOCK_HZ)
         if modelled_rows:
@@ -56,12 +57,15 @@ class Soc(SoCCore):
 
 def _model_of(phy: ECP5DDRPHY, chip: MT41K256M16, rows: int) -> SDRAMPHYModel:
     """It has the PHY's width and latencies, and nothing to calibrate. Each bank begins as a file."""
-    settings, part = copy.copy(phy.settings), copy.deepcopy(chip)
-    settings.phytype, settings.read_leveling = "SDRAMPHYModel", False
+    settings = copy.copy(phy.settings)
+    part = copy.deepcopy(chip)
+    settings.phytype = "SDRAMPHYModel"
+    settings.read_leveling = False
     part.geom_settings.rowbits = (rows - 1).bit_length()
     model = SDRAMPHYModel(part, settings, clk_freq=CLOCK_HZ)
     for name, array in bank_arrays(model).items():
-        array.name_override, array.init = name, [0]
+        array.name_override = name
+        array.init = [0]
     return model
 
 

@@ -55,7 +55,8 @@ class Link:
     """A conversation with the SoC that holds `core`."""
 
     def __init__(self, port: Port, core: Core) -> None:
-        self._port, self._core = port, core
+        self._port = port
+        self._core = core
         self._log = b""  # whatever came that was no answer
         fingerprint, self._id_bytes, *self._label = self._ask(Command.IDENTIFY)
         if fingerprint != core.design().executable.fingerprint:
@@ -88,7 +89,9 @@ class Link:
         return [self._fetch(index) for index in range(count)], cycles
 
     def _wait(self, length: int) -> tuple[int, int]:
-        cycles, last_low_word, patience = 0, 0, _SLOWEST * self._core.manifest.cycles_per_token
+        cycles = 0
+        last_low_word = 0
+        patience = _SLOWEST * self._core.manifest.cycles_per_token
         with stage("Decoding on the SoC") as current:
             while True:
                 is_busy, result, count, low_word = self._ask(Command.POLL)

@@ -27,14 +27,17 @@ class SimulatedPort:
     """A read gives up after `timeout_cycles`."""
 
     def __init__(self, requests: IO[bytes], answers: IO[bytes]) -> None:
-        self._requests, self._answers, self._queued = requests, answers, b""
+        self._requests = requests
+        self._answers = answers
+        self._queued = b""
         self.timeout_cycles = 3 * BLOCK_BYTES * 10 * _CYCLES_A_BIT  # Escapes may double a block.
 
     def write(self, data: bytes) -> None:
         self._queued += data
 
     def read_until(self, expected: bytes) -> bytes:
-        data, self._queued = self._queued, b""
+        data = self._queued
+        self._queued = b""
         self._requests.write(struct.pack("=3I", len(data), ord(expected), self.timeout_cycles) + data)
         self._requests.flush()
         if not (count := self._answers.read(4)):

@@ -45,7 +45,8 @@ def make_batch(examples: Sequence[Example], device: torch.device, offsets: Seque
 
 def training_batch(corpus: Corpus, recipe: Recipe, update: int, device: torch.device) -> list[Batch]:
     """The pieces of the batch for one update."""
-    (pool, turn), size = divmod(update, POOL), POOL * recipe.batch_size
+    pool, turn = divmod(update, POOL)
+    size = POOL * recipe.batch_size
     examples = _pool(corpus, recipe, pool)
     # One piece from each band of lengths, so that a batch has little padding and is a fair sample too.
     bands = np.random.default_rng([recipe.seed, pool, 2]).permuted(np.tile(range(POOL), (PIECES, 1)), axis=1)
@@ -69,7 +70,9 @@ def training_batch(corpus: Corpus, recipe: Recipe, update: int, device: torch.de
 
 def _pool(corpus: Corpus, recipe: Recipe, pool: int) -> list[Example]:
     """Shortest first. A curriculum draws more pairs than it needs, and leaves out the longest."""
-    count, size, share = len(corpus.training), POOL * recipe.batch_size, 1.0
+    count = len(corpus.training)
+    size = POOL * recipe.batch_size
+    share = 1.0
     if recipe.curriculum:
         share = np.interp(pool * POOL, [0, recipe.curriculum * recipe.updates], [FIRST_SHARE, 1])
     drawn = round(size / share)

@@ -20,7 +20,8 @@ class Checkpoint:
     """Saves and restores `trainer` at `path`."""
 
     def __init__(self, path: Path, trainer: Trainer) -> None:
-        self.path, self.trainer = path, trainer
+        self.path = path
+        self.trainer = trainer
         corpus = trainer.corpus
         data = hashlib.sha256(repr((corpus.symbols, corpus.training)).encode()).hexdigest()
         self._run = trainer.recipe.model_dump(mode="json") | {"the data": data}

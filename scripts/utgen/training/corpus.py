@@ -48,11 +48,14 @@ def make_corpus(dataset: Dataset, recipe: Recipe) -> Corpus:
         place = dataset.places(columns[ENCODER].index(""))
         taker = "a model without a start symbol" if recipe.decoder_only else "an encoder"
         raise InputError(f"{place} has an empty input, which {taker} cannot take; drop the pair")
-    texts, reserved, both = columns, dataset.reserved, columns[ENCODER] + columns[DECODER]
+    texts = columns
+    reserved = dataset.reserved
+    both = columns[ENCODER] + columns[DECODER]
     if recipe.decoder_only:
         texts = [[], both]
     elif recipe.shared_embedding:
-        texts, reserved = [both, both], (reserved[DECODER], reserved[DECODER])
+        texts = [both, both]
+        reserved = (reserved[DECODER], reserved[DECODER])
     separators = [_separator(texts[side], recipe.split[side], dataset) for side in (ENCODER, DECODER)]
     if recipe.shared_embedding and separators[ENCODER] != separators[DECODER]:
         raise InputError("--shared-embedding needs the same --split on both sides")
@@ -63,7 +66,8 @@ def make_corpus(dataset: Dataset, recipe: Recipe) -> Corpus:
     def parse(text: str, side: int) -> list[int]:
         return [ids[side][symbol] for symbol in _split(text, separators[side])]
 
-    start, end = [ids[DECODER][START]] if recipe.start_symbol else [], [ids[DECODER][END]]
+    start = [ids[DECODER][START]] if recipe.start_symbol else []
+    end = [ids[DECODER][END]]
     examples = [
         Example(text, [], start + parse(text, DECODER), parse(output, DECODER) + end)
         if recipe.decoder_only
@@ -123,7 +127,8 @@ def _symbols(texts: list[str], separator: str, reserved: tuple[str, ...]) -> lis
 
 def _require_modest_size(recipe: Recipe, symbols: list[list[str]]) -> None:
     """Refuse, before any memory is taken, a model that is too large to train here."""
-    width, sides = recipe.width, [DECODER] if recipe.decoder_only else [ENCODER, DECODER]
+    width = recipe.width
+    sides = [DECODER] if recipe.decoder_only else [ENCODER, DECODER]
     attention = 2 * (recipe.heads + (recipe.key_value_heads or recipe.heads)) * recipe.each_head
     layers = [recipe.prelude + count + recipe.coda for count in recipe.layers]
     blocks = sum(layers[side] * (attention + (2 + recipe.gated) * recipe.transition[side]) for side in sides)

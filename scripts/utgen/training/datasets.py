@@ -91,16 +91,21 @@ def addition(rng: random.Random, length: int) -> Pair:
     """Two numbers and their sum, each with its lowest digit first."""
     digits = max(length - 1, 2)
     cut = rng.randint(1, digits - 1)
-    left, right = _digits(rng, cut), _digits(rng, digits - cut)
+    left = _digits(rng, cut)
+    right = _digits(rng, digits - cut)
     return f"{left}+{right}", str(int(left[::-1]) + int(right[::-1]))[::-1]
 
 
 def chained(rng: random.Random) -> Pair:
     """Each cell holds a digit, or the name of another cell. The output is the digit that each leads to."""
-    unused, contents, values = rng.sample(CELLS, len(CELLS)), dict[str, str](), dict[str, str]()
+    unused = rng.sample(CELLS, len(CELLS))
+    contents = dict[str, str]()
+    values = dict[str, str]()
     while unused:
         [length] = rng.choices(CHAIN_LENGTHS, [1 / length for length in CHAIN_LENGTHS])
-        chain, unused, digit = unused[:length], unused[length:], _digits(rng, 1)
+        chain = unused[:length]
+        unused = unused[length:]
+        digit = _digits(rng, 1)
         contents |= zip(chain, [*chain[1:], digit], strict=True)
         values |= dict.fromkeys(chain, digit)
     return "".join(contents[cell] for cell in CELLS), "".join(values[cell] for cell in CELLS)
@@ -132,7 +137,8 @@ def _pairs_wanted(recipe: Recipe) -> int:
 
 
 def _drawn(make: Callable[[random.Random], Pair], stream: str, count: int, recipe: Recipe) -> list[Pair]:
-    rng, prompt_end = random.Random(stream), "=" if recipe.decoder_only else ""
+    rng = random.Random(stream)
+    prompt_end = "=" if recipe.decoder_only else ""
     return [(text + prompt_end, output) for text, output in (make(rng) for _ in range(count))]
 
 

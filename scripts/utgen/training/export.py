@@ -39,7 +39,8 @@ def write_folder(path: Path, model: Model, dataset: Dataset) -> None:
 
 
 def _fits(model: Model, text: str, output: str) -> bool:
-    given, wanted = len(model.source_symbols.parse(text)), len(model.target_symbols.parse(output))
+    given = len(model.source_symbols.parse(text))
+    wanted = len(model.target_symbols.parse(output))
     encoder, decoder = model.options.encoder, model.options.decoder
     if encoder is None:
         return len(model.decoder_input([])) + given + wanted <= decoder.max_length

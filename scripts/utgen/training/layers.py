@@ -79,15 +79,18 @@ class Rotation(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         angles = torch.arange(x.shape[2], device=x.device)[:, None] * self.frequencies
         first, second = (x[..., ::2], x[..., 1::2]) if self.adjacent else x.chunk(2, dim=-1)
-        cosine, sine = angles.cos(), angles.sin()
+        cosine = angles.cos()
+        sine = angles.sin()
         return torch.cat([first * cosine - second * sine, second * cosine + first * sine], dim=-1)
 
 
 class Attention(nn.Module):
     def __init__(self, recipe: Recipe, *, crosses: bool = False) -> None:
         super().__init__()
-        size, shared = recipe.each_head, recipe.key_value_heads or recipe.heads
-        self.head_size, self.group = size, recipe.heads // shared
+        size = recipe.each_head
+        shared = recipe.key_value_heads or recipe.heads
+        self.head_size = size
+        self.group = recipe.heads // shared
         self.scale = recipe.score_scale or size**-0.5
         self.rows = [recipe.heads * size, shared * size, shared * size]  # of Q, K and V
         self.in_proj_weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(sum(self.rows), recipe.width)))
@@ -143,9 +146,13 @@ class Layer(nn.Module):
 
     def __init__(self, recipe: Recipe, side: int) -> None:
         super().__init__()
-        width, inner, bias, causal = recipe.width, recipe.transition[side], recipe.bias, side == DECODER
+        width = recipe.width
+        inner = recipe.transition[side]
+        bias = recipe.bias
+        causal = side == DECODER
         crosses = causal and not recipe.decoder_only
-        self.norm_place, self.activate = recipe.norm_place, ACTIVATIONS[recipe.activation]
+        self.norm_place = recipe.norm_place
+        self.activate = ACTIVATIONS[recipe.activation]
         self.dropout = nn.Dropout(recipe.dropout)
         self.self_attn = Attention(recipe)
         self.multihead_attn = Attention(recipe, crosses=True) if crosses else None

@@ -57,13 +57,15 @@ def _train(trainer: Trainer, checkpoint: Checkpoint) -> Score | None:
     updates, held_out = trainer.recipe.updates, trainer.corpus.held_out
     title = f"Resuming at update {trainer.updates_done:,}" if trainer.updates_done else "Training"
     checkpoint.save()  # A place that cannot be written should fail now, and not after minutes of work.
-    saved, summary = time.monotonic(), ""
+    saved = time.monotonic()
+    summary = ""
     with stage(title, total=updates) as progress:
         while trainer.updates_done < updates:
             loss = trainer.update()
             if held_out and trainer.updates_done % max(updates // SCORES_IN_A_RUN, 10) == 0:
                 summary = f"; held out: {trainer.score(held_out)}"
-            progress.done, progress.note = trainer.updates_done, f"loss {loss:.3f}{summary}"
+            progress.done = trainer.updates_done
+            progress.note = f"loss {loss:.3f}{summary}"
             if time.monotonic() - saved >= CHECKPOINT_SECONDS or trainer.updates_done == updates:
                 checkpoint.save()
                 saved = time.monotonic()

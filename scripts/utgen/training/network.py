@@ -64,7 +64,9 @@ class Stack(nn.Module):
 
     def __init__(self, recipe: Recipe, side: int, vocabulary: int, max_length: int) -> None:
         super().__init__()
-        self.recipe, self.causal, self.max_steps = recipe, side == DECODER, recipe.max_steps[side]
+        self.recipe = recipe
+        self.causal = side == DECODER
+        self.max_steps = recipe.max_steps[side]
         width, bias = recipe.width, recipe.bias
 
         def layers(count: int) -> nn.ModuleList:
@@ -132,7 +134,9 @@ class Stack(nn.Module):
         recipe, present = self.recipe, scene.present
         y = torch.zeros_like(embedded)
         h = y if recipe.initial_state == "zero" else embedded
-        running, hint, last_reads = present, y, dict[nn.Module, Tensor]()
+        running = present
+        hint = y
+        last_reads = dict[nn.Module, Tensor]()
         total, steps, remainders = (h.new_zeros(present.shape) for _ in range(3))
         for step in range(self.max_steps):
             x = self._inject(h, embedded)
@@ -154,7 +158,9 @@ class Stack(nn.Module):
             if recipe.halting_rule == "survival":
                 # Zero, with the gradient of the states' mean under g. A hard exit teaches the gate nothing.
                 hint = hint + (g - g.detach())[..., None] * h.detach()
-            total, remainders, running = total + g, remainders + g * stop, running & ~stop
+            total = total + g
+            remainders = remainders + g * stop
+            running = running & ~stop
             if not running.any():
                 break
         return y + hint, Depths(steps[present], remainders[present])
@@ -178,10 +184,12 @@ class Stack(nn.Module):
         Where K and V are reused, `last_reads` keeps what each layer last made them from.
         """
         computed = wanted = Selection(changing)
-        shared, reuses = len(self.layers) > 1 or self.recipe.kernels, self.recipe.halted == "reuse"
+        shared = len(self.layers) > 1 or self.recipe.kernels
+        reuses = self.recipe.halted == "reuse"
         if shared and not reuses:  # Neighbours read a halted position's inner layers and convolutions.
             computed = Selection(scene.present & changing.any(dim=1, keepdim=True))
-        read, mask = wanted.sequences(u), wanted.sequences(scene.mask)
+        read = wanted.sequences(u)
+        mask = wanted.sequences(scene.mask)
         residual = wanted.sequences(x) if self.recipe.coordinates == "attention" else read
         for layer in self.layers:
             if reuses:
@@ -223,14 +231,17 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch) -> tuple[Tensor, dict[int, Depths]]:
         """The logits at each of the decoder's positions, and the depths of each side that there is."""
-        depths, source, embedding = {}, None, self.decoder.embedding
+        depths = {}
+        source = None
+        embedding = self.decoder.embedding
         assert embedding is not None
         if self.encoder:
             present = batch.source != PADDING
             embedded = (self.encoder.embedding or embedding)(batch.source.clamp(min=0))
             encoded, depths[ENCODER] = self.encoder(embedded, present, batch.offsets)
             source = encoded, attention_mask(present, causal=False)
-        embedded, present = embedding(batch.decoder_input.clamp(min=0)), batch.decoder_input != PADDING
+        embedded = embedding(batch.decoder_input.clamp(min=0))
+        present = batch.decoder_input != PADDING
         decoded, depths[DECODER] = self.decoder(embedded, present, batch.offsets, source)
         head = embedding.weight if self.output.weight is None else self.output.weight
         return nn.functional.linear(decoded * self.output_scale, head, self.output.bias), depths

@@ -27,7 +27,8 @@ class Trainer:
     """All that a run carries from one update to the next."""
 
     def __init__(self, corpus: Corpus, recipe: Recipe) -> None:
-        self.corpus, self.recipe = corpus, recipe
+        self.corpus = corpus
+        self.recipe = recipe
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         torch.manual_seed(recipe.seed)
         self.network = Network(recipe, [len(side) for side in corpus.symbols], corpus.max_lengths).to(
@@ -50,7 +51,8 @@ class Trainer:
         )
 
         self.network.train().zero_grad()
-        total, mean_steps = 0.0, dict[int, float]()
+        total = 0.0
+        mean_steps = dict[int, float]()
         for piece in pieces:
             logits, depths = self.network(piece)
             loss = _cross_entropy(logits, piece.labels, recipe.label_smoothing) / symbols
@@ -80,7 +82,9 @@ class Trainer:
         self.network.eval()
         examples = sorted(examples, key=lambda example: example.lengths)
         solved = set[str]()
-        symbols, right_symbols, loss = 0, 0, 0.0
+        symbols = 0
+        right_symbols = 0
+        loss = 0.0
         steps = defaultdict[int, list[Tensor]](list)
         for start in range(0, len(examples), self.recipe.batch_size):
             some = examples[start : start + self.recipe.batch_size]

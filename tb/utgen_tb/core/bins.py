@@ -33,7 +33,8 @@ def of_reply(options: Options, given: int, settings: Settings, reply: Reply) -> 
     """The bins that the core hit with this `reply` to an input of `given` ids."""
     yield from map(depth, reply.steps)
     positions = len(reply.tokens) + (0 if options.encoder else given - (options.decoder.start is None))
-    ended, full = reply.tokens[-1] in options.decoder.ends, positions == options.decoder.max_length
+    ended = reply.tokens[-1] in options.decoder.ends
+    full = positions == options.decoder.max_length
     lengths = input_lengths(options)
     cases = {
         DEEP_AFTER_SHALLOW: any(before < after for before, after in pairwise(reply.steps)),
@@ -55,7 +56,8 @@ def input_lengths(options: Options) -> range:
 
 def possible(design: Design) -> list[str]:
     """Every bin that a core of this shape can hit."""
-    model, limits = design.model, design.model.options.decoder
+    model = design.model
+    limits = design.model.options.decoder
     several_tokens = limits.max_length > 1
     conditions = {
         **dict.fromkeys(map(depth, range(1, limits.max_steps + 1)), True),

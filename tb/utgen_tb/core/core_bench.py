@@ -26,7 +26,9 @@ async def replies(dut: Dut) -> None:
     """Every input, with no stalls from outside, so that its cycles count."""
     bench = await Bench.begin(dut, Settings(**JOB["settings"]))
     bench.coast()
-    found, cycles, workloads = [], [], []
+    found = []
+    cycles = []
+    workloads = []
     try:
         for request in bench.every_request():
             await bench.exchange(request)
@@ -104,7 +106,8 @@ async def resets(dut: Dut) -> None:
 async def settings(dut: Dut) -> None:
     """Sampling, a step limit and a threshold, each as the integer model has it."""
     bench = await Bench.begin(dut, BRIEF)
-    draw, steps = bench.random, MODEL.options.decoder.max_steps
+    draw = bench.random
+    steps = MODEL.options.decoder.max_steps
     for changes in (
         {"inverse_temperature": draw.choice([40, 128, 256, 700]), "seed": draw.getrandbits(32)},
         {"step_limit": draw.randint(1, max(1, steps - 1)), "threshold": draw.randrange(CERTAIN + 1)},

@@ -32,7 +32,8 @@ async def damaged_images(dut: Dut) -> None:
 
 
 async def _damage_memory(bench: Steered, other: Design) -> None:
-    image, stale = flat_image(bench.design).tobytes(), flat_image(other).tobytes()
+    image = flat_image(bench.design).tobytes()
+    stale = flat_image(other).tobytes()
     for memory, words in _first_reads(bench.design).items():
         for name, damaged in _damaged(bench, image, stale, words):
             cocotb.log.info(f"The {memory} have {name}")
@@ -58,7 +59,8 @@ def _first_reads(design: Design) -> dict[Memory, list[slice]]:
     reads = defaultdict(list)
     for work in design.executable.work:
         for port, memory in design.config.rings.items():
-            address, size = work.addresses.get(port), design.config.word_bytes[memory]
+            address = work.addresses.get(port)
+            size = design.config.word_bytes[memory]
             if address is None or work.memory(port) is not memory or work.note.stage in ("request", "tail"):
                 continue
             if all(term.counter is Counter.LAYER for term in address.terms):
@@ -76,8 +78,10 @@ def _damaged(bench: Steered, image: bytes, stale: bytes, words: list[slice]) -> 
     yield "a flipped bit", bytes(flipped)
 
     if unlike := [other for other in words if image[other] != image[word]]:
-        swapped, other = bytearray(image), bench.random.choice(unlike)
-        swapped[word], swapped[other] = image[other], image[word]
+        swapped = bytearray(image)
+        other = bench.random.choice(unlike)
+        swapped[word] = image[other]
+        swapped[other] = image[word]
         yield "swapped words", bytes(swapped)
 
     if changed := [other for other in words if image[other] != stale[other]]:

@@ -71,7 +71,8 @@ class Steered(Bench):
             del expected["cycles_high"]
         if JOB["has_irq"]:
             expected["beats"] = [len(request.beats)]
-        [most], found = expected.pop("saturations"), await self.host.read(registers.SATURATIONS)
+        [most] = expected.pop("saturations")
+        found = await self.host.read(registers.SATURATIONS)
         await expect_registers(self.host, self.config, expected)
         droppable = expectation.saturations_in_tails() if self.design.slots.several else 0
         assert most - droppable <= found <= most, "saturations differs"
@@ -287,7 +288,8 @@ async def _settings_take_single_bytes(bench: Steered) -> None:
 
 
 async def _bad_loads_are_refused(bench: Steered) -> None:
-    host, fingerprint = bench.host, bench.config.fingerprint
+    host = bench.host
+    fingerprint = bench.config.fingerprint
     words = load_words(bench.design).tolist()
     assert not await host.try_write(LOAD_DATA.offset, 0), "No load had begun"
     for bit in range(32):
@@ -314,7 +316,8 @@ async def _bad_loads_are_refused(bench: Steered) -> None:
 
 
 async def _a_request_is_not_disturbed(bench: Steered) -> None:
-    host, request = bench.host, bench.short_request()
+    host = bench.host
+    request = bench.short_request()
     assert await host.read(registers.REQUESTS) == 1, "One request has come since the reset"
     bench.sink.pause = True
     exchange = cocotb.start_soon(bench.exchange(request))

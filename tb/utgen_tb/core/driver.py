@@ -49,7 +49,9 @@ class Bench:
     loaded = False  # Weights outlast a reset, so the first test loads them for all.
 
     def __init__(self, dut: Dut) -> None:
-        self.dut, self.model, self.settings = dut, MODEL, Settings()
+        self.dut = dut
+        self.model = MODEL
+        self.settings = Settings()
         self.random = random.Random(JOB["seed"])
         self.host = Host(dut)
         self.source = AxiStreamSource(AxiStreamBus.from_prefix(dut, "s_axis"), dut.clk, dut.rst, byte_lanes=1)
@@ -125,7 +127,8 @@ class Bench:
         self.settings = settings
 
     async def reset(self) -> None:
-        settings, self.settings = self.settings, Settings()
+        settings = self.settings
+        self.settings = Settings()
         self.source.clear()
         await reset(self.dut)
         self.sink.clear()
@@ -177,7 +180,8 @@ class Bench:
             raise Mismatch(f"the core hangs: it took no request in {JOB['patience']} cycles") from None
 
     async def check(self, request: Request) -> None:
-        reply, expectation = await self.receive(), request.expectation
+        reply = await self.receive()
+        expectation = request.expectation
         results, self.cycles = await self.read_log()
         if expectation is not None:  # The tensors first, since they differ before a token does.
             ANSWER["tensors_checked"] += expectation.check_trace(results)

@@ -17,12 +17,14 @@ from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Integers, codes
 
 def scrambled(model: IntegerModel, seed: int) -> IntegerModel:
     """Every number at random, from its whole range. The greater `seed` % 4, the more results saturate."""
-    generator, wildness = np.random.default_rng(seed), seed % 4
+    generator = np.random.default_rng(seed)
+    wildness = seed % 4
     epsilon = int(generator.integers(1 << numbers.EPSILON_BITS)) >> 8 * (seed % 3)
     drawn: dict[Constant, Constant] = {}  # What operations share, they go on sharing.
 
     def like(constant: Constant, bits: int) -> Constant:
-        limit, shape = 1 << bits - 1, constant.shape
+        limit = 1 << bits - 1
+        shape = constant.shape
         extremes = generator.choice([-limit, limit - 1, -1, 0], shape)
         anything = generator.integers(-limit, limit, shape)
         mixed = np.where(generator.random(shape) < 0.1 * wildness, extremes, anything)
@@ -35,7 +37,8 @@ def scrambled(model: IntegerModel, seed: int) -> IntegerModel:
         reach = wildness if generator.random() < 0.9 else 12 * wildness
         bits = operation.result.kind.bits(model.formats) - generator.choice([0, 2, 4, 6] if wildness else [6])
         shift = operation.rounding.shift + 1 + generator.integers(-reach, reach + 1)
-        weight, block_scales = operation.weight and like(operation.weight, WEIGHT_BITS), None
+        weight = operation.weight and like(operation.weight, WEIGHT_BITS)
+        block_scales = None
         if weight and operation.block_scales:
             weight, block_scales = map(
                 Constant.of, codes.encode(weight() * generator.random((weight.shape[0], 1)))
@@ -72,10 +75,13 @@ def with_logits(model: IntegerModel, logits: Integers) -> IntegerModel:
 
 def with_even_halting(model: IntegerModel, odds: float) -> tuple[IntegerModel, list[int]]:
     """The same `odds` of halting at every step, and the total after each step, if the model halts at all."""
-    logit, halting = np.array(round(np.log2(odds) * 2**numbers.LOGIT_FRACTION)), model.options.halting
+    logit = np.array(round(np.log2(odds) * 2**numbers.LOGIT_FRACTION))
+    halting = model.options.halting
     if halting is None:
         return model, []
-    probability, total, totals = numbers.sigmoid(logit), np.array(0), []
+    probability = numbers.sigmoid(logit)
+    total = np.array(0)
+    totals = []
     for _ in range(model.options.decoder.max_steps):
         total += numbers.survivor_share(probability, total) if halting.rule == "survival" else probability
         totals.append(int(total))

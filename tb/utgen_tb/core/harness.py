@@ -155,7 +155,8 @@ def harness(
 
 def _memory(window: Window, ports: dict[str, str], own_memory: bool) -> str:
     """Adds to `ports`, and gives what goes inside the harness."""
-    bus, members = bus_widths(window), axi_signature(window.port).members
+    bus = bus_widths(window)
+    members = axi_signature(window.port).members
     if not own_memory:
         ways = {name: "input" if members[name].flow == In else "output" for name in bus}
         ports |= {f"m_axi_{name}": f"{ways[name]} wire [{bits - 1}:0]" for name, bits in bus.items()}

@@ -32,7 +32,8 @@ class Log:
                         self._beginnings.append(int(now))
                     case ["end", rest]:
                         now, request = rest.split()
-                        self.began, self.ended = self._beginnings.popleft(), int(now)
+                        self.began = self._beginnings.popleft()
+                        self.ended = int(now)
                         return self._results.pop(request, [])
                     case ["fault", fault]:
                         raise Mismatch(fault.strip())

@@ -40,11 +40,14 @@ async def timings(dut: Dut) -> None:
     bench = await Bench.begin(dut, Settings(token_limit=2))
     bench.coast()
     for latency, stalls in ((1, 0), (150, 0), (1, 170)):
-        dut.memory_latency.value, dut.memory_stalls.value = latency, stalls
+        dut.memory_latency.value = latency
+        dut.memory_stalls.value = stalls
         await bench.exchange(bench.short_request())
 
     # Writes pile up only if reads go on meanwhile, and a long input has the most to write.
-    dut.memory_latency.value, dut.memory_stalls.value, dut.memory_write_lag.value = 1, 0, 1000
+    dut.memory_latency.value = 1
+    dut.memory_stalls.value = 0
+    dut.memory_write_lag.value = 1000
     await bench.exchange(bench.request(max(JOB["inputs"], key=len)))
 
 
@@ -59,10 +62,8 @@ async def bus_errors(dut: Dut) -> None:
     ):
         await bench.reset()
         failing = dut.memory_failing_read if fault is Fault.READ else dut.memory_failing_write
-        failing.value, dut.memory_failure.value = (
-            bench.random.randint(1, 8 if fault is Fault.READ else 2),
-            failure,
-        )
+        failing.value = bench.random.randint(1, 8 if fault is Fault.READ else 2)
+        dut.memory_failure.value = failure
         bench.source.send_nowait(bench.short_request().beats)
         await expect_failure(bench, fault)
         await expect_recovery(bench)
@@ -72,7 +73,8 @@ async def bus_errors(dut: Dut) -> None:
 @cocotb.test()
 async def wrong_images(dut: Dut) -> None:
     """None, another core's, and one whose copying was cut short."""
-    bench, image = await Bench.begin(dut, _BRIEF), Path(IMAGE_FILE).read_bytes()
+    bench = await Bench.begin(dut, _BRIEF)
+    image = Path(IMAGE_FILE).read_bytes()
     other = (int.from_bytes(image[:4], "little") ^ 1 << bench.random.randrange(32)).to_bytes(4, "little")
     for wrong in (bytes(len(image)), other + image[4:], image[:-1] + bytes([image[-1] ^ 1])):
         await bench.fill_memory(wrong)
@@ -98,10 +100,13 @@ async def aborts(dut: Dut) -> None:
 @cocotb.test()
 async def bases(dut: Dut) -> None:
     """Only a base that the port can reach is taken, and a window may not wrap past the last address."""
-    bench, bits = await Bench.begin(dut, _BRIEF), JOB["address_bits"]
-    host, before = bench.host, JOB["memory"]["base"]
+    bench = await Bench.begin(dut, _BRIEF)
+    bits = JOB["address_bits"]
+    host = bench.host
+    before = JOB["memory"]["base"]
     for bit in range(64):
-        register, word = (BASE_LOW, BASE_HIGH)[bit // 32], 1 << bit % 32
+        register = (BASE_LOW, BASE_HIGH)[bit // 32]
+        word = 1 << bit % 32
         allowed = 1 << bit >= PAGE_BYTES and bit < bits
         assert await host.try_write(register.offset, word) == allowed, f"Bit {bit} of the base"
         assert not allowed or await host.read(register) == word

@@ -41,7 +41,8 @@ class _Mishaps(Bench):
     async def fail(self, fault: Fault, burst: int, response: int) -> None:
         failing = self.dut.memory_failing_read if fault is Fault.READ else self.dut.memory_failing_write
         await self.reset()  # The memory counts bursts from there.
-        failing.value, self.dut.memory_failure.value = burst, response
+        failing.value = burst
+        self.dut.memory_failure.value = response
         self.coast()
         self.send_doomed_request()
         await expect_failure(self, fault)
@@ -77,7 +78,8 @@ def _naming(mishap: str) -> Iterator[None]:
 async def mishaps(dut: Dut) -> None:
     """After each, a whole token must be right in every tensor."""
     bench = await _Mishaps.begin(dut, _ONE_TOKEN)
-    dut.memory_latency.value, dut.memory_stalls.value = UNSTEADY.latency, UNSTEADY.stalls
+    dut.memory_latency.value = UNSTEADY.latency
+    dut.memory_stalls.value = UNSTEADY.stalls
 
     def early(total: int) -> int:
         return bench.random.randint(1, total // _EARLY + 1)

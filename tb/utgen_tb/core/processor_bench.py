@@ -33,7 +33,9 @@ async def processor(dut: Dut) -> None:
 
 async def _request_by_registers(bench: Bench) -> None:
     """Of several beats, where the core takes them, since only the last has a register of its own."""
-    dut, host, request = bench.dut, bench.host, bench.request(max(JOB["inputs"], key=len)[:2])
+    dut = bench.dut
+    host = bench.host
+    request = bench.request(max(JOB["inputs"], key=len)[:2])
     assert request.expectation is not None
     await host.write(INTERRUPT_ENABLE, 1)
     assert not await host.try_write(REQUEST.offset, 0, size=2), "That was not a whole word"
@@ -59,7 +61,8 @@ async def _request_by_registers(bench: Bench) -> None:
 
 async def _race_the_stream(bench: Bench, delay: int) -> str:
     """A request comes each way at nearly one time. The stream's may have to wait, but is not harmed."""
-    written, streamed = bench.short_request(), bench.short_request()
+    written = bench.short_request()
+    streamed = bench.short_request()
     await bench.host.write(INTERRUPT, 1)
     writing = cocotb.start_soon(bench.host.try_write_request(written.beats))
     await wait(bench.dut, delay)
@@ -84,7 +87,8 @@ async def _abort_while_working(bench: Bench) -> None:
 
 
 async def _abort_a_stalled_reply(bench: Bench) -> None:
-    host, request = bench.host, bench.short_request()
+    host = bench.host
+    request = bench.short_request()
     assert request.expectation is not None
     bench.sink.pause = True
     bench.source.send_nowait(request.beats)
@@ -94,7 +98,8 @@ async def _abort_a_stalled_reply(bench: Bench) -> None:
     waiting = registers.OFFERING.mask | registers.ABORTING.mask
     assert await host.read(ACTIVITY) & waiting == waiting
     bench.sink.pause = False
-    reply, steps = await bench.receive(), request.expectation.reply.steps
+    reply = await bench.receive()
+    steps = request.expectation.reply.steps
     assert reply is not None and reply.steps == [steps[0], 0][: len(steps)]
     await wait(bench.dut, 10)
     assert await host.read(registers.STATUS) == registers.LOADED.mask

@@ -23,7 +23,8 @@ async def draws(dut: Dut) -> None:
     """Temperatures of every size, and then draws that fall just either side of the edge between two ids."""
     bench = await Bench.begin(dut, Settings())
     bench.coast()
-    draw, ids = bench.random, JOB["inputs"][0][:1]
+    draw = bench.random
+    ids = JOB["inputs"][0][:1]
     for bit in range(16):
         for inverse_temperature in (1 << bit, 1 << bit | draw.getrandbits(bit)):
             limits = draw.randint(1, 2), draw.randint(0, MODEL.options.decoder.max_steps)

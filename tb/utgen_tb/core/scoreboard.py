@@ -46,12 +46,14 @@ class Expectation:
         rows: int,
         reply: Reply | None = None,
     ) -> None:
-        self._tensors, self._rows = tensors, rows
+        self._tensors = tensors
+        self._rows = rows
         self.records: list[Record] = []
         self.reply = reply or model.decode([ids], settings, self.records.append if tensors else None)[0]
         self._source_side = {operation.label for operation in model.encoder or ()}
         self._after_steps = {operation.label for operation in model.decoder.after}
-        self._logits, self._element = model.decoder.result.label, f">i{model.formats.activation_bits // 8}"
+        self._logits = model.decoder.result.label
+        self._element = f">i{model.formats.activation_bits // 8}"
         self._unmade: list[tuple[str, int, int]] = []
         self.saw_tie = False  # whether two of the core's own logits shared the lead
 
@@ -77,7 +79,8 @@ class Expectation:
             for position, values in zip(record.positions, record.values, strict=True)
             if record.operation.label in on_chip
         }
-        count, by_origin = len(expected), defaultdict[str, list[str]](list)
+        count = len(expected)
+        by_origin = defaultdict[str, list[str]](list)
         for line in lines:  # Slots take turns, so a tensor's groups need not come in a row.
             origin, group = line.rsplit(maxsplit=1)
             by_origin[origin].append(group)

@@ -18,7 +18,8 @@ async def queued(dut: Dut) -> None:
     """Every input back to back, with no stalls from outside, so that their cycles count."""
     bench = await Bench.begin(dut, Settings(**JOB["settings"]))
     bench.coast()
-    requests, beginnings = list(bench.every_request()), []
+    requests = list(bench.every_request())
+    beginnings = []
     for request in requests:
         bench.source.send_nowait(request.beats)
     for request in requests:
@@ -33,7 +34,8 @@ async def queued(dut: Dut) -> None:
 async def crowds(dut: Dut) -> None:
     """Requests overlap that differ in their settings, among refusals, while both streams stall."""
     bench = await Bench.begin(dut, BRIEF)
-    draw, requests = bench.random, list[Request]()
+    draw = bench.random
+    requests = list[Request]()
     cocotb.start_soon(bench.pause_at_random(bench.source, 20))
     cocotb.start_soon(bench.pause_at_random(bench.sink, 300))
     for _ in range(JOB["requests"] + 3):
@@ -71,7 +73,8 @@ async def crowded_aborts(dut: Dut) -> None:
         await Timer(cycles * PERIOD_NS, "ns")
         await bench.host.write(registers.ABORT, registers.NOW.mask)
         for request in requests:
-            reply, _ = await bench.receive(), await bench.read_log()
+            reply = await bench.receive()
+            _ = await bench.read_log()
             assert reply is not None, "A reply that was owed never came"
             assert request.expectation is not None
             whole = request.expectation.reply.tokens

@@ -24,7 +24,8 @@ _CHANNELS = {
 @cache
 def verilog() -> str:
     """The module `litedram`, which needs no initialisation. The chip's banks are `bank_0` to `bank_7`."""
-    top, chip = Module(), MT41K128M16(_CLOCK_HERTZ, "1:4")
+    top = Module()
+    chip = MT41K128M16(_CLOCK_HERTZ, "1:4")
     top.clock_domains.cd_sys = ClockDomain("sys")
     phy = SDRAMPHYModel(chip, data_width=_DATA_PINS, clk_freq=_CLOCK_HERTZ)
     settings = ControllerSettings(cmd_buffer_depth=_COMMANDS_A_BANK)
@@ -32,7 +33,8 @@ def verilog() -> str:
         phy.settings, chip.geom_settings, chip.timing_settings, _CLOCK_HERTZ, settings
     )
     crossbar = LiteDRAMCrossbar(controller.interface)
-    native, bus = crossbar.get_port(), LiteDRAMAXIPort(controller.interface.data_width, address_width=28)
+    native = crossbar.get_port()
+    bus = LiteDRAMAXIPort(controller.interface.data_width, address_width=28)
     top.submodules += [phy, controller, crossbar, LiteDRAMAXI2Native(bus, native)]
     top.comb += controller.dfi.connect(phy.dfi)
 

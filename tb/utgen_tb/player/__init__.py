@@ -81,7 +81,8 @@ def _script(
 
 def _built(files: Mapping[str, bytes | Path], top: str, design: Design, requests: int) -> Path:
     sources = {name: text for name, text in files.items() if name.endswith(".v") and isinstance(text, bytes)}
-    verilog, main = sources[f"{top}.v"].decode(errors="replace"), _PLAYER.read_text()
+    verilog = sources[f"{top}.v"].decode(errors="replace")
+    main = _PLAYER.read_text()
     sources[f"{top}_harness.v"] = harness(top, verilog, design, trace=False, loads=False).encode()
     if design.window:
         sources[memory_model.MODEL_FILE] = memory_model.model_text().encode()

@@ -162,7 +162,8 @@ def _run(command: list[str], folder: Path, variables: dict[str, str], descriptio
             if line.startswith(PROGRESS_MARK):
                 current.done, current.total = map(int, line.split()[-2:])
             elif started := _TEST_STARTS.search(line):
-                current.total, current.note = None, started[1]
+                current.total = None
+                current.note = started[1]
 
         process = toolchain.run(command, folder, variables, follow=follow)
 

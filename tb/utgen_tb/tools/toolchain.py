@@ -134,7 +134,8 @@ class _Job:
     """Knows which tool a thread is running, so that another thread can stop it, and any that follow."""
 
     def __init__(self) -> None:
-        self._lock, self._stopped = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._stopped = False
         self._process: subprocess.Popen[str] | None = None
 
     def adopt(self, process: subprocess.Popen[str]) -> None:
@@ -156,7 +157,8 @@ _background_job: ContextVar[_Job | None] = ContextVar("background_job", default=
 @contextmanager
 def in_background(work: Callable[[], Result]) -> Iterator[Future[Result]]:
     """Do `work` beside the block. If the block ends first, its tools are stopped and its outcome is lost."""
-    job, context = _Job(), copy_context()
+    job = _Job()
+    context = copy_context()
     context.run(_background_job.set, job)
     with ThreadPoolExecutor(1) as pool:
         try:
@@ -248,7 +250,8 @@ def _environment(program: Path) -> dict[str, str]:
 
 def _search_path(name: str) -> Tool | str:
     """The first usable `name` on PATH, or why there is none."""
-    need, reasons = NEEDS[name], []
+    need = NEEDS[name]
+    reasons = []
     for folder in os.get_exec_path():
         if not (found := shutil.which(name, path=folder or os.curdir)):
             continue

@@ -30,8 +30,10 @@ class Factors:
     """`applied` is what each value has been multiplied by."""
 
     def __init__(self, flow: Dataflow) -> None:
-        self.flow, self.makers = flow, flow.program.makers
-        self.size, self._row_sizes = cache(self._find_size), cache(self._find_row_sizes)
+        self.flow = flow
+        self.makers = flow.program.makers
+        self.size = cache(self._find_size)
+        self._row_sizes = cache(self._find_row_sizes)
         self.applied: dict[Value, Constant] = {}
         for group in filter(flow.is_free, dict.fromkeys(flow.groups.values())):
             chosen = cache(partial(self._choose, group))
@@ -75,7 +77,9 @@ class Factors:
 
     def _choose(self, group: Group) -> Numeric:
         """For the group's first value."""
-        first, last, reader = group.values[0], group.values[-1], group.readers[0]
+        first = group.values[0]
+        last = group.values[-1]
+        reader = group.readers[0]
         size = _pooled(self.size(last), first, last)
         match reader, self.flow.inputs[reader]:
             case small.Score(), [query, key] if query in group.values:
@@ -102,7 +106,8 @@ class Factors:
             case small.Product(bias=bias) as product, _:
                 return np.hypot(self._row_sizes(product), bias.rows()[0])
             case small.Scale(bias=Table() as bias), _ if rotation := Rotation.before(operation, self.makers):
-                mean, mean_square = rotation.mean(), rotation.mean_square(self.size(rotation.x))
+                mean = rotation.mean()
+                mean_square = rotation.mean_square(self.size(rotation.x))
                 return np.sqrt(np.maximum(mean_square - mean**2, 0) + (mean + bias.rows()[0]) ** 2)
             case small.Scale(gains=gains, bias=bias), [x] if not rotates(operation):
                 return np.hypot(gains.rows()[0] * self.size(x), bias.rows()[0] if bias else 0)
@@ -121,7 +126,8 @@ class Factors:
         return np.ones(value.size)
 
     def _find_row_sizes(self, product: small.Product) -> Numeric:
-        weight, size = product.weight(), self.size(self.flow.inputs[product][0])
+        weight = product.weight()
+        size = self.size(self.flow.inputs[product][0])
         return np.sqrt(np.einsum("ij,ij,j->i", weight, weight, size * size))
 
     def _effect(self, products: list[small.Product]) -> Numeric:
@@ -129,7 +135,8 @@ class Factors:
         total = np.zeros(products[0].x.size)
         for product in products:
             squares = self._row_sizes(product) ** 2
-            weight, shares = product.weight(), 1 / np.where(squares > 0, squares, np.inf)
+            weight = product.weight()
+            shares = 1 / np.where(squares > 0, squares, np.inf)
             total += np.einsum("ij,ij,i->j", weight, weight, shares)
         return np.sqrt(total * len(total) / sum(product.result.size for product in products))
 

@@ -33,11 +33,13 @@ class Offsets:
         weight = head.weight.map(lambda rows: rows - common())
         changes: dict[Operation, Operation] = {head: replace(head, weight=weight)}
         for pick in picks:
-            changes[pick], self.removed[pick.result] = replace(pick, weight=weight), common
+            changes[pick] = replace(pick, weight=weight)
+            self.removed[pick.result] = common
         return changes
 
     def _moved(self, original: Operation) -> Operation:
-        operation, result = self.changes.get(original, original), original.result
+        operation = self.changes.get(original, original)
+        result = original.result
         lost = [self.removed[value] for value in self.flow.inputs[original] if value in self.removed]
         match operation, lost:
             case Convert(), [offset]:

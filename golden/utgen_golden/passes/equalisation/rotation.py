@@ -38,7 +38,9 @@ class Rotation:
 
     def mean_square(self, size: Numeric) -> Numeric:
         """`size` is the root mean square of each element of `x`."""
-        cosines, sines, bias = self.cosines.rows(), self.sines.rows(), self._bias()
+        cosines = self.cosines.rows()
+        sines = self.sines.rows()
+        bias = self._bias()
         return (
             self._averaged(cosines * cosines) * size**2
             + self._averaged(sines * sines) * _swapped(size) ** 2

@@ -35,7 +35,8 @@ def board(
             built, [], f"The design is too slow: it {timing}. Try another --seed or fewer --lanes."
         )
     if built.board == "ulx3s":
-        name, loader = f"ULX3S v{built.revision}", "`openFPGALoader -b ulx3s`"
+        name = f"ULX3S v{built.revision}"
+        loader = "`openFPGALoader -b ulx3s`"
         then = f"open the serial port at {built.baud} baud, and type"
     else:
         name, loader = "ECPIX-5", "`openFPGALoader -b ecpix5` for revision 02 or `-b ecpix5_r03` for 03"

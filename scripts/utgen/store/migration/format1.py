@@ -159,7 +159,8 @@ class _Converter:
         return _listed(self.operations, {"result": result, "feed": "vector", "source": result, "shift": 14})
 
     def operation(self, old: Operation) -> int:
-        source, target = self.latest.get(old.source), self.latest.get(old.target)
+        source = self.latest.get(old.source)
+        target = self.latest.get(old.target)
         variable = target if target is not None and self.values[target].get("variable") else None
         value = {
             "label": old.name,

@@ -17,8 +17,10 @@ _DATA_OPTIONS = ("embedding_scale", "norm_epsilon", "symbols", "separator")
 
 def program(stored: Plain) -> Plain:
     """`stored` is the integer model's description, with `core.json` as its `core`."""
-    network, core = read_network(stored), stored["core"]
-    rows, columns = core["rows"], core["lanes"] // core["rows"]
+    network = read_network(stored)
+    core = stored["core"]
+    rows = core["rows"]
+    columns = core["lanes"] // core["rows"]
     host_encoder = core["encoder"] == "host"
     constants = _Constants(network, host_encoder)
     memories = _Memories(network, rows, columns, constants)
@@ -121,7 +123,8 @@ class _Constants:
 
     def _new_run(self) -> None:
         """A branch leads here, so no earlier word can give an epsilon for what follows."""
-        self._measured, self._makers = None, {}
+        self._measured = None
+        self._makers = {}
 
     def _add(self, operations: Sequence[Operation]) -> None:
         for operation in operations:
@@ -140,7 +143,8 @@ class _Constants:
                 self._makers[source]["epsilon"] = norm
             else:
                 self._read_again(source, epsilon=norm)
-        self._measured, self._makers = source, {}
+        self._measured = source
+        self._makers = {}
 
     def _read_again(self, activation: str, epsilon: str | int) -> None:
         reader = Operation("", "", self.network.width, source=activation)
@@ -164,8 +168,11 @@ class _Memories:
     """The other memories' depths in words, and where the tables lie."""
 
     def __init__(self, network: Network, rows: int, columns: int, constants: _Constants) -> None:
-        self.network, self.rows, self.columns = network, rows, columns
-        self.sides, self.per_position = constants.users, constants.per_position
+        self.network = network
+        self.rows = rows
+        self.columns = columns
+        self.sides = constants.users
+        self.per_position = constants.per_position
         # Of those that make one activation, the largest counts.
         self.makers = {operation.target: operation for operation in sorted(self.sides, key=self._most_keys)}
         self.depths = Counter[str]()
@@ -175,7 +182,8 @@ class _Memories:
         self._reserve_activations()
 
     def _place_tables(self, operation: Operation) -> None:
-        groups, sizes = self._groups(operation), {}
+        groups = self._groups(operation)
+        sizes = {}
         if operation.weight:
             inputs = operation.weight.shape[1]
             if operation.source and operation.source.endswith(".context"):  # Each head fills whole groups.
@@ -207,7 +215,8 @@ class _Memories:
         return operation.heads * _parts(head_size, self.rows)
 
     def _cache_words(self, maker: Operation) -> int:
-        limits, head_size = self.network.options[self.sides[maker]], maker.size // maker.heads
+        limits = self.network.options[self.sides[maker]]
+        head_size = maker.size // maker.heads
         if maker.role == "KEY":
             tiles = _parts(limits["max_length"], self.rows) * _parts(head_size, self.columns)
         else:
