@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN, FORMATS
 from utgen_golden.passes.pipeline import quantize
+from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import draw_model, random_inputs
 from utgen_hdl.compiler.pipeline import arrangements, can_have_slots, compile_for
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
@@ -33,9 +34,10 @@ class Soaked:
     failures: list[str]
 
 
-def soak(seed: int) -> Soaked:
-    """`seed` draws the model, the lanes, the slots, the kind of core, the settings and the inputs."""
-    draw, model = random.Random(f"soak {seed}"), draw_model(seed)
+def soak(seed: int, model: Model | None = None) -> Soaked:
+    """`seed` draws the lanes, the slots, the kind of core, settings, inputs, and any missing model."""
+    draw = random.Random(f"soak {seed}")
+    model = model or draw_model(seed)
     inputs = random_inputs(model, 3, seed)
     weight_bits = draw.choice([8, 8, 8, 4])
     integer = quantize(model, inputs, draw.choice(tuple(FORMATS)), weight_bits=weight_bits)
