@@ -16,7 +16,7 @@ from utgen.quality.ablation import Ablation
 from utgen.quality.agreement import Judge
 from utgen.quality.perplexity import divergences
 from utgen.quality.probes import probes
-from utgen_golden.passes import units
+from utgen_golden.passes import scales
 from utgen_golden.passes.equalisation.rotation import Rotation
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
@@ -160,7 +160,7 @@ def test_the_refusal_blames_the_weights_where_they_are_the_cause():
 
 
 def test_the_refusal_blames_the_activations_where_they_are_the_cause(checkpoint, monkeypatch):
-    monkeypatch.setitem(units.HEADROOM, "dynamic", 0.01)
+    monkeypatch.setitem(scales.HEADROOM, "dynamic", 0.01)
     assert "in the activations" in (message := cause(checkpoint("llama"))) and "saturates" in message
 
 

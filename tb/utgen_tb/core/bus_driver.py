@@ -24,7 +24,7 @@ INSTANCE = """\
   wire [31:0] bus_driver_wdata;
   wire bus_driver_awvalid, bus_driver_wvalid, bus_driver_bvalid;
   assign s_axil_bvalid = bus_driver_bvalid && !bus_driver_send;
-  bus driver bus driver (
+  bus_driver bus_driver (
     .clk(clk), .send(bus_driver_send),
     .done(bus_driver_done), .refused(bus_driver_refused), .unanswered(bus_driver_unanswered),
     .awaddr(bus_driver_awaddr), .awvalid(bus_driver_awvalid), .awready(s_axil_awready),
