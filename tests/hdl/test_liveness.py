@@ -73,10 +73,10 @@ def test_no_result_is_written_over_one_that_is_still_wanted(numbers):
 
 
 def test_lives_that_ignore_loops_do_clash(monkeypatch):
-    assert not clashes(allocate(random_model(encoder=False), "static"))
+    assert not clashes(allocate(random_model(encoder=False, layers=2), "static"))
     life = Activations._life
     monkeypatch.setattr(Activations, "_life", lambda self, buffer, loops: life(self, buffer, []))
-    assert clashes(allocate(random_model(encoder=False), "static"))
+    assert clashes(allocate(random_model(encoder=False, layers=2), "static"))
 
 
 @pytest.mark.parametrize("numbers", ["static", "dynamic"])
