@@ -67,7 +67,7 @@ def random_model(
     `kernels` are the taps of the separable convolution's two stages; the encoder rounds them up to odd ones.
     `prelude` and `coda` count layers.
     """
-    keys: dict[str, Any] = {
+    keys: dict[str, object] = {
         "heads": heads,
         "norm_place": norm_place,
         "norm": norm,

@@ -1,5 +1,6 @@
 """What a model is, and what its core would cost in memory and cycles, without building it."""
 
+import warnings
 from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
@@ -114,6 +115,15 @@ def sample_requests(subject: Subject) -> list[Request]:
     return requests
 
 
+def warn_if_estimated(design: Design) -> None:
+    if not design.executable.is_exact:
+        warnings.warn(
+            "this core has not stored its program, so its cycles are an estimate: those of a new core with "
+            "the same lanes. `utgen decode --on verilator` counts its own",
+            stacklevel=1,
+        )
+
+
 def replays(design: Design, requests: list[Request]) -> list[Estimate]:
     return [replay(design, request.workload) for request in requests]
 
@@ -150,6 +160,7 @@ def multiplier_use(design: Design, total: Estimate) -> float:
 def describe(
     subject: Subject, design: Design, requests: list[Request], platform: Platform | None = None
 ) -> Info:
+    warn_if_estimated(design)
     workloads = [request.workload for request in requests]
     estimates = replays(design, requests)
     cost = token_cost(design, requests, estimates)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
+from utgen.analysis.cost import warn_if_estimated
 from utgen.analysis.fixed_depth import require_rival
 from utgen.analysis.scoring import first
 from utgen.choices import CoreChoices, DesignChoices, takes_choices
@@ -60,6 +61,7 @@ def report(
     answers = None if pairs is None else first(limit, read_answers(pairs, subject.model, ids))
     inputs = list(answers or first(limit, {tuple(sample): [] for sample in subject.samples(max(limit, 1))}))
     design = subject.design()
+    warn_if_estimated(design)
     others = [against] if isinstance(against, str | Path | Model) else against
     rivals = [_rival(other, subject, design, inputs) for other in others]
     if rivals and answers is None:

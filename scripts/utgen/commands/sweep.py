@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from utgen.analysis.cost import multiplier_use, replays, sample_requests, token_cost
+from utgen.analysis.cost import multiplier_use, replays, sample_requests, token_cost, warn_if_estimated
 from utgen.choices import PlacementChoices, takes_choices
 from utgen.cores.subject import ModelLike, Subject
 from utgen.reporting import charts
@@ -65,6 +65,7 @@ def sweep(
     requests = sample_requests(subject)
     for count in track(sorted(set(lanes)) or _usual_lanes(subject), "Sweeping"):
         design = subject.design(count, outlined=True)
+        warn_if_estimated(design)
         estimates = replays(design, requests)
         cost = token_cost(design, requests, estimates)
         choice = Choice(

@@ -22,7 +22,8 @@ def includes(result, released):
 
 def test_info_and_decode_say_what_they_said(released_core):
     said, inputs = json.loads(released_core.with_suffix(".json").read_text()), ["1 2", "5", "3 3 4"]
-    info = dataclasses.asdict(utgen.info(released_core, inputs))
+    with pytest.warns(UserWarning, match="its cycles are an estimate"):
+        info = dataclasses.asdict(utgen.info(released_core, inputs))
     assert said["info"].pop("options").items() <= info["options"].items()
     for key in said["info"].keys() - {"predictions", "cycles_per_token", "multiplier_use", "halting"}:
         assert info[key] == said["info"][key]

@@ -67,11 +67,6 @@ def info(
         *([f"With requests queued: {queued:,.0f}."] if queued else []),
         result.halting.summary,
     ]
-    if not result.has_program:
-        text.append(
-            "This core has not stored its program, so these cycles are an estimate: those of a new core with "
-            "the same lanes. `utgen decode --on verilator` counts its own."
-        )
     return Outcome(result, text)
 
 

@@ -27,7 +27,7 @@ _KINDS = {
     "DRAW": "probability",
     "DISTRIBUTION": "probability",
 }
-_NO_FILES_DIGEST = "cut short"
+_NO_DIGEST = ""  # which no file matches
 
 
 def digests(folder: Path, manifest: Manifest) -> dict[str, str]:
@@ -52,7 +52,7 @@ def digests(folder: Path, manifest: Manifest) -> dict[str, str]:
     for path, ending in endings.items():
         file = folder / path
         is_whole = file.is_file() and re.search(ending + rb"\Z", file.read_bytes())
-        found[path] = digest(file) if is_whole else _NO_FILES_DIGEST
+        found[path] = digest(file) if is_whole else _NO_DIGEST
     return found
 
 
