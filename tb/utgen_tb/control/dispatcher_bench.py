@@ -1,5 +1,6 @@
 """Who gets the free slots, and when they are free again."""
 
+import random
 from typing import Any
 
 import cocotb
@@ -49,3 +50,29 @@ async def dispatcher_takes_requests_in_turn_and_positions_in_order(dut: Any) -> 
     await unit.cycle(claimed=0b010)
     after = await _do(unit, Action.RELEASE, last=0b010)
     assert (after.open, after.occupied) == (0b001, 0b001), "A reply that is over takes its tails with it."
+
+
+@cocotb.test()
+async def one_slot_takes_each_position_at_once(dut: Any) -> None:
+    unit, design = await start(dut, "lone_dispatcher", **_QUIET)
+    config = design.config
+
+    async def act(action: Action, position: int, *, admits: bool, requested: int = 0) -> None:
+        unit.held["symbols"] = [random.randrange(config.vocabulary)]
+        acting, moved, settled = await unit.play([{"action": action, "requested": requested}], 2)
+        word, column = divmod(position, config.geometry.columns)
+        assert moved.positions == [
+            {"position": position, "word": word, "column": column, "prefix": position + 1}
+        ]
+        assert (acting.starting, acting.admitting, moved.tokens) == (requested, admits, unit.held["symbols"])
+        assert settled.more_positions == (position + 1 < unit.held["lengths"][0])
+
+    for length in (config.request_length, 1, random.randint(1, config.request_length)):
+        unit.held["lengths"] = [length]
+        await act(Action.START, 0, admits=config.encoder is None, requested=1)
+        if config.encoder is not None:
+            for position in range(2 * length):
+                await act(Action.NEXT_POSITION, (position + 1) % length, admits=False)
+        for position in range(1, config.decoder.max_length):
+            await act(Action.NEXT_TOKEN, position, admits=True)
+            await act(Action.NEXT_STEP, position, admits=False)

@@ -124,8 +124,8 @@ class _Beat:
             "multiplied": work.scaling is Scaling.VECTOR,
             "bias": Port.BIAS in work.addresses,
             "residual": Port.RESIDUAL in work.addresses and work.scaling is not Scaling.VECTOR,
-            **{each.name.lower(): work.function is each for each in Function if each},
-            **{each.name.lower(): work.width is each for each in Width if each},
+            **{code.name.lower(): work.function is code for code in Function if code},
+            **{code.name.lower(): work.width is code for code in Width if code},
             "counted": work.counted,
         }
 
@@ -173,8 +173,8 @@ def _part(found: Any, like: Any) -> Any:
 def _places(design: Design, decoding: bool) -> Iterator[_Place]:
     """The first token, position, step and layer, the last, and some between."""
     model, side = design.model, design.model.program.sides[-1 if decoding else 0]
-    controls = [each for each in design.executable.instructions if isinstance(each, Control)]
-    layers = 1 + min((each.last_layer for each in controls if each.action is Action.NEXT_LAYER), default=0)
+    controls = [item for item in design.executable.instructions if isinstance(item, Control)]
+    layers = 1 + min((item.last_layer for item in controls if item.action is Action.NEXT_LAYER), default=0)
     ends = model.vocabulary if decoding else model.source_vocabulary, side.max_length, side.max_steps, layers
     for token, position, step, layer in [0] * 4, [end - 1 for end in ends], map(random.randrange, ends):
         length = random.randint(1 if decoding else position + 1, design.request_length)
@@ -183,11 +183,11 @@ def _places(design: Design, decoding: bool) -> Iterator[_Place]:
 
 def _work_by_side(design: Design) -> dict[bool, dict[int, Work]]:
     decoding, found = design.model.encoder is None, dict[bool, dict[int, Work]]()
-    for address, each in enumerate(design.executable.instructions):
-        if isinstance(each, Work):
-            found.setdefault(decoding, {})[address] = each
+    for address, item in enumerate(design.executable.instructions):
+        if isinstance(item, Work):
+            found.setdefault(decoding, {})[address] = item
         else:
-            decoding |= each.action is Action.DECODE
+            decoding |= item.action is Action.DECODE
     return found
 
 
@@ -205,9 +205,9 @@ async def instruction_decoder_addresses_every_beat(dut: Any) -> None:
                 for beat in beats(address, work, design, place.keys(work))
             ]
             trace = await unit.play(
-                [{"beat_valid": 1, "beat_payload": each.given} for each in issued], latency
+                [{"beat_valid": 1, "beat_payload": beat.given} for beat in issued], latency
             )
-            assert [each.group_valid for each in trace[:latency]] == [0] * latency
+            assert [outputs.group_valid for outputs in trace[:latency]] == [0] * latency
             for beat, outputs in zip(issued, trace[latency:], strict=True):
                 tile, ends_group = beat.tile(), beat.given["last_column"]
                 where = beat.work.note.labels, beat.given, place.inputs()

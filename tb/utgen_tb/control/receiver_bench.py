@@ -30,9 +30,11 @@ def _requests(design: Design) -> list[tuple[list[int], Refusal]]:
     requests = [(good(length), Refusal.NONE) for length in (1, 2, longest, longest)]
     requests += [(good(longest + extra), Refusal.TOO_LONG) for extra in (1, 4)]
     if design.host_encoder:
-        return requests + [(each, Refusal.PARTIAL_VECTOR) for each in ([0], good(longest)[1:], [*good(1), 0])]
+        return requests + [
+            (request, Refusal.PARTIAL_VECTOR) for request in ([0], good(longest)[1:], [*good(1), 0])
+        ]
     unknown = [symbols], [0, 0x8000, 0], [*good(longest - 1), 0xFFFF], [symbols, *good(longest)]
-    return requests + [(each, Refusal.UNKNOWN_ID) for each in unknown]
+    return requests + [(request, Refusal.UNKNOWN_ID) for request in unknown]
 
 
 async def _send(unit: Ports, request: list[int], settings: dict[str, int]) -> list[Outputs]:
@@ -51,7 +53,10 @@ async def _send(unit: Ports, request: list[int], settings: dict[str, int]) -> li
 async def _check_contents(unit: Ports, design: Design, request: list[int], trace: list[Outputs]) -> None:
     if not design.host_encoder:
         read = await unit.play([{"position": position} for position in range(len(request))], Ram.latency)
-        assert ([each.symbol for each in read[Ram.latency :]], trace[-1].length) == (request, len(request))
+        assert ([outputs.symbol for outputs in read[Ram.latency :]], trace[-1].length) == (
+            request,
+            len(request),
+        )
         return
     width, columns = design.model.width, design.geometry.columns
     vectors, expected = np.reshape(request, (-1, design.position_beats)).tolist(), []
@@ -62,7 +67,7 @@ async def _check_contents(unit: Ports, design: Design, request: list[int], trace
             expected.append(
                 {"word": word, "column": column, "value": value << exponent, "exponent": exponent}
             )
-    assert [each.element_payload for each in trace if each.element_valid] == expected
+    assert [outputs.element_payload for outputs in trace if outputs.element_valid] == expected
     assert trace[-1].length == len(vectors)
 
 
@@ -73,9 +78,9 @@ async def receiver_starts_or_refuses_each_request(dut: Any) -> None:
     for request, refusal in random.sample(requests, len(requests)):
         settings = {name: random.getrandbits(field.width) for name, field in SETTINGS}
         trace, good = await _send(unit, request, settings), refusal == Refusal.NONE
-        verdicts = [(each.requested, each.refused) for each in trace]
+        verdicts = [(outputs.requested, outputs.refused) for outputs in trace]
         assert verdicts == [(0, 0)] * (len(trace) - 1) + [(good, not good)], request
-        assert not any(each.request_ready for each in trace[-Receiver.latency :])
+        assert not any(outputs.request_ready for outputs in trace[-Receiver.latency :])
 
         unit.held["started"] = 0
         if good:
@@ -92,4 +97,4 @@ async def receiver_starts_or_refuses_each_request(dut: Any) -> None:
 async def receiver_takes_nothing_while_held(dut: Any) -> None:
     unit, _ = await start(dut, "receiver", hold=1, started=1, replied=0, request_valid=1)
     trace = await unit.play([{}] * 10 + [{"hold": 0}] * 2)
-    assert [each.request_ready for each in trace] == [0] * 11 + [1]
+    assert [outputs.request_ready for outputs in trace] == [0] * 11 + [1]

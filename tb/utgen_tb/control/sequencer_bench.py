@@ -38,9 +38,9 @@ async def sequencer_follows_the_program(dut: Any) -> None:
     instructions = design.executable.instructions
     ways = {
         (address, holds): 0
-        for address, each in enumerate(instructions)
-        if isinstance(each, Control)
-        for holds in ([each.expected] if each.condition == Condition.ALWAYS else [False, True])
+        for address, control in enumerate(instructions)
+        if isinstance(control, Control)
+        for holds in ([control.expected] if control.condition == Condition.ALWAYS else [False, True])
     }
     address = 0
     await _idle(unit, Sequencer.control_cycles - 1)

@@ -26,14 +26,19 @@ class Access(NamedTuple):
 def accesses(design: Design, *, reads: bool) -> Iterator[Access]:
     """What each tensor is comes from the model's program, and never from the addresses that are on trial."""
     program = design.model.program
-    operations = {each.label: each for each in program}
-    values = {each.cache for each in program if each.feed is Feed.VALUES}
+    operations = {operation.label: operation for operation in program}
+    values = {operation.cache for operation in program if operation.feed is Feed.VALUES}
     tensors = {
-        each.result: (side.causal, side.causal and region is side.step, region is side.after, side.max_length)
+        operation.result: (
+            side.causal,
+            side.causal and region is side.step,
+            region is side.after,
+            side.max_length,
+        )
         for side in program.sides
         for region in side.regions.values()
-        for each in region
-        if each.is_cached
+        for operation in region
+        if operation.is_cached
     }
     for address, work in enumerate(design.executable.instructions):
         if isinstance(work, Work) and (work.reads_cache if reads else work.is_cached):

@@ -54,7 +54,7 @@ class Target(NamedTuple):
         return self.turned(self.position, self.feature)
 
 
-class Walk(NamedTuple):
+class Tiles(NamedTuple):
     """Goes on to the next tile when one is `offered`. It is `passing` at the target's."""
 
     offered: Signal
@@ -69,10 +69,7 @@ def _layout(design: Design, read: Access) -> tuple[int, tuple[int, ...]]:
     assert isinstance(work, Work)
     address = work.addresses[Port.MATRIX]
     assert address.strides is not None
-    layer, step, request = (
-        sum(term.stride for term in address.terms if term.counter is each)
-        for each in (Counter.LAYER, Counter.STEP, Counter.REQUEST)
-    )
+    layer, step, request = map(address.stride, (Counter.LAYER, Counter.STEP, Counter.REQUEST))
     return address.base + read.layer * layer, (step, request, *address.strides)
 
 
@@ -189,7 +186,9 @@ class CacheAddresses(Harness):
 
     def _tile(self, m: Module, side: str, tensor: Value, counts: Sequence[Value]) -> Value:
         """The formula. It comes from the instructions, but the rules take nothing of it on trust."""
-        layouts = {each.tensor: _layout(self.design, each) for each in accesses(self.design, reads=True)}
+        layouts = {
+            access.tensor: _layout(self.design, access) for access in accesses(self.design, reads=True)
+        }
         kinds = list({strides: None for _, strides in layouts.values()})
         bases, chosen = [[0] * (max(layouts) + 1) for _ in range(2)]
         for number, (base, strides) in layouts.items():
@@ -200,7 +199,7 @@ class CacheAddresses(Harness):
 
     def _walk(
         self, m: Module, side: str, target: Target, at: tuple[Any, Any], extents: tuple[Any, Any]
-    ) -> Walk:
+    ) -> Tiles:
         """Columns within rows within heads, once. `at` and `extents` are in rows and in columns."""
         design, geometry = self.design, self.design.geometry
         most = max(design.max_length, self._head_size)
@@ -228,9 +227,9 @@ class CacheAddresses(Harness):
             "last_row": last_row,
             "last_column": last_column,
         }
-        return Walk(offered, valid, beat, valid & passing)
+        return Tiles(offered, valid, beat, valid & passing)
 
-    def _decode(self, m: Module, side: str, target: Target, walk: Walk) -> Any:
+    def _decode(self, m: Module, side: str, target: Target, walk: Tiles) -> Any:
         decoder = self.wrap(side, own_units(self.design)["instruction_decoder"])
         beat = decoder.beat.payload
         m.d.comb += [walk.offered.eq(self._cycle >= WARM_UP), decoder.beat.valid.eq(walk.valid)]
@@ -240,7 +239,7 @@ class CacheAddresses(Harness):
         self._stand(m, decoder.place, target)
         return decoder
 
-    def _address_generator(self, m: Module, target: Target, walk: Walk) -> Value:
+    def _address_generator(self, m: Module, target: Target, walk: Tiles) -> Value:
         """It counts the tiles for itself, so the walk only says which each should be. Gives its address."""
         address_generator = self.wrap("reader", own_units(self.design)[f"{Port.MATRIX}_address_generator"])
         m.d.comb += [

@@ -86,8 +86,8 @@ class StepLimit(Harness):
             self.design.executable.instructions,
             self.design.timing.overheads.control,
         )
-        addresses = [address for address, each in enumerate(instructions) if isinstance(each, Control)]
-        turns = sum(each.last_layer for each in instructions if isinstance(each, Control))
+        addresses = [address for address, item in enumerate(instructions) if isinstance(item, Control)]
+        turns = sum(item.last_layer for item in instructions if isinstance(item, Control))
         self.cover_depth = control_cycles * (len(addresses) + 3 * turns + 2)
         final = loops.place.prefix == self.design.model.options.decoder.max_length
         known = {
@@ -103,14 +103,14 @@ class StepLimit(Harness):
         recent = Cat(self.before(deciding, age) for age in range(1, control_cycles))
         m.d.comb += [deciding.eq(AnySeq(1) & ~recent.any()), loops.action.eq(int(Action.NONE))]
         for index, address in enumerate(addresses):
-            each = instructions[address]
-            assert isinstance(each, Control)
+            item = instructions[address]
+            assert isinstance(item, Control)
             with m.If(deciding & (control == index)):
-                m.d.comb += [loops.action.eq(int(each.action)), loops.last_layer.eq(each.last_layer)]
+                m.d.comb += [loops.action.eq(int(item.action)), loops.last_layer.eq(item.last_layer)]
                 m.d.sync += control.eq(index + 1)
-                if each.target is not None:
-                    with m.If(known.get(each.condition, AnySeq(1)) == each.expected):
-                        m.d.sync += control.eq(bisect_left(addresses, each.target))
+                if item.target is not None:
+                    with m.If(known.get(item.condition, AnySeq(1)) == item.expected):
+                        m.d.sync += control.eq(bisect_left(addresses, item.target))
         return control, deciding
 
 

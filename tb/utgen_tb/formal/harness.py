@@ -62,7 +62,7 @@ class Harness:
             for child, ram_name, _ in fragment.subfragments
             if isinstance(child, Instance) and child.type == RAM_INSTANCE
         }
-        fragment.subfragments[:] = [each for each in fragment.subfragments if each[1] not in self._rams]
+        fragment.subfragments[:] = [entry for entry in fragment.subfragments if entry[1] not in self._rams]
         inputs = [port for _, member, port in unit.signature.flatten(unit) if member.flow == wiring.In]
         for free in map(Value.cast, [*inputs, *(ram.read_data for ram in self._rams.values())]):
             if isinstance(free, Signal):
@@ -85,7 +85,9 @@ class Harness:
 
     def inside(self, name: str) -> Signal:
         """A register of the unit last wrapped. Induction must be told of state that can lie long unseen."""
-        (found,) = (each for each in self._fragment.statements["sync"]._lhs_signals() if each.name == name)
+        (found,) = (
+            signal for signal in self._fragment.statements["sync"]._lhs_signals() if signal.name == name
+        )
         return found
 
     def constant(self, shape: ShapeLike, name: str) -> Any:

@@ -67,7 +67,7 @@ class Proof:
 
 def prove(design: Design) -> list[Proof]:
     """Every proof that applies to the design, on units of its own sizes."""
-    harnesses = [each for each in HARNESSES if each.applies(design)]
+    harnesses = [harness for harness in HARNESSES if harness.applies(design)]
     proofs = []
     with stage("Proving", len(harnesses)) as current:
         for harness in harnesses:

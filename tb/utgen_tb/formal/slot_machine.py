@@ -39,11 +39,11 @@ class SlotMachine(Harness):
         design = self.design
         self.has_encoder = design.model.encoder is not None
         self._controls = {
-            at: each
-            for at, each in enumerate(design.executable.instructions)
-            if isinstance(each, Control) and each.action is not Action.FLUSH
+            at: item
+            for at, item in enumerate(design.executable.instructions)
+            if isinstance(item, Control) and item.action is not Action.FLUSH
         }
-        (self.top,) = (at for at, each in self._controls.items() if each.condition is Condition.CARRYING_ON)
+        (self.top,) = (at for at, item in self._controls.items() if item.condition is Condition.CARRYING_ON)
         self.steps = [
             min(side.max_steps, STEPS if side.causal else ENCODER_STEPS)
             for side in design.model.program.sides
@@ -85,16 +85,16 @@ class SlotMachine(Harness):
             Action.NEXT_STEP: steps,
         }
         loops = [
-            (range(each.target, at + 1), turns.get(each.action, 1))
-            for at, each in self._controls.items()
-            if each.target is not None
+            (range(item.target, at + 1), turns.get(item.action, 1))
+            for at, item in self._controls.items()
+            if item.target is not None
         ]
         control = self.design.timing.overheads.control
         return control + sum(
-            (control + SLOTS * Dispatcher.latency * (each.action is Action.ADMIT))
+            (control + SLOTS * Dispatcher.latency * (item.action is Action.ADMIT))
             * prod(count for span, count in loops if at in span)
-            for at, each in self._controls.items()
-            if at in part and each.action not in _SELECTIONS
+            for at, item in self._controls.items()
+            if at in part and item.action not in _SELECTIONS
         )
 
     def _bring_requests(self, m: Module) -> None:
@@ -107,13 +107,13 @@ class SlotMachine(Harness):
             length = Signal(range(POSITIONS + 1), name=f"length_{request}")
             self._limits.append(limit := Signal(range(STEPS + 1), name=f"limit_{request}"))
             with m.If(~dispatcher.open[request] & ~requested):
-                m.d.sync += [each.eq(AnySeq(len(each))) for each in (requested, length, limit)]
+                m.d.sync += [free.eq(AnySeq(len(free))) for free in (requested, length, limit)]
             with m.If(dispatcher.starting[request]):
                 m.d.sync += requested.eq(0)
             self.assume(requested, length > 0)
 
             own = self.active & Cat(dispatcher.owners[slot] == request for slot in range(SLOTS))
-            final = Cat(each.place.prefix == POSITIONS for each in self.loops)
+            final = Cat(loops.place.prefix == POSITIONS for loops in self.loops)
             claimed = self.doing(Action.CLAIM) & own.any()
             with m.If(claimed):
                 m.d.sync += last.eq((own & final).any() | AnySeq(1))
@@ -189,7 +189,7 @@ class SlotMachine(Harness):
 
     def _decide(self, m: Module, index: int, control: Control, active: Value, after: Turn) -> None:
         occupied = self.dispatcher.occupied
-        holds = Cat(each[control.condition] == control.expected for each in self.conditions)
+        holds = Cat(own[control.condition] == control.expected for own in self.conditions)
         branches, selects = holds[0], control.action in _SELECTIONS
         if selects:
             staying = (occupied if control.action is Action.SELECT else active) & ~holds

@@ -48,9 +48,9 @@ class SlotOrder(SlotMachine):
 
     def monitor(self, m: Module) -> None:
         every = [list(accesses(self.design, reads=reads)) for reads in (False, True)]
-        cut_off = {each.tensor for each in chain(*every) if each.layer >= LAYERS}
-        writes, reads = ([each for each in kind if each.tensor not in cut_off] for kind in every)
-        self._runs_for = self.build(m, (each.instruction for each in writes + reads))
+        cut_off = {access.tensor for access in chain(*every) if access.layer >= LAYERS}
+        writes, reads = ([access for access in kind if access.tensor not in cut_off] for kind in every)
+        self._runs_for = self.build(m, (access.instruction for access in writes + reads))
         self._mark_out_a_pass(m)
         self._describe_slots()
         self._follow_an_element(writes, reads)
@@ -122,17 +122,19 @@ class SlotOrder(SlotMachine):
 
     def _follow_an_element(self, writes: list[Access], reads: list[Access]) -> None:
         element = Element(
-            self.constant(counter(max(each.tensor for each in writes) + 1), "tensor"),
+            self.constant(counter(max(access.tensor for access in writes) + 1), "tensor"),
             self.constant(len(self.dispatcher.owners[0]), "request"),
             self.constant(counter(POSITIONS), "position"),
             self.constant(counter(STEPS), "step"),
         )
-        writing = {each: self._touches(element, each, reads=False) for each in writes}
+        writing = {access: self._touches(element, access, reads=False) for access in writes}
         starting = self.dispatcher.starting.bit_select(element.request, 1)
         written = self.flag("written", Cat(writing.values()).any(), starting)
-        reading = {each: self._within & self._touches(element, each, reads=True) for each in reads}
+        reading = {access: self._within & self._touches(element, access, reads=True) for access in reads}
         for read, happens in reading.items():
-            just_now = Cat(writing[each] for each in writes if each.instruction < read.instruction).any()
+            just_now = Cat(
+                writing[access] for access in writes if access.instruction < read.instruction
+            ).any()
             self.rule("written_before_it_is_read", happens, written | just_now)
             if read.instruction > self.top:
                 self._invariant("written_before_it_is_left", self._is_past(element, read), written)
@@ -152,9 +154,9 @@ class SlotOrder(SlotMachine):
         step = element.step if read.by_step else Const(0)
         to_come = Cat(
             self._serves(slot, request)
-            & (each.place.position == element.position)
-            & (self.conditions[slot][Condition.RUNNING] if read.in_coda else each.place.step <= step)
-            for slot, each in enumerate(self.loops)
+            & (loops.place.position == element.position)
+            & (self.conditions[slot][Condition.RUNNING] if read.in_coda else loops.place.step <= step)
+            for slot, loops in enumerate(self.loops)
         )
         entered = element.position < dispatcher.cursors[request].position
         return concerned & entered & self.has_step(request, step) & ~to_come.any()

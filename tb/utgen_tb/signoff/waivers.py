@@ -42,7 +42,9 @@ _WAIVERS = (
     ),
     # A small core's shape rules these out, and no other's is waived.
     Waiver(
-        "^small_(static|external)_core.*_loops", r"place_column ==", "Its replies are shorter than a word."
+        "^small_(static|external)_core.*_dispatcher",
+        r"cursors_0_column ==",
+        "Its replies are shorter than a word.",
     ),
     Waiver("^small_dynamic_core.*_sequencer", r"source_keys : prefix_keys", "It has no encoder."),
     Waiver("^small_dynamic_core.*_peak_unit", r"3'h[2-5]:", "Only two of its six heads have a K and a V."),
@@ -54,11 +56,6 @@ _WAIVERS = (
         "None of its words is wider than its bus.",
     ),
     Waiver("^small_slots_core.*_writer", r"if \(scaling\)", "Its static numbers have no scales to store."),
-    Waiver(
-        "^small_slots_core.*_loops",
-        r"4'h[25]:|place_column ==|if \(has_more_positions\)",
-        "The dispatcher counts its positions.",
-    ),
 )
 
 

@@ -71,7 +71,6 @@ _SIZED = (
     "activation_store",
     "checker",
     "coalescer",
-    "dispatcher",
     "exponent_unit",
     "fifo",
     "fifo_pointers",
@@ -89,6 +88,7 @@ _SIZED = (
 # By bench, the units that it drives.
 BENCHES: dict[str, tuple[str, ...]] = {
     **{name: (name,) for name in _OWN + _SIZED},
+    "dispatcher": ("dispatcher", "lone_dispatcher"),
     "key_value_buffer": ("key_value_buffer", "external_key_value_buffer"),
     "tables": ("exponential", "sigmoid", *numbers.GATES, *INVERSE_BITS),
 }
@@ -135,7 +135,7 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
     }
     for unit in units.values():  # Amaranth warns of one that is never elaborated, and most are not wanted.
         Fragment.get(unit, platform=None)
-    return units | {name: own[name] for name in _OWN}
+    return units | {name: own[name] for name in _OWN} | {"lone_dispatcher": own["dispatcher"]}
 
 
 @dataclass(frozen=True)

@@ -192,8 +192,9 @@ class Controller(wiring.Component):
     def _halt(self, m: Module, slot: int, unit: HaltingUnit) -> None:
         loops = self._loops[slot]
         broadcast(m, self.halting_logits[slot], unit.logit)
+        if self._config.encoder is not None:  # Each position of the source has a record.
+            m.d.comb += unit.slot.eq(Mux(loops.place.decoding, 0, loops.place.position))
         m.d.comb += [
-            unit.slot.eq(Mux(loops.place.decoding, 0, loops.place.position)),
             unit.step.eq(loops.place.step),
             unit.at_cap.eq(~loops.more_steps),
             unit.threshold.eq(self._settings(slot).threshold),
@@ -244,7 +245,10 @@ class Controller(wiring.Component):
         for request, selection in enumerate(self.selections):
             owned = Cat(self._dispatcher.owners[slot] == request for slot in range(len(self._loops)))
             yielding = self._sequencer.active & owned
-            steps = (Mux(yielding[slot], loops.place.step, 0) for slot, loops in enumerate(self._loops))
+            steps = (
+                loops.place.step & yielding[slot].replicate(len(loops.place.step))
+                for slot, loops in enumerate(self._loops)
+            )
             m.d.comb += [
                 selection.claim.eq(claiming & yielding.any()),
                 selection.steps.eq(reduce(or_, steps)),

@@ -117,11 +117,14 @@ class Dispatcher(wiring.Component):
             self.more_positions.eq(self._brings_more(m, 0)),
         ]
         m.d.sync += self.tokens[0].eq(self.symbols[0])
-        next_position = (self.action == Action.NEXT_POSITION) & self._has_encoder
-        with m.If(next_token | (next_position & self.more_positions)):
+        advancing = next_token
+        if self._has_encoder:
+            next_position = self.action == Action.NEXT_POSITION
+            advancing |= next_position & self.more_positions
+            with m.If(next_position & ~self.more_positions):
+                self._rewind(m, 0)
+        with m.If(advancing):
             self._advance(m, 0)
-        with m.Elif(next_position):
-            self._rewind(m, 0)
 
     def _open(self, m: Module, ready: Signal, chosen: Signal, following: Value) -> None:
         m.d.comb += self.carrying_on.eq(self.open.any() & ~self.may_start)

@@ -89,7 +89,8 @@ class Loops(wiring.Component):
 
     def _compare(self, m: Module) -> None:
         place = self.place
-        most = Mux(place.decoding, self._max_steps[-1], self._max_steps[0])
+        *encoder, decoder = self._max_steps
+        most = Mux(place.decoding, decoder, *encoder) if encoder else Const(decoder)
         limited = self.step_limit.any() & (self.step_limit < most)
         limit = register(m, Mux(limited, self.step_limit, most)[: len(place.step)], "limit")
         m.d.comb += [
