@@ -99,7 +99,6 @@ class Dispatcher(wiring.Component):
         requests = self._slots.requests
         newest = Signal(counter(requests), init=requests - 1)
         following = next_in_turn(self.requested, newest)
-        m.d.comb += self.may_start.eq(self.requested.any() & ~(self.occupied.any() & self._has_encoder))
         with m.If((self.action == Action.START) & self.may_start):
             m.d.comb += self.starting.eq(1 << following)
             m.d.sync += newest.eq(following)
@@ -112,6 +111,8 @@ class Dispatcher(wiring.Component):
         """The action that would free the one slot moves it on, so its admission takes no time."""
         next_token = self.action == Action.NEXT_TOKEN
         m.d.comb += [
+            self.may_start.eq(self.requested),
+            self.occupied.eq(1),
             self.admitting.eq(next_token if self._has_encoder else next_token | self.starting),
             self.positions[0].eq(self.cursors[0]),
             self.more_positions.eq(self._brings_more(m, 0)),
@@ -127,7 +128,10 @@ class Dispatcher(wiring.Component):
             self._advance(m, 0)
 
     def _open(self, m: Module, ready: Signal, chosen: Signal, following: Value) -> None:
-        m.d.comb += self.carrying_on.eq(self.open.any() & ~self.may_start)
+        m.d.comb += [
+            self.may_start.eq(self.requested.any() & ~(self.occupied.any() & self._has_encoder)),
+            self.carrying_on.eq(self.open.any() & ~self.may_start),
+        ]
         m.d.sync += [self.open.eq(self.open | self.starting), ready.eq(ready | self.starting)]
         with m.If(self.starting.any()):
             m.d.sync += chosen.eq(following)
