@@ -92,11 +92,18 @@ def test_forward_pass_equals_the_golden_model(halting):
     assert np.median(spreads) >= (2 if recipe.halting else 1)
 
 
+NEWER_OPTIONS = (
+    "activation gated positions rotary_scaling key_value_heads head_size head_norm score_scale prelude coda "
+    "injection initial_state step_norm coda_norm halting_rule mix halted norm_place tied shared_embedding "
+    "output_scale"
+)
+
+
 def draw_newer_recipe(seed):
     """The options of published and looped models, over one of the paper's recipes."""
     rng, drawn = random.Random(seed), draw_keywords(seed, **SHAPE)
     keys = rng.choice(RECIPES).model_dump(exclude_unset=True) | SHAPE
-    keys |= {name: value for name, value in drawn.items() if name in Recipe.model_fields}
+    keys |= {name: drawn[name] for name in NEWER_OPTIONS.split()}
     keys["kernels"] = None if keys.get("halted") == "reuse" else keys.get("kernels")
     keys["shared_embedding"] &= not keys["decoder_only"]
     keys["start_symbol"] = not keys["decoder_only"] or rng.random() < 0.5
