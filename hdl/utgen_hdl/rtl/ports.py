@@ -1,7 +1,6 @@
 """What passes between the engine and the buses around it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from amaranth import Signal, signed
 from amaranth.lib import data, enum, wiring
@@ -12,10 +11,6 @@ from utgen_hdl.config import Config
 from utgen_hdl.isa.codes import Region
 
 RESET_CYCLES = 4  # the shortest reset
-
-# Being replaced by the types that `pipeline.py` describes.
-Ports = Any
-Parts = Any
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from operator import mul
 from typing import Any, NamedTuple
 
 from amaranth import Array, Cat, Module, Mux, Signal, Value
+from amaranth.lib import data
 
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.addresses import Counter, Port
@@ -13,7 +14,6 @@ from utgen_hdl.isa.timing import picking_latency
 from utgen_hdl.rtl.dma.address_generator import AddressGenerator
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import look_up
-from utgen_hdl.rtl.ports import Ports
 from utgen_tb.formal.accesses import Access, accesses
 from utgen_tb.formal.harness import Harness, Method
 from utgen_tb.units.own import own_units
@@ -254,7 +254,7 @@ class CacheAddresses(Harness):
         self._stand(m, at.place, target)
         return address_generator.reads.payload.address
 
-    def _stand(self, m: Module, place: Ports, target: Target) -> None:
+    def _stand(self, m: Module, place: data.View, target: Target) -> None:
         m.d.comb += [place.layer.eq(target.access.layer), place.step.eq(target.step)]
         if self.design.slots.requests > 1:
             m.d.comb += place.request.eq(target.request)

@@ -1,7 +1,6 @@
 """Adaptive computation time comes to an end, and its weights make a mixture."""
 
 from bisect import bisect_left
-from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.asserts import AnySeq
@@ -80,7 +79,7 @@ class StepLimit(Harness):
         self.cover("token_at_the_limit", claiming & (place.step == limit))
         self.cover("request_ends", ~running & self.before(running))
 
-    def _run_program(self, m: Module, loops: Loops) -> tuple[Signal, Any]:
+    def _run_program(self, m: Module, loops: Loops) -> tuple[Signal, Signal]:
         """Gives which control instruction is next, and whether it is being decided."""
         instructions, control_cycles = (
             self.design.executable.instructions,

@@ -100,7 +100,7 @@ class Harness:
         """`value` as it was `cycles` ago, or 0 if there has been a reset since."""
         return register(self._module, value, "before", cycles, reset=True)
 
-    def flag(self, name: str, rises: Any, falls: Any) -> Signal:
+    def flag(self, name: str, rises: Value | int, falls: Value | int) -> Signal:
         flag = Signal(name=name)
         self._module.d.sync += flag.eq(rises | (flag & ~Value.cast(falls).bool()))
         return flag
@@ -108,25 +108,25 @@ class Harness:
     def steady(self, value: Any) -> Any:
         return Value.cast(value) == self.before(Value.cast(value))
 
-    def assume(self, when: Any, then: Any) -> None:
+    def assume(self, when: Value | int, then: Value | int) -> None:
         self._state(Assume, "assumption", _implies(when, then))
 
-    def rule(self, name: str, when: Any, then: Any) -> None:
+    def rule(self, name: str, when: Value | int, then: Value | int) -> None:
         self._state(Assert, name, _implies(when, then))
 
-    def cover(self, name: str, condition: Any) -> None:
+    def cover(self, name: str, condition: Value) -> None:
         self.covers.append(name)
         self._state(Cover, name, ~Initial() & condition)
 
     def rtlil(self) -> str:
         return rtlil.convert(self._module, TOP, ports=[self._domain.clk])
 
-    def _state(self, kind: Any, name: str, condition: Any) -> None:
+    def _state(self, kind: Any, name: str, condition: Value) -> None:
         statement = kind(condition)
         statement.src_loc = f"<{name}>", 0  # The tools know a property only by its place in the source.
         self._module.d.comb += statement
 
 
-def _implies(when: Any, then: Any) -> Any:
+def _implies(when: Value | int, then: Value | int) -> Value:
     """Nothing is known of the first cycle, which comes before the first edge in reset."""
     return Initial() | ~Value.cast(when).bool() | Value.cast(then).bool()

@@ -1,9 +1,9 @@
 """The greedy choice of a token."""
 
 from amaranth import Array, Module, Mux, Signal, Value, signed
+from amaranth.lib import data
 
 from utgen_hdl.rtl.layouts import counter
-from utgen_hdl.rtl.ports import Ports
 from utgen_hdl.rtl.slots import (
     numbered,
     request_of,
@@ -66,7 +66,7 @@ class Argmax(Harness):
         if design.slots.interleaved:
             self.cover("slots_mix", passed & self.flag("mixed", group.valid & ~ours & index.any(), 0))
 
-    def _follow_a_slot(self, group: Ports) -> Value:
+    def _follow_a_slot(self, group: data.View) -> Value:
         """Any one, for any one request. Gives whether a group of its own is there."""
         slots, tag = self.design.slots, group.payload.tag
         self._slot, self._request = (

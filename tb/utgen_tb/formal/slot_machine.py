@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
 from amaranth.asserts import AnySeq
@@ -21,7 +21,7 @@ SLOTS, POSITIONS, STEPS, ENCODER_STEPS, LAYERS = 2, 3, 3, 2, 2
 
 _SELECTIONS = (Action.SELECT, Action.NARROW)
 
-Conditions = dict[Condition, Any]
+Conditions = dict[Condition, Value]
 
 
 class Turn(NamedTuple):

@@ -1,10 +1,11 @@
 """Positions that share the slots never read ahead of each other, and never wait for each other for ever."""
 
 from itertools import chain, permutations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.asserts import AnySeq, Initial
+from amaranth.lib import data
 
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.codes import Action, Condition
@@ -67,7 +68,7 @@ class SlotOrder(SlotMachine):
         m.d.sync += [over.eq(~Initial() & (over | self._ends)), cycles.eq(Mux(Initial(), 0, cycles + 1))]
         self.rule("the_pass_ends", cycles > longest, over)
 
-    def _invariant(self, name: str, when: Any, then: Any) -> None:
+    def _invariant(self, name: str, when: Value | int, then: Value | int) -> None:
         self.assume(self._begins & ~self._was_reset & when, then)
         self.rule(name, (self._ends | self._was_reset) & when, then)
 
@@ -190,5 +191,5 @@ class SlotOrder(SlotMachine):
         self.rule("something_moves_on", self._ends, moved | excused)
 
 
-def _counts(place: Any) -> Value:
+def _counts(place: data.View) -> Value:
     return place.prefix == (place.position + 1)[: len(place.prefix)]
