@@ -29,6 +29,7 @@ _SCOUT_START, _SCOUT_TURN = 4, 2  # to the first address, and between instructio
 _ASKING = 4  # from the address that ends a run to the bus
 _BURST_GAP = 3  # the least from one burst to the next
 _STOCKING = 3  # from a word's last beat to the sequencer
+_RESUMING = 4  # from the burst before a checksum to the next address that its framer takes
 _QUEUEING = 5  # from a result to the gatherer
 _ANSWERING = 7  # from a flush to the bus, and from the answer to the sequencer
 
@@ -193,7 +194,7 @@ class _Reader:
         self.last_asked = max(ready, self.last_asked + _BURST_GAP, self.ends[0] - 1)
         start = max(self.last_asked + _ASKING + LATENCY, self.bus.free)
         if ring.closing is not None:
-            ring.late = max(ring.late, chosen + 1 - ring.walked[ring.starts[ring.asked]])
+            ring.late = max(ring.late, chosen + _RESUMING - ring.walked[ring.starts[ring.asked]])
             self.bus.free, ring.closing = start + 1, None
             ring.arrivals.append(start + _STOCKING)
         else:
