@@ -18,7 +18,12 @@ MATRIX_BYTES = LAYERS * WIDTH * (4 * WIDTH + 3 * TRANSITION) + VOCABULARY * WIDT
 def config(tmp_path_factory):
     folder = tmp_path_factory.mktemp("llama")
     sizes = {"hidden_size": WIDTH, "intermediate_size": TRANSITION, "num_hidden_layers": LAYERS}
-    sizes |= {"vocab_size": VOCABULARY, "num_attention_heads": 4, "max_position_embeddings": 256}
+    sizes |= {
+        "vocab_size": VOCABULARY,
+        "num_attention_heads": 4,
+        "max_position_embeddings": 256,
+        "eos_token_id": 2,
+    }
     (folder / "config.json").write_text(json.dumps({"model_type": "llama", **sizes}))
     return folder
 
