@@ -28,6 +28,7 @@ from utgen_golden.support.progress import track
 
 # K and V have no bits to spare, so what is rounded on the way to them is kept this much finer.
 _CACHE_FRACTION = 3
+_FINEST_SCALE = 2.0**-100
 _ROWS_AT_ONCE = 4096  # of a matrix, to keep temporaries small
 
 
@@ -169,7 +170,10 @@ class _Rounder:
     @cached_property
     def row_scale(self) -> float:
         """The head is rounded for its product, and the scale of a row that is picked from it follows."""
-        shift = self.row_shift - self._matrix(self.head).exponent
+        matrix = self._matrix(self.head)
+        if not matrix.steps.any():  # Zeros fit any scale, and this one is too large for no reader.
+            return _FINEST_SCALE
+        shift = self.row_shift - matrix.exponent
         return float(2.0**shift * self.scales.of(self.head.result) / self._feed_scale(self.head))
 
     def pick(self, operation: Fused, head: Fused) -> Fused:
