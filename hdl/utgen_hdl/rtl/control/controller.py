@@ -164,7 +164,8 @@ class Controller(wiring.Component):
         request, selected = self._intake.requests[index], self.selections[index].token
         if self._config.encoder is None:
             return Mux(register(m, request.position < request.length, "prompting"), request.symbol, selected)
-        decoded = Mux(request.position == 0, self._config.start, selected)
+        position = self._dispatcher.cursors[index].position  # The request's own only spans the source.
+        decoded = Mux(position == 0, self._config.start, selected)
         return Mux(self._dispatcher.decoding, decoded, request.symbol)
 
     def _fill(self, m: Module, slot: int, context: data.View) -> None:
