@@ -25,7 +25,7 @@ from utgen_hdl.rtl.memory.ram import image_file
 from utgen_hdl.rtl.ports import RESET_CYCLES, Fault, Refusal
 from utgen_tb.dram.model import model_text
 
-SATURATED = 16  # the driver's result, which is the same number for every core
+WRONG_IMAGE, SATURATED = 7, 16  # Of the driver's results, these are the same numbers for every core.
 
 # Each template, and the file that it becomes.
 _FILES = {

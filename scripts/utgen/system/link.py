@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Protocol
 
-from utgen.integration.files import SATURATED
+from utgen.integration.files import SATURATED, WRONG_IMAGE
 from utgen.store.folder import Core
 from utgen.system.plan import BAUD, MAILBOX_BYTES, Command
 from utgen_golden.support.errors import CheckFailed, InputError
@@ -164,5 +164,7 @@ def _sealed(data: bytes) -> bytes:
 
 
 def _require_reply(result: int) -> None:
+    if result == WRONG_IMAGE:
+        raise CheckFailed("The SoC says that the image in its DRAM is damaged. Run again, to send it afresh.")
     if result not in (0, SATURATED):
         raise CheckFailed(f"The SoC's driver gave no reply, but the result {result}. Its header names each.")

@@ -43,6 +43,16 @@ def test_wrong_weights_in_the_dram_fail_the_check(core, monkeypatch, tmp_path):
     (tmp_path / "wrong").write_bytes(image[:256] + bytes(len(image) - 512) + image[-256:])
     fill = simulation._fill_banks
     monkeypatch.setattr(simulation, "_fill_banks", lambda folder, _: fill(folder, tmp_path / "wrong"))
+    with pytest.raises(utgen.CheckFailed, match="image in its DRAM is damaged"):
+        utgen.soc(core.folder, WORDS)
+
+
+def test_a_whole_image_of_other_weights_fails_the_check(core, monkeypatch, tmp_path):
+    own = utgen.load(core.folder)
+    tensors = {name: tensor[::-1] for name, tensor in own.tensors.items()}
+    other = utgen.Model(own.options, tensors, own.calibration)
+    image, fill = utgen.pack(other, core.folder, tmp_path / "other").image, simulation._fill_banks
+    monkeypatch.setattr(simulation, "_fill_banks", lambda folder, _: fill(folder, image))
     with pytest.raises(utgen.CheckFailed, match="the SoC's tokens, probabilities and steps are"):
         utgen.soc(core.folder, WORDS)
 
