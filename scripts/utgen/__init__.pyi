@@ -1,3 +1,4 @@
+from .analysis.cost import Info as Info
 from .benchmarks.measuring import Measurement as Measurement
 from .commands.bench import Bench as Bench
 from .commands.bench import bench as bench
@@ -31,11 +32,10 @@ from .commands.synth import synth as synth
 from .commands.tools import tools as tools
 from .commands.train import train as train
 from .commands.verify import verify as verify
-from .analysis.cost import Info as Info
 from .cores.decoding import Decoded as Decoded
 from .cores.linting import Lint as Lint
-from .quality.perplexity import TextEvaluation as TextEvaluation
 from .cores.verifying import Verification as Verification
+from .quality.perplexity import TextEvaluation as TextEvaluation
 from .state_dicts import from_state_dict as from_state_dict
 from .state_dicts import save as save
 from .training.results import Training as Training

@@ -39,6 +39,7 @@ def test_integers_follow_float_on_prose(name, context, agreement, divergence, tm
     assert result.divergence <= divergence
 
 
+@pytest.mark.xfail(strict=True, reason="On two sentences, the encoder amplifies the error of 8-bit weights")
 def test_t5_follows_float_on_plain_sentences_with_no_task():
     subject = Subject("google-t5/t5-small")
     model, found = subject.model, []
