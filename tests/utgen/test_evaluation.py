@@ -69,7 +69,7 @@ def test_reuse_is_scored_beside_the_models_own_rule():
 
 def test_a_threshold_is_given_to_the_core_as_it_was_built(pristine, tmp_path, monkeypatch):
     (pairs := tmp_path / "pairs.tsv").write_text("abc\t12\n")
-    monkeypatch.delattr("utgen.cores.subject.quantize")
+    monkeypatch.delattr("utgen.quality.agreement.quantize")
     early, late = (
         utgen.evaluate(pristine, pairs, threshold=threshold).mean_steps for threshold in (0.0, 1.0)
     )
