@@ -75,7 +75,7 @@ def normalized(row, norm="layer", bias=0):
         x,
         scalar=Scalar.NORM,
         measured=x,
-        scale=Table(Constant.of(np.full((1, width), round(fraction * numbers.UNIT_SCALE)))),
+        gains=Table(Constant.of(np.full((1, width), round(fraction * numbers.UNIT_SCALE)))),
         bias=Table(Constant.of(np.full((1, width), bias * 4096))),
         rounding=Rounding(numbers.VECTOR_GUARD - exponent),
     )
