@@ -95,7 +95,9 @@ def map_to_library(folder: Path, top: str) -> Logic:
     commands = [
         f"read_liberty -lib {LIBRARY_FILE}; read_verilog {' '.join(sources_in(folder))}",
         *(f"blackbox {module}" for module in rams),
-        f"hierarchy -check -top {top}; proc; setattr -unset init",
+        f"hierarchy -check -top {top}; proc",
+        # Cells have no initial values. But without this one, Yosys would take built-in weights for lost.
+        "setattr -unset init w:* w:overwritten %d",
         "setattr -set register 1 t:$dff %co:+[Q] w:* %i; flatten -noscopeinfo",
         "expose -evert t:* t:$* %d; delete -output o:*.clk",
         f"synth -top {top} -noabc; tee -q -o flip_flops.txt select -count t:$_*DFF*",

@@ -55,7 +55,7 @@ class Planted:
                 folder,
                 "read_rtlil planted.il; setattr -unset keep w:*",
                 "memory_map -rom-only; memory_map r:SIZE<=8; expose -evert t:$mem_v2; opt_clean",
-                "dffunmap; techmap; zinit; techmap; setundef -undriven -zero; aigmap; opt_clean",
+                "dffunmap; techmap; setundef -undriven -zero; aigmap; opt_clean",
                 "write_aiger -ascii -symbols planted.aag",
             )
             return (folder / "planted.aag").read_text()
@@ -68,7 +68,7 @@ def plant(fixture: Fixture, count: int, seed: int) -> Planted:
             folder,
             f"read_verilog -defer {' '.join(fixture.sources)}; hierarchy -check -top {top}; proc",
             # Registers power up in any state, but for the one that says that built-in weights stand.
-            "setattr -unset init w:* w:untouched %d; setattr -set keep 1 w:trace_*; flatten",
+            "setattr -unset init w:* w:overwritten %d; setattr -set keep 1 w:trace_*; flatten",
             # Logic that does nothing would only give faults that do nothing.
             "opt -fine; wreduce; opt -fine; memory_collect; opt_clean",
             "write_rtlil whole.il",

@@ -109,8 +109,8 @@ class Loader(wiring.Component):
             m.d.sync += self.sealed.eq(1)
         whole: Value = self.sealed
         if self._builtin:  # Those weights are initial values, so what says that they stand can be one too.
-            untouched = Signal(init=1, reset_less=True)
+            overwritten = Signal(reset_less=True)
             with m.If(self.start):
-                m.d.sync += untouched.eq(0)
-            whole |= untouched
+                m.d.sync += overwritten.eq(1)
+            whole |= ~overwritten
         m.d.comb += self.loaded.eq(whole & ~self.loading)

@@ -70,7 +70,7 @@ def test_a_large_core_meets_each_mishap_and_says_what_was_left_out(external, mon
     [
         ("master", "bus_bresp[1]", "1'b0", "with a bus error on a write.* not the error beat"),
         ("master", "bus_rresp[1]", "1'b0", "with a bus error on a read.* not the error beat"),
-        ("host", "assign gate_abort = ", "assign gate_abort = memory_fault != 0; // ", "with an abort"),
+        ("host", "switch_abort = ", "switch_abort = memory_fault != 0; // ", "with an abort"),
     ],
 )
 def test_each_mishap_finds_a_core_that_cannot_bear_it(external, module, right, wrong, complaint):
