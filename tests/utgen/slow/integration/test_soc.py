@@ -101,7 +101,7 @@ def test_a_board_is_sent_each_image_once_through_its_serial_port(core, speller, 
     assert said(utgen.decode(retrained, WORDS)) != said(utgen.decode(core.folder, WORDS))
     with simulated_soc(core, with_image=False) as port:
         (talk := Link(port, core)).load(is_in_place=True)  # The label alone, which the fault must clear.
-        with pytest.raises(utgen.CheckFailed, match="no reply, but the result 7"):  # WRONG_IMAGE
+        with pytest.raises(utgen.CheckFailed, match="image in its DRAM is damaged"):
             talk.decode([1])
         with as_a_device(port) as (device, written):
             for folder, is_sent in ((core.folder, True), (core.folder, False), (retrained, True)):
