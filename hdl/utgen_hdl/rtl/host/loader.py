@@ -110,7 +110,7 @@ class Loader(wiring.Component):
         whole: Value = self.sealed
         if self._builtin:  # Those weights are initial values, so what says that they stand can be one too.
             overwritten = Signal(reset_less=True)
-            with m.If(self.start):
+            with m.If(self.start & ~ResetSignal()):
                 m.d.sync += overwritten.eq(1)
             whole |= ~overwritten
         m.d.comb += self.loaded.eq(whole & ~self.loading)

@@ -160,7 +160,7 @@ def test_a_product_over_two_dsps_is_named(ecp5):
 
 
 def test_a_large_memory_outside_block_ram_is_named(rtl, tmp_path):
-    forced = rtl["toy_lookup.v"].replace(b"no_rw_check", b'rom_style = "logic"')
+    forced = rtl["toy_lookup.v"].replace(b'ramstyle = "no_rw_check"', b'rom_style = "logic"')
     warnings = synthesize(rtl | {"toy_lookup.v": forced}, tmp_path, "ecp5").warnings
     assert "The memory lookup, 2048 words of 9 bits, is in logic, not block RAM." in warnings
 
