@@ -269,14 +269,21 @@ def _search_path(name: str) -> Tool | str:
     return reasons[0] if reasons else "it is not on PATH"
 
 
-@functools.cache
 def _version(name: str, path: Path) -> str | None:
     try:
-        answer = run([path, NEEDS[name].version_flag], _temporary_folder())
+        return _ask_version(name, path)
     except OSError:
         return None
+
+
+@functools.cache
+def _ask_version(name: str, path: Path) -> str:
+    """A failure is raised, and so not remembered: its cause may pass."""
+    answer = run([path, NEEDS[name].version_flag], _temporary_folder())
     match = re.search(r"(?:Verilator|Yosys|version) (\d+\.\d+)", answer.stdout)
-    return match[1] if match and answer.returncode == 0 else None
+    if not match or answer.returncode:
+        raise OSError(f"{path} gives no version")
+    return match[1]
 
 
 def _numbers(version: str) -> tuple[int, ...]:
