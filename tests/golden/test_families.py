@@ -58,6 +58,7 @@ def without(tensors, unwanted):
         ("llama", {"head_dim": 16, "rope_parameters": {"rope_type": "llama3", "rope_theta": 90.0, **LLAMA3}}),
         ("qwen2", {}),
         ("qwen2", {"use_sliding_window": True, "sliding_window": 48, "max_window_layers": 1}),
+        ("qwen2", {"use_sliding_window": True, "sliding_window": 5, "max_window_layers": 1}),
         ("qwen3", {}),
         ("qwen3", {"attention_bias": True, "tie_word_embeddings": True}),
         ("gpt2", {}),
@@ -287,8 +288,8 @@ def test_the_context_is_the_models_own_up_to_512(checkpoint):
         model.with_context(49)
 
 
-def test_a_sliding_window_bounds_the_context(checkpoint):
-    folder = checkpoint("qwen2", use_sliding_window=True, sliding_window=16, max_window_layers=0)
+def test_a_window_that_no_layer_is_known_to_have_bounds_the_context(checkpoint):
+    folder = checkpoint("llama", sliding_window=16)
     with pytest.raises(InputError, match="sliding_window = 16 needs --context 16"):
         read_model(folder)
     with pytest.raises(InputError, match="sliding_window = 16"):

@@ -59,6 +59,11 @@ class Llama(Family):
         return self.sliding_window
 
     @property
+    def sliding_layers(self) -> list[bool] | None:
+        """Llama's window holds in transformers' cache but not in its mask, so it only bounds the context."""
+        return None
+
+    @property
     def rope(self) -> Rope:
         """An empty `rope_scaling` is as good as none."""
         scaling = self.rope_scaling if self.rope_scaling and self.rope_scaling.model_fields_set else None
@@ -102,6 +107,7 @@ class Llama(Family):
             "head_size": size,
             "head_norm": self.head_norm,
             "sliding_window": self.window,
+            "sliding_layers": self.sliding_layers if self.window else None,
             "norm_place": "pre",
             "norm": "rms",
             "norm_epsilon": self.rms_norm_eps,

@@ -20,11 +20,13 @@ class Qwen2(Llama):
 
     @property
     def window(self) -> int | None:
+        return self.sliding_window if self.use_sliding_window and any(self.sliding_layers) else None
+
+    @property
+    def sliding_layers(self) -> list[bool]:
         if self.layer_types is None:
-            slides = self.max_window_layers < self.num_hidden_layers
-        else:
-            slides = "sliding_attention" in self.layer_types
-        return self.sliding_window if self.use_sliding_window and slides else None
+            return [index >= self.max_window_layers for index in range(self.num_hidden_layers)]
+        return [kind == "sliding_attention" for kind in self.layer_types]
 
     def has_bias(self, projection: str) -> bool:
         return projection != "o"

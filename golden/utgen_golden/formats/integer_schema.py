@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-Keys = Literal["none", "source", "prefix"]
+Keys = Literal["none", "source", "prefix", "window"]
 Feed = Literal["nothing", "vector", "weights", "keys", "values", "row"]
 Function = Literal["none", "relu", "exponential", "gate"]
 Scalar = Literal[

@@ -109,10 +109,13 @@ class Machine:
         return tensor if len(tensor) == len(self._rows) else tensor[self._rows]
 
     def _visible(self, operation: Fused) -> Mask | None:
-        """The causal mask, where the positions being advanced need one."""
-        if operation.result.keys != Keys.PREFIX or len(self.positions) == 1:
+        """The causal mask and the window's, where the positions being advanced need one."""
+        keys = operation.result.keys
+        if keys != Keys.WINDOW and (keys != Keys.PREFIX or len(self.positions) == 1):
             return None
-        return np.asarray(np.arange(self.positions[-1] + 1) <= self.positions[:, None, None])
+        behind = self.positions[:, None, None] - np.arange(self.positions[-1] + 1)
+        window = self.job.program.options.window if keys == Keys.WINDOW else None
+        return np.asarray((behind >= 0) & (behind < (window or self.capacity)))
 
     def _scalar(self, operation: Fused, visible: Mask | None) -> tuple[Integers | int, Factor]:
         one, rows = numbers.ONE, self._rows

@@ -177,8 +177,10 @@ class Interpreter:
             distances = self._positions[own] - self._positions[own, None]
             if bias is not None:
                 found += self._constant(bias.rows)[:, distances + bias.rows.shape[1] // 2]
-            if result.keys == Keys.PREFIX:
+            if result.keys != Keys.SOURCE:
                 found = np.where(distances <= 0, found, -np.inf)
+            if result.keys == Keys.WINDOW:
+                found = np.where(-distances < self.options.window, found, -np.inf)
             scores[own, :, : found.shape[-1]] = found.swapaxes(0, 1)
         return scores
 
@@ -192,7 +194,7 @@ class Interpreter:
 
     def _spans_with_keys(self, keys: Keys) -> list[tuple[slice, slice]]:
         """Each sequence's own positions, and those that they attend to."""
-        return list(zip(self._spans, self._spans if keys == Keys.PREFIX else self._source_spans, strict=True))
+        return list(zip(self._spans, self._source_spans if keys == Keys.SOURCE else self._spans, strict=True))
 
     def _halt(self, p: Numeric) -> Numeric:
         rule = self.options.halting

@@ -45,6 +45,7 @@ class Keys(IntEnum):
     NONE = 0
     SOURCE = 1  # the whole source
     PREFIX = 2  # the decoder's, up to its own
+    WINDOW = 3  # the last `Options.window` of those
 
 
 @dataclass(frozen=True, eq=False)

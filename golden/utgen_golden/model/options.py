@@ -15,6 +15,8 @@ Id = Annotated[int, Field(strict=True, ge=0)]
 Count = Annotated[int, Field(strict=True, ge=1)]
 Positive = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
 Scale = Annotated[float, Field(strict=True, ge=1e-12, le=1e12, allow_inf_nan=False)]
+Pattern = Annotated[tuple[StrictBool, ...], Field(min_length=1)]
+"""Which layers have something: the prelude's, the looped ones, then the coda's. A short one repeats."""
 
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
 NormPlace = Literal["post", "pre", "sandwich", "both"]
@@ -112,6 +114,7 @@ class Options(Table):
     head_norm: StrictBool = False
     score_scale: Scale | None = None
     sliding_window: Count | None = None
+    sliding_layers: Pattern | None = None
     norm_place: NormPlace
     coordinates: Literal["attention", "state", "embedding"]
     positions: Positions = "added"
@@ -137,16 +140,16 @@ class Options(Table):
     def _agree(self) -> Self:
         rotary = self.rotary or RotaryOptions()
         relative = self.relative or RelativeOptions()
-        window = self.sliding_window
+        window = self.window
         checkpoint = self.checkpoint or CheckpointOptions()
         trained = checkpoint.trained_length
         conflicts = {
             f"key_value_heads = {self.key_value_heads} does not divide heads = {self.heads}": (
                 self.heads % (self.key_value_heads or self.heads)
             ),
-            f"utgen computes no window, so sliding_window = {window} needs --context {window} or less": (
-                window and window < self.decoder.max_length
-            ),
+            f"sliding_window = {window} needs --context {window} or less, or else sliding_layers to say "
+            "which layers have it ([true] for all)": window and not self.sliding_layers,
+            "sliding_layers needs a sliding_window": self.sliding_layers and not self.sliding_window,
             f"utgen computes no dynamic rotary scaling, so the model needs --context {trained} or less": (
                 checkpoint.dynamic_rotary and trained and trained < self.decoder.max_length
             ),
@@ -182,6 +185,12 @@ class Options(Table):
         """Whether later steps read a halted position's last K and V."""
         return self.halting is not None and self.halting.halted == "reuse"
 
+    @property
+    def window(self) -> int | None:
+        """How many positions a sliding layer of the decoder sees, if that is fewer than the context."""
+        window = self.sliding_window
+        return window if window and window < self.decoder.max_length else None
+
     def of(self, stack: str) -> EncoderOptions:
         """The table of the stack called "encoder" or "decoder"."""
         table = self.encoder if stack == "encoder" else self.decoder
@@ -215,6 +224,10 @@ class Options(Table):
         return self.published
 
 
+def holds_for(pattern: Pattern | None, layer: int) -> bool:
+    return pattern is not None and pattern[layer % len(pattern)]
+
+
 _TABLES: dict[str, type[Table]] = {
     "encoder": EncoderOptions,
     "decoder": DecoderOptions,
@@ -243,6 +256,6 @@ def _describe(root: type[Table], fault: ErrorDetails) -> str:
         case "model_type":
             return f"{key} should be a table of keys"
         case "tuple_type":
-            return f"{key} should be a list of strings"
+            return f"{key} should be a list of {'true and false' if name.endswith('layers') else 'strings'}"
         case _:
             return f"{key} {fault['msg'].removeprefix('Input ')}, not {fault['input']!r:.60}"

@@ -1,5 +1,6 @@
 """From tensors with the names of `torch.nn.Transformer` to checked weights."""
 
+import itertools
 import re
 from collections.abc import Mapping
 from typing import TypeVar
@@ -8,7 +9,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike
 
-from utgen_golden.model.options import Options, RelativeOptions, RotaryOptions
+from utgen_golden.model.options import Options, RelativeOptions, RotaryOptions, holds_for
 from utgen_golden.model.positions import distance_buckets, rotary_angles, sinusoids
 from utgen_golden.model.shape import are_placeholders
 from utgen_golden.model.weights import (
@@ -172,7 +173,7 @@ class _Shelf:
         weights = np.split(self.take(f"{name}.in_proj_weight", sum(sizes), self.width), cuts)
         return list(map(Linear, weights, np.split(self.bias(f"{name}.in_proj_bias", sum(sizes)), cuts)))
 
-    def attention(self, name: str, *, crosses: bool = False) -> Attention:
+    def attention(self, name: str, *, crosses: bool = False, slides: bool = False) -> Attention:
         options, size = self.options, self.head_size
         heads = options.heads
         shared = options.key_value_heads or options.heads
@@ -184,7 +185,8 @@ class _Shelf:
         query_norm, key_norm = (Norm(gain, np.zeros(size)) for gain in gains) if gains else (None, None)
         output = self.linear(f"{name}.out_proj", self.width, heads * size)
         scale = options.score_scale or size**-0.5
-        return Attention(query, key, value, output, heads, shared, query_norm, key_norm, scale)
+        window = options.window if slides else None
+        return Attention(query, key, value, output, heads, shared, query_norm, key_norm, scale, window)
 
     def in_halves(self, rows: Stored) -> Stored:
         """Each head's even rows and then its odd ones, which turns adjacent pairs into pairs of halves."""
@@ -207,11 +209,13 @@ class _Shelf:
         )
 
     def layer(self, name: str) -> Layer:
+        place = next(self.places)
+        slides = name.startswith("decoder") and holds_for(self.options.sliding_layers, place)
         crosses = name.startswith("decoder") and self.options.encoder is not None
         sublayers = range(1, 4 if crosses else 3)
         twice = self.options.norm_place in ("sandwich", "both")
         return Layer(
-            self.attention(f"{name}.self_attn"),
+            self.attention(f"{name}.self_attn", slides=slides),
             self.attention(f"{name}.multihead_attn", crosses=True) if crosses else None,
             self.transition(name),
             tuple(self.norm(f"{name}.norm{number}") for number in sublayers),
@@ -250,6 +254,7 @@ class _Shelf:
         options, width = self.options, self.width
         length = options.of(name).max_length
         most_steps = options.of(name).max_steps
+        self.places = itertools.count()  # of the stack's layers
         positions = steps = None
         if options.positions == "added":
             positions = self.coordinates(f"{name}.positions.weight", length, f"{name}.max_length")

@@ -59,6 +59,7 @@ class Attention:
     query_norm: Norm | None  # an RMS norm on each head, before rotation
     key_norm: Norm | None
     score_scale: float
+    window: int | None  # A query sees only so many positions, of which its own is the last.
 
     @property
     def head_size(self) -> int:

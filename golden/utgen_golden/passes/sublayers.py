@@ -28,7 +28,7 @@ class Sublayers:
             self.builder, f"{name}.query", attention.query, x, attention.heads, attention.query_norm, rotates
         )
         key, value = self.share(self.builder, name, attention, x, rotates)
-        keys = Keys.PREFIX if self.stack.causal else Keys.SOURCE
+        keys = Keys.WINDOW if attention.window else Keys.PREFIX if self.stack.causal else Keys.SOURCE
         return self.attend(name, attention, query, key, value, keys, self._relative_bias)
 
     def attend_memory(self, name: str, attention: Attention, x: Value) -> Value:

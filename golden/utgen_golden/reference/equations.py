@@ -217,6 +217,8 @@ class Run:
         value = self.share(f"{name}.value", attention.value(x))
         offsets = np.arange(len(key)) - new[:, None]  # key - query
         bias = np.where(stack.causal & (offsets > 0), -np.inf, 0)
+        if attention.window is not None:
+            bias = np.where(offsets > -attention.window, bias, -np.inf)
         if stack.relative_bias is not None:
             bias = bias + stack.relative_bias[:, offsets + stack.max_length - 1]
         return self.attend(name, attention, query, key, value, bias)

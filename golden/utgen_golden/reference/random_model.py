@@ -51,6 +51,8 @@ def random_model(
     head_size: int | None = None,
     head_norm: bool = False,
     score_scale: float | None = None,
+    sliding_window: int | None = None,
+    sliding_layers: Sequence[bool] = (True,),
     prelude: int = 0,
     coda: int = 0,
     injection: str = "none",
@@ -80,6 +82,8 @@ def random_model(
         "head_size": head_size,
         "head_norm": head_norm,
         "score_scale": score_scale,
+        "sliding_window": sliding_window,
+        "sliding_layers": sliding_layers if sliding_window else None,
         "injection": injection,
         "initial_state": initial_state,
         "tied": tied,
@@ -220,6 +224,9 @@ def draw_keywords(seed: int, **fixed: Any) -> dict[str, Any]:
     chance("shared_embedding", 0.2 if keywords["encoder"] else 0)
     draw("start", ids if keywords["encoder"] else [None, generator.choice(ids)])
     draw("end", [None, None, generator.choice(ids), tuple(generator.sample(ids, 2))])
+
+    # What differs from layer to layer
+    draw("sliding_layers", [(True,), (True, False), (False, True, True)])
     return keywords
 
 

@@ -12,6 +12,7 @@ from utgen_hdl.isa.geometry import Geometry
 DATA_OPTIONS = {
     *("embedding_scale", "output_scale", "score_scale", "norm_epsilon", "rotary", "relative"),
     *("symbols", "separator", "published", "shape", "checkpoint"),
+    "sliding_layers",  # Where it matters, it shows in the instructions.
 }
 
 

@@ -131,7 +131,7 @@ def test_every_option_of_a_model_has_a_setting():
     tables = {"rotary_": RotaryOptions, "relative_": RelativeOptions, "": HaltingOptions}
     keys = {*Options.model_fields, *(key + name for key in tables for name in tables[key].model_fields)}
     elsewhere = {"encoder", "decoder", "rotary", "relative", "rule"}
-    of_imported_models = {"format", "published", "sliding_window", "checkpoint"}
+    of_imported_models = {"format", "published", "sliding_window", "sliding_layers", "checkpoint"}
     assert keys - set(Recipe.model_fields) == elsewhere | of_imported_models
 
 
