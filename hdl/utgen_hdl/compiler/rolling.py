@@ -1,65 +1,105 @@
-"""Turns layers that differ only in their addresses into one loop, so that logic does not grow with depth."""
+"""Turns layers that differ only in their addresses into loops, so that logic does not grow with depth.
 
-from collections.abc import Iterator, Sequence
+Where layers alternate in a pattern, a turn of the loop is one period of it.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
+from operator import sub
+from typing import NamedTuple
 
-from utgen_hdl.isa.addresses import Counter, Port, Term
+from utgen_hdl.isa.addresses import Counter, Term
 from utgen_hdl.isa.codes import Action, Condition
 from utgen_hdl.isa.instructions import Control, Instruction, Work
 
-Distances = list[dict[Port, int]]
-"""For each instruction of a layer, how far on its addresses are in the next."""
+LONGEST_PERIOD = 8  # layers
+
+
+class _Layer(NamedTuple):
+    span: range
+    form: int  # the same for layers that differ only in their bases
+    bases: tuple[int, ...]
+
+
+Turn = tuple[_Layer, ...]
+Loop = list[Turn]
 
 
 def roll_layers(instructions: Sequence[Instruction], layers: Sequence[range]) -> list[Instruction]:
-    loops = {run[0].start: (run, strides) for run, strides in _runs(instructions, layers)}
+    loops = {loop[0][0].span.start: loop for loop in _best_loops(_described(instructions, layers))}
     rolled: list[Instruction] = []
     moved: dict[int, int] = {}
     address = 0
     while address < len(instructions):
-        run, strides = loops.get(address, ([range(address, address + 1)], [{}]))
-        for offset, by_port in enumerate(strides):
-            moved[address + offset] = len(rolled)
-            rolled.append(_in_loop([instructions[layer[offset]] for layer in run], by_port))
-        if len(run) > 1:
-            rolled.append(Control(Action.NEXT_LAYER, Condition.MORE_LAYERS, True, address, len(run) - 1))
-        address = run[-1].stop
+        turns = list(map(_span, loops[address])) if address in loops else [range(address, address + 1)]
+        for addresses in zip(*turns, strict=True):
+            moved[addresses[0]] = len(rolled)
+            rolled.append(_in_loop([instructions[each] for each in addresses]))
+        if len(turns) > 1:
+            rolled.append(Control(Action.NEXT_LAYER, Condition.MORE_LAYERS, True, address, len(turns) - 1))
+        address = turns[-1].stop
     return [
         replace(item, target=moved[item.target]) if isinstance(item, Control) and item.target else item
         for item in rolled
     ]
 
 
-def _runs(
-    instructions: Sequence[Instruction], layers: Sequence[range]
-) -> Iterator[tuple[list[range], Distances]]:
-    """Two or more layers in a row, each the same strides on from the one before. Long runs choose first."""
-    by_strides = groupby(pairwise(layers), lambda pair: _strides(instructions, *pair))
-    runs = [(_layers_in(list(pairs)), strides) for strides, pairs in by_strides if strides is not None]
+def _described(instructions: Sequence[Instruction], spans: Sequence[range]) -> list[_Layer]:
+    forms: list[list[Instruction]] = []
+    layers = []
+    for span in spans:
+        own = instructions[span.start : span.stop]
+        if (form := [_form(instruction, span.start) for instruction in own]) not in forms:
+            forms.append(form)
+        work = [each for each in own if isinstance(each, Work)]
+        bases = tuple(each.addresses[port].base for each in work for port in sorted(each.addresses))
+        layers.append(_Layer(span, forms.index(form), bases))
+    return layers
+
+
+def _best_loops(layers: list[_Layer]) -> list[Loop]:
+    """Loops do not nest. So each period is tried from each start, with loops of single layers around it."""
+    singles = _runs(layers, 1)
+    plans = [_without_overlap(singles)]
+    for period in range(2, LONGEST_PERIOD + 1):
+        for start in range(period):
+            plans.append(_without_overlap(_runs(layers[start:], period) + singles))
+    return max(plans, key=lambda loops: sum((len(loop) - 1) * len(_span(loop[0])) - 1 for loop in loops))
+
+
+def _runs(layers: list[_Layer], period: int) -> list[Loop]:
+    """Two or more turns in a row, each the same strides on from the one before. The longest come first."""
+    turns = [tuple(layers[first : first + period]) for first in range(0, len(layers) - period + 1, period)]
+    by_strides = groupby(pairwise(turns), lambda pair: _strides(*pair))
+    runs = [list(pairs) for strides, pairs in by_strides if strides is not None]
+    return [[pairs[0][0], *(turn for _, turn in pairs)] for pairs in sorted(runs, key=len, reverse=True)]
+
+
+def _without_overlap(runs: list[Loop]) -> list[Loop]:
+    """Each keeps the turns that those before it have left."""
     taken: set[range] = set()
-    for run, strides in sorted(runs, key=lambda candidate: -len(candidate[0])):
-        if len(free := [layer for layer in run if layer not in taken]) > 1:
-            taken.update(free)
-            yield free, strides
+    loops = []
+    for run in runs:
+        for is_free, turns in groupby(run, lambda turn: taken.isdisjoint(layer.span for layer in turn)):
+            if is_free and len(loop := list(turns)) > 1:
+                loops.append(loop)
+                taken.update(layer.span for turn in loop for layer in turn)
+    return loops
 
 
-def _layers_in(pairs: list[tuple[range, range]]) -> list[range]:
-    return [pairs[0][0], *(following for _, following in pairs)]
-
-
-def _strides(instructions: Sequence[Instruction], layer: range, following: range) -> Distances | None:
-    if following.start != layer.stop or len(following) != len(layer):
+def _strides(turn: Turn, following: Turn) -> list[int] | None:
+    """How far on each address is in the following turn, if nothing else differs."""
+    pairs = list(zip(turn, following, strict=True))
+    if any(one.span.stop != other.span.start for one, other in pairwise(turn + following)):
         return None
-    pairs = [(instructions[one], instructions[other]) for one, other in zip(layer, following, strict=True)]
-    if any(_form(one, layer.start) != _form(other, following.start) for one, other in pairs):
+    if any(one.form != other.form for one, other in pairs):
         return None
-    return [
-        {port: other.addresses[port].base - address.base for port, address in one.addresses.items()}
-        if isinstance(one, Work) and isinstance(other, Work)
-        else {}
-        for one, other in pairs
-    ]
+    return [stride for one, other in pairs for stride in map(sub, other.bases, one.bases)]
+
+
+def _span(turn: Turn) -> range:
+    return range(turn[0].span.start, turn[-1].span.stop)
 
 
 def _form(instruction: Instruction, start: int) -> Instruction:
@@ -70,17 +110,17 @@ def _form(instruction: Instruction, start: int) -> Instruction:
     return replace(instruction, addresses=addresses, region=None)
 
 
-def _in_loop(turns: list[Instruction], strides: dict[Port, int]) -> Instruction:
+def _in_loop(turns: list[Instruction]) -> Instruction:
     first = turns[0]
-    if isinstance(first, Control):
+    if isinstance(first, Control) or len(turns) == 1:
         return first
+    work = [turn for turn in turns if isinstance(turn, Work)]
     addresses = {
-        port: replace(address, terms=(Term(Counter.LAYER, strides[port]), *address.terms))
-        if strides.get(port)
+        port: replace(address, terms=(Term(Counter.LAYER, stride), *address.terms))
+        if (stride := work[1].addresses[port].base - address.base)
         else address
         for port, address in first.addresses.items()
     }
-    work = [turn for turn in turns if isinstance(turn, Work)]
     labels = tuple(label for turn in work for label in turn.note.labels)
     return replace(
         first, addresses=addresses, region=work[-1].region, note=replace(first.note, labels=labels)
