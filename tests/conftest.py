@@ -21,13 +21,23 @@ TINY = {
     "llama": _LLAMA,
     "qwen2": _LLAMA,
     "qwen3": _LLAMA | {"head_dim": 8},
+    "mistral": _LLAMA | {"sliding_window": 5},
+    "phi3": _LLAMA | {"hidden_size": 32, "partial_rotary_factor": 0.5, "pad_token_id": 0},
+    "smollm3": _LLAMA | {"no_rope_layer_interval": 2, "pad_token_id": 0},
+    "gemma3_text": _LLAMA
+    | {"head_dim": 8, "query_pre_attn_scalar": 12, "sliding_window": 5, "sliding_window_pattern": 2},
+    "hrm_text": {key: _LLAMA[key] for key in _LLAMA if key != "num_key_value_heads"}
+    | {"num_hidden_layers": 1, "head_dim": 8, "L_cycles": 2, "embedding_scale": 4.0, "prefix_lm": False},
     "gpt2": {"n_embd": 16, "n_head": 2, "n_layer": 2, "n_positions": 48},
     "t5": {"d_model": 16, "d_kv": 6, "d_ff": 20, "num_heads": 2, "num_layers": 1, "num_decoder_layers": 2}
     | {"n_positions": 48, "decoder_start_token_id": 0},
 }
 
 
-@pytest.fixture(params=[*TINY, "ouro", "huginn"])
+_WINDOWED = ("mistral", "gemma3_text")  # No core has a window yet.
+
+
+@pytest.fixture(params=[*(name for name in TINY if name not in _WINDOWED), "ouro", "huginn"])
 def family(request):
     return request.param
 
@@ -45,7 +55,7 @@ def transformers_model():
         model = kind.from_config(config).eval().requires_grad_(False)
         generator = torch.Generator().manual_seed(0)
         for name, tensor in model.named_parameters():
-            gain = tensor.ndim == 1 and name.endswith("weight")
+            gain = tensor.ndim == 1 and name.endswith("weight") and family != "gemma3_text"  # It adds the 1.
             tensor.normal_(float(gain), 0.25, generator=generator)
         return model
 

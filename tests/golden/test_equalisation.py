@@ -58,6 +58,8 @@ class Disguise:
             self.tensors[name].T[:] *= factors
 
     def gain(self, norm, matrices):
+        if f"{norm}.weight" not in self.tensors:
+            return
         factors = self.factors(self.original.width)
         self.rows(norm, factors)
         for matrix in matrices:
@@ -75,17 +77,23 @@ class Disguise:
             part for part in ("self_attn", "multihead_attn") if f"{name}.{part}.out_proj.weight" in tensors
         ]
         for number, part in enumerate(attentions, 1):
-            query = self.attention(f"{name}.{part}", self.options.positions == "rotary" and number == 1)
+            query = self.attention(f"{name}.{part}", self.rotary(name) if number == 1 else None)
+            readers = tensors.keys() & {f"{name}.{part}.in_proj_weight", f"{name}.{part}.gate_proj.weight"}
             if normed:
                 self.gain(
-                    f"{name}.norm{number}",
-                    [tensors[f"{name}.{part}.in_proj_weight"] if number == 1 else query],
+                    f"{name}.norm{number}", [tensors[key] for key in readers] if number == 1 else [query]
                 )
         self.transition(name, f"{name}.norm{len(attentions) + 1}" if normed else None)
 
-    def attention(self, name, rotates):
+    def rotary(self, layer):
+        side, part, index = layer.split(".")
+        stack = getattr(self.original, side)
+        layers = stack.inner.layers if part == "inner" else getattr(stack, part)
+        return layers[int(index)].self_attention.rotary
+
+    def attention(self, name, rotary):
         options, projection = self.options, self.tensors[f"{name}.out_proj.weight"]
-        shared, size = options.key_value_heads, projection.shape[1] // options.heads
+        shared, size = options.key_value_heads or options.heads, projection.shape[1] // options.heads
         weight = self.tensors[f"{name}.in_proj_weight"]
         bias = self.tensors.setdefault(f"{name}.in_proj_bias", np.zeros(len(weight)))
 
@@ -97,16 +105,17 @@ class Disguise:
             self.factors(shared * size),
             self.random.normal(0, 100, shared * size),
         )
-        if rotates:
-            keys = np.tile(keys[:, : size // 2], 2)
+        if rotary:
+            keys[:, rotary.pairs[:, 1]] = keys[:, rotary.pairs[:, 0]]
         if options.head_norm:
             self.rows(f"{name}.k_norm", keys[0])
             self.rows(f"{name}.q_norm", 1 / keys[0])
             keys = np.ones_like(keys)
-        elif not rotates:
+        elif not rotary:
             bias[-2 * len(offset) : -len(offset)] += offset
-        bias[-len(offset) :] += offset
-        self.bias(f"{name}.out_proj", len(projection))[:] -= projection @ for_queries(offset)
+        if f"{name}.gate_proj.weight" not in self.tensors:
+            bias[-len(offset) :] += offset
+            self.bias(f"{name}.out_proj", len(projection))[:] -= projection @ for_queries(offset)
         factors = np.concatenate([1 / for_queries(keys), keys.ravel(), values])
         weight *= factors[:, None]
         bias *= factors
@@ -114,7 +123,7 @@ class Disguise:
         return weight[: projection.shape[1]]
 
     def transition(self, name, norm):
-        tensors, relu = self.tensors, self.options.activation == "relu"
+        tensors, relu = self.tensors, self.options.activation.startswith("relu")
         readers = [
             tensors[key] for key in (f"{name}.linear1.weight", f"{name}.gate.weight") if key in tensors
         ]
@@ -132,7 +141,8 @@ class Disguise:
         }.items():
             if free:
                 self.rows(f"{name}.{part}", factors := self.factors(after.shape[-1]))
-                after /= factors
+                is_activated = part == "gate" or not self.options.gated
+                after /= factors**2 if is_activated and self.options.activation == "relu_squared" else factors
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -157,7 +167,27 @@ def test_an_equalised_value_is_the_original_less_its_offset_times_its_factor(see
 @pytest.mark.parametrize("numbers", ["static", "dynamic"])
 @pytest.mark.parametrize("seed", range(16))
 def test_a_disguise_leaves_the_replies_alone(seed, numbers):
-    model = drawn(seed)
+    assert_unmoved_by_a_disguise(drawn(seed), seed, numbers)
+
+
+@pytest.mark.parametrize("numbers", ["static", "dynamic"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"rotary_size": 4, "rotary_scaling": "longrope"},
+        {"rotary_size": 4, "norm": "rms", "head_norm": True},
+        {"layers": 2, "rotary_layers": (False, True)},
+        {"layers": 2, "sliding_window": 3, "sliding_layers": (True, False), "sliding_base": 7.0},
+        {"activation": "relu_squared", "gainless_norms": ["layers"]},
+        {"activation": "silu", "attention_gate": True, "key_value_heads": 1, "inner_steps": 2},
+    ],
+)
+def test_so_it_does_with_the_parts_of_newer_families(options, numbers):
+    block = {"encoder": False, "halting": False, "max_steps": 1, "norm_place": "pre", "positions": "rotary"}
+    assert_unmoved_by_a_disguise(random_model(**block | options), 0, numbers)
+
+
+def assert_unmoved_by_a_disguise(model, seed, numbers):
     disguised, inputs, given = (
         Disguise(model, seed).model,
         random_inputs(model, 3, seed),
@@ -179,6 +209,17 @@ def changed(model, changes):
 
 def error(model, integer, given):
     return np.abs(centred(integer.forward(*given).logits - model.forward(*given).logits)).max()
+
+
+@pytest.mark.parametrize("numbers", ["static", "dynamic"])
+def test_a_large_bias_on_the_part_of_k_that_does_not_turn_does_little_harm(numbers):
+    def shift(tensors):
+        tensors["decoder.layers.0.self_attn.in_proj_bias"][[20, 31]] += 100
+
+    model = random_model(encoder=False, halting=False, max_steps=1, positions="rotary", rotary_size=4)
+    shifted, given = changed(model, shift), sequences(model, 0)
+    plain, other = (error(model, quantize(each, None, numbers), given) for each in (model, shifted))
+    assert other < 2 * plain
 
 
 def test_reverse_with_one_large_v_says_the_same():

@@ -9,17 +9,27 @@ import safetensors.torch
 import torch
 import transformers
 
+from utgen.quality.ablation import Ablation
+from utgen.quality.perplexity import divergences
+from utgen.quality.probes import Probe
 from utgen_golden.formats.model_folder import read_model, write_model
+from utgen_golden.passes.pipeline import quantize
 from utgen_golden.support.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:Huginn's state")
 
 SOURCE, IDS = np.random.default_rng(0).integers(41, size=(2, 44)).tolist()
+NEWER = ["mistral", "phi3", "smollm3", "gemma3_text", "hrm_text"]
 LLAMA3 = {
     "factor": 8.0,
     "low_freq_factor": 1.0,
     "high_freq_factor": 3.0,
     "original_max_position_embeddings": 24,
+}
+LONGROPE = {"rope_type": "longrope", "rope_theta": 40.0, "short_factor": [1.5, 3], "long_factor": [4, 9]}
+TWO_ROPES = {
+    "full_attention": {"rope_type": "linear", "factor": 3.0, "rope_theta": 900.0},
+    "sliding_attention": {"rope_type": "default", "rope_theta": 20.0},
 }
 
 
@@ -61,6 +71,21 @@ def without(tensors, unwanted):
         ("qwen2", {"use_sliding_window": True, "sliding_window": 5, "max_window_layers": 1}),
         ("qwen3", {}),
         ("qwen3", {"attention_bias": True, "tie_word_embeddings": True}),
+        ("mistral", {}),
+        ("mistral", {"sliding_window": None, "head_dim": 10}),
+        ("phi3", {}),
+        ("phi3", {"partial_rotary_factor": 1.0, "sliding_window": 7, "hidden_act": "relu2"}),
+        ("phi3", {"rope_parameters": LONGROPE, "original_max_position_embeddings": 44}),
+        ("phi3", {"rope_parameters": LONGROPE | {"factor": 9.0}, "original_max_position_embeddings": 44}),
+        ("phi3", {"rope_parameters": LONGROPE | {"attention_factor": 1.5}}),
+        ("smollm3", {}),
+        ("smollm3", {"no_rope_layers": [0, 1], "use_sliding_window": True, "sliding_window": 6}),
+        ("gemma3_text", {}),
+        ("gemma3_text", {"num_hidden_layers": 3, "rope_parameters": TWO_ROPES, "attention_bias": True}),
+        ("gemma3_text", {"rope_parameters": TWO_ROPES, "sliding_window": 99, "hidden_activation": "silu"}),
+        ("hrm_text", {}),
+        ("hrm_text", {"num_hidden_layers": 2, "H_cycles": 3, "L_cycles": 1, "tie_word_embeddings": True}),
+        ("hrm_text", {"attention_bias": True, "mlp_bias": True, "embedding_scale": None, "H_cycles": 1}),
         ("gpt2", {}),
         ("gpt2", {"activation_function": "gelu", "n_inner": 10, "tie_word_embeddings": False}),
         ("gpt2", {"scale_attn_weights": False, "activation_function": "relu"}),
@@ -149,6 +174,32 @@ def test_rotary_keys_of_transformers_4(keys, checkpoint, edit_json):
     assert error(read_model(folder), loaded(folder)) < 1e-5
 
 
+def test_longrope_bounds_the_context(checkpoint):
+    model = read_model(checkpoint("phi3", rope_parameters=LONGROPE, original_max_position_embeddings=20))
+    assert model.decoder.max_length == 20
+    with pytest.raises(InputError, match=r"longrope only within its original length.* --context 20 or less"):
+        model.with_context(21)
+
+
+def test_hrm_under_transformers_own_names_says_how_it_reads_a_prompt(transformers_model, tmp_path):
+    (theirs := transformers_model("hrm_text", prefix_lm=True)).save_pretrained(tmp_path)
+    assert any(".gqkv_proj." in name for name in safetensors.torch.load_file(tmp_path / "model.safetensors"))
+    edit_tensors(tmp_path, lambda _: theirs.state_dict())
+    with pytest.warns(UserWarning, match="reads its prompt causally"):
+        assert error(read_model(tmp_path), theirs) < 1e-5
+
+
+@pytest.mark.parametrize("family", NEWER)
+def test_integers_follow_float(family, checkpoint):
+    model = read_model(checkpoint(family))
+    wanted = model.forward([], IDS).logits
+    eight, four = (quantize(model, None, "dynamic", weight_bits=bits) for bits in (8, 4))
+    assert divergences(wanted, eight.forward([], IDS).logits).mean() < 0.003
+    # Four-bit weights are a loss that was asked for. All else must add little to it.
+    rounded = Ablation(model, four).logits([Probe("", [], IDS)])
+    assert divergences(rounded, four.forward([], IDS).logits).mean() < 0.003
+
+
 def test_dynamic_rotary_scaling_bounds_the_context(checkpoint):
     folder = checkpoint("llama", rope_parameters={"rope_type": "dynamic", "factor": 2.0, "rope_theta": 70.0})
     with pytest.raises(
@@ -160,6 +211,24 @@ def test_dynamic_rotary_scaling_bounds_the_context(checkpoint):
 @pytest.mark.parametrize(
     ("family", "keys"),
     [
+        ("mistral", {"layer_types": ["full_attention", "sliding_attention"]}),
+        ("phi3", {"rope_parameters": ..., "rope_scaling": None, "partial_rotary_factor": 0.75}),
+        (
+            "phi3",
+            {"rope_parameters": ..., "partial_rotary_factor": 0.5, "original_max_position_embeddings": 44}
+            | {"rope_scaling": {"type": "su", "short_factor": [1, 2.5], "long_factor": [3, 4]}},
+        ),
+        ("smollm3", dict.fromkeys(["rope_parameters", "no_rope_layers", "layer_types"], ...)),
+        (
+            "gemma3_text",
+            dict.fromkeys(["rope_parameters", "query_pre_attn_scalar", "hidden_activation"], ...),
+        ),
+        (
+            "gemma3_text",
+            {"rope_parameters": ..., "layer_types": ..., "sliding_window_pattern": 2, "rope_theta": 500}
+            | {"rope_local_base_freq": 30, "rope_scaling": {"rope_type": "linear", "factor": 8}},
+        ),
+        ("hrm_text", {"num_layers_per_stack": ..., "num_hidden_layers": 1, "embedding_scale": ...}),
         ("gpt2", {"num_attention_heads": 4}),
         ("gpt2", {"n_embd": ..., "hidden_size": 16, "n_layer": ..., "num_hidden_layers": 2}),
         ("gpt2", {"n_positions": ..., "max_position_embeddings": 48, "is_causal": True}),
@@ -299,10 +368,10 @@ def test_a_window_that_no_layer_is_known_to_have_bounds_the_context(checkpoint):
 @pytest.mark.parametrize(
     ("family", "keys", "message"),
     [
-        ("llama", {"model_type": "mamba"}, "model_type = 'mamba', but utgen reads gpt2, "),
+        ("llama", {"model_type": "mamba"}, "model_type = 'mamba', but utgen reads .*gpt2, "),
         ("llama", {"model_type": "mixtral", "num_local_experts": 8}, "num_local_experts.*experts"),
         ("llama", {"quantization_config": {"quant_method": "gptq"}}, "quantization_config"),
-        ("llama", {"hidden_act": "relu2"}, "no activation 'relu2'"),
+        ("llama", {"hidden_act": "mish"}, "no activation 'mish'"),
         ("llama", {"rope_parameters": {"rope_type": "yarn"}}, "rope_type = 'yarn'"),
         ("llama", {"rope_parameters": {"full_attention": {"rope_theta": 9.0}}}, "full_attention"),
         ("llama", {"is_causal": False}, "is_causal = False"),
@@ -321,6 +390,18 @@ def test_a_window_that_no_layer_is_known_to_have_bounds_the_context(checkpoint):
         ("llama", {"num_hidden_layers": 1}, r"tensor layers\.1\..* is no part"),
         ("llama", {"num_hidden_layers": 3}, r"tensor layers\.2\..* is missing"),
         ("llama", {"intermediate_size": 21}, r"has shape \[20, 24\], where config.json needs \[21, 24\]"),
+        ("mistral", {"layer_types": ["sliding_attention"]}, "1 layer_types for 2 layers"),
+        ("mistral", {"layer_types": ["chunked_attention"] * 2}, "layer_types.0 = 'chunked_attention'"),
+        ("phi3", {"rope_parameters": {"rope_type": "linear"}}, "rope_type = 'linear'"),
+        ("phi3", {"rope_parameters": {"rope_type": "longrope"}}, "no short_factor"),
+        ("phi3", {"rope_parameters": LONGROPE | {"partial_rotary_factor": 1}}, "2 numbers for 4 pairs"),
+        ("phi3", {"rope_parameters": {"partial_rotary_factor": 0.4}}, "factor = 0.4, which turns 3"),
+        ("smollm3", {"no_rope_layers": [1]}, "1 no_rope_layers for 2 layers"),
+        ("gemma3_text", {"final_logit_softcapping": 30.0}, "final_logit_softcapping = 30"),
+        ("gemma3_text", {"attn_logit_softcapping": 50.0}, "attn_logit_softcapping = 50"),
+        ("gemma3_text", {"use_bidirectional_attention": True}, "use_bidirectional_attention = True"),
+        ("gemma3_text", {"rope_parameters": {"sliding_attention": {"rope_type": "yarn"}}}, "= 'yarn'"),
+        ("hrm_text", {"hidden_act": "gelu"}, "hidden_act = 'gelu'"),
         ("gpt2", {"tie_word_embeddings": False}, r"not tied, but tensor lm_head\.weight is missing"),
         ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx = True"),
         ("t5", {"feed_forward_proj": "gated-mish", "dense_act_fn": ...}, "no activation 'mish'"),

@@ -47,7 +47,7 @@ def test_a_shape_table_stands_for_the_tensors(seed, tmp_path):
     drawn = draw_keywords(seed)
     model = random_model(seed, **drawn)
     sizes = "width transition layers encoder_layers prelude coda vocabulary source_vocabulary kernels"
-    parts = "biases embedding_norm step_norm coda_norm final_norm"
+    parts = "inner_layers biases embedding_norm inner_norm step_norm coda_norm final_norm"
     write_shape(
         tmp_path,
         model,

@@ -23,6 +23,9 @@ KINDS = {
     "llama": ("llama", "LlamaTokenizerFast"),
     "plain": ("llama", "PreTrainedTokenizerFast"),
     "t5": ("t5", None),
+    "gemma": ("gemma3_text", None),
+    "mistral": ("mistral", "LlamaTokenizer"),
+    "phi3": ("phi3", "LlamaTokenizer"),
 }
 
 
@@ -32,10 +35,11 @@ def build(kind):
         return transformers.T5Tokenizer(
             [(piece, -1.0) for piece in ["<pad>", "</s>", "<unk>", *PIECES]], extra_ids=0
         )
-    if kind == "llama":
+    if kind in ("llama", "gemma", "mistral", "phi3"):
         pieces = [*SPECIAL, *(f"<0x{byte:02X}>" for byte in range(256)), *PIECES]
         merges = [("▁", "t"), ("h", "e"), ("▁t", "he"), ("a", "t")]
-        return transformers.LlamaTokenizer({piece: id_ for id_, piece in enumerate(pieces)}, merges)
+        made = transformers.GemmaTokenizer if kind == "gemma" else transformers.LlamaTokenizer
+        return made({piece: id_ for id_, piece in enumerate(pieces)}, merges)
     pieces = [*SPECIAL, *sorted(pre_tokenizers.ByteLevel.alphabet()), "Ġt", "he", "Ġthe"]
     made = transformers.Qwen2Tokenizer if kind == "qwen2" else transformers.GPT2Tokenizer
     return made({piece: id_ for id_, piece in enumerate(pieces)}, [("Ġ", "t"), ("h", "e"), ("Ġt", "he")])

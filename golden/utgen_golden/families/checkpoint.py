@@ -14,6 +14,7 @@ from utgen_golden.support.errors import InputError
 
 _ACTIVATIONS = {
     "relu": "relu",
+    "relu2": "relu_squared",
     "gelu": "gelu",
     "gelu_python": "gelu",
     "gelu_new": "gelu_tanh",
@@ -32,7 +33,19 @@ def activation_named(name: str) -> str:
 
 
 Layers = Annotated[Depth, Field(ge=1)]
+LayerTypes = list[Literal["full_attention", "sliding_attention"]]
 ActivationName = Annotated[str, AfterValidator(activation_named)]
+
+
+def for_each_layer(key: str, flags: list[bool], layers: int) -> list[bool]:
+    """A list of `config.json` that is too short would otherwise be taken for a pattern."""
+    if len(flags) < layers:
+        raise InputError(f"config.json has {len(flags)} {key} for {layers} layers")
+    return flags[:layers]
+
+
+def sliding_among(types: LayerTypes, layers: int) -> list[bool]:
+    return for_each_layer("layer_types", [kind == "sliding_attention" for kind in types], layers)
 
 
 class Checkpoint:
@@ -62,6 +75,15 @@ class Checkpoint:
         self.tensors[f"{ours}.weight"] = weight.T if transposed else weight
         if bias:
             self.tensors[f"{ours}.bias"] = self.take(f"{theirs}.bias", shape[0])
+
+    def split(self, joint: str, parts: Mapping[str, int], inputs: int) -> None:
+        """If one matrix is stored for several modules, give each of them its number of rows."""
+        if f"{joint}.weight" in self.left:
+            rows = list(parts.values())
+            weight = self.take(f"{joint}.weight", sum(rows), inputs)
+            for name, part in zip(parts, np.split(weight, np.cumsum(rows[:-1])), strict=True):
+                if self.left.setdefault(f"{name}.weight", part) is not part:
+                    raise InputError(f"tensor {name}.weight is stored in {joint}.weight too; remove one")
 
     def embedding_and_head(self, names: list[str], *shape: int, tied: bool) -> bool:
         """Move both, and say whether they are one. The embedding may be stored under any of `names`.
@@ -96,6 +118,9 @@ class Family(BaseModel):
 
     aliases: ClassVar[dict[str, str]] = {}  # Other names of keys, which overrule the keys' own.
     own_tokenizer: ClassVar[str | None] = None  # transformers' class, where the files name none
+    insists_on_tokenizer: ClassVar[bool] = (
+        False  # So many checkpoints name a wrong one that none is believed.
+    )
 
     vocab_size: Size
     is_causal: Literal[True] = True

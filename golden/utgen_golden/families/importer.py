@@ -6,25 +6,35 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from utgen_golden.families.checkpoint import Checkpoint, Family
+from utgen_golden.families.gemma3_text import Gemma3
 from utgen_golden.families.generation import Generation, uncomputed_settings
 from utgen_golden.families.gpt2 import GPT2
+from utgen_golden.families.hrm_text import HRM
 from utgen_golden.families.huginn_raven import Huginn
 from utgen_golden.families.llama import Llama
+from utgen_golden.families.mistral import Mistral
 from utgen_golden.families.ouro import Ouro
+from utgen_golden.families.phi3 import Phi3
 from utgen_golden.families.qwen2 import Qwen2
 from utgen_golden.families.qwen3 import Qwen3
+from utgen_golden.families.smollm3 import SmolLM3
 from utgen_golden.families.t5 import T5
 from utgen_golden.model.options import Options
 from utgen_golden.model.weights import Stored
 from utgen_golden.support.errors import InputError
 
 FAMILIES: dict[str, type[Family]] = {
+    "gemma3_text": Gemma3,
     "gpt2": GPT2,
+    "hrm_text": HRM,
     "huginn_raven": Huginn,
     "llama": Llama,
+    "mistral": Mistral,
     "ouro": Ouro,
+    "phi3": Phi3,
     "qwen2": Qwen2,
     "qwen3": Qwen3,
+    "smollm3": SmolLM3,
     "t5": T5,
 }
 DEFAULT_CONTEXT = 512
@@ -81,11 +91,9 @@ def convert(
 
 def tokenizer_class(config: Mapping[str, object], declared: str | None) -> str | None:
     """The class that transformers takes, where `tokenizer_config.json` has `declared` one."""
-    own = FAMILIES[str(config["model_type"])].own_tokenizer
-    if config["model_type"] == "qwen2":  # So many of its checkpoints name a wrong one that none is believed.
-        return own
+    family = FAMILIES[str(config["model_type"])]
     named = declared or config.get("tokenizer_class")
-    return str(named) if named else own
+    return str(named) if named and not family.insists_on_tokenizer else family.own_tokenizer
 
 
 def _family(config: Mapping[str, object]) -> Family:
@@ -95,7 +103,7 @@ def _family(config: Mapping[str, object]) -> Family:
     if str(kind := config.get("model_type")) not in FAMILIES:
         raise InputError(f"config.json has model_type = {kind!r:.60}, but utgen reads {', '.join(FAMILIES)}")
     family = FAMILIES[str(kind)]
-    aliased = {key: config[alias] for alias, key in family.aliases.items() if alias in config}
+    aliased = {key: config[alias] for alias, key in family.aliases.items() if config.get(alias) is not None}
     return _validated(family, {**config, **aliased}, "config.json")
 
 

@@ -13,6 +13,7 @@ class Ouro(Qwen2):
     }
     last_norm: ClassVar[str] = "step_norm"
     own_tokenizer: ClassVar[str | None] = None
+    insists_on_tokenizer: ClassVar[bool] = False
 
     total_ut_steps: int = 4
     early_exit_threshold: float | None = 1.0

@@ -1,13 +1,15 @@
 """Qwen 2 and 2.5: Llama with biases on Q, K and V."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar
 
+from utgen_golden.families.checkpoint import LayerTypes, sliding_among
 from utgen_golden.families.llama import Llama
 from utgen_golden.model.shape import Size
 
 
 class Qwen2(Llama):
     own_tokenizer: ClassVar[str | None] = "Qwen2Tokenizer"
+    insists_on_tokenizer: ClassVar[bool] = True
 
     vocab_size: Size = 151936
     intermediate_size: Size = 22016
@@ -16,7 +18,7 @@ class Qwen2(Llama):
     use_sliding_window: bool = False
     sliding_window: int | None = 4096
     max_window_layers: int = 28
-    layer_types: list[Literal["full_attention", "sliding_attention"]] | None = None
+    layer_types: LayerTypes | None = None
 
     @property
     def window(self) -> int | None:
@@ -26,7 +28,7 @@ class Qwen2(Llama):
     def sliding_layers(self) -> list[bool]:
         if self.layer_types is None:
             return [index >= self.max_window_layers for index in range(self.num_hidden_layers)]
-        return [kind == "sliding_attention" for kind in self.layer_types]
+        return sliding_among(self.layer_types, self.num_hidden_layers)
 
     def has_bias(self, projection: str) -> bool:
         return projection != "o"

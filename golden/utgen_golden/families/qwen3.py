@@ -8,6 +8,7 @@ from utgen_golden.model.shape import Size
 
 class Qwen3(Qwen2):
     head_norm: ClassVar[bool] = True
+    insists_on_tokenizer: ClassVar[bool] = False
 
     head_dim: Size | None = 128
 

@@ -110,7 +110,7 @@ class Interpreter:
     def _region(self, region: Region[Operation], step: int, held: Sequence[Value] = ()) -> Iterator[Done]:
         self._step = step
         running = self._running
-        for operation in region:
+        for operation in region.as_run():
             result = operation.result
             found = self._evaluate(operation).reshape(len(self._ids), result.heads, -1)
             if result in held and not running.all():
@@ -228,9 +228,10 @@ def _last_reads(program: Program[Operation]) -> dict[Operation, list[Value]]:
     found: dict[Operation, list[Value]] = {}
     for side in program.sides:
         for region in side.regions.values():
-            operations = set(region)
+            turns = {operation: block.turns for block in region.blocks for operation in block.operations}
             for value in {operation.result for operation in region} - {side.result, *side.held}:
                 readers = program.readers[value]
-                if readers and readers[-1] in operations and not value.variable:
+                # What a loop reads from outside it, it reads again at its next turn or step.
+                if readers and not value.variable and turns.get(readers[-1]) == turns[program.makers[value]]:
                     found.setdefault(readers[-1], []).append(value)
     return found

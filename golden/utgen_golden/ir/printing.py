@@ -30,9 +30,10 @@ class _Printer:
         if region:
             yield f"  {name}:"
         for block in region.blocks:
-            if block.is_layer:
-                yield "    layer:"
-            indent = " " * (6 if block.is_layer else 4)
+            heading = ["layer"] * block.is_layer + [f"in each of {block.turns} turns"] * (block.turns > 1)
+            if heading:
+                yield f"    {' '.join(heading)}:"
+            indent = " " * (6 if heading else 4)
             yield from (indent + self.operation(operation) for operation in block.operations)
 
     def operation(self, operation: Operation) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby, product
 from typing import Generic, TypeVar
 
 from utgen_golden.ir.operations import Operation
@@ -16,10 +17,14 @@ Other = TypeVar("Other", bound=Operation)
 
 @dataclass(frozen=True, eq=False)
 class Block(Generic[Small]):
-    """Operations in a row. Layers that follow each other and have one shape can become a loop."""
+    """Operations in a row. Layers that follow each other and have one shape can become a loop.
+
+    Neighbours that have several `turns` are the inner loop, until that is unrolled.
+    """
 
     operations: tuple[Small, ...]
     is_layer: bool = False
+    turns: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +38,22 @@ class Region(Generic[Small]):
     def __iter__(self) -> Iterator[Small]:
         return (operation for block in self.blocks for operation in block.operations)
 
+    def in_turns(self) -> Iterator[tuple[Block[Small], int]]:
+        """The blocks as they are run, each with its turn, from 1."""
+        for turns, neighbours in groupby(self.blocks, lambda block: block.turns):
+            for turn, block in product(range(1, turns + 1), neighbours):
+                yield block, turn
+
+    def as_run(self) -> list[Small]:
+        return [operation for block, _ in self.in_turns() for operation in block.operations]
+
     def __bool__(self) -> bool:
         return any(block.operations for block in self.blocks)
 
     def rewritten(self, rule: Callable[[Small], Iterable[Other]]) -> "Region[Other]":
         """With what `rule` gives in the place of each operation."""
         blocks = (
-            Block(tuple(new for old in block.operations for new in rule(old)), block.is_layer)
+            Block(tuple(new for old in block.operations for new in rule(old)), block.is_layer, block.turns)
             for block in self.blocks
         )
         return Region(tuple(block for block in blocks if block.operations))

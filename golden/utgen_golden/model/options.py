@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 from utgen_golden.support.errors import InputError
 
 MAX_STEPS = 255  # A token's step count leaves the core in 8 bits.
+MAX_INNER_STEPS = 32  # Each has instructions of its own.
 MAX_LENGTH = 4096
 
 Id = Annotated[int, Field(strict=True, ge=0)]
@@ -16,13 +17,14 @@ Count = Annotated[int, Field(strict=True, ge=1)]
 Positive = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
 Scale = Annotated[float, Field(strict=True, ge=1e-12, le=1e12, allow_inf_nan=False)]
 Pattern = Annotated[tuple[StrictBool, ...], Field(min_length=1)]
-"""Which layers have something: the prelude's, the looped ones, then the coda's. A short one repeats."""
+"""Which layers have something: from the prelude's to the coda's, in order. A short one repeats."""
 
-Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
+Activation = Literal["relu", "gelu", "gelu_tanh", "silu", "relu_squared"]
 NormPlace = Literal["post", "pre", "sandwich", "both"]
 Positions = Literal["added", "rotary", "relative", "none"]
 Injection = Literal["none", "add", "linear"]
 Halted = Literal["copy", "evolve", "reuse"]
+NormName = Literal["layers", "heads", "embedding_norm", "inner_norm", "step_norm", "coda_norm", "norm"]
 
 # These are stated even where they have their defaults, since a reader would otherwise have to look them up.
 _ALWAYS_STATED = {"format", "norm", "norm_epsilon", "embedding_scale", "base", "buckets", "max_distance"}
@@ -81,11 +83,31 @@ class HaltingOptions(Table):
 class RotaryOptions(Table):
     base: Scale = 10000.0
     pairs: Literal["halves", "adjacent"] = "halves"
-    scaling: Literal["default", "linear", "llama3"] = "default"
+    scaling: Literal["default", "linear", "llama3", "longrope"] = "default"
     factor: Scale = 1.0
     low_frequency_factor: Scale = 1.0
     high_frequency_factor: Scale = 4.0
     original_length: Count = 8192
+    size: Annotated[int, Field(strict=True, ge=2, multiple_of=2)] | None = None  # of a head's part that turns
+    pair_factors: tuple[Scale, ...] | None = None
+    amplitude: Scale | None = None
+
+    def conflicts(self, table: str, length: int) -> dict[str, object]:
+        """Each message, with whether it applies to a model of `length` positions."""
+        longrope = self.scaling == "longrope"
+        return {
+            f'{table}.factor needs scaling = "linear" or "llama3"': (
+                self.factor != 1 and self.scaling not in ("linear", "llama3")
+            ),
+            f"{table}.high_frequency_factor must exceed low_frequency_factor": (
+                self.high_frequency_factor <= self.low_frequency_factor
+            ),
+            f'{table}.pair_factors and scaling = "longrope" need each other': (
+                longrope != (self.pair_factors is not None)
+            ),
+            "utgen computes longrope only within its original length, so the model needs --context "
+            f"{self.original_length} or less": longrope and self.original_length < length,
+        }
 
 
 class RelativeOptions(Table):
@@ -115,13 +137,18 @@ class Options(Table):
     score_scale: Scale | None = None
     sliding_window: Count | None = None
     sliding_layers: Pattern | None = None
+    rotary_layers: Pattern | None = None
+    attention_gate: StrictBool = False
     norm_place: NormPlace
     coordinates: Literal["attention", "state", "embedding"]
     positions: Positions = "added"
     norm: Literal["layer", "rms"] = "layer"
     norm_epsilon: Positive = 1e-5
+    gainless_norms: tuple[NormName, ...] = ()
     activation: Activation = "relu"
     gated: StrictBool = False
+    gate_half: Literal["first", "second"] = "first"
+    inner_steps: Annotated[int, Field(strict=True, ge=1, le=MAX_INNER_STEPS)] | None = None
     injection: Injection = "none"
     initial_state: Literal["embedding", "zero"] = "embedding"
     embedding_scale: Scale = 1.0
@@ -133,17 +160,17 @@ class Options(Table):
     decoder: DecoderOptions
     halting: HaltingOptions | None = None
     rotary: RotaryOptions | None = None
+    sliding_rotary: RotaryOptions | None = None
     relative: RelativeOptions | None = None
     checkpoint: CheckpointOptions | None = None
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
-        rotary = self.rotary or RotaryOptions()
         relative = self.relative or RelativeOptions()
         window = self.window
         checkpoint = self.checkpoint or CheckpointOptions()
         trained = checkpoint.trained_length
-        conflicts = {
+        conflicts: dict[str, object] = {
             f"key_value_heads = {self.key_value_heads} does not divide heads = {self.heads}": (
                 self.heads % (self.key_value_heads or self.heads)
             ),
@@ -165,17 +192,27 @@ class Options(Table):
                 self.halting and self.halting.rule == "survival" and self.halting.mix != "last"
             ),
             '[rotary] needs positions = "rotary"': self.rotary and self.positions != "rotary",
-            'rotary.factor needs scaling = "linear" or "llama3"': (
-                rotary.factor != 1 and rotary.scaling == "default"
+            'rotary_layers needs positions = "rotary"': self.rotary_layers and self.positions != "rotary",
+            '[sliding_rotary] needs positions = "rotary" and sliding_layers': (
+                self.sliding_rotary and not (self.positions == "rotary" and self.sliding_layers)
             ),
-            "rotary.high_frequency_factor must exceed low_frequency_factor": (
-                rotary.high_frequency_factor <= rotary.low_frequency_factor
+            'attention_gate needs activation = "silu", since a core has one table for both': (
+                self.attention_gate and self.activation != "silu"
             ),
+            'gainless_norms has "heads", which needs head_norm = true': (
+                "heads" in self.gainless_norms and not self.head_norm
+            ),
+            'gainless_norms has "inner_norm", which needs inner_steps': (
+                "inner_norm" in self.gainless_norms and not self.inner_steps
+            ),
+            "inner_steps needs a model without [halting]": self.inner_steps and self.halting,
             '[relative] needs positions = "relative"': self.relative and self.positions != "relative",
             "relative.max_distance must exceed half of the buckets": (
                 relative.max_distance <= relative.buckets // 2
             ),
         }
+        for name, rotary in {"rotary": self.rotary, "sliding_rotary": self.sliding_rotary}.items():
+            conflicts |= rotary.conflicts(name, self.decoder.max_length) if rotary else {}
         if found := [message for message, conflict in conflicts.items() if conflict]:
             raise ValueError("; ".join(found))
         return self
@@ -233,9 +270,11 @@ _TABLES: dict[str, type[Table]] = {
     "decoder": DecoderOptions,
     "halting": HaltingOptions,
     "rotary": RotaryOptions,
+    "sliding_rotary": RotaryOptions,
     "relative": RelativeOptions,
     "checkpoint": CheckpointOptions,
 }
+_ELEMENTS = {"sliding_layers": "true and false", "rotary_layers": "true and false", "pair_factors": "numbers"}
 
 
 def _describe(root: type[Table], fault: ErrorDetails) -> str:
@@ -256,6 +295,6 @@ def _describe(root: type[Table], fault: ErrorDetails) -> str:
         case "model_type":
             return f"{key} should be a table of keys"
         case "tuple_type":
-            return f"{key} should be a list of {'true and false' if name.endswith('layers') else 'strings'}"
+            return f"{key} should be a list of {_ELEMENTS.get(name, 'strings')}"
         case _:
             return f"{key} {fault['msg'].removeprefix('Input ')}, not {fault['input']!r:.60}"

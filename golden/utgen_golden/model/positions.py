@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from utgen_golden.model.options import RelativeOptions, RotaryOptions
-from utgen_golden.model.weights import Array
+from utgen_golden.model.weights import Array, Rotary
+from utgen_golden.support.errors import InputError
 
 
 def sinusoids(count: int, width: int) -> Array:
@@ -14,9 +15,20 @@ def sinusoids(count: int, width: int) -> Array:
     return np.where(element % 2 == 0, np.sin(angles), np.cos(angles))
 
 
-def rotary_angles(count: int, head_size: int, rotary: RotaryOptions) -> Array:
+def rotary_of(count: int, head_size: int, options: RotaryOptions) -> Rotary:
+    size = options.size or head_size
+    if size > head_size:
+        raise InputError(f"rotary.size = {size} exceeds the head size, {head_size}")
+    if options.pair_factors is not None and len(options.pair_factors) != size // 2:
+        raise InputError(f"rotary.pair_factors has {len(options.pair_factors)} numbers for {size // 2} pairs")
+    elements = np.arange(size)
+    pairs = elements.reshape(-1, 2) if options.pairs == "adjacent" else elements.reshape(2, -1).T
+    return Rotary(pairs, rotary_angles(count, size, options), options.amplitude or 1.0)
+
+
+def rotary_angles(count: int, size: int, rotary: RotaryOptions) -> Array:
     """[positions from 0, pairs] (Su et al., arXiv 2104.09864)."""
-    frequencies = rotary.base ** (-np.arange(0, head_size, 2) / head_size)
+    frequencies = rotary.base ** (-np.arange(0, size, 2) / size) / np.array(rotary.pair_factors or 1)
     kept: Array | float = 0.0  # the share of each frequency that scaling leaves alone
     if rotary.scaling == "llama3":
         turns = rotary.original_length * frequencies / (2 * np.pi)

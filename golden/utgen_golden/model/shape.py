@@ -23,11 +23,13 @@ class Shape(Table):
     encoder_layers: Annotated[Depth, Field(ge=1)] | None = None
     prelude: Depth = 0
     coda: Depth = 0
+    inner_layers: Annotated[Depth, Field(ge=1)] | None = None
     vocabulary: Size | None = None
     source_vocabulary: Size | None = None
     kernels: Annotated[list[Size], Field(min_length=2, max_length=2)] | None = None
     biases: StrictBool = True
     embedding_norm: StrictBool = False
+    inner_norm: StrictBool = False
     step_norm: StrictBool = False
     coda_norm: StrictBool = False
     final_norm: StrictBool = False
@@ -74,8 +76,9 @@ class _Listing:
         if bias and self.shape.biases:
             self.tensors[f"{module}.bias"] = placeholder(sizes[0])
 
-    def norm(self, module: str) -> None:
-        self.add(module, self.shape.width, bias=self.options.norm == "layer")
+    def norm(self, module: str, kind: str = "layers") -> None:
+        if kind not in self.options.gainless_norms:
+            self.add(module, self.shape.width, bias=self.options.norm == "layer")
 
     def stack(self, name: str, layers: int) -> None:
         options = self.options
@@ -86,7 +89,10 @@ class _Listing:
                 self.layer(f"{name}.{part}.{index}")
         for norm in ("embedding_norm", "step_norm", "coda_norm", "final_norm"):
             if getattr(shape, norm):
-                self.norm(f"{name}.{norm.removeprefix('final_')}")
+                kind = norm.removeprefix("final_")
+                self.norm(f"{name}.{kind}", kind)
+        if options.inner_steps and name == "decoder":
+            self.inner_loop(shape.inner_layers or layers)
         if shape.learned_positions:
             self.add(f"{name}.positions", options.of(name).max_length, width)
         if shape.learned_steps:
@@ -97,6 +103,13 @@ class _Listing:
             self.add(f"{name}.injection", width, 2 * width, bias=True)
         if options.halting:
             self.add(f"{name}.halting", 1, width, bias=True)
+
+    def inner_loop(self, layers: int) -> None:
+        self.tensors["decoder.inner_state"] = placeholder(self.shape.width)
+        for index in range(layers):
+            self.layer(f"decoder.inner.{index}")
+        if self.shape.inner_norm:
+            self.norm("decoder.inner_norm", "inner_norm")
 
     def layer(self, name: str) -> None:
         options = self.options
@@ -125,5 +138,7 @@ class _Listing:
         for part, heads in {"q": options.heads, "k": shared, "v": shared}.items():
             self.add(f"{name}.{part}_proj", heads * size, width, bias=True)
         self.add(f"{name}.out_proj", width, options.heads * size, bias=True)
-        for part in "qk" if options.head_norm else "":
+        if options.attention_gate and name.endswith("self_attn"):
+            self.add(f"{name}.gate_proj", options.heads * size, width, bias=True)
+        for part in "qk" if options.head_norm and "heads" not in options.gainless_norms else "":
             self.add(f"{name}.{part}_norm", size)

@@ -3,19 +3,22 @@
 import itertools
 import re
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
 from typing import TypeVar
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike
 
-from utgen_golden.model.options import Options, RelativeOptions, RotaryOptions, holds_for
-from utgen_golden.model.positions import distance_buckets, rotary_angles, sinusoids
+from utgen_golden.model.options import NormName, Options, RelativeOptions, RotaryOptions, holds_for
+from utgen_golden.model.positions import distance_buckets, rotary_of, sinusoids
 from utgen_golden.model.shape import are_placeholders
 from utgen_golden.model.weights import (
     Array,
     Attention,
     Convolution,
+    InnerLoop,
     Layer,
     Linear,
     Norm,
@@ -28,13 +31,15 @@ from utgen_golden.support.errors import InputError
 
 MAX_PARAMETERS = 16_000_000_000
 MAX_COPIED = 100_000_000  # parameters, of a model that is held as float64
-MAX_VOCABULARY = 262_144
+MAX_VOCABULARY = 262_400  # Gemma 3 has a few ids more than 2**18.
 MAX_WIDTH = 8192
 
 Tensor = TypeVar("Tensor")
 
 _WRAPPERS = {"_orig_mod", "module", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
 _NEEDS = {
+    r"\.gate_proj\.": "attention_gate = true",
+    r"^decoder\.inner": "inner_steps",
     r"\.gate\.": "gated = true",
     r"\.[qk]_norm\.": "head_norm = true",
     r"\.second_norm\d\.": 'norm_place = "sandwich" or "both"',
@@ -114,8 +119,8 @@ class _Shelf:
         if options.head_size is None and self.width % options.heads:
             raise InputError(f"heads = {options.heads} does not divide the model's width, {self.width}")
         self.head_size = options.head_size or self.width // options.heads
-        self.rotary = (options.rotary or RotaryOptions()) if options.positions == "rotary" else None
-        if self.rotary and self.head_size % 2:
+        self.rotary_of = cache(rotary_of)  # Layers that turn alike share their tables.
+        if options.positions == "rotary" and self.head_size % 2:
             raise InputError(f'positions = "rotary" needs an even head size, not {self.head_size}')
 
     def look(self, name: str, *shape: int | str) -> Stored:
@@ -147,14 +152,20 @@ class _Shelf:
         weight = self.take(f"{name}.weight", outputs, inputs)
         return Linear(weight, self.bias(f"{name}.bias", len(weight)))
 
-    def norm(self, name: str) -> Norm:
-        weight = self.take(f"{name}.weight", self.width)
-        if self.options.norm == "rms":
-            return Norm(weight, np.zeros(self.width))
-        return Norm(weight, self.bias(f"{name}.bias", self.width))
+    def norm(self, name: str, kind: NormName) -> Norm:
+        size = self.head_size if kind == "heads" else self.width
+        if kind in self.options.gainless_norms:
+            return Norm(np.ones(size), np.zeros(size))
+        try:
+            weight = self.take(f"{name}.weight", size)
+        except InputError as error:
+            cure = "" if self.has(name) else f'. If that norm has no gain, add "{kind}" to gainless_norms'
+            raise InputError(f"{error}{cure}") from None
+        return Norm(weight, np.zeros(size) if self.options.norm == "rms" else self.bias(f"{name}.bias", size))
 
-    def optional_norm(self, name: str) -> Norm | None:
-        return self.norm(name) if self.has(name) else None
+    def optional_norm(self, stack: str, kind: NormName) -> Norm | None:
+        name = f"{stack}.{kind}"
+        return self.norm(name, kind) if self.has(name) or kind in self.options.gainless_norms else None
 
     def convolution(self, name: str, channels: int) -> Convolution:
         weight = self.take(f"{name}.weight", channels, 1, "taps")[:, 0]
@@ -173,27 +184,50 @@ class _Shelf:
         weights = np.split(self.take(f"{name}.in_proj_weight", sum(sizes), self.width), cuts)
         return list(map(Linear, weights, np.split(self.bias(f"{name}.in_proj_bias", sum(sizes)), cuts)))
 
-    def attention(self, name: str, *, crosses: bool = False, slides: bool = False) -> Attention:
+    def attention(self, name: str) -> Attention:
         options, size = self.options, self.head_size
         heads = options.heads
         shared = options.key_value_heads or options.heads
         query, key, value = self.projections(name, [heads * size, shared * size, shared * size])
-        gains = [self.take(f"{name}.{letter}_norm.weight", size) for letter in "qk" if options.head_norm]
-        if self.rotary and self.rotary.pairs == "adjacent" and not crosses:
-            query, key = (Linear(self.in_halves(x.weight), self.in_halves(x.bias)) for x in (query, key))
-            gains = [self.in_halves(gain) for gain in gains]
-        query_norm, key_norm = (Norm(gain, np.zeros(size)) for gain in gains) if gains else (None, None)
+        query_norm, key_norm = (
+            self.norm(f"{name}.{letter}_norm", "heads") if options.head_norm else None for letter in "qk"
+        )
         output = self.linear(f"{name}.out_proj", self.width, heads * size)
         scale = options.score_scale or size**-0.5
-        window = options.window if slides else None
-        return Attention(query, key, value, output, heads, shared, query_norm, key_norm, scale, window)
+        return Attention(query, key, value, output, heads, shared, query_norm, key_norm, scale)
 
-    def in_halves(self, rows: Stored) -> Stored:
-        """Each head's even rows and then its odd ones, which turns adjacent pairs into pairs of halves."""
-        return rows.reshape(-1, self.head_size // 2, 2, *rows.shape[1:]).swapaxes(1, 2).reshape(rows.shape)
+    def self_attention(self, name: str) -> Attention:
+        options = self.options
+        stack = name.partition(".")[0]
+        place = next(self.places)
+        slides = stack == "decoder" and holds_for(options.sliding_layers, place)
+        attention = replace(self.attention(name), window=options.window if slides else None)
+        if options.positions == "rotary" and holds_for(options.rotary_layers or (True,), place):
+            table = (options.sliding_rotary if slides else None) or options.rotary or RotaryOptions()
+            rotary = self.rotary_of(options.of(stack).max_length, self.head_size, table)
+            attention = replace(attention, rotary=rotary)
+        if options.attention_gate:
+            gate = self.linear(f"{name}.gate_proj", options.heads * self.head_size, self.width)
+            attention = replace(attention, gate=gate)
+        return attention
+
+    def gate_and_linear1(self, name: str) -> tuple[Linear | None, Linear]:
+        """From a matrix for each, or from one for both."""
+        linear1 = self.linear(f"{name}.linear1", "transition width", self.width)
+        rows = len(linear1.weight)
+        is_joint = rows == 2 * self.look(f"{name}.linear2.weight", self.width, "transition width").shape[1]
+        if self.has(f"{name}.gate") or not is_joint:
+            return self.linear(f"{name}.gate", rows, self.width) if self.options.gated else None, linear1
+        if not self.options.gated:
+            raise InputError(
+                f"tensor {name}.linear1.weight has twice as many rows as linear2 has columns; if it holds "
+                "the gate too, give gated = true"
+            )
+        first, second = map(Linear, np.split(linear1.weight, 2), np.split(linear1.bias, 2))
+        return (first, second) if self.options.gate_half == "first" else (second, first)
 
     def transition(self, name: str) -> Transition:
-        linear1 = self.linear(f"{name}.linear1", "transition width", self.width)
+        gate, linear1 = self.gate_and_linear1(name)
         hidden = len(linear1.weight)
         separable = self.has(f"{name}.depthwise1") or self.has(f"{name}.depthwise2")
         if separable and self.options.reuses:
@@ -205,21 +239,19 @@ class _Shelf:
             linear1,
             self.convolution(f"{name}.depthwise2", hidden) if separable else None,
             self.linear(f"{name}.linear2", self.width, hidden),
-            self.linear(f"{name}.gate", hidden, self.width) if self.options.gated else None,
+            gate,
         )
 
     def layer(self, name: str) -> Layer:
-        place = next(self.places)
-        slides = name.startswith("decoder") and holds_for(self.options.sliding_layers, place)
         crosses = name.startswith("decoder") and self.options.encoder is not None
         sublayers = range(1, 4 if crosses else 3)
         twice = self.options.norm_place in ("sandwich", "both")
         return Layer(
-            self.attention(f"{name}.self_attn", slides=slides),
-            self.attention(f"{name}.multihead_attn", crosses=True) if crosses else None,
+            self.self_attention(f"{name}.self_attn"),
+            self.attention(f"{name}.multihead_attn") if crosses else None,
             self.transition(name),
-            tuple(self.norm(f"{name}.norm{number}") for number in sublayers),
-            tuple(self.norm(f"{name}.second_norm{number}") for number in sublayers if twice),
+            tuple(self.norm(f"{name}.norm{number}", "layers") for number in sublayers),
+            tuple(self.norm(f"{name}.second_norm{number}", "layers") for number in sublayers if twice),
         )
 
     def layers(self, name: str, least: int = 0) -> tuple[Layer, ...]:
@@ -227,6 +259,11 @@ class _Shelf:
         while self.has(following := f"{name}.{len(layers)}") or len(layers) < least:
             layers.append(self.layer(following))
         return tuple(layers)
+
+    def inner_loop(self, turns: int) -> InnerLoop:
+        state = self.bias("decoder.inner_state", self.width)
+        layers = self.layers("decoder.inner", least=1)
+        return InnerLoop(turns, state, layers, self.optional_norm("decoder", "inner_norm"))
 
     def coordinates(self, name: str, count: int, key: str) -> Array:
         if name not in self.left:
@@ -260,25 +297,25 @@ class _Shelf:
             positions = self.coordinates(f"{name}.positions.weight", length, f"{name}.max_length")
         if options.coordinates != "embedding":
             steps = self.coordinates(f"{name}.steps.weight", most_steps, f"{name}.max_steps")
-        norm = self.norm(f"{name}.norm") if options.shared_norm else self.optional_norm(f"{name}.norm")
+        norm = self.norm(f"{name}.norm", "norm") if options.shared_norm else self.optional_norm(name, "norm")
         return Stack(
             name=name,
             max_length=length,
             max_steps=most_steps,
             embedding=embedding,
-            embedding_norm=self.optional_norm(f"{name}.embedding_norm"),
+            embedding_norm=self.optional_norm(name, "embedding_norm"),
             positions=positions,
             steps=steps,
-            rotation=rotary_angles(length, self.head_size, self.rotary) if self.rotary else None,
             relative_bias=self.relative_bias(name, length) if options.positions == "relative" else None,
             prelude=self.layers(f"{name}.prelude"),
             injection=self.linear(f"{name}.injection", width, 2 * width)
             if options.injection == "linear"
             else None,
+            inner=self.inner_loop(options.inner_steps) if options.inner_steps and name == "decoder" else None,
             layers=self.layers(f"{name}.layers", least=1),
-            step_norm=self.optional_norm(f"{name}.step_norm"),
+            step_norm=self.optional_norm(name, "step_norm"),
             halting=self.linear(f"{name}.halting", 1, width) if options.halting else None,
-            coda_norm=norm if options.shared_norm else self.optional_norm(f"{name}.coda_norm"),
+            coda_norm=norm if options.shared_norm else self.optional_norm(name, "coda_norm"),
             coda=self.layers(f"{name}.coda"),
             norm=norm,
         )
@@ -299,6 +336,8 @@ class _Shelf:
             return 'coordinates = "embedding" adds no step signal'
         if options.norm == "rms" and re.search(r"norm\d?\.bias$", name):
             return 'norm = "rms" has no bias'
+        if options.gainless_norms and re.search(r"norm\d?\.(weight|bias)$", name):
+            return f"gainless_norms = {list(options.gainless_norms)} may leave it no place"
         if options.tied and name == "output.weight":
             return "tied = true makes the embedding the head"
         if options.shared_embedding and name == "encoder.embedding.weight":

@@ -17,6 +17,7 @@ SETTINGS_FILE, SPECIAL_TOKENS_FILE, ADDED_TOKENS_FILE = SETTINGS_FILES = (
 _END_OF_TEXT = "<|endoftext|>"
 # Each class's own special tokens, for the names that the files leave out.
 _DEFAULT_TOKENS = {
+    "GemmaTokenizer": {f"{name}_token": f"<{name}>" for name in ("bos", "eos", "unk", "pad", "mask")},
     "GPT2Tokenizer": dict.fromkeys(("bos_token", "eos_token", "unk_token"), _END_OF_TEXT),
     "LlamaTokenizer": {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"},
     "Qwen2Tokenizer": dict.fromkeys(("eos_token", "unk_token", "pad_token"), _END_OF_TEXT),

@@ -49,6 +49,15 @@ class Convolution:
 
 
 @dataclass(frozen=True, eq=False)
+class Rotary:
+    """The pairs of a head's elements that turn with the position. Any others stay as they are."""
+
+    pairs: NDArray[np.int64]  # [pairs, 2]
+    angles: Array  # [max_length, pairs]
+    amplitude: float  # of the cosines and the sines
+
+
+@dataclass(frozen=True, eq=False)
 class Attention:
     query: Linear
     key: Linear
@@ -59,7 +68,9 @@ class Attention:
     query_norm: Norm | None  # an RMS norm on each head, before rotation
     key_norm: Norm | None
     score_scale: float
-    window: int | None  # A query sees only so many positions, of which its own is the last.
+    rotary: Rotary | None = None
+    gate: Linear | None = None  # with it, the context is multiplied by sigmoid(gate x)
+    window: int | None = None  # A query sees only so many positions, of which its own is the last.
 
     @property
     def head_size(self) -> int:
@@ -85,6 +96,16 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False)
+class InnerLoop:
+    """A second block with a state of its own, which takes several turns in each step. It is HRM's L."""
+
+    turns: int
+    state: Array  # [width], before the first step
+    layers: tuple[Layer, ...]
+    norm: Norm | None
+
+
+@dataclass(frozen=True, eq=False)
 class Stack:
     """The encoder or the decoder."""
 
@@ -95,10 +116,10 @@ class Stack:
     embedding_norm: Norm | None
     positions: Array | None  # [max_length, width]; row 0 is the first position
     steps: Array | None  # [max_steps, width]; row 0 is the first step
-    rotation: Array | None  # angles, [max_length, head size / 2]; element j pairs with j + head size / 2
     relative_bias: Array | None  # [heads, 2 max_length - 1], at key - query + max_length - 1
     prelude: tuple[Layer, ...]
     injection: Linear | None  # on [state; embedded input]
+    inner: InnerLoop | None
     layers: tuple[Layer, ...]
     step_norm: Norm | None
     halting: Linear | None

@@ -45,9 +45,9 @@ class _Bounds:
 
     def follow(self, side: Side[Operation]) -> None:
         self.smallest = np.inf  # of the stream's parts, as a root mean square
-        for operation in track([*side.before, *side.step], f"Bounding the {side.label}"):
+        for operation in track([*side.before, *side.step.as_run()], f"Bounding the {side.label}"):
             self.record(operation)
-        for operation in [*list(side.step) * (side.max_steps - 1), *side.after, *side.output]:
+        for operation in [*side.step.as_run() * (side.max_steps - 1), *side.after, *side.output]:
             self.record(operation)
         for operation in side:
             if operation.result.kind is Kind.STREAM:

@@ -33,6 +33,14 @@ class Builder:
         yield
         self._close(is_layer=True)
 
+    @contextmanager
+    def loop(self, turns: int) -> Iterator[None]:
+        self._close(is_layer=False)
+        first = len(self._blocks)
+        yield
+        self._close(is_layer=False)
+        self._blocks[first:] = [replace(block, turns=turns) for block in self._blocks[first:]]
+
     def region(self) -> Region[Operation]:
         """All that has been emitted since the last."""
         self._close(is_layer=False)

@@ -5,6 +5,7 @@ the errors of those before it, as far as their inputs are correlated. The inputs
 program on bundled text. All of it is in double precision, so that no rounding turns on the order of a sum.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from importlib.resources import files
 from typing import NamedTuple
@@ -83,20 +84,23 @@ def round_with_feedback(steps: Numeric, blocks: list[Feedback]) -> Numeric:
 def _correlations(
     program: Program[Operation], samples: list[tuple[Tokens, Tokens]]
 ) -> Iterator[tuple[Constant, list[Numeric]]]:
-    """Each matrix, with the correlations of its inputs over all positions and steps."""
+    """Each matrix, with the correlations of its inputs over all positions, steps and turns."""
     interpreter = Interpreter(program)
     sums = dict[Constant, list[Numeric]]()
-    last_steps = {operation: side.max_steps for side in program.sides for operation in side.step}
-    for product, step in interpreter.operations(samples):
+    runs_left = Counter(
+        operation for side in program.sides for operation in side.step.as_run() * side.max_steps
+    )
+    for product, _ in interpreter.operations(samples):
         if not isinstance(product, Product):
             continue
         x = interpreter.rows(product.x)
         # Each position counts alike, or the few with massive activations would be all that counts.
         x = x / np.linalg.norm(x, axis=1, keepdims=True).clip(min=np.finfo(float).tiny)
         found = [block.T @ block for block in (x[:, columns] for columns in _blocks(x.shape[1]))]
-        if step > 1:
+        if product.weight in sums:
             found = [np.add(*pair) for pair in zip(found, sums.pop(product.weight), strict=True)]
-        if step == last_steps.get(product, 0):
+        runs_left[product] -= 1
+        if runs_left[product] <= 0:
             yield product.weight, found
         else:
             sums[product.weight] = found

@@ -13,10 +13,8 @@ from utgen_golden.passes.builder import like
 
 
 def insert_conversions(program: Program[Operation]) -> Program[Operation]:
-    def narrowed(operation: Operation, x: Value) -> Iterator[Operation]:
-        narrow = like(x, f"{operation.result.label}.narrow", Kind.NARROW)
-        yield Convert(narrow, x)
-        yield operation.reading(x, narrow)
+    def narrowed(operation: Operation, x: Value) -> Convert:
+        return Convert(like(x, f"{operation.result.label}.narrow", Kind.NARROW), x)
 
     @cache
     def remainder(weight: Constant) -> Constant:
@@ -32,9 +30,11 @@ def insert_conversions(program: Program[Operation]) -> Program[Operation]:
                 yield Pick(low, remainder(weight))
                 yield Add(row, low, high)
             case Normalize(x=x):
-                yield from narrowed(operation, x)
+                yield (narrow := narrowed(operation, x))
+                yield replace(operation, x=narrow.result)
             case Multiply(y=y) if y.kind is Kind.OWN:
-                yield from narrowed(operation, y)
+                yield (narrow := narrowed(operation, y))
+                yield replace(operation, y=narrow.result)  # Of a square, x stays whole.
             case Weigh(result=context, powers=powers, cache=values):
                 weights = like(powers, f"{powers.label}.scaled")
                 yield Multiply(weights, powers, values)

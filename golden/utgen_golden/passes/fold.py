@@ -14,7 +14,8 @@ def fold_step_signal(program: Program[Operation]) -> Program[Operation]:
 
     K and V get none, so they stop changing once their position halts. The signal would add the same to all
     of a query's scores, which the softmax drops, and the same to every V, which the output projection adds.
-    That does not hold where K and V are reused, since those of different steps then meet.
+    That does not hold where K and V are reused, since those of different steps then meet, nor where a gate
+    comes before the projection.
     """
     changes: dict[Operation, Operation] = {}
 
@@ -35,7 +36,9 @@ def fold_step_signal(program: Program[Operation]) -> Program[Operation]:
             changes[product] = replace(product, x=plain)
             term = _through(product.weight, signal)
             match program.readers[product.result]:
-                case [Convert(result=cache)] if not program.options.reuses:
+                case [Convert(result=cache)] if not (
+                    program.options.reuses or program.options.attention_gate
+                ):
                     for weigh in (reader for reader in program.readers[cache] if isinstance(reader, Weigh)):
                         [projection] = program.readers[weigh.result]
                         assert isinstance(projection, Product)

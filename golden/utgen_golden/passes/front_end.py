@@ -10,7 +10,7 @@ from utgen_golden.ir import operations as small
 from utgen_golden.ir.operations import Operation
 from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Constant, Index, Kind, Table, Value
-from utgen_golden.model.weights import Layer, Linear, Norm, Stack
+from utgen_golden.model.weights import InnerLoop, Layer, Linear, Norm, Stack
 from utgen_golden.passes.builder import Builder, like
 from utgen_golden.passes.sublayers import Sublayers
 from utgen_golden.reference.model import Model
@@ -37,9 +37,9 @@ class _Writer:
         self.head = head
         self.builder = Builder()
         self.sublayers = Sublayers(stack, model.options.activation, self.builder, bridge, memory)
-        self.state, self.mixed, self.carried = (
+        self.state, self.mixed, self.carried, self.inner_state = (
             Value(f"{stack.name}.{name}", model.width, Kind.STREAM, variable=True)
-            for name in ("state", "mixed", "carried")
+            for name in ("state", "mixed", "carried", "inner_state")
         )
         self.shown: tuple[Value | None, ...] = ()
 
@@ -90,6 +90,9 @@ class _Writer:
             self.assign(self.state, e)
         if rule is not None and rule.mix != "last":
             self.clear(f"{stack.name}.cleared", self.mixed)
+        if stack.inner is not None:
+            first = like(self.inner_state, f"{stack.name}.first_inner_state", Kind.ADDEND)
+            self.assign(self.inner_state, self.builder.emit(small.Lookup(first, Table.of(stack.inner.state))))
         if stack.injection is not None:  # Its half for e is the same at every step.
             half = Linear(np.asarray(stack.injection.weight)[:, self.model.width :], stack.injection.bias)
             return self.builder.product(f"{stack.name}.injection", half, e, Kind.STREAM)
@@ -119,6 +122,9 @@ class _Writer:
         stack = self.stack
         rule = self.options.halting
         x = self.inject(injected)
+        if stack.inner is not None:
+            self.inner_loop(stack.inner, x)
+            x = self.builder.add(f"{stack.name}.joined", x, self.inner_state, Kind.STREAM)
         u = self.place(x)
         reads_state_before = rule is not None and rule.rule == "act"
         step_weights: list[Value] = []
@@ -137,6 +143,15 @@ class _Writer:
             )
         if rule is not None:
             self.mix(step_weights[0] if step_weights else self.halt(self.state), rule.mix)
+
+    def inner_loop(self, inner: InnerLoop, x: Value) -> None:
+        """It is written once, so that its turns share one set of formats and of integers."""
+        with self.builder.loop(inner.turns):
+            z = self.builder.add(f"{self.stack.name}.inner.input", self.inner_state, x, Kind.STREAM)
+            into = self.inner_state if inner.norm is None else self.carried
+            z = self.block("inner", inner.layers, self.assign(self.carried, z), into=into)
+            if inner.norm is not None:
+                self.assign(self.inner_state, self.normalize("inner_norm", z, inner.norm))
 
     def inject(self, injected: Value | None) -> Value:
         label = f"{self.stack.name}.injected"

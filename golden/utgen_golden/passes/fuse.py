@@ -102,8 +102,12 @@ class _Fuser:
         match operation:
             case small.Lookup(table=table):
                 return link(feed, _Stage.BIAS, bias=table)
-            case small.Pick(weight=weight):
-                return link(feed, _Stage.SCALE, feed=Feed.ROW, weight=weight, gains=self.scales_of(weight))
+            case small.Pick(weight=weight):  # What rounding took from the head has the head's scales too.
+                head = self.program.makers[self.program.decoder.result]
+                assert isinstance(head, small.Product)
+                return link(
+                    feed, _Stage.SCALE, feed=Feed.ROW, weight=weight, gains=self.scales_of(head.weight)
+                )
             case small.Product(x=x, weight=weight, bias=bias):
                 product = link(
                     feed,

@@ -27,6 +27,7 @@ from utgen_golden.passes.rounding import round_constants
 from utgen_golden.passes.scales import Scales
 from utgen_golden.passes.selection import add_selection
 from utgen_golden.passes.tail import derive_tails
+from utgen_golden.passes.unroll import unroll
 from utgen_golden.reference.model import Model
 
 Printer = Callable[[str, str], object]
@@ -43,7 +44,7 @@ def quantize(
 ) -> IntegerModel:
     """Static numbers take `calibration`: sample inputs as ids, by default the model's own, or else random."""
     pipeline = Pipeline(replace(FORMATS[numbers], weight_bits=weight_bits), printer)
-    program = pipeline.checked("front end", float_program(model))
+    program = pipeline.write(model)
     canonical = equalise(program)
     unfused = pipeline.lower(pipeline.checked("equalise", canonical.program))
     if pipeline.formats.dynamic:
@@ -62,7 +63,7 @@ def quantize(
 def outline(model: Model, numbers: Numbers = "static", weight_bits: int = WEIGHT_BITS) -> IntegerModel:
     """All that the compiler needs, without reading a weight. It has no integers yet, so it cannot run."""
     pipeline = Pipeline(replace(FORMATS[numbers], weight_bits=weight_bits))
-    return pipeline.finish(pipeline.fuse(pipeline.prepare(model)), model)
+    return pipeline.finish(pipeline.fuse(pipeline.lower(pipeline.write(model))), model)
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,13 @@ class Pipeline:
 
     def prepare(self, model: Model) -> Program[Operation]:
         """The last float program, but not equalised. An integer result stands for its value of that label."""
-        return self.lower(self.checked("front end", float_program(model)))
+        return self.unroll(self.lower(self.write(model)))
+
+    def write(self, model: Model) -> Program[Operation]:
+        return self.checked("front end", float_program(model))
+
+    def unroll(self, program: Program[Small]) -> Program[Small]:
+        return self.checked("unroll", unroll(program)) if program.options.inner_steps else program
 
     def lower(self, program: Program[Operation]) -> Program[Operation]:
         program = self.checked("fold the step's signal", fold_step_signal(program))
@@ -87,6 +94,7 @@ class Pipeline:
     def finish(self, program: Program[Fused], model: Model) -> IntegerModel:
         if self.formats.dynamic:  # Static numbers keep the offsets of K and V in biases.
             program = self.checked("drop absent biases", drop_absent_biases(program, model))
+        program = self.unroll(program)
         return IntegerModel(self.checked("tail", add_selection(derive_tails(program))), self.formats)
 
     def checked(self, stage: str, program: Program[Small]) -> Program[Small]:

@@ -199,12 +199,11 @@ class _Rounder:
         if operation.bias.index is Index.DISTANCE:
             return self.table(operation.bias, float(scale))
         added = 0 if zero_point is None else -zero_point
-        if (
-            operation.weight
-            and operation.source
-            and (centre := self.scales.zero_point(operation.source)) is not None
-        ):
-            added = added + operation.weight() @ centre
+        if operation.source and (centre := self.scales.zero_point(operation.source)) is not None:
+            if operation.weight:
+                added = added + operation.weight() @ centre
+            elif operation.gains:
+                added = added + operation.gains.rows() * centre
         return self._table(operation.bias.map(lambda rows: rows + added), scale)
 
     def _table(self, table: Table, scale: Scale) -> Table:

@@ -1,14 +1,14 @@
 """Attention and the transition as small operations. Each has its twin in `reference.equations`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from utgen_golden.ir import operations as small
 from utgen_golden.ir.operations import Function
-from utgen_golden.ir.values import Constant, Index, Keys, Kind, Table, Value
-from utgen_golden.model.weights import Attention, Convolution, Linear, Norm, Stack, Transition
+from utgen_golden.ir.values import Constant, Index, Keys, Kind, Numeric, Table, Value
+from utgen_golden.model.weights import Attention, Convolution, Linear, Norm, Rotary, Stack, Transition
 from utgen_golden.passes.builder import Builder, like
 
 
@@ -21,15 +21,30 @@ class Sublayers:
     builder: Builder
     bridge: Builder
     memory: Value | None
+    _rotations: dict[Rotary, tuple[Table, Table]] = field(default_factory=dict)
 
     def attend_self(self, name: str, attention: Attention, x: Value) -> Value:
-        rotates = self.stack.rotation is not None
+        rotary = attention.rotary
         query = self.by_head(
-            self.builder, f"{name}.query", attention.query, x, attention.heads, attention.query_norm, rotates
+            self.builder, f"{name}.query", attention.query, x, attention.heads, attention.query_norm, rotary
         )
-        key, value = self.share(self.builder, name, attention, x, rotates)
+        key, value = self.share(self.builder, name, attention, x, rotary)
         keys = Keys.WINDOW if attention.window else Keys.PREFIX if self.stack.causal else Keys.SOURCE
-        return self.attend(name, attention, query, key, value, keys, self._relative_bias)
+        gate = None
+        if attention.gate is not None:
+            linear = self.builder.product(f"{name}.gate.linear", attention.gate, x, heads=attention.heads)
+            gate = self.look_up_gate(f"{name}.gate", linear)
+        context = self.attend(name, attention, query, key, value, keys, self._relative_bias)
+        if gate is not None:
+            context = self.gated(f"{name}.gated", context, gate)
+        return self.builder.product(f"{name}.projected", attention.output, context)
+
+    def gated(self, label: str, context: Value, gate: Value) -> Value:
+        """A context is in V's format, and lacks V's offset. So it gets a gain and a bias of its own first."""
+        builder = self.builder
+        moved = builder.emit(small.Move(like(context, f"{label}.moved"), context))  # It ends the chain.
+        whole = self.rescaled(f"{label}.whole", moved)
+        return builder.emit(small.Multiply(like(whole, label), whole, gate))
 
     def attend_memory(self, name: str, attention: Attention, x: Value) -> Value:
         assert self.memory is not None
@@ -37,8 +52,9 @@ class Sublayers:
             self.builder, f"{name}.query", attention.query, x, attention.heads, attention.query_norm
         )
         with self.bridge.layer():
-            key, value = self.share(self.bridge, name, attention, self.memory, rotates=False)
-        return self.attend(name, attention, query, key, value, Keys.SOURCE, None)
+            key, value = self.share(self.bridge, name, attention, self.memory, rotary=None)
+        context = self.attend(name, attention, query, key, value, Keys.SOURCE, None)
+        return self.builder.product(f"{name}.projected", attention.output, context)
 
     def attend(
         self,
@@ -56,16 +72,15 @@ class Sublayers:
         powers = emit(
             small.Apply(like(scores, f"{name}.powers", Kind.PROBABILITY), scores, Function.EXPONENTIAL)
         )
-        context = emit(small.Weigh(like(query, f"{name}.context"), powers, value, powers))
-        return self.builder.product(f"{name}.projected", attention.output, context)
+        return emit(small.Weigh(like(query, f"{name}.context"), powers, value, powers))
 
     def share(
-        self, builder: Builder, name: str, attention: Attention, x: Value, rotates: bool
+        self, builder: Builder, name: str, attention: Attention, x: Value, rotary: Rotary | None
     ) -> list[Value]:
         caches = []
         for label, linear, norm, rotated in (
-            (f"{name}.key", attention.key, attention.key_norm, rotates),
-            (f"{name}.value", attention.value, None, False),
+            (f"{name}.key", attention.key, attention.key_norm, rotary),
+            (f"{name}.value", attention.value, None, None),
         ):
             wide = self.by_head(builder, f"{label}.wide", linear, x, attention.key_value_heads, norm, rotated)
             caches.append(builder.emit(small.Convert(like(wide, label, Kind.CACHED), wide)))
@@ -79,36 +94,34 @@ class Sublayers:
         x: Value,
         heads: int,
         norm: Norm | None,
-        rotates: bool = False,
+        rotary: Rotary | None = None,
     ) -> Value:
         """A Q, K or V. The rows are reordered so that the elements which rotate together are neighbours."""
-        order = np.arange(len(linear.bias)).reshape(heads, 2 if rotates else 1, -1).swapaxes(1, 2).ravel()
+        order, amplitudes = _arrangement(rotary, heads, len(linear.bias) // heads)
+        scales = np.ones(len(order)) if norm else amplitudes  # A norm would undo them.
         weight = Constant.of(linear.weight, np.float64)
-        weight = weight.map(lambda rows: rows[order]) if rotates else weight
-        result = Value(f"{label}.projected" if norm or rotates else label, len(order), heads=heads)
-        x = builder.emit(small.Product(result, x, weight, Table.of(linear.bias[order])))
+        weight = weight.map(lambda rows: rows[order] * scales[:, None]) if rotary else weight
+        result = Value(f"{label}.projected" if norm or rotary else label, len(order), heads=heads)
+        x = builder.emit(small.Product(result, x, weight, Table.of(linear.bias[order] * scales)))
         if norm is not None:
-            every_head = Norm(np.tile(norm.weight, heads)[order], np.zeros(len(order)))
-            x = builder.normalize(f"{label}.normed" if rotates else label, x, every_head, Kind.OWN)
-        return self.rotate(label, x) if rotates else x
+            every_head = Norm(np.tile(norm.weight, heads)[order] * amplitudes, np.zeros(len(order)))
+            x = builder.normalize(f"{label}.normed" if rotary else label, x, every_head, Kind.OWN)
+        return self.rotate(label, x, rotary) if rotary else x
 
-    def rotate(self, label: str, x: Value) -> Value:
+    def rotate(self, label: str, x: Value, rotary: Rotary) -> Value:
         """A gain and a bias of its own for each element follow, which cannot pass through a rotation."""
         builder = self.builder
-        cosines, sines = self._rotation
+        if rotary not in self._rotations:
+            self._rotations[rotary] = _cosines_and_sines(rotary, x.head_size)
+        cosines, sines = self._rotations[rotary]
         along = builder.scale(f"{label}.along", x, cosines)
         swapped = builder.emit(small.Move(like(x, f"{label}.swapped"), x, swapped=True))
         rotated = builder.add(label, builder.scale(f"{label}.across", swapped, sines), along)
-        ones = Table.of(np.ones(x.size))
-        zeros = Table.of(np.zeros(x.size))
-        return builder.scale(f"{label}.rescaled", rotated, ones, zeros)
+        return self.rescaled(f"{label}.rescaled", rotated)
 
-    @cached_property
-    def _rotation(self) -> tuple[Table, Table]:
-        assert self.stack.rotation is not None
-        angles = self.stack.rotation.repeat(2, axis=1)
-        signs = np.resize([-1, 1], angles.shape[1])
-        return Table.of(np.cos(angles), Index.POSITION), Table.of(np.sin(angles) * signs, Index.POSITION)
+    def rescaled(self, label: str, x: Value) -> Value:
+        """It changes nothing until the equalisation has chosen its constants."""
+        return self.builder.scale(label, x, Table.of(np.ones(x.size)), Table.of(np.zeros(x.size)))
 
     @cached_property
     def _relative_bias(self) -> Table | None:
@@ -135,8 +148,14 @@ class Sublayers:
         x = self.builder.product(f"{label}.linear", linear, x)
         if self.activation == "relu":
             return emit(small.Apply(like(x, label), x, Function.RELU))
-        share = emit(small.Apply(like(x, f"{label}.share", Kind.GATE), x, Function.GATE))
-        return emit(small.Multiply(like(x, label), x, share))
+        if self.activation == "relu_squared":
+            x = emit(small.Apply(like(x, f"{label}.rectified"), x, Function.RELU))
+            return emit(small.Multiply(like(x, label), x, x))
+        return emit(small.Multiply(like(x, label), x, self.look_up_gate(label, x)))
+
+    def look_up_gate(self, label: str, x: Value) -> Value:
+        """Under SiLU, this is the sigmoid."""
+        return self.builder.emit(small.Apply(like(x, f"{label}.share", Kind.GATE), x, Function.GATE))
 
     def convolve(self, name: str, convolution: Convolution, x: Value) -> Value:
         builder = self.builder
@@ -152,3 +171,18 @@ class Sublayers:
         for tap in range(1, taps):
             total = builder.add(labels[tap], term(tap, f"{labels[tap]}.term"), total)
         return total
+
+
+def _arrangement(rotary: Rotary | None, heads: int, size: int) -> tuple[Numeric, Numeric]:
+    """The order of a Q's or a K's elements, with each head's pairs first, and the amplitude of each."""
+    turning = rotary.pairs.ravel() if rotary else np.arange(0)
+    order = np.concatenate([turning, np.arange(len(turning), size)])
+    amplitudes = np.where(np.arange(size) < len(turning), rotary.amplitude if rotary else 1.0, 1.0)
+    return (size * np.arange(heads)[:, None] + order).ravel(), np.tile(amplitudes, heads)
+
+
+def _cosines_and_sines(rotary: Rotary, size: int) -> tuple[Table, Table]:
+    """The elements that do not turn have an angle of zero."""
+    angles = np.pad(rotary.angles.repeat(2, axis=1), ((0, 0), (0, size - rotary.pairs.size)))
+    signs = np.resize([-1, 1], size)
+    return Table.of(np.cos(angles), Index.POSITION), Table.of(np.sin(angles) * signs, Index.POSITION)

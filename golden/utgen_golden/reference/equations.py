@@ -14,7 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from utgen_golden.model.options import Activation, HaltingOptions, Options
-from utgen_golden.model.weights import Array, Attention, Convolution, Layer, Norm, Stack, Transition
+from utgen_golden.model.weights import (
+    Array,
+    Attention,
+    Convolution,
+    InnerLoop,
+    Layer,
+    Norm,
+    Rotary,
+    Stack,
+    Transition,
+)
 
 Mask = NDArray[np.bool_]
 Counts = NDArray[np.int64]
@@ -42,14 +52,20 @@ def activate(x: Array, activation: Activation) -> Array:
             return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))) / 2
         case "silu":
             return x * sigmoid(x)
+        case "relu_squared":
+            return np.square(np.maximum(x, 0))
 
 
-def rotate(x: Array, angles: Array) -> Array:
-    """Turn element j of the first half and element j of the second, as a point in the plane, by angle j."""
-    first, second = np.split(x, 2, axis=-1)
-    cosine = np.cos(angles)
-    sine = np.sin(angles)
-    return np.concatenate([first * cosine - second * sine, second * cosine + first * sine], axis=-1)
+def rotate(x: Array, rotary: Rotary, start: int) -> Array:
+    """Turn each pair as a point in the plane. `x` is [positions from `start`, heads, head size]."""
+    angles = rotary.angles[start : start + len(x), None]
+    cosine = rotary.amplitude * np.cos(angles)
+    sine = rotary.amplitude * np.sin(angles)
+    first, second = rotary.pairs.T
+    turned = x.copy()
+    turned[..., first] = x[..., first] * cosine - x[..., second] * sine
+    turned[..., second] = x[..., second] * cosine + x[..., first] * sine
+    return turned
 
 
 def normalize(x: Array, norm: Norm, options: Options) -> Array:
@@ -106,8 +122,9 @@ class Run:
         self.observe = observe
         self.length = 0  # positions that are done
         self.step = 0
+        self.turn = 0  # of the inner loop, from 1
         self.running: Mask = np.ones((0, 1), dtype=bool)  # of the new positions, as this step began
-        self.history: dict[tuple[str, int], Array] = {}  # what later positions read, by tensor and step
+        self.history: dict[tuple[str, int, int], Array] = {}  # what later ones read, by tensor, step and turn
         self.cross: dict[str, tuple[Array, Array]] = {}  # the memory's K and V, by sublayer
 
     def advance(self, ids: Sequence[int], depths: Sequence[int] | None = None) -> Advance:
@@ -125,6 +142,7 @@ class Run:
         rule = self.options.halting
         y = np.zeros_like(embedded)
         h = y if self.options.initial_state == "zero" else embedded
+        z = y + stack.inner.state if stack.inner else y
         total, remainders = np.zeros((2, len(h), 1))
         running = np.ones((len(h), 1), dtype=bool)
         steps = np.zeros(len(h), dtype=np.int64)
@@ -134,6 +152,9 @@ class Run:
             steps = steps + running[:, 0]
             self.running = running
             x = self.inject(self.show("state", h), embedded)
+            if stack.inner is not None:
+                z = self.inner_loop(stack.inner, z, x)
+                x = x + z
             u = x if stack.steps is None else self.place(x) + stack.steps[self.step - 1]
             # In the paper's first version the coordinates stay out of the residual.
             residual = x if self.options.coordinates == "attention" else u
@@ -152,6 +173,12 @@ class Run:
 
         self.step = 0
         return Advance(y, steps, remainders[:, 0])
+
+    def inner_loop(self, inner: InnerLoop, z: Array, x: Array) -> Array:
+        for self.turn in range(1, inner.turns + 1):
+            z = self.normalize(self.block("inner", inner.layers, z + x), inner.norm)
+        self.turn = 0
+        return z
 
     def embed(self, ids: Sequence[int]) -> Array:
         h = self.stack.embedding[list(ids)].astype(np.float64) * self.options.embedding_scale
@@ -210,9 +237,9 @@ class Run:
     def attend_self(self, name: str, attention: Attention, x: Array) -> Array:
         stack = self.stack
         new = np.arange(self.length, self.length + len(x))
-        angles = None if stack.rotation is None else stack.rotation[new]
-        query = self.by_head(attention.query(x), attention.heads, attention.query_norm, angles)
-        key = self.by_head(attention.key(x), attention.key_value_heads, attention.key_norm, angles)
+        rotary = attention.rotary
+        query = self.by_head(attention.query(x), attention.heads, attention.query_norm, rotary)
+        key = self.by_head(attention.key(x), attention.key_value_heads, attention.key_norm, rotary)
         key = self.share(f"{name}.key", key)
         value = self.share(f"{name}.value", attention.value(x))
         offsets = np.arange(len(key)) - new[:, None]  # key - query
@@ -221,7 +248,10 @@ class Run:
             bias = np.where(offsets > -attention.window, bias, -np.inf)
         if stack.relative_bias is not None:
             bias = bias + stack.relative_bias[:, offsets + stack.max_length - 1]
-        return self.attend(name, attention, query, key, value, bias)
+        context = self.attend(name, attention, query, key, value, bias)
+        if attention.gate is not None:
+            context = self.show(f"{name}.gated", context * sigmoid(attention.gate(x)))
+        return attention.output(context)
 
     def attend_memory(self, name: str, attention: Attention, x: Array) -> Array:
         assert self.memory is not None
@@ -232,17 +262,17 @@ class Run:
         self.show(f"{name}.key", key)
         self.show(f"{name}.value", value)
         query = self.by_head(attention.query(x), attention.heads, attention.query_norm)
-        return self.attend(name, attention, query, key, value, bias=0)
+        return attention.output(self.attend(name, attention, query, key, value, bias=0))
 
-    def by_head(self, x: Array, heads: int, norm: Norm | None, angles: Array | None = None) -> Array:
+    def by_head(self, x: Array, heads: int, norm: Norm | None, rotary: Rotary | None = None) -> Array:
         """Q or K, with each head normalized and then rotated, where the model does either."""
         x = self.normalize(x.reshape(len(x), heads, -1), norm)
-        return (x if angles is None else rotate(x, angles[:, None])).reshape(len(x), -1)
+        return (x if rotary is None else rotate(x, rotary, self.length)).reshape(len(x), -1)
 
     def attend(
         self, name: str, attention: Attention, query: Array, key: Array, value: Array, bias: Array | float
     ) -> Array:
-        """`softmax(Q K^T / sqrt(head size) + bias) V` for each head, then the output projection."""
+        """`softmax(Q K^T / sqrt(head size) + bias) V` for each head."""
         self.show(f"{name}.query", query)
         size, groups = attention.head_size, attention.key_value_heads
         # [K/V heads, the query heads of a group, positions, head size]
@@ -251,7 +281,7 @@ class Run:
         scores = scores * attention.score_scale if self.options.score_scale else scores / np.sqrt(size)
         weights = self.show(f"{name}.weights", softmax(self.show(f"{name}.scores", scores + bias)))
         context = (weights.reshape(groups, -1, len(query), len(key)) @ v).transpose(2, 0, 1, 3)
-        return attention.output(self.show(f"{name}.context", context.reshape(query.shape)))
+        return self.show(f"{name}.context", context.reshape(query.shape))
 
     def transition(self, name: str, transition: Transition, x: Array) -> Array:
         if transition.depthwise1 is not None:
@@ -279,12 +309,12 @@ class Run:
     def share(self, name: str, rows: Array) -> Array:
         """The K or V of all positions so far, given the new positions'."""
         if self.options.reuses and self.step > 1:
-            rows = np.where(self.running, rows, self.history[name, self.step - 1][self.length :])
+            rows = np.where(self.running, rows, self.history[name, self.step - 1, self.turn][self.length :])
         return self.remember(name, self.show(name, rows))
 
     def remember(self, name: str, rows: Array) -> Array:
         """Keep the new positions' rows for this step, and give the rows of all positions so far."""
-        key = name, self.step
+        key = name, self.step, self.turn
         self.history[key] = np.concatenate([self.history[key], rows]) if self.length else rows
         return self.history[key]
 

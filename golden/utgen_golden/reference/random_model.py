@@ -53,6 +53,14 @@ def random_model(
     score_scale: float | None = None,
     sliding_window: int | None = None,
     sliding_layers: Sequence[bool] = (True,),
+    rotary_size: int | None = None,
+    rotary_layers: Sequence[bool] | None = None,
+    sliding_base: float | None = None,
+    attention_gate: bool = False,
+    gainless_norms: Sequence[str] = (),
+    inner_steps: int | None = None,
+    inner_layers: int | None = None,
+    inner_norm: bool = False,
     prelude: int = 0,
     coda: int = 0,
     injection: str = "none",
@@ -67,7 +75,7 @@ def random_model(
     """By default a small model of the default kind. The encoder's sizes default to the decoder's.
 
     `kernels` are the taps of the separable convolution's two stages; the encoder rounds them up to odd ones.
-    `prelude` and `coda` count layers.
+    `prelude` and `coda` count layers. `sliding_base` is the rotary base of the layers that slide.
     """
     keys: dict[str, object] = {
         "heads": heads,
@@ -84,6 +92,9 @@ def random_model(
         "score_scale": score_scale,
         "sliding_window": sliding_window,
         "sliding_layers": sliding_layers if sliding_window else None,
+        "attention_gate": attention_gate,
+        "gainless_norms": gainless_norms,
+        "inner_steps": inner_steps,
         "injection": injection,
         "initial_state": initial_state,
         "tied": tied,
@@ -103,8 +114,9 @@ def random_model(
         }
     # These are small, so that every band of frequencies and every kind of bucket shows in a few positions.
     if positions == "rotary":
-        factor = 1.0 if rotary_scaling == "default" else 4.0
-        keys["rotary"] = {"base": 50.0, "scaling": rotary_scaling, "factor": factor, "original_length": 32}
+        keys["rotary"] = _rotary(rotary_scaling, rotary_size or head_size or width // heads, rotary_size)
+        keys["rotary_layers"] = rotary_layers
+        keys["sliding_rotary"] = {"base": sliding_base} if sliding_base and sliding_window else None
     if positions == "relative":
         keys["relative"] = {"buckets": 8, "max_distance": 7}
     options = Options.parse(keys)
@@ -128,7 +140,7 @@ def random_model(
         }
         for part, present in norms.items():
             if present:
-                tensors.norm(f"{stack}.{part}")
+                tensors.norm(f"{stack}.{part}", part)
         if injection == "linear":
             tensors.linear(f"{stack}.injection", width, 2 * width)
         if options.relative:
@@ -139,11 +151,24 @@ def random_model(
             tensors.draw(f"{stack}.steps.weight", (options.of(stack).max_steps, width), 0.7)
         if halting:
             tensors.halting(f"{stack}.halting")
+    if inner_steps:
+        tensors.draw("decoder.inner_state", (width,), 0.7)
+        for index in range(inner_layers or layers):
+            tensors.layer(f"decoder.inner.{index}", transition, kernels, encoder)
+        if inner_norm:
+            tensors.norm("decoder.inner_norm", "inner_norm")
     if tied:
         tensors.bias("output.bias", vocabulary)
     else:
         tensors.linear("output", vocabulary, width, gain=2)
     return _enliven(Model(options, tensors.drawn), seed)
+
+
+def _rotary(scaling: str, size: int, part: int | None) -> dict[str, object]:
+    keys = {"base": 50.0, "scaling": scaling, "original_length": 32, "size": part}
+    if scaling == "longrope":
+        return keys | {"pair_factors": np.linspace(1.5, 3, size // 2).tolist(), "amplitude": 1.2}
+    return keys | {"factor": 1.0 if scaling == "default" else 4.0}
 
 
 def draw_keywords(seed: int, **fixed: Any) -> dict[str, Any]:
@@ -225,8 +250,22 @@ def draw_keywords(seed: int, **fixed: Any) -> dict[str, Any]:
     draw("start", ids if keywords["encoder"] else [None, generator.choice(ids)])
     draw("end", [None, None, generator.choice(ids), tuple(generator.sample(ids, 2))])
 
-    # What differs from layer to layer
+    # Rarer options. They come last, and vary the others only now, so that most seeds keep their models.
+    def vary(name: str, usual: str, rare: str) -> None:
+        if generator.random() < 0.4 and name not in fixed and keywords[name] == usual:
+            keywords[name] = rare
+
     draw("sliding_layers", [(True,), (True, False), (False, True, True)])
+    draw("sliding_base", [None, 7.0])
+    draw("rotary_layers", [None, None, None, (True, False), (False, True)])
+    draw("rotary_size", [None, 2])
+    vary("rotary_scaling", "linear", "longrope")
+    vary("activation", "relu", "relu_squared")
+    chance("attention_gate", 0.5 if keywords["activation"] == "silu" else 0)
+    draw("gainless_norms", [(), (), (), ("layers", "heads")[: 1 + keywords["head_norm"]], ("norm",)])
+    draw("inner_steps", [None] if keywords["halting"] else [None, None, 1, 2, 3])
+    draw("inner_layers", [1, 1, 2])
+    chance("inner_norm", 0.7)
     return keywords
 
 
@@ -309,7 +348,9 @@ class _Tensors:
         self.draw(f"{name}.weight", (outputs, inputs), gain / inputs**0.5)
         self.bias(f"{name}.bias", outputs)
 
-    def norm(self, name: str) -> None:
+    def norm(self, name: str, kind: str = "layers") -> None:
+        if kind in self.options.gainless_norms:
+            return
         self.draw(f"{name}.weight", (self.width,), 0.15, mean=1)
         if self.biases and self.options.norm == "layer":
             self.draw(f"{name}.bias", (self.width,), 0.1)
@@ -327,7 +368,9 @@ class _Tensors:
         self.draw(f"{name}.in_proj_weight", (rows, width), 1 / width**0.5)
         self.bias(f"{name}.in_proj_bias", rows)
         self.linear(f"{name}.out_proj", width, options.heads * size, gain=0.6)
-        if options.head_norm:
+        if options.attention_gate and name.endswith("self_attn"):
+            self.linear(f"{name}.gate_proj", options.heads * size, width, gain=2)
+        if options.head_norm and "heads" not in options.gainless_norms:
             self.draw(f"{name}.q_norm.weight", (size,), 0.15, mean=1)
             self.draw(f"{name}.k_norm.weight", (size,), 0.15, mean=1)
 

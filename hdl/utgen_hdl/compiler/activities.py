@@ -34,5 +34,6 @@ def _particular(operation: Fused, side: Side[Fused]) -> str | None:
 
 def _start_of_transition(block: Block[Fused]) -> int:
     """It follows the last context's projection."""
-    contexts = [index for index, operation in enumerate(block.operations) if operation.feed is Feed.VALUES]
-    return contexts[-1] + 2 if contexts else len(block.operations)
+    feeds = [operation.feed for operation in block.operations]
+    contexts = [index for index, feed in enumerate(feeds) if feed is Feed.VALUES]
+    return feeds.index(Feed.WEIGHTS, contexts[-1]) + 1 if contexts else len(feeds)

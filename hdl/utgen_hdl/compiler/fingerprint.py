@@ -12,14 +12,18 @@ from utgen_hdl.isa.geometry import Geometry
 DATA_OPTIONS = {
     *("embedding_scale", "output_scale", "score_scale", "norm_epsilon", "rotary", "relative"),
     *("symbols", "separator", "published", "shape", "checkpoint"),
-    "sliding_layers",  # Where it matters, it shows in the instructions.
+    *("sliding_rotary", "gainless_norms", "gate_half"),
 }
+# These show in the operations, wherever they matter. A core that was built before them keeps its fingerprint.
+_SHOWN_OPTIONS = {"sliding_layers", "rotary_layers", "attention_gate"}
 
 
 def outline(model: IntegerModel) -> dict[str, object]:
     """All that a core fixes of its model, by name: the options, then the sizes, then each operation."""
     facts: dict[str, object] = {}
-    for key, value in model.options.model_dump(exclude_none=True, exclude=DATA_OPTIONS).items():
+    for key, value in model.options.model_dump(
+        exclude_none=True, exclude=DATA_OPTIONS | _SHOWN_OPTIONS
+    ).items():
         table = {f"{key}.{name}": value[name] for name in value} if isinstance(value, dict) else {key: value}
         facts |= {name: table[name] for name in table if name.rpartition(".")[2] not in DATA_OPTIONS}
     facts |= {

@@ -200,7 +200,7 @@ class Recipe(BaseModel):
                 include=set(HaltingOptions.model_fields)
             )
         if self.positions in ("rotary", "relative"):
-            names = POSITION_SETTINGS[self.positions]
+            names = POSITION_SETTINGS[self.positions] & set(Recipe.model_fields)
             keys[self.positions] = {name.partition("_")[2]: getattr(self, name) for name in names}
         return Options.parse(keys)
 

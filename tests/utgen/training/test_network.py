@@ -107,6 +107,7 @@ def draw_newer_recipe(seed):
     keys["kernels"] = None if keys.get("halted") == "reuse" else keys.get("kernels")
     keys["shared_embedding"] &= not keys["decoder_only"]
     keys["start_symbol"] = not keys["decoder_only"] or rng.random() < 0.5
+    keys["rotary_scaling"] = keys["rotary_scaling"].replace("longrope", "linear")  # Only imports have it.
     keys["rotary_factor"] = 1 if keys["rotary_scaling"] == "default" else 3
     keys |= {
         "rotary_base": 30,
@@ -132,6 +133,8 @@ def test_every_option_of_a_model_has_a_setting():
     keys = {*Options.model_fields, *(key + name for key in tables for name in tables[key].model_fields)}
     elsewhere = {"encoder", "decoder", "rotary", "relative", "rule"}
     of_imported_models = {"format", "published", "sliding_window", "sliding_layers", "checkpoint"}
+    of_imported_models |= {"sliding_rotary", "rotary_layers", "rotary_size", "rotary_pair_factors"}
+    of_imported_models |= {"rotary_amplitude", "attention_gate", "gainless_norms", "gate_half", "inner_steps"}
     assert keys - set(Recipe.model_fields) == elsewhere | of_imported_models
 
 

@@ -16,7 +16,7 @@ from utgen_golden.ir import operations as small
 from utgen_golden.ir.operations import Operation
 from utgen_golden.ir.values import Constant, Kind, Numeric, Table, Value
 from utgen_golden.passes.equalisation.groups import Dataflow, Group, rotates
-from utgen_golden.passes.equalisation.rotation import Rotation
+from utgen_golden.passes.equalisation.rotation import Rotation, swap_neighbours
 from utgen_golden.passes.fold import share_heads
 
 _NEGLIGIBLE = 1e-6  # of the greatest size times effect
@@ -39,6 +39,9 @@ class Factors:
             chosen = cache(partial(self._choose, group))
             for value in group.values:
                 self.applied[value] = _spread(chosen, group.values[0], value)
+        for move in flow.program:
+            if isinstance(move, small.Move) and move.swapped and move.x in self.applied:
+                self.applied[move.result] = self.applied[move.x].map(swap_neighbours)
         for pick in flow.picks:  # Its columns are the head's.
             self.applied[pick.result] = Constant((pick.result.size,), partial(self._inverse, flow.head))
         self.head = self._weight(flow.head)
@@ -86,10 +89,14 @@ class Factors:
                 return 1 / share_heads(self._factor(key), key, query)
             case small.Score(), [query, key]:  # K has 8 bits and Q has 16, so Q takes the spread.
                 size, _ = _floored(size, _pooled(self.size(query), key, query))
-                return 1 / (_paired(size) if Rotation.before(self.makers[first], self.makers) else size)
-            case small.Scale(result=result), _ if Rotation.before(reader, self.makers):
+                rotation = Rotation.before(self.makers[first], self.makers)
+                return 1 / (np.where(self._unpaired(rotation), size, _paired(size)) if rotation else size)
+            case small.Scale(result=result), _ if rotation := Rotation.before(reader, self.makers):
                 # The reader's gains have few bits, so they stay 1 wherever they can.
-                return self._factor(result).reshape(-1, 2).max(axis=1).repeat(2)
+                factor = self._factor(result)
+                return np.where(self._unpaired(rotation), factor, factor.reshape(-1, 2).max(axis=1).repeat(2))
+            case small.Multiply(result=result), [x, y] if x is y:
+                return np.sqrt(self._factor(result))
             case small.Multiply(result=result), [x, y] if x in group.values:
                 return self._factor(result) / self._factor(y)
         products = [user for user in group.readers if isinstance(user, small.Product)]
@@ -98,6 +105,13 @@ class Factors:
         size, effect = _floored(size, _pooled(self._effect(products), first, last))
         stays = self.flow.public.intersection(group.values) and _is_tolerable(size, effect)
         return np.ones(first.size) if stays else effect
+
+    def _unpaired(self, rotation: Rotation) -> Numeric:
+        """Where only a part of each head turns, the elements of the rest are free of their neighbours."""
+        options = self.flow.program.options
+        return rotation.still() & any(
+            table and table.size for table in (options.rotary, options.sliding_rotary)
+        )
 
     def _find_size(self, value: Value) -> Numeric:
         """The root mean square, were elements independent. The stream's is unknown, and counts as 1."""

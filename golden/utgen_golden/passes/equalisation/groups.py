@@ -27,9 +27,10 @@ class Dataflow:
         self.inputs: dict[Operation, list[Value]] = {}
         latest: dict[Value, Value] = {}
         for side in program.sides:
+            runs_once = side.max_steps == 1 and all(block.turns == 1 for block in side.step.blocks)
             for operation in side:
                 inputs = self.inputs[operation] = [latest.get(value, value) for value in operation.inputs]
-                if isinstance(operation, small.Assign) and side.max_steps == 1 and not side.held:
+                if isinstance(operation, small.Assign) and runs_once and not side.held:
                     latest[operation.result] = inputs[0]
                     continue
                 for value in dict.fromkeys(inputs):
@@ -71,7 +72,7 @@ class Dataflow:
 
     def _can_make_rescaled(self, operation: Operation) -> bool:
         match operation:
-            case small.Multiply():
+            case small.Multiply() if not _passed(operation):
                 return self.is_free(self.groups[self.inputs[operation][0]])
             case small.Product() | small.Scale() | small.Lookup():
                 return operation.result.kind is not Kind.LOGIT
@@ -90,6 +91,8 @@ def _passed(operation: Operation) -> tuple[int, ...]:
         case small.Weigh():
             return (1,)
         case small.Move() | small.Convert() | small.Apply(function=Function.RELU):
+            return (0,)
+        case small.Multiply(y=Value(kind=Kind.GATE)):
             return (0,)
     return (0,) if rotates(operation) else ()
 

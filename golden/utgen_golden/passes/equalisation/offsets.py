@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from utgen_golden.ir.operations import Convert, Operation, Product, Scale, Score, Weigh
+from utgen_golden.ir.operations import Convert, Move, Operation, Product, Scale, Score, Weigh
 from utgen_golden.ir.values import Constant, Numeric, Table, Value
 from utgen_golden.passes.equalisation.groups import Dataflow
 from utgen_golden.passes.equalisation.rotation import Rotation
@@ -42,7 +42,7 @@ class Offsets:
         result = original.result
         lost = [self.removed[value] for value in self.flow.inputs[original] if value in self.removed]
         match operation, lost:
-            case Convert(), [offset]:
+            case Convert() | Move(tap=0, swapped=False), [offset]:
                 self.removed[result] = offset
             case Weigh(cache=values), [offset]:
                 self.removed[result] = offset.map(lambda x: share_heads(x, values, result), (result.size,))

@@ -34,7 +34,9 @@ class Rotation:
     def mean(self) -> Numeric:
         """Of a pair that turns slowly, this is nearly its bias. Of one that turns fast, it is nothing."""
         bias = self._bias()
-        return self._averaged(self.cosines.rows()) * bias + self._averaged(self.sines.rows()) * _swapped(bias)
+        return self._averaged(self.cosines.rows()) * bias + self._averaged(
+            self.sines.rows()
+        ) * swap_neighbours(bias)
 
     def mean_square(self, size: Numeric) -> Numeric:
         """`size` is the root mean square of each element of `x`."""
@@ -43,9 +45,13 @@ class Rotation:
         bias = self._bias()
         return (
             self._averaged(cosines * cosines) * size**2
-            + self._averaged(sines * sines) * _swapped(size) ** 2
-            + 2 * self._averaged(cosines * sines) * bias * _swapped(bias)
+            + self._averaged(sines * sines) * swap_neighbours(size) ** 2
+            + 2 * self._averaged(cosines * sines) * bias * swap_neighbours(bias)
         )
+
+    def still(self) -> Numeric:
+        """Which elements never turn."""
+        return np.tile(~self.sines.rows().any(axis=0), self.x.heads)
 
     def _bias(self) -> Numeric:
         return np.zeros(self.x.size) if self.bias is None else self.bias.rows()[0]
@@ -54,5 +60,5 @@ class Rotation:
         return np.tile(by_position.mean(axis=0), self.x.heads)
 
 
-def _swapped(vector: Numeric) -> Numeric:
+def swap_neighbours(vector: Numeric) -> Numeric:
     return vector[np.arange(len(vector)) ^ 1]
