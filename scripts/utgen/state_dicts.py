@@ -3,20 +3,27 @@
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from utgen.cores.subject import ModelLike, Subject
+from utgen.quality.option_search import describe, matching_changes
 from utgen_golden.formats.model_folder import write_model
 from utgen_golden.model.options import Options
 from utgen_golden.model.tensors import unwrapped, unwrapped_name
-from utgen_golden.model.weights import Stored
+from utgen_golden.model.weights import Array, Stored
 from utgen_golden.reference.model import Model
 from utgen_golden.support.errors import InputError, prefixed
 from utgen_golden.support.output import PathLike
 
 Rename = Mapping[str, str | Sequence[str] | None]
+
+# The search for options that match takes seconds for a small model, and about a minute for a large one.
+_TRIAL_POSITIONS = 32
+_MOST_TRIALS = 600
+_MOST_PRODUCTS = 10**12
 
 
 def from_state_dict(
@@ -39,7 +46,8 @@ def from_state_dict(
     `torch.compile` and `DistributedDataParallel` add need no renaming.
 
     `check` is `(ids, logits)` from your own network, or with an encoder `(source, ids, logits)`. The model is
-    refused unless it gives those logits, to within `tolerance` of the largest.
+    refused unless it gives those logits, to within `tolerance` of the largest. The refusal names other
+    options under which it would.
     """
     if not isinstance(state_dict, Mapping):
         raise InputError(f"expected a state dict, not a {type(state_dict).__name__}; call its .state_dict()")
@@ -128,20 +136,19 @@ def _require_same_logits(model: Model, check: Sequence[object], tolerance: float
         results = [model.forward(source if model.encoder else [], ids) for source, ids in pairs]
     ours = np.stack([result.logits for result in results])
     # Code for inference often gives the last position's logits alone.
-    shapes = {ours.shape: ours, ours[:, -1:].shape: ours[:, -1:], ours[:, -1].shape: ours[:, -1]}
+    shapes = {ours.shape, ours[:, -1:].shape, ours[:, -1].shape}
     if len(batch) == 1:
-        shapes |= {ours[0].shape: ours[0], ours[0, -1].shape: ours[0, -1]}
+        shapes |= {ours[0].shape, ours[0, -1].shape}
     if theirs.shape not in shapes or theirs.dtype.kind != "f" or not np.isfinite(theirs).all():
         raise InputError(f"check's logits should be finite numbers of shape {list(ours.shape)}")
-    difference = np.abs(shapes[theirs.shape] - theirs).max()
-    largest = np.abs(theirs).max()
+    wanted = theirs.reshape(len(batch), -1, theirs.shape[-1])
+    difference = np.abs(ours[:, -wanted.shape[1] :] - wanted).max()
+    largest = np.abs(wanted).max()
     if not difference <= tolerance * largest:
+        cases = list(map(_Case, sources if model.encoder else [[]] * len(batch), batch, wanted))
         raise InputError(
             f"the model's logits differ from yours by up to {difference:.2g}, where the largest is "
-            f"{largest:.2g}, so it is not your network. Compare the options with your code: activation = "
-            f"{model.options.activation!r}, positions = {model.options.positions!r}, injection = "
-            f"{model.options.injection!r}, coordinates, heads, norms, max_steps and any of halting. Run "
-            "yours in float32, after .eval()"
+            f"{largest:.2g}, so it is not your network. {_advice(model, cases, tolerance * largest)}"
         )
     deepest = model.options.decoder.max_steps
     if (
@@ -154,3 +161,39 @@ def _require_same_logits(model: Model, check: Sequence[object], tolerance: float
             "on which some do",
             stacklevel=3,
         )
+
+
+class _Case(NamedTuple):
+    source: list[int]
+    ids: list[int]
+    logits: Array  # of the last positions
+
+    def found(self, model: Model) -> Array:
+        return model.forward(self.source, self.ids).logits[-len(self.logits) :]
+
+
+def _advice(model: Model, cases: list[_Case], allowed: float) -> str:
+    trial = cases[0]
+    if len(trial.logits) > _TRIAL_POSITIONS:  # No position depends on later ones.
+        trial = _Case(trial.source, trial.ids[:_TRIAL_POSITIONS], trial.logits[:_TRIAL_POSITIONS])
+    tried = cache(trial.found)
+
+    def distance(changed: Model) -> float:
+        """By their angle, since logits that are merely smaller are no nearer."""
+        found = tried(changed)
+        return -float((found * trial.logits).sum() / (np.linalg.norm(found) or 1))
+
+    def matches(changed: Model) -> bool:
+        return bool(np.abs(tried(changed) - trial.logits).max() <= allowed) and all(
+            np.abs(case.found(changed) - case.logits).max() <= allowed for case in cases
+        )
+
+    products = model.parameters * model.decoder.max_steps * (len(trial.source) + len(trial.ids))
+    trials = min(_MOST_TRIALS, _MOST_PRODUCTS // products)
+    if found := matching_changes(model.with_calibration(()), distance, matches, trials):
+        return f"They would match with {', or with '.join(map(describe, found))}"
+    return (
+        "No other activation, norm, scale, positions, heads, injection or number of steps that was tried "
+        "matches either. Run yours in float32, after .eval(). Then leave check out, and compare your layers' "
+        "results with model.forward(source, ids, states=True).states, to find the first that differs"
+    )

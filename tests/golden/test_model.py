@@ -93,3 +93,50 @@ def test_more_steps_are_taken_or_refused():
     assert random_model(halting=False, max_steps=3).with_settings(max_steps=8).decode([1]).steps == [8] * 8
     with pytest.raises(InputError, match=r"steps\.weight has 3 rows, fewer than decoder\.max_steps = 8"):
         random_model(max_steps=3, learned_tables=True).with_settings(max_steps=8)
+
+
+def test_other_steps_are_those_of_a_model_that_was_made_with_them():
+    model = random_model(halting=False, max_steps=3)
+    for steps in (1, 5):
+        options = random_model(halting=False, max_steps=steps).options
+        found, wanted = model.with_steps(steps), Model(options, model.tensors)
+        np.testing.assert_array_equal(*(each.forward([1], [0, 2]).logits for each in (found, wanted)))
+
+
+@pytest.mark.parametrize(
+    ("keywords", "steps", "message"),
+    [
+        ({}, 0, "--steps is 0; give 1 to 255"),
+        ({}, 2.0, "--steps is 2.0; give 1 to 255"),
+        ({"learned_tables": True}, 5, r"only 4 steps, in encoder\.steps\.weight; give 4 or fewer"),
+        ({"halting": False, "max_steps": 1}, 2, "not looped.* Leave --steps out"),
+    ],
+)
+def test_steps_that_the_weights_rule_out_are_refused(keywords, steps, message):
+    with pytest.raises(InputError, match=message):
+        random_model(**keywords).with_steps(steps)
+
+
+def test_a_notebook_shows_the_shape_and_the_options_escaped():
+    model = random_model(encoder=False, halting=False, vocabulary=2, prelude=1, inner_steps=3)
+    keys = model.options.stated()
+    keys["decoder"]["symbols"] = ["<s>", "<script>"]
+    page = model.with_options(model.options.parse(keys))._repr_html_()
+    assert "a prelude of 1 layer, then 4 steps of 3 turns of 1 inner layer and 1 layer; 2 ids" in page
+    assert "&lt;s&gt;, &lt;script&gt;" in page and "<script>" not in page
+    assert f"{model.parameters:,} parameters" in repr(model)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"attention_gate": True}, 'attention_gate needs activation = "silu"'),
+        ({"inner_steps": 2}, r"inner_steps needs a model without \[halting\]"),
+        ({"gainless_norms": ["heads"]}, "needs head_norm = true"),
+        ({"positions": "rotary", "rotary_size": 10}, "rotary.size = 10 exceeds the head size, 8"),
+        ({"positions": "rotary", "rotary_layers": True}, "rotary_layers should be a list of true and false"),
+    ],
+)
+def test_options_that_cannot_be_computed_together_are_refused(keywords, message):
+    with pytest.raises(InputError, match=message):
+        random_model(**keywords)

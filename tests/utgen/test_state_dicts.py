@@ -7,6 +7,7 @@ import pytest
 import safetensors.torch
 import torch
 from torch import nn
+from torch.nn import functional
 
 import utgen
 
@@ -121,6 +122,97 @@ def test_the_manuals_looped_model_loads_and_a_wrong_option_is_refused(tmp_path, 
     for right, wrong in [('"gelu"', '"silu"'), ('"zero"', '"embedding"'), ("LOOPS", "2"), ("HEADS", "4")]:
         with pytest.raises(utgen.InputError, match="logits differ from yours"):
             exec(excerpt.replace(right, wrong), names)
+
+
+def rms_norm(x):
+    return functional.rms_norm(x, x.shape[-1:])
+
+
+class Bare(nn.Module):
+    """A looped block with no gains, a joint gate under squared ReLU, and adjacent rotary pairs."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.wte = nn.Embedding(9, 8, _weight=0.02 * torch.randn(9, 8))
+        for name, sizes in {
+            "qkv": (8, 24),
+            "out": (8, 8),
+            "fc": (8, 12),
+            "down": (6, 8),
+            "head": (8, 9),
+        }.items():
+            self.add_module(name, nn.Linear(*sizes, bias=False))
+
+    def forward(self, ids):
+        angles = torch.outer(torch.arange(len(ids)), torch.tensor([1, 0.01]))
+
+        def rotated(x):
+            pairs = torch.view_as_complex(rms_norm(x).unflatten(-1, (2, 2)))
+            return torch.view_as_real(pairs * torch.exp(1j * angles)).flatten(-2)
+
+        x, self.states = rms_norm(self.wte(ids)), []
+        for _ in range(3):
+            q, k, v = self.qkv(rms_norm(x)).unflatten(-1, (3, 2, 4)).permute(1, 2, 0, 3)
+            context = functional.scaled_dot_product_attention(rotated(q), rotated(k), v, is_causal=True)
+            x = x + self.out(context.transpose(0, 1).flatten(1))
+            up, gate = self.fc(rms_norm(x)).chunk(2, -1)
+            self.states.append(x := x + self.down(up * gate.relu().square()))
+        return self.head(rms_norm(x))
+
+
+def bring_bare(**changes):
+    network, ids = Bare().requires_grad_(False), torch.tensor([0, 3, 1, 4, 8])
+    layer = {"qkv": "self_attn.in_proj", "out": "self_attn.out_proj", "fc": "linear1", "down": "linear2"}
+    rename = {old: f"decoder.layers.0.{new}" for old, new in layer.items()}
+    options = OPTIONS | {
+        "norm": "rms",
+        "norm_epsilon": 2**-23,
+        "head_norm": True,
+        "gainless_norms": ["layers", "heads", "embedding_norm", "norm"],
+        "activation": "relu_squared",
+        "gated": True,
+        "gate_half": "second",
+        "positions": "rotary",
+        "rotary": {"pairs": "adjacent"},
+        "decoder": SIDE | {"max_steps": 3},
+    }
+    return network, utgen.from_state_dict(
+        network.state_dict(),
+        rename=rename | {"wte": "decoder.embedding", "head": "output"},
+        check=(ids, network(ids)),
+        **options | changes,
+    )
+
+
+def test_a_model_without_gains_loads_and_gives_each_layers_state(tmp_path):
+    network, model = bring_bare()
+    utgen.save(model, tmp_path)
+    states = utgen.load(tmp_path).forward([], [0, 3, 1, 4, 8], states=True).states
+    assert list(states) == ["decoder.embedding", "decoder.layers.0"]
+    np.testing.assert_allclose(states["decoder.layers.0"], torch.stack(network.states), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "advice"),
+    [
+        ({"norm_epsilon": 1e-5}, r"match with norm_epsilon = 1\.19"),
+        ({"rotary": {}}, "match with rotary.pairs = 'adjacent'$"),
+        ({"decoder": SIDE}, "match with decoder.max_steps = 3$"),
+        ({"coordinates": "state"}, "match with coordinates = 'embedding'$"),
+        (
+            {"gainless_norms": ["layers", "heads", "norm"]},
+            r"match with gainless_norms = \['embedding_norm', ",
+        ),
+        ({"gate_half": "first", "decoder": SIDE}, "(?=.*gate_half = 'second')(?=.*max_steps = 3).* and "),
+        ({"rotary": {"pairs": "adjacent", "amplitude": 2.0}}, r"No other .*states=True"),
+        ({"gated": False}, "holds the gate too, give gated = true"),
+        ({"gainless_norms": ["heads"]}, 'no gain, add "layers" to gainless_norms'),
+    ],
+)
+def test_the_advice_names_the_options_that_would_match(wrong, advice):
+    with pytest.raises(utgen.InputError, match=advice):
+        bring_bare(**wrong)
 
 
 @pytest.mark.parametrize("rename", [RENAME, {f"module._orig_mod.{old}": new for old, new in RENAME.items()}])

@@ -1,14 +1,15 @@
 """A checked model: its options, weights and symbols, and the two ways to run it in floating point."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from utgen_golden.model.options import CheckpointOptions, Options
+from utgen_golden.model.options import MAX_STEPS, CheckpointOptions, Options
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.shape import are_placeholders
 from utgen_golden.model.symbols import Speller, Symbols
@@ -16,7 +17,8 @@ from utgen_golden.model.tensors import admit, arrange
 from utgen_golden.model.tokenizer import Pieces, Tokenizer, UnreadPieces
 from utgen_golden.model.weights import Array, Stack
 from utgen_golden.reference.equations import Counts, Observer, Run, softmax
-from utgen_golden.support.errors import InputError, prefixed
+from utgen_golden.reference.summary import summary_html
+from utgen_golden.support.errors import InputError, flag, prefixed
 
 PIECE = 256  # positions of a published model that `forward` takes at once
 
@@ -29,6 +31,8 @@ class Forward:
     encoder_steps: Counts  # empty without an encoder
     decoder_steps: Counts
     memory: Array | None  # the encoder's output, [source positions, width]
+    # If asked for: each embedding and each layer's result by its module's name, [calls, positions, width].
+    states: dict[str, Array] = field(default_factory=dict)
 
 
 class Model:
@@ -70,6 +74,24 @@ class Model:
             with prefixed(f"calibration input {text[:40]!r}"):
                 samples += self.windows(text)
         self.calibration = tuple(samples)
+
+    def __repr__(self) -> str:
+        return f"<utgen.Model: {self._title}>"
+
+    def _repr_html_(self) -> str:
+        return summary_html(self._title, self.options, self._stacks)
+
+    @property
+    def _title(self) -> str:
+        kind = "an encoder and a decoder" if self.encoder else "a decoder"
+        weights = "" if self.has_weights else ", without weights"
+        return (
+            f"{self.checkpoint.name or kind} of width {self.width}, {self.parameters:,} parameters{weights}"
+        )
+
+    @property
+    def _stacks(self) -> list[Stack]:
+        return [stack for stack in (self.encoder, self.decoder) if stack]
 
     @property
     def longest_input(self) -> int:
@@ -136,13 +158,16 @@ class Model:
         *,
         observe: Observer | None = None,
         depths: Mapping[str, Sequence[int]] | None = None,
+        states: bool = False,
     ) -> Forward:
         """The parallel form: logits for every position of `decoder_input`, which has any start symbol first.
 
         `observe` is shown every tensor. `depths` forces each position's step count, under the keys "encoder"
-        and "decoder"; a model without halting ignores it.
+        and "decoder"; a model without halting ignores it. With `states`, the result has each layer's.
         """
         self.require_weights()
+        kept: dict[str, list[Array]] = defaultdict(list)
+        observe = _keeping_states(kept, observe) if states else observe
         depths = depths or {}
         memory, encoder_steps = self._encode(source, observe, depths.get("encoder"))
         ids = _checked("the decoder's input", decoder_input, self.decoder)
@@ -157,7 +182,8 @@ class Model:
         logits = self.logits(np.concatenate([part.output for part in parts]))
         if observe is not None:
             observe("logits", 0, logits)
-        return Forward(logits, encoder_steps, np.concatenate([part.steps for part in parts]), memory)
+        steps = np.concatenate([part.steps for part in parts])
+        return Forward(logits, encoder_steps, steps, memory, {name: np.stack(kept[name]) for name in kept})
 
     def logits(self, y: Array) -> Array:
         """The head, on the decoder's output."""
@@ -217,6 +243,30 @@ class Model:
             for table in tables:
                 table["max_steps"] = max_steps if raised else min(max_steps, table["max_steps"])
         return self._with(Options.parse(keys), self.calibration)
+
+    def with_steps(self, steps: int) -> "Model":
+        """The same weights, with at most `steps` steps for each position."""
+        if isinstance(steps, bool) or not isinstance(steps, Integral) or not 1 <= int(steps) <= MAX_STEPS:
+            raise InputError(f"{flag('steps')} is {steps!r:.40}; give 1 to {MAX_STEPS}")
+        options = self.options
+        is_looped = options.halting or options.inner_steps or options.injection != "none"
+        if steps > 1 and not is_looped and all(stack.max_steps == 1 for stack in self._stacks):
+            raise InputError(
+                f"{flag('steps')} is {steps}, but the model is not looped: each of its layers runs once. "
+                f"Leave {flag('steps')} out, or if it was trained to loop, raise max_steps in its options"
+            )
+        for stack in self._stacks if steps > max(stack.max_steps for stack in self._stacks) else ():
+            table = self.tensors.get(name := f"{stack.name}.steps.weight")
+            if table is not None and len(table) < steps:
+                raise InputError(
+                    f"{flag('steps')} is {steps}, but the model learned a signal for each of only "
+                    f"{len(table)} steps, in {name}; give {len(table)} or fewer"
+                )
+        return self.with_settings(max_steps=int(steps))
+
+    def with_options(self, options: Options) -> "Model":
+        """The same tensors, which must suit these options."""
+        return self._with(options, self.calibration)
 
     def with_context(self, context: int) -> "Model":
         """The same weights with `context` positions on each side, and calibration inputs cut to fit."""
@@ -296,6 +346,16 @@ class Model:
         table = self.options.of(stack.name)
         with prefixed(f"{stack.name}.symbols"):
             return Symbols(len(stack.embedding), table.symbols, table.separator)
+
+
+def _keeping_states(kept: dict[str, list[Array]], observe: Observer | None) -> Observer:
+    def keep(name: str, step: int, value: Array) -> None:
+        if name.endswith((".embedding", ".transition")):  # The transition is a layer's last part.
+            kept[name.removesuffix(".transition")].append(value)
+        if observe is not None:
+            observe(name, step, value)
+
+    return keep
 
 
 def _checked(what: str, ids: Sequence[int], stack: Stack) -> list[int]:
