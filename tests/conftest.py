@@ -1,8 +1,12 @@
 """Tiny checkpoints of every published family, and the manual's commands, for any test that wants them."""
 
 import json
+import os
 import re
+import select
 import shlex
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -144,3 +148,31 @@ def manual():
         return [words for line in lines if (words := shlex.split(line, comments=True))]
 
     return {page.name: commands(page) for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
+
+
+@pytest.fixture(scope="session")
+def as_a_device():
+    """`with as_a_device(port)` gives a terminal device that leads to a simulated SoC, and what it is sent."""
+
+    @contextmanager
+    def attach(port):
+        ours, theirs = os.openpty()
+        written, stopping = [], threading.Event()
+        port.timeout_cycles = 10_000
+
+        def carry():
+            while not stopping.is_set():
+                if select.select([ours], [], [], 0)[0]:
+                    written.append(os.read(ours, 1 << 16))
+                    port.write(written[-1])
+                os.write(ours, port.read_until(b"\xc0"))
+
+        (carrier := threading.Thread(target=carry)).start()
+        try:
+            yield os.ttyname(theirs), written
+        finally:
+            stopping.set()
+            carrier.join()
+            os.close(ours), os.close(theirs)
+
+    return attach

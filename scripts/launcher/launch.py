@@ -15,6 +15,7 @@ PYTHON = VENV / "bin" / "python"
 
 # The large extras wait for the first command that needs them.
 EXTRAS = {"train": ["train"], "board": ["route", "soc"], "soc": ["soc"], "signoff": ["proofs"]}
+EXTRAS |= {"--route": ["route"], "--device": ["soc"]}
 
 
 def set_up(extras: list[str]) -> None:
@@ -55,11 +56,8 @@ def step(description: str, command: list[str]) -> None:
 
 def main(launcher: str, *arguments: str) -> None:
     if launcher == "run":
-        set_up(
-            ["route"]
-            if "--route" in arguments
-            else [extra for word in arguments[:1] for extra in EXTRAS.get(word, [])]
-        )
+        wanting = [*arguments[:1], *(word.partition("=")[0] for word in arguments if word.startswith("--"))]
+        set_up(list(dict.fromkeys(extra for word in wanting for extra in EXTRAS.get(word, []))))
         command = ["utgen", *arguments]
     else:
         set_up(["test"])

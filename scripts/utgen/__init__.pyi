@@ -4,6 +4,9 @@ from .commands.bench import Bench as Bench
 from .commands.bench import bench as bench
 from .commands.board import Board as Board
 from .commands.board import board as board
+from .commands.chat import Chat as Chat
+from .commands.chat import Turn as Turn
+from .commands.chat import chat as chat
 from .commands.decode import decode as decode
 from .commands.encode import Encoded as Encoded
 from .commands.encode import encode as encode
@@ -22,6 +25,7 @@ from .commands.pack import Packed as Packed
 from .commands.pack import pack as pack
 from .commands.report import Report as Report
 from .commands.report import report as report
+from .commands.serve import serve as serve
 from .commands.signoff import Signoff as Signoff
 from .commands.signoff import signoff as signoff
 from .commands.soc import soc as soc

@@ -8,6 +8,8 @@ import transformers
 
 from utgen_golden.families.generation import Generation, uncomputed_settings
 from utgen_golden.formats.model_folder import read_model, write_model
+from utgen_golden.model.settings import Settings
+from utgen_golden.passes.pipeline import quantize
 from utgen_golden.support.errors import InputError
 
 PROMPT, LENGTH = [5, 9, 30, 7, 11], 12
@@ -18,6 +20,7 @@ HARMLESS = {
     **{"num_beams": 4, "early_stopping": True, "length_penalty": 2.0, "diversity_penalty": 0.5},
     **{"max_length": 7, "max_new_tokens": 2, "remove_invalid_values": True, "pad_token_id": 0},
 }
+SAMPLING = {"do_sample", "temperature", "top_k", "top_p", "min_p"}  # They are read for `chat` and `serve`.
 ONLY_HOW_IT_RUNS = {
     *("use_cache", "cache_implementation", "cache_config", "max_cache_len", "low_memory", "max_time"),
     *("compile_config", "disable_compile", "continuous_batching_config", "prefill_chunk_size"),
@@ -53,23 +56,28 @@ def plain(originals):
     return theirs(originals["llama"])
 
 
-def theirs(folder):
+def theirs(folder, prompt=PROMPT):
     is_t5 = transformers.AutoConfig.from_pretrained(folder).is_encoder_decoder
     kind = transformers.AutoModelForSeq2SeqLM if is_t5 else transformers.AutoModelForCausalLM
     ids = kind.from_pretrained(folder).generate(
-        torch.tensor([PROMPT]), do_sample=False, num_beams=1, max_new_tokens=LENGTH
+        torch.tensor([prompt]), do_sample=False, num_beams=1, max_new_tokens=LENGTH
     )
-    return ids[0, 1 if is_t5 else len(PROMPT) :].tolist()
+    return ids[0, 1 if is_t5 else len(prompt) :].tolist()
 
 
-def ours(folder):
-    return read_model(folder).decode(PROMPT, LENGTH).tokens
+def ours(folder, prompt=PROMPT):
+    return read_model(folder).decode(prompt, LENGTH).tokens
+
+
+def in_integers(folder, prompt=PROMPT):
+    integer = quantize(read_model(folder), numbers="dynamic")
+    return integer.decode([prompt], Settings(token_limit=LENGTH))[0].tokens
 
 
 def test_every_key_of_transformers_is_read_refused_or_harmless():
     keys = set(vars(transformers.GenerationConfig()))
     refused = uncomputed_settings(dict.fromkeys(keys, 7))
-    assert keys - {*refused, *Generation.model_fields} == {*HARMLESS, *ONLY_HOW_IT_RUNS}
+    assert keys - {*refused, *Generation.model_fields} == {*HARMLESS, *ONLY_HOW_IT_RUNS} - SAMPLING
 
 
 def test_harmless_settings_and_transformers_own_defaults_change_nothing(settings, llama, plain, edit_json):
@@ -80,14 +88,10 @@ def test_harmless_settings_and_transformers_own_defaults_change_nothing(settings
 
 def test_what_changes_their_tokens_is_refused_by_name(settings, llama, plain, edit_json):
     for key, value in {
-        "repetition_penalty": 0.1,
         "encoder_repetition_penalty": 30.0,
-        "suppress_tokens": plain[:1],
-        "begin_suppress_tokens": plain[:1],
         "bad_words_ids": [plain[:2]],
         "sequence_bias": [[plain[:1], -99.0]],
         "no_repeat_ngram_size": 1,
-        "forced_eos_token_id": 40 - plain[-1],
     }.items():
         edit_json(settings, **{key: value})
         assert theirs(llama) != plain, key
@@ -97,14 +101,31 @@ def test_what_changes_their_tokens_is_refused_by_name(settings, llama, plain, ed
     assert ours(llama) == plain
 
 
-def test_a_refusal_survives_saving_and_spares_the_logits(llama, plain, edit_json, tmp_path):
-    edit_json(llama / "generation_config.json", repetition_penalty=1.3)
+def test_penalties_and_forced_and_suppressed_tokens_are_theirs(llama, plain, edit_json):
+    for prompt, keys in [
+        (PROMPT, {"repetition_penalty": 0.3}),
+        (PROMPT, {"repetition_penalty": 1.8}),
+        (PROMPT, {"suppress_tokens": [*plain[:3], 999]}),
+        (PROMPT, {"begin_suppress_tokens": plain[:1]}),
+        (PROMPT, {"forced_eos_token_id": [40 - plain[-1], 40], "forced_bos_token_id": 4}),
+        ([5], {"forced_bos_token_id": 4, "begin_suppress_tokens": [4, *ours(llama, [5, 4])[:1]]}),
+    ]:
+        without = theirs(llama, prompt)
+        edit_json(llama / "generation_config.json", **keys)
+        assert ours(llama, prompt) == in_integers(llama, prompt) == theirs(llama, prompt) != without, keys
+        edit_json(llama / "generation_config.json", **dict.fromkeys(keys, ...))
+
+
+def test_settings_survive_saving_and_spare_the_logits(llama, plain, edit_json, tmp_path):
+    edit_json(llama / "generation_config.json", repetition_penalty=1.8, begin_suppress_tokens=plain[:1])
+    write_model(read_model(llama), tmp_path / "saved")
+    assert ours(tmp_path / "saved") == theirs(llama)
+    edit_json(llama / "generation_config.json", no_repeat_ngram_size=2)
     write_model(read_model(llama), tmp_path / "saved")
     model = read_model(tmp_path / "saved").with_context(20)
-    with pytest.raises(InputError, match="--repetition-penalty 1"):
+    with pytest.raises(InputError, match="no_repeat_ngram_size"):
         model.decode(PROMPT)
     assert model.forward([], PROMPT).logits[-1].argmax() == plain[0]
-    assert model.with_repetition_penalty(1).decode(PROMPT, LENGTH).tokens == plain
 
 
 def test_config_json_has_no_say_beside_generation_config_json(llama, plain, edit_json):
@@ -134,8 +155,8 @@ def test_t5_starts_from_its_start_id_or_else_its_bos(start, first, originals, ed
     assert ours(folder) == theirs(folder)
     edit_json(folder / "generation_config.json", forced_bos_token_id=4)
     assert theirs(folder)[0] == 4
-    with pytest.raises(InputError, match="forced_bos_token_id"):
-        ours(folder)
+    assert ours(folder) == theirs(folder)
+    assert in_integers(folder)[0] == 4
 
 
 @pytest.mark.parametrize("keys", [{"eos_token_id": "2"}, {"repetition_penalty": 0}])

@@ -3,6 +3,8 @@
 import json
 import shutil
 import tarfile
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -132,3 +134,41 @@ def surprising():
         tensors["decoder.layers.0.linear1.weight"][unit] = gain * trigger
         tensors["decoder.layers.0.linear1.bias"][unit] = -0.99 * gain * trigger @ trigger
     return utgen.Model(model.options, tensors, ["1 2", "3", "9 4 4"])
+
+
+@pytest.fixture(scope="session")
+def talker(checkpoint, add_tokenizer):
+    """A checkpoint with a template for whole conversations. Its replies never end by themselves."""
+    config = {"vocab_size": 270, "eos_token_id": None, "num_hidden_layers": 1, "max_position_embeddings": 96}
+    folder = add_tokenizer(checkpoint("llama", **config))
+    turns = "{% for message in messages %}{{ message.role[0] }}{{ message.content }}|{% endfor %}a"
+    (folder / "chat_template.jinja").write_text(turns)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def serving():
+    """`with serving(model, **options) as client` has OpenAI's own client of a server on the loopback."""
+    import openai
+
+    @contextmanager
+    def serve(model, **options):
+        ready = Future()
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(
+                utgen.serve,
+                model,
+                listen="127.0.0.1:0",
+                on_ready=lambda *given: ready.set_result(given),
+                **options,
+            )
+            wait([ready, running], return_when=FIRST_COMPLETED)
+            url, stop = ready.result() if ready.done() else running.result()
+            try:
+                direct = openai.DefaultHttpxClient(trust_env=False)
+                with openai.OpenAI(base_url=url, api_key="none", max_retries=0, http_client=direct) as client:
+                    yield client
+            finally:
+                stop()
+
+    return serve

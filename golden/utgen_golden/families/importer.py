@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from utgen_golden.families.checkpoint import Checkpoint, Family
 from utgen_golden.families.gemma3_text import Gemma3
-from utgen_golden.families.generation import Generation, uncomputed_settings
+from utgen_golden.families.generation import Generation, uncomputed_cuts, uncomputed_settings
 from utgen_golden.families.gpt2 import GPT2
 from utgen_golden.families.hrm_text import HRM
 from utgen_golden.families.huginn_raven import Huginn
@@ -83,7 +83,8 @@ def convert(
         **mapped.get("checkpoint", {}),
         **(source or {}),
         "trained_length": family.context,
-        "repetition_penalty": decoding.repetition_penalty or 1.0,
+        **decoding.choosing(family.vocab_size),
+        "uncomputed_cuts": uncomputed_cuts(settings),
         "uncomputed": uncomputed_settings(settings),
     }
     return Options.parse(mapped), checkpoint.tensors

@@ -14,8 +14,9 @@ Keys = Literal["none", "source", "prefix", "window"]
 Feed = Literal["nothing", "vector", "weights", "keys", "values", "row"]
 Function = Literal["none", "relu", "exponential", "gate"]
 Scalar = Literal[
-    "one", "norm", "root", "step_weight", "maximum", "reciprocal", "temperature", "narrow", "restore", "peak"
-]
+    "one", "norm", "root", "step_weight", "maximum", "reciprocal", "temperature", "narrow", "restore", "peak",
+    "penalty", "cutoff",
+]  # fmt: skip
 Kind = Literal[
     "own", "stream", "addend", "normed", "narrow", "cached", "logit", "probability", "gate", "step_weight"
 ]
@@ -71,7 +72,7 @@ class Operation(Schema):
     bias: Table | None = None
     residual: ValueId | None = None
     function: Function = "none"
-    decision: Literal["none", "halt", "best", "draw", "reply"] = "none"
+    decision: Literal["none", "halt", "best", "draw", "reply", "top_k", "top_p"] = "none"
     variable: ValueId | None = None
     shift: int
     epsilon: int = 0
@@ -115,3 +116,4 @@ class IntegerModel(Schema):
     shown: list[ValueId | None]
     greedy: list[Block]
     sampled: list[Block]
+    shaped: list[Block] = []

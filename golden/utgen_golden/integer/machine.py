@@ -12,12 +12,15 @@ import numpy as np
 from utgen_golden import numbers
 from utgen_golden.integer.matrices import Matrices
 from utgen_golden.integer.saturation import is_harmful
+from utgen_golden.integer.shaper import SHAPING, Shaper
 from utgen_golden.integer.vector_stage import vector_stage
 from utgen_golden.ir.fused import Feed, Fused, Scalar, shared_values
 from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Index, Keys, Kind, Numeric, Table, Value
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import Factor, Formats, Integers, Mask
+
+_UNTEMPERED = 1 << numbers.TEMPERATURE_FRACTION
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,24 +69,32 @@ class Machine:
         self.positions = np.arange(0)
         self.step_weight = np.arange(0)
         self.step = 0
+        self.shaper = Shaper(job.settings, job.program.options)
 
     def apply(self, operation: Fused, active: Mask) -> None:
         """Do one operation at the positions that are `active`."""
         rows = self._rows = np.flatnonzero(active.any(axis=1))
         if not len(rows):
             return
+        if operation.is_probe:
+            self.shaper.find_cutoff(operation, self._read(operation.source))
+            return
         visible = self._visible(operation)
         job = self.job
         offset, factor = self._scalar(operation, visible)
         wide, exponent = self._feed(operation, offset)
+        gains, dropped = self._gains(operation), None
+        if operation.scalar in SHAPING:
+            gains, dropped = self.shaper.shape(operation, self._read(operation.source) - offset, gains, rows)
         values, saturated, unclipped = vector_stage(
             operation,
             wide,
             Factor(factor.mantissa, factor.exponent + exponent),
-            self._gains(operation),
+            gains,
             self._addend(operation),
             job.formats,
             numbers.GATES.get(job.program.options.activation),
+            dropped,
         )
         if visible is not None:
             values = values * visible
@@ -122,6 +133,8 @@ class Machine:
         match operation.scalar:
             case Scalar.ONE:
                 return 0, one
+            case Scalar.PENALTY if not self.shaper.penalises:
+                return 0, one
             case Scalar.STEP_WEIGHT:
                 return 0, numbers.step_weight_factor(self.step_weight[rows, :, None, None])
             case Scalar.RESTORE:
@@ -138,11 +151,11 @@ class Machine:
                 return numbers.Moments(x.shape[-1], self.job.program.options.norm == "layer")(x, epsilon)
             case Scalar.RECIPROCAL:
                 return 0, numbers.reciprocal(np.maximum(x.sum(axis=-1, keepdims=True), 1))
-            case Scalar.MAXIMUM:
+            case Scalar.MAXIMUM | Scalar.CUTOFF | Scalar.PENALTY:
                 seen = x if visible is None else np.where(visible, x, x.min())
                 return seen.max(axis=-1, keepdims=True), one
             case Scalar.TEMPERATURE:
-                factor = numbers.temperature_factor(self.job.settings.inverse_temperature)
+                factor = numbers.temperature_factor(self.job.settings.inverse_temperature or _UNTEMPERED)
                 return x.max(axis=-1, keepdims=True), factor
             case Scalar.NARROW:
                 return 0, Factor(one.mantissa, numbers.exponent(x))

@@ -14,12 +14,13 @@ from utgen_golden.integer.matrices import Matrices
 from utgen_golden.integer.run import Run
 from utgen_golden.ir.fused import Decision, Fused
 from utgen_golden.ir.interpreter import Depths
-from utgen_golden.ir.program import Program, Side
+from utgen_golden.ir.program import Program, Region, Side
 from utgen_golden.ir.values import Numeric, Value
 from utgen_golden.model.options import Options
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import Formats, Integers
+from utgen_golden.support.errors import InputError, flag
 from utgen_golden.support.progress import stage
 
 PORT_CERTAIN = (1 << 16) - 1
@@ -101,7 +102,7 @@ class IntegerModel:
         depths: Depths | None = None,
     ) -> IntegerForward:
         """The parallel form, which defines the result: logits for every position of `decoder_input`."""
-        job = self._job([0], _DEFAULTS, observe)
+        job = self.job([0], _DEFAULTS, observe)
         depths = depths or {}
         encoder = None
         if self.encoder is not None:
@@ -123,7 +124,7 @@ class IntegerModel:
 
         With dynamic numbers a row begins with an exponent, and its elements are in units of 2 to that power.
         """
-        run = self._encode(np.array([source]), self._job([0], settings, None), {})
+        run = self._encode(np.array([source]), self.job([0], settings, None), {})
         output = run.tensors[run.side.result][0]
         if not self.formats.dynamic:
             return output[:, 0].astype(np.int16)
@@ -143,6 +144,7 @@ class IntegerModel:
 
         `on_token` is given an input's place and each of its tokens, as soon as that is chosen.
         """
+        assert not settings.keep, "Only a conversation has anything to keep"
         by_length = defaultdict(list)
         for sequence, ids in enumerate(inputs):
             by_length[len(ids)].append(sequence)
@@ -152,31 +154,33 @@ class IntegerModel:
                 size = self._batch_size(length)
                 for batch in (sequences[first : first + size] for first in range(0, len(sequences), size)):
                     rows = [inputs[sequence] for sequence in batch]
-                    job = self._job(batch, settings, observe)
+                    job = self.job(batch, settings, observe)
                     replies.update(
                         zip(batch, self._decode_batch(rows, job, depths or {}, on_token), strict=True)
                     )
                     progress.done += len(batch)
         return [replies[sequence] for sequence in range(len(inputs))]
 
-    def draw(self, run: Run, random: int) -> Integers:
-        """Each sequence's sampled token."""
-        if self.sampler is Sampler.POWERS:
-            [logits] = (step.source for step in self.program.sampled if step.decision is Decision.DRAW)
-            assert logits is not None
-            return numbers.draw(run.tensors[logits][:, 0, 0], random)
-        # The distribution's rounded sum can be under the draw, and the best id is then taken.
-        *_, reply = self.program.sampled
-        bounds = run.tensors[reply.result][:, 0, 0].cumsum(axis=-1)
-        passed = bounds > random >> numbers.RANDOM_BITS - numbers.PROBABILITY_FRACTION
-        best = run.tensors[self.decoder.result][:, 0, 0].argmax(axis=-1)
-        return np.where(passed.any(axis=-1), passed.argmax(axis=-1), best)
+    def selection(self, settings: Settings) -> Region[Fused]:
+        """The way from the logits to a token. An earlier release's integers have fewer ways."""
+        program, wanted = self.program, settings.shaping(self.options)
+        has_level = any(operation.weight for operation in program.shaped)
+        for name in wanted:
+            if not program.shaped or (name == "repetition_penalty" and not has_level):
+                raise InputError(
+                    f"the core's integers are an earlier release's, and have no {flag(name)}; leave that "
+                    "out, or generate a new core from the folder `model` inside it"
+                )
+        if wanted or (self.options.checkpoint and self.options.checkpoint.has_bans):
+            return program.shaped
+        return program.sampled if settings.inverse_temperature else program.greedy
 
     @cached_property
     def _matrices(self) -> Matrices:
         return Matrices()
 
-    def _job(self, batch: list[int], settings: Settings, observe: Observer | None) -> Job:
+    def job(self, batch: list[int], settings: Settings, observe: Observer | None) -> Job:
+        self.selection(settings)  # refuses before any long work
         return Job(self.program, self.formats, self._matrices, settings, np.array(batch), observe)
 
     def _batch_size(self, length: int) -> int:
@@ -199,68 +203,98 @@ class IntegerModel:
         depths: Depths,
         on_token: Callable[[int, int], object] | None,
     ) -> list[Reply]:
+        run, given, replies = self.begin(inputs, job, depths)
+        for rows in self.generate(run, given, replies, depths):
+            if on_token is not None:
+                for row in rows:
+                    on_token(int(job.sequences[row]), replies[row].tokens[-1])
+        return [
+            replace(reply, saturations=job.saturations[sequence])
+            for reply, sequence in zip(replies, job.sequences.tolist(), strict=True)
+        ]
+
+    def begin(
+        self, inputs: Sequence[Sequence[int]], job: Job, depths: Depths
+    ) -> tuple[Run, Integers, list[Reply]]:
+        """After any encoder: the decoder's run, the ids that it is given, and the replies to be filled."""
         encoder = self._encode(np.array(inputs), job, depths) if self.encoder else None
         given = np.array([self.decoder_input(ids) for ids in inputs])
         replies = [
             Reply([], [], [], encoder.steps[row].tolist() if encoder else []) for row in range(len(given))
         ]
-        run = Run(job, self.decoder, self.decoder.max_length, encoder)
-        limit = self.decoder.max_length
+        return Run(job, self.decoder, self.decoder.max_length, encoder), given, replies
+
+    def generate(
+        self, run: Run, given: Integers, replies: list[Reply], depths: Depths
+    ) -> Iterator[list[int]]:
+        """Gives the places of the replies that have just got a token, or none within a long prompt.
+
+        `run` has the K and V of the positions that are kept.
+        """
+        settings, limit = run.job.settings, self.decoder.max_length
 
         def note_prompt() -> None:
             for reply, steps in zip(replies, run.steps.tolist(), strict=True):
                 reply.prompt_steps.extend(steps)
 
         # Unless somebody watches, a prompt goes the quicker way, which gives the same.
-        quick = 0 if job.observe or depths else given.shape[1] - 1
-        for _ in _in_parallel(run, given[:, :quick]):
+        quick = settings.keep if run.job.observe or depths else given.shape[1] - 1
+        for _ in _in_parallel(run, given[:, :quick], start=settings.keep):
             note_prompt()
+            yield []
         live = np.ones(len(given), bool)
-        tokens = given[:, 0]
-        random = job.settings.seed
+        seen = np.pad(given, [(0, 0), (0, limit + 1 - given.shape[1])])
+        random = settings.seed
         for position in range(quick, limit):
-            tokens = given[:, position] if position < given.shape[1] else tokens
-            run.begin(tokens[:, None], position, live)
+            run.begin(seen[:, position, None], position, live)
             run.cached_steps(depths["decoder"][position] if "decoder" in depths else None)
             if (count := position + 2 - given.shape[1]) < 1:
                 note_prompt()
             else:
+                last = count == settings.token_limit or position + 1 == limit
+                run.shaper.seen = seen[:, : position + 1]
+                run.shaper.occasion = numbers.occasion(first=count == 1, last=last, position=position)
                 random = numbers.next_random(random)
                 tokens, probabilities = self._select(run, random)
-                for row in np.flatnonzero(live):
+                seen[:, position + 1] = tokens
+                for row in (rows := np.flatnonzero(live).tolist()):
                     replies[row].tokens.append(int(tokens[row]))
                     replies[row].steps.append(int(run.steps[row, 0]))
                     replies[row].probabilities.append(int(probabilities[row]) / PORT_CERTAIN)
-                    if on_token is not None:
-                        on_token(int(job.sequences[row]), int(tokens[row]))
+                yield rows
                 live = live & ~np.isin(tokens, self.options.decoder.ends)
-                if not live.any() or count == job.settings.token_limit or position + 1 == limit:
+                if last or not live.any():
                     break
             run.finish_tail(live)
-        return [
-            replace(reply, saturations=job.saturations[sequence])
-            for reply, sequence in zip(replies, job.sequences.tolist(), strict=True)
-        ]
 
     def _select(self, run: Run, random: int) -> tuple[Integers, Integers]:
         """Each sequence's next token, the lowest id on a tie, and its probability as the reply carries it."""
         sampling = run.job.settings.inverse_temperature > 0
         *_, reply = selection = [
-            *self.decoder.output,
-            *(self.program.sampled if sampling else self.program.greedy),
+            operation
+            for operation in (*self.decoder.output, *self.selection(run.job.settings))
+            if sampling or operation.decision is not Decision.DRAW
         ]
         run.apply_all(selection)
-        tokens = (
-            self.draw(run, random) if sampling else run.tensors[self.decoder.result][:, 0, 0].argmax(axis=-1)
-        )
-        return tokens, numbers.port_probability(
-            run.tensors[reply.result][np.arange(len(tokens)), 0, 0, tokens]
-        )
+        *_, logits = (operation.result for operation in selection if operation.decision is Decision.BEST)
+        tokens = run.tensors[logits][:, 0, 0].argmax(axis=-1)
+        shares = run.tensors[reply.result][:, 0, 0]
+        if sampling and self.sampler is Sampler.POWERS:
+            [tempered] = (operation.source for operation in selection if operation.decision is Decision.DRAW)
+            assert tempered is not None
+            live = run.live[:, 0]
+            tokens[live] = numbers.draw(run.tensors[tempered][live], random, run.shaper.cutoff)[:, 0, 0]
+        elif sampling:  # The distribution's rounded sum can be under the draw, and the best id is then taken.
+            passed = shares.cumsum(axis=-1) > random >> numbers.RANDOM_BITS - numbers.PROBABILITY_FRACTION
+            tokens = np.where(passed.any(axis=-1), passed.argmax(axis=-1), tokens)
+        return tokens, numbers.port_probability(shares[np.arange(len(tokens)), tokens])
 
 
-def _in_parallel(run: Run, ids: Integers, depths: Sequence[int] | None = None) -> Iterator[slice]:
+def _in_parallel(
+    run: Run, ids: Integers, depths: Sequence[int] | None = None, start: int = 0
+) -> Iterator[slice]:
     """Takes the decoder through `ids`, and gives each run of positions as it is done."""
-    for first in range(0, ids.shape[1], _POSITIONS_AT_ONCE):
+    for first in range(start, ids.shape[1], _POSITIONS_AT_ONCE):
         part = slice(first, first + _POSITIONS_AT_ONCE)
         run.begin(ids[:, part], first)
         run.parallel_steps(None if depths is None else depths[part])

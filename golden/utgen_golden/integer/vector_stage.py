@@ -16,15 +16,22 @@ def vector_stage(
     addend: Integers | None,
     formats: Formats,
     gate: numbers.Gate | None,
+    dropped: Mask | None = None,
 ) -> tuple[Integers, Mask, Integers]:
-    """The result, from the guarded feed and bias plus residual; which elements saturated; the unclipped."""
+    """The result, from the guarded feed and bias plus residual; which elements saturated; the unclipped.
+
+    An element that is `dropped` becomes the least that there is.
+    """
     x, saturated = numbers.narrow(wide, operation.rounding.shift + factor.exponent, formats.narrow_bits)
+    if dropped is not None:
+        x = np.where(dropped, -(1 << formats.narrow_bits - 1), x)
     if operation.function is Function.EXPONENTIAL:
         x = numbers.exponential(x)
     elif operation.function is Function.GATE and gate is not None:
         x = gate(x)
     else:
-        x = numbers.rescale(x, numbers.UNIT_SCALE if gains is None else gains, factor.mantissa)
+        if gains is not None or factor.mantissa is not numbers.ONE.mantissa:
+            x = numbers.rescale(x, numbers.UNIT_SCALE if gains is None else gains, factor.mantissa)
         x = x if addend is None else x + addend
     if operation.function is Function.RELU:
         x = np.maximum(x, 0)

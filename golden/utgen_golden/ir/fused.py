@@ -53,6 +53,8 @@ class Scalar(IntEnum):
     NARROW = 7  # drop the bits that an operand has no room for
     RESTORE = 8  # make up for those that the multiplier dropped
     PEAK = 9  # divide by the scale under which a K or V is kept
+    PENALTY = 10  # give the logits their level back, and penalise the ids seen. The gains, if any, are bans.
+    CUTOFF = 11  # subtract the maximum, and drop what lies deeper than the cutoff. So does TEMPERATURE.
 
     @property
     def statistic(self) -> Statistic | None:
@@ -64,6 +66,8 @@ _STATISTICS = {
     Scalar.ROOT: Statistic.MOMENTS,
     Scalar.MAXIMUM: Statistic.MAXIMUM,
     Scalar.TEMPERATURE: Statistic.MAXIMUM,
+    Scalar.PENALTY: Statistic.MAXIMUM,
+    Scalar.CUTOFF: Statistic.MAXIMUM,
     Scalar.RECIPROCAL: Statistic.SUM,
     Scalar.NARROW: Statistic.EXPONENT,
     Scalar.PEAK: Statistic.PEAK,
@@ -78,6 +82,8 @@ class Decision(Enum):
     BEST = auto()  # the token is the id of the greatest element
     DRAW = auto()  # or it is drawn from these powers
     REPLY = auto()  # the token leaves, with its element of this distribution
+    TOP_K = auto()  # the cutoff that leaves so many of the source's elements
+    TOP_P = auto()  # or such a share of their powers, and only those that min-p allows
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +147,7 @@ class Fused(Operation):
 
     def is_coded(self, formats: Formats) -> bool:
         """What a decision rests on directly keeps its 8 bits."""
-        return formats.has_codes and self.feed is Feed.WEIGHTS and self.decision is Decision.NONE
+        return formats.has_codes and self.feed is Feed.WEIGHTS and self.result.kind is not Kind.LOGIT
 
     @property
     def keys(self) -> Keys:
@@ -149,7 +155,13 @@ class Fused(Operation):
 
     @property
     def counts_saturation(self) -> bool:
-        return not self.result.kind.clips_by_design and self.scalar != Scalar.TEMPERATURE
+        shapes_logits = self.scalar in (Scalar.TEMPERATURE, Scalar.PENALTY, Scalar.CUTOFF)
+        return not (self.result.kind.clips_by_design or shapes_logits)
+
+    @property
+    def is_probe(self) -> bool:
+        """It is done again and again, to find a cutoff, and nothing reads its result."""
+        return self.decision in (Decision.TOP_K, Decision.TOP_P)
 
 
 def shared_values(side: Side[Fused]) -> set[Value]:

@@ -118,6 +118,7 @@ class Program(Generic[Small]):
     # From the logits to a token, in one way or the other.
     greedy: Region[Small] = Region()
     sampled: Region[Small] = Region()
+    shaped: Region[Small] = Region()  # with a penalty, bans or cuts
 
     @property
     def sides(self) -> list[Side[Small]]:

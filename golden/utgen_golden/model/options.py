@@ -15,6 +15,7 @@ MAX_LENGTH = 4096
 Id = Annotated[int, Field(strict=True, ge=0)]
 Count = Annotated[int, Field(strict=True, ge=1)]
 Positive = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(strict=True, ge=0, le=1)]
 Scale = Annotated[float, Field(strict=True, ge=1e-12, le=1e12, allow_inf_nan=False)]
 Pattern = Annotated[tuple[StrictBool, ...], Field(min_length=1)]
 """Which layers have something: from the prelude's to the coda's, in order. A short one repeats."""
@@ -116,7 +117,7 @@ class RelativeOptions(Table):
 
 
 class CheckpointOptions(Table):
-    """What a published model's files say beyond its equations. None of it changes a core."""
+    """What a published model's files say beyond its equations."""
 
     name: StrictStr | None = None  # on the hub
     commit: StrictStr | None = None
@@ -124,7 +125,22 @@ class CheckpointOptions(Table):
     dynamic_rotary: StrictBool = False  # Its frequencies change past that length.
     unread_tokenizer: StrictStr | None = None  # the file that it has in place of `tokenizer.json`
     repetition_penalty: Positive = 1.0
+    forced_start: Id | None = None  # the token of the decoder's first position
+    forced_end: Id | None = None  # the last that a reply has room for
+    suppressed: tuple[Id, ...] = ()
+    suppressed_at_first: tuple[Id, ...] = ()
     uncomputed: tuple[StrictStr, ...] = ()  # its other settings that change greedy tokens
+    # How `chat` and `serve` sample, unless they are told otherwise.
+    temperature: Positive | None = None
+    top_k: Id | None = None
+    top_p: Share | None = None
+    min_p: Share | None = None
+    uncomputed_cuts: tuple[StrictStr, ...] = ()
+
+    @property
+    def has_bans(self) -> bool:
+        forces = self.forced_start is not None or self.forced_end is not None
+        return forces or bool(self.suppressed or self.suppressed_at_first)
 
 
 class Options(Table):
@@ -180,6 +196,7 @@ class Options(Table):
             f"utgen computes no dynamic rotary scaling, so the model needs --context {trained} or less": (
                 checkpoint.dynamic_rotary and trained and trained < self.decoder.max_length
             ),
+            "forced and suppressed tokens need published = true": checkpoint.has_bans and not self.published,
             'head_norm needs norm = "rms"': self.head_norm and self.norm != "rms",
             'initial_state = "zero" needs an injection, or the input is never read': (
                 self.initial_state == "zero" and self.injection == "none"

@@ -79,17 +79,22 @@ class Tokenizer:
 
         return [bytes_of(id_) for id_ in ids]
 
-    def chat(self, message: str) -> str:
-        """A user's message in the chat template, up to where the reply begins. It needs no more framing."""
+    def chat(self, messages: str | Sequence[Message]) -> str:
+        """A user's message or a conversation in the chat template, up to where the reply begins.
+
+        It needs no more framing.
+        """
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
         if self._settings.keys.get("sanitize_control_tokens"):
             listed = self._settings.keys.get("chat_control_tokens") or ()
             for token in (*listed, *(added.content for added in self._added.values())):
-                if token in message:
+                if any(token in message["content"] for message in messages):
                     raise InputError(
                         f"{SETTINGS_FILE} has sanitize_control_tokens, which utgen does not compute; leave "
                         f"{token} out of the message"
                     )
-        return self._render([{"role": "user", "content": message}], prompt=True)
+        return self._render(messages, prompt=True)
 
     def ends_of_turn(self) -> list[int]:
         """The tokenizer's end token, and the special token that the template puts after a reply."""

@@ -8,4 +8,5 @@ from utgen_golden.numbers.arithmetic import *  # noqa: F403
 from utgen_golden.numbers.formats import *  # noqa: F403
 from utgen_golden.numbers.sampling import *  # noqa: F403
 from utgen_golden.numbers.scalars import *  # noqa: F403
+from utgen_golden.numbers.shaping import *  # noqa: F403
 from utgen_golden.numbers.tables import *  # noqa: F403

@@ -39,9 +39,9 @@ ONE = Factor(np.array(1 << MANTISSA_FRACTION), np.array(0))
 
 def narrow(wide: Integers, amount: ArrayLike, bits: int) -> tuple[Integers, Mask]:
     """Bring sums down to a multiplier's width. Exponents go into `amount`, where they lose least."""
-    halves, lost = saturate(wide << 1 >> np.minimum(np.maximum(amount, 0), 63), bits + 1)
+    halves = wide << 1 >> np.minimum(np.maximum(amount, 0), 63)
     x, clipped = saturate(halves + 1 >> 1, bits)
-    return x, lost | clipped
+    return x, clipped | (halves < -(1 << bits))  # The sign is tested before a last half is rounded up.
 
 
 def rescale(x: Integers, scale: ArrayLike, mantissa: Integers) -> Integers:

@@ -28,15 +28,16 @@ def draw_bits(vocabulary: int) -> int:
     return max(PROBABILITY_FRACTION + 1, (vocabulary - 1).bit_length() + 10)
 
 
-def draw_bounds(logits: Integers) -> Integers:
+def draw_bounds(logits: Integers, cutoff: Integers | None = None) -> Integers:
     """The running sum of the powers. They are never divided, so no id's share is rounded away."""
     below_greatest = logits - logits.max(axis=-1, keepdims=True)
-    return fine_exponential(below_greatest, draw_bits(logits.shape[-1])).cumsum(axis=-1)
+    powers = fine_exponential(below_greatest, draw_bits(logits.shape[-1]))
+    return (powers if cutoff is None else powers * (-below_greatest <= cutoff)).cumsum(axis=-1)
 
 
-def draw(logits: Integers, state: int) -> Integers:
+def draw(logits: Integers, state: int, cutoff: Integers | None = None) -> Integers:
     """In each row, the first id whose bound passes the total times `state`'s top bits, as a fraction."""
-    bounds = draw_bounds(logits)
+    bounds = draw_bounds(logits, cutoff)
     bits = draw_bits(logits.shape[-1])
     targets = bounds[..., -1:].astype(object) * (state >> RANDOM_BITS - bits) >> bits
     return np.asarray((bounds > targets.astype(np.int64)).argmax(axis=-1))

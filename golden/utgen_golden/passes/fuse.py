@@ -42,6 +42,9 @@ def fuse(program: Program[Operation], formats: Formats) -> Program[Fused]:
 
 def prune(program: Program[Operation]) -> Program[Operation]:
     needed = {side.result for side in program.sides}
+    needed |= {
+        operation.result for operation in program.decoder.output if operation.result.kind is Kind.LOGIT
+    }
     kept = set()
     for operation in reversed(list(program)):
         if operation.has_effect or operation.result in needed:

@@ -19,10 +19,11 @@ from utgen_golden.passes.bounds import bound_ranges
 from utgen_golden.passes.calibration import calibrate
 from utgen_golden.passes.compensation import Correlations, text_samples
 from utgen_golden.passes.convert import insert_conversions
-from utgen_golden.passes.equalisation.equalise import equalise
+from utgen_golden.passes.equalisation.equalise import Equalised, equalise
 from utgen_golden.passes.fold import fold_norms, fold_step_signal
 from utgen_golden.passes.front_end import float_program
 from utgen_golden.passes.fuse import fuse
+from utgen_golden.passes.level import add_level
 from utgen_golden.passes.rounding import round_constants
 from utgen_golden.passes.scales import Scales
 from utgen_golden.passes.selection import add_selection
@@ -45,7 +46,7 @@ def quantize(
     """Static numbers take `calibration`: sample inputs as ids, by default the model's own, or else random."""
     pipeline = Pipeline(replace(FORMATS[numbers], weight_bits=weight_bits), printer)
     program = pipeline.write(model)
-    canonical = equalise(program)
+    canonical = add_level(program, equalise(program))
     unfused = pipeline.lower(pipeline.checked("equalise", canonical.program))
     if pipeline.formats.dynamic:
         ranges = bound_ranges(unfused)
@@ -63,7 +64,9 @@ def quantize(
 def outline(model: Model, numbers: Numbers = "static", weight_bits: int = WEIGHT_BITS) -> IntegerModel:
     """All that the compiler needs, without reading a weight. It has no integers yet, so it cannot run."""
     pipeline = Pipeline(replace(FORMATS[numbers], weight_bits=weight_bits))
-    return pipeline.finish(pipeline.fuse(pipeline.lower(pipeline.write(model))), model)
+    program = pipeline.write(model)
+    unfused = pipeline.lower(add_level(program, Equalised(program, {}, {})).program)
+    return pipeline.finish(pipeline.fuse(unfused), model)
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,22 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from utgen_golden.ir.fused import Decision, Feed, Fused, Rounding, Scalar
 from utgen_golden.ir.operations import Function
 from utgen_golden.ir.program import Program, Region
-from utgen_golden.ir.values import Kind, Value
-from utgen_golden.numbers import MANTISSA_FRACTION, PROBABILITY_FRACTION, TEMPERATURE_FRACTION, VECTOR_GUARD
+from utgen_golden.ir.values import Constant, Kind, Table, Value
+from utgen_golden.model.bans import ban_bits
+from utgen_golden.numbers import (
+    MANTISSA_FRACTION,
+    PENALTY_FRACTION,
+    PROBABILITY_FRACTION,
+    SCALE_FRACTION,
+    TEMPERATURE_FRACTION,
+    VECTOR_GUARD,
+)
+from utgen_golden.passes.level import LEVEL
 
 
 def add_selection(program: Program[Fused]) -> Program[Fused]:
@@ -33,4 +44,32 @@ def add_selection(program: Program[Fused]) -> Program[Fused]:
     draw = replace(powers(tempered.result, "draw"), decision=Decision.DRAW)
     greedy = (plain, distribution(plain))
     sampled = (tempered, warm, draw, distribution(warm))
-    return replace(program, greedy=Region.of(greedy), sampled=Region.of(sampled))
+
+    # The level is of use only to the penalty, so it leaves the way that every token takes.
+    levels = [operation for operation in program.decoder.output if operation.label == LEVEL]
+    output = program.decoder.output.rewritten(lambda operation: [] if operation in levels else [operation])
+    penalised = replace(
+        over(logits, "penalised", Kind.LOGIT, Scalar.PENALTY, PENALTY_FRACTION - SCALE_FRACTION),
+        measured=levels[0].result if levels else None,
+        gains=_bans(program),
+        decision=Decision.BEST,
+    )
+    counted = replace(over(penalised.result, "top_k", Kind.LOGIT, Scalar.CUTOFF), decision=Decision.TOP_K)
+    cut = replace(tempered, source=penalised.result, measured=penalised.result)
+    weighed = replace(powers(cut.result, "top_p"), scalar=Scalar.CUTOFF, decision=Decision.TOP_P)
+    kept, drawn = (replace(operation, scalar=Scalar.CUTOFF) for operation in (warm, draw))
+    shaped = (*levels, penalised, counted, cut, weighed, kept, drawn, distribution(kept))
+    return replace(
+        program,
+        decoder=replace(program.decoder, output=output),
+        greedy=Region.of(greedy),
+        sampled=Region.of(sampled),
+        shaped=Region.of(shaped),
+    )
+
+
+def _bans(program: Program[Fused]) -> Table | None:
+    rules = program.options.checkpoint
+    if rules is None or not rules.has_bans:
+        return None
+    return Table(Constant.of(ban_bits(rules, program.decoder.result.size).astype(np.int16)[None]))

@@ -2,21 +2,25 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from utgen_golden.model.bans import banned
 from utgen_golden.model.options import MAX_STEPS, CheckpointOptions, Options
 from utgen_golden.model.reply import Reply
+from utgen_golden.model.settings import Settings
 from utgen_golden.model.shape import are_placeholders
 from utgen_golden.model.symbols import Speller, Symbols
 from utgen_golden.model.tensors import admit, arrange
 from utgen_golden.model.tokenizer import Pieces, Tokenizer, UnreadPieces
 from utgen_golden.model.weights import Array, Stack
-from utgen_golden.reference.equations import Counts, Observer, Run, softmax
+from utgen_golden.numbers import NO_PENALTY, next_random
+from utgen_golden.reference import choosing
+from utgen_golden.reference.equations import Counts, Observer, Run
 from utgen_golden.reference.summary import summary_html
 from utgen_golden.support.errors import InputError, flag, prefixed
 
@@ -199,30 +203,46 @@ class Model:
 
         `on_token` is shown each token as soon as it is chosen.
         """
-        self.require_weights()
-        self.require_plain_decoding()
         if max_tokens is not None and max_tokens < 1:
             raise InputError(f"max_tokens is {max_tokens}; give 1 or more")
+        for reply in self.stream(ids, Settings(token_limit=max_tokens or 0)):
+            if on_token is not None:
+                on_token(reply.tokens[-1])
+        return reply
+
+    def stream(self, ids: Sequence[int], settings: Settings) -> Iterator[Reply]:
+        """The reply so far, after each token. Of `settings` it reads the token limit and how to choose."""
+        self.require_weights()
+        self.require_computed_settings()
         ids = self.check_input(ids)
         limits = self.options.decoder
         source, prompt = (ids, []) if self.encoder else ([], ids)
         memory, encoder_steps = self._encode(source)
         run = Run(self.decoder, self.options, memory)
         reply = Reply(tokens=[], steps=[], probabilities=[], encoder_steps=encoder_steps.tolist())
-        newest = self.decoder_input(prompt)
-        while run.length < limits.max_length and len(reply.tokens) != max_tokens:
-            decoded = run.advance(newest)
-            logits = self.logits(decoded.output[-1])
-            newest = [int(logits.argmax())]
-            reply.tokens.extend(newest)
+        seen = self.decoder_input(prompt)
+        penalty = settings.repetition_penalty / NO_PENALTY or self.checkpoint.repetition_penalty
+        random = settings.seed
+        while True:
+            decoded = run.advance(seen[run.length :])
+            logits = choosing.penalised(self.logits(decoded.output[-1]), seen, penalty)
+            last = run.length == limits.max_length or len(reply.tokens) + 1 == settings.token_limit
+            if self.checkpoint.has_bans:
+                when = {"first": not reply.tokens, "last": last}
+                bans = banned(self.checkpoint, len(logits), **when, position=run.length - 1)
+                logits[bans] = np.finfo(np.float32).min / 256  # Any temperature leaves it finite.
+            shares = choosing.distribution(logits, settings)
+            random = next_random(random)
+            seen.append(
+                choosing.draw(shares, random) if settings.inverse_temperature else int(logits.argmax())
+            )
+            reply.tokens.append(seen[-1])
             reply.prompt_steps.extend(decoded.steps[:-1].tolist())
             reply.steps.append(int(decoded.steps[-1]))
-            reply.probabilities.append(float(softmax(logits).max()))
-            if on_token is not None:
-                on_token(newest[0])
-            if newest[0] in limits.ends:
-                break
-        return reply
+            reply.probabilities.append(float(shares[seen[-1]]))
+            yield reply
+            if last or seen[-1] in limits.ends:
+                return
 
     def with_settings(
         self, *, threshold: float | None = None, max_steps: int | None = None, halted: str | None = None
@@ -306,9 +326,9 @@ class Model:
                 "safetensors in its folder"
             )
 
-    def require_plain_decoding(self) -> None:
-        """Refuse a model whose own settings ask for other tokens than the likeliest."""
-        name, penalty = self.checkpoint.name, self.checkpoint.repetition_penalty
+    def require_computed_settings(self) -> None:
+        """Refuse a model whose own settings ask for other tokens than utgen would choose."""
+        name = self.checkpoint.name
         if uncomputed := ", ".join(self.checkpoint.uncomputed):
             where = f", in a copy from `hf download {name} --local-dir FOLDER`" if name else ""
             raise InputError(
@@ -316,10 +336,18 @@ class Model:
                 "on without, remove that from its generation_config.json (or, if it has none, from its "
                 f"config.json or model.toml){where}"
             )
-        if penalty != 1:
+
+    def require_plain_decoding(self) -> None:
+        """Refuse a model whose own settings ask for other tokens than the likeliest."""
+        self.require_computed_settings()
+        if self.checkpoint.has_bans:
             raise InputError(
-                f"the model is to be decoded with repetition_penalty = {penalty:g}, which utgen does not "
-                "compute. To go on without, give --repetition-penalty 1"
+                "the model has forced or suppressed tokens, which no core computes. Decode it --on integer"
+            )
+        if (penalty := self.checkpoint.repetition_penalty) != 1:
+            raise InputError(
+                f"the model is to be decoded with repetition_penalty = {penalty:g}, which no core computes. "
+                "To go on without, give --repetition-penalty 1"
             )
 
     def _with(self, options: Options, calibration: Sequence[str]) -> "Model":

@@ -23,3 +23,19 @@ TargetOption = Annotated[TargetName, typer.Option(help="The family of cells to s
 IdsOption = Annotated[bool, typer.Option("--ids", help="Each input is ids, separated by spaces.")]
 SimulatorOption = Annotated[Literal["verilator", "icarus"], typer.Option(help="What runs the Verilog.")]
 LIMIT = typer.Option(metavar="N", help="Take only the first N distinct inputs.")
+OnOption = Annotated[
+    Literal["float", "integer", "verilator", "icarus"],
+    typer.Option(help="What runs the model. A simulator is checked against the integer model."),
+]
+DEVICE = typer.Option(
+    metavar="ADDRESS",
+    help="A board that holds the core: a serial port, litex://HOST:PORT?csr=FILE or pynq://?registers=ADDRESS.",
+)
+MaxTokensOption = Annotated[int | None, typer.Option(metavar="N", help="The most tokens in a reply.")]
+SystemOption = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="A system message, for the chat template.")
+]
+TEMPERATURE = typer.Option(metavar="T", help="Sample at this temperature; 0 is greedy.")
+TOP_K = typer.Option(metavar="K", help="Draw from the K likeliest ids; 0 is all.")
+TOP_P = typer.Option(metavar="P", help="Draw from the likeliest ids whose probabilities add up to P.")
+MIN_P = typer.Option(metavar="P", help="Draw from the ids that are at least P times as likely as the best.")

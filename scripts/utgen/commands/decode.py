@@ -1,15 +1,20 @@
-"""`utgen.decode`: a model's replies, from the golden models or from the RTL."""
+"""`utgen.decode`: a model's replies, from the golden models, the RTL or a board."""
 
 import reprlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Unpack
 
 from utgen.choices import DesignChoices, takes_choices
-from utgen.cores.decoding import Backend, Decoded, run_inputs, stream_inputs, token_limit
+from utgen.cores.decoding import Backend, Decoded, run_inputs, token_limit
 from utgen.cores.subject import Inputs, ModelLike, Subject, listed
+from utgen.runtime.completion import Completion
+from utgen.runtime.dialogue import chat_ids
+from utgen.runtime.opening import open_backend
+from utgen.runtime.scheduler import Scheduler
 from utgen_golden.model.settings import Settings
+from utgen_golden.support.errors import InputError
 
 _STATIC_CURE = "give --numbers dynamic, or samples like this input with --calibration"
 
@@ -24,30 +29,48 @@ def decode(
     chat: bool = False,
     max_tokens: int | None = None,
     temperature: float = 0,
+    top_k: int = 0,
+    top_p: float = 1,
+    min_p: float = 0,
     seed: int = 0,
+    system: str | None = None,
+    device: str | None = None,
     on_text: Callable[[str], object] | None = None,
     **choices: Unpack[DesignChoices],
 ) -> list[Decoded]:
     """Decode each input, which is text, or with `ids` numbers in text, or a list of ids.
 
-    Decoding is greedy unless there is a `temperature`. On a simulator the replies come out of the RTL, and
-    `CheckFailed` is raised unless they equal the integer model's. `chat` wraps each input in the model's chat
-    template, and also ends a reply where that ends a turn. If the model has a tokenizer and runs in float or
-    in integers, `on_text` is given the text of each reply piece by piece, and then a line end.
+    Decoding is greedy unless there is a `temperature`; `top_k`, `top_p` and `min_p` then cut ids out of the
+    draw. On a simulator the replies come out of the RTL, and `CheckFailed` is raised unless they equal the
+    integer model's. With a `device`, they come from the core on that board. `chat` wraps each input in the
+    model's chat template, after any `system` message, and also ends a reply where that ends a turn. If the
+    model has a tokenizer and runs on no simulator, `on_text` is given the text of each reply piece by piece,
+    and then a line end.
     """
-    settings = replace(Settings.sampling(temperature, seed), token_limit=token_limit(max_tokens))
+    penalty = None
+    if on != "float":  # It is a register, so the core stays the same.
+        penalty, choices["repetition_penalty"] = choices["repetition_penalty"], None
+    settings = Settings.sampling(
+        temperature, seed, top_k=top_k, top_p=top_p, min_p=min_p, repetition_penalty=penalty
+    )
+    settings = replace(settings, token_limit=token_limit(max_tokens))
     subject = Subject(model, **choices)
     given = listed(inputs)
-    parsed = subject.parse(given, ids, chat)
+    parsed = _parse(subject, given, ids, chat, system)
     if chat:
         _end_at_turns(subject)
     on_text = on_text if subject.model.tokenizer and on in ("float", "integer") else None
-    if subject.choices["numbers"] == "auto" and not subject.model.options.needs_dynamic_numbers:
+    if (
+        device is None
+        and subject.choices["numbers"] == "auto"
+        and not subject.model.options.needs_dynamic_numbers
+    ):
         results = _run_in_numbers_that_fit(subject, parsed, on, settings)
         if on_text:  # No text could be shown while it might yet be taken back.
             on_text("".join(f"{result.text}\n" for result in results))
-    elif on_text:
-        results = stream_inputs(subject, parsed, on, settings, on_text)
+    elif on_text or device is not None:
+        with open_backend(subject, on, device) as backend, Scheduler(backend) as scheduler:
+            results = [_stream(scheduler, Completion(subject, each, settings), on_text) for each in parsed]
     else:
         results = run_inputs(subject, parsed, on, settings)
     _warn_of_saturation(subject, results)
@@ -58,6 +81,25 @@ def decode(
         replace(result, input=text) if isinstance(text, str) else result
         for text, result in zip(given, results, strict=True)
     ]
+
+
+def _parse(
+    subject: Subject, inputs: list[str | Sequence[int]], ids: bool, chat: bool, system: str | None
+) -> list[list[int]]:
+    if system is not None and not chat:
+        raise InputError("--system goes into the chat template; give --chat too")
+    parsed = subject.parse(inputs, ids, chat)
+    if system is None:
+        return parsed
+    opening = {"role": "system", "content": system}
+    return [chat_ids(subject.model, [opening, {"role": "user", "content": str(text)}]) for text in inputs]
+
+
+def _stream(scheduler: Scheduler, completion: Completion, on_text: Callable[[str], object] | None) -> Decoded:
+    completion.run(scheduler, on_text)
+    if on_text:
+        on_text("\n")
+    return completion.result()
 
 
 def _end_at_turns(subject: Subject) -> None:

@@ -1,10 +1,10 @@
 """Running inputs through a model: in floating point, in integers, or through the RTL."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from utgen.cores.subject import Subject
 from utgen.cores.trial import trial_core
@@ -13,8 +13,8 @@ from utgen_golden.model.options import MAX_LENGTH
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_golden.reference.model import Model
-from utgen_golden.support.errors import CheckFailed, InputError
-from utgen_golden.support.progress import listening, track
+from utgen_golden.support.errors import CheckFailed, InputError, flag
+from utgen_golden.support.progress import track
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import require_buildable
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
@@ -27,7 +27,6 @@ from utgen_tb.tools.simulator import SIMULATORS
 
 Backend = Literal["float", "integer", "verilator", "icarus"]
 Finish = Literal["end", "limit", "context"]
-OnToken = Callable[[int], object]
 
 _DEFAULTS, _IDEAL = Settings(), Conditions()
 _CURE = "`utgen verify` names the first tensor that differs."
@@ -41,7 +40,7 @@ class _Rtl(NamedTuple):
 
 @dataclass(frozen=True)
 class Decoded:
-    """`tokens` has the end symbol and `text` does not. `cycles` is counted only on a simulator.
+    """`tokens` has the end symbol and `text` does not. Only a simulator or a device counts `cycles`.
 
     `finish` is what ended the reply: an end symbol, the limit on its tokens, or a full context. With any
     `saturations`, which counts the integers that were clipped enough to do harm, the reply may be wrong.
@@ -67,14 +66,37 @@ def token_limit(max_tokens: int | None) -> int:
 
 
 def run_inputs(subject: Subject, inputs: list[list[int]], on: Backend, settings: Settings) -> list[Decoded]:
-    subject.model.require_plain_decoding()
+    """All at once, which is quicker than one after another through `utgen.runtime`."""
+    subject.model.require_computed_settings()
+    require_backend(on)
     if on in SIMULATORS:
         return _simulate(subject, inputs, on, settings)
-    decode = _golden(subject, on, settings)
-    return [
-        _decoded(subject, given, reply, settings)
-        for given, reply in zip(inputs, decode(inputs, None), strict=True)
-    ]
+    if on == "integer":
+        replies = subject.integer.decode(inputs, settings)
+    else:
+        with finite_numbers():
+            described = track(inputs, "Decoding in floating point")
+            replies = [[*subject.model.stream(given, settings)][-1] for given in described]
+    return [decoded(subject, given, reply, settings) for given, reply in zip(inputs, replies, strict=True)]
+
+
+def require_backend(on: str) -> None:
+    if on not in get_args(Backend):
+        raise InputError(f"Cannot decode on {on!r}. Choose float, integer, verilator or icarus.")
+
+
+def require_honoured(subject: Subject, design: Design, settings: Settings) -> None:
+    """Refuse what the core has no register for."""
+    subject.model.require_plain_decoding()
+    for name in settings.shaping(design.model.options):
+        raise InputError(f"the core has no {flag(name)}; leave that out, or decode --on integer")
+
+
+def simulated_core(subject: Subject) -> tuple[Design, _Rtl]:
+    if subject.is_small and not subject.core:
+        design, files = trial_core(subject)
+        return design, _Rtl(files)
+    return (design := subject.design()), _rtl_of(subject, design)
 
 
 def _simulate(subject: Subject, inputs: list[list[int]], on: Backend, settings: Settings) -> list[Decoded]:
@@ -82,64 +104,16 @@ def _simulate(subject: Subject, inputs: list[list[int]], on: Backend, settings: 
         return from_rtl(
             subject, inputs, run_replies(subject, subject.design(), inputs, on, settings), settings
         )
-    if subject.is_small and not subject.core:
-        design, files = trial_core(subject)
-        rtl = _Rtl(files)
-    else:
-        rtl = _rtl_of(subject, design := subject.design())
+    design, rtl = simulated_core(subject)
+    require_honoured(subject, design, settings)
     try:
         played = play(rtl.files, rtl.top, design, inputs, settings, builtin=rtl.builtin)
     except CheckFailed as failure:
         raise CheckFailed(f"{failure}\n{_CURE}") from None
     return [
-        replace(_decoded(subject, given, reply, settings), cycles=cycles)
+        replace(decoded(subject, given, reply, settings), cycles=cycles)
         for given, (reply, cycles) in zip(inputs, played, strict=True)
     ]
-
-
-def stream_inputs(
-    subject: Subject,
-    inputs: list[list[int]],
-    on: Backend,
-    settings: Settings,
-    on_text: Callable[[str], object],
-) -> list[Decoded]:
-    """One input after another, each reply's text given out as it comes and then a line end."""
-    subject.model.require_plain_decoding()
-    decode = _golden(subject, on, settings)
-
-    def stream(given: list[int]) -> Decoded:
-        speller = subject.model.speller()
-        [reply] = decode([given], lambda token: on_text(speller.add(token)))
-        on_text(f"{speller.finish()}\n")
-        return _decoded(subject, given, reply, settings)
-
-    with listening(None):  # The text shows the progress.
-        return list(map(stream, inputs))
-
-
-def _golden(
-    subject: Subject, on: Backend, settings: Settings
-) -> Callable[[list[list[int]], OnToken | None], list[Reply]]:
-    """How to decode on a golden model, which is made ready first."""
-    if on == "integer":
-        integer = subject.integer
-        return lambda inputs, on_token: integer.decode(
-            inputs, settings, on_token=on_token and (lambda _, token: on_token(token))
-        )
-    if on != "float":
-        raise InputError(f"Cannot decode on {on!r}. Choose float, integer, verilator or icarus.")
-    if settings.inverse_temperature:
-        raise InputError("The float model only decodes greedily. Sample on the integer model or the RTL.")
-
-    def in_floats(inputs: list[list[int]], on_token: OnToken | None) -> list[Reply]:
-        with finite_numbers():
-            return [
-                subject.model.decode(given, settings.token_limit or None, on_token)
-                for given in track(inputs, "Decoding in floating point")
-            ]
-
-    return in_floats
 
 
 def run_replies(
@@ -181,6 +155,7 @@ def run_core(
     waves: Path | None = None,
     memory: Conditions | Dram = _IDEAL,
 ) -> Checked:
+    require_honoured(subject, design, settings)
     rtl = _rtl_of(subject, design)
     return check_core(
         rtl.files,
@@ -211,12 +186,12 @@ def from_rtl(
     subject: Subject, inputs: list[list[int]], checked: Checked, settings: Settings = _DEFAULTS
 ) -> list[Decoded]:
     return [
-        replace(_decoded(subject, given, reply, settings), cycles=cycles)
+        replace(decoded(subject, given, reply, settings), cycles=cycles)
         for given, reply, cycles in zip(inputs, checked.replies, checked.cycles, strict=False)
     ]
 
 
-def _decoded(subject: Subject, given: list[int], reply: Reply, settings: Settings) -> Decoded:
+def decoded(subject: Subject, given: list[int], reply: Reply, settings: Settings) -> Decoded:
     model = subject.model
     # A stored core may not know the end of a chat's turn, and goes on past it.
     ends = (count for count, token in enumerate(reply.tokens, 1) if token in model.options.decoder.ends)

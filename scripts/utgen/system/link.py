@@ -15,6 +15,7 @@ from utgen.store.folder import Core
 from utgen.system.plan import BAUD, MAILBOX_BYTES, Command
 from utgen_golden.support.errors import CheckFailed, InputError
 from utgen_golden.support.progress import stage
+from utgen_hdl.rtl.host.registers import ADDRESS_BITS
 from utgen_tb.tools.toolchain import tail
 
 BLOCK_BYTES = 1 << 16
@@ -23,6 +24,7 @@ BOUNDARY = b"\xc0"
 _ESCAPES = ((b"\xdb", b"\xdb\xdd"), (BOUNDARY, b"\xdb\xdc"))
 _COMMAND, _ANSWER = struct.Struct("<4I"), struct.Struct("<5I")
 _TRIES = 3
+_POKE_NUMBERS = (1 << 32 - ADDRESS_BITS) - 1
 _STRAY_FRAMES = 16  # that may come before an answer
 _SLOWEST = 32  # times the core's usual cycles, before it is given up
 
@@ -58,6 +60,7 @@ class Link:
         self._port = port
         self._core = core
         self._log = b""  # whatever came that was no answer
+        self._pokes = 0
         fingerprint, self._id_bytes, *self._label = self._ask(Command.IDENTIFY)
         if fingerprint != core.design().executable.fingerprint:
             raise InputError(
@@ -65,25 +68,48 @@ class Link:
                 "`utgen board` wrote beside the board's bitstream."
             )
 
-    def load(self, *, is_in_place: bool = False) -> None:
-        """Send the image, unless the board has this very one. A simulation may have put it in place."""
-        image = self._core.external_image().read_bytes()
+    def load(self, image: bytes | None = None, *, is_in_place: bool = False) -> None:
+        """Send an image, by default the core's own, unless the board has this very one.
+
+        A simulation may have put it in place.
+        """
+        image = image or self._core.external_image().read_bytes()
         label = list(struct.unpack_from("<2I", hashlib.sha256(image).digest()))
         if label == self._label:
             return
-        with stage("Preparing the DRAM"):
-            self._ask(Command.PREPARE)
+        self.prepare()
         if not is_in_place:
             with stage("Sending the image", len(image)) as current:
                 for start in range(0, len(image), BLOCK_BYTES):
-                    self._write(MAILBOX_BYTES + start, image[start : start + BLOCK_BYTES])
+                    self.write(MAILBOX_BYTES + start, image[start : start + BLOCK_BYTES])
                     current.done = min(start + BLOCK_BYTES, len(image))
+        self.set_label(label)
+
+    def prepare(self) -> None:
+        with stage("Preparing the DRAM"):
+            self._ask(Command.PREPARE)
+        self._label = [0, 0]
+
+    def set_label(self, label: list[int]) -> None:
         self._ask(Command.LABEL, *label)
         self._label = label
 
+    def peek(self, offset: int) -> int:
+        """One of the core's registers."""
+        return self._ask(Command.PEEK, offset)[0]
+
+    def poke(self, offset: int, word: int) -> None:
+        self._pokes = self._pokes % _POKE_NUMBERS + 1
+        self._ask(Command.POKE, self._pokes << ADDRESS_BITS | offset, word)
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Of the DRAM."""
+        answers = (self._ask(Command.READ, start) for start in range(offset, offset + length, 16))
+        return b"".join(struct.pack("<4I", *words) for words in answers)[:length]
+
     def decode(self, ids: Sequence[int], token_limit: int = 0) -> tuple[list[Beat], int]:
         """The reply, and the cycles that it took."""
-        self._write(0, b"".join(int(id_).to_bytes(self._id_bytes, "little") for id_ in ids))
+        self.write(0, b"".join(int(id_).to_bytes(self._id_bytes, "little") for id_ in ids))
         self._ask(Command.BEGIN, len(ids), token_limit)
         count, cycles = self._wait(len(ids))
         return [self._fetch(index) for index in range(count)], cycles
@@ -115,9 +141,9 @@ class Link:
         _require_reply(result)
         return token, probability, steps
 
-    def _write(self, offset: int, data: bytes) -> None:
+    def write(self, offset: int, data: bytes) -> None:
         for _ in range(_TRIES):
-            is_whole, read_back, *_ = self._ask(Command.WRITE, offset, len(data), data)
+            is_whole, read_back, *_ = self._ask(Command.WRITE, offset, len(data), data=data)
             if is_whole and read_back == zlib.crc32(data):
                 return
         raise InputError(
@@ -125,7 +151,7 @@ class Link:
             f"the DRAM is faulty. Reset the board and try again.{self._last_words()}"
         )
 
-    def _ask(self, command: Command, first: int = 0, second: int = 0, data: bytes = b"") -> list[int]:
+    def _ask(self, command: Command, first: int = 0, second: int = 0, *, data: bytes = b"") -> list[int]:
         """An answer counts only if it has the tag of this very try."""
         for _ in range(_TRIES):
             tag = secrets.randbits(32)

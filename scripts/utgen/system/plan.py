@@ -11,7 +11,7 @@ from utgen_hdl.compiler.design import Design
 
 TOP = "ecpix5"
 CLOCK_HZ, BAUD = 60_000_000, 3_000_000  # The SoC routes near 74 MHz at best, and any model should meet it.
-DRAM_BYTES = 512 << 20
+DRAM_BASE, DRAM_BYTES = 0x4000_0000, 512 << 20
 MAILBOX_BYTES = 1 << 20  # DRAM begins with room for a request and its reply, and the core's window follows.
 DEFAULT_LANES = 16  # The DRAM gives at most 8 weights a cycle.
 
@@ -30,6 +30,9 @@ class Command(IntEnum):
     POLL = 5
     FETCH = 6
     COUNT = 7
+    PEEK = 8
+    POKE = 9
+    READ = 10
 
 
 def require_tools() -> None:

@@ -37,14 +37,16 @@ def play(
     builtin: bool,
 ) -> list[tuple[Reply, int]]:
     """Each reply of the RTL and its cycles. Raises `CheckFailed` unless they are the integer model's."""
-    files = {**files, "script.txt": "\n".join(_script(design, inputs, settings, builtin)).encode()}
-    if design.window and memory_model.IMAGE_FILE not in files:
-        files[memory_model.IMAGE_FILE] = flat_image(design).tobytes()
-    command = [str(_built(files, top, design, len(inputs))), str(_patience(design, inputs, settings))]
+    files = {
+        **with_image(files, design),
+        "script.txt": "\n".join(_script(design, inputs, settings, builtin)).encode(),
+    }
+    program = built_player(files, top, design, len(inputs))
+    command = [str(program), str(_patience(design, inputs, settings)), "script.txt"]
     with toolchain.scratch(files) as folder, stage("Simulating under Verilator", len(inputs)) as progress:
 
         def follow(line: str) -> None:
-            progress.done += line.startswith("reply")
+            progress.done += line.startswith("beat") and line.split()[-1] == "1"
 
         lines = (
             toolchain.check(command, folder, follow=follow) + (folder / LOG_FILE).read_text()
@@ -53,8 +55,12 @@ def play(
     def said(word: str) -> list[str]:
         return [line.removeprefix(word).strip() for line in lines if line.startswith(word)]
 
-    frames = [[*map(int, line.split())] for line in said("reply")]
-    found = [reply_of(frame[::2], frame[1::2], design.id_bits) for frame in frames]
+    frames: list[list[int]] = [[]]
+    for data, steps, last in (map(int, line.split()) for line in said("beat")):
+        frames[-1] += [data, steps]
+        if last:
+            frames.append([])
+    found = [reply_of(frame[::2], frame[1::2], design.id_bits) for frame in frames[:-1]]
     wanted = design.model.decode(inputs, settings)
     _compare(design, inputs, settings, wanted, found[: len(said("end"))], said("fault"))
     spans = zip(said("begin"), said("end"), strict=True)
@@ -62,6 +68,12 @@ def play(
         (replace(reply, saturations=golden.saturations), int(end.split()[0]) + 1 - int(begin))
         for reply, golden, (begin, end) in zip(found, wanted, spans, strict=True)
     ]
+
+
+def with_image(files: Mapping[str, bytes | Path], design: Design) -> Mapping[str, bytes | Path]:
+    if design.window is None or memory_model.IMAGE_FILE in files:
+        return files
+    return {**files, memory_model.IMAGE_FILE: flat_image(design).tobytes()}
 
 
 def _script(
@@ -77,9 +89,10 @@ def _script(
     for ids in inputs:
         beats = beats_of(design.model, ids, settings, host_encoder=design.host_encoder)
         yield from (f"b {beat} {count == len(beats):d}" for count, beat in enumerate(beats, 1))
+        yield "e 0 0"
 
 
-def _built(files: Mapping[str, bytes | Path], top: str, design: Design, requests: int) -> Path:
+def built_player(files: Mapping[str, bytes | Path], top: str, design: Design, requests: int) -> Path:
     sources = {name: text for name, text in files.items() if name.endswith(".v") and isinstance(text, bytes)}
     verilog = sources[f"{top}.v"].decode(errors="replace")
     main = _PLAYER.read_text()

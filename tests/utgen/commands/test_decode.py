@@ -34,7 +34,12 @@ def test_the_end_symbol_is_a_token_but_not_text(command, on):
         (["abcde"], "5 symbols, but encoder.max_length is 4"),
         (["1 6", "--ids"], "'6' is not an id"),
         (["ab", "--ids"], "'ab' is not an id"),
-        (["ab", "--on", "float", "--temperature", "1"], "only decodes greedily"),
+        (["ab", "--top-p", "1.5"], "--top-p is 1.5; give 0 to 1"),
+        (["ab", "--top-k", "-1"], "--top-k is -1"),
+        (["ab", "--min-p", "nan"], "--min-p is nan"),
+        (["ab", "--repetition-penalty", "9"], "give 0.26 to 3.99"),
+        (["ab", "--system", "Be brief."], "give --chat too"),
+        (["ab", "--device", "/dev/null"], "give the folder of the core that the board holds"),
         (["ab", "--on", "icarus", "--lanes", "0"], "Invalid value for '--lanes'"),
     ],
 )

@@ -121,29 +121,36 @@ def test_the_bundled_models_do_not_cry_wolf():
     assert [reply.saturations for reply in replies] == [0] * len(words)
 
 
-def test_a_penalty_stops_what_would_give_other_tokens_and_the_cure_works(command, llama, edit_json, tmp_path):
-    plain = command("decode", llama, "cat", "--max-tokens", 3)
-    edit_json(llama / "generation_config.json", repetition_penalty=1.1)
+def test_the_models_penalty_is_the_default_and_the_flag_overrules_it(command, llama, edit_json):
+    def tokens(*flags):
+        return command("decode", llama, "cat", "--max-tokens", 6, *flags)["results"][0]["tokens"]
+
+    plain, asked = tokens(), tokens("--repetition-penalty", 0.3)
+    edit_json(llama / "generation_config.json", repetition_penalty=0.3)
+    assert tokens() == tokens("--on", "float") == asked != plain
+    assert tokens("--repetition-penalty", 1) == tokens("--repetition-penalty", 1, "--on", "float") == plain
+
+
+def test_a_setting_that_is_not_computed_stops_what_would_give_other_tokens(
+    command, llama, edit_json, tmp_path
+):
+    edit_json(llama / "generation_config.json", no_repeat_ngram_size=2)
     (pairs := tmp_path / "pairs.tsv").write_text("the cat\tsat\n")
     for arguments in (
         ["decode", "cat"],
         ["decode", "cat", "--on", "float"],
-        ["decode", "cat", "--repetition-penalty", 1.2],
         ["generate", "-o", tmp_path / "core"],
         ["evaluate", pairs],
         ["report", pairs, "-o", tmp_path / "report.html"],
     ):
-        assert (
-            "give --repetition-penalty 1" in command(arguments[0], llama, *arguments[1:], status=2)["error"]
-        )
-    assert command("decode", llama, "cat", "--max-tokens", 3, "--repetition-penalty", 1) == plain
+        assert "no_repeat_ngram_size" in command(arguments[0], llama, *arguments[1:], status=2)["error"]
     assert main(["decode", str(llama), "cat"]) == 2
 
 
 def test_what_decodes_nothing_needs_no_cure(command, llama, edit_json, tmp_path):
-    edit_json(llama / "generation_config.json", repetition_penalty=1.1, suppress_tokens=[3])
+    edit_json(llama / "generation_config.json", repetition_penalty=1.1, bad_words_ids=[[3]])
     (text := tmp_path / "text.txt").write_text("the cat sat")
-    assert command("info", llama)["options"]["checkpoint"]["uncomputed"] == ["suppress_tokens"]
+    assert command("info", llama)["options"]["checkpoint"]["uncomputed"] == ["bad_words_ids"]
     assert command("evaluate", llama, "--text", text)["tokens"] > 0
     assert command("sweep", llama, 4)
 

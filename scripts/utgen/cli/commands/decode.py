@@ -1,13 +1,26 @@
 """`utgen decode`."""
 
 import sys
-from typing import Annotated, Literal, Unpack
+from typing import Annotated, Unpack
 
 import typer
 
 import utgen
 from utgen.choices import DesignChoices
-from utgen.cli.arguments import IdsOption, InputsArgument, ModelArgument, SeedOption
+from utgen.cli.arguments import (
+    DEVICE,
+    MIN_P,
+    TEMPERATURE,
+    TOP_K,
+    TOP_P,
+    IdsOption,
+    InputsArgument,
+    MaxTokensOption,
+    ModelArgument,
+    OnOption,
+    SeedOption,
+    SystemOption,
+)
 from utgen.cli.display import tell, write
 from utgen.cli.outcome import JsonSwitch, Outcome
 from utgen.cli.summaries import cut_short, replies_table
@@ -16,23 +29,23 @@ from utgen.cli.summaries import cut_short, replies_table
 def decode(
     model: ModelArgument,
     inputs: InputsArgument,
-    on: Annotated[
-        Literal["float", "integer", "verilator", "icarus"],
-        typer.Option(help="What runs the model. A simulator is checked against the integer model."),
-    ] = "integer",
+    on: OnOption = "integer",
+    device: Annotated[str | None, DEVICE] = None,
     ids: IdsOption = False,
     chat: Annotated[
         bool, typer.Option("--chat", help="Wrap each input in the model's chat template.")
     ] = False,
-    max_tokens: Annotated[int | None, typer.Option(metavar="N", help="The most tokens in a reply.")] = None,
-    temperature: Annotated[
-        float, typer.Option(metavar="T", help="Sample at this temperature; 0 is greedy.")
-    ] = 0,
+    system: SystemOption = None,
+    max_tokens: MaxTokensOption = None,
+    temperature: Annotated[float, TEMPERATURE] = 0,
+    top_k: Annotated[int, TOP_K] = 0,
+    top_p: Annotated[float, TOP_P] = 1,
+    min_p: Annotated[float, MIN_P] = 0,
     seed: SeedOption = 0,
     as_json: JsonSwitch = False,
     **choices: Unpack[DesignChoices],
 ) -> Outcome:
-    """Decode inputs, on a golden model or on the RTL."""
+    """Decode inputs, on a golden model, the RTL or a board."""
     shown = []
 
     def show(text: str) -> None:
@@ -47,7 +60,12 @@ def decode(
         chat=chat,
         max_tokens=max_tokens,
         temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
+        min_p=min_p,
         seed=seed,
+        system=system,
+        device=device,
         on_text=None if as_json else show,
         **choices,
     )

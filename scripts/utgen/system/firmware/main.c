@@ -10,6 +10,7 @@
 
 #define DRAM ((uint8_t *)MAIN_RAM_BASE)
 #define MAILBOX ((struct mailbox *)MAIN_RAM_BASE)
+#define OFFSET_MASK 0xFFFFCu /* of a register */
 
 struct command {
     uint32_t tag, kind, arguments[2], crc;
@@ -29,6 +30,7 @@ static utgen_core_bus bus;
 static volatile uint32_t label[2]; /* the host's name for the image in DRAM; 0 until one is whole */
 static volatile utgen_core_result outcome = UTGEN_CORE_ABORTED;
 static size_t token_count;
+static uint32_t last_poke;
 
 /* The core's is the only interrupt that is enabled. */
 void isr(void)
@@ -58,8 +60,10 @@ static utgen_core_result stop(void)
     return utgen_core_abort(&bus);
 }
 
+/* A host begins with this. */
 static struct answer identify(void)
 {
+    last_poke = 0;
     return words(core_register(UTGEN_CORE_FINGERPRINT_OFFSET), sizeof *MAILBOX->ids, label[0], label[1]);
 }
 
@@ -126,6 +130,30 @@ static struct answer count(void)
     return words(result, (uint32_t)cycles, (uint32_t)(cycles >> 32), 0);
 }
 
+/* With `peek` and `poke`, a host drives the core itself. */
+static struct answer peek(uint32_t offset)
+{
+    return words(core_register(offset & OFFSET_MASK), 0, 0, 0);
+}
+
+/* Above the offset is a number that changes with each write, so one that is repeated is done once. */
+static struct answer poke(uint32_t numbered_offset, uint32_t word)
+{
+    irq_setie(0);
+    if (numbered_offset != last_poke)
+        bus.write(bus.context, numbered_offset & OFFSET_MASK, word);
+    last_poke = numbered_offset;
+    return words(0, 0, 0, 0);
+}
+
+static struct answer read(uint32_t offset)
+{
+    const volatile uint32_t *found = (const volatile uint32_t *)(DRAM + offset);
+    flush_cpu_dcache();
+    flush_l2_cache();
+    return words(found[0], found[1], found[2], found[3]);
+}
+
 static struct answer serve(uint32_t kind, const uint32_t *arguments)
 {
     switch (kind) {
@@ -136,6 +164,9 @@ static struct answer serve(uint32_t kind, const uint32_t *arguments)
     case COMMAND_POLL: return poll();
     case COMMAND_FETCH: return fetch(arguments[0]);
     case COMMAND_COUNT: return count();
+    case COMMAND_PEEK: return peek(arguments[0]);
+    case COMMAND_POKE: return poke(arguments[0], arguments[1]);
+    case COMMAND_READ: return read(arguments[0]);
     default: return identify();
     }
 }

@@ -1,11 +1,7 @@
 """A VexRiscv runs the shipped driver on a core whose weights lie behind LiteDRAM. One build serves all."""
 
 import json
-import os
-import select
 import shutil
-import threading
-from contextlib import contextmanager
 
 import pytest
 
@@ -14,8 +10,9 @@ from utgen import cli
 from utgen.store.folder import read_core
 from utgen.system import link, plan, simulation
 from utgen.system.ecpix5 import soc_files
-from utgen.system.link import BOUNDARY, Link
+from utgen.system.link import Link
 from utgen.system.simulation import simulated_soc
+from utgen_hdl.rtl.host import registers
 
 WORDS = ["cab", "d"]
 CHOICES = plan.core_choices({"lanes": 4, "slots": 2, "numbers": "static"})
@@ -71,30 +68,9 @@ def test_the_driver_and_the_command_say_which_reply_saturated_and_still_give_it(
     assert results == [16, 16, 0, 0]  # SATURATED and then OK, each from the poll and from the token's fetch
 
 
-@contextmanager
-def as_a_device(port):
-    """The name of a terminal device that leads to `port`, and a list of what has been written to it."""
-    ours, theirs = os.openpty()
-    written, stopping = [], threading.Event()
-    port.timeout_cycles = 10_000
-
-    def carry():
-        while not stopping.is_set():
-            if select.select([ours], [], [], 0)[0]:
-                written.append(os.read(ours, 1 << 16))
-                port.write(written[-1])
-            os.write(ours, port.read_until(BOUNDARY))
-
-    (carrier := threading.Thread(target=carry)).start()
-    try:
-        yield os.ttyname(theirs), written
-    finally:
-        stopping.set()
-        carrier.join()
-        os.close(ours), os.close(theirs)
-
-
-def test_a_board_is_sent_each_image_once_through_its_serial_port(core, speller, monkeypatch, tmp_path):
+def test_a_board_is_sent_each_image_once_through_its_serial_port(
+    core, as_a_device, speller, monkeypatch, tmp_path
+):
     monkeypatch.setattr(link, "BLOCK_BYTES", 1000)
     monkeypatch.setattr(link, "TIMEOUT_SECONDS", 600)  # The simulation is far slower than a board.
     retrained = utgen.generate(speller(7), tmp_path / "retrained", **CHOICES)
@@ -108,6 +84,31 @@ def test_a_board_is_sent_each_image_once_through_its_serial_port(core, speller, 
                 written.clear()
                 assert said(utgen.soc(folder, WORDS, port=device)) == said(utgen.decode(folder, WORDS))
                 assert (len(b"".join(written)) > core.manifest.memory.image_bytes) == is_sent
+
+
+SAMPLED = {"temperature": 2, "seed": 3}
+
+
+def test_decode_drives_the_serial_soc_through_its_registers(core, as_a_device, monkeypatch):
+    monkeypatch.setattr(link, "TIMEOUT_SECONDS", 600)
+    with simulated_soc(core, with_image=False) as port, as_a_device(port) as (device, _):
+        found = utgen.decode(core.folder, WORDS, device=device, **SAMPLED)
+    assert (
+        said(found)
+        == said(utgen.decode(core.folder, WORDS, **SAMPLED))
+        != said(utgen.decode(core.folder, WORDS))
+    )
+    assert all(result.cycles for result in found)
+
+
+def test_a_write_whose_answer_is_lost_is_done_once(core):
+    with simulated_soc(core, with_image=True) as port:
+        talk = Link(line := Noisy(port), core)
+        port.timeout_cycles = 50_000
+        line.heard = [lambda data: b""]
+        talk.poke(registers.REQUEST.offset, 1)
+        talk.poke(registers.REQUEST.offset, 1)
+        assert (talk.peek(registers.BEATS.offset), line.heard) == (2, [])
 
 
 class Noisy:

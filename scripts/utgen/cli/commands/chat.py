@@ -1,0 +1,113 @@
+"""`utgen chat`."""
+
+import re
+import sys
+from collections.abc import Iterator
+from typing import Annotated, Unpack
+
+import utgen
+from utgen.choices import DesignChoices
+from utgen.cli.arguments import (
+    DEVICE,
+    MIN_P,
+    TEMPERATURE,
+    TOP_K,
+    TOP_P,
+    MaxTokensOption,
+    ModelArgument,
+    OnOption,
+    SeedOption,
+    SystemOption,
+)
+from utgen.cli.display import show_error, tell, write
+from utgen.cli.outcome import JsonSwitch, Outcome
+from utgen_golden.support.errors import InputError
+
+_NEW = "/new"
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_ENDINGS = {
+    "end": "",
+    "limit": "; stopped at --max-tokens",
+    "context": f"; the context is full, and cut the reply short: {_NEW} begins again",
+    "interrupted": "; interrupted",
+}
+
+
+def chat(
+    model: ModelArgument,
+    on: OnOption = "integer",
+    device: Annotated[str | None, DEVICE] = None,
+    system: SystemOption = None,
+    max_tokens: MaxTokensOption = None,
+    temperature: Annotated[float | None, TEMPERATURE] = None,
+    top_k: Annotated[int | None, TOP_K] = None,
+    top_p: Annotated[float | None, TOP_P] = None,
+    min_p: Annotated[float | None, MIN_P] = None,
+    seed: SeedOption = 0,
+    as_json: JsonSwitch = False,
+    **choices: Unpack[DesignChoices],
+) -> Outcome:
+    """Hold a conversation in the terminal, or with each line of standard input."""
+    turns = []
+    with utgen.chat(
+        model,
+        on=on,
+        device=device,
+        temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
+        min_p=min_p,
+        seed=seed,
+        system=system,
+        max_tokens=max_tokens,
+        **choices,
+    ) as conversation:
+        is_typed = sys.stdin.isatty()
+        for message in filter(
+            str.strip, _typed() if is_typed else (line.rstrip("\r\n") for line in sys.stdin)
+        ):
+            if message.strip() == _NEW:
+                conversation.clear()
+                continue
+            try:
+                turns.append(conversation.say(message, None if as_json else _show))
+            except InputError as error:
+                if not is_typed:
+                    raise
+                show_error(f"{error}. That message was not sent; {_NEW} begins again.")
+                continue
+            if not as_json:
+                write(sys.stdout, "\n")
+            tell(_summary(turns[-1]))
+    return Outcome({"turns": turns}, [])
+
+
+def _typed() -> Iterator[str]:
+    from prompt_toolkit import PromptSession
+    from prompt_toolkit.output import create_output
+
+    tell(f"Ctrl-C stops a reply, {_NEW} begins again, and Ctrl-D leaves.")
+    session = PromptSession[str](output=create_output(sys.stderr))
+    while True:
+        try:
+            yield session.prompt("> ")
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            return
+
+
+def _show(text: str) -> None:
+    """A model's words must not drive the terminal."""
+    write(sys.stdout, _CONTROLS.sub(lambda match: repr(match[0])[1:-1], text))
+
+
+def _summary(turn: "utgen.Turn") -> str:
+    counts = (
+        f"{turn.prompt_tokens - turn.kept:,} tokens in after {turn.kept:,} kept, {len(turn.tokens):,} out"
+    )
+    cycles = (
+        "" if turn.cycles is None else f", {turn.cycles:,} cycles{' predicted' if turn.predicted else ''}"
+    )
+    harm = "; the integers saturated, so it may be wrong" if turn.saturations else ""
+    return f"[{counts}{cycles}{_ENDINGS[turn.finish]}{harm}]"

@@ -1,0 +1,61 @@
+"""`utgen serve`."""
+
+from typing import Annotated, Unpack
+
+import typer
+
+import utgen
+from utgen.choices import DesignChoices
+from utgen.cli.arguments import (
+    DEVICE,
+    MIN_P,
+    TEMPERATURE,
+    TOP_K,
+    TOP_P,
+    ModelArgument,
+    OnOption,
+)
+from utgen.cli.display import tell
+from utgen.cli.outcome import Outcome
+
+
+def serve(
+    model: ModelArgument,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Any host but a loopback one needs a key.")
+    ] = "127.0.0.1:8000",
+    api_key: Annotated[
+        str | None,
+        typer.Option(metavar="KEY", help="What clients must give. UTGEN_API_KEY hides it from `ps`."),
+    ] = None,
+    max_waiting: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Requests that may wait beside those in the core.")
+    ] = 64,
+    on: OnOption = "integer",
+    device: Annotated[str | None, DEVICE] = None,
+    temperature: Annotated[float | None, TEMPERATURE] = None,
+    top_k: Annotated[int | None, TOP_K] = None,
+    top_p: Annotated[float | None, TOP_P] = None,
+    min_p: Annotated[float | None, MIN_P] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="For requests that name none; by default random.")
+    ] = None,
+    **choices: Unpack[DesignChoices],
+) -> Outcome:
+    """Serve a model with OpenAI's HTTP API, until Ctrl-C."""
+    utgen.serve(
+        model,
+        listen=listen,
+        api_key=api_key,
+        max_waiting=max_waiting,
+        on=on,
+        device=device,
+        temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
+        min_p=min_p,
+        seed=seed,
+        on_ready=lambda url, _: tell(f"Serving {model} at {url}"),
+        **choices,
+    )
+    return Outcome({}, [])

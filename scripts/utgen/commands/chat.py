@@ -1,0 +1,128 @@
+"""`utgen.chat`: a conversation, in which each turn pays only for what is new."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self, Unpack
+
+from utgen.choices import DesignChoices, takes_choices
+from utgen.cores.decoding import Backend, token_limit
+from utgen.cores.subject import ModelLike, Subject
+from utgen.runtime.completion import Completion
+from utgen.runtime.dialogue import Sampling, chat_ids, open_for_dialogue
+from utgen.runtime.opening import open_backend
+from utgen.runtime.scheduler import Scheduler
+from utgen_golden.model.settings import Settings
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.perf.workload import Workload
+from utgen_tb.core.effort import rough_cycles
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Of the `prompt_tokens`, which are the whole conversation so far, the core already had those `kept`.
+
+    A simulator or a device counts the `cycles`. On a golden model they are `predicted`, and only roughly.
+    """
+
+    input: str
+    text: str
+    tokens: list[int]
+    prompt_tokens: int
+    kept: int
+    cycles: int | None
+    predicted: bool
+    finish: Literal["end", "limit", "context", "interrupted"]
+    saturations: int
+
+
+class Chat:
+    """`messages` is the conversation so far, and may be changed. Close it, or use it in a `with` block."""
+
+    def __init__(
+        self, subject: Subject, on: Backend, device: str | None, settings: Settings, system: str | None
+    ) -> None:
+        self._subject, self._settings = subject, settings
+        self._opening = [] if system is None else [{"role": "system", "content": system}]
+        self._predicts = device is None and on in ("float", "integer")
+        self.messages = [*self._opening]
+        chat_ids(
+            subject.model, [*self.messages, {"role": "user", "content": ""}]
+        )  # Refuses before long work.
+        subject.model = subject.model.for_chat()
+        with ExitStack() as stack:
+            backend = stack.enter_context(open_backend(subject, on, device))
+            backend.require(settings)
+            self._scheduler = stack.enter_context(Scheduler(backend))
+            self.close = stack.pop_all().close
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def clear(self) -> None:
+        """Begin again, with the same system message."""
+        self.messages = [*self._opening]
+
+    def say(self, message: str, on_text: Callable[[str], object] | None = None) -> Turn:
+        """Ctrl-C stops the reply, and what has come of it stays in the conversation.
+
+        A message that does not fit the context is refused, and leaves the conversation as it was.
+        """
+        asked = [*self.messages, {"role": "user", "content": message}]
+        completion = Completion(self._subject, chat_ids(self._subject.model, asked), self._settings)
+        with suppress(KeyboardInterrupt):
+            completion.run(self._scheduler, on_text)
+        self.messages = [*asked, {"role": "assistant", "content": completion.text}]
+        tokens = completion.tokens
+        return Turn(
+            input=message,
+            text=completion.text,
+            tokens=[token.id for token in tokens],
+            prompt_tokens=completion.prompt_tokens,
+            kept=completion.kept,
+            cycles=None if not tokens else self._predict(completion) if self._predicts else tokens[-1].cycles,
+            predicted=self._predicts,
+            finish=completion.result().finish if completion.is_over else "interrupted",
+            saturations=tokens[-1].saturations if tokens else 0,
+        )
+
+    @cached_property
+    def _design(self) -> Design:
+        return self._subject.design(outlined=True)
+
+    def _predict(self, completion: Completion) -> int:
+        """A prompt's positions are taken to be as deep as the reply's deepest."""
+        steps = [token.steps for token in completion.tokens]
+        new = len(completion.positions) - completion.kept
+        depths = [*[max(steps)] * (new - 1), *steps]
+        return rough_cycles(self._design, Workload(completion.tokens[-1].encoder_steps, depths, new))
+
+
+@takes_choices()
+def chat(
+    model: ModelLike,
+    *,
+    on: Backend = "integer",
+    device: str | None = None,
+    system: str | None = None,
+    max_tokens: int | None = None,
+    temperature: float | None = None,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    min_p: float | None = None,
+    seed: int = 0,
+    **choices: Unpack[DesignChoices],
+) -> Chat:
+    """Open a conversation with a model that has a chat template. The arguments are `decode`'s.
+
+    Where one for sampling is left out, it is that of the model's `generation_config.json`. The context is
+    the model's own, up to 4,096.
+    """
+    limit = token_limit(max_tokens)
+    sampling = Sampling(temperature, top_k, top_p, min_p, choices["repetition_penalty"])
+    subject = open_for_dialogue(model, choices)
+    return Chat(subject, on, device, sampling.settings(subject.model, seed, limit), system)

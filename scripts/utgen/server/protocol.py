@@ -1,0 +1,155 @@
+"""The bodies of OpenAI's requests, and its form of errors. What cannot be honoured is refused by name."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from utgen.runtime.dialogue import Sampling
+from utgen_golden.model.settings import LEAST_PENALTY, MOST_PENALTY, MOST_TOP_K
+
+MOST_STOPS, LONGEST_STOP = 4, 256
+
+Count = Annotated[int, Field(ge=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Stop = Annotated[str, Field(min_length=1, max_length=LONGEST_STOP)]
+Body = TypeVar("Body", bound="Common")
+
+# Parameters that utgen does not compute, and the values at which they do nothing. Null always does nothing.
+_NEUTRAL: dict[str, tuple[object, ...]] = {
+    "best_of": (1,),
+    "echo": (False,),
+    "frequency_penalty": (0,),
+    "function_call": ("none",),
+    "functions": ([],),
+    "logit_bias": ({},),
+    "modalities": (["text"],),
+    "n": (1,),
+    "parallel_tool_calls": (True, False),
+    "presence_penalty": (0,),
+    "response_format": ({"type": "text"},),
+    "service_tier": ("auto", "default"),
+    "store": (False,),
+    "suffix": ("",),
+    "tool_choice": ("none", "auto"),
+    "tools": ([],),
+    "top_logprobs": (0,),
+}
+
+
+class ApiError(Exception):
+    def __init__(
+        self, status: int, message: str, *, param: str | None = None, code: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        kind = (
+            "server_error"
+            if status >= 500
+            else "rate_limit_error"
+            if status == 429
+            else "invalid_request_error"
+        )
+        self.body = {"error": {"message": message, "type": kind, "param": param, "code": code}}
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class StreamOptions(Strict):
+    include_usage: bool | None = None
+    include_obfuscation: Literal[False] | None = None
+
+
+class Common(Strict):
+    model: str | None = None
+    max_tokens: Count | None = None
+    temperature: Annotated[float, Field(ge=0, le=256)] | None = None
+    top_k: Annotated[int, Field(ge=0, le=MOST_TOP_K)] | None = None
+    top_p: Share | None = None
+    min_p: Share | None = None
+    repetition_penalty: Annotated[float, Field(ge=LEAST_PENALTY, le=MOST_PENALTY)] | None = None
+    seed: int | None = None
+    stop: Annotated[list[Stop], Field(max_length=MOST_STOPS)] = []
+    stream: bool = False
+    stream_options: StreamOptions = StreamOptions()
+    # These only label a request.
+    user: str | None = None
+    safety_identifier: str | None = None
+    prompt_cache_key: str | None = None
+
+    @field_validator("stop", mode="before")
+    @classmethod
+    def _listed(cls, stop: object) -> object:
+        return [stop] if isinstance(stop, str) else stop
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self.temperature, self.top_k, self.top_p, self.min_p, self.repetition_penalty)
+
+
+class TextPart(Strict):
+    type: Literal["text"]
+    text: str
+
+
+class Message(Strict):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: list[TextPart]
+    annotations: Annotated[list[object], Field(max_length=0)] = []
+
+    @field_validator("content", mode="before")
+    @classmethod
+    def _in_parts(cls, content: object) -> object:
+        return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+    @property
+    def plain(self) -> dict[str, str]:
+        role = "system" if self.role == "developer" else self.role
+        return {"role": role, "content": "".join(part.text for part in self.content)}
+
+
+class ChatBody(Common):
+    messages: Annotated[list[Message], Field(min_length=1)]
+    max_completion_tokens: Count | None = None
+    logprobs: Literal[False] = False
+
+    @field_validator("messages", mode="before")
+    @classmethod
+    def _without_nulls(cls, messages: object) -> object:
+        """A client may send a reply back as it got it."""
+        return [_stated(each) for each in messages] if isinstance(messages, list) else messages
+
+
+class TextBody(Common):
+    prompt: str | list[int]
+
+    @field_validator("prompt", mode="before")
+    @classmethod
+    def _alone(cls, prompt: object) -> object:
+        if isinstance(prompt, list) and any(isinstance(each, str | list) for each in prompt):
+            if len(prompt) > 1:
+                raise ValueError("send one prompt in each request")
+            return prompt[0]
+        return prompt
+
+
+def parse(kind: type[Body], keys: object) -> Body:
+    if not isinstance(keys, dict):
+        raise ApiError(400, "The body should be a JSON object.")
+    stated = {key: value for key, value in _stated(keys).items() if value not in _NEUTRAL.get(key, ())}
+    try:
+        return kind.model_validate(stated)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = ".".join(map(str, fault["loc"][:1] if fault["loc"][:1] == ("prompt",) else fault["loc"]))[:100]
+        if fault["type"] == "extra_forbidden":
+            message = f"This server cannot honour {name}; leave it out."
+            raise ApiError(400, message, param=name, code="unsupported_parameter") from None
+        raise ApiError(400, f"{name}: {fault['msg']}.", param=name or None, code="invalid_value") from None
+
+
+def _stated(keys: Any) -> Any:
+    return (
+        {key: value for key, value in keys.items() if value is not None} if isinstance(keys, dict) else keys
+    )
