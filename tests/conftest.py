@@ -38,12 +38,17 @@ TINY = {
 }
 
 
-_WINDOWED = ("mistral", "gemma3_text")  # No core has a window yet.
+FAMILIES = (*TINY, "ouro", "huginn")
 
 
-@pytest.fixture(params=[*(name for name in TINY if name not in _WINDOWED), "ouro", "huginn"])
+@pytest.fixture(params=FAMILIES)
 def family(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def families():
+    return FAMILIES
 
 
 @pytest.fixture(scope="session")

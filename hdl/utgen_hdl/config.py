@@ -1,18 +1,32 @@
 """The facts that a core is built from. Hardware knows nothing else of a model or of the compiler."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from utgen_golden.numbers import Formats, Moments
+from utgen_golden.model.options import MAX_STEPS
+from utgen_golden.model.tensors import MAX_VOCABULARY
+from utgen_golden.numbers import DYNAMIC, Formats, Moments, draw_bits
+from utgen_golden.numbers.codes import CODE_BITS
 from utgen_hdl.isa.addresses import RINGS, Memory, Port
 from utgen_hdl.isa.codes import Region
 from utgen_hdl.isa.encoding import decode
-from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.geometry import Geometry, ceiling
+from utgen_hdl.isa.header import LINE_BYTES, OPENS, VERSION, Capacity, Centring, Sliding, Traits
 from utgen_hdl.isa.instructions import Instruction, Work
 from utgen_hdl.isa.timing import Timing
-from utgen_hdl.memory_port import Window, external_word_bytes
+from utgen_hdl.memory_port import (
+    PAGE_BYTES,
+    ChecksumTable,
+    MemoryPort,
+    Window,
+    external_word_bytes,
+    field_bits,
+)
 
+IMAGES_THRESHOLD = 0xFFFF  # On a general core, this setting takes the threshold of the image's model.
+MEAN_SHIFT = 18  # of any norm's mean. Only one of two elements or fewer has less, and makes up for it.
 MOST_SLOTS = 16
 NARROW_IDS, WIDE_IDS = 16, 32
 
@@ -77,13 +91,98 @@ class Config:
     activation: str = "relu"
     halting: Halting | None = None
     host_encoder: bool = False
+    sliding: tuple[int, int] = (0, 0)  # the fields of a `Sliding`
+    capacity: Capacity | None = None  # of a general core, which has every feature
 
     # What it runs
     program: tuple[int, ...] = ()  # the words of `isa.encoding`
     fingerprint: int = 0
-    start: int = 0  # the decoder's first id, after an encoder
+    start: int | None = None  # the decoder's first id
     ends: tuple[int, ...] = ()  # the ids that end a reply
     threshold: int = 0  # of halting, after reset
+    one_at_a_time: bool = False  # whether a general core must leave all slots but one empty
+
+    @classmethod
+    def general(cls, geometry: Geometry, slots: Slots, port: MemoryPort, capacity: Capacity) -> "Config":
+        """It knows no model, and its sizes are the most that it takes."""
+        formats, limits = replace(DYNAMIC, weight_bits=CODE_BITS), Limits(capacity.positions, MAX_STEPS)
+        streamed = replace(port, buffer=None) if capacity.resident_words else port
+        depths = streamed.ring_depths(external_word_bytes(geometry, formats))
+        sizes = {
+            memory: (sum(bits), depths[memory]) for memory, bits in field_bits(geometry, formats).items()
+        }
+        depths |= {Memory.OPERANDS: capacity.operand_words, Memory.VECTORS: capacity.vector_words}
+        if capacity.resident_words:
+            depths[Memory.RESIDENT] = capacity.resident_words
+        digest = hashlib.sha256(repr((VERSION, geometry, slots, capacity)).encode()).digest()
+        return cls(
+            geometry=geometry,
+            formats=formats,
+            slots=slots,
+            width=capacity.width,
+            source_vocabulary=MAX_VOCABULARY,
+            vocabulary=MAX_VOCABULARY,
+            encoder=limits,
+            decoder=limits,
+            ram_depths=depths,
+            image_sizes=sizes,
+            window=Window(port, {}, 0, capacity.pages * PAGE_BYTES),
+            moments=Moments(capacity.width, centred=True),
+            head_norm=True,
+            group_size=capacity.heads,
+            halting=Halting(survival=True, remainder_at_cap=True),
+            sliding=(capacity.positions, geometry.words(capacity.positions) * geometry.columns),
+            capacity=capacity,
+            fingerprint=int.from_bytes(digest[:4]),
+            threshold=IMAGES_THRESHOLD,
+        )
+
+    @cached_property
+    def machine(self) -> "Config":
+        """What is built. For a model on a general core, that is the core with no model."""
+        if self.capacity is None or self.window is None:
+            return self
+        return Config.general(self.geometry, self.slots, self.window.port, self.capacity)
+
+    @cached_property
+    def traits(self) -> Traits:
+        window, halting, moments = self.window, self.halting, self.moments
+        tables = window.checksums if window else {}
+        checksums = [tables.get(memory, ChecksumTable(0, 0, 0, 0)) for memory in RINGS.values()]
+        mean_multiplier = moments.mean_multiplier << MEAN_SHIFT - moments.mean_shift
+        return Traits(
+            fingerprint=self.fingerprint,
+            window_pages=window.bytes // PAGE_BYTES if window else 0,
+            image_lines=ceiling(window.image_bytes, LINE_BYTES) if window else 0,
+            source_vocabulary=self.source_vocabulary,
+            vocabulary=self.vocabulary,
+            has_encoder=self.encoder is not None,
+            request_length=self.request_length,
+            decoder_length=self.decoder.max_length,
+            encoder_steps=self.encoder.max_steps if self.encoder else 0,
+            decoder_steps=self.decoder.max_steps,
+            start=self.start or 0,
+            opening=0 if self.encoder or self.start is None else OPENS | self.start,
+            ends=self.ends,
+            halts=halting is not None,
+            survival=halting is not None and halting.survival,
+            remainder_at_cap=halting is not None and halting.remainder_at_cap,
+            threshold=self.threshold,
+            one_at_a_time=self.one_at_a_time,
+            group_size=self.group_size,
+            surplus_bits=(1 << draw_bits(self.machine.vocabulary) - draw_bits(self.vocabulary)) - 1,
+            centring=Centring(
+                moments.centred, moments.width if moments.centred else 1, moments.sum_shift, mean_multiplier
+            ),
+            sliding=Sliding(*self.sliding),
+            checksum_bases=tuple(table.base % (1 << 32) for table in checksums),
+            checksum_shifts=tuple(table.shift for table in checksums),
+        )
+
+    @property
+    def ring(self) -> int:
+        """The positions that a sliding window's K and V have room for."""
+        return self.sliding[1]
 
     @cached_property
     def instructions(self) -> tuple[Instruction, ...]:
@@ -95,13 +194,15 @@ class Config:
 
     @cached_property
     def timing(self) -> Timing:
+        machine = self.machine
         return Timing.of(
-            self.geometry,
-            self.formats,
-            slots=self.slots.count,
-            vocabulary=self.vocabulary,
-            centred=self.moments.centred,
-            survival=self.halting is not None and self.halting.survival,
+            machine.geometry,
+            machine.formats,
+            slots=machine.slots.count,
+            vocabulary=machine.vocabulary,
+            centred=machine.moments.centred,
+            survival=machine.halting is not None and machine.halting.survival,
+            general=machine.capacity is not None,
         )
 
     @property
@@ -130,7 +231,7 @@ class Config:
 
     @property
     def id_bits(self) -> int:
-        return id_bits(self.source_vocabulary, self.vocabulary)
+        return id_bits(self.machine.source_vocabulary, self.machine.vocabulary)
 
     @property
     def is_wide(self) -> bool:

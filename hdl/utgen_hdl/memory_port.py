@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from utgen_golden.numbers import EPSILON_BITS, OPERAND_BITS, SHIFT_BITS, WEIGHT_BITS, Formats
 from utgen_golden.support.errors import InputError, flag
-from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.isa.addresses import RINGS, Memory
 from utgen_hdl.isa.geometry import Geometry
 
 PAGE_BYTES = 4096  # No burst may cross one, and the base is a multiple of it.
@@ -87,6 +87,14 @@ class MemoryPort:
         if is_buffer:
             return max(power_within(self.buffer // size), 4) if self.buffer else BUFFER_TILES
         return min(max(128 * self.bus_bytes // size, 16), 256)
+
+    def ring_depths(self, sizes: dict[Memory, int]) -> dict[Memory, int]:
+        """For the `sizes` of the words of each memory."""
+        return {
+            memory: self.ring_depth(sizes[memory], is_buffer=memory is Memory.WEIGHTS)
+            for memory in RINGS.values()
+            if memory in sizes
+        }
 
     def run_words(self, size: int, depth: int) -> int:
         """The most that one burst brings to such a ring, which must hold several."""

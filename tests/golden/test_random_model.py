@@ -21,10 +21,7 @@ def test_depths_and_tokens_are_mixed():
 
 def test_draws_vary_every_keyword_and_reach_the_edges():
     shapes = [draw_keywords(seed) for seed in range(100)]
-    for keyword in inspect.signature(random_model).parameters.keys() - {
-        "seed",
-        "sliding_window",
-    }:  # No core has one yet.
+    for keyword in inspect.signature(random_model).parameters.keys() - {"seed"}:
         assert len({shape[keyword] for shape in shapes}) > 1, keyword
     for keyword, edge in {
         "heads": 1,

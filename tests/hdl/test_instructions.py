@@ -23,12 +23,12 @@ from utgen_hdl.isa.codes import (
     Watch,
     Width,
 )
-from utgen_hdl.isa.encoding import CONTROL, WORD_BITS, WORK, assemble, decode, encode, fields
+from utgen_hdl.isa.encoding import CONTROL, WORD_BITS, WORK, assemble, decode, fields
 from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.isa.instructions import Control, Note, Work
 from utgen_hdl.isa.listing import disassemble, listing
 from utgen_hdl.memory_port import MemoryPort
-from utgen_hdl.rtl.program_rom import ProgramRom
+from utgen_hdl.rtl.program.rom import ProgramRom
 
 
 @cache
@@ -36,6 +36,7 @@ def programs():
     models = [random_model(layers=5, kernels=(3, 3)), random_model()]
     models += [draw_model(seed) for seed in range(5)]
     outlines = [outline(model, numbers) for model in models for numbers in ("static", "dynamic")]
+    outlines.append(outline(random_model(encoder=False, sliding_window=3), "static"))
     designs = [compile_for(each, Geometry(2, 4)) for each in outlines]
     designs += [compile_for(outlines[3], Geometry(2, 4), port=MemoryPort(), slots=each) for each in (1, 2)]
     return [design.executable.instructions for design in designs]
@@ -46,12 +47,12 @@ def test_every_instruction_survives_its_encoding():
         words = assemble(program)
         assert decode(words) == program
         assert all(0 <= word < 1 << WORD_BITS for word in words)
-        assert all(decode(encode(instruction)) == (instruction,) for instruction in program)
+        assert all(decode(assemble([instruction])) == (instruction,) for instruction in program)
 
 
 def test_a_number_that_does_not_fit_its_field_is_refused():
     with pytest.raises(InputError, match="tap would be -1025, and its field holds -1024 to 1023"):
-        encode(Work(tap=-1025))
+        assemble([Work(tap=-1025)])
 
 
 @pytest.mark.parametrize("kind", [Action, Condition, Feed, Function, Keys, Packing, Scalar, Scaling, Width])
@@ -62,9 +63,10 @@ def test_those_programs_use_every_code(kind):
 
 def test_a_field_of_the_rom_is_no_wider_than_the_program_needs():
     rom, m = ProgramRom(programs()[0]), Module()
+    port = rom.read_port(m, "{}", Signal(16))
     for name in {*CONTROL.members, *WORK.members} - {"tap"}:
         greatest = max(fields(instruction).get(name, 0) for instruction in programs()[0])
-        assert len(rom.fetch(m, Signal(16), name)) == max(int(greatest).bit_length(), 1), name
+        assert len(port[name]) == max(int(greatest).bit_length(), 1), name
     Fragment.get(m, platform=None)
     assert not rom.has("swapped")
 
@@ -117,7 +119,7 @@ def test_a_listing_reads_as_the_program():
 def test_a_listing_has_every_instruction_and_its_word():
     for program in programs()[:4]:
         _, code, words = listing(program).split("\n\n")
-        dumped = " ".join(re.findall(r"(?m)^ *\d+  (.+)$", words)).split()
+        dumped = " ".join(re.findall(r"(?m)^ *m?\d+  (.+)$", words)).split()
         assert decode(int(word, 16) for word in dumped) == program
         entries = re.split(r"(?m)^ {0,3}\d+ ", code)[1:]
         for entry, instruction in zip(entries, program, strict=True):

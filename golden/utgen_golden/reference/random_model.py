@@ -266,6 +266,7 @@ def draw_keywords(seed: int, **fixed: Any) -> dict[str, Any]:
     draw("inner_steps", [None] if keywords["halting"] else [None, None, 1, 2, 3])
     draw("inner_layers", [1, 1, 2])
     chance("inner_norm", 0.7)
+    draw("sliding_window", [None, None, 1, 2, 3])
     return keywords
 
 

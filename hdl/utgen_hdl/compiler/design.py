@@ -10,9 +10,10 @@ from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Moments
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.images import Image, images
 from utgen_hdl.config import Config, Halting, Limits, Slots
-from utgen_hdl.isa.addresses import RINGS, Memory
+from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.encoding import assemble
 from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.header import Capacity
 from utgen_hdl.isa.instructions import Instruction, Work
 from utgen_hdl.isa.timing import Overheads, Timing
 from utgen_hdl.memory_port import (
@@ -22,6 +23,8 @@ from utgen_hdl.memory_port import (
     external_word_bytes,
     field_bits,
 )
+
+_GENERAL_MULTIPLIERS = 2  # for the addresses' terms, and for a norm's width
 
 
 class MemorySize(NamedTuple):
@@ -67,11 +70,14 @@ class Design:
             activation=options.activation,
             halting=Halting(rule.rule == "survival", rule.remainder_at_cap) if rule else None,
             host_encoder=self.host_encoder,
+            sliding=(options.window or 0, self.executable.ring),
+            capacity=self.capacity,
             program=assemble(self.executable.instructions),
             fingerprint=self.executable.fingerprint,
-            start=options.decoder.start or 0,
+            start=options.decoder.start,
             ends=tuple(options.decoder.ends),
             threshold=Settings().halting_threshold(options),
+            one_at_a_time=not can_have_slots(model),
         )
 
     @cached_property
@@ -94,6 +100,11 @@ class Design:
     def window(self) -> Window | None:
         """None, if all memory is on chip."""
         return self.executable.window
+
+    @property
+    def capacity(self) -> Capacity | None:
+        """None, unless the core is a general one."""
+        return self.executable.capacity
 
     @cached_property
     def memories(self) -> list[MemorySize]:
@@ -125,13 +136,13 @@ class Design:
     @property
     def multipliers(self) -> int:
         """The lanes, those of each row of the vector stage and the norm unit, and single ones."""
-        config = self.config
+        config = self.config.machine
         count = self.geometry.lanes + self.geometry.rows * (4 if config.formats.dynamic else 3)
         if config.moments.centred:
             count += 1 if config.width.bit_count() == 1 else 2
         if config.halting and config.halting.survival:
             count += self.slots.count
-        return count
+        return count + (_GENERAL_MULTIPLIERS if self.capacity else 0)
 
     @property
     def timing(self) -> Timing:
@@ -161,14 +172,19 @@ class Design:
         depths, window = self.executable.depths, self.window
         if window is None:
             return depths
+        if self.capacity:
+            return Config.general(self.geometry, self.slots, window.port, self.capacity).ram_depths
         port, sizes = window.port, external_word_bytes(self.geometry, self.model.formats)
         if port.buffer and Memory.RESIDENT in depths:  # The ring gets what is left, but never too little.
             left = port.buffer // self.geometry.lanes - depths[Memory.RESIDENT]
             tiles = min(max(left, LEAST_TILES_BESIDE_A_BLOCK), BUFFER_TILES)
             port = replace(port, buffer=tiles * sizes[Memory.WEIGHTS])
-        rings = {
-            memory: port.ring_depth(sizes[memory], is_buffer=memory is Memory.WEIGHTS)
-            for memory in RINGS.values()
-            if memory in sizes
-        }
-        return {memory: depth for memory, depth in depths.items() if memory not in window.starts} | rings
+        on_chip = {memory: depth for memory, depth in depths.items() if memory not in window.starts}
+        return on_chip | port.ring_depths(sizes)
+
+
+def can_have_slots(model: IntegerModel) -> bool:
+    """A prompt's position that halts early would reach a coda before those whose K and V it needs there."""
+    decoder = model.decoder
+    overtakes = model.encoder is None and model.options.halting is not None and decoder.max_steps > 1
+    return not (overtakes and any(operation.is_cached for operation in decoder.after))

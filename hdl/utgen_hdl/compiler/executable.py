@@ -7,6 +7,7 @@ from pydantic import Field
 
 from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.addresses import Memory
+from utgen_hdl.isa.header import Capacity
 from utgen_hdl.isa.instructions import Instruction, Work
 from utgen_hdl.isa.timing import Overheads
 from utgen_hdl.memory_port import Window
@@ -37,6 +38,8 @@ class Executable:
     fingerprint: int = 0  # which two cores share when either can run the other's images
     window: Window | None = None
     slots: Slots = ONE_SLOT
+    ring: int = 0  # the positions that a sliding window's K and V have room for
+    capacity: Capacity | None = None  # of the general core that it is for
     # What a stored core may lack:
     has_checksums: bool = False  # in its images
     has_interrupt: bool = True  # and the other registers for a processor

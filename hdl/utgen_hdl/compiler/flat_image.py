@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from utgen_golden.numbers import SHIFT_BITS
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.frames import all_frames, closing_address
+from utgen_hdl.compiler.image_header import loaded_words
 from utgen_hdl.compiler.images import Image
 from utgen_hdl.isa.addresses import RINGS, Memory
 from utgen_hdl.isa.checksum import checksums, fold_words
@@ -19,6 +20,9 @@ def flat_image(design: Design) -> NDArray[np.uint8]:
     assert window is not None
     flat = np.zeros(window.image_bytes, np.uint8)
     flat.view("<u4")[[0, -1]] = fingerprint
+    if design.capacity:
+        loaded = loaded_words(design)
+        flat.view("<u4")[: len(loaded)] = loaded
     folded = {}
     for table in design.images:
         memory = Memory(table.name)

@@ -9,7 +9,7 @@ from utgen_golden.ir.fused import Feed, Fused
 from utgen_golden.ir.values import Index, Numeric
 from utgen_golden.numbers import codes
 from utgen_hdl.compiler.executable import Executable
-from utgen_hdl.compiler.layout import distance_groups
+from utgen_hdl.compiler.layout import distance_groups, lines_up
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.memory_port import field_bits
@@ -78,12 +78,11 @@ def _groups(operation: Fused, memory: Memory, geometry: Geometry) -> Numeric:
 def _tiles(operation: Fused, memory: Memory, geometry: Geometry) -> Numeric:
     assert operation.weight is not None
     matrix, source, columns = operation.weight(), operation.source, geometry.columns
-    if operation.block_scales is None:
+    if operation.block_scales is None or not lines_up(operation, geometry):
         matrix = pad_heads(matrix, source.heads, geometry.rows) if source and source.heads > 1 else matrix
     elif memory is Memory.BLOCK_SCALES:
         matrix, columns = operation.block_scales(), geometry.tile_blocks
     else:  # A lane's byte has its codes for two beats, the first in the low half.
-        assert not source or source.heads == 1 or source.head_size % geometry.rows == 0, "See `arrangements`"
         pairs = pad_heads(codes.codes_of(matrix, operation.block_scales()), 1, 2 * columns)
         pairs = pairs.reshape(len(pairs), -1, 2, columns)
         matrix = (pairs[:, :, 0] | pairs[:, :, 1] << codes.CODE_BITS).view(np.int8).reshape(len(pairs), -1)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from utgen_golden.ir.fused import Feed, Fused
 from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Index, Keys, Table, Value
+from utgen_golden.numbers import Formats
 from utgen_hdl.compiler.executable import Placed
 from utgen_hdl.compiler.keeping import Keeping, tapped
 from utgen_hdl.config import ONE_SLOT, Slots
@@ -44,11 +45,40 @@ def weight_words(operation: Fused, geometry: Geometry, *, coded: bool) -> dict[P
     return {port: _heads(operation) * groups * ceiling(period, count) for port, count in beats.items()}
 
 
+def is_coded(operation: Fused, formats: Formats, geometry: Geometry) -> bool:
+    """Whether its weights are stored in four bits. Otherwise they are the bytes that the codes stand for."""
+    return operation.is_coded(formats) and lines_up(operation, geometry)
+
+
+def lines_up(operation: Fused, geometry: Geometry) -> bool:
+    """Blocks of four-bit weights line up with tiles only if no padding comes between their columns."""
+    return operation.source is None or padded_size(operation.source, geometry) == operation.source.size
+
+
+def ring_positions(program: Program[Fused], geometry: Geometry, slots: Slots) -> int:
+    """The room for a sliding window's K and V, in whole tiles. 0, if there is no window.
+
+    Each pass admits positions into the other slots, whose K and V may be written before the oldest reads.
+    """
+    options, decoder = program.options, program.decoder
+    if options.window is None:
+        return 0
+    ahead = (slots.count - 1) * (decoder.max_steps if options.halting else 1)
+    in_order = options.positions == "relative"  # as a bias by distance needs its keys
+    room = decoder.max_length if in_order else min(options.window + ahead, decoder.max_length)
+    return geometry.words(room) * geometry.columns
+
+
+def most_keys(program: Program[Fused], ring: int) -> dict[Keys, int]:
+    longest = program.decoder.max_length
+    return {Keys.SOURCE: program.sides[0].max_length, Keys.PREFIX: longest, Keys.WINDOW: min(ring, longest)}
+
+
 def distance_groups(operation: Fused, geometry: Geometry) -> tuple[int, int]:
     """For a bias by distance: the groups of keys that can lie before the query's own, and those in all."""
     assert operation.bias is not None
     before = geometry.groups(operation.bias.rows.shape[1] // 2 + 1) - 1
-    return before, before + 1 + (0 if operation.keys == Keys.PREFIX else before)
+    return before, before + 1 + (before if operation.keys == Keys.SOURCE else 0)
 
 
 class _Kept(NamedTuple):
@@ -57,6 +87,7 @@ class _Kept(NamedTuple):
     positions: int
     steps: int  # that each have their own, or 0 if one serves all
     is_value: bool
+    slides: bool
 
 
 class Layout:
@@ -71,18 +102,21 @@ class Layout:
     ) -> None:
         """Only external memory has `spills`. There, a head's V and scales lie in long runs."""
         self.geometry, self.spills, self.slots = geometry, spills, slots
-        self._source_length = program.sides[0].max_length
+        self.ring = ring_positions(program, geometry, slots)
+        self.most_keys = most_keys(program, self.ring)
         self._reach = max(abs(operation.tap) for operation in program)
         self.depths: dict[Memory, int] = defaultdict(int)
         self.tables: list[Placed] = []
         self._bases: dict[tuple[Memory, object], int] = {}
         values = {operation.cache for operation in program if operation.feed is Feed.VALUES}
+        sliding = {operation.cache for operation in program if operation.keys == Keys.WINDOW}
         self.kept = {
             # The encoder's positions step together, so they never need an earlier step's.
             operation.result: _Kept(
-                side.max_length,
+                self.most_keys[Keys.WINDOW] if operation.result in sliding else side.max_length,
                 side.max_steps if side.causal and region is side.step else 0,
                 operation.result in values,
+                operation.result in sliding,
             )
             for side in program.sides
             for region in side.regions.values()
@@ -135,9 +169,10 @@ class Layout:
         whole = self.cache(value)
         assert whole.strides is not None
         if not self.kept[value].is_value:
-            return Address(whole.base, (*whole.terms, Term(Counter.GROUP, whole.strides.group)))
+            return Address(whole.base, (*whole.terms, self._by_group(value, whole.strides.group)))
         strides = whole.strides._replace(word=0) if self.spills else None
-        return Address(whole.base, (*whole.terms, Term(Counter.WORD, whole.strides.word)), strides)
+        by_word = Term(Counter.RING_WORD if self.kept[value].slides else Counter.WORD, whole.strides.word)
+        return Address(whole.base, (*whole.terms, by_word), strides)
 
     def cache_scales(self, value: Value) -> Address:
         groups = self.geometry.groups(self.kept[value].positions)
@@ -148,19 +183,21 @@ class Layout:
         whole = self.cache_scales(value)
         assert whole.strides is not None
         strides = whole.strides._replace(group=0) if self.spills else None
-        return Address(whole.base, (*whole.terms, Term(Counter.GROUP, whole.strides.group)), strides)
+        return Address(whole.base, (*whole.terms, self._by_group(value, whole.strides.group)), strides)
 
     def spill(self, value: Value, side: Side[Fused], tap: int = 0) -> Address:
         """A tap beyond either end of the source reads whatever lies there, and is ignored."""
         assert self.spills is not None
-        keys = self._source_length if value.keys == Keys.SOURCE else side.max_length
-        groups = self.geometry.groups(value.head_size or keys)
+        groups = self.geometry.groups(value.head_size or self.most_keys[value.keys])
         terms, words = self.spills.copies(value, side, value.heads * groups)
         if not terms and self.slots.several:
             terms, words = (Term(Counter.SLOT, words),), self.slots.count * words
         margin = self._reach * value.heads * groups if value in self.spills.per_position else 0
         base = self._reserve(Memory.SPILLS, value, words + 2 * margin) + margin
         return Address(base, tapped(terms, tap), Strides(groups, 1) if value.keys else None)
+
+    def _by_group(self, value: Value, stride: int) -> Term:
+        return Term(Counter.RING_GROUP if self.kept[value].slides else Counter.GROUP, stride)
 
     def _copies(self, memory: Memory, value: Value, size: int) -> Address:
         """One for each step and request."""

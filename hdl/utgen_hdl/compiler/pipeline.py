@@ -6,16 +6,16 @@ from functools import cache
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.fused import Fused
 from utgen_golden.ir.program import Side
-from utgen_golden.ir.values import Keys
 from utgen_golden.numbers import Formats
 from utgen_golden.support.errors import InputError, flag
-from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.capacity import Sizes, capacity_for, grown_to_fit, require_room
+from utgen_hdl.compiler.design import Design, can_have_slots
 from utgen_hdl.compiler.emitter import Emitter, Lowered
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.fingerprint import fingerprint
 from utgen_hdl.compiler.hazards import check_hazards
 from utgen_hdl.compiler.keeping import Keeping
-from utgen_hdl.compiler.layout import Layout, weight_words
+from utgen_hdl.compiler.layout import Layout, is_coded, lines_up, weight_words
 from utgen_hdl.compiler.liveness import Activations
 from utgen_hdl.compiler.lowering import Lowering
 from utgen_hdl.compiler.rolling import roll_layers
@@ -23,10 +23,11 @@ from utgen_hdl.compiler.schedule import schedule
 from utgen_hdl.compiler.selection import Selector
 from utgen_hdl.compiler.spilling import Spiller
 from utgen_hdl.compiler.window import move_to_window
-from utgen_hdl.config import MOST_SLOTS, Slots
+from utgen_hdl.config import MOST_SLOTS, Config, Slots
 from utgen_hdl.isa.addresses import Memory, Port
 from utgen_hdl.isa.effects import Effects
 from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.header import Capacity
 from utgen_hdl.isa.timing import Timing
 from utgen_hdl.memory_port import MemoryPort
 from utgen_hdl.perf.estimate import Workload, replay
@@ -51,10 +52,12 @@ def compile_model(
     encoder: str = "chip",
     port: MemoryPort | None = None,
     slots: int | None = 1,
+    general: Sizes | None = None,
 ) -> Design:
     """Arrange `lanes` multipliers in the way that suits the model best. A `port` leads to external memory.
 
-    Where `lanes` or `slots` is None, it takes what suits the model and the port.
+    Where `lanes` or `slots` is None, it takes what suits the model and the port. The design is for a new
+    `general` core, if its sizes are given.
     """
     if encoder not in ("chip", "host"):
         raise InputError(f"--encoder is {encoder!r}; give 'chip' or 'host'")
@@ -63,17 +66,22 @@ def compile_model(
     require_counts(lanes, slots)
     lanes = default_lanes(model, port) if lanes is None else lanes
     slots = default_slots(model, lanes, port) if slots is None else slots
+    if general and lanes & lanes - 1:
+        raise InputError(
+            f"--lanes is {lanes}; a general core, which takes four-bit weights, needs a power of two"
+        )
+
+    def arranged(geometry: Geometry) -> Design:
+        capacity = capacity_for(general, geometry, slots, port) if general and port else None
+        return _unchecked(model, geometry, encoder == "host", port, slots, capacity)
 
     typical = Workload.uniform(model, length=8, tokens=8, steps=3)
-    best, *others = (
-        _unchecked(model, geometry, encoder == "host", port, slots)
-        for geometry in arrangements(model, int(lanes))
-    )
+    best, *others = map(arranged, arrangements(model, int(lanes)))
     cycles = cache(lambda design: replay(design, typical).cycles)
     for design in others:
         if cycles(design) < (WORTHWHILE if port is None else WORTHWHILE_ON_A_BUS) * cycles(best):
             best = design
-    return _sealed(best)
+    return _sealed(grown_to_fit(best, general) if general else best)
 
 
 def compile_for(
@@ -82,24 +90,21 @@ def compile_for(
     host_encoder: bool = False,
     port: MemoryPort | None = None,
     slots: int = 1,
+    capacity: Capacity | None = None,
 ) -> Design:
-    return _sealed(_unchecked(model, geometry, host_encoder, port, slots))
+    """With a `capacity`, for the general core that has it."""
+    return _sealed(_unchecked(model, geometry, host_encoder, port, slots, capacity))
 
 
 def arrangements(model: IntegerModel, lanes: int) -> list[Geometry]:
-    """Blocks of four-bit weights must line up with tiles, so no padding may come between their columns."""
-    if not model.formats.has_codes:
-        return Geometry.choices(lanes)
-    if lanes & lanes - 1:
+    """Those in which every matrix that has four-bit weights can be stored so."""
+    if model.formats.has_codes and lanes & lanes - 1:
         raise InputError(f"--lanes is {lanes}; --weight-bits 4 needs a power of two")
-    sources = [
-        operation.source
-        for operation in model.program
-        if operation.is_coded(model.formats) and operation.source
-    ]
-    heads = {source.head_size for source in sources if source.heads > 1}
+    coded = [operation for operation in model.program if operation.is_coded(model.formats)]
     return [
-        geometry for geometry in Geometry.choices(lanes) if not any(size % geometry.rows for size in heads)
+        geometry
+        for geometry in Geometry.choices(lanes)
+        if all(lines_up(operation, geometry) for operation in coded)
     ]
 
 
@@ -114,13 +119,6 @@ def default_slots(model: IntegerModel, lanes: int, port: MemoryPort | None) -> i
     """As many as the lanes can serve with the weights that the bus brings in a cycle."""
     served = lanes * model.formats.weight_bits // port.bus_bits if port and can_have_slots(model) else 1
     return min(max(served, 1), MOST_DEFAULT_SLOTS)
-
-
-def can_have_slots(model: IntegerModel) -> bool:
-    """A prompt's position that halts early would reach a coda before those whose K and V it needs there."""
-    decoder = model.decoder
-    overtakes = model.encoder is None and model.options.halting is not None and decoder.max_steps > 1
-    return not (overtakes and any(operation.is_cached for operation in decoder.after))
 
 
 def require_buildable(design: Design) -> None:
@@ -139,9 +137,14 @@ def require_buildable(design: Design) -> None:
 
 
 def _unchecked(
-    model: IntegerModel, geometry: Geometry, host_encoder: bool, port: MemoryPort | None, count: int
+    model: IntegerModel,
+    geometry: Geometry,
+    host_encoder: bool,
+    port: MemoryPort | None,
+    count: int,
+    capacity: Capacity | None,
 ) -> Design:
-    if count > 1 and not can_have_slots(model):
+    if count > 1 and not (capacity or can_have_slots(model)):
         raise InputError(
             f"--slots is {count}, but a model with halting, a coda and no encoder can have only one, since a "
             "position that halts early would overtake those that it attends to; give --slots 1"
@@ -149,21 +152,15 @@ def _unchecked(
     program, formats = model.program, model.formats
     # A host writes the encoder's output straight to the operands, which it can do only while nothing runs.
     slots = Slots(count, 1 if host_encoder else count, interleaved=count > 1 and port is not None)
-    rule = model.options.halting
-    timing = Timing.of(
-        geometry,
-        formats,
-        slots=count,
-        vocabulary=model.vocabulary,
-        centred=model.options.norm == "layer",
-        survival=rule is not None and rule.rule == "survival",
-    )
-    lowered, spills = _lowered(model, geometry, host_encoder, port, slots)
-    most_keys = {Keys.SOURCE: program.sides[0].max_length, Keys.PREFIX: program.decoder.max_length}
-    layout, activations = (
-        Layout(program, geometry, spills, slots),
-        Activations(lowered, geometry, most_keys, slots),
-    )
+    if capacity and port:
+        timing = Config.general(geometry, slots, port, capacity).timing
+        room = capacity.resident_words * geometry.lanes
+    else:
+        timing = _own_timing(model, geometry, count)
+        room = (port and port.buffer) or 0
+    lowered, spills = _lowered(model, geometry, host_encoder, slots, room if port else None)
+    layout = Layout(program, geometry, spills, slots)
+    activations = Activations(lowered, geometry, layout.most_keys, slots)
     selector = Selector(program, formats, layout, activations)
     instructions = roll_layers([selector.select(item) for item in lowered.items], lowered.layers)
     effects = Effects(geometry, timing, model.group_size, formats.dynamic)
@@ -172,21 +169,44 @@ def _unchecked(
     depths.setdefault(Memory.BIASES, 1)
     tables, constants = tuple(layout.tables), tuple(selector.constants)
     executable = Executable(
-        tuple(instructions), depths, tables, constants, timing.overheads, slots=slots, has_checksums=True
+        tuple(instructions),
+        depths,
+        tables,
+        constants,
+        timing.overheads,
+        slots=slots,
+        ring=layout.ring,
+        capacity=capacity,
+        has_checksums=True,
     )
     design = Design(model, geometry, host_encoder, executable)
     return move_to_window(design, port) if port else design
 
 
+def _own_timing(model: IntegerModel, geometry: Geometry, slots: int) -> Timing:
+    rule = model.options.halting
+    return Timing.of(
+        geometry,
+        model.formats,
+        slots=slots,
+        vocabulary=model.vocabulary,
+        centred=model.options.norm == "layer",
+        survival=rule is not None and rule.rule == "survival",
+    )
+
+
 def _lowered(
-    model: IntegerModel, geometry: Geometry, host_encoder: bool, port: MemoryPort | None, slots: Slots
+    model: IntegerModel, geometry: Geometry, host_encoder: bool, slots: Slots, room: int | None
 ) -> tuple[Lowered, Keeping | None]:
-    """What must go to external memory shows only in the program as it would be on chip."""
+    """With external memory, a block stays on chip if it has `room` there, in bytes.
+
+    What must go to external memory shows only in the program as it would be on chip.
+    """
     program = model.program
     on_chip = Lowering(Emitter(program), slots).request(host_encoder)
-    if port is None:
+    if room is None:
         return on_chip, None
-    spills, room = Keeping(on_chip, slots), port.buffer or 0
+    spills = Keeping(on_chip, slots)
     resident = [side for side in program.sides if _block_bytes(side, geometry, model.formats) <= room]
     return Lowering(Spiller(program, spills, resident, host_encoder), slots).request(host_encoder), spills
 
@@ -194,7 +214,7 @@ def _lowered(
 def _block_bytes(side: Side[Fused], geometry: Geometry, formats: Formats) -> int:
     products = (operation for operation in side.step if operation.weight)
     words = (
-        weight_words(operation, geometry, coded=operation.is_coded(formats))[Port.MATRIX]
+        weight_words(operation, geometry, coded=is_coded(operation, formats, geometry))[Port.MATRIX]
         for operation in products
     )
     return sum(words) * geometry.lanes
@@ -202,6 +222,8 @@ def _block_bytes(side: Side[Fused], geometry: Geometry, formats: Formats) -> int
 
 def _sealed(design: Design) -> Design:
     model, executable = design.model, design.executable
+    if design.capacity:
+        require_room(design)
     check_hazards(design.config)
     return replace(
         design, executable=replace(executable, fingerprint=fingerprint(model, design.geometry, executable))

@@ -10,9 +10,10 @@ from dataclasses import replace
 
 from utgen_golden.ir.fused import Feed, Fused
 from utgen_golden.ir.program import Program, Side
-from utgen_golden.ir.values import Keys, Kind, Value
+from utgen_golden.ir.values import Kind, Value
 from utgen_hdl.compiler.emitter import Emitter, Fetch, Seal, Task
 from utgen_hdl.compiler.keeping import Keeping
+from utgen_hdl.compiler.layout import most_keys
 from utgen_hdl.isa.codes import Action, Condition
 
 
@@ -20,9 +21,9 @@ def _long_vectors(program: Program[Fused]) -> set[Value]:
     """The logits and what is made of them, and scores where those would be the chip's longest vector."""
     selection = {operation.source for operation in (*program.greedy, *program.sampled) if operation.source}
     longest = max(operation.result.size for operation in program if operation.result not in selection)
-    most_keys = {Keys.SOURCE: program.sides[0].max_length, Keys.PREFIX: program.decoder.max_length}
+    keys = most_keys(program, program.options.window or 0)
     fed = {operation.source for operation in program if operation.feed is Feed.VECTOR and operation.source}
-    return selection | {value for value in fed if value.heads * most_keys.get(value.keys, 0) > longest}
+    return selection | {value for value in fed if value.heads * keys.get(value.keys, 0) > longest}
 
 
 def _copy(value: Value, tap: int = 0) -> Fused:

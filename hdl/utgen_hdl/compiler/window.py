@@ -6,11 +6,13 @@ from dataclasses import replace
 from utgen_golden.support.errors import InputError
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.frames import checksum_indexing, mark_frames
+from utgen_hdl.compiler.image_header import loaded_bytes
 from utgen_hdl.compiler.images import SEAL_BYTES
 from utgen_hdl.isa import checksum
 from utgen_hdl.isa.addresses import Address, Memory, Port
 from utgen_hdl.isa.codes import Watch
 from utgen_hdl.isa.geometry import ceiling
+from utgen_hdl.isa.header import VARIANT_BITS
 from utgen_hdl.isa.instructions import Instruction, Work
 from utgen_hdl.memory_port import BUS_BITS, PAGE_BYTES, ChecksumTable, MemoryPort, Window
 
@@ -39,7 +41,9 @@ def _lay_out(design: Design, port: MemoryPort) -> Window:
             end = starts[memory] + depths.get(memory, 0) * sizes[memory]
         return end
 
-    spans, end = {}, _HEADER_BYTES // checksum.BYTES
+    if design.capacity:
+        indexing = {memory: (shift, VARIANT_BITS) for memory, (shift, _) in indexing.items()}
+    spans, end = {}, (loaded_bytes(design) if design.capacity else _HEADER_BYTES) // checksum.BYTES
     for memory in filter(sizes.__contains__, _IMAGE):
         shift, variant_bits = indexing[memory]
         spans[memory] = range(end, end + (ceiling(depths[memory], 1 << shift) + 1 << variant_bits))

@@ -74,6 +74,8 @@ class Counter(StrEnum):
     WORD = auto()  # position // columns
     SLOT = auto()
     REQUEST = auto()
+    RING_GROUP = auto()  # as `GROUP` and `WORD`, of the position's place in a sliding window's ring
+    RING_WORD = auto()
 
 
 class Term(NamedTuple):

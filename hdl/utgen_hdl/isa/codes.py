@@ -3,6 +3,17 @@
 from amaranth.lib import enum
 
 
+class Kind(enum.IntEnum, shape=3):
+    """What a word of a program is."""
+
+    CONTROL = 0
+    WORK = 1
+    ADDRESS = 2
+    STRIDES = 3
+    TERM = 4
+    PADDING = 5
+
+
 class Action(enum.IntEnum, shape=4):
     """What a control instruction does, whichever way it then goes."""
 
@@ -19,6 +30,18 @@ class Action(enum.IntEnum, shape=4):
     RELEASE = 10  # free the slots that have no steps left, or whose reply is over
     SELECT = 11  # make those occupied slots active that would not branch, and branch only if there are none
     NARROW = 12  # the same, of the active slots
+
+
+# Those that can change a counter that addresses follow.
+COUNTING_ACTIONS = (
+    Action.START,
+    Action.NEXT_POSITION,
+    Action.NEXT_STEP,
+    Action.DECODE,
+    Action.NEXT_TOKEN,
+    Action.NEXT_LAYER,
+    Action.ADMIT,
+)
 
 
 class Condition(enum.IntEnum, shape=5):
@@ -49,6 +72,7 @@ class Keys(enum.IntEnum, shape=2):
     NONE = 0
     SOURCE = 1  # the whole source
     PREFIX = 2  # the decoder's, up to its own
+    WINDOW = 3  # the last of those, in a ring
 
 
 class Feed(enum.IntEnum, shape=3):

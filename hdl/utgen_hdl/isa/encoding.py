@@ -1,10 +1,12 @@
 """Instructions as words of 128 bits, and back. The format is the same for every core.
 
-A control instruction is one word. Work is one word and then its addresses, each of which is followed by its
-strides, if it has any, and by its terms. A port's or a counter's code is its place in its enum.
+A program begins with the terms of its addressing modes. Then a control instruction is one word, and work is
+one word and its addresses, each followed by its strides if it has any. A port's or a counter's code is its
+place in its enum.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from amaranth import Shape, signed
@@ -19,6 +21,7 @@ from utgen_hdl.isa.codes import (
     Framing,
     Function,
     Keys,
+    Kind,
     Packing,
     Region,
     Scalar,
@@ -61,9 +64,10 @@ class Format(data.StructLayout):
         return places
 
 
+KIND = Format({"kind": Kind})
 CONTROL = Format(
     {
-        "is_work": 1,
+        "kind": Kind,
         "delay": 7,
         "action": Action,
         "condition": Condition,
@@ -75,7 +79,7 @@ CONTROL = Format(
 )
 WORK = Format(
     {
-        "is_work": 1,
+        "kind": Kind,
         "delay": 7,
         "rest": 7,
         "together": 1,
@@ -97,23 +101,38 @@ WORK = Format(
         "watch": Watch,
         "published": 1,
         "region": Region,
-        "addresses": 4,
+        "stores": 1,
     }
 )
-ADDRESS = Format({"port": 4, "base": signed(48), "framing": Framing, "variant": 8, "strided": 1, "terms": 3})
-STRIDES = Format({"head": 40, "group": 40, "word": 40})
-TERM = Format({"counter": 4, "stride": signed(48), "ring": 16, "tap": signed(11)})
+ADDRESS = Format(
+    {
+        "kind": Kind,
+        "port": 4,
+        "base": signed(48),
+        "mode": 16,
+        "serves_all": 1,
+        "framing": Framing,
+        "variant": 8,
+    }
+)
+STRIDES = Format({"kind": Kind, "port": 4, "head": 40, "group": 40, "word": 40})
+TERM = Format({"kind": Kind, "last": 1, "counter": 4, "stride": signed(48), "ring": 16, "tap": signed(11)})
+
+PORTS = tuple(Port)
+COUNTERS = tuple(Counter)
+
+Mode = tuple[Term, ...]
+"""What an address adds to its base."""
 
 _WORK_FIELDS = set(WORK.members)
-_PORTS = tuple(Port)
-_COUNTERS = tuple(Counter)
+_NOTHING = Term(Counter.SLOT, 0)  # stands in for the terms of mode 0
 
 
 def fields(instruction: Instruction) -> dict[str, int]:
     """Of its first word."""
     if isinstance(instruction, Control):
         return {
-            "is_work": False,
+            "kind": Kind.CONTROL,
             "delay": instruction.delay,
             "action": instruction.action,
             "condition": instruction.condition,
@@ -124,43 +143,82 @@ def fields(instruction: Instruction) -> dict[str, int]:
         }
     return {
         **{name: value for name, value in vars(instruction).items() if name in _WORK_FIELDS},
-        "is_work": True,
+        "kind": Kind.WORK,
         "last_head": instruction.heads - 1,
         "published": instruction.region is not None,
         "region": 0 if instruction.region is None else instruction.region.value,
-        "addresses": len(instruction.addresses),
+        "stores": instruction.store_port is not None,
     }
 
 
-def encode(instruction: Instruction) -> list[int]:
+def modes_of(instructions: Iterable[Instruction]) -> list[Mode]:
+    """By their numbers. Mode 0 adds nothing."""
+    work = (instruction for instruction in instructions if isinstance(instruction, Work))
+    return list(dict.fromkeys([(), *(address.terms for each in work for address in each.addresses.values())]))
+
+
+def encode_mode(mode: Mode) -> Iterator[int]:
+    terms = mode or (_NOTHING,)
+    for count, term in enumerate(terms, start=1):
+        codes = {"kind": Kind.TERM, "last": count == len(terms), "counter": COUNTERS.index(term.counter)}
+        yield TERM.pack(term._asdict() | codes)
+
+
+def encode(instruction: Instruction, modes: Sequence[Mode]) -> Iterator[int]:
     if isinstance(instruction, Control):
-        return [CONTROL.pack(fields(instruction))]
-    words = [WORK.pack(fields(instruction))]
+        yield CONTROL.pack(fields(instruction))
+        return
+    yield WORK.pack(fields(instruction))
     for port, address in instruction.addresses.items():
-        header = {
-            "port": _PORTS.index(port),
-            "base": address.base,
-            "framing": address.framing,
-            "variant": address.variant,
-            "strided": address.strides is not None,
-            "terms": len(address.terms),
-        }
-        words.append(ADDRESS.pack(header))
+        yield ADDRESS.pack(
+            {
+                "kind": Kind.ADDRESS,
+                "port": PORTS.index(port),
+                "base": address.base,
+                "mode": modes.index(address.terms),
+                "serves_all": instruction.serves_all(port),
+                "framing": address.framing,
+                "variant": address.variant,
+            }
+        )
         if address.strides is not None:
-            words.append(STRIDES.pack(address.strides._asdict()))
-        for term in address.terms:
-            words.append(TERM.pack(term._asdict() | {"counter": _COUNTERS.index(term.counter)}))
-    return words
+            yield STRIDES.pack({"kind": Kind.STRIDES, "port": PORTS.index(port), **address.strides._asdict()})
 
 
-def assemble(instructions: Iterable[Instruction]) -> tuple[int, ...]:
-    return tuple(word for instruction in instructions for word in encode(instruction))
+def assemble(instructions: Sequence[Instruction]) -> tuple[int, ...]:
+    modes = modes_of(instructions)
+    return (
+        *(word for mode in modes for word in encode_mode(mode)),
+        *(word for instruction in instructions for word in encode(instruction, modes)),
+    )
 
 
 def decode(words: Iterable[int]) -> tuple[Instruction, ...]:
-    """Of one instruction or of many."""
-    rest = iter(words)
-    return tuple(_work(word, rest) if word & 1 else _control(word) for word in rest)
+    modes: list[Mode] = [()]
+    instructions: list[Instruction] = []
+    addresses: dict[Port, Address] = {}  # of the latest work
+    for word in words:
+        match Kind(KIND.unpack(word)["kind"]):
+            case Kind.TERM:
+                field = TERM.unpack(word)
+                term = Term(COUNTERS[field["counter"]], field["stride"], field["ring"], field["tap"])
+                modes[-1] += () if term == _NOTHING else (term,)
+                modes += [()] if field["last"] else []
+            case Kind.CONTROL:
+                instructions.append(_control(word))
+            case Kind.WORK:
+                instructions.append(work := _work(word))
+                addresses = work.addresses
+            case Kind.ADDRESS:
+                field = ADDRESS.unpack(word)
+                addresses[PORTS[field["port"]]] = Address(
+                    field["base"], modes[field["mode"]], None, Framing(field["framing"]), field["variant"]
+                )
+            case Kind.STRIDES:
+                field = STRIDES.unpack(word)
+                port, strides = PORTS[field["port"]], Strides(field["head"], field["group"], field["word"])
+                addresses[port] = replace(addresses[port], strides=strides)
+    return tuple(instructions)
 
 
 def _control(word: int) -> Control:
@@ -175,7 +233,7 @@ def _control(word: int) -> Control:
     )
 
 
-def _work(word: int, following: Iterator[int]) -> Work:
+def _work(word: int) -> Work:
     field = WORK.unpack(word)
     return Work(
         heads=field["last_head"] + 1,
@@ -195,22 +253,7 @@ def _work(word: int, following: Iterator[int]) -> Work:
         packing=Packing(field["packing"]),
         watch=Watch(field["watch"]),
         region=Region(field["region"]) if field["published"] else None,
-        addresses=dict(_address(following) for _ in range(field["addresses"])),
         delay=field["delay"],
         rest=field["rest"],
         together=bool(field["together"]),
     )
-
-
-def _address(words: Iterator[int]) -> tuple[Port, Address]:
-    field = ADDRESS.unpack(next(words))
-    strides = Strides(**STRIDES.unpack(next(words))) if field["strided"] else None
-    terms = tuple(_term(next(words)) for _ in range(field["terms"]))
-    return _PORTS[field["port"]], Address(
-        field["base"], terms, strides, Framing(field["framing"]), field["variant"]
-    )
-
-
-def _term(word: int) -> Term:
-    field = TERM.unpack(word)
-    return Term(_COUNTERS[field["counter"]], field["stride"], field["ring"], field["tap"])

@@ -1,10 +1,10 @@
 """The disassembler, and the listing that lies in every core."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from utgen_hdl.isa.addresses import Address, Port, Term
 from utgen_hdl.isa.codes import Action, Condition, Feed, Framing, Packing, Scaling, Width
-from utgen_hdl.isa.encoding import WORD_BITS, decode, encode
+from utgen_hdl.isa.encoding import WORD_BITS, assemble, decode, encode, encode_mode, modes_of
 from utgen_hdl.isa.instructions import Control, Instruction, Work
 
 _KEY = """\
@@ -16,15 +16,21 @@ _KEY = """\
 
 def listing(instructions: Sequence[Instruction]) -> str:
     """What it says of each instruction is decoded from that instruction's words. Only the labels are not."""
-    code, dump = [_KEY], ["", f"; The words of each instruction, in hexadecimal. Each has {WORD_BITS} bits."]
-    for address, written in enumerate(instructions):
-        words = encode(written)
-        [instruction] = decode(words)
+    modes = modes_of(instructions)
+    code = [_KEY]
+    dump = ["", f"; The words of each mode and each instruction, in hexadecimal. Each has {WORD_BITS} bits."]
+    dump += [f"{f'm{number}':>4}  {_hexadecimal(encode_mode(mode))}" for number, mode in enumerate(modes)]
+    decoded = decode(assemble(instructions))
+    for address, (written, instruction) in enumerate(zip(instructions, decoded, strict=True)):
         first, *more = disassemble(instruction)
         code.append(f"{address:4} {instruction.pause or '':>3}  {first:72} {_comment(written)}".rstrip())
         code += [f"{'':14}{line}" for line in more]
-        dump.append(f"{address:4}  " + " ".join(f"{word:x}" for word in words))
+        dump.append(f"{address:4}  {_hexadecimal(encode(written, modes))}")
     return "\n".join([*code, *dump, ""])
+
+
+def _hexadecimal(words: Iterable[int]) -> str:
+    return " ".join(f"{word:x}" for word in words)
 
 
 def _comment(instruction: Instruction) -> str:

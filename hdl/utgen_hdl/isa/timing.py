@@ -28,6 +28,9 @@ SIGMOID_LATENCY = 5
 SOFTMAX_LATENCY = 2
 TRANSMITTER_LATENCY = 1
 QUEUE_LATENCY = 3
+# In a general core:
+LOOKUP_LATENCY = 1  # to find a beat's displacements, which the instruction decoder waits for
+RESOLVER_LATENCY = 7  # besides a cycle for each term of each slot
 
 
 def picking_latency(slots: int) -> int:
@@ -111,10 +114,11 @@ class Timing:
         vocabulary: int,
         centred: bool,
         survival: bool,
+        general: bool = False,
     ) -> "Timing":
         """A layer norm is `centred`, and `survival` is a rule of halting."""
         rows = geometry.rows
-        address = picking_latency(slots) + DECODER_LATENCY
+        address = picking_latency(slots) + DECODER_LATENCY + (LOOKUP_LATENCY if general else 0)
         command = address + RAM_LATENCY + matrix_latency(geometry, formats) - SUMS_LATE
         result = command + VECTOR_STAGE_LATENCY
         reply = SOFTMAX_LATENCY + TRANSMITTER_LATENCY

@@ -17,7 +17,7 @@ from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Port
 from utgen_hdl.isa.codes import Action, Framing
 from utgen_hdl.isa.geometry import ceiling
 from utgen_hdl.isa.instructions import Control, Instruction
-from utgen_hdl.isa.timing import picking_latency
+from utgen_hdl.isa.timing import DECODER_LATENCY
 from utgen_hdl.memory_port import OUTSTANDING, STORED_RESULTS
 from utgen_hdl.perf.traffic import Traffic, run_starts
 
@@ -147,7 +147,7 @@ class _Reader:
         addresses: list[int] = []
         walked: list[int] = []
         frame_starts: set[int] = set()
-        now = _GENERATOR_START + picking_latency(config.slots.count)
+        now = _GENERATOR_START + config.timing.address - DECODER_LATENCY
         for traffic in work:
             if traffic.first:  # It goes from one slot to the next with no turn.
                 now -= _GENERATOR_TURN

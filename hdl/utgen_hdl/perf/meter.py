@@ -93,7 +93,10 @@ class _Runs:
             yield range(len(seen)), Traffic(self.design.config, work, 1, slots=len(seen))
             return
         for slot, lengths in enumerate(seen):
-            keys = {Keys.SOURCE: lengths.source, Keys.PREFIX: lengths.prefix}.get(work.keys, 1)
+            window = min(lengths.prefix, self.design.config.ring)
+            keys = {Keys.SOURCE: lengths.source, Keys.PREFIX: lengths.prefix, Keys.WINDOW: window}.get(
+                work.keys, 1
+            )
             yield range(slot, slot + 1), Traffic(self.design.config, work, keys, first=slot)
 
     def _time(
@@ -129,7 +132,7 @@ class Meter:
         run, keys = self._runs.starting_at[address], self._runs.keys[address]
         first = self.instructions[address]
         seen = tuple(
-            Lengths(source if Keys.SOURCE in keys else 1, prefix if Keys.PREFIX in keys else 1)
+            Lengths(source if Keys.SOURCE in keys else 1, prefix if keys & {Keys.PREFIX, Keys.WINDOW} else 1)
             for source, prefix in slots
         )
         self._stage = first.note.stage if isinstance(first, Work) else self._stage

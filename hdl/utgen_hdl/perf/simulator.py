@@ -7,16 +7,22 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from utgen_golden.model.settings import Settings
-from utgen_hdl.isa.codes import Action, Condition
+from utgen_hdl.isa.codes import COUNTING_ACTIONS, Action, Condition
+from utgen_hdl.isa.encoding import modes_of
+from utgen_hdl.isa.header import HEADER_WORDS
 from utgen_hdl.isa.instructions import Control, Work
-from utgen_hdl.isa.timing import ADMISSION_CYCLES
+from utgen_hdl.isa.timing import ADMISSION_CYCLES, RESOLVER_LATENCY
 from utgen_hdl.perf.compiled import Compiled
+from utgen_hdl.perf.memory_timing import LATENCY
 from utgen_hdl.perf.meter import Lengths, Meter
 from utgen_hdl.perf.traffic import Occupant
 from utgen_hdl.perf.workload import Workload
 
 # With one slot, these admit the next position themselves.
 _REFILLING = (Action.START, Action.NEXT_POSITION, Action.DECODE, Action.NEXT_TOKEN)
+_HEADER_CYCLES = (
+    LATENCY + HEADER_WORDS + 10
+)  # from a request's first beat until a general core knows its model
 
 
 @dataclass(eq=False)
@@ -90,6 +96,8 @@ class Simulator:
         self.chosen = 0  # the request that had the last turn
         self.source_step = 0
         self.layer = 0
+        terms = sum(len(mode) or 1 for mode in modes_of(meter.instructions))
+        self._resolving = len(self.slots) * terms + RESOLVER_LATENCY if self.config.capacity else 0
 
     def run(self) -> None:
         """Until the last reply has left."""
@@ -209,10 +217,15 @@ class Simulator:
                 self._free(self._occupied)
         if control.action in _REFILLING and not self.config.slots.several:
             self._admit(cycles=0)
+        if control.action in COUNTING_ACTIONS:
+            self.meter.idle(self._resolving, "control", None)
 
     def _start(self) -> None:
         arrival = self.streams.arrival(self.started)
         assert arrival is not None
+        if self.config.capacity and not self.open:  # Its program is taken to be loaded already.
+            length = self.streams.requests[self.started].workload.length
+            arrival += max(0, _HEADER_CYCLES - length)
         self.meter.idle(max(0, arrival - self._now))
         self.open.append(self.streams.requests[self.started])
         self.chosen = self.started
@@ -223,7 +236,7 @@ class Simulator:
 
     def _admit(self, cycles: int) -> None:
         """It takes so many `cycles` for each slot."""
-        while None in self.slots and (eligible := self._eligible()):
+        while self._has_room and (eligible := self._eligible()):
             requests = self.config.slots.requests
             request = min(eligible, key=lambda waiting: (waiting.number - self.chosen - 1) % requests)
             workload, position = request.workload, request.cursor
@@ -235,6 +248,10 @@ class Simulator:
             request.ready = request.cursor < workload.length and not (self.decoding and self.has_encoder)
             self.meter.idle(cycles, "control", None)
         self.active = self._occupied
+
+    @property
+    def _has_room(self) -> bool:
+        return not self._occupied if self.config.one_at_a_time else None in self.slots
 
     def _eligible(self) -> list[_Request]:
         if self.has_encoder and self.decoding and self._is_requested():

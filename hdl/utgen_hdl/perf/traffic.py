@@ -151,6 +151,8 @@ class Traffic:
             Counter.POSITION: slot,
             Counter.GROUP: slot // geometry.rows,
             Counter.WORD: slot // geometry.columns,
+            Counter.RING_GROUP: slot // geometry.rows,
+            Counter.RING_WORD: slot // geometry.columns,
             Counter.REQUEST: own.request,
             Counter.STEP: own.step,
         }

@@ -10,19 +10,26 @@ from utgen_hdl.config import Config
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.codes import Feed, Function, Region, Scalar, Scaling, Width
 from utgen_hdl.rtl.layouts import counter, flags, group_tag
-from utgen_hdl.rtl.program_rom import ProgramRom
+from utgen_hdl.rtl.program.ram import ProgramRam
+from utgen_hdl.rtl.program.rom import ProgramRom
+from utgen_hdl.rtl.program.store import ProgramStore
 from utgen_hdl.rtl.slot_context import place_layout
-from utgen_hdl.rtl.slots import (
-    slot_fields,
-)
+from utgen_hdl.rtl.slots import slot_fields
+from utgen_hdl.rtl.traits import trait_registers
 
 
 class Commands:
-    """A core's program, and the layouts that are sized by it. It `streams` if it has external memory."""
+    """A core's program and its model's traits, and the layouts that are sized by them.
+
+    It `streams` if it has external memory. A general core's program is its `ram`.
+    """
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.program = ProgramRom(config.instructions)
+        self.ram = ProgramRam(config) if config.capacity else None
+        self.program: ProgramStore = self.ram or ProgramRom(config.instructions)
+        self.traits = trait_registers(config) if config.capacity else config.traits
+        self.slides = config.ring > 0
         self.geometry, self.formats, self.slots = config.geometry, config.formats, config.slots
         self.depths = config.ram_depths
         self.streams = config.window is not None
@@ -32,7 +39,13 @@ class Commands:
     def place(self) -> data.StructLayout:
         """Of several slots that could fill a host's windows, one is `shown`."""
         config = self.config
-        place = place_layout(config.max_length, config.max_steps, self.program.layers, self.geometry.columns)
+        place = place_layout(
+            config.max_length,
+            config.max_steps,
+            self.program.layers,
+            self.geometry.columns,
+            slides=self.slides,
+        )
         whose = {**slot_fields(self.slots), "shown": 1} if self.slots.several else {}
         return data.StructLayout({**place.members, **whose})
 

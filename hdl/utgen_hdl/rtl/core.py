@@ -70,7 +70,7 @@ class Core(wiring.Component):
     m_axi: AxiPort
 
     def __init__(self, config: Config, builtin: bool = True, reset: Reset = "high") -> None:
-        self._config = config
+        self._config = config = config.machine
         self._builtin = builtin
         self._reset = reset
         super().__init__(core_ports(config.id_bits, reset, config.window.port if config.window else None))
@@ -85,7 +85,9 @@ class Core(wiring.Component):
         _connect_part(m, host.engine, engine)
         wiring.connect(m, wiring.flipped(self.s_axil), host.bus)
         if self._config.window is not None:
-            m.submodules.master = master = Master(self._config.window)
+            m.submodules.master = master = Master(
+                self._config.window, engine.traits if self._config.capacity else None
+            )
             wiring.connect(m, engine.transfers, master.transfers)
             wiring.connect(m, host.memory, master.control)
             self._join_memory(m, master)

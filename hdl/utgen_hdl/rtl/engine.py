@@ -5,7 +5,7 @@ request -> controller -> datapath -> selector -> reply
                +------------+-----------+
 """
 
-from amaranth import Module, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -41,13 +41,15 @@ class Engine(wiring.Component):
     published: Stream[data.View]
     load: LoadPort
     transfers: Transfers
+    opening: Signal
 
     def __init__(self, config: Config, builtin: bool = True) -> None:
-        self._config = config
+        self._config = config = config.machine
         self._commands = Commands(config)
+        self.traits = self._commands.traits
         self._controller = Controller(self._commands)
         self._datapath = Datapath(config, self._commands, builtin)
-        self._selector = Selector(config, self._commands.program.heads)
+        self._selector = Selector(config, self._commands.program.heads, self.traits)
         members = {
             "request": self._controller.signature.members["request"],
             "reply": self._selector.signature.members["reply"],
@@ -63,6 +65,8 @@ class Engine(wiring.Component):
             members["transfers"] = Out(transfer_signature(config.window))
         else:
             members["load"] = In(load_signature(config))
+        if config.capacity:
+            members["opening"] = Out(32)
         super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
@@ -78,6 +82,8 @@ class Engine(wiring.Component):
             self._stream(m)
         else:
             wiring.connect(m, wiring.flipped(self.load), self._datapath.load)
+        if program := self._commands.ram:
+            m.d.comb += self.opening.eq(Mux(program.loaded, self.traits.opening, 0))
         self._trace(m)
         return m
 

@@ -87,8 +87,18 @@ def tree(
     return values[0]
 
 
-def round_shift(value: Value, amount: int) -> Value:
+def shift_left(value: Value, amount: int | Value) -> Value:
+    return value << amount if isinstance(amount, Value) else value.shift_left(amount)
+
+
+def shift_right(value: Value, amount: int | Value) -> Value:
+    return value >> amount if isinstance(amount, Value) else value.shift_right(amount)
+
+
+def round_shift(value: Value, amount: int | Value) -> Value:
     """The twin of `numbers.round_shift`."""
+    if isinstance(amount, Value):
+        return round_shift(value.shift_left(1) >> amount, 1)
     return (value.shift_right(amount - 1) + 1).shift_right(1) if amount else value
 
 
@@ -104,8 +114,10 @@ def limit(negative: Value, bits: int) -> Value:
     return Mux(negative, Const(-(1 << bits - 1), signed(bits)), Const((1 << bits - 1) - 1, signed(bits)))
 
 
-def times(value: Value, constant: int) -> Value:
-    """A product with a constant, from shifts and sums so that it takes no DSP."""
+def times(value: Value, constant: int | Value) -> Value:
+    """A product with a constant is made of shifts and sums, so that it takes no DSP."""
+    if isinstance(constant, Value):
+        return value * constant
     if constant < 0:
         return -times(value, -constant)
     terms = [value.shift_left(bit) for bit in range(constant.bit_length()) if constant >> bit & 1]

@@ -59,6 +59,7 @@ class Fault(enum.Enum, shape=3):
     WRITE = 2
     IMAGE = 3  # another core's, or none, or damaged
     ADDRESS = 4  # the window passes the port's last address
+    MISFIT = 5  # a general core's image is for other lanes or slots, or needs more than the core has
 
 
 def published_layout(rows: int, bits: int = OPERAND_BITS) -> data.StructLayout:

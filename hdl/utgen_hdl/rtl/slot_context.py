@@ -11,21 +11,31 @@ from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import register, valid_after
 
 
-def position_layout(max_length: int, columns: int) -> data.StructLayout:
-    """`word` and `column` are the position's quotient and remainder by the number of columns."""
-    return data.StructLayout(
-        {
-            "position": counter(max_length),
-            "word": counter(ceiling(max_length, columns)),
-            "column": counter(columns),
-            "prefix": range(max_length + 1),  # position + 1
+def position_layout(max_length: int, columns: int, *, slides: bool = False) -> data.StructLayout:
+    """`word` and `column` are the position's quotient and remainder by the number of columns.
+
+    If a window `slides`, the position has a place in its ring too, of which `ring_keys` are filled.
+    """
+    members = {
+        "position": counter(max_length),
+        "word": counter(ceiling(max_length, columns)),
+        "column": counter(columns),
+        "prefix": range(max_length + 1),  # position + 1
+    }
+    if slides:
+        members |= {
+            "ring_position": members["position"],
+            "ring_word": members["word"],
+            "ring_keys": members["prefix"],
         }
-    )
+    return data.StructLayout(members)
 
 
-def place_layout(max_length: int, max_steps: int, layers: int, columns: int) -> data.StructLayout:
+def place_layout(
+    max_length: int, max_steps: int, layers: int, columns: int, *, slides: bool = False
+) -> data.StructLayout:
     """Where a slot is in each of the program's loops."""
-    position = position_layout(max_length, columns).members
+    position = position_layout(max_length, columns, slides=slides).members
     return data.StructLayout(
         {"decoding": 1, **position, "step": range(max_steps + 1), "layer": counter(layers)}
     )

@@ -70,11 +70,6 @@ def add_numbered(m: Module, name: str, units: Sequence[Elaboratable]) -> None:
         m.submodules[label] = unit
 
 
-def for_each_head(shape: ShapeLike, heads: int, slots: Slots, name: str) -> Array:
-    """Registers, by slot and then by head."""
-    return Array(for_each(shape, heads, label) for label in numbered(name, slots.count))
-
-
 def for_each(shape: ShapeLike, count: int, name: str) -> Array:
     """A register for each slot or request."""
     return Array(Signal(Shape.cast(shape), name=label, reset_less=True) for label in numbered(name, count))

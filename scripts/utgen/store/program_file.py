@@ -23,6 +23,7 @@ from utgen_hdl.isa.codes import (
     Width,
 )
 from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.header import Capacity
 from utgen_hdl.isa.instructions import Control, Instruction, Note, Work
 from utgen_hdl.isa.timing import Overheads
 from utgen_hdl.memory_port import ChecksumTable, MemoryPort, Window
@@ -65,6 +66,8 @@ def to_schema(design: Design) -> schema.Program:
         ],
         constants=[schema.Constants(shift=word.shift, epsilon=word.epsilon) for word in executable.constants],
         window=_store_window(executable.window) if executable.window else None,
+        ring=executable.ring,
+        capacity=schema.Capacity(**executable.capacity._asdict()) if executable.capacity else None,
         code=code if executable.is_exact else None,
     )
 
@@ -87,6 +90,8 @@ def from_schema(stored: schema.Program, model: IntegerModel) -> Design:
         fingerprint=stored.fingerprint,
         window=_load_window(stored.window) if stored.window else None,
         slots=Slots(stored.slots, stored.requests, stored.interleaved),
+        ring=stored.ring,
+        capacity=Capacity(**stored.capacity.model_dump()) if stored.capacity else None,
         has_checksums=stored.has_checksums,
         has_interrupt=stored.has_interrupt,
         has_cycles_high=stored.has_cycles_high,

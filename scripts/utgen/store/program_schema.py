@@ -19,8 +19,9 @@ Port = Literal[
     "scale_target", "spill_target", "block_scale", "resident",
 ]  # fmt: skip
 Counter = Literal[
-    "token", "token_group", "layer", "step", "position", "group", "row", "word", "slot", "request"
-]
+    "token", "token_group", "layer", "step", "position", "group", "row", "word", "slot", "request",
+    "ring_group", "ring_word",
+]  # fmt: skip
 Watch = Literal["moments", "maximum", "sum", "halt", "best", "draw", "reply", "exponent", "peak", "seal"]
 Action = Literal[
     "none", "start", "next_position", "next_step", "decode", "next_token", "claim", "next_layer", "flush",
@@ -137,6 +138,28 @@ class Window(Schema):
     checksums: dict[Memory, ChecksumTable] = Field(default_factory=dict)
 
 
+class Capacity(Schema):
+    """Of a general core."""
+
+    width: int
+    positions: int
+    heads: int
+    rows: int
+    columns: int
+    head_stride: int
+    group_stride: int
+    layers: int
+    ends: int
+    variants: int
+    instructions: int
+    modes: int
+    terms: int
+    operand_words: int
+    vector_words: int
+    resident_words: int
+    pages: int
+
+
 class Program(Schema):
     format: Literal[3]
     rows: int
@@ -153,4 +176,6 @@ class Program(Schema):
     tables: list[Table]
     constants: list[Constants]
     window: Window | None
+    ring: int = 0  # positions, of a sliding window's K and V
+    capacity: Capacity | None = None
     code: Code | None  # None, if only the core's Verilog has it

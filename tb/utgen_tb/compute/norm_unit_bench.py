@@ -19,6 +19,7 @@ async def _normalize(unit: Ports, design: Design, vectors: list[tuple[Any, int]]
     """Each vector has a row for each head, and comes with its epsilon. Gives the rows as normalized."""
     rows, heads = design.geometry.rows, design.model.options.heads
     findings, measured = Findings(heads), {}
+    was_whole = False
     for vector, epsilon in vectors:
         for head, x in enumerate(np.array(vector)):
             watch = Watch.MOMENTS | other_than(Watch.MOMENTS)
@@ -27,6 +28,9 @@ async def _normalize(unit: Ports, design: Design, vectors: list[tuple[Any, int]]
             served = [head] if len(vector) > 1 else range(heads)
             scalar = {"offset": mean.item(), "factor": as_fields(factor)}
             measured[findings.expect(design.timing.moments, served, scalar=scalar)] = x
+            if was_whole and len(vector) > 1:
+                findings.forget(design.timing.moments, range(1, heads), "scalar")
+            was_whole = len(vector) == 1
         findings.cycles += groups([32767] * random.choice([0, rows]), rows, other_than(Watch.MOMENTS))
 
     def apply(x: Any, scalar: Any) -> Any:

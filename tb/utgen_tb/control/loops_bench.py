@@ -8,7 +8,7 @@ import cocotb
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.codes import Action
-from utgen_hdl.rtl.program_rom import ProgramRom
+from utgen_hdl.rtl.program.rom import ProgramRom
 from utgen_tb.units.ports import Ports
 from utgen_tb.units.registry import start
 

@@ -31,7 +31,8 @@ DIRECTED = ("draws", "corners", "phases", "bus", "processor")
 CROWDS = ("crowds", "crowded_aborts")  # for a core with several slots
 MEMORY_FAULTS = ("bus_errors", "wrong_images", "aborts", "bases")  # for a core with external memory
 DAMAGE = ("damaged_images",)  # for a core whose images have checksums
-_BENCHES = ("core", "mishap", "slots", "memory", "sampling", "directed", "processor", "damage")
+MISFITS = ("misfits",)  # for a general core
+_BENCHES = ("core", "mishap", "slots", "memory", "sampling", "directed", "processor", "damage", "succession")
 _DEFAULTS, _IDEAL = Settings(), Conditions()
 
 
@@ -61,6 +62,7 @@ def check_core(
     trace: bool = True,
     seed: int = 0,
     memory: Conditions | Dram | None = _IDEAL,
+    extra: Mapping[str, object] | None = None,
     **options: Any,
 ) -> Checked:
     """Check the Verilog in `files` against `design`'s integer model. `options` go to `simulate`.
@@ -71,6 +73,7 @@ def check_core(
     trace: Compare every tensor, and not only the replies. A flattened netlist cannot be traced, and a core
         whose program is not known is not.
     memory: The Verilog model of external memory, or LiteDRAM. With None it is cocotbext-axi's RAM.
+    extra: More for the bench's job.
     """
     model = design.model
     trace = trace and design.executable.is_exact
@@ -110,6 +113,8 @@ def check_core(
         "rows": design.geometry.rows,
         "columns": design.geometry.columns,
         "executable": TypeAdapter(Executable).dump_json(design.executable).decode(),
+        "ring": design.executable.ring,
+        "is_general": design.capacity is not None,
         "tensors": design.tensors if trace else None,
         "load": None if builtin or design.window else load_words(design),
         # Twice the longest request, which leaves room for tails and for the bench's own stalls.
@@ -117,6 +122,7 @@ def check_core(
         + 20_000
         + 40 * design.request_length * model.width,
         "brief_cycles": rough_cycles(design, brief_workload(design)),
+        **(extra or {}),
     }
     simulation = simulate(
         files,

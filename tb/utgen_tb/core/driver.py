@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from utgen_golden.formats import integer_file
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
+from utgen_hdl.config import IMAGES_THRESHOLD
 from utgen_hdl.rtl.host import registers
 from utgen_tb.core import bins
 from utgen_tb.core.bus_driver import WRITES_FILE
@@ -38,11 +39,6 @@ class Request:
     expectation: Expectation | None = None  # None: it must be refused
 
 
-def _is_image_test(result: str) -> bool:
-    """It makes no tensor. Where requests overlap it goes under number 0, which a refused one may have."""
-    return JOB["requests"] > 1 and not JOB["tensors"][int(result.split()[0])]
-
-
 class Bench:
     """Drives the core's three ports, and checks whatever comes out."""
 
@@ -51,6 +47,7 @@ class Bench:
     def __init__(self, dut: Dut) -> None:
         self.dut = dut
         self.model = MODEL
+        self.tensors, self.ring = JOB["tensors"], JOB["ring"]
         self.settings = Settings()
         self.random = random.Random(JOB["seed"])
         self.host = Host(dut)
@@ -123,7 +120,9 @@ class Bench:
 
     async def apply(self, settings: Settings) -> None:
         if settings != self.settings:
-            await self.host.apply(settings, MODEL.options)
+            is_left_to_image = JOB["is_general"] and settings.threshold is None
+            written = replace(settings, threshold=IMAGES_THRESHOLD) if is_left_to_image else settings
+            await self.host.apply(written, MODEL.options)
         self.settings = settings
 
     async def reset(self) -> None:
@@ -140,7 +139,9 @@ class Bench:
     def request(self, ids: Sequence[int], reply: Reply | None = None) -> Request:
         beats = beats_of(self.model, ids, self.settings, host_encoder=JOB["host_encoder"])
         return Request(
-            beats, ids, Expectation(self.model, ids, self.settings, JOB["tensors"], JOB["rows"], reply)
+            beats,
+            ids,
+            Expectation(self.model, ids, self.settings, self.tensors, JOB["rows"], reply, self.ring),
         )
 
     def every_request(self) -> Iterator[Request]:
@@ -191,16 +192,20 @@ class Bench:
             expectation.check_reply(reply)
             expectation.check_trace_was_whole(drops_tails=JOB["slots"] > 1)
             ANSWER["tokens_checked"] += len(reply.tokens)
-            self.hit(*bins.of_reply(MODEL.options, len(request.ids), self.settings, reply))
+            self.hit(*bins.of_reply(self.model.options, len(request.ids), self.settings, reply))
             if expectation.saw_tie:
                 self.hit(bins.TIE)
         elif reply != reply_of([0], [0]):
             raise Mismatch(f"a bad request of {len(request.beats)} beats got {reply} and not the error beat")
-        elif any(not _is_image_test(line) for line in results):
+        elif any(not self._is_image_test(line) for line in results):
             raise Mismatch(f"the core worked on a bad request of {len(request.beats)} beats")
         self.reply = reply
         seen = int(self.dut.seen.value)
         self.hit(*(event for bit, event in enumerate(EVENTS) if seen >> bit & 1))
+
+    def _is_image_test(self, result: str) -> bool:
+        """It makes no tensor. Where requests overlap it goes under number 0, which a refused one may have."""
+        return JOB["requests"] > 1 and not self.tensors[int(result.split()[0])]
 
     def hit(self, *names: str) -> None:
         ANSWER["bins"] = sorted({*ANSWER["bins"], *names})

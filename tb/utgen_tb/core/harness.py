@@ -134,7 +134,7 @@ def harness(
         wired = wired.replace(".rst(rst)", ".rst_n(!rst)")
     events = "\n".join(f"    if ({event}) seen[{bit}] <= 1;" for bit, event in enumerate(EVENTS.values()))
     # Only a core with a loop over layers is sure to have a signal that counts them.
-    layered = any(len(labels) > 1 for labels in design.tensors)
+    layered = design.capacity is not None or any(len(labels) > 1 for labels in design.tensors)
     layer = "core.engine.trace_layer" if layered else 0
     overlap = trace and design.slots.requests > 1
     request = "core.engine.trace_request" if overlap else 0

@@ -8,6 +8,7 @@ import numpy as np
 
 from utgen_golden.integer.machine import Record
 from utgen_golden.integer.model import PORT_CERTAIN, IntegerModel
+from utgen_golden.ir.values import Keys
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.images import pad_heads
@@ -34,7 +35,8 @@ def reply_of(words: Sequence[int], steps: Sequence[int], id_bits: int = NARROW_I
 class Expectation:
     """`tensors` labels what each instruction makes in each layer, `rows` elements a cycle. None: no trace.
 
-    Without a trace, `reply` may be the integer model's if it has already been run.
+    Without a trace, `reply` may be the integer model's if it has already been run. A sliding window's
+    keys lie in a `ring` of so many positions.
     """
 
     def __init__(
@@ -45,7 +47,9 @@ class Expectation:
         tensors: Sequence[Sequence[str]] | None,
         rows: int,
         reply: Reply | None = None,
+        ring: int = 0,
     ) -> None:
+        self._ring = ring
         self._tensors = tensors
         self._rows = rows
         self.records: list[Record] = []
@@ -74,7 +78,7 @@ class Expectation:
         looped = {record.operation.label for record in self.records if record.step}
         on_chip = {label for labels in self._tensors for label in labels}
         expected = {
-            (record.operation.label, int(position), record.step): (record.operation.result.heads, values)
+            (record.operation.label, int(position), record.step): self._as_made(record, int(position), values)
             for record in self.records
             for position, values in zip(record.positions, record.values, strict=True)
             if record.operation.label in on_chip
@@ -103,6 +107,14 @@ class Expectation:
                 self.saw_tie |= bool((logits == logits.max()).sum() > 1)
         self._unmade = [*expected]
         return count - len(expected)
+
+    def _as_made(self, record: Record, position: int, values: np.ndarray) -> tuple[int, np.ndarray]:
+        """Its heads, and its elements in the core's order. Those outside a window are 0 in either order."""
+        result = record.operation.result
+        if result.keys == Keys.WINDOW:
+            places = np.arange(min(position + 1, self._ring))
+            values = values.reshape(result.heads, -1)[:, position - (position - places) % self._ring].ravel()
+        return result.heads, values
 
     def check_trace_was_whole(self, *, drops_tails: bool) -> None:
         """A core with several slots `drops_tails` that are still under way when the reply ends."""

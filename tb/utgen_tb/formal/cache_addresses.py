@@ -92,6 +92,11 @@ class CacheAddresses(Harness):
     )
     method = Method.BOUNDED
 
+    @staticmethod
+    def applies(design: Design) -> bool:
+        """A ring gives one byte to many positions, and a general core has no program of its own."""
+        return not (design.executable.ring or design.capacity)
+
     def monitor(self, m: Module) -> None:
         design = self.design
         readers = [work for work in design.executable.work if work.reads_cache]

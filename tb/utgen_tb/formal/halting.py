@@ -31,7 +31,7 @@ class StepLimit(Harness):
 
     @staticmethod
     def applies(design: Design) -> bool:
-        return not design.slots.several
+        return not (design.slots.several or design.capacity)
 
     def monitor(self, m: Module) -> None:
         design, options = self.design, self.design.model.options

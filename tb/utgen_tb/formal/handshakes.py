@@ -28,7 +28,7 @@ class Streams(Harness):
 
     @staticmethod
     def applies(design: Design) -> bool:
-        return not design.slots.several
+        return not (design.slots.several or design.capacity)
 
     def monitor(self, m: Module) -> None:
         units = own_units(self.design)

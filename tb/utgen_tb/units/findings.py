@@ -29,14 +29,21 @@ class Findings:
         self._due.setdefault(cycle, random.choice(heads))
         return cycle
 
+    def forget(self, latency: int, heads: Sequence[int], port: str) -> None:
+        """From then on, until its next change, the output may be anything."""
+        self._changes[len(self.cycles) - 1 + latency] |= {(port, head): None for head in heads}
+
     async def check(self, unit: Ports) -> list[Outputs]:
-        """A head is looked at in the cycle in which it changes, and any head in the others."""
+        """A cycle ahead, it asks for a head for the cycle in which it changes, or else any."""
         held: dict[tuple[str, int], Any] = {}
-        trace = []
+        trace, asked = [], None
         for cycle, inputs in enumerate([*self.cycles, *[{}] * (max(self._changes) + 4 - len(self.cycles))]):
             held |= self._changes.get(cycle, {})
-            asked = self._due.get(cycle, random.choice(self._heads))
-            trace.append(await unit.cycle(**inputs, head=asked))
+            asking = self._due.get(cycle + 1, random.choice(self._heads))
+            trace.append(await unit.cycle(**inputs, head=asking))
             for (port, head), value in held.items():
-                assert head != asked or getattr(trace[-1], port) == value, f"{port} in cycle {cycle}"
+                assert head != asked or value is None or getattr(trace[-1], port) == value, (
+                    f"{port} in cycle {cycle}"
+                )
+            asked = asking
         return trace

@@ -31,8 +31,8 @@ class AttentionEngine(wiring.Component):
     `reciprocal`, once. With dynamic numbers, a new K or V goes by twice: first for its peak, and then as
     bytes, by the `peak_reciprocal`.
 
-    Those three are of `head` and `slot`, in the same cycle. The other ports are the K/V buffer's, whose read
-    takes a cycle. Nothing can be held up.
+    Those three follow `head` and `slot` by a cycle. The other ports are the K/V buffer's, whose read takes a
+    cycle too. Nothing can be held up.
     """
 
     latency = KeyValueBuffer.latency

@@ -44,7 +44,8 @@ class _Command(NamedTuple):
     tag: data.View
     writes: data.View
     origin: data.View
-    scale_address: Signal  # a cycle before
+    coming_tag: data.View  # a cycle before, as is the address
+    scale_address: Signal
     scales: Signal
     biases: Signal
     constants: data.View
@@ -109,9 +110,9 @@ class Datapath(wiring.Component):
             sum_bits=sum_bits(longest),
             draw_bits=numbers.draw_bits(config.vocabulary),
             options=commands.options,
-            gate=numbers.GATES.get(config.activation),
+            gate=commands.ram.table if commands.ram else numbers.GATES.get(config.activation),
         )
-        self._statistics = Statistics(config, heads)
+        self._statistics = Statistics(commands)
 
         members = {
             "tile": In(commands.tile),
@@ -196,13 +197,15 @@ class Datapath(wiring.Component):
         ]
         # Between groups no option is on, so the vector stage and all that follows it see zeros, and rest.
         options = group.options.shape()(Mux(self.group.valid, group.options, 0))
+        coming_tag = register(m, group.tag, "coming_tag", cycles - 1)
         return _Command(
             valid=valid_after(m, self.group.valid, "command_valid", cycles),
             choice=register(m, group.choice, "command_choice", cycles),
             options=register(m, options, "command_options", cycles),
-            tag=register(m, group.tag, "command_tag", cycles),
+            tag=register(m, coming_tag, "command_tag"),
             writes=register(m, group.writes, "command_writes", cycles),
             origin=register(m, group.origin, "command_origin", cycles),
+            coming_tag=coming_tag,
             scale_address=reads.scale,
             scales=self._read(m, Memory.SCALES, reads.scale),
             biases=self._read(m, Memory.BIASES, reads.bias),
@@ -217,8 +220,8 @@ class Datapath(wiring.Component):
     def _choose_scalar(self, m: Module, command: _Command) -> None:
         statistics, attention, slots = self._statistics, self._attention_engine, self._config.slots
         m.d.comb += [
-            attention.head.eq(command.tag.head),
-            statistics.head.eq(command.tag.head),
+            attention.head.eq(command.coming_tag.head),
+            statistics.head.eq(command.coming_tag.head),
             statistics.kind.eq(command.choice.scalar),
             statistics.epsilon.eq(command.constants.epsilon),
             statistics.step_weight.eq(self.step_weights[slot_of(slots, command.tag)]),
@@ -227,7 +230,7 @@ class Datapath(wiring.Component):
             statistics.reciprocal.eq(attention.reciprocal),
         ]
         if slots.several:
-            m.d.comb += [attention.slot.eq(command.tag.slot), statistics.slot.eq(command.tag.slot)]
+            m.d.comb += [unit.slot.eq(command.coming_tag.slot) for unit in (attention, statistics)]
 
     def _finish(self, m: Module, command: _Command) -> _Done:
         vector = self._vector_stage
@@ -367,5 +370,5 @@ class Datapath(wiring.Component):
         m.d.sync += self.wrong_image.eq(0)
         with m.If(valid_after(m, command.valid & command.tag.watch.seal, "testing_seal")):
             m.d.sync += self.wrong_image.eq(1)
-            with m.If(seal == self._config.fingerprint):  # So an unknown seal is a wrong one.
+            with m.If(seal == self._commands.traits.fingerprint):  # So an unknown seal is a wrong one.
                 m.d.sync += self.wrong_image.eq(0)

@@ -5,11 +5,13 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import CERTAIN, PROBABILITY_FRACTION
+from utgen_hdl.isa.header import Trait
 from utgen_hdl.isa.timing import halting_latency, step_weight_latency
 from utgen_hdl.rtl.compute.tables import PROBABILITY_BITS, Sigmoid
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.memory.ram import Ram
 from utgen_hdl.rtl.pipeline import Stream, flow, register, valid_after
+from utgen_hdl.rtl.traits import choose, most
 
 
 class HaltingUnit(wiring.Component):
@@ -32,12 +34,13 @@ class HaltingUnit(wiring.Component):
     anyone: Signal  # some position has gone on since `next_step`
 
     def __init__(
-        self, slots: int, max_steps: int, bits: int, *, remainder_at_cap: bool, survival: bool
+        self, slots: int, max_steps: int, bits: int, *, remainder_at_cap: Trait, survival: Trait
     ) -> None:
         self._slots = slots
         self._remainder_at_cap = remainder_at_cap
         self._survival = survival
-        self.latency = halting_latency(survival=survival)
+        self._multiplies = most(survival) > 0
+        self.latency = halting_latency(survival=self._multiplies)
         super().__init__(
             {
                 "logit": In(flow(signed(bits))),
@@ -70,15 +73,15 @@ class HaltingUnit(wiring.Component):
         ]
 
         share = sigmoid.y
-        if self._survival:
-            rest = register(m, (CERTAIN - total)[:PROBABILITY_BITS], "rest")
+        if self._multiplies:
+            rest = register(m, (CERTAIN - choose(self._survival, total))[:PROBABILITY_BITS], "rest")
             fine_share = register(m, share * rest, "fine_share")
             share = fine_share.shift_right(PROBABILITY_FRACTION)[:PROBABILITY_BITS]
         room = register(m, self.threshold - total, "room")
         stop = register(m, (share > room) | (self.at_cap & self._remainder_at_cap), "stop")
         p = register(m, share, "p")
         deciding = valid_after(
-            m, self.logit.valid, "deciding", step_weight_latency(survival=self._survival) - 1
+            m, self.logit.valid, "deciding", step_weight_latency(survival=self._multiplies) - 1
         )
         weight = Signal(PROBABILITY_BITS, reset_less=True)
         with m.If(deciding):

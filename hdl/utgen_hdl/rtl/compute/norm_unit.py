@@ -7,18 +7,23 @@ from amaranth.utils import ceil_log2
 
 from utgen_golden import numbers
 from utgen_golden.numbers import MULTIPLIER_BITS, OPERAND_BITS, Moments
-from utgen_hdl.config import ONE_SLOT, Slots
+from utgen_hdl.config import MEAN_SHIFT, ONE_SLOT, Slots
+from utgen_hdl.isa.header import Centring
 from utgen_hdl.isa.timing import moments_latency
 from utgen_hdl.rtl.compute.tables import Inverse
 from utgen_hdl.rtl.layouts import counter, result, scalar
-from utgen_hdl.rtl.pipeline import Stream, flow, register, round_shift, times, tree, valid_after
-from utgen_hdl.rtl.slots import accumulate, for_each_head, slot_of, slot_port
+from utgen_hdl.rtl.memory.head_memory import HeadMemory
+from utgen_hdl.rtl.pipeline import Stream, flow, register, round_shift, shift_left, times, tree, valid_after
+from utgen_hdl.rtl.slots import accumulate, for_each, slot_of, slot_port
+from utgen_hdl.rtl.traits import choose
 
 
 class NormUnit(wiring.Component):
     """`scalar` is `numbers.Moments` of the last vector that it watched, or of `head` if that had several.
 
-    `epsilon` comes with a head's first group, and the latency counts from its last.
+    Once a vector of several has given its first, the others mean nothing until they come. It follows `head`
+    and `slot` by a cycle. `epsilon` comes with a head's first group, and the latency counts from its last.
+    `moments` sizes the unit, and `centring` has the constants.
     """
 
     group: Stream[data.View]
@@ -28,8 +33,17 @@ class NormUnit(wiring.Component):
     scalar: data.View
 
     def __init__(
-        self, rows: int, heads: int, bits: int, moments: Moments, slots: Slots = ONE_SLOT, *, by_head: bool
+        self,
+        rows: int,
+        heads: int,
+        bits: int,
+        moments: Moments,
+        centring: Centring,
+        slots: Slots = ONE_SLOT,
+        *,
+        by_head: bool,
     ) -> None:
+        self._centring = centring
         self._rows = rows
         self._moments = moments
         self._slots = slots
@@ -47,8 +61,7 @@ class NormUnit(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        tag = self.group.payload.tag
-        watching = self.group.valid & tag.watch.moments
+        watching = self.group.valid & self.group.payload.tag.watch.moments
         total, squares = self._gather(m, watching)
         if self._moments.centred:
             spread, mean = self._centre(m, total, squares)
@@ -57,14 +70,29 @@ class NormUnit(wiring.Component):
         m.submodules.inverse_root = root = Inverse(numbers.inverse_root, len(spread))
         m.d.comb += root.x.eq(spread)
 
-        held = for_each_head(self.scalar.shape(), self._heads, self._slots, "held")
-        slot = register(m, tag.slot, "found_slot", self.latency - 1) if self._slots.several else 0
-        for head in range(self._heads):
-            is_for = Const(1) if self._heads == 1 else (tag.head == head) | (tag.ends & (tag.head == 0))
-            with m.If(valid_after(m, watching & tag.last & is_for, f"found_{head}", self.latency - 1)):
-                m.d.sync += held[slot][head].eq(Cat(mean, root.y))
-        m.d.comb += self.scalar.eq(held[slot_of(self._slots, self)][self.head if self._heads > 1 else 0])
+        self._keep(m, watching, Cat(mean, root.y))
         return m
+
+    def _keep(self, m: Module, watching: Value, found: Value) -> None:
+        slots, cycles = self._slots, self.latency - 1
+        tag = register(m, self.group.payload.tag, "found_tag", cycles)
+        is_found = valid_after(m, watching & self.group.payload.tag.last, "is_found", cycles)
+        slot = slot_of(slots, tag)
+        asking = register(m, self.slot, "asking_slot") if slots.several else 0
+        is_whole = tag.ends & (tag.head == 0) if self._heads > 1 else Const(1)
+        whole = for_each(self.scalar.shape(), slots.count, "held")
+        with m.If(is_found & is_whole):
+            m.d.sync += whole[slot].eq(found)
+        m.d.comb += self.scalar.eq(whole[asking])
+        if self._heads > 1:
+            has_heads = for_each(1, slots.count, "has_heads")
+            with m.If(is_found):
+                m.d.sync += has_heads[slot].eq(~is_whole)
+            heads = HeadMemory(m, self.scalar.shape(), self._heads, slots, "of_head")
+            heads.write(is_found, slot, tag.head, found)
+            of_head = heads.read(slot_of(slots, self), self.head)
+            with m.If(has_heads[asking]):
+                m.d.comb += self.scalar.eq(of_head)
 
     def _gather(self, m: Module, watching: Value) -> tuple[Signal, Signal]:
         group, growth = self.group.payload, ceil_log2(self._moments.width)
@@ -92,15 +120,14 @@ class NormUnit(wiring.Component):
         return total, squares
 
     def _centre(self, m: Module, total: Signal, squares: Signal) -> tuple[Value, Value]:
-        moments = self._moments
-        short = register(
-            m, round_shift(total, moments.sum_shift)[:MULTIPLIER_BITS].as_signed(), "short_total"
-        )
-        scaled_squares = register(m, times(squares, moments.width), "scaled_squares", 2)
+        centred, width, sum_shift, mean_multiplier = self._centring
+        short = choose(centred, round_shift(total, sum_shift))[:MULTIPLIER_BITS].as_signed()
+        short = register(m, short, "short_total")
+        scaled_squares = register(m, times(squares, width), "scaled_squares", 2)
         total_squared = register(m, short * short, "total_squared")
-        spread = scaled_squares - total_squared.shift_left(2 * moments.sum_shift)
-        fine_mean = register(m, short * moments.mean_multiplier, "fine_mean")
-        mean = round_shift(fine_mean, moments.mean_shift)[:OPERAND_BITS].as_signed()
+        spread = scaled_squares - shift_left(total_squared, 2 * sum_shift)
+        fine_mean = register(m, short * mean_multiplier, "fine_mean")
+        mean = round_shift(fine_mean, MEAN_SHIFT)[:OPERAND_BITS].as_signed()
         return (
             register(m, Mux(spread < 0, 0, spread[: len(scaled_squares)]), "spread"),
             register(m, mean, "mean", 1 + Inverse.latency),

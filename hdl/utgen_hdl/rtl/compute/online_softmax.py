@@ -10,8 +10,9 @@ from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.timing import reciprocal_latency
 from utgen_hdl.rtl.compute.tables import Inverse
 from utgen_hdl.rtl.layouts import FACTOR, counter, result
+from utgen_hdl.rtl.memory.head_memory import HeadMemory
 from utgen_hdl.rtl.pipeline import Stream, exceeds, flow, greater, register, tree, valid_after
-from utgen_hdl.rtl.slots import accumulate, for_each_head, slot_of, slot_port
+from utgen_hdl.rtl.slots import accumulate, slot_of, slot_port
 
 
 def candidates(m: Module, group: data.View, name: str) -> list[Value]:
@@ -27,8 +28,9 @@ def candidates(m: Module, group: data.View, name: str) -> list[Value]:
 class OnlineSoftmax(wiring.Component):
     """`maximum` and `reciprocal` are those of `head`: its greatest score, and 1 over its sum of powers.
 
-    The latency is the reciprocal's, from the head's last group; the maximum comes 4 cycles sooner. Rows
-    outside a group's mask, such as positions that are still to come, count for nothing.
+    Both follow it by a cycle. The latency is the reciprocal's, from the head's last group; the maximum comes
+    4 cycles sooner. Rows outside a group's mask, such as positions that are still to come, count for
+    nothing.
     """
 
     group: Stream[data.View]
@@ -66,15 +68,14 @@ class OnlineSoftmax(wiring.Component):
         greatest = tree(m, candidates(m, self.group.payload, "score"), "greatest", greater)
         running = Signal(self.maximum.shape(), reset_less=True)
         slots = self._slots
-        maxima = for_each_head(self.maximum.shape(), self._heads, slots, "maximum")
+        maxima = HeadMemory(m, self.maximum.shape(), self._heads, slots, "maximum")
 
         def greatest_so_far(last: Value) -> Value:
             return Mux(tag.first | exceeds(greatest, last), greatest, last)
 
         so_far = accumulate(slots, m, running, scoring, tag, greatest_so_far)
-        with m.If(scoring & tag.last):
-            m.d.sync += maxima[slot_of(slots, tag)][tag.head].eq(so_far)
-        m.d.comb += self.maximum.eq(maxima[slot_of(slots, self)][self.head])
+        maxima.write(scoring & tag.last, slot_of(slots, tag), tag.head, so_far)
+        m.d.comb += self.maximum.eq(maxima.read(slot_of(slots, self), self.head))
 
     def _find_reciprocals(self, m: Module, tag: data.View, summing: Signal) -> None:
         powers = [
@@ -88,8 +89,8 @@ class OnlineSoftmax(wiring.Component):
 
         m.submodules.inverse = inverse = Inverse(numbers.reciprocal, len(total))
         m.d.comb += inverse.x.eq(total)
-        held = for_each_head(FACTOR, self._heads, self._slots, "reciprocal")
+        held = HeadMemory(m, FACTOR, self._heads, self._slots, "reciprocal")
         summed = register(m, tag, "summed", 1 + inverse.latency)
-        with m.If(valid_after(m, summing & tag.last, "inverted", 1 + inverse.latency)):
-            m.d.sync += held[slot_of(self._slots, summed)][summed.head].eq(inverse.y)
-        m.d.comb += self.reciprocal.eq(held[slot_of(self._slots, self)][self.head])
+        inverted = valid_after(m, summing & tag.last, "inverted", 1 + inverse.latency)
+        held.write(inverted, slot_of(self._slots, summed), summed.head, inverse.y.as_value())
+        m.d.comb += self.reciprocal.eq(held.read(slot_of(self._slots, self), self.head))

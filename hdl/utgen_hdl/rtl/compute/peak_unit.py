@@ -1,6 +1,6 @@
 """Dynamic numbers: the scale under which each head of a K or V fits in bytes."""
 
-from amaranth import Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
@@ -10,12 +10,16 @@ from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.timing import peak_latency
 from utgen_hdl.rtl.compute.tables import Inverse
 from utgen_hdl.rtl.layouts import FACTOR, counter, result
+from utgen_hdl.rtl.memory.head_memory import HeadMemory
 from utgen_hdl.rtl.pipeline import Stream, flow, greater, register, tree, valid_after
-from utgen_hdl.rtl.slots import accumulate, for_each_head, slot_of, slot_port
+from utgen_hdl.rtl.slots import accumulate, slot_of, slot_port
 
 
 class PeakUnit(wiring.Component):
-    """`scale` is `numbers.peak_scale` of `head` in the last vector watched, beside its `reciprocal`."""
+    """`scale` is `numbers.peak_scale` of `head` in the last vector watched, beside its `reciprocal`.
+
+    Both follow `head` and `slot` by a cycle.
+    """
 
     group: Stream[data.View]
     head: Signal
@@ -55,13 +59,10 @@ class PeakUnit(wiring.Component):
 
         m.submodules.inverse = inverse = Inverse(numbers.reciprocal, len(self.scale))
         m.d.comb += inverse.x.eq(register(m, peak + 1, "fresh_scale"))
-        scales = for_each_head(len(self.scale), self._heads, slots, "scale")
-        reciprocals = for_each_head(FACTOR, self._heads, slots, "reciprocal")
         found = register(m, tag, "inverted_tag", 2 + inverse.latency)
-        scale = register(m, inverse.x, "inverted_scale", inverse.latency)
-        with m.If(valid_after(m, comparing & tag.last, "inverted", 2 + inverse.latency)):
-            m.d.sync += scales[slot_of(slots, found)][found.head].eq(scale)
-            m.d.sync += reciprocals[slot_of(slots, found)][found.head].eq(inverse.y)
-        m.d.comb += self.scale.eq(scales[slot_of(slots, self)][self.head])
-        m.d.comb += self.reciprocal.eq(reciprocals[slot_of(slots, self)][self.head])
+        both = Cat(register(m, inverse.x, "inverted_scale", inverse.latency), inverse.y)
+        held = HeadMemory(m, len(both), self._heads, slots, "held")
+        inverted = valid_after(m, comparing & tag.last, "inverted", 2 + inverse.latency)
+        held.write(inverted, slot_of(slots, found), found.head, both)
+        m.d.comb += Cat(self.scale, self.reciprocal).eq(held.read(slot_of(slots, self), self.head))
         return m

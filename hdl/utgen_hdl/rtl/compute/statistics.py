@@ -5,9 +5,9 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
-from utgen_hdl.config import Config
 from utgen_hdl.isa.codes import Scalar
 from utgen_hdl.isa.timing import VECTOR_STAGE_LATENCY
+from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.compute.norm_unit import NormUnit
 from utgen_hdl.rtl.compute.tables import PROBABILITY_BITS
 from utgen_hdl.rtl.layouts import EXPONENT, FACTOR, counter, result, scalar
@@ -16,10 +16,10 @@ from utgen_hdl.rtl.slots import slot_port
 
 
 class Statistics(wiring.Component):
-    """`scalar` is the offset and the factor of that `kind` for `head` and `slot`, in the same cycle.
+    """`scalar` is the offset and the factor of that `kind` in the same cycle.
 
-    The norm's are found here, and the other inputs bring those of other units. `epsilon` comes with them too,
-    for a norm that is to measure the group's result.
+    It is for the `head` and the `slot` of the cycle before. The norm's are found here, and the other inputs
+    bring those of other units. `epsilon` comes with `kind`, for a norm that is to measure the group's result.
     """
 
     latency = 0
@@ -37,10 +37,19 @@ class Statistics(wiring.Component):
     exponent: Signal  # the last that was watched
     scalar: data.View
 
-    def __init__(self, config: Config, heads: int) -> None:
-        rows, bits = config.geometry.rows, config.formats.activation_bits
-        self._config = config
-        self._norm_unit = NormUnit(rows, heads, bits, config.moments, config.slots, by_head=config.head_norm)
+    def __init__(self, commands: Commands) -> None:
+        self._config = config = commands.config
+        self._program = commands.program
+        rows, heads, bits = config.geometry.rows, commands.program.heads, config.formats.activation_bits
+        self._norm_unit = NormUnit(
+            rows,
+            heads,
+            bits,
+            config.moments,
+            commands.traits.centring,
+            config.slots,
+            by_head=config.head_norm,
+        )
         members = {
             "result": In(flow(result(rows, heads, bits, config.slots))),
             "kind": In(Scalar),
@@ -95,6 +104,7 @@ class Statistics(wiring.Component):
             }
         m.d.comb += factor.mantissa.eq(int(numbers.ONE.mantissa))
         with m.Switch(self.kind):
-            for kind in sorted({work.scalar for work in self._config.work} - {Scalar.ONE}):
-                with m.Case(kind):
-                    m.d.comb += choices[kind]
+            for kind, choice in choices.items():
+                if self._program.uses("scalar", kind):
+                    with m.Case(kind):
+                        m.d.comb += choice

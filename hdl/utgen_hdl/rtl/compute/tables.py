@@ -5,8 +5,10 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
+from utgen_hdl.isa.header import TABLE_WORDS
 from utgen_hdl.isa.timing import INVERSE_LATENCY, SIGMOID_LATENCY
 from utgen_hdl.rtl.layouts import FACTOR
+from utgen_hdl.rtl.memory.ram import Ram, WritePort
 from utgen_hdl.rtl.pipeline import look_up, register, round_shift
 
 PROBABILITY_BITS = numbers.PROBABILITY_FRACTION + 1
@@ -52,23 +54,31 @@ class Exponential(wiring.Component):
 
 
 class ActivationTable(wiring.Component):
-    """What a smooth activation multiplies its input by. The result should go straight to a register."""
+    """What a smooth activation multiplies its input by. The result should go straight to a register.
+
+    A general core's is a RAM, and is given the port that fills it in the place of a function.
+    """
 
     latency = 1
 
     x: Signal
     y: Signal
 
-    def __init__(self, function: numbers.Gate, bits: int) -> None:
-        self._table = list(function.table)
+    def __init__(self, function: numbers.Gate | WritePort, bits: int) -> None:
+        self._function = function
         super().__init__({"x": In(signed(bits)), "y": Out(numbers.SCALE_FRACTION + 1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        last = len(self._table) - 1
-        magnitude = abs(self.x)
-        index = register(m, Mux(magnitude > last, last, magnitude)[: last.bit_length()], "index")
-        upper = look_up(m, index, self._table, len(self.y), "upper")
+        last, magnitude = TABLE_WORDS - 1, abs(self.x)
+        index = Mux(magnitude > last, last, magnitude)[: last.bit_length()]
+        if isinstance(self._function, WritePort):
+            m.submodules.table = ram = Ram(len(self.y), TABLE_WORDS)
+            self._function.join(m, ram)
+            m.d.comb += ram.read_address.eq(index)
+            upper = ram.read_data
+        else:
+            upper = look_up(m, register(m, index, "index"), list(self._function.table), len(self.y), "upper")
         m.d.comb += self.y.eq(Mux(register(m, self.x[-1], "negative"), numbers.UNIT_SCALE - upper, upper))
         return m
 

@@ -11,6 +11,7 @@ from utgen_golden.numbers import Formats
 from utgen_hdl.isa.timing import SUMS_LATE, VECTOR_STAGE_LATENCY
 from utgen_hdl.rtl.compute.tables import ActivationTable, Exponential
 from utgen_hdl.rtl.layouts import OPTIONS, elements, flags, scalar
+from utgen_hdl.rtl.memory.ram import WritePort
 from utgen_hdl.rtl.pipeline import exceeds, limit, register, round_shift, saturate
 
 
@@ -48,7 +49,7 @@ class VectorStage(wiring.Component):
         sum_bits: int,
         draw_bits: int,
         options: Collection[str] = OPTIONS,
-        gate: numbers.Gate | None = None,
+        gate: numbers.Gate | WritePort | None = None,
     ) -> None:
         """Only the `options` that a program uses are built."""
         self._formats = formats

@@ -8,25 +8,45 @@ from amaranth.lib import data
 
 from utgen_hdl.isa.addresses import Counter, Port, Strides, Term
 from utgen_hdl.isa.codes import Packing
+from utgen_hdl.isa.encoding import Mode
 from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.timing import LOOKUP_LATENCY
 from utgen_hdl.rtl.control.beats import ends_word, opens_tile
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import register, times
-from utgen_hdl.rtl.program_rom import ProgramRom
+from utgen_hdl.rtl.program.ram import ProgramRam
+from utgen_hdl.rtl.program.rom import ProgramRom
+from utgen_hdl.rtl.program.store import ProgramStore
 
 
 class Fields:
-    """The fields of a beat's instruction a cycle after the beat. Each is built when first asked for."""
+    """The fields of a beat's instruction, `latency` cycles after the beat. Each is built when asked for.
 
-    def __init__(self, m: Module, program: ProgramRom, instruction: Value) -> None:
-        self.m, self.program, self._instruction = m, program, instruction
+    The cycle that has them is called cycle 1. A general core's takes one more, to look up each displacement.
+    With an `enable`, all stands still while that is low.
+    """
+
+    def __init__(
+        self, m: Module, program: ProgramStore, beat: data.View, enable: Value | None = None
+    ) -> None:
+        self.m, self.program, self._beat = m, program, beat
+        self._is_late = isinstance(program, ProgramRam)
+        self.latency = 1 + (LOOKUP_LATENCY if self._is_late else 0)
+        self._enable = enable if self._is_late else None  # Registers get theirs with the whole unit.
+        name = "{}_at_0" if self._is_late else "{}_at_1"
+        self._port = program.read_port(m, name, beat.instruction, self._enable)
         self._built: dict[str, Value] = {}
 
     def __getitem__(self, name: str) -> Value:
         if name not in self._built:
-            field = self.program.fetch(self.m, self._instruction, name)
-            self._built[name] = register(self.m, field, f"{name}_at_1") if self.program.has(name) else field
+            cycles = self.latency - 1 if self.program.has(name) else 0
+            self._built[name] = register(self.m, self._port[name], f"{name}_at_1", cycles)
         return self._built[name]
+
+    def displacement(self, ram: ProgramRam, port: Port, bits: int) -> Value:
+        has_slots = "slot" in self._beat.shape().members
+        slot = register(self.m, self._beat.slot, f"{port}_slot_at_0") if has_slots else 0
+        return ram.displacement(self.m, port, bits, self._port[f"{port}_mode"], slot, self._enable)
 
     def is_one_of(self, name: str, *values: int) -> Value:
         used = [value for value in values if self.program.uses(name, value)]
@@ -34,6 +54,27 @@ class Fields:
 
     def uses_port(self, port: Port) -> Value:
         return self[f"{port}_used"]
+
+
+def counters(place: data.View, token: Value, geometry: Geometry) -> dict[Counter, Value]:
+    """Those that the core has."""
+    levels, members = geometry.row_levels, place.shape().members
+    found = {
+        Counter.TOKEN: token,
+        Counter.TOKEN_GROUP: Cat(token[levels:], Const(0, 1)),
+        Counter.LAYER: place.layer,
+        Counter.STEP: place.step,
+        Counter.POSITION: place.position,
+        Counter.GROUP: Cat(place.position[levels:], Const(0, 1)),
+        Counter.ROW: Cat(place.position[:levels], Const(0, 1)),
+        Counter.WORD: place.word,
+    }
+    found |= {
+        name: place[name] for name in (Counter.SLOT, Counter.REQUEST, Counter.RING_WORD) if name in members
+    }
+    if "ring_position" in members:
+        found[Counter.RING_GROUP] = Cat(place.ring_position[levels:], Const(0, 1))
+    return found
 
 
 class Addressing:
@@ -53,33 +94,18 @@ class Addressing:
     ) -> None:
         self.m, self._fields, self._beat, self._geometry = fields.m, fields, beat, geometry
         self._valid = valid & opens_tile(beat)
-        levels = geometry.row_levels
-        self._counters = {
-            Counter.TOKEN: token,
-            Counter.TOKEN_GROUP: Cat(token[levels:], Const(0, 1)),
-            Counter.LAYER: place.layer,
-            Counter.STEP: place.step,
-            Counter.POSITION: place.position,
-            Counter.GROUP: Cat(place.position[levels:], Const(0, 1)),
-            Counter.ROW: Cat(place.position[:levels], Const(0, 1)),
-            Counter.WORD: place.word,
-        }
-        if "slot" in place.shape().members:
-            self._counters[Counter.SLOT] = place.slot
-        if "request" in place.shape().members:
-            self._counters[Counter.REQUEST] = place.request
+        self._counters = counters(place, token, geometry)
         self._terms: dict[Term, Value] = {}
-        self._displacements: dict[tuple[Term, ...], Value] = {}
+        self._displacements: dict[Mode, Value] = {}
 
     def drive(self, address: Value, port: Port, offset: Value) -> Value:
         """Returns where the instruction starts, in cycle 2. If it has strides, they replace `offset`."""
-        m, bits, modes = self.m, len(address), self._fields.program.modes[port]
-        displacement = Signal(bits, name=f"{port}_displacement")
-        choices = {mode: self._displacement(terms) for mode, terms in enumerate(modes, start=1) if terms}
-        with m.Switch(self._fields[f"{port}_mode"] if choices else 0):
-            for mode, choice in choices.items():
-                with m.Case(mode):
-                    m.d.comb += displacement.eq(choice)
+        m, bits, program = self.m, len(address), self._fields.program
+        if isinstance(program, ProgramRom):
+            displacement = self._choose_displacement(port, bits, program.modes[port])
+        else:
+            assert isinstance(program, ProgramRam)
+            displacement = self._fields.displacement(program, port, bits)
         start = register(m, (self._fields[f"{port}_base"] + displacement)[:bits], f"{port}_start_at_2")
         m.d.comb += address.eq(register(m, (start + self._offset(port, bits, offset))[:bits], f"{port}_at_3"))
         return start
@@ -143,7 +169,16 @@ class Addressing:
                 m.d.sync += head_start.eq(following)
         return offset
 
-    def _displacement(self, terms: tuple[Term, ...]) -> Value:
+    def _choose_displacement(self, port: Port, bits: int, modes: list[Mode]) -> Value:
+        m, displacement = self.m, Signal(bits, name=f"{port}_displacement")
+        choices = {mode: self._displacement(terms) for mode, terms in enumerate(modes, start=1) if terms}
+        with m.Switch(self._fields[f"{port}_mode"] if choices else 0):
+            for mode, choice in choices.items():
+                with m.Case(mode):
+                    m.d.comb += displacement.eq(choice)
+        return displacement
+
+    def _displacement(self, terms: Mode) -> Value:
         """Each sum of the counters' multiples is kept ready in a register, for the coming beat's slot."""
         if terms not in self._displacements:
             total = reduce(add, map(self._term, terms))

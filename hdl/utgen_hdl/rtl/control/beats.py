@@ -8,14 +8,16 @@ from utgen_golden.numbers.codes import BLOCK
 from utgen_hdl.isa.addresses import TILE_PORTS, Port
 from utgen_hdl.isa.codes import Keys
 from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.header import Trait
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import Stream, lowest, next_in_turn
-from utgen_hdl.rtl.program_rom import ProgramRom
+from utgen_hdl.rtl.program.store import ProgramStore
+from utgen_hdl.rtl.traits import most
 
 SHAPE_FIELDS = ("last_head", "shares", "keys", "rows", "columns")
 
 
-def beat_layout(program: ProgramRom, max_length: int, slots: int = 1) -> data.StructLayout:
+def beat_layout(program: ProgramStore, max_length: int, slots: int = 1) -> data.StructLayout:
     """One tile of an instruction. `rows` and `columns` are those left, this tile's included.
 
     `fresh_cache` says that this head has another K or V than the one before it. With four-bit weights,
@@ -33,7 +35,7 @@ def beat_layout(program: ProgramRom, max_length: int, slots: int = 1) -> data.St
         "first_column": 1,
         "last_column": 1,
     }
-    if program.modes[Port.BLOCK_SCALE]:
+    if program.has(f"{Port.BLOCK_SCALE}_used"):
         members["phase"] = counter(BLOCK)
     if slots > 1:
         members |= {"slot": counter(slots), "first_slot": 1, "last_slot": 1, "together": 1}
@@ -73,8 +75,9 @@ def ends_word(port: Port, beat: data.View, coded: Value, geometry: Geometry) -> 
     return ~coded | beat.last_column | Cat(Const(1, 1), beat.phase[:bits]).all()
 
 
-def keys_seen(instruction: data.View, source: Value, prefix: Value) -> Value:
-    return Mux(instruction["keys"] == Keys.SOURCE, source, prefix)
+def keys_seen(instruction: data.View, source: Value, prefix: Value, window: Value | None = None) -> Value:
+    own = prefix if window is None else Mux(instruction["keys"] == Keys.WINDOW, window, prefix)
+    return Mux(instruction["keys"] == Keys.SOURCE, source, own)
 
 
 def count_tiles(
@@ -115,10 +118,13 @@ def count_heads(
     coming: data.View,
     current: data.View,
     starting: Value,
-    group_size: int,
+    group_size: Trait,
 ) -> None:
     """`group_size` heads read each K and V."""
-    beat, head_in_group = beats.payload, Signal(range(group_size), name="head_in_group", reset_less=True)
+    beat, head_in_group = (
+        beats.payload,
+        Signal(range(most(group_size)), name="head_in_group", reset_less=True),
+    )
     with m.If(starting):
         m.d.sync += [beat.head.eq(0), beat.last_head.eq(coming.last_head == 0), head_in_group.eq(0)]
     with m.Elif(beats.valid & closes_tile(beat) & beat.last_column & beat.last_row):
@@ -126,7 +132,7 @@ def count_heads(
         m.d.sync += head_in_group.eq(
             Mux(current.shares & (head_in_group != group_size - 1), head_in_group + 1, 0)
         )
-    m.d.comb += beat.fresh_cache.eq(head_in_group == 0 if group_size > 1 else 1)
+    m.d.comb += beat.fresh_cache.eq(head_in_group == 0 if most(group_size) > 1 else 1)
 
 
 def count_slots(

@@ -18,13 +18,17 @@ from utgen_hdl.rtl.control.dispatcher import Dispatcher
 from utgen_hdl.rtl.control.instruction_decoder import InstructionDecoder
 from utgen_hdl.rtl.control.intake import Intake
 from utgen_hdl.rtl.control.loops import Loops
+from utgen_hdl.rtl.control.receiver import LoadedModel
+from utgen_hdl.rtl.control.resolver import Resolver
 from utgen_hdl.rtl.control.sequencer import Sequencer
 from utgen_hdl.rtl.control.supply import Prefetch, prefetch_signature
 from utgen_hdl.rtl.pipeline import Stream, broadcast, flow, record, register
 from utgen_hdl.rtl.ports import SETTINGS, Refusal
+from utgen_hdl.rtl.program.ram import ProgramRam
 from utgen_hdl.rtl.sampling.selector import Selection, selection_signature
 from utgen_hdl.rtl.slot_context import pick
 from utgen_hdl.rtl.slots import add_numbered
+from utgen_hdl.rtl.traits import choose
 
 
 class Controller(wiring.Component):
@@ -54,13 +58,22 @@ class Controller(wiring.Component):
         self._commands = commands
         self._config = config = commands.config
         slots, columns = config.slots, config.geometry.columns
-        steps = [side.max_steps for side in config.sides]
-        self._intake = Intake(config)
+        self._traits = traits = commands.traits
+        steps = [traits.encoder_steps, traits.decoder_steps] if config.encoder else [traits.decoder_steps]
+        self._intake = Intake(config, LoadedModel(commands.ram.known, traits) if commands.ram else None)
         self._dispatcher = Dispatcher(
-            slots, config.max_length, columns, commands.tokens, has_encoder=config.encoder is not None
+            slots,
+            config.max_length,
+            columns,
+            commands.tokens,
+            has_encoder=traits.has_encoder,
+            ring=traits.sliding.ring,
+            one_at_a_time=traits.one_at_a_time,
         )
+        layers, slides = commands.program.layers, commands.slides
         self._loops = [
-            Loops(config.max_length, steps, commands.program.layers, columns) for _ in range(slots.count)
+            Loops(config.max_length, steps, layers, columns, has_encoder=traits.has_encoder, slides=slides)
+            for _ in range(slots.count)
         ]
         self._sequencer = Sequencer(commands)
         self._decoder = InstructionDecoder(commands, self._sequencer.beat.payload.shape())
@@ -105,6 +118,8 @@ class Controller(wiring.Component):
         self._issue(m, contexts)
         if self._commands.streams:
             self._prefetch(m, contexts)
+        if self._commands.ram:
+            self._resolve(m, self._commands.ram, contexts)
         return m
 
     def _halting_units(self) -> list[HaltingUnit]:
@@ -117,8 +132,8 @@ class Controller(wiring.Component):
                 positions,
                 config.max_steps,
                 config.formats.activation_bits,
-                remainder_at_cap=config.halting.remainder_at_cap,
-                survival=config.halting.survival,
+                remainder_at_cap=self._traits.remainder_at_cap,
+                survival=self._traits.survival,
             )
             for _ in self._loops
         ]
@@ -162,11 +177,12 @@ class Controller(wiring.Component):
     def _symbol(self, m: Module, index: int) -> Value:
         """The id to embed: one of the request's, the start symbol, or the token that was just selected."""
         request, selected = self._intake.requests[index], self.selections[index].token
-        if self._config.encoder is None:
-            return Mux(register(m, request.position < request.length, "prompting"), request.symbol, selected)
+        has_encoder = self._traits.has_encoder
         position = self._dispatcher.cursors[index].position  # The request's own only spans the source.
-        decoded = Mux(position == 0, self._config.start, selected)
-        return Mux(self._dispatcher.decoding, decoded, request.symbol)
+        decoded = Mux(position == 0, self._traits.start, selected)
+        after_source = Mux(self._dispatcher.decoding, decoded, request.symbol)
+        prompting = register(m, request.position < request.length, f"prompting_{index}")
+        return choose(has_encoder, after_source, Mux(prompting, request.symbol, selected))
 
     def _fill(self, m: Module, slot: int, context: data.View) -> None:
         dispatcher, sequencer, loops = self._dispatcher, self._sequencer, self._loops[slot]
@@ -185,6 +201,8 @@ class Controller(wiring.Component):
             context.token.eq(dispatcher.tokens[slot]),
             *(context.place[name].eq(loops.place[name]) for name, _ in loops.place.shape()),
         ]
+        if self._commands.slides:
+            m.d.comb += sequencer.window_keys[slot].eq(loops.place.ring_keys)
         if self._config.slots.several:
             m.d.comb += context.place.slot.eq(slot)
         if self._config.slots.requests > 1:
@@ -205,18 +223,22 @@ class Controller(wiring.Component):
 
     def _answer(self, m: Module, slot: int, context: data.View, halting_units: list[HaltingUnit]) -> None:
         """Gives the sequencer those of the slot's conditions that the program tests."""
-        dispatcher, loops, has_encoder = self._dispatcher, self._loops[slot], self._config.encoder is not None
-        running = halting_units[slot].running if halting_units else Const(1)
-        settled = halting_units[slot].settled if halting_units else Const(0)
-        anyone = Cat(unit.anyone for unit in halting_units).any() if halting_units else Const(1)
+        dispatcher, loops, has_encoder = self._dispatcher, self._loops[slot], self._traits.has_encoder
+        running: Value = Const(1)
+        settled: Value = Const(0)
+        anyone: Value = Const(1)
+        if halting_units:
+            running = choose(self._traits.halts, halting_units[slot].running, running)
+            settled = choose(self._traits.halts, halting_units[slot].settled, settled)
+            anyone = choose(self._traits.halts, Cat(unit.anyone for unit in halting_units).any(), anyone)
         finished = ~settled & ~(running & loops.steps_left)
-        yields = Const(1) if has_encoder else ~loops.more_positions
+        yields = choose(has_encoder, 1, ~loops.more_positions)
         sampling = self._of_owner(slot, [selection.sampling for selection in self.selections])
         conditions = {
             Condition.ALWAYS: Const(1),
             Condition.REQUESTED: dispatcher.may_start,
             Condition.PENDING: self._pending,
-            Condition.MORE_POSITIONS: dispatcher.more_positions if has_encoder else loops.more_positions,
+            Condition.MORE_POSITIONS: choose(has_encoder, dispatcher.more_positions, loops.more_positions),
             Condition.STEPS_LEFT: loops.steps_left,
             Condition.MORE_STEPS: loops.more_steps,
             Condition.ANOTHER_STEP: loops.more_steps & anyone,
@@ -242,7 +264,7 @@ class Controller(wiring.Component):
     def _claim_replies(self, m: Module) -> None:
         """At most one slot of each request yields a token at once."""
         claiming = (self._sequencer.action == Action.CLAIM) & ~self._pending
-        final = Cat(loops.place.prefix == self._config.decoder.max_length for loops in self._loops)
+        final = Cat(loops.place.prefix == self._traits.decoder_length for loops in self._loops)
         for request, selection in enumerate(self.selections):
             owned = Cat(self._dispatcher.owners[slot] == request for slot in range(len(self._loops)))
             yielding = self._sequencer.active & owned
@@ -276,6 +298,16 @@ class Controller(wiring.Component):
             self.prefetch.active.eq(self._sequencer.active),
             self.prefetch.idle.eq(register(m, ~self.busy, "was_idle")),
             self.prefetch.flush.eq(self._sequencer.action == Action.FLUSH),
+        ]
+
+    def _resolve(self, m: Module, program: ProgramRam, contexts: data.View) -> None:
+        m.submodules.resolver = resolver = Resolver(self._commands, program)
+        m.d.comb += [
+            resolver.start.eq(self._sequencer.counted),
+            resolver.slot_contexts.eq(contexts),
+            self._sequencer.resolving.eq(resolver.busy),
+            self.prefetch.busy.eq(self.busy),
+            self.prefetch.resting.eq(self._sequencer.action == Action.START),
         ]
 
     @property

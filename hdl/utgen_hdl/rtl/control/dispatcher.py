@@ -6,10 +6,12 @@ from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.config import Slots
 from utgen_hdl.isa.codes import Action
+from utgen_hdl.isa.header import Trait
 from utgen_hdl.isa.timing import ADMISSION_CYCLES
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import lowest, next_in_turn, register
 from utgen_hdl.rtl.slot_context import position_layout
+from utgen_hdl.rtl.traits import choose, most
 
 
 class Dispatcher(wiring.Component):
@@ -50,10 +52,20 @@ class Dispatcher(wiring.Component):
     more_positions: Signal  # of the source
 
     def __init__(
-        self, slots: Slots, max_length: int, columns: int, tokens: int, *, has_encoder: bool
+        self,
+        slots: Slots,
+        max_length: int,
+        columns: int,
+        tokens: int,
+        *,
+        has_encoder: Trait,
+        ring: Trait = 0,
+        one_at_a_time: Trait = 0,
     ) -> None:
+        """`ring` is the positions of a sliding window's ring, which are whole words."""
         self._slots, self._columns, self._has_encoder = slots, columns, has_encoder
-        position = position_layout(max_length, columns)
+        self._ring, self._one_at_a_time = ring, one_at_a_time
+        position = position_layout(max_length, columns, slides=most(ring) > 0)
         super().__init__(
             {
                 "action": In(Action),
@@ -90,7 +102,7 @@ class Dispatcher(wiring.Component):
         self._open(m, ready, chosen, following)
         self._admit(m, ready, chosen)
         self._release(m, ready)
-        if self._has_encoder:
+        if most(self._has_encoder):
             self._go_round_source(m, ready)
         return m
 
@@ -113,13 +125,13 @@ class Dispatcher(wiring.Component):
         m.d.comb += [
             self.may_start.eq(self.requested),
             self.occupied.eq(1),
-            self.admitting.eq(next_token if self._has_encoder else next_token | self.starting),
+            self.admitting.eq(choose(self._has_encoder, next_token, next_token | self.starting)),
             self.positions[0].eq(self.cursors[0]),
             self.more_positions.eq(self._brings_more(m, 0)),
         ]
         m.d.sync += self.tokens[0].eq(self.symbols[0])
         advancing = next_token
-        if self._has_encoder:
+        if most(self._has_encoder):
             next_position = self.action == Action.NEXT_POSITION
             advancing |= next_position & self.more_positions
             with m.If(next_position & ~self.more_positions):
@@ -135,16 +147,16 @@ class Dispatcher(wiring.Component):
         m.d.sync += [self.open.eq(self.open | self.starting), ready.eq(ready | self.starting)]
         with m.If(self.starting.any()):
             m.d.sync += chosen.eq(following)
-            if self._has_encoder:
+        if most(self._has_encoder):
+            with m.If(choose(self._has_encoder, self.starting.any())):
                 m.d.sync += [self.owners[slot].eq(following) for slot in range(self._slots.count)]
 
     def _admit(self, m: Module, ready: Signal, chosen: Signal) -> None:
         """The choice is made in one cycle, and carried out in the next."""
-        eligible: Value = ready
-        if self._has_encoder:
-            encoding = ready & (1 << self.owners[0])[: len(ready)]
-            eligible = Mux(self.decoding, Mux(self.requested.any(), 0, ready), encoding)
-        possible = eligible.any() & ~self.occupied.all()
+        encoding = ready & (1 << self.owners[0])[: len(ready)]
+        in_turn = Mux(self.decoding, Mux(self.requested.any(), 0, ready), encoding)
+        eligible = choose(self._has_encoder, in_turn, ready)
+        possible = eligible.any() & ~choose(self._one_at_a_time, self.occupied.any(), self.occupied.all())
         m.d.comb += self.vacant.eq(self.admitting.any() | possible)
         m.d.sync += self.admitting.eq(0)
         with m.If((self.action == Action.ADMIT) & possible & ~self.admitting.any()):
@@ -199,6 +211,8 @@ class Dispatcher(wiring.Component):
     def _rewind(self, m: Module, request: int) -> None:
         cursor = self.cursors[request]
         m.d.sync += [cursor.position.eq(0), cursor.word.eq(0), cursor.column.eq(0), cursor.prefix.eq(1)]
+        if most(self._ring):
+            m.d.sync += [cursor.ring_position.eq(0), cursor.ring_word.eq(0), cursor.ring_keys.eq(1)]
 
     def _advance(self, m: Module, request: int) -> None:
         cursor = self.cursors[request]
@@ -207,3 +221,14 @@ class Dispatcher(wiring.Component):
             m.d.sync += [cursor.column.eq(0), cursor.word.eq(cursor.word + 1)]
         with m.Else():
             m.d.sync += cursor.column.eq(cursor.column + 1)
+        if most(self._ring):
+            self._go_round_ring(m, cursor)
+
+    def _go_round_ring(self, m: Module, cursor: data.View) -> None:
+        with m.If(cursor.ring_keys != self._ring):
+            m.d.sync += cursor.ring_keys.eq(cursor.ring_keys + 1)
+        with m.If(cursor.ring_position + 1 == self._ring):
+            m.d.sync += [cursor.ring_position.eq(0), cursor.ring_word.eq(0)]
+        with m.Else():
+            m.d.sync += cursor.ring_position.eq(cursor.ring_position + 1)
+            m.d.sync += cursor.ring_word.eq(cursor.ring_word + (cursor.column == self._columns - 1))

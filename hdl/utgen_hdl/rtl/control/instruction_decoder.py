@@ -5,16 +5,14 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.isa.addresses import TILE_PORTS, Port
-from utgen_hdl.isa.codes import Feed, Packing, Scaling
-from utgen_hdl.isa.timing import DECODER_LATENCY
+from utgen_hdl.isa.codes import Feed, Keys, Packing, Scaling
+from utgen_hdl.isa.timing import DECODER_LATENCY, LOOKUP_LATENCY
 from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.control.addressing import Addressing, Fields
 from utgen_hdl.rtl.control.beats import opens_tile
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import Stream, flow, register, valid_after
-from utgen_hdl.rtl.slots import (
-    slot_fields,
-)
+from utgen_hdl.rtl.slots import slot_fields
 
 
 class InstructionDecoder(wiring.Component):
@@ -23,8 +21,6 @@ class InstructionDecoder(wiring.Component):
     `place` is sampled in the cycle after a beat, and must have stood for 2 cycles before the beat. With
     several slots, it comes with `token` and `length` a cycle before each beat.
     """
-
-    latency = DECODER_LATENCY
 
     beat: Stream[data.View]
     place: data.View
@@ -35,6 +31,7 @@ class InstructionDecoder(wiring.Component):
 
     def __init__(self, commands: Commands, beat: data.StructLayout) -> None:
         self._commands, self._geometry = commands, commands.geometry
+        self.latency = DECODER_LATENCY + (LOOKUP_LATENCY if commands.ram else 0)
         super().__init__(
             {
                 "beat": In(flow(beat)),
@@ -49,10 +46,10 @@ class InstructionDecoder(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         # Cycle 1 has the instruction's fields, cycle 2 the parts of each address, and cycle 3 their sum.
-        fields = Fields(m, self._commands.program, self.beat.payload.instruction)
-        beat = register(m, self.beat.payload, "beat_at_1")
-        valid = valid_after(m, self.beat.valid, "valid_at_1")
-        early = 2 if self._commands.slots.several else 0
+        fields = Fields(m, self._commands.program, self.beat.payload)
+        beat = register(m, self.beat.payload, "beat_at_1", fields.latency)
+        valid = valid_after(m, self.beat.valid, "valid_at_1", fields.latency)
+        early = fields.latency + (1 if self._commands.slots.several else -1)
         self._place = register(m, self.place, "place_at_1", early)
         self._token = register(m, self.token, "token_at_1", early)
         self._length = register(m, self.length, "length_at_1", early)
@@ -158,7 +155,10 @@ class InstructionDecoder(wiring.Component):
             ends=beat.last_row & beat.last_head,
             **whose,
         )
-        m.d.comb += group.tag.mask.eq(_mask(m, "row", beat.rows, beat.last_row, self._geometry.rows))
+        real = _mask(m, "row", beat.rows, beat.last_row, self._geometry.rows)
+        m.d.comb += group.tag.mask.eq(
+            real & self._in_window(m, fields, beat) if self._commands.slides else real
+        )
         _give(
             m,
             group.writes,
@@ -177,6 +177,19 @@ class InstructionDecoder(wiring.Component):
             _give(m, group.writes, "write", to_spills=fields.uses_port(Port.SPILL_TARGET))
         where = {"side": place.decoding, "step": place.step, "layer": place.layer, "position": place.position}
         _give(m, group.origin, "origin", instruction=beat.instruction, **where, **whose)
+
+    def _in_window(self, m: Module, fields: Fields, beat: data.View) -> Value:
+        """A bit for each row, in cycle 3. A few keys of a ring are too old, or are of later slots."""
+        place, (window, ring) = self._place, self._commands.traits.sliding
+        own = place.ring_position + beat.rows - place.ring_keys  # the row that has the query's own key
+        newest = register(m, own, "newest_row_at_2")
+        expired = register(m, own - window, "expired_row_at_2")
+        wrapped = register(m, own + (ring - window), "wrapped_row_at_2")
+        slides = fields.is_one_of("keys", Keys.WINDOW) & ~fields.is_one_of("feed", Feed.VALUES)
+        whole = register(m, ~slides, "sees_all_at_2")
+        rows = range(self._geometry.rows)
+        seen = Cat(whole | ((expired < row) & (newest >= row)) | (wrapped < row) for row in rows)
+        return register(m, seen, "in_window_at_3")
 
     def _choose_options(self, m: Module, fields: Fields) -> None:
         options = {

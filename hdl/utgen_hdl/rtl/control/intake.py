@@ -5,7 +5,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.config import Config
-from utgen_hdl.rtl.control.receiver import Receiver, Vectors
+from utgen_hdl.rtl.control.receiver import LoadedModel, Receiver, Vectors
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import Stream, broadcast
 from utgen_hdl.rtl.ports import SETTINGS, Refusal
@@ -39,13 +39,13 @@ class Intake(wiring.Component):
     requests: list[Held]
     newest: Signal
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, model: LoadedModel | None = None) -> None:
         count = config.slots.requests
         self._vectors = (
             Vectors(config.width, config.geometry.columns, config.formats) if config.host_encoder else None
         )
         self._receivers = [
-            Receiver(config.request_length, config.source_vocabulary, config.id_bits, self._vectors)
+            Receiver(config.request_length, config.source_vocabulary, config.id_bits, self._vectors, model)
             for _ in range(count)
         ]
         ports = self._receivers[0].signature.members

@@ -7,9 +7,11 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.isa.codes import Action
+from utgen_hdl.isa.header import Trait
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import register
 from utgen_hdl.rtl.slot_context import place_layout, position_layout
+from utgen_hdl.rtl.traits import choose, most
 
 
 class Loops(wiring.Component):
@@ -34,19 +36,29 @@ class Loops(wiring.Component):
     steps_left: Signal
     more_steps: Signal
 
-    def __init__(self, max_length: int, max_steps: Sequence[int], layers: int, columns: int) -> None:
-        """`max_steps` has the encoder's, if there is one, and then the decoder's."""
-        self._max_steps, self._layers = max_steps, layers
+    def __init__(
+        self,
+        max_length: int,
+        max_steps: Sequence[Trait],
+        layers: int,
+        columns: int,
+        *,
+        has_encoder: Trait = True,
+        slides: bool = False,
+    ) -> None:
+        """`max_steps` has the encoder's, if there can be one, and then the decoder's."""
+        self._max_steps, self._layers, self._has_encoder = max_steps, layers, has_encoder
+        steps = max(map(most, max_steps))
         super().__init__(
             {
                 "action": In(Action),
                 "admitting": In(1),
                 "active": In(1),
-                "position": In(position_layout(max_length, columns)),
+                "position": In(position_layout(max_length, columns, slides=slides)),
                 "last_layer": In(counter(layers)),
                 "length": In(range(max_length + 1)),
                 "step_limit": In(8),
-                "place": Out(place_layout(max_length, max(max_steps), layers, columns)),
+                "place": Out(place_layout(max_length, steps, layers, columns, slides=slides)),
                 "stepping": Out(1),
                 "more_positions": Out(1),
                 "more_layers": Out(1),
@@ -68,9 +80,10 @@ class Loops(wiring.Component):
         step = Signal.like(self.place.step, name="step")
         decoding: Value = Const(1)
         if len(self._max_steps) > 1:
-            decoding = Signal(name="decoding")
-            with m.If(self.action.matches(Action.START, Action.DECODE)):
-                m.d.sync += [step.eq(0), decoding.eq(self.action == Action.DECODE)]
+            encoded = Signal(name="encoded")
+            decoding = choose(self._has_encoder, encoded, 1)
+            with m.If(choose(self._has_encoder, self.action.matches(Action.START, Action.DECODE))):
+                m.d.sync += [step.eq(0), encoded.eq(self.action == Action.DECODE)]
         with m.If(self.stepping):
             m.d.sync += step.eq(step + 1)
         with m.If(self.admitting & decoding):
@@ -90,9 +103,9 @@ class Loops(wiring.Component):
     def _compare(self, m: Module) -> None:
         place = self.place
         *encoder, decoder = self._max_steps
-        most = Mux(place.decoding, decoder, *encoder) if encoder else Const(decoder)
-        limited = self.step_limit.any() & (self.step_limit < most)
-        limit = register(m, Mux(limited, self.step_limit, most)[: len(place.step)], "limit")
+        own = Mux(place.decoding, decoder, *encoder) if encoder else Value.cast(decoder)
+        limited = self.step_limit.any() & (self.step_limit < own)
+        limit = register(m, Mux(limited, self.step_limit, own)[: len(place.step)], "limit")
         m.d.comb += [
             self.more_positions.eq(register(m, place.prefix < self.length, "has_more_positions")),
             self.steps_left.eq(register(m, place.step < limit, "has_steps_left")),

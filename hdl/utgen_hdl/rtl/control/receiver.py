@@ -7,7 +7,9 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import CERTAIN, OPERAND_BITS, Formats
+from utgen_hdl.config import IMAGES_THRESHOLD
 from utgen_hdl.isa.geometry import ceiling
+from utgen_hdl.isa.header import Traits
 from utgen_hdl.isa.timing import RECEIVER_LATENCY
 from utgen_hdl.rtl.layouts import EXPONENT, counter, host_element
 from utgen_hdl.rtl.memory.ram import Ram
@@ -23,6 +25,13 @@ class Vectors(NamedTuple):
     formats: Formats
 
 
+class LoadedModel(NamedTuple):
+    """In a general core, the model that a request must suit, once it is `known`."""
+
+    known: Signal
+    traits: Traits
+
+
 class Receiver(wiring.Component):
     """A good request raises `requested` after its last beat, until it has been `started`.
 
@@ -30,6 +39,8 @@ class Receiver(wiring.Component):
 
     `symbol` is the request's id at the previous cycle's `position`. Where the host runs the encoder there are
     no ids, and each element leaves through `element`, with its place in the encoder's output.
+
+    A general core reads its header meanwhile, so it holds the request against the model only at the end.
     """
 
     latency = RECEIVER_LATENCY
@@ -50,8 +61,14 @@ class Receiver(wiring.Component):
     element: Stream[data.View]
 
     def __init__(
-        self, max_length: int, vocabulary: int, id_bits: int, vectors: Vectors | None = None
+        self,
+        max_length: int,
+        vocabulary: int,
+        id_bits: int,
+        vectors: Vectors | None = None,
+        model: LoadedModel | None = None,
     ) -> None:
+        self._model = model
         self._max_length, self._vocabulary, self._vectors = max_length, vocabulary, vectors
         members = {
             "request": In(handshake(request_layout(id_bits))),
@@ -97,12 +114,34 @@ class Receiver(wiring.Component):
         with m.If(~self.busy):
             m.d.sync += [fault.eq(Refusal.NONE), self.length.eq(0)]
 
-        complete = valid_after(m, storing & beat.last, "complete")
+        ending = storing & beat.last
+        if self._model is not None:
+            ending = self._hold_against(m, self._model, beat, good, ending, fault)
+        complete = valid_after(m, ending, "complete")
         m.d.sync += self.refused.eq(complete & (fault != Refusal.NONE))
         m.d.sync += self.requested.eq((complete & (fault == Refusal.NONE)) | (self.requested & ~self.started))
         with m.If(complete & (fault != Refusal.NONE)):
             m.d.sync += self.refusal.eq(fault)
         return m
+
+    def _hold_against(
+        self, m: Module, model: LoadedModel, beat: data.View, good: Value, ending: Value, fault: Signal
+    ) -> Value:
+        """Gives the cycle in which that is done."""
+        greatest = Signal.like(self.symbol, name="greatest_id", reset_less=True)
+        with m.If(~self.busy):
+            m.d.sync += greatest.eq(0)
+        with m.Elif(good & (beat.data[: len(greatest)] > greatest)):
+            m.d.sync += greatest.eq(beat.data)
+        waiting = Signal()
+        judging = waiting & model.known
+        m.d.sync += waiting.eq(ending | (waiting & ~model.known))
+        with m.If(judging & (fault == Refusal.NONE)):
+            with m.If(self.length > model.traits.request_length):
+                m.d.sync += fault.eq(Refusal.TOO_LONG)
+            with m.Elif(greatest >= model.traits.source_vocabulary):
+                m.d.sync += fault.eq(Refusal.UNKNOWN_ID)
+        return judging
 
     def _handshake(self, m: Module, accepted: Value) -> None:
         with m.If(~self.busy):
@@ -117,6 +156,12 @@ class Receiver(wiring.Component):
         with m.If(self.replied):
             m.d.sync += self.busy.eq(0)
         m.d.comb += self.latched.eq(latched)
+        if self._model is not None:
+            is_default = Signal(reset_less=True)
+            with m.If(~self.busy):
+                m.d.sync += is_default.eq(self.settings.threshold == IMAGES_THRESHOLD)
+            with m.If(is_default):
+                m.d.comb += self.latched.threshold.eq(self._model.traits.threshold)
 
     def _store_ids(self, m: Module, beat: data.View, good: Value, found: Signal) -> None:
         m.submodules.symbols = symbols = Ram(self.symbol.shape(), self._max_length, single_port=True)

@@ -5,13 +5,14 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.isa.addresses import RINGS, TILE_PORTS
-from utgen_hdl.isa.codes import Action, Condition
+from utgen_hdl.isa.codes import COUNTING_ACTIONS, Action, Condition
 from utgen_hdl.isa.timing import CONTROL_CYCLES
 from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.control import beats
 from utgen_hdl.rtl.control.supply import Supply, supply_signature
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import Stream, flow, record
+from utgen_hdl.rtl.program.store import as_record
 
 # The fields that time an instruction. The decoder looks up the rest.
 _TIMING_FIELDS = ("is_work", "delay", "rest", "together", *beats.SHAPE_FIELDS)
@@ -25,6 +26,9 @@ class Sequencer(wiring.Component):
     Work is done for each `active` slot. With external memory, a beat also waits until its `supply` is
     stocked, which only lengthens a delay. Each slot's `conditions` have a bit for each `Condition`. `action`
     and `last_layer` are those of the control instruction which is being decided, for as long as it waits.
+
+    A general core's begins when its program is loaded. After an action that can change a counter, it pulses
+    `counted`, and goes on when the resolver is no longer `resolving`.
     """
 
     control_cycles = CONTROL_CYCLES
@@ -32,12 +36,15 @@ class Sequencer(wiring.Component):
     conditions: data.View
     source_keys: data.View
     prefix_keys: data.View
+    window_keys: data.View
     occupied: Signal
     active: Signal
     action: Signal
     last_layer: Signal
     beat: Stream[data.View]
     supply: Supply
+    counted: Signal
+    resolving: Signal
 
     def __init__(self, commands: Commands) -> None:
         self._commands, self._slots = commands, commands.slots
@@ -55,11 +62,15 @@ class Sequencer(wiring.Component):
         }
         if commands.streams:
             members["supply"] = Out(supply_signature(commands))
+        if commands.slides:
+            members["window_keys"] = In(keys)
+        if commands.ram:
+            members |= {"counted": Out(1), "resolving": In(1)}
         super().__init__(members)
 
         self._address = Signal(range(len(program) + 2), name="address")
         # After a branch, a cycle each. Otherwise the next instruction is fetched while this one runs.
-        self._fetching = Signal(init=1, name="fetching")
+        self._fetching = Signal(init=commands.ram is None, name="fetching")
         self._loading = Signal(name="loading")
         # Once the delay is over, one or the other.
         self._issuing = Signal(name="issuing")
@@ -87,13 +98,15 @@ class Sequencer(wiring.Component):
     def _fetch(self, m: Module, advancing: Signal) -> tuple[data.View, data.View]:
         """Gives the next instruction, and the current one."""
         names = [*_TIMING_FIELDS, *_CONTROL_FIELDS, *(_SUPPLY_FIELDS if self._commands.streams else ())]
-        fields = {name: self._commands.program.fetch(m, self._address, name) for name in names}
-        fields["address"] = self._address[: len(self.beat.payload.instruction)]
-        layout = data.StructLayout({name: field.shape() for name, field in fields.items()})
-        fetched, current = record(layout, "fetched"), record(layout, "current")
+        reading = Signal()
+        address = Signal.like(self.beat.payload.instruction, name="fetched_address", reset_less=True)
+        port = self._commands.program.read_port(m, "fetched_{}", self._address, reading)
+        fetched = as_record({name: port[name] for name in names} | {"address": address})
+        current = record(fetched.shape(), "current")
+        m.d.comb += reading.eq(self._fetching | advancing)
         m.d.sync += [self._fetching.eq(0), self._loading.eq(self._fetching)]
-        with m.If(self._fetching | advancing):
-            m.d.sync += [fetched.eq(Cat(*fields.values())), self._address.eq(self._address + 1)]
+        with m.If(reading):
+            m.d.sync += [address.eq(self._address), self._address.eq(self._address + 1)]
         with m.If(advancing):
             m.d.sync += current.eq(fetched)
         return fetched, current
@@ -125,13 +138,24 @@ class Sequencer(wiring.Component):
             for slot in range(self._slots.count)
         )
         branches = self._select(m, holds)
-        with m.If(self._deciding & ~(branches & current.waits)):
+        decided = self._deciding & ~(branches & current.waits)
+        with m.If(decided):
             m.d.sync += [
                 self._deciding.eq(0),
                 self._fetching.eq(1),
                 self.action.eq(Action.NONE),
                 self._address.eq(Mux(branches, current.target, current.address + 1)),
             ]
+        if ram := self._commands.ram:
+            self._wait_for_resolver(m, decided, ram.loaded)
+
+    def _wait_for_resolver(self, m: Module, decided: Value, loaded: Value) -> None:
+        stalled = Signal(init=1)
+        m.d.comb += self.counted.eq(decided & self.action.matches(*COUNTING_ACTIONS))
+        with m.If(self.counted):
+            m.d.sync += [stalled.eq(1), self._fetching.eq(0)]
+        with m.Elif(stalled & loaded & ~self.resolving):
+            m.d.sync += [stalled.eq(0), self._fetching.eq(1)]
 
     def _select(self, m: Module, holds: Value) -> Value:
         """Gives whether the control instruction branches. Unless it selects, every slot says the same."""
@@ -159,9 +183,10 @@ class Sequencer(wiring.Component):
             coming = data.View(fetched.shape(), Mux(self._loading | beat.last_slot, fetched, current))
             starting = self._loading | (self.beat.valid & beats.is_final(beat) & beats.closes_tile(beat))
             slot = beats.count_slots(m, self.beat, self.active, self._fetching, self._loading)
-        keys = beats.keys_seen(coming, self.source_keys[slot], self.prefix_keys[slot])
+        window = self.window_keys[slot] if self._commands.slides else None
+        keys = beats.keys_seen(coming, self.source_keys[slot], self.prefix_keys[slot], window)
         beats.count_tiles(m, self.beat, coming, starting, keys, config.geometry)
-        beats.count_heads(m, self.beat, coming, current, starting, config.group_size)
+        beats.count_heads(m, self.beat, coming, current, starting, self._commands.traits.group_size)
         return self._rest(m, fetched.rest) if self._slots.several else Const(1)
 
     def _rest(self, m: Module, coming_rest: Value) -> Value:

@@ -31,6 +31,9 @@ class Prefetch(wiring.PureInterface):
     idle: Signal
     flush: Signal
     storing: Signal
+    # Of a general core:
+    busy: Signal
+    resting: Signal  # The sequencer waits for a request.
 
 
 def prefetch_signature(commands: Commands) -> wiring.Signature:
@@ -42,5 +45,6 @@ def prefetch_signature(commands: Commands) -> wiring.Signature:
             "idle": Out(1),
             "flush": Out(1),
             "storing": In(1),
+            **({"busy": Out(1), "resting": Out(1)} if commands.ram else {}),
         }
     )

@@ -1,6 +1,6 @@
 """Walks ahead of the sequencer, and gives the addresses that one port will read."""
 
-from amaranth import Cat, Const, Elaboratable, EnableInserter, Module, Mux, Signal, Value
+from amaranth import Const, Elaboratable, EnableInserter, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -22,7 +22,8 @@ from utgen_hdl.rtl.control.beats import (
 )
 from utgen_hdl.rtl.dma.framer import Role
 from utgen_hdl.rtl.layouts import counter
-from utgen_hdl.rtl.pipeline import Stream, flow, handshake, record, register, valid_after
+from utgen_hdl.rtl.pipeline import Stream, flow, handshake, register, valid_after
+from utgen_hdl.rtl.program.store import as_record
 from utgen_hdl.rtl.slot_context import pick
 
 # What each port's address generator leaves uncounted: only a tile is read at every beat.
@@ -60,13 +61,16 @@ class AddressGenerator(wiring.Component):
         program, geometry, slots = self._commands.program, self._commands.geometry, self._commands.slots
         max_length = 1 << len(self.slot_contexts[0].place.position)
         counted = flow(beat_layout(program, max_length, slots.count)).create(path=("beat",))
+        moving = Signal()
+        m.d.comb += moving.eq(~self.reads.valid | self.reads.ready)
         walking = self._walk(m, counted)
         picked = pick(m, counted.valid, counted.payload, self.slot_contexts)
 
         port, at = self._port, picked.context
-        beat = register(m, picked.beat, "beat_at_1")
-        valid = valid_after(m, picked.valid, "valid_at_1")
-        fields = Fields(m, program, picked.beat.instruction)
+        fields = Fields(m, program, picked.beat, moving)
+        beat = register(m, picked.beat, "beat_at_1", fields.latency)
+        looking_up = valid_after(m, picked.valid, "valid_at_0", fields.latency - 1)
+        valid = valid_after(m, looking_up, "valid_at_1")
         addressing = Addressing(fields, beat, valid, at.place, at.token, geometry)
         group, word, _ = addressing.count_groups(max_length)
         read = self.reads.payload
@@ -83,11 +87,8 @@ class AddressGenerator(wiring.Component):
         )
         m.d.sync += [
             self.reads.valid.eq(summing),
-            self.done.eq(~(walking | picked.under_way | valid | summing | self.jump.valid)),
+            self.done.eq(~(walking | picked.under_way | looking_up | valid | summing | self.jump.valid)),
         ]
-
-        moving = Signal()
-        m.d.comb += moving.eq(~self.reads.valid | self.reads.ready)
         return EnableInserter(moving)(m)
 
     def _role(self, fields: Fields, beat: data.View) -> Value:
@@ -101,23 +102,20 @@ class AddressGenerator(wiring.Component):
         program, beat, several = self._commands.program, beats.payload, self._commands.slots.several
         address = beat.instruction
         single = _SINGLE.get(self._port, {"columns": 1})
+        port = program.read_port(m, "current_{}", address)
         fields = {
-            name: Const(single[name], 1) if name in single else program.fetch(m, address, name)
+            name: Const(single[name], 1) if name in single else port[name]
             for name in (*SHAPE_FIELDS, "is_work", "together")
         }
-        fields["reads"] = program.fetch(m, address, f"{self._port}_used")
+        fields["reads"] = port[f"{self._port}_used"]
         if several:
-            fields["alone"] = program.fetch(m, address, f"{self._port}_serves_all")
-        current = record(
-            data.StructLayout({name: field.shape() for name, field in fields.items()}), "current"
-        )
+            fields["alone"] = port[f"{self._port}_serves_all"]
+        current = as_record(fields)
         fetching = Signal()
         loading = Signal()
         ending = beats.valid & is_final(beat)
         moving_on = (loading & current.is_work & ~current.reads) | (ending & is_last_slot(beat))
         m.d.sync += [fetching.eq(self.jump.valid | moving_on), loading.eq(fetching)]
-        with m.If(fetching):
-            m.d.sync += current.eq(Cat(*fields.values()))
         with m.If(loading):
             m.d.sync += beats.valid.eq(current.reads)
         with m.If(moving_on):
@@ -129,13 +127,9 @@ class AddressGenerator(wiring.Component):
             m.d.comb += beat.together.eq(current.together)
             at = self.slot_contexts[count_slots(m, beats, self.active, fetching, loading, current.alone)]
             starting |= ending & closes_tile(beat)
-        count_tiles(
-            m,
-            beats,
-            current,
-            starting,
-            keys_seen(current, at.length, at.place.prefix),
-            self._commands.geometry,
+        keys = keys_seen(
+            current, at.length, at.place.prefix, at.place.ring_keys if self._commands.slides else None
         )
-        count_heads(m, beats, current, current, starting, self._commands.config.group_size)
+        count_tiles(m, beats, current, starting, keys, self._commands.geometry)
+        count_heads(m, beats, current, current, starting, self._commands.traits.group_size)
         return fetching | loading | beats.valid

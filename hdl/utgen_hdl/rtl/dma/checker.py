@@ -5,12 +5,13 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.isa import checksum
+from utgen_hdl.isa.header import Trait
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import Stream, flow, register, valid_after
 
 
 class Checker(wiring.Component):
-    """Has a CRC for each FIFO, since their bursts come in any order. Each starts from `seed`.
+    """Has a CRC for each FIFO, since their bursts come in any order. Each starts from `seed`, when `idle`.
 
     A word that `is_checksum` brings its FIFO's CRC to the digest of the whole image. The core cannot know
     that, so `damaged` pulses when a frame gives another than the frame before, unless it was `idle` since.
@@ -22,7 +23,7 @@ class Checker(wiring.Component):
     idle: Signal
     damaged: Signal
 
-    def __init__(self, fifos: int, word_bits: int, seed: int) -> None:
+    def __init__(self, fifos: int, word_bits: int, seed: Trait) -> None:
         self._fifos, self._seed = fifos, seed
         word = data.StructLayout({"data": word_bits, "fifo": counter(fifos), "is_checksum": 1})
         super().__init__({"words": In(flow(word)), "idle": In(1), "damaged": Out(1)})
@@ -35,12 +36,12 @@ class Checker(wiring.Component):
         folded = register(m, checksum.fold(word.data), "folded")
         fifo = register(m, word.fifo, "fifo")
 
-        crcs = [Signal(checksum.BITS, init=self._seed, name=f"crc_{index}") for index in range(self._fifos)]
+        crcs = [Signal(checksum.BITS, name=f"crc_{index}", reset_less=True) for index in range(self._fifos)]
         crc = Signal(checksum.BITS)
         advanced = Signal(checksum.BITS)
         m.d.comb += [crc.eq(Array(crcs)[fifo]), advanced.eq(checksum.advance(crc, folded))]
         for index, own in enumerate(crcs):
-            with m.If(ending & (fifo == index)):
+            with m.If(self.idle | (ending & (fifo == index))):
                 m.d.sync += own.eq(self._seed)
             with m.Elif(valid & (fifo == index)):
                 m.d.sync += own.eq(advanced)

@@ -14,13 +14,14 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from utgen_hdl.isa import checksum
-from utgen_hdl.isa.addresses import Port
+from utgen_hdl.isa.addresses import RINGS, Port
+from utgen_hdl.isa.header import VARIANT_BITS
 from utgen_hdl.memory_port import OUTSTANDING
 from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.dma.address_generator import AddressGenerator
 from utgen_hdl.rtl.dma.checker import Checker
 from utgen_hdl.rtl.dma.fifo_pointers import FifoPointers
-from utgen_hdl.rtl.dma.framer import Framer, Role
+from utgen_hdl.rtl.dma.framer import Checksums, Framer, Role
 from utgen_hdl.rtl.dma.master import burst_layout
 from utgen_hdl.rtl.dma.unpacker import Unpacker
 from utgen_hdl.rtl.layouts import counter, flags
@@ -35,6 +36,16 @@ class _Feeder:
     framer: Framer
     ring: FifoPointers
     word_bytes: int
+
+
+def _checksums(commands: Commands, port: Port) -> Checksums:
+    window, traits, place = commands.config.window, commands.traits, list(RINGS).index(port)
+    assert window is not None
+    if commands.ram:
+        variant_bits, end = VARIANT_BITS, window.bytes // checksum.BYTES
+    else:
+        _, _, variant_bits, end = window.checksums[RINGS[port]]
+    return Checksums(traits.checksum_bases[place], traits.checksum_shifts[place], variant_bits, end)
 
 
 class Fetcher(wiring.Component):
@@ -68,7 +79,9 @@ class Fetcher(wiring.Component):
         self._feeders: dict[Port, _Feeder] = {}
         for port, memory in config.rings.items():
             size, depth = config.word_bytes[memory], config.ram_depths[memory]
-            framer = Framer(window.bytes // size, self._port.run_words(size, depth), window.checksums[memory])
+            framer = Framer(
+                window.bytes // size, self._port.run_words(size, depth), _checksums(commands, port)
+            )
             address_generator = AddressGenerator(port, commands, framer.reads.payload.shape())
             ring = FifoPointers(depth, config.timing.command)
             self._feeders[port] = _Feeder(address_generator, framer, ring, size)
@@ -78,7 +91,7 @@ class Fetcher(wiring.Component):
         word_bits = [8 * size for size in self._sizes]
         tag = data.StructLayout({"ring": counter(len(feeders)), "role": Role})
         self._unpacker = Unpacker(word_bits, self._port.bus_bits, longest, tag)
-        self._checker = Checker(len(feeders), max(word_bits), config.fingerprint)
+        self._checker = Checker(len(feeders), max(word_bits), commands.traits.fingerprint)
         addresses = {str(port): feeder.ring.oldest.shape() for port, feeder in self._feeders.items()}
         super().__init__(
             {

@@ -1,13 +1,15 @@
 """Ends a run at each frame's last word, and asks for the frame's checksum next."""
 
-from amaranth import Cat, Module, Signal
+from typing import NamedTuple
+
+from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import data, enum, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.memory_port import ChecksumTable
+from utgen_hdl.isa.header import Trait
 from utgen_hdl.rtl.dma.coalescer import Coalescer, run_layout
 from utgen_hdl.rtl.layouts import counter
-from utgen_hdl.rtl.pipeline import Stream, handshake, record, register
+from utgen_hdl.rtl.pipeline import Stream, handshake, record, register, shift_right
 
 
 class Role(enum.Enum, shape=2):
@@ -19,7 +21,16 @@ class Role(enum.Enum, shape=2):
     CHECKSUM = 3
 
 
-def read_layout(words: int, table: ChecksumTable) -> data.StructLayout:
+class Checksums(NamedTuple):
+    """A `ChecksumTable`, whose base counts modulo 2 to the 32nd."""
+
+    base: Trait
+    shift: Trait
+    variant_bits: int
+    end: int
+
+
+def read_layout(words: int, table: Checksums) -> data.StructLayout:
     return data.StructLayout({"address": counter(words), "role": Role, "variant": max(table.variant_bits, 1)})
 
 
@@ -37,7 +48,7 @@ class Framer(wiring.Component):
     role: Signal
     checksums: Stream[data.View]
 
-    def __init__(self, words: int, longest: int, table: ChecksumTable) -> None:
+    def __init__(self, words: int, longest: int, table: Checksums) -> None:
         self._coalescer = Coalescer(words, longest)
         self._table = table
         super().__init__(
@@ -69,8 +80,8 @@ class Framer(wiring.Component):
             m.d.sync += self.role.eq(newest.role)
 
         bits = len(checksums.payload.first)
-        index = Cat(newest.variant[: table.variant_bits], newest.address[table.shift :])[:bits]
-        word = register(m, (index + table.base % (1 << bits))[:bits], "checksum_word")
+        index = Cat(newest.variant[: table.variant_bits], shift_right(newest.address, table.shift))[:bits]
+        word = register(m, (index + Value.cast(table.base)[:bits])[:bits], "checksum_word")
         m.d.comb += checksums.payload.first.eq(word)
         with m.If(self.runs.valid & self.runs.ready & (self.role == Role.LAST)):
             m.d.sync += checksums.valid.eq(1)

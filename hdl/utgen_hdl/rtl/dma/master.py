@@ -7,6 +7,7 @@ from amaranth.lib import data, enum, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from utgen_hdl.isa.header import LINE_BYTES, Traits
 from utgen_hdl.memory_port import OUTSTANDING, PAGE_BYTES, MemoryPort, Window
 from utgen_hdl.rtl.dma.coalescer import run_layout
 from utgen_hdl.rtl.pipeline import Stream, handshake
@@ -119,6 +120,7 @@ class Transfers(wiring.PureInterface):
     write_beats: Stream[data.View]
     unanswered: Signal
     wrong_image: Signal
+    misfit: Signal
 
 
 def transfer_signature(window: Window) -> wiring.Signature:
@@ -130,6 +132,7 @@ def transfer_signature(window: Window) -> wiring.Signature:
             "write_beats": Out(handshake(written_beat(window))),
             "unanswered": In(1),
             "wrong_image": Out(1),
+            "misfit": Out(1),
         }
     )
 
@@ -170,8 +173,9 @@ class Master(wiring.Component):
     control: MasterControl
     bus: AxiPort
 
-    def __init__(self, window: Window) -> None:
-        self._window = window
+    def __init__(self, window: Window, traits: Traits | None = None) -> None:
+        """A general core's `window` is the largest that it takes, and its `traits` have the model's own."""
+        self._window, self._traits = window, traits
         self._levels = exact_log2(window.port.bus_bytes)
         self._halted = Signal(name="halted")
         self._found = Signal(Fault, name="found")
@@ -209,6 +213,9 @@ class Master(wiring.Component):
             m.d.comb += self._found.eq(Fault.WRITE)
         with m.If(transfers.wrong_image):
             m.d.comb += self._found.eq(Fault.IMAGE)
+        if self._traits is not None:
+            with m.If(transfers.misfit):
+                m.d.comb += self._found.eq(Fault.MISFIT)
         with m.If(control.stopped):
             m.d.sync += control.fault.eq(Fault.NONE)
         with m.Elif(control.fault == Fault.NONE):
@@ -237,9 +244,7 @@ class Master(wiring.Component):
         begins = Signal(name=f"{channel.name}_begins")
         active = Signal(name=f"{channel.name}_active")
         outstanding = Signal(range(OUTSTANDING + 1), name=f"{channel.name}_outstanding")
-        inside = offset < window.bytes
-        if channel.name == "aw":
-            inside &= offset >= window.image_bytes
+        inside = self._is_inside(offset, writes=channel.name == "aw")
         in_block = first[: exact_log2(window.port.burst_bytes) - levels]
         within_block = (in_block + more).shift_left(levels) < window.port.burst_bytes
         m.d.comb += [
@@ -261,6 +266,16 @@ class Master(wiring.Component):
         with m.If(taken & ~allowed):
             m.d.comb += self._found.eq(Fault.ADDRESS)
         return active, begins
+
+    def _is_inside(self, offset: Value, *, writes: bool) -> Value:
+        window, traits = self._window, self._traits
+        if traits is None:
+            inside, is_past_image = offset < window.bytes, offset >= window.image_bytes
+        else:  # The first page can always be read, since its header gives the window.
+            page = offset[PAGE_BITS:]
+            inside = (page < traits.window_pages) | (page == 0)
+            is_past_image = offset[exact_log2(LINE_BYTES) :] >= traits.image_lines
+        return inside & is_past_image if writes else inside
 
     def _read(self, m: Module) -> None:
         bus, beats = self.bus, self.transfers.read_beats

@@ -8,9 +8,11 @@ from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.control.supply import Prefetch, prefetch_signature
 from utgen_hdl.rtl.dma.fetcher import Fetcher
 from utgen_hdl.rtl.dma.master import Transfers, transfer_signature
+from utgen_hdl.rtl.dma.program_loader import ProgramLoader
 from utgen_hdl.rtl.dma.writer import Writer
 from utgen_hdl.rtl.pipeline import Stream, broadcast
 from utgen_hdl.rtl.ports import LoadPort
+from utgen_hdl.rtl.program.ram import ProgramRam
 
 
 class Streamer(wiring.Component):
@@ -26,6 +28,7 @@ class Streamer(wiring.Component):
     def __init__(self, commands: Commands, result: data.StructLayout) -> None:
         config = commands.config
         assert config.window is not None
+        self._commands = commands
         self._ports = list(config.rings)
         self._fetcher = Fetcher(commands)
         self._writer = Writer(config, result)
@@ -67,4 +70,27 @@ class Streamer(wiring.Component):
             self.prefetch.storing.eq(writer.storing),
             transfers.wrong_image.eq(self.wrong_image | fetcher.damaged),
         ]
+        if self._commands.ram:
+            self._load_programs(m, self._commands.ram)
         return m
+
+    def _load_programs(self, m: Module, program: ProgramRam) -> None:
+        """The fetcher has nothing to read meanwhile, so the loader takes its place."""
+        commands, transfers = self._commands, self.transfers
+        m.submodules.program_loader = loader = ProgramLoader(commands.config, commands.traits, program)
+        m.d.comb += [
+            loader.busy.eq(self.prefetch.busy),
+            loader.resting.eq(self.prefetch.resting),
+            loader.bursts.ready.eq(transfers.read_bursts.ready),
+            loader.beats.valid.eq(transfers.read_beats.valid),
+            loader.beats.payload.eq(transfers.read_beats.payload),
+            transfers.misfit.eq(loader.misfit),
+            self._fetcher.idle.eq(~program.known),
+        ]
+        with m.If(loader.loading):
+            m.d.comb += [
+                transfers.read_bursts.valid.eq(loader.bursts.valid),
+                transfers.read_bursts.payload.eq(loader.bursts.payload),
+                transfers.read_beats.ready.eq(loader.beats.ready),
+                transfers.wrong_image.eq(loader.damaged),
+            ]

@@ -43,6 +43,7 @@ class EnginePort(wiring.PureInterface):
     harmed: Signal
     published: Stream[data.View]
     load: LoadPort
+    opening: Signal
 
 
 def engine_signature(config: Config) -> wiring.Signature:
@@ -59,6 +60,8 @@ def engine_signature(config: Config) -> wiring.Signature:
     }
     if config.window is None:
         members["load"] = Out(load_signature(config))
+    if config.capacity:
+        members["opening"] = In(32)
     return wiring.Signature(members)
 
 
@@ -246,6 +249,8 @@ class HostInterface(wiring.Component):
             self._loaded.eq(1),
         ]
         contents[registers.FAULT] = Value.cast(fault)
+        if self._config.capacity:
+            contents[registers.OPENING] = self.engine.opening
         return Cat(allowed).any()
 
     def _write_request(self, m: Module, write: WriteAccess, asks: Signal) -> Value:

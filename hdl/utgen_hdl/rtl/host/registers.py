@@ -47,7 +47,10 @@ class Register:
 
 IDENTITY = Register("identity", 0x00, "read", 'The letters "UTG", then the version of this register map.')
 FINGERPRINT = Register(
-    "fingerprint", 0x04, "read", "A digest of the shape, options and lanes. An image must have the same one."
+    "fingerprint",
+    0x04,
+    "read",
+    "A digest of the shape, options and lanes, which an image must have too; or of a general core's sizes.",
 )
 
 BUSY = Field(
@@ -82,7 +85,12 @@ def _setting(name: str, offset: int, meaning: str) -> Register:
 SETTING_REGISTERS = (
     _setting("token_limit", 0x20, "The most tokens in a reply; 0 leaves that to the model."),
     _setting("step_limit", 0x24, "The most steps for each position; 0 leaves that to the model."),
-    _setting("threshold", 0x28, "The halting threshold, where 32768 is 1. Larger values count as 32768."),
+    _setting(
+        "threshold",
+        0x28,
+        "The halting threshold, where 32768 is 1. Larger values count as 32768, but on a general core 65535 "
+        "takes the image's.",
+    ),
     _setting("inverse_temperature", 0x2C, "256 divided by the sampling temperature; 0 decodes greedily."),
     _setting("seed", 0x30, "Where the random numbers of each request start."),
 )
@@ -166,9 +174,19 @@ FAULT = Register(
     0x88,
     "read",
     "Why the latest request ended in the error beat: 0 for no fault of memory's, 1 a read failed, 2 a write "
-    "failed, 3 the image is missing, damaged or another core's, 4 the window passes the port's last address.",
+    "failed, 3 the image is missing, damaged or another core's, 4 the window passes the port's last address, "
+    "5 the image does not fit a general core.",
 )
 MEMORY_REGISTERS = (BASE_LOW, BASE_HIGH, FAULT)
+
+OPENING_ID = Field("id", 0, 31, "The start id.")
+OPENING = Register(
+    "opening",
+    0x8C,
+    "read",
+    "What the model of the latest reply wants before a prompt. It is 0 after a reset, an abort or a fault.",
+    (OPENING_ID, Field("present", 31, 1, "A request must begin with that id.")),
+)
 
 REGISTERS = (
     IDENTITY,
@@ -198,6 +216,7 @@ _REGION_MEANINGS = {
 def reply_windows(config: Config) -> tuple[Register, Register]:
     """An entry for each token of the latest reply. Those not yet delivered read as 0."""
     token = (TOKEN_ID, TOKEN_PROBABILITY)
+    config = config.machine
     length = config.decoder.max_length
     reply = Register("reply", REPLY_OFFSET, "read", "The tokens of the latest reply.", token, length)
     if config.is_wide:
@@ -210,7 +229,7 @@ def vector_windows(config: Config) -> dict[Region, Register]:
     """A word for each element. They read as 0 while the core is busy, and until a reply has had a token."""
     return {
         region: Register(region.name.lower(), REGION_OFFSETS[region], "read", _REGION_MEANINGS[region], (), n)
-        for region, n in config.regions.items()
+        for region, n in config.machine.regions.items()
     }
 
 
@@ -220,13 +239,16 @@ def register_map(config: Config) -> tuple[Register, ...]:
     if config.window:
         plain = [register for register in plain if register not in (LOAD_START, LOAD_DATA)]
         plain += MEMORY_REGISTERS
+    if config.capacity:
+        plain.append(OPENING)
     plain.sort(key=lambda register: register.offset)
     return (*plain, *reply_windows(config), *vector_windows(config).values())
 
 
 def reset_values(config: Config) -> dict[str, int]:
     """Of each register that does not read 0 after reset, the status apart."""
-    return {"identity": IDENTITY_VALUE, "fingerprint": config.fingerprint, "threshold": config.threshold}
+    machine = config.machine
+    return {"identity": IDENTITY_VALUE, "fingerprint": machine.fingerprint, "threshold": machine.threshold}
 
 
 def setting_writes(settings: Settings, options: Options) -> list[tuple[int, int]]:

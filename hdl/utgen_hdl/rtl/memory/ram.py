@@ -117,6 +117,29 @@ class Ram(wiring.Component):
         return m
 
 
+class WritePort(NamedTuple):
+    """One that several RAMs share, each of which takes as many of the bits as it has."""
+
+    enable: Signal
+    address: Signal
+    data: Signal
+
+    def join(self, m: Module, ram: Ram) -> None:
+        m.d.comb += [
+            ram.write_enable.eq(self.enable),
+            ram.write_address.eq(self.address),
+            ram.write_data.eq(self.data),
+        ]
+
+
+def write_port(bits: int, depth: int, name: str) -> WritePort:
+    return WritePort(
+        Signal(name=f"{name}_enable"),
+        Signal(range(depth), name=f"{name}_address", reset_less=True),
+        Signal(bits, name=f"{name}_data", reset_less=True),
+    )
+
+
 class Macro(wiring.Component):
     """An ASIC's RAM. `read_data` stands from a read until the next, or with one port until a write."""
 

@@ -1,11 +1,12 @@
 """From the logits to a reply."""
 
-from amaranth import Module, Signal
+from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import draw_bits
 from utgen_hdl.config import Config
+from utgen_hdl.isa.header import Traits
 from utgen_hdl.rtl.layouts import FACTOR, counter
 from utgen_hdl.rtl.pipeline import Stream, broadcast
 from utgen_hdl.rtl.ports import SETTINGS
@@ -66,14 +67,15 @@ class Selector(wiring.Component):
     reply: Stream[data.View]
     replying: Signal  # to which of the open requests
 
-    def __init__(self, config: Config, heads: int) -> None:
+    def __init__(self, config: Config, heads: int, traits: Traits) -> None:
+        self._surplus_bits = traits.surplus_bits
         limits, slots = config.decoder, config.slots
         self._samplers = [Sampler(draw_bits(config.vocabulary)) for _ in range(slots.requests)]
         self._softmax_argmax_unit = SoftmaxArgmaxUnit(
             config.geometry.rows, heads, config.formats.activation_bits, config.vocabulary, slots
         )
         self._transmitters = [
-            Transmitter(limits.max_length, config.ends, config.id_bits) for _ in self._samplers
+            Transmitter(limits.max_length, traits.ends, config.id_bits) for _ in self._samplers
         ]
         self._reorder_buffer = (
             ReorderBuffer(slots.requests, limits.max_length, config.id_bits) if slots.several else None
@@ -94,7 +96,9 @@ class Selector(wiring.Component):
         m = Module()
         m.submodules.softmax_argmax_unit = softmax = self._softmax_argmax_unit
         broadcast(m, self.result, softmax.group)
-        m.d.comb += softmax.powers.eq(self.powers)
+        m.d.comb += [
+            port.eq(self._cut(power)) for port, power in zip(softmax.powers, self.powers, strict=True)
+        ]
         add_numbered(m, "sampler", self._samplers)
         add_numbered(m, "transmitter", self._transmitters)
         for request in range(len(self.selections)):
@@ -106,6 +110,15 @@ class Selector(wiring.Component):
             self._reorder(m, self._reorder_buffer)
         return m
 
+    def _cut(self, fraction: Value) -> Value:
+        """A general core draws with just the bits that the model's own would have."""
+        surplus = self._surplus_bits
+        return (
+            Cat(fraction[: len(surplus)] & ~surplus, fraction[len(surplus) :])
+            if isinstance(surplus, Value)
+            else fraction
+        )
+
     def _serve(self, m: Module, request: int) -> None:
         selection, softmax = self.selections[request], self._softmax_argmax_unit
         sampler, transmitter = self._samplers[request], self._transmitters[request]
@@ -115,7 +128,7 @@ class Selector(wiring.Component):
             sampler.start.eq(selection.start),
             sampler.draw.eq(transmitter.claimed),
             self.inverse_temperatures[request].eq(sampler.factor),
-            softmax.random[request].eq(sampler.random),
+            softmax.random[request].eq(self._cut(sampler.random)),
             transmitter.token_limit.eq(selection.settings.token_limit),
             transmitter.token.eq(softmax.token[request]),
             transmitter.selected.valid.eq(softmax.selected[request]),

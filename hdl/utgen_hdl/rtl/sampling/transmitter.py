@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from amaranth import Module, Signal
+from amaranth import Cat, Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from utgen_hdl.isa.header import Trait
 from utgen_hdl.isa.timing import TRANSMITTER_LATENCY
 from utgen_hdl.rtl.pipeline import Stream, flow, handshake, register
 from utgen_hdl.rtl.ports import reply_layout
@@ -34,7 +35,7 @@ class Transmitter(wiring.Component):
     replied: Signal
     reply: Stream[data.View]
 
-    def __init__(self, max_length: int, ends: Sequence[int], id_bits: int) -> None:
+    def __init__(self, max_length: int, ends: Sequence[Trait], id_bits: int) -> None:
         self._max_length, self._ends = max_length, ends
         super().__init__(
             {
@@ -60,7 +61,7 @@ class Transmitter(wiring.Component):
         taken = self.reply.valid & self.reply.ready
         number = Signal(range(self._max_length + 2), reset_less=True)  # of the next token, from 1
         final = Signal(reset_less=True)
-        last = final | self.token.matches(*self._ends) if self._ends else final
+        last = Cat(final, *(self.token == end for end in self._ends)).any()
         m.d.comb += [
             self.claimed.eq(self.claim & ~self.pending),
             self.last.eq(register(m, last, "is_last")),
