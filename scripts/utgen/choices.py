@@ -84,7 +84,21 @@ class SlotChoices(TypedDict, total=False):
     ]
 
 
-class PlacementChoices(NumberChoices, PortChoices, SlotChoices, total=False):
+class GeneralChoices(TypedDict, total=False):
+    general: Annotated[
+        bool, Choice("A core that runs any model from its image. --context is then the most for any.", False)
+    ]
+    max_width: Annotated[
+        int | None,
+        Choice("A general core's widest model: by default the larger of 1,024 and this one.", metavar="N"),
+    ]
+    max_instructions: Annotated[
+        int | None,
+        Choice("Its longest program: by default the larger of 512 and this model's.", metavar="N"),
+    ]
+
+
+class PlacementChoices(NumberChoices, PortChoices, SlotChoices, GeneralChoices, total=False):
     """All of those, and what lies on the chip."""
 
     encoder: Annotated[Encoder | None, Choice("Where the encoder runs. With host, see `utgen encode`.")]
@@ -93,7 +107,7 @@ class PlacementChoices(NumberChoices, PortChoices, SlotChoices, total=False):
     ]
 
 
-class LaneChoices(NumberChoices, SlotChoices, total=False):
+class LaneChoices(NumberChoices, SlotChoices, GeneralChoices, total=False):
     lanes: Annotated[
         int | None, Choice("Multipliers for matrix work; the default suits the model.", metavar="N")
     ]
@@ -115,6 +129,24 @@ class CoreChoices(DesignChoices, total=False):
     name: Annotated[
         str, Choice("The top module, and the prefix of every module and file.", "utgen_core", "NAME")
     ]
+
+
+class TargetChoices(TypedDict, total=False):
+    core: Annotated[
+        PathLike | None, Choice("Run on this core's own Verilog, which the model must fit.", metavar="CORE")
+    ]
+
+
+class RunChoices(DesignChoices, TargetChoices, total=False):
+    """For a command that runs a model, on a core of its own or on one that exists."""
+
+
+class SocChoices(LaneChoices, TargetChoices, total=False):
+    pass
+
+
+class AllChoices(CoreChoices, TargetChoices, total=False):
+    pass
 
 
 def keywords(choices: type) -> list[tuple[inspect.Parameter, Choice]]:
@@ -162,16 +194,16 @@ def takes_choices(
     return decorate
 
 
-def checked(choices: Mapping[str, object]) -> CoreChoices:
+def checked(choices: Mapping[str, object]) -> AllChoices:
     """Every choice: as given, if it is of its kind, or else its default."""
     values = {}
-    for keyword, _ in keywords(CoreChoices):
+    for keyword, _ in keywords(AllChoices):
         value = values[keyword.name] = choices.get(keyword.name, keyword.default)
         if value is not None or keyword.default is not None:
             _check(keyword.name, value, keyword.annotation)
         if isinstance(value, Integral) and keyword.annotation is not bool:  # NumPy's too
             values[keyword.name] = int(value)
-    return cast(CoreChoices, values)
+    return cast(AllChoices, values)
 
 
 def _check(name: str, value: object, kind: type) -> None:

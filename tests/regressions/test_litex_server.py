@@ -60,7 +60,7 @@ def test_decode_drives_an_soc_with_a_cache_through_litex_server(core, as_a_devic
     )
     monkeypatch.setattr(program, "compile_firmware", note_the_map)
     monkeypatch.setattr(litex, "TIMEOUT_SECONDS", 600)
-    with simulated_soc(core, with_image=False) as port, as_a_device(port) as (device, written):
+    with simulated_soc(core) as port, as_a_device(port) as (device, written):
         with litex_server(device) as address:
             for is_sent in (True, False):
                 written.clear()

@@ -23,9 +23,9 @@ TargetOption = Annotated[TargetName, typer.Option(help="The family of cells to s
 IdsOption = Annotated[bool, typer.Option("--ids", help="Each input is ids, separated by spaces.")]
 SimulatorOption = Annotated[Literal["verilator", "icarus"], typer.Option(help="What runs the Verilog.")]
 LIMIT = typer.Option(metavar="N", help="Take only the first N distinct inputs.")
+On = Literal["float", "integer", "verilator", "icarus"]
 OnOption = Annotated[
-    Literal["float", "integer", "verilator", "icarus"],
-    typer.Option(help="What runs the model. A simulator is checked against the integer model."),
+    On, typer.Option(help="What runs the model. A simulator is checked against the integer model.")
 ]
 DEVICE = typer.Option(
     metavar="ADDRESS",

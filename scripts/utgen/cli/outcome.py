@@ -98,7 +98,7 @@ def _flag(keyword: inspect.Parameter, choice: Choice) -> inspect.Parameter:
     if keyword.annotation is bool:
         switch = typer.Option(flag(keyword.name), help=choice.help)
         return keyword.replace(default=False, annotation=Annotated[bool, switch])
-    kind = Path | None if choice.metavar == "FILE" else keyword.annotation
+    kind = Path | None if choice.metavar in ("FILE", "CORE") else keyword.annotation
     note = "" if choice.default is None else f"  [default: {choice.default}]"
     least = 1 if choice.metavar == "N" else None
     option = typer.Option(metavar=choice.metavar, help=f"{choice.help}{note}", min=least)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Unpack
 
-from utgen.choices import DesignChoices, takes_choices
+from utgen.choices import RunChoices, takes_choices
 from utgen.cores.decoding import Backend, Decoded, run_inputs, token_limit
 from utgen.cores.subject import Inputs, ModelLike, Subject, listed
 from utgen.runtime.completion import Completion
@@ -24,7 +24,7 @@ def decode(
     model: ModelLike,
     inputs: Inputs,
     *,
-    on: Backend = "integer",
+    on: Backend | None = None,
     ids: bool = False,
     chat: bool = False,
     max_tokens: int | None = None,
@@ -36,9 +36,11 @@ def decode(
     system: str | None = None,
     device: str | None = None,
     on_text: Callable[[str], object] | None = None,
-    **choices: Unpack[DesignChoices],
+    **choices: Unpack[RunChoices],
 ) -> list[Decoded]:
     """Decode each input, which is text, or with `ids` numbers in text, or a list of ids.
+
+    It runs `on` the integer model, or given a `core` on Verilator, unless another is chosen.
 
     Decoding is greedy unless there is a `temperature`; `top_k`, `top_p` and `min_p` then cut ids out of the
     draw. On a simulator the replies come out of the RTL, and `CheckFailed` is raised unless they equal the
@@ -47,6 +49,7 @@ def decode(
     model has a tokenizer and runs on no simulator, `on_text` is given the text of each reply piece by piece,
     and then a line end.
     """
+    on = on or ("verilator" if choices["core"] and device is None else "integer")
     penalty = None
     if on != "float":  # It is a register, so the core stays the same.
         penalty, choices["repetition_penalty"] = choices["repetition_penalty"], None

@@ -15,7 +15,7 @@ from utgen.integration.vectors import CANDIDATES, LONGEST
 from utgen.integration.waivers import waivers
 from utgen.store import program_file
 from utgen.store.integrity import digests
-from utgen.store.manifest import MANIFEST, ExternalMemory, Image, Macro, Manifest
+from utgen.store.manifest import MANIFEST, ExternalMemory, General, Image, Macro, Manifest
 from utgen_golden.formats import integer_file
 from utgen_golden.formats.model_folder import write_model_files
 from utgen_golden.support.errors import InputError
@@ -93,6 +93,7 @@ def core_files(
         weight_bits=subject.weight_bits,
         slots=design.slots.count,
         memory=ExternalMemory.of(design, name),
+        general=General.of(design),
         macros=list(map(Macro.of, written.rams)) if asic else None,
         **check,
         context=subject.choices["context"],

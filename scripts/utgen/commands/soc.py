@@ -2,13 +2,16 @@
 
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Unpack
 
-from utgen.choices import LaneChoices, takes_choices
+from utgen.choices import LaneChoices, SocChoices, takes_choices
 from utgen.commands.decode import decode
 from utgen.commands.generate import generate
 from utgen.cores.decoding import Decoded, token_limit
 from utgen.cores.subject import Inputs, ModelLike, Subject
+from utgen.integration.image import image_bytes
 from utgen.store.folder import Core, read_core
 from utgen.system import plan
 from utgen.system.link import Beat, Link, Port, serial_port
@@ -25,38 +28,52 @@ def soc(
     chat: bool = False,
     max_tokens: int | None = None,
     port: str | None = None,
-    **choices: Unpack[LaneChoices],
+    **choices: Unpack[SocChoices],
 ) -> list[Decoded]:
     """Decode greedily on an SoC in which a VexRiscv runs the driver, and the weights lie in DRAM.
 
     The SoC is built and simulated, with the image already in its DRAM. With `port`, the device of an
-    ECPIX-5's serial port, `model` is the core that `board` wrote. `CheckFailed` is raised unless the replies
-    equal the integer model's. The other arguments are `decode`'s.
+    ECPIX-5's serial port, `model` is the core that `board` wrote, or any that fits it if that is `core`.
+    `CheckFailed` is raised unless the replies equal the integer model's. The other arguments are `decode`'s.
     """
     limit = token_limit(max_tokens)
     if port is None:
         plan.require_tools()
-    subject = Subject(model, **(plan.core_choices(choices) if port is None else choices))
+    target = choices.pop("core")
+    others: LaneChoices = choices
+    subject = Subject(model, core=target, **(others if port or target else plan.core_choices(others)))
     subject.parse(inputs, ids, chat)  # Refuses before any long work.
+    reference = partial(decode, inputs=inputs, on="integer", ids=ids, chat=chat, max_tokens=max_tokens)
     with ExitStack() as stack:
+        if subject.target:
+            core, design = plan.require_suitable(subject.target), subject.design()
+            image, expected = image_bytes(design), reference(model, core=target, **others)
+        else:
+            folder = stack.enter_context(toolchain.scratch({}))
+            core = _boards_core(subject) if port else _new_core(model, subject, folder, others)
+            design = core.design()
+            image, expected = core.external_image().read_bytes(), reference(core.folder)
+        assert design.window is not None
+        plan.require_room(design.window.bytes)
         if port is None:
             from utgen.system.simulation import simulated_soc
 
-            folder = stack.enter_context(toolchain.scratch({}))
-            lanes = plan.outline(subject).geometry.lanes
-            core = read_core(generate(model, folder / "core", **plan.core_choices(choices, lanes)))
-            line: AbstractContextManager[Port] = simulated_soc(core, with_image=True)
+            room = plan.MAILBOX_BYTES + design.window.bytes
+            line: AbstractContextManager[Port] = simulated_soc(core, {plan.MAILBOX_BYTES: image}, room)
         else:
-            core = _boards_core(subject)
             line = serial_port(port)
-        expected = decode(core.folder, inputs, ids=ids, chat=chat, max_tokens=max_tokens)
         link = Link(stack.enter_context(line), core)
-        link.load(is_in_place=port is None)
+        link.load(image, lies_at=None if port else plan.MAILBOX_BYTES)
         # The core need not stop where a chat's turn ends, so there it is told the reply's length.
         return [
             _checked(reply, *link.decode(reply.input_ids, len(reply.tokens) if chat else limit))
             for reply in expected
         ]
+
+
+def _new_core(model: ModelLike, subject: Subject, folder: Path, choices: LaneChoices) -> Core:
+    lanes = plan.outline(subject).geometry.lanes
+    return read_core(generate(model, folder / "core", **plan.core_choices(choices, lanes)))
 
 
 def _boards_core(subject: Subject) -> Core:

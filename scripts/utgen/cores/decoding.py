@@ -93,7 +93,7 @@ def require_honoured(subject: Subject, design: Design, settings: Settings) -> No
 
 
 def simulated_core(subject: Subject) -> tuple[Design, _Rtl]:
-    if subject.is_small and not subject.core:
+    if subject.is_small and not (subject.core or subject.target):
         design, files = trial_core(subject)
         return design, _Rtl(files)
     return (design := subject.design()), _rtl_of(subject, design)
@@ -176,6 +176,8 @@ def run_core(
 
 def _rtl_of(subject: Subject, design: Design) -> _Rtl:
     """What lies in the subject's folder if that is `design`'s core, and otherwise new Verilog."""
+    if target := subject.target:  # Any weights that are built in are another model's.
+        return _Rtl(target.rtl(), target.manifest.top, builtin=False)
     if (core := subject.core) and design is subject.built_design:
         return _Rtl(core.bench_files(), core.manifest.top, core.manifest.weights == "builtin")
     require_buildable(design)

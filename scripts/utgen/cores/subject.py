@@ -9,13 +9,13 @@ from functools import cached_property
 from os import PathLike
 from typing import Any, Literal, Self, Unpack, cast
 
-from utgen.choices import CoreChoices, Encoder, NumberChoices, PortChoices, WeightBits, checked
+from utgen.choices import AllChoices, Encoder, PortChoices, WeightBits, checked
+from utgen.cores.fitting import fitted, follow_numbers, follow_target, require_dynamic_numbers, within
 from utgen.cores.prompts import as_prompt
 from utgen.cores.quantizing import Quantizer
 from utgen.quality.agreement import MOST_DIVERGENCE, Check, warn_of
 from utgen.quality.overflow import finite_numbers
 from utgen.store.folder import Core, is_core, read_core
-from utgen.store.manifest import Manifest
 from utgen_golden.formats.model_folder import on_hub, read_model
 from utgen_golden.formats.samples import read_calibration
 from utgen_golden.integer.model import IntegerModel, Sampler
@@ -23,6 +23,7 @@ from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
 from utgen_golden.support.errors import CheckFailed, InputError, flag, prefixed
+from utgen_hdl.compiler.capacity import DEFAULT_POSITIONS, Sizes
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import compile_model, require_counts
 from utgen_hdl.memory_port import MemoryPort
@@ -38,12 +39,18 @@ class Subject:
     """A model in floats and in integers. Given a core's folder, these are the ones that it was built from.
 
     A core also makes the `choices` that were left open. `core` is None if a choice changes its numbers.
-    Without `download`, a model on the hub has only its shape.
+    The choice `core` gives a `target`: a core that exists, on which the model is to run. Without `download`,
+    a model on the hub has only its shape.
     """
 
-    def __init__(self, model: ModelLike, *, download: bool = True, **choices: Unpack[CoreChoices]) -> None:
+    def __init__(self, model: ModelLike, *, download: bool = True, **choices: Unpack[AllChoices]) -> None:
         self.choices = checked(choices)
         require_counts(self.choices["lanes"], self.choices["slots"])  # before minutes of loading
+        self.target = read_core(self.choices["core"]) if self.choices["core"] else None
+        if self.target:
+            follow_target(self.choices, self.target)
+        elif self.choices["general"]:
+            require_dynamic_numbers(self.choices)
         self.core: Core | None = None
         self._built_port: MemoryPort | None = None
         if isinstance(model, Model):
@@ -55,8 +62,9 @@ class Subject:
             self.model = self.core.model()
             self._follow(self.core)
         else:
-            self.model = read_model(model, self.choices["context"], weights=download or not on_hub(model))
-        if (chosen := _as_chosen(self.model, self.choices)) is not self.model:
+            self.model = read_model(model, self._own_context, weights=download or not on_hub(model))
+        self.sizes = self._chosen_sizes()
+        if (chosen := _as_chosen(self._in_context(), self.choices)) is not self.model:
             self.model = chosen
             self.core = None
         self.given_core = self.core
@@ -69,13 +77,13 @@ class Subject:
         self.port = self._chosen_port()
 
     @classmethod
-    def to_measure(cls, model: ModelLike, *, download: bool = True, **choices: Unpack[CoreChoices]) -> Self:
+    def to_measure(cls, model: ModelLike, *, download: bool = True, **choices: Unpack[AllChoices]) -> Self:
         """For a command that only tells what a model's integers cost or lose, and so never refuses drift."""
         choices["allow_drift"] = True
         return cls(model, download=download, **choices)
 
     @classmethod
-    def to_build(cls, model: ModelLike, **choices: Unpack[CoreChoices]) -> Self:
+    def to_build(cls, model: ModelLike, **choices: Unpack[AllChoices]) -> Self:
         """For a command that writes a core or an image. Its integers must be those of its float model."""
         subject = cls(model, **choices)
         subject.model.require_plain_decoding()
@@ -87,15 +95,55 @@ class Subject:
         choices = self.choices
         built = core.manifest
         self._built_port = core.port()
+        context = choices["context"]
         follow_numbers(choices, built)
+        if built.general and self.target:
+            choices["context"] = context  # The core's was only a limit.
+        elif built.general:
+            require_dynamic_numbers(choices)
+            choices["general"] = True
+            choices["max_width"] = choices["max_width"] or built.general.max_width
+            choices["max_instructions"] = choices["max_instructions"] or built.general.max_instructions
         choices["lanes"] = choices["lanes"] or built.lanes
         choices["encoder"] = choices["encoder"] or built.encoder
-        choices["memory"] = choices["memory"] or ("external" if built.memory else "chip")
+        choices["memory"] = choices["memory"] or (
+            "external" if built.memory or choices["general"] else "chip"
+        )
         choices["slots"] = choices["slots"] or built.slots
         if self._built_port and choices["memory"] == "external":
             choices.update(cast(PortChoices, asdict(self._built_port) | self._given_port()))
         if (choices["numbers"], choices["weight_bits"]) != (built.numbers, built.weight_bits):
             self.core = None
+
+    @property
+    def _own_context(self) -> int | None:
+        """That of a general core is only a limit."""
+        return None if self.choices["general"] else self.choices["context"]
+
+    def _chosen_sizes(self) -> Sizes | None:
+        """Of a new general core."""
+        choices = self.choices
+        if not choices["general"]:
+            for name in filter(choices.get, ("max_width", "max_instructions")):
+                raise InputError(f"{flag(name)} is for a general core; give --general too")
+            return None
+        if choices["memory"] == "chip":
+            raise InputError("a general core has external memory; leave out --memory")
+        if choices["encoder"] == "host":
+            raise InputError("a general core runs the encoder itself; leave out --encoder")
+        lengths = [stack.max_length for stack in (self.model.encoder, self.model.decoder) if stack]
+        choices["context"] = context = choices["context"] or max(DEFAULT_POSITIONS, *lengths)
+        choices["memory"] = "external"
+        return Sizes(context, choices["max_width"], choices["max_instructions"])
+
+    def _in_context(self) -> Model:
+        if self.sizes:
+            return within(self.model, self.sizes.context)
+        if context := self.choices["context"]:
+            return self.model.with_context(context)
+        if self.target and (most := self.target.manifest.context):
+            return within(self.model, most)
+        return self.model
 
     def _given_port(self) -> dict[str, Any]:
         port = PortChoices.__annotations__
@@ -103,6 +151,8 @@ class Subject:
 
     def _chosen_port(self) -> MemoryPort | None:
         """None, with all memory on chip."""
+        if self.target:
+            return self.target.port()
         given = self._given_port()
         if (
             self.choices["memory"] or ("chip" if self.model.options.suits_the_chip else "external")
@@ -182,12 +232,14 @@ class Subject:
 
     def design(self, lanes: int | None = None, *, outlined: bool = False) -> Design:
         """The core's own, unless another placement is chosen. An `outlined` one cannot run."""
+        if self.target:
+            return fitted(self.outline if outlined else self.integer, self.target)
         built = self.core and self.core.manifest
         chosen = self._placement(lanes)
         if (
             built
             and self.built_design
-            and chosen == (built.lanes, built.encoder, self._built_port, built.slots)
+            and chosen == (built.lanes, built.encoder, self._built_port, built.slots, built.sizes)
         ):
             return self.built_design
         return self._compile(self.outline if outlined else self.integer, lanes)
@@ -201,10 +253,16 @@ class Subject:
 
     def _placement(
         self, lanes: int | None, encoder: Encoder | None = None
-    ) -> tuple[int | None, Encoder, MemoryPort | None, int | None]:
+    ) -> tuple[int | None, Encoder, MemoryPort | None, int | None, Sizes | None]:
         """What is neither given nor chosen takes its default."""
         lanes = self.choices["lanes"] if lanes is None else lanes
-        return lanes, encoder or self.choices["encoder"] or "chip", self.port, self.choices["slots"]
+        return (
+            lanes,
+            encoder or self.choices["encoder"] or "chip",
+            self.port,
+            self.choices["slots"],
+            self.sizes,
+        )
 
     def parse(self, inputs: Inputs, ids: bool = False, chat: bool = False) -> list[list[int]]:
         """Each input is text in the model's symbols, or with `ids` numbers in text, or a list of ids."""
@@ -238,14 +296,6 @@ def listed(inputs: Inputs) -> list[str | Sequence[int]]:
     return [inputs] if isinstance(inputs, str) else list(inputs)
 
 
-def follow_numbers(choices: NumberChoices, built: Manifest) -> None:
-    """What decides the integers, and is not chosen, is as the core has it."""
-    choices["context"] = choices["context"] or built.context
-    choices["weight_bits"] = choices["weight_bits"] or built.weight_bits
-    if choices["numbers"] == "auto":
-        choices["numbers"] = built.numbers
-
-
 def _warn_if_past_training(model: Model) -> None:
     context, trained = model.decoder.max_length, model.checkpoint.trained_length
     if trained and context > trained:
@@ -256,10 +306,8 @@ def _warn_if_past_training(model: Model) -> None:
         )
 
 
-def _as_chosen(model: Model, choices: CoreChoices) -> Model:
-    """The model with the chosen context, penalty and samples; the very same one if they change nothing."""
-    if choices["context"] is not None:
-        model = model.with_context(choices["context"])
+def _as_chosen(model: Model, choices: AllChoices) -> Model:
+    """The model with the chosen penalty and samples; the very same one if they change nothing."""
     if choices["repetition_penalty"] is not None:
         model = model.with_repetition_penalty(choices["repetition_penalty"])
     if (path := choices["calibration"]) is not None:

@@ -15,7 +15,7 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.perf.estimate import replay
 from utgen_tb.core import SCENARIOS, Checked
-from utgen_tb.core.checking import CROWDS, DAMAGE, MEMORY_FAULTS
+from utgen_tb.core.checking import CROWDS, DAMAGE, MEMORY_FAULTS, MISFITS
 from utgen_tb.dram.model import Conditions
 from utgen_tb.tools.simulator import Simulator
 
@@ -110,7 +110,7 @@ def _run_unsteadily(subject: Subject, design: Design, plan: Plan, simulator: Sim
         design,
         [ids[:_UNSTEADY_TOKENS] for ids in plan.inputs[:_UNSTEADY_INPUTS]],
         simulator,
-        scenarios=[*_scenarios(design, plan), *MEMORY_FAULTS],
+        scenarios=[*_scenarios(design, plan), *MEMORY_FAULTS, *(MISFITS if design.capacity else ())],
         trace=True,
         settings=Settings(token_limit=tokens),
         seed=seed,

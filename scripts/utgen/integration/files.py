@@ -13,8 +13,10 @@ from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.settings import Settings
 from utgen_golden.reference.model import Model
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.image_header import header_values
 from utgen_hdl.config import Config
 from utgen_hdl.export.verilog import RamModule
+from utgen_hdl.isa import header
 from utgen_hdl.isa.listing import listing
 from utgen_hdl.memory_port import OUTSTANDING, PAGE_BYTES
 from utgen_hdl.perf.estimate import Workload, replay
@@ -98,6 +100,10 @@ def _design_facts(design: Design) -> dict[str, object]:
         "options": design.model.options,
         "config": config,
         "window": design.window,
+        "capacity": design.capacity,
+        "header": {name: word for word, name in enumerate(header_values(design))}
+        if design.capacity
+        else None,
         "ports": _ports(config),
         "beat_type": f"uint{config.id_bits}_t",
         "input_type": "int16_t" if design.host_encoder else f"uint{config.id_bits}_t",
@@ -143,6 +149,7 @@ _TEMPLATES.globals |= {
     "axi_lite": axi_lite,
     "Refusal": Refusal,
     "Fault": Fault,
+    "isa": header,
     "LATENCY": LATENCY,
     "MEMORY_PARAMETERS": MEMORY_PARAMETERS,
     "OUTSTANDING": OUTSTANDING,

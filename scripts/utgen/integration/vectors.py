@@ -72,7 +72,7 @@ def vectors_text(design: Design, runs: Sequence[Sample]) -> str:
     brief, *others = runs
     lines = [
         (VECTORS_TAG, 1, 0, 0),
-        ("read", registers.FINGERPRINT.offset, design.executable.fingerprint, 0),
+        ("read", registers.FINGERPRINT.offset, design.config.machine.fingerprint, 0),
         *_request(design, brief),
         (VECTORS_TAG, 1, 1, 0),
         *(line for sample in others for line in _request(design, sample)),

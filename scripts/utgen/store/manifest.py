@@ -10,8 +10,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from utgen.choices import Encoder, Reset, WeightBits, Weights
 from utgen.integration.image import image_path
 from utgen.store.integrity import line_blocks
+from utgen_hdl.compiler.capacity import Sizes
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.export.verilog import RamModule
+from utgen_hdl.isa.header import VERSION
 
 FORMAT = 3
 MANIFEST = "core.json"
@@ -69,6 +71,20 @@ class ExternalMemory(BaseModel):
         )
 
 
+class General(BaseModel):
+    """The sizes of a general core, besides its context, and the version of its instruction set."""
+
+    max_width: int
+    max_instructions: int
+    version: int
+
+    @classmethod
+    def of(cls, design: Design) -> Self | None:
+        if (capacity := design.capacity) is None:
+            return None
+        return cls(max_width=capacity.width, max_instructions=capacity.instructions, version=VERSION)
+
+
 class Macro(BaseModel):
     """A RAM that an ASIC needs, once for each of the `instances`."""
 
@@ -109,13 +125,14 @@ class Manifest(BaseModel):
     weight_bits: WeightBits = 8
     slots: int = Field(1, ge=1)
     memory: ExternalMemory | None = Field(None, exclude_if=lambda memory: memory is None)
+    general: General | None = Field(None, exclude_if=lambda general: general is None)
     macros: list[Macro] | None = Field(None, exclude_if=lambda macros: macros is None)  # of an ASIC
     # The check against float, if the core has had one.
     agreement: float | None = None
     divergence: float | None = None
     checked_on: str | None = None
     drift: str | None = None
-    context: int | None = Field(None, ge=1)  # If one was chosen in place of the model's own.
+    context: int | None = Field(None, ge=1)  # If one was chosen. A general core's is the most for any model.
     commit: str | None = None  # Of a model that came from the hub.
     cycles_per_token: float = Field(gt=0)  # On the model's sample inputs, from request to reply.
     # The same, with the prompt's work set apart.
@@ -128,3 +145,8 @@ class Manifest(BaseModel):
     integer_model: RelativePath
     integer_model_sha256: str
     files: dict[RelativePath, str] = {}  # The digest of every other file.
+
+    @property
+    def sizes(self) -> Sizes | None:
+        general = self.general
+        return Sizes(self.context or 0, general.max_width, general.max_instructions) if general else None

@@ -27,6 +27,7 @@ _TRIES = 3
 _POKE_NUMBERS = (1 << 32 - ADDRESS_BITS) - 1
 _STRAY_FRAMES = 16  # that may come before an answer
 _SLOWEST = 32  # times the core's usual cycles, before it is given up
+_BYTES_A_CYCLE = 4  # that the DRAM surely gives
 
 Beat = tuple[int, int, int]  # a token, its probability (65535 is 1) and its steps
 
@@ -61,24 +62,27 @@ class Link:
         self._core = core
         self._log = b""  # whatever came that was no answer
         self._pokes = 0
+        self._pass_cycles = 0  # through the image that was loaded
         fingerprint, self._id_bytes, *self._label = self._ask(Command.IDENTIFY)
-        if fingerprint != core.design().executable.fingerprint:
+        if fingerprint != core.design().config.machine.fingerprint:
             raise InputError(
                 f"The board holds another core than {core.folder}. Give the `core` folder that "
                 "`utgen board` wrote beside the board's bitstream."
             )
 
-    def load(self, image: bytes | None = None, *, is_in_place: bool = False) -> None:
+    def load(self, image: bytes | None = None, *, lies_at: int | None = None) -> None:
         """Send an image, by default the core's own, unless the board has this very one.
 
-        A simulation may have put it in place.
+        A simulation may have put it in the DRAM already, and says where it `lies_at`.
         """
         image = image or self._core.external_image().read_bytes()
+        self._pass_cycles = len(image) // _BYTES_A_CYCLE
         label = list(struct.unpack_from("<2I", hashlib.sha256(image).digest()))
         if label == self._label:
             return
         self.prepare()
-        if not is_in_place:
+        self._ask(Command.MOVE, lies_at or MAILBOX_BYTES)
+        if lies_at is None:
             with stage("Sending the image", len(image)) as current:
                 for start in range(0, len(image), BLOCK_BYTES):
                     self.write(MAILBOX_BYTES + start, image[start : start + BLOCK_BYTES])
@@ -117,7 +121,7 @@ class Link:
     def _wait(self, length: int) -> tuple[int, int]:
         cycles = 0
         last_low_word = 0
-        patience = _SLOWEST * self._core.manifest.cycles_per_token
+        patience = _SLOWEST * max(self._core.manifest.cycles_per_token, self._pass_cycles)
         with stage("Decoding on the SoC") as current:
             while True:
                 is_busy, result, count, low_word = self._ask(Command.POLL)

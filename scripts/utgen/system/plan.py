@@ -6,14 +6,18 @@ from importlib.util import find_spec
 
 from utgen.choices import CoreChoices, LaneChoices
 from utgen.cores.subject import Subject
+from utgen.store.folder import Core
+from utgen.store.manifest import FORMAT
 from utgen_golden.support.errors import InputError
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.export.files import DEFAULT_NAME
 
 TOP = "ecpix5"
 CLOCK_HZ, BAUD = 60_000_000, 3_000_000  # The SoC routes near 74 MHz at best, and any model should meet it.
 DRAM_BASE, DRAM_BYTES = 0x4000_0000, 512 << 20
 MAILBOX_BYTES = 1 << 20  # DRAM begins with room for a request and its reply, and the core's window follows.
 DEFAULT_LANES = 16  # The DRAM gives at most 8 weights a cycle.
+_BUS_BITS = 128
 
 COMPILER, OBJCOPY = "riscv64-unknown-elf-gcc", "riscv64-unknown-elf-objcopy"
 _PACKAGES = ("litex", "litex_boards", "litedram", "liteeth", "pythondata_cpu_vexriscv")
@@ -33,6 +37,7 @@ class Command(IntEnum):
     PEEK = 8
     POKE = 9
     READ = 10
+    MOVE = 11
 
 
 def require_tools() -> None:
@@ -52,7 +57,19 @@ def require_tools() -> None:
 def core_choices(chosen: LaneChoices, lanes: int | None = None) -> CoreChoices:
     """The user's, and what the SoC decides."""
     choices: CoreChoices = {**chosen, "lanes": lanes or chosen.get("lanes")}
-    return choices | {"memory": "external", "bus_bits": 128, "address_bits": 32, "encoder": "chip"}
+    return choices | {"memory": "external", "bus_bits": _BUS_BITS, "address_bits": 32, "encoder": "chip"}
+
+
+def require_suitable(core: Core) -> Core:
+    """Of one that exists."""
+    port, built = core.port(), core.manifest
+    wanted = (_BUS_BITS, DEFAULT_NAME, "chip", "high", FORMAT)
+    if port is None or (port.bus_bits, built.top, built.encoder, built.reset, built.format) != wanted:
+        raise InputError(
+            f"{core.folder} does not suit the SoC. Give the `core` folder that `utgen board` wrote, or "
+            "generate one with --general and the default --bus-bits, --name and --reset."
+        )
+    return core
 
 
 def outline(subject: Subject) -> Design:

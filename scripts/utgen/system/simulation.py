@@ -2,7 +2,7 @@
 
 import struct
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -46,16 +46,20 @@ class SimulatedPort:
 
 
 @contextmanager
-def simulated_soc(core: Core, *, with_image: bool) -> Iterator[SimulatedPort]:
-    """`with_image`, the DRAM begins with the core's image in its place. The core must be newly generated."""
+def simulated_soc(core: Core, images: Mapping[int, bytes] = {}, room: int = 0) -> Iterator[SimulatedPort]:
+    """The DRAM begins with the `images` at their offsets. The core must be of today's format.
+
+    Only as much of the DRAM is simulated as the core's own model needs, or else `room` bytes.
+    """
     assert core.manifest.memory
-    files = soc_files(core, ceiling(MAILBOX_BYTES + core.manifest.memory.bytes, _ROW_BYTES)) | core.rtl()
+    room = max(room, MAILBOX_BYTES + core.manifest.memory.bytes)
+    files = soc_files(core, ceiling(room, _ROW_BYTES)) | core.rtl()
     sources = {name: text for name, text in files.items() if name.endswith(".v")}
     main = f"const int CYCLES_A_BIT = {_CYCLES_A_BIT};\n{_MAIN.read_text()}"
     program = verilator.executable(sources, verilator.Build(TOP, optimization=2, main=main))
     with toolchain.scratch(files) as folder:
-        if with_image:
-            _fill_banks(folder, core.external_image())
+        if images:
+            _fill_banks(folder, images)
         with subprocess.Popen(
             [program], cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         ) as process:
@@ -66,8 +70,10 @@ def simulated_soc(core: Core, *, with_image: bool) -> Iterator[SimulatedPort]:
                 process.kill()
 
 
-def _fill_banks(folder: Path, image: Path) -> None:
-    contents = bytes(MAILBOX_BYTES) + image.read_bytes()
+def _fill_banks(folder: Path, images: Mapping[int, bytes]) -> None:
+    contents = bytearray()
+    for offset, image in sorted(images.items()):
+        contents += bytes(offset - len(contents)) + image
     contents += bytes(-len(contents) % _ROW_BYTES)
     words = np.frombuffer(contents, np.uint8).reshape(-1, _BANKS, _ROW_WORDS, _WORD_BYTES)
     for bank in range(_BANKS):

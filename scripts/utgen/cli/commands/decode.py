@@ -6,7 +6,7 @@ from typing import Annotated, Unpack
 import typer
 
 import utgen
-from utgen.choices import DesignChoices
+from utgen.choices import RunChoices
 from utgen.cli.arguments import (
     DEVICE,
     MIN_P,
@@ -17,7 +17,7 @@ from utgen.cli.arguments import (
     InputsArgument,
     MaxTokensOption,
     ModelArgument,
-    OnOption,
+    On,
     SeedOption,
     SystemOption,
 )
@@ -29,7 +29,9 @@ from utgen.cli.summaries import cut_short, replies_table
 def decode(
     model: ModelArgument,
     inputs: InputsArgument,
-    on: OnOption = "integer",
+    on: Annotated[
+        On | None, typer.Option(help="What runs the model: by default integer, or with --core verilator.")
+    ] = None,
     device: Annotated[str | None, DEVICE] = None,
     ids: IdsOption = False,
     chat: Annotated[
@@ -43,7 +45,7 @@ def decode(
     min_p: Annotated[float, MIN_P] = 0,
     seed: SeedOption = 0,
     as_json: JsonSwitch = False,
-    **choices: Unpack[DesignChoices],
+    **choices: Unpack[RunChoices],
 ) -> Outcome:
     """Decode inputs, on a golden model, the RTL or a board."""
     shown = []

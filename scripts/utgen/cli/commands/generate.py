@@ -34,4 +34,9 @@ def generate(
         text.append(
             f"It needs {memory.bytes:,} bytes of external memory, with {memory.image} at their start."
         )
+    if general := core.general:
+        text.append(
+            f"It is a general core, for models of a width up to {general.max_width:,} and a context up to "
+            f"{core.context:,}. `utgen pack` gives the image of another."
+        )
     return Outcome(data, text)

@@ -25,6 +25,10 @@ def pack(
     packed = utgen.pack(model, core, output, vectors=vectors, **choices)
     text = [f"Wrote {packed.image}: {packed.bytes:,} bytes, for the fingerprint 0x{packed.fingerprint:X}."]
     text.append(f"Wrote {packed.symbols}: this model's symbols, to compile with the driver.")
+    if packed.memory:
+        text.append(
+            f"It needs {packed.memory.bytes:,} bytes of external memory, with the image at their start."
+        )
     if packed.encoder_scale is not None:
         text.append(f"With these weights, a 1 in a request stands for {packed.encoder_scale}.")
     return Outcome(packed, [*text, f"Its {against_float(packed)}."])

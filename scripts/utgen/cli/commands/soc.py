@@ -5,7 +5,7 @@ from typing import Annotated, Unpack
 import typer
 
 import utgen
-from utgen.choices import LaneChoices
+from utgen.choices import SocChoices
 from utgen.cli.arguments import IdsOption, InputsArgument, ModelArgument
 from utgen.cli.outcome import Outcome
 from utgen.cli.summaries import cut_short, replies_table
@@ -22,7 +22,7 @@ def soc(
     port: Annotated[
         str | None, typer.Option(metavar="DEVICE", help="An ECPIX-5's serial port, in place of a simulation.")
     ] = None,
-    **choices: Unpack[LaneChoices],
+    **choices: Unpack[SocChoices],
 ) -> Outcome:
     """Decode inputs on a whole LiteX SoC with DRAM, in simulation or on a board."""
     results = utgen.soc(model, inputs, ids=ids, chat=chat, max_tokens=max_tokens, port=port, **choices)

@@ -46,7 +46,7 @@ class DeviceBackend:
                 f"No core answers there: `identity` reads {identity:#010x}. Check that the bitstream is "
                 "loaded, the address of the registers, and the core's clock and reset."
             )
-        if fingerprint != self._design.executable.fingerprint:
+        if fingerprint != self._design.config.machine.fingerprint:
             raise InputError(
                 f"The board holds another core than {self._core.folder}. Give the folder that its "
                 "bitstream was built from."

@@ -30,6 +30,7 @@ static utgen_core_bus bus;
 static volatile uint32_t label[2]; /* the host's name for the image in DRAM; 0 until one is whole */
 static volatile utgen_core_result outcome = UTGEN_CORE_ABORTED;
 static size_t token_count;
+static uint32_t image_offset = MAILBOX_BYTES;
 static uint32_t last_poke;
 
 /* The core's is the only interrupt that is enabled. */
@@ -92,6 +93,23 @@ static struct answer set_label(uint32_t low, uint32_t high)
     return words(0, 0, 0, 0);
 }
 
+/* For a DRAM that holds several images. */
+static struct answer move(uint32_t offset)
+{
+    image_offset = offset;
+    return words(0, 0, 0, 0);
+}
+
+static utgen_core_result point_at_image(void)
+{
+#ifdef UTGEN_CORE_GENERAL
+    static utgen_core_model model;
+    return utgen_core_use_image(&bus, MAIN_RAM_BASE + image_offset, DRAM + image_offset, &model);
+#else
+    return utgen_core_set_base(&bus, MAIN_RAM_BASE + image_offset);
+#endif
+}
+
 /* The request is the first `length` ids of the mailbox. */
 static struct answer begin(uint32_t length, uint32_t token_limit)
 {
@@ -99,7 +117,7 @@ static struct answer begin(uint32_t length, uint32_t token_limit)
     settings.token_limit = token_limit;
     utgen_core_result result = stop();
     result = result ? result : utgen_core_probe(&bus);
-    result = result ? result : utgen_core_set_base(&bus, MAIN_RAM_BASE + MAILBOX_BYTES);
+    result = result ? result : point_at_image();
     result = result ? result : utgen_core_configure(&bus, &settings);
     result = result ? result : utgen_core_interrupt(&bus, 1);
     result = result ? result : utgen_core_begin(&bus, MAILBOX->ids, length);
@@ -164,6 +182,7 @@ static struct answer serve(uint32_t kind, const uint32_t *arguments)
     case COMMAND_POLL: return poll();
     case COMMAND_FETCH: return fetch(arguments[0]);
     case COMMAND_COUNT: return count();
+    case COMMAND_MOVE: return move(arguments[0]);
     case COMMAND_PEEK: return peek(arguments[0]);
     case COMMAND_POKE: return poke(arguments[0], arguments[1]);
     case COMMAND_READ: return read(arguments[0]);

@@ -75,8 +75,10 @@ def test_a_board_is_sent_each_image_once_through_its_serial_port(
     monkeypatch.setattr(link, "TIMEOUT_SECONDS", 600)  # The simulation is far slower than a board.
     retrained = utgen.generate(speller(7), tmp_path / "retrained", **CHOICES)
     assert said(utgen.decode(retrained, WORDS)) != said(utgen.decode(core.folder, WORDS))
-    with simulated_soc(core, with_image=False) as port:
-        (talk := Link(port, core)).load(is_in_place=True)  # The label alone, which the fault must clear.
+    with simulated_soc(core) as port:
+        (talk := Link(port, core)).load(
+            lies_at=plan.MAILBOX_BYTES
+        )  # The label alone, which the fault must clear.
         with pytest.raises(utgen.CheckFailed, match="image in its DRAM is damaged"):
             talk.decode([1])
         with as_a_device(port) as (device, written):
@@ -91,7 +93,7 @@ SAMPLED = {"temperature": 2, "seed": 3}
 
 def test_decode_drives_the_serial_soc_through_its_registers(core, as_a_device, monkeypatch):
     monkeypatch.setattr(link, "TIMEOUT_SECONDS", 600)
-    with simulated_soc(core, with_image=False) as port, as_a_device(port) as (device, _):
+    with simulated_soc(core) as port, as_a_device(port) as (device, _):
         found = utgen.decode(core.folder, WORDS, device=device, **SAMPLED)
     assert (
         said(found)
@@ -102,7 +104,7 @@ def test_decode_drives_the_serial_soc_through_its_registers(core, as_a_device, m
 
 
 def test_a_write_whose_answer_is_lost_is_done_once(core):
-    with simulated_soc(core, with_image=True) as port:
+    with simulated_soc(core, {plan.MAILBOX_BYTES: core.external_image().read_bytes()}) as port:
         talk = Link(line := Noisy(port), core)
         port.timeout_cycles = 50_000
         line.heard = [lambda data: b""]
@@ -134,11 +136,11 @@ def test_no_fault_of_the_line_gives_a_wrong_reply(core, loadable):
         return lambda data: data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
 
     [expected] = utgen.decode(core.folder, WORDS[:1])
-    with simulated_soc(core, with_image=True) as port:
+    with simulated_soc(core, {plan.MAILBOX_BYTES: core.external_image().read_bytes()}) as port:
         with pytest.raises(utgen.InputError, match="holds another core"):
             Link(port, read_core(loadable))
         talk = Link(line := Noisy(port), core)
-        talk.load(is_in_place=True)
+        talk.load(lies_at=plan.MAILBOX_BYTES)
         port.timeout_cycles = 50_000
         clean = talk.decode(expected.input_ids)
         assert [token for token, _, _ in clean[0]] == expected.tokens

@@ -1,0 +1,104 @@
+"""A model on a core that already exists: the choices that the core makes, and the design or its refusal."""
+
+from dataclasses import replace
+
+from utgen.choices import AllChoices, NumberChoices, PortChoices
+from utgen.integration.image import image_bytes, image_path
+from utgen.store.folder import Core, DamagedCore
+from utgen.store.manifest import Manifest
+from utgen_golden.integer.model import IntegerModel, Sampler
+from utgen_golden.passes import pipeline
+from utgen_golden.reference.model import Model
+from utgen_golden.support.errors import InputError, flag, prefixed
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.compiler.fingerprint import outline
+from utgen_hdl.compiler.pipeline import compile_for
+from utgen_hdl.isa.header import VERSION
+
+_MISFITS_SHOWN = 4
+_BUILT_IN = ("lanes", "slots", "encoder", "memory", "general", "max_width", "max_instructions")
+
+
+def follow_numbers(choices: NumberChoices, built: Manifest) -> None:
+    """What decides the integers, and is not chosen, is as the core has it."""
+    choices["context"] = choices["context"] or built.context
+    choices["weight_bits"] = choices["weight_bits"] or built.weight_bits
+    if choices["numbers"] == "auto":
+        choices["numbers"] = built.numbers
+
+
+def follow_target(choices: AllChoices, target: Core) -> None:
+    """For another model that is to run on `target`. A general core leaves it all but the kind of numbers."""
+    for name in (*_BUILT_IN, *PortChoices.__annotations__):
+        if choices.get(name):
+            raise InputError(f"{flag(name)} cannot change {target.folder}, which is built; leave it out")
+    if target.manifest.general:
+        require_dynamic_numbers(choices)
+    else:
+        follow_numbers(choices, target.manifest)
+
+
+def require_dynamic_numbers(choices: NumberChoices) -> None:
+    if choices["numbers"] == "static":
+        raise InputError("a general core has dynamic numbers; leave out --numbers")
+    choices["numbers"] = "dynamic"
+
+
+def within(model: Model, positions: int) -> Model:
+    """With as many of a general core's `positions` as it was made for."""
+    lengths = [stack.max_length for stack in (model.encoder, model.decoder) if stack]
+    if trained := model.checkpoint.trained_length:
+        return model.with_context(min(trained, positions))
+    return model.with_context(positions) if max(lengths) > positions else model
+
+
+def fitted(model: IntegerModel, core: Core) -> Design:
+    built = core.design()
+    if core.manifest.general is None:
+        _require_own_image(core, built)
+        _require_same_outline(model, built.model, core)
+        return replace(built, model=replace(model, sampler=built.model.sampler))
+    if core.manifest.general.version != VERSION:
+        raise InputError(
+            f"{core.folder} has version {core.manifest.general.version} of the instruction set, and this "
+            f"utgen writes version {VERSION}. Generate the core again."
+        )
+    with prefixed(f"The model does not fit {core.folder}"):
+        model = replace(model, sampler=Sampler.POWERS)
+        return compile_for(model, built.geometry, False, core.port(), built.slots.count, built.capacity)
+
+
+def _require_own_image(core: Core, design: Design) -> None:
+    """The core's own image shows that its layout has been understood, before other weights rely on that."""
+    path = image_path(core.manifest.top)
+    if image_bytes(design) != core.read(path):
+        raise DamagedCore(
+            f"{core.folder / path} is not the image of the core's own model, so it or core.json has been "
+            "changed. Restore it, or run `utgen generate` again."
+        )
+
+
+def _require_same_outline(model: IntegerModel, built: IntegerModel, core: Core) -> None:
+    found = outline(model)
+    wanted = outline(built)
+    misfits = [
+        f"{name} is {found.get(name, 'absent')} in the model and {wanted.get(name, 'absent')} in the core"
+        for name in wanted | found
+        if found.get(name) != wanted.get(name)
+    ]
+    if misfits and outline(_as_quantized_today(core)) != wanted:
+        raise InputError(
+            f"The number formats have been corrected since {core.folder} was generated, and it has no room "
+            "for today's. Generate the core again, from the model: a core keeps its own integers."
+        )
+    if misfits:
+        more = f"; and {len(misfits) - _MISFITS_SHOWN} more" if len(misfits) > _MISFITS_SHOWN else ""
+        raise InputError(
+            f"The model does not fit {core.folder}: {'; '.join(misfits[:_MISFITS_SHOWN])}{more}. This core "
+            "runs only models of its own shape and options, so generate a core for this one, or one with "
+            "--general."
+        )
+
+
+def _as_quantized_today(core: Core) -> IntegerModel:
+    return pipeline.outline(core.model(), core.manifest.numbers, core.manifest.weight_bits)
