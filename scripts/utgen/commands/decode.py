@@ -4,7 +4,7 @@ import reprlib
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Unpack
+from typing import Unpack, cast
 
 from utgen.choices import RunChoices, takes_choices
 from utgen.cores.decoding import Backend, Decoded, run_inputs, token_limit
@@ -19,12 +19,19 @@ from utgen_golden.support.errors import InputError
 _STATIC_CURE = "give --numbers dynamic, or samples like this input with --calibration"
 
 
+class _Default(str):
+    """It reads as its text in a signature, but can be told from the same text when that is chosen."""
+
+
+_UNCHOSEN = cast(Backend, _Default("integer"))
+
+
 @takes_choices()
 def decode(
     model: ModelLike,
     inputs: Inputs,
     *,
-    on: Backend | None = None,
+    on: Backend | None = _UNCHOSEN,
     ids: bool = False,
     chat: bool = False,
     max_tokens: int | None = None,
@@ -49,7 +56,8 @@ def decode(
     model has a tokenizer and runs on no simulator, `on_text` is given the text of each reply piece by piece,
     and then a line end.
     """
-    on = on or ("verilator" if choices["core"] and device is None else "integer")
+    if on is None or on is _UNCHOSEN:
+        on = "verilator" if choices["core"] and device is None else "integer"
     penalty = None
     if on != "float":  # It is a register, so the core stays the same.
         penalty, choices["repetition_penalty"] = choices["repetition_penalty"], None
