@@ -113,7 +113,17 @@ class LaneChoices(NumberChoices, SlotChoices, GeneralChoices, total=False):
     ]
 
 
-class DesignChoices(LaneChoices, PlacementChoices, total=False):
+class StepChoices(TypedDict, total=False):
+    steps: Annotated[
+        int | None, Choice("The most steps for each position, in place of a looped model's own.", metavar="N")
+    ]
+
+
+class PackChoices(NumberChoices, StepChoices, total=False):
+    """All that an image depends on, besides its core."""
+
+
+class DesignChoices(LaneChoices, PlacementChoices, StepChoices, total=False):
     """All that a core's cycles and cost depend on."""
 
 

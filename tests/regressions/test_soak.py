@@ -5,9 +5,10 @@ import pytest
 import utgen
 from utgen_golden.formats.model_folder import EXAMPLES
 from utgen_golden.formats.samples import read_answers
-from utgen_tb.signoff.soak import soak
+from utgen_tb.signoff.soak import soak, soak_general
 
 SHARES = 8
+MODELS_A_RUN = 100
 
 
 @pytest.mark.parametrize("seed", range(1000))
@@ -15,6 +16,13 @@ def test_a_random_shape(seed):
     run = soak(seed)
     assert not run.failures
     assert run.tensors_checked
+
+
+@pytest.mark.parametrize("first", range(0, 5000, MODELS_A_RUN))
+def test_random_models_on_one_general_core(first):
+    checked = soak_general(range(first, first + MODELS_A_RUN))
+    checked.simulation.check()
+    assert len(checked.cycles) == MODELS_A_RUN
 
 
 @pytest.mark.parametrize("share", range(SHARES))

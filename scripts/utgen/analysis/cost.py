@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from utgen.analysis.boards import Platform, Speed, speed_on
 from utgen.cores.subject import Subject
+from utgen.notebook import Shown
 from utgen.synthesis import parts
 from utgen_golden.model.options import MAX_STEPS
 from utgen_golden.model.settings import Settings
@@ -63,7 +64,7 @@ class Halting:
 
 
 @dataclass(frozen=True)
-class Info:
+class Info(Shown):
     """The figures for cycles are over `predictions`, and those for a token are a `TokenCost`'s."""
 
     shape: dict[str, int]

@@ -9,6 +9,7 @@ from typing import Unpack, cast
 from utgen.choices import RunChoices, takes_choices
 from utgen.cores.decoding import Backend, Decoded, run_inputs, token_limit
 from utgen.cores.subject import Inputs, ModelLike, Subject, listed
+from utgen.notebook import ShownList
 from utgen.runtime.completion import Completion
 from utgen.runtime.dialogue import chat_ids
 from utgen.runtime.opening import open_backend
@@ -86,12 +87,12 @@ def decode(
         results = run_inputs(subject, parsed, on, settings)
     _warn_of_saturation(subject, results)
     if ids or subject.model.tokenizer is None:
-        return results
+        return ShownList(results)
     # Spelled from its ids, an input would come back with the template around it.
-    return [
+    return ShownList(
         replace(result, input=text) if isinstance(text, str) else result
         for text, result in zip(given, results, strict=True)
-    ]
+    )
 
 
 def _parse(

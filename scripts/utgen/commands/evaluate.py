@@ -8,6 +8,7 @@ from utgen.analysis.scoring import accuracy, check_limit, first
 from utgen.choices import DesignChoices, takes_choices
 from utgen.cores.decoding import Backend, run_inputs
 from utgen.cores.subject import ModelLike, Subject
+from utgen.notebook import Shown
 from utgen.quality.perplexity import TextEvaluation, read_passages, score_passages
 from utgen_golden.formats.samples import Answers, read_answers
 from utgen_golden.model.options import Halted
@@ -17,7 +18,7 @@ from utgen_golden.support.output import PathLike
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Shown):
     """`inputs` counts distinct inputs, for each of which any listed output is right.
 
     `symbol_accuracy` is 1 less the edits that would make the outputs right, for each symbol of the nearest

@@ -12,6 +12,7 @@ from utgen.commands.verify import verify
 from utgen.cores.linting import Lint
 from utgen.cores.subject import ModelLike
 from utgen.cores.verifying import Verification
+from utgen.notebook import Shown
 from utgen.quality.agreement import Check
 from utgen.store.folder import read_core
 from utgen.synthesis.targets import TargetName, require_target
@@ -23,7 +24,7 @@ from utgen_tb.tools.simulator import Simulator, require_simulator
 
 
 @dataclass(frozen=True)
-class Flow:
+class Flow(Shown):
     """A core that fails a check has no `synthesis`. `numbers` and the rest are from its `core.json`."""
 
     passed: bool

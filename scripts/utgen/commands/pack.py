@@ -4,11 +4,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Unpack
 
-from utgen.choices import NumberChoices, takes_choices
+from utgen.choices import PackChoices, takes_choices
 from utgen.cores.subject import ModelLike, Subject
 from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_scales
 from utgen.integration.symbols import PACKED_TAG, packed_symbols_path, packed_symbols_text
 from utgen.integration.vectors import CANDIDATES, LONGEST, VECTORS_TAG, samples, vectors_path, vectors_text
+from utgen.notebook import Shown
 from utgen.store.folder import Core, read_core
 from utgen_golden.support.errors import InputError
 from utgen_golden.support.output import PathLike, require_replaceable_file, write_file
@@ -24,7 +25,7 @@ class PackedMemory:
 
 
 @dataclass(frozen=True)
-class Packed:
+class Packed(Shown):
     """What a 1 stands for changes with the weights: in a request with `encoder="host"`, and in a, b and c.
 
     `numbers` to `drift` are the check against float, as in `core.json`. `symbols` is the C file that names
@@ -52,7 +53,7 @@ def pack(
     output: PathLike,
     *,
     vectors: PathLike | None = None,
-    **choices: Unpack[NumberChoices],
+    **choices: Unpack[PackChoices],
 ) -> Packed:
     """Quantize a model into an image that a host can give to `core`, or say why it does not fit.
 

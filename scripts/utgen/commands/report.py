@@ -10,6 +10,7 @@ from utgen.analysis.fixed_depth import require_rival
 from utgen.analysis.scoring import first
 from utgen.choices import CoreChoices, DesignChoices, takes_choices
 from utgen.cores.subject import ModelLike, Subject
+from utgen.notebook import Shown
 from utgen.reporting.page import MARK, findings, render
 from utgen.reporting.study import Study
 from utgen_golden.formats.samples import read_answers
@@ -21,7 +22,7 @@ from utgen_hdl.compiler.design import Design
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(Shown):
     """The page's headline figures. The accuracies are None without pairs, and cycles are for each input."""
 
     page: Path

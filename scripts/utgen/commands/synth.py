@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from utgen.analysis.energy import Energy, in_standard_cells
+from utgen.notebook import Shown
 from utgen.store.folder import Core, read_core
 from utgen.synthesis import mapping, routing, standard_cells
 from utgen.synthesis.targets import DEFAULT_SEED, TARGETS, PartName, TargetName, require_target
@@ -22,7 +23,7 @@ _KEPT = (
 
 
 @dataclass(frozen=True)
-class Synthesis:
+class Synthesis(Shown):
     """Yosys's counts. `luts` leaves out those inside `carries` and `lut_rams`; `cells` has every type."""
 
     target: str

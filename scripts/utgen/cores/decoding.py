@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, get_args
 
 from utgen.cores.subject import Subject
 from utgen.cores.trial import trial_core
+from utgen.notebook import Shown
 from utgen.quality.overflow import finite_numbers
 from utgen_golden.model.options import MAX_LENGTH
 from utgen_golden.model.reply import Reply
@@ -39,7 +40,7 @@ class _Rtl(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Decoded:
+class Decoded(Shown):
     """`tokens` has the end symbol and `text` does not. Only a simulator or a device counts `cycles`.
 
     `finish` is what ended the reply: an end symbol, the limit on its tokens, or a full context. With any

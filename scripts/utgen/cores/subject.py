@@ -307,7 +307,9 @@ def _warn_if_past_training(model: Model) -> None:
 
 
 def _as_chosen(model: Model, choices: AllChoices) -> Model:
-    """The model with the chosen penalty and samples; the very same one if they change nothing."""
+    """The model with the chosen steps, penalty and samples; the very same one if they change nothing."""
+    if (steps := choices["steps"]) and (deeper := model.with_steps(steps)).options != model.options:
+        model = deeper
     if choices["repetition_penalty"] is not None:
         model = model.with_repetition_penalty(choices["repetition_penalty"])
     if (path := choices["calibration"]) is not None:

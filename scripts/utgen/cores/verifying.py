@@ -8,6 +8,7 @@ from utgen.cores.decoding import Decoded, from_rtl, run_core
 from utgen.cores.planning import Plan, make_plan
 from utgen.cores.subject import Subject
 from utgen.integration.image import image_bytes, image_path
+from utgen.notebook import Shown
 from utgen.quality.agreement import warn_of
 from utgen.store.folder import Core, DamagedCore
 from utgen.store.integrity import changes
@@ -23,7 +24,7 @@ _UNSTEADY_INPUTS, _UNSTEADY_TOKENS = 3, 8
 
 
 @dataclass(frozen=True)
-class Verification:
+class Verification(Shown):
     """`results` came out of the RTL. A mismatch names the first token, step and tensor that differ.
 
     `drift` repeats the warning of `generate`, if the integer model itself does not follow the float model.

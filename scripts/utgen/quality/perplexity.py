@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from utgen.notebook import Shown
 from utgen.quality.overflow import finite_numbers
 from utgen_golden.formats.rows import at_line, read_inputs, read_text
 from utgen_golden.integer.model import IntegerModel
@@ -22,7 +23,7 @@ _LOGITS_AT_ONCE = 1 << 21
 
 
 @dataclass(frozen=True)
-class TextEvaluation:
+class TextEvaluation(Shown):
     """Over `tokens` predictions, each made from the true tokens before it.
 
     `agreement` is the share whose top token is the float model's, and `divergence` the mean Kullback-Leibler

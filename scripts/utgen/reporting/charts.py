@@ -74,6 +74,18 @@ def speed_against_costs(
         return _svg(figure)
 
 
+def against_depth(steps: Sequence[int], series: Mapping[str, Sequence[float]]) -> Markup:
+    with _figure(8, 3.2) as figure:
+        panels = figure.subplots(1, len(series))
+        for axes, (name, values), colour in zip(panels, series.items(), COLOURS, strict=True):
+            axes.plot(steps, values, "o-", markersize=4, color=colour)
+            axes.set(xlabel="most steps", ylabel=name)
+            axes.set_ylim(bottom=0)
+            axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+            axes.grid(alpha=0.25)
+        return _svg(figure)
+
+
 def attention(shown: AttentionMap) -> Markup:
     heads, queries, keys = shown.weights.shape
     with _figure(0.7 + heads * max(0.9, 0.17 * keys), 0.9 + max(0.5, 0.17 * queries)) as figure:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from utgen_hdl.compiler.design import Design, MemorySize
+from utgen_hdl.isa.addresses import Port
 from utgen_hdl.isa.geometry import ceiling
 from utgen_hdl.rtl.memory.fifo import SHALLOW
 from utgen_hdl.rtl.ports import reply_layout
@@ -10,6 +11,7 @@ from utgen_hdl.rtl.ports import reply_layout
 # The depths and widths of an 18 Kbit block RAM, which are the same in ECP5 and Xilinx parts.
 BLOCK_SHAPES = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
 NARROW_BLOCK = BLOCK_SHAPES[2]
+_PROGRAM_BITS = 1000  # of an instruction, over all of a general core's field RAMs
 
 
 class Part(NamedTuple):
@@ -42,13 +44,21 @@ def block_rams(design: Design) -> int:
 def other_blocks(design: Design) -> int:
     """One for the constants and for each of three function tables, and the host's window on the vectors."""
     window = ceiling(design.geometry.rows * design.model.formats.activation_bits, BLOCK_SHAPES[0][1])
-    return 4 + window + _blocks_for_slots(design)
+    return 4 + window + _blocks_for_slots(design) + _blocks_for_programs(design)
+
+
+def _blocks_for_programs(design: Design) -> int:
+    """A general core's fields, its displacements, and each row's table for the activation."""
+    if (capacity := design.capacity) is None:
+        return 0
+    fields = blocks_for(MemorySize("", "", _PROGRAM_BITS, capacity.instructions))
+    return fields + len(Port) + design.geometry.rows
 
 
 def _blocks_for_slots(design: Design) -> int:
     """Each further slot's sigmoid, and each request's ids and reply, unless those fit in LUTs."""
-    slots, length = design.slots, design.max_length
-    sigmoids = slots.count - 1 if design.model.options.halting else 0
+    slots, length = design.slots, design.config.machine.max_length
+    sigmoids = slots.count - 1 if design.config.machine.halting else 0
     if slots.requests == 1 or length <= SHALLOW:
         return sigmoids
     widths = design.id_bits, reply_layout(design.id_bits).size

@@ -1,4 +1,7 @@
-"""Cores of random shapes and options, each against its integer model and its predicted cycles."""
+"""Cores of random shapes and options, each against its integer model and its predicted cycles.
+
+A general core needs no build for each, and so gets through many more.
+"""
 
 import random
 from dataclasses import dataclass
@@ -8,13 +11,16 @@ from utgen_golden.numbers import CERTAIN, FORMATS
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import draw_model, random_inputs
+from utgen_hdl.compiler.capacity import Sizes, capacity_for
 from utgen_hdl.compiler.pipeline import arrangements, can_have_slots, compile_for
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
+from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.memory_port import BUS_BITS, MemoryPort
 from utgen_hdl.perf.estimate import Workload, replay, replay_queue
 from utgen_hdl.perf.memory_timing import CYCLE_TOLERANCE
-from utgen_tb.core import SCENARIOS, check_core
+from utgen_tb.core import SCENARIOS, Checked, check_core
 from utgen_tb.core.checking import CROWDS
+from utgen_tb.core.succession import Guest, check_succession
 from utgen_tb.dram.model import Conditions
 from utgen_tb.tools.simulator import Simulator
 
@@ -23,6 +29,11 @@ _SLOTS = (1, 1, 1, 1, 1, 2, 2, 3, 4, 7)
 
 # Icarus gets through this many cycles in the time that Verilator takes to build.
 _ICARUS_CYCLES = 4000
+
+# The one general core. Its buffer holds the block of the smaller models.
+_GENERAL_GEOMETRY, _GENERAL_SLOTS = Geometry(2, 4), 2
+_GENERAL_SIZES = Sizes(context=16, max_width=32, max_instructions=2048)
+_GENERAL_PORT = MemoryPort(bus_bits=64, buffer=6144)
 
 
 @dataclass(frozen=True)
@@ -46,14 +57,7 @@ def soak(seed: int, model: Model | None = None) -> Soaked:
     host_encoder = model.encoder is not None and draw.random() < 0.25
     geometry = draw.choice(arrangements(integer, lanes))
     builtin = draw.random() < 0.75
-    settings = draw.choice(
-        [
-            Settings(),
-            Settings(),
-            Settings.sampling(draw.choice([0.5, 1, 3]), draw.getrandbits(32)),
-            Settings(draw.randint(0, 9), draw.randint(0, 5), draw.randrange(CERTAIN + 1)),
-        ]
-    )
+    settings = _draw_settings(draw)
     slots = draw.choice(_SLOTS)
     design = compile_for(integer, geometry, host_encoder, port, slots if can_have_slots(integer) else 1)
     workloads = [Workload.of(reply) for reply in integer.decode(inputs, settings)]
@@ -85,6 +89,34 @@ def soak(seed: int, model: Model | None = None) -> Soaked:
     if not failures and memory.is_ideal and not is_near:
         failures = [f"The core took {cycles} cycles, and {predicted} were predicted."]
     return Soaked(seed, simulator, checked.tokens_checked, checked.tensors_checked, failures)
+
+
+def soak_general(seeds: range) -> Checked:
+    """A drawn model for each seed, all on one general core. The first also draws the memory's timing."""
+    guests = list(map(_draw_guest, seeds))
+    latency, stalls = random.Random(f"memory {seeds.start}").choice([(1, 0), (8, 0), (8, 40), (20, 8)])
+    memory = Conditions(latency=latency, stalls=stalls)
+    return check_succession(rtl_files(guests[0].design), DEFAULT_NAME, guests, memory=memory, optimization=2)
+
+
+def _draw_guest(seed: int) -> Guest:
+    draw, model = random.Random(f"guest {seed}"), draw_model(seed)
+    inputs = random_inputs(model, 3, seed)
+    integer = quantize(model, inputs, "dynamic", weight_bits=draw.choice([8, 8, 4]))
+    capacity = capacity_for(_GENERAL_SIZES, _GENERAL_GEOMETRY, _GENERAL_SLOTS, _GENERAL_PORT)
+    design = compile_for(integer, _GENERAL_GEOMETRY, False, _GENERAL_PORT, _GENERAL_SLOTS, capacity)
+    return Guest(f"seed {seed}", design, draw.sample(inputs, 2), _draw_settings(draw))
+
+
+def _draw_settings(draw: random.Random) -> Settings:
+    return draw.choice(
+        [
+            Settings(),
+            Settings(),
+            Settings.sampling(draw.choice([0.5, 1, 3]), draw.getrandbits(32)),
+            Settings(draw.randint(0, 9), draw.randint(0, 5), draw.randrange(CERTAIN + 1)),
+        ]
+    )
 
 
 def _draw_memory(draw: random.Random, lanes: int) -> tuple[MemoryPort, Conditions]:

@@ -6,7 +6,7 @@ from typing import Annotated, Unpack
 import typer
 
 import utgen
-from utgen.choices import NumberChoices
+from utgen.choices import PackChoices
 from utgen.cli.arguments import CoreArgument, ModelArgument
 from utgen.cli.outcome import Outcome
 from utgen.cli.summaries import against_float
@@ -19,7 +19,7 @@ def pack(
     vectors: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write vectors for the core's Verilog testbench.")
     ] = None,
-    **choices: Unpack[NumberChoices],
+    **choices: Unpack[PackChoices],
 ) -> Outcome:
     """Turn another model into an image that an existing core can load."""
     packed = utgen.pack(model, core, output, vectors=vectors, **choices)

@@ -7,8 +7,9 @@ import typer
 
 import utgen
 from utgen.choices import PlacementChoices
-from utgen.cli.arguments import ModelArgument
+from utgen.cli.arguments import IdsOption, ModelArgument
 from utgen.cli.outcome import Outcome, table
+from utgen_golden.support.errors import InputError
 
 
 def sweep(
@@ -19,10 +20,38 @@ def sweep(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="An SVG plot.")
     ] = None,
+    steps: Annotated[
+        list[str] | None, typer.Option(metavar="N,N...", help="Cycles and quality at each of these depths.")
+    ] = None,
+    pairs: Annotated[Path | None, typer.Option(metavar="FILE", help="Quality as accuracy on these.")] = None,
+    text: Annotated[Path | None, typer.Option(metavar="FILE", help="Quality as perplexity on this.")] = None,
+    ids: IdsOption = False,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", help="The most inputs, or tokens of text.")
+    ] = None,
     **choices: Unpack[PlacementChoices],
 ) -> Outcome:
-    """Predict speed, DSPs and block RAM for several numbers of lanes."""
-    result = utgen.sweep(model, lanes=lanes or (), output=output, **choices)
+    """Predict speed, DSPs and block RAM for each number of lanes, or cost and quality for each depth."""
+    result = utgen.sweep(
+        model,
+        lanes=lanes or (),
+        output=output,
+        steps=_depths(steps or []),
+        pairs=pairs,
+        text=text,
+        ids=ids,
+        limit=limit,
+        **choices,
+    )
+    wrote = [f"Wrote {result.plot}."] if result.plot else []
+    if result.measure:
+        depths = [
+            (choice.steps, choice.cycles_to_first_token, choice.cycles_per_generated_token, choice.quality)
+            for choice in result.choices
+        ]
+        return Outcome(
+            result, [table(("steps", "first token", "cycles a token", result.measure), depths), *wrote]
+        )
     rows = [
         (
             choice.lanes,
@@ -37,4 +66,11 @@ def sweep(
         for choice in result.choices
     ]
     headings = ("lanes", "slots", "DSPs", "block RAMs", "first token", "cycles a token", "lanes busy", "fits")
-    return Outcome(result, [table(headings, rows), *([f"Wrote {result.plot}."] if result.plot else [])])
+    return Outcome(result, [table(headings, rows), *wrote])
+
+
+def _depths(lists: list[str]) -> list[int]:
+    words = " ".join(lists).replace(",", " ").split()
+    if lists and not (words and all(word.isascii() and word.isdigit() and len(word) < 10 for word in words)):
+        raise InputError(f"--steps is {' '.join(lists)!r:.60}; give whole numbers, as in --steps 1,2,4")
+    return list(map(int, words))
