@@ -2,13 +2,14 @@
 
 import pytest
 
-from utgen_golden.ir.values import Keys
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import draw_model, random_model
 from utgen_hdl.compiler.emitter import Emitter
+from utgen_hdl.compiler.layout import most_keys, ring_positions
 from utgen_hdl.compiler.liveness import Activations
 from utgen_hdl.compiler.lowering import Lowering
 from utgen_hdl.compiler.pipeline import compile_for
+from utgen_hdl.config import ONE_SLOT
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.codes import Condition
 from utgen_hdl.isa.geometry import Geometry
@@ -19,8 +20,8 @@ MEMORIES = Memory.OPERANDS, Memory.VECTORS
 
 def allocate(model, numbers):
     program = outline(model, numbers).program
-    most_keys = {Keys.SOURCE: program.sides[0].max_length, Keys.PREFIX: program.decoder.max_length}
-    return Activations(Lowering(Emitter(program)).request(host_encoder=False), GEOMETRY, most_keys)
+    keys = most_keys(program, ring_positions(program, GEOMETRY, ONE_SLOT))
+    return Activations(Lowering(Emitter(program)).request(host_encoder=False), GEOMETRY, keys)
 
 
 def ways_on(address, branch, running):
@@ -86,3 +87,8 @@ def test_activations_do_not_grow_with_the_layers(encoder, numbers):
     shallow, deep = (compile_for(model, GEOMETRY).executable.depths for model in models)
     assert [deep[memory] for memory in MEMORIES] == [shallow[memory] for memory in MEMORIES]
     assert deep[Memory.WEIGHTS] > 2.5 * shallow[Memory.WEIGHTS]
+
+
+def test_a_gated_transition_needs_room_for_only_two_of_its_vectors():
+    model = random_model(encoder=False, halting=False, width=4, transition=200, gated=True, activation="silu")
+    assert 200 <= allocate(model, "dynamic").depths[Memory.VECTORS] < 220

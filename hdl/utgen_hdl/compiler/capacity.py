@@ -63,7 +63,7 @@ class Sizes:
 
 
 def capacity_for(sizes: Sizes, geometry: Geometry, slots: int, port: MemoryPort) -> Capacity:
-    """A gated transition has three of its vectors alive at once. Attention's weights are one operand."""
+    """A gated transition has two of its vectors alive at once. Attention's weights are one operand."""
     width, positions = sizes.max_width or DEFAULT_WIDTH, sizes.context
     instructions = sizes.max_instructions or DEFAULT_INSTRUCTIONS
     transition, heads = TRANSITION * width, max(_LEAST_HEADS, 2 * width // _USUAL_HEAD_SIZE)
@@ -86,7 +86,7 @@ def capacity_for(sizes: Sizes, geometry: Geometry, slots: int, port: MemoryPort)
         modes=modes,
         terms=2 * modes,
         operand_words=slots * (max(geometry.words(transition), attention) + 2 * geometry.words(width)),
-        vector_words=slots * (3 * geometry.groups(transition) + 2 * geometry.groups(width)),
+        vector_words=slots * (2 * geometry.groups(transition) + 4 * geometry.groups(width)),
         resident_words=resident,
         pages=min(1 << port.address_bits, MOST_WINDOW_BYTES) // PAGE_BYTES,
     )

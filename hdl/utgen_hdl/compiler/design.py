@@ -24,7 +24,7 @@ from utgen_hdl.memory_port import (
     field_bits,
 )
 
-_GENERAL_MULTIPLIERS = 2  # for the addresses' terms, and for a norm's width
+_GENERAL_MULTIPLIERS = 8  # DSPs for the addresses' terms, and for a norm's width and mean
 
 
 class MemorySize(NamedTuple):

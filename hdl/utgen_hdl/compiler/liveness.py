@@ -118,12 +118,29 @@ class Activations:
         for buffer in sorted(lives, key=lambda buffer: (lives[buffer].start, -lives[buffer].stop)):
             alive = [other for other in alive if lives[other].stop > lives[buffer].start]
             buffer.base = start
-            for other in sorted(alive, key=lambda other: other.base):
-                if buffer.base + buffer.words > other.base:
-                    buffer.base = max(buffer.base, other.base + other.words)
+            if (spent := self._spent_input(buffer, lives)) and spent in alive:
+                alive.remove(spent)
+                buffer.base = spent.base
+            else:
+                for other in sorted(alive, key=lambda other: other.base):
+                    if buffer.base + buffer.words > other.base:
+                        buffer.base = max(buffer.base, other.base + other.words)
             alive.append(buffer)
             depth = max(depth, buffer.base + buffer.words)
         return depth
+
+    def _spent_input(self, buffer: Buffer, lives: dict[Buffer, range]) -> Buffer | None:
+        """A vector pass reads each group before it writes it, so it can write over what it reads last."""
+        birth = lives[buffer].start
+        task = self.tasks.get(birth)
+        if task is None or self.writes[task].get(Memory.VECTORS) is not buffer or buffer.terms:
+            return None
+        if task.operation.feed is not Feed.VECTOR or task.operation.swapped:
+            return None
+        inputs = (read for read in self.reads[task].values() if read in lives and not read.terms)
+        return next(
+            (read for read in inputs if (lives[read].stop, read.words) == (birth + 1, buffer.words)), None
+        )
 
     def _life(self, buffer: Buffer, loops: list[range]) -> range:
         """It spans every loop that it enters, and every one whose turns hand it on to each other."""

@@ -11,7 +11,7 @@ from utgen_hdl.rtl.ports import reply_layout
 # The depths and widths of an 18 Kbit block RAM, which are the same in ECP5 and Xilinx parts.
 BLOCK_SHAPES = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
 NARROW_BLOCK = BLOCK_SHAPES[2]
-_PROGRAM_BITS = 1000  # of an instruction, over all of a general core's field RAMs
+_PROGRAM_BITS = 1500  # of an instruction, over all of a general core's field RAMs, with their padding
 
 
 class Part(NamedTuple):

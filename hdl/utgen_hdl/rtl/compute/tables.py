@@ -3,6 +3,7 @@
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from utgen_golden import numbers
 from utgen_hdl.isa.header import TABLE_WORDS
@@ -70,8 +71,12 @@ class ActivationTable(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        last, magnitude = TABLE_WORDS - 1, abs(self.x)
-        index = Mux(magnitude > last, last, magnitude)[: last.bit_length()]
+        bits, negative = exact_log2(TABLE_WORDS), self.x[-1]
+        magnitude = (
+            self.x[:bits] ^ negative.replicate(bits)
+        ) + negative  # if the higher bits are all the sign
+        high = self.x[bits:]
+        index = Mux((high.any() & ~high.all()) | magnitude[bits], TABLE_WORDS - 1, magnitude[:bits])
         if isinstance(self._function, WritePort):
             m.submodules.table = ram = Ram(len(self.y), TABLE_WORDS)
             self._function.join(m, ram)
@@ -79,7 +84,7 @@ class ActivationTable(wiring.Component):
             upper = ram.read_data
         else:
             upper = look_up(m, register(m, index, "index"), list(self._function.table), len(self.y), "upper")
-        m.d.comb += self.y.eq(Mux(register(m, self.x[-1], "negative"), numbers.UNIT_SCALE - upper, upper))
+        m.d.comb += self.y.eq(Mux(register(m, negative, "negative"), numbers.UNIT_SCALE - upper, upper))
         return m
 
 

@@ -1,6 +1,8 @@
 """From a row of a tile as it is stored to the bytes that the lanes multiply."""
 
-from amaranth import Cat, Module, Mux, Signal, signed
+from itertools import product
+
+from amaranth import Array, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -8,9 +10,19 @@ from utgen_golden.numbers import WEIGHT_BITS
 from utgen_golden.numbers.codes import BLOCK, BLOCK_FRACTION, CODE_BITS, CODEBOOK
 from utgen_hdl.isa.timing import EXPANDER_LATENCY
 from utgen_hdl.rtl.layouts import elements
-from utgen_hdl.rtl.pipeline import look_up, register, round_shift
+from utgen_hdl.rtl.pipeline import look_up, register
 
-_SIGNED_CODEBOOK = [*CODEBOOK, *-CODEBOOK]
+_HALF = 1 << BLOCK_FRACTION - 1
+_DIGITS = (0, 1, 2, -1)  # by their codes. Each bit of a multiple is then one LUT.
+# For each factor from 1, the codes of its three digits in base 4.
+_FACTORS = [
+    next(
+        codes
+        for codes in product(range(4), repeat=3)
+        if sum(_DIGITS[code] << 2 * place for place, code in enumerate(codes)) == factor
+    )
+    for factor in range(1, (1 << BLOCK_FRACTION) + 1)
+]
 
 
 class WeightDecoder(wiring.Component):
@@ -46,27 +58,50 @@ class ByteDecoder(WeightDecoder):
 class CodeDecoder(WeightDecoder):
     """Four-bit weights: the twin of `codes.EXPANDED`. In a `coded` row, one `half` of each byte is a code.
 
-    Otherwise the bytes pass, as if by a scale of 1. The products are sums of shifts, and take no DSP.
+    Otherwise the bytes pass, as if by a scale of 1. A product is the sum of three multiples, and takes no
+    DSP. To negate is only to invert here: the ones that this leaves out are the same for a whole block, and
+    join the half for rounding in one `addend`.
     """
 
     latency = EXPANDER_LATENCY
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        unity = (1 << BLOCK_FRACTION) - 1
-        fractions = [
-            register(m, Mux(self.coded, scale[:BLOCK_FRACTION], unity), f"fraction_{block}")
-            for block, scale in enumerate(self.scales)
-        ]
+        blocks = [self._factor(m, block) for block in range(len(self.scales))]
         for column, byte in enumerate(self.packed):
-            block = column // BLOCK
-            sign = self.scales[block][BLOCK_FRACTION]
-            code = Cat(Mux(self.half, byte[CODE_BITS:], byte[:CODE_BITS]), sign)
-            level = look_up(m, code, _SIGNED_CODEBOOK, signed(WEIGHT_BITS), f"level_{column}")
-            value = register(m, Mux(self.coded, level, byte), f"value_{column}")
-            terms = [Mux(fractions[block][bit], value, 0).shift_left(bit) for bit in range(BLOCK_FRACTION)]
-            low = register(m, value + terms[0] + terms[1], f"low_{column}")
-            high = register(m, terms[2] + terms[3] + terms[4], f"high_{column}")
-            rounded = round_shift(low + high, BLOCK_FRACTION)[:WEIGHT_BITS]
-            m.d.comb += self.weights[column].eq(register(m, rounded, f"weight_{column}"))
+            (low, middle, high), addend = blocks[column // BLOCK]
+            code = Mux(self.half, byte[CODE_BITS:], byte[:CODE_BITS])
+            level = look_up(m, code, list(CODEBOOK), signed(WEIGHT_BITS), f"level_{column}")
+            sign = self.scales[column // BLOCK][BLOCK_FRACTION].as_signed()
+            value = register(m, Mux(self.coded, level ^ sign, byte), f"value_{column}")
+            lower = register(
+                m, _multiple(value, low) + _multiple(value, middle).shift_left(2), f"low_{column}"
+            )
+            upper = register(m, _multiple(value, high).shift_left(4) + addend, f"high_{column}")
+            weight = (lower + upper)[BLOCK_FRACTION:][:WEIGHT_BITS]
+            m.d.comb += self.weights[column].eq(register(m, weight, f"weight_{column}"))
         return m
+
+    def _factor(self, m: Module, block: int) -> tuple[list[Signal], Signal]:
+        """Its digits and the addend, a cycle later."""
+        scale = Mux(self.coded, self.scales[block][: BLOCK_FRACTION + 1], len(_FACTORS) - 1)
+        digits = [
+            look_up(
+                m, scale[:BLOCK_FRACTION], [codes[place] for codes in _FACTORS], 2, f"digit_{block}_{place}"
+            )
+            for place in range(3)
+        ]
+        addends = [
+            _HALF
+            + negative * factor
+            + sum(1 << 2 * place for place, code in enumerate(codes) if _DIGITS[code] < 0)
+            for negative in (0, 1)
+            for factor, codes in enumerate(_FACTORS, start=1)
+        ]
+        addend = look_up(m, scale, addends, BLOCK_FRACTION + 1, f"coming_addend_{block}")
+        late = [register(m, digit, f"late_digit_{block}_{place}") for place, digit in enumerate(digits)]
+        return late, register(m, addend, f"addend_{block}")
+
+
+def _multiple(value: Value, digit: Value) -> Value:
+    return Value.cast(Array([0, value, value.shift_left(1), ~value])[digit])

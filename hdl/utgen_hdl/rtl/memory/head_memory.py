@@ -9,6 +9,7 @@ from utgen_hdl.rtl.pipeline import ShapeLike, register, valid_after
 from utgen_hdl.rtl.slots import for_each, numbered
 
 _MOST_REGISTERS = 16  # With more, choosing among them takes more logic than a RAM in LUTs.
+_MOST_IN_LUTS = 64
 
 
 class HeadMemory:
@@ -18,7 +19,8 @@ class HeadMemory:
         self._m, self._heads, self._slots, self._name = m, heads, slots, name
         self._ram: Ram | None = None
         if heads * slots.count > _MOST_REGISTERS:
-            self._ram = Ram(shape, slots.count << ceil_log2(heads), distributed=True)
+            depth = slots.count << ceil_log2(heads)
+            self._ram = Ram(shape, depth, distributed=depth <= _MOST_IN_LUTS)
             m.submodules[f"{name}_ram"] = self._ram
         else:
             self._registers = Array(for_each(shape, heads, label) for label in numbered(name, slots.count))
