@@ -8,7 +8,7 @@
 #include "Vtop.h"
 
 static Vtop *core;
-static uint8_t memory[1 << 16];
+static uint8_t memory[1 << 20];
 static bool reads_fail, writes_fail;
 
 static uint8_t *at(uint64_t address) { return memory + address % sizeof memory; }
@@ -63,13 +63,25 @@ static int bus_write(void *, uint32_t offset, uint32_t word) {
     return response;
 }
 
-static const delta_bus bus = {nullptr, bus_read, bus_write, nullptr, nullptr};
+static delta_bus bus = {nullptr, bus_read, bus_write, nullptr, nullptr};
 
 // A step is an address for the base, or else a decode of the ids 0, 1 and 2, perhaps on a failing memory.
 static delta_result run(const char *step) {
+#ifdef DELTA_GENERAL
+    // "+FILE" copies another image to 0x80000, and "use" prints what the driver finds there.
+    static delta_model model;
+    if (*step == '+') return std::ifstream(step + 1, std::ios::binary).read((char *)at(0x80000), 0x80000), DELTA_OK;
+    if (!strcmp(step, "use")) {
+        const delta_result used = delta_use_image(&bus, 0x80000, at(0x80000), &model);
+        if (used == DELTA_OK)
+            printf("%u %u %u %d%d %u %u ", model.vocabulary, model.max_input, model.max_tokens, delta_is_end(&model, 3),
+                   delta_is_end(&model, 4), unsigned(model.image_bytes), unsigned(model.memory_bytes));
+        return used;
+    }
+#endif
     if (*step == '0') return delta_set_base(&bus, strtoull(step, nullptr, 16));
     reads_fail = !strcmp(step, "failing reads"), writes_fail = !strcmp(step, "failing writes");
-    const uint16_t ids[] = {0, 1, 2};
+    const decltype(delta_token::id) ids[] = {0, 1, 2};
     delta_token tokens[DELTA_MAX_TOKENS];
     size_t count;
     const delta_result result = delta_decode(&bus, ids, 3, tokens, &count);
