@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import tokenizers
 
 ROOT = Path(__file__).parents[1]
 LOOPED = ROOT / "tests" / "data" / "looped"
@@ -181,3 +182,29 @@ def as_a_device():
             os.close(ours), os.close(theirs)
 
     return attach
+
+
+@pytest.fixture(scope="session")
+def add_tokenizer():
+    """`add_tokenizer(folder)` gives a checkpoint of 270 ids a piece for each byte, and a chat template."""
+
+    def add(folder):
+        pieces = tokenizers.ByteLevelBPETokenizer()
+        pieces.train_from_iterator(
+            ["the cat sat"] * 3, special_tokens=["<pad>", "<s>", "</s>"], show_progress=False
+        )
+        pieces.save(str(folder / "tokenizer.json"))
+        (folder / "chat_template.jinja").write_text("<s>[{{ messages[0].content }}]")
+        return folder
+
+    return add
+
+
+@pytest.fixture(scope="session")
+def talker(checkpoint, add_tokenizer):
+    """A checkpoint with a template for whole conversations. Its replies never end by themselves."""
+    config = {"vocab_size": 270, "eos_token_id": None, "num_hidden_layers": 1, "max_position_embeddings": 96}
+    folder = add_tokenizer(checkpoint("llama", **config))
+    turns = "{% for message in messages %}{{ message.role[0] }}{{ message.content }}|{% endfor %}a"
+    (folder / "chat_template.jinja").write_text(turns)
+    return folder

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from utgen_golden.model.options import MAX_STEPS
 from utgen_golden.model.tensors import MAX_VOCABULARY
-from utgen_golden.numbers import DYNAMIC, Formats, Moments, draw_bits
+from utgen_golden.numbers import DYNAMIC, NO_PENALTY, Formats, Moments, draw_bits
 from utgen_golden.numbers.codes import CODE_BITS
 from utgen_hdl.isa.addresses import RINGS, Memory, Port
 from utgen_hdl.isa.codes import Region
@@ -28,6 +28,7 @@ from utgen_hdl.memory_port import (
 IMAGES_THRESHOLD = 0xFFFF  # On a general core, this setting takes the threshold of the image's model.
 MEAN_SHIFT = 18  # of any norm's mean. Only one of two elements or fewer has less, and makes up for it.
 MOST_SLOTS = 16
+REPLY_RING = 512  # tokens of a reply that wait on chip, at most
 NARROW_IDS, WIDE_IDS = 16, 32
 
 
@@ -93,6 +94,9 @@ class Config:
     host_encoder: bool = False
     sliding: tuple[int, int] = (0, 0)  # the fields of a `Sliding`
     capacity: Capacity | None = None  # of a general core, which has every feature
+    has_conversations: bool = (
+        True  # and the other registers that came with them. A stored core may lack them.
+    )
 
     # What it runs
     program: tuple[int, ...] = ()  # the words of `isa.encoding`
@@ -100,6 +104,8 @@ class Config:
     start: int | None = None  # the decoder's first id
     ends: tuple[int, ...] = ()  # the ids that end a reply
     threshold: int = 0  # of halting, after reset
+    penalty: int = NO_PENALTY  # as the trait
+    has_bans: bool = False
     one_at_a_time: bool = False  # whether a general core must leave all slots but one empty
 
     @classmethod
@@ -150,6 +156,8 @@ class Config:
         tables = window.checksums if window else {}
         checksums = [tables.get(memory, ChecksumTable(0, 0, 0, 0)) for memory in RINGS.values()]
         mean_multiplier = moments.mean_multiplier << MEAN_SHIFT - moments.mean_shift
+        # A convolution's history has no room for positions that other slots began and never finished.
+        has_taps = any(work.tap for work in self.work)
         return Traits(
             fingerprint=self.fingerprint,
             window_pages=window.bytes // PAGE_BYTES if window else 0,
@@ -169,6 +177,10 @@ class Config:
             remainder_at_cap=halting is not None and halting.remainder_at_cap,
             threshold=self.threshold,
             one_at_a_time=self.one_at_a_time,
+            keeps=self.encoder is None and not (has_taps and halting is not None and self.slots.several),
+            rewinds=not has_taps and not 0 < self.ring < self.decoder.max_length,
+            penalty=self.penalty,
+            bans=self.has_bans,
             group_size=self.group_size,
             surplus_bits=(1 << draw_bits(self.machine.vocabulary) - draw_bits(self.vocabulary)) - 1,
             centring=Centring(
@@ -178,6 +190,17 @@ class Config:
             checksum_bases=tuple(table.base % (1 << 32) for table in checksums),
             checksum_shifts=tuple(table.shift for table in checksums),
         )
+
+    @property
+    def marks(self) -> int:
+        """The ids that a repetition penalty has room for."""
+        return self.capacity.marks if self.capacity else self.vocabulary
+
+    @property
+    def reply_ring(self) -> int:
+        """The tokens that the reply's windows have room for."""
+        longest = self.machine.decoder.max_length
+        return min(longest, REPLY_RING) if self.has_conversations else longest
 
     @property
     def ring(self) -> int:

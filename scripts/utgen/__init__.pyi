@@ -25,6 +25,8 @@ from .commands.pack import Packed as Packed
 from .commands.pack import pack as pack
 from .commands.report import Report as Report
 from .commands.report import report as report
+from .commands.selftest import SelfTest as SelfTest
+from .commands.selftest import selftest as selftest
 from .commands.serve import serve as serve
 from .commands.signoff import Signoff as Signoff
 from .commands.signoff import signoff as signoff

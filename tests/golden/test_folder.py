@@ -82,7 +82,7 @@ def test_text_saved_on_windows(folder):
         (
             "max_length = 20",
             "max_length = 1000000000",
-            "encoder.max_length should be less than or equal to 4096",
+            "encoder.max_length should be less than or equal to 32768",
         ),
         ("max_steps = 6", "max_steps = 256", "max_steps should be less than or equal to 255"),
         ("end = 2", "end = 42", "decoder.end = 42 is not an id"),

@@ -126,6 +126,7 @@ def test_cuts_that_cut_nothing_change_no_reply_and_a_batch_is_as_its_parts():
 
 def test_integers_of_an_earlier_release_refuse_by_name():
     integer = quantize(random_model())
-    earlier = replace(integer, program=replace(integer.program, shaped=Region()))
+    sampled = Region.of(operation for operation in integer.program.sampled if not operation.is_probe)
+    earlier = replace(integer, program=replace(integer.program, sampled=sampled))
     with pytest.raises(InputError, match="--top-p"):
         earlier.decode([[1]], Settings.sampling(1, 0, top_p=0.5))

@@ -12,7 +12,8 @@ from utgen.system.simulation import simulated_soc
 from utgen_golden.reference.random_model import random_model
 from utgen_tb.tools import toolchain, verilator
 
-HARNESS = Path(__file__).parents[1] / "utgen" / "slow" / "integration" / "memory_harness.cpp"
+INTEGRATION = Path(__file__).parents[1] / "utgen" / "slow" / "integration"
+HARNESS = "".join((INTEGRATION / f"memory_{part}.cpp").read_text() for part in ("buses", "harness"))
 SHAPE = {"width": 4, "heads": 2, "transition": 6, "vocabulary": 6, "max_length": 5, "max_steps": 2}
 SIZES = {
     "general": True,
@@ -60,7 +61,7 @@ def test_the_driver_learns_each_model_from_its_image(small, tmp_path):
     strict = ["-x", "c", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Werror", "-c"]
     for source in small.glob("driver/*.c"):
         toolchain.check([compiler, *strict, source], tmp_path)
-    main = header + driver.replace('#include "delta.h"', "") + HARNESS.read_text()
+    main = header + driver.replace('#include "delta.h"', "") + HARNESS
     program = verilator.executable(core.rtl(), verilator.Build("delta", main=main))
 
     def right(model):

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-import tokenizers
 
 import utgen
 from utgen.cli import main
@@ -59,22 +58,6 @@ def pristine(model, tmp_path_factory):
 def core(pristine, tmp_path):
     """A copy to spoil, which has been moved to a path with a space."""
     return shutil.copytree(pristine, tmp_path / "my cores" / "the core")
-
-
-@pytest.fixture(scope="session")
-def add_tokenizer():
-    """`add_tokenizer(folder)` gives a checkpoint of 270 ids a piece for each byte, and a chat template."""
-
-    def add(folder):
-        pieces = tokenizers.ByteLevelBPETokenizer()
-        pieces.train_from_iterator(
-            ["the cat sat"] * 3, special_tokens=["<pad>", "<s>", "</s>"], show_progress=False
-        )
-        pieces.save(str(folder / "tokenizer.json"))
-        (folder / "chat_template.jinja").write_text("<s>[{{ messages[0].content }}]")
-        return folder
-
-    return add
 
 
 @pytest.fixture(scope="session")
@@ -134,16 +117,6 @@ def surprising():
         tensors["decoder.layers.0.linear1.weight"][unit] = gain * trigger
         tensors["decoder.layers.0.linear1.bias"][unit] = -0.99 * gain * trigger @ trigger
     return utgen.Model(model.options, tensors, ["1 2", "3", "9 4 4"])
-
-
-@pytest.fixture(scope="session")
-def talker(checkpoint, add_tokenizer):
-    """A checkpoint with a template for whole conversations. Its replies never end by themselves."""
-    config = {"vocab_size": 270, "eos_token_id": None, "num_hidden_layers": 1, "max_position_embeddings": 96}
-    folder = add_tokenizer(checkpoint("llama", **config))
-    turns = "{% for message in messages %}{{ message.role[0] }}{{ message.content }}|{% endfor %}a"
-    (folder / "chat_template.jinja").write_text(turns)
-    return folder
 
 
 @pytest.fixture(scope="session")

@@ -60,7 +60,6 @@ class _Writer:
         decoder = self.side(program.decoder)
         greedy = self.region(program.greedy)
         sampled = self.region(program.sampled)
-        shaped = self.region(program.shaped)
         operations = [self.operation(operation) for operation in self.operations]
         shown = [_optional_place(self.values, value) for value in program.shown]
         return schema.IntegerModel(
@@ -79,7 +78,6 @@ class _Writer:
             shown=shown,
             greedy=greedy,
             sampled=sampled,
-            shaped=shaped,
         )
 
     def side(self, side: Side[Fused]) -> schema.Side:
@@ -175,7 +173,6 @@ class _Reader:
             shown=tuple(_at(self.values, place) for place in stored.shown),
             greedy=self.region(stored.greedy),
             sampled=self.region(stored.sampled),
-            shaped=self.region(stored.shaped),
         )
         formats = replace(FORMATS[stored.numbers], weight_bits=stored.weight_bits)
         return IntegerModel(program, formats, Sampler[stored.sampler.upper()])

@@ -116,4 +116,3 @@ class IntegerModel(Schema):
     shown: list[ValueId | None]
     greedy: list[Block]
     sampled: list[Block]
-    shaped: list[Block] = []

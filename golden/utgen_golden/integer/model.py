@@ -14,7 +14,7 @@ from utgen_golden.integer.matrices import Matrices
 from utgen_golden.integer.run import Run
 from utgen_golden.ir.fused import Decision, Fused
 from utgen_golden.ir.interpreter import Depths
-from utgen_golden.ir.program import Program, Region, Side
+from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Numeric, Value
 from utgen_golden.model.options import Options
 from utgen_golden.model.reply import Reply
@@ -161,19 +161,32 @@ class IntegerModel:
                     progress.done += len(batch)
         return [replies[sequence] for sequence in range(len(inputs))]
 
-    def selection(self, settings: Settings) -> Region[Fused]:
-        """The way from the logits to a token. An earlier release's integers have fewer ways."""
-        program, wanted = self.program, settings.shaping(self.options)
-        has_level = any(operation.weight for operation in program.shaped)
+    @property
+    def has_cuts(self) -> bool:
+        """An earlier release's integers have neither these nor a level."""
+        return any(operation.is_probe for operation in self.program.sampled)
+
+    @property
+    def has_level(self) -> bool:
+        return any(operation.weight for operation in self.program.sampled)
+
+    def selection(self, settings: Settings) -> list[Fused]:
+        """The way from the logits to a token."""
+        wanted = settings.shaping(self.options)
         for name in wanted:
-            if not program.shaped or (name == "repetition_penalty" and not has_level):
+            if not (self.has_level if name == "repetition_penalty" else self.has_cuts):
                 raise InputError(
                     f"the core's integers are an earlier release's, and have no {flag(name)}; leave that "
                     "out, or generate a new core from the folder `model` inside it"
                 )
-        if wanted or (self.options.checkpoint and self.options.checkpoint.has_bans):
-            return program.shaped
-        return program.sampled if settings.inverse_temperature else program.greedy
+        if not (wanted or settings.inverse_temperature or self.options.has_bans):
+            return [*self.program.greedy]
+        return [
+            operation
+            for operation in self.program.sampled
+            if settings.inverse_temperature or operation.decision is not Decision.DRAW
+            if "repetition_penalty" in wanted or operation.weight is None
+        ]
 
     @cached_property
     def _matrices(self) -> Matrices:
@@ -270,11 +283,7 @@ class IntegerModel:
     def _select(self, run: Run, random: int) -> tuple[Integers, Integers]:
         """Each sequence's next token, the lowest id on a tie, and its probability as the reply carries it."""
         sampling = run.job.settings.inverse_temperature > 0
-        *_, reply = selection = [
-            operation
-            for operation in (*self.decoder.output, *self.selection(run.job.settings))
-            if sampling or operation.decision is not Decision.DRAW
-        ]
+        *_, reply = selection = [*self.decoder.output, *self.selection(run.job.settings)]
         run.apply_all(selection)
         *_, logits = (operation.result for operation in selection if operation.decision is Decision.BEST)
         tokens = run.tensors[logits][:, 0, 0].argmax(axis=-1)

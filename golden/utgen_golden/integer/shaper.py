@@ -40,7 +40,8 @@ class Shaper:
         if operation.scalar is not Scalar.PENALTY:
             return None, -centred > self.cutoff
         is_seen = np.zeros(centred.shape, bool)
-        is_seen[np.arange(len(rows))[:, None], 0, 0, self.seen[rows]] = True
+        if self.penalises:
+            is_seen[np.arange(len(rows))[:, None], 0, 0, self.seen[rows]] = True
         scales = np.where(centred < 0, *numbers.penalty_scales(self._settings.penalty(self._options)))
         bans = None if table is None else (table >> self.occasion & 1).astype(bool)
         return np.where(is_seen, scales, numbers.NO_PENALTY), bans

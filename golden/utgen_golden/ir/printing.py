@@ -19,7 +19,6 @@ def show(program: Program[Small]) -> str:
         for name, region in (side.regions | {"tail": side.tail, "repeat": side.repeat}).items():
             lines += printer.region(name, region)
     lines += [*printer.region("greedy", program.greedy), *printer.region("sampled", program.sampled)]
-    lines += printer.region("shaped", program.shaped)
     return "\n".join([*lines, ""])
 
 

@@ -117,8 +117,7 @@ class Program(Generic[Small]):
     shown: tuple[Value | None, ...]  # to a host: the last layer's state after each of its three sublayers
     # From the logits to a token, in one way or the other.
     greedy: Region[Small] = Region()
-    sampled: Region[Small] = Region()
-    shaped: Region[Small] = Region()  # with a penalty, bans or cuts
+    sampled: Region[Small] = Region()  # or greedy, with a penalty or bans
 
     @property
     def sides(self) -> list[Side[Small]]:

@@ -23,7 +23,7 @@ def verify(program: Program[Small]) -> None:
             raise MalformedProgram(f"{side.result.label} is never made")
         outside = defined - {operation.result for operation in side.step if not operation.result.variable}
         _verify_region(side.tail, outside, stepping=True)
-    for region in (program.greedy, program.sampled, program.shaped):
+    for region in (program.greedy, program.sampled):
         _verify_region(region, set(defined), stepping=False)
     # The benches know a result by its label.
     for label, count in Counter(fused.label for fused in program if isinstance(fused, Fused)).items():

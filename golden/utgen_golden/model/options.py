@@ -10,7 +10,7 @@ from utgen_golden.support.errors import InputError
 
 MAX_STEPS = 255  # A token's step count leaves the core in 8 bits.
 MAX_INNER_STEPS = 32  # Each has instructions of its own.
-MAX_LENGTH = 4096
+MAX_LENGTH = 32768
 
 Id = Annotated[int, Field(strict=True, ge=0)]
 Count = Annotated[int, Field(strict=True, ge=1)]
@@ -233,6 +233,11 @@ class Options(Table):
         if found := [message for message, conflict in conflicts.items() if conflict]:
             raise ValueError("; ".join(found))
         return self
+
+    @property
+    def has_bans(self) -> bool:
+        """Whether some ids are forced or suppressed."""
+        return self.checkpoint is not None and self.checkpoint.has_bans
 
     @property
     def reuses(self) -> bool:

@@ -83,3 +83,7 @@ def penalty_setting(penalty: float) -> int:
 def _require(name: str, value: float, kind: type, least: float, most: float) -> None:
     if not (isinstance(value, kind) and least <= value <= most):
         raise InputError(f"{flag(name)} is {value!r:.60}; give {least} to {most}")
+
+
+# No request takes more cycles than one with these.
+EVERY_SAMPLER = Settings.sampling(0.7, 0, top_k=50, top_p=0.9, min_p=0.05, repetition_penalty=1.1)

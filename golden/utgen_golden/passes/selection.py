@@ -28,22 +28,12 @@ def add_selection(program: Program[Fused]) -> Program[Fused]:
         rounding = Rounding(VECTOR_GUARD + shift)
         return Fused(result, Feed.VECTOR, x, scalar=scalar, measured=x, rounding=rounding)
 
-    def powers(x: Value, label: str = "powers") -> Fused:
-        return replace(over(x, label, Kind.PROBABILITY, Scalar.MAXIMUM), function=Function.EXPONENTIAL)
+    def powers(x: Value, scalar: Scalar, label: str = "powers") -> Fused:
+        return replace(over(x, label, Kind.PROBABILITY, scalar), function=Function.EXPONENTIAL)
 
     def distribution(of: Fused) -> Fused:
         divided = over(of.result, "distribution", Kind.PROBABILITY, Scalar.RECIPROCAL, -PROBABILITY_FRACTION)
         return replace(divided, decision=Decision.REPLY)
-
-    tempered = over(
-        logits, "tempered", Kind.LOGIT, Scalar.TEMPERATURE, TEMPERATURE_FRACTION - MANTISSA_FRACTION
-    )
-    plain = powers(logits)
-    warm = powers(tempered.result)
-    # The draw needs finer powers than are kept, so they are made again once their sum is known.
-    draw = replace(powers(tempered.result, "draw"), decision=Decision.DRAW)
-    greedy = (plain, distribution(plain))
-    sampled = (tempered, warm, draw, distribution(warm))
 
     # The level is of use only to the penalty, so it leaves the way that every token takes.
     levels = [operation for operation in program.decoder.output if operation.label == LEVEL]
@@ -55,17 +45,32 @@ def add_selection(program: Program[Fused]) -> Program[Fused]:
         decision=Decision.BEST,
     )
     counted = replace(over(penalised.result, "top_k", Kind.LOGIT, Scalar.CUTOFF), decision=Decision.TOP_K)
-    cut = replace(tempered, source=penalised.result, measured=penalised.result)
-    weighed = replace(powers(cut.result, "top_p"), scalar=Scalar.CUTOFF, decision=Decision.TOP_P)
-    kept, drawn = (replace(operation, scalar=Scalar.CUTOFF) for operation in (warm, draw))
-    shaped = (*levels, penalised, counted, cut, weighed, kept, drawn, distribution(kept))
+    tempered = over(
+        penalised.result, "tempered", Kind.LOGIT, Scalar.TEMPERATURE, TEMPERATURE_FRACTION - MANTISSA_FRACTION
+    )
+    weighed = replace(powers(tempered.result, Scalar.CUTOFF, "top_p"), decision=Decision.TOP_P)
+    warm = powers(tempered.result, Scalar.CUTOFF)
+    # The draw needs finer powers than are kept, so they are made again once their sum is known.
+    draw = replace(powers(tempered.result, Scalar.CUTOFF, "draw"), decision=Decision.DRAW)
+    plain = powers(logits, Scalar.MAXIMUM)
     return replace(
         program,
         decoder=replace(program.decoder, output=output),
-        greedy=Region.of(greedy),
-        sampled=Region.of(sampled),
-        shaped=Region.of(shaped),
+        greedy=Region.of((plain, distribution(plain))),
+        sampled=Region.of((*levels, penalised, counted, tempered, weighed, warm, draw, distribution(warm))),
     )
+
+
+def borrow_selection(program: Program[Fused], other: Program[Fused]) -> Program[Fused]:
+    """With the way that the `other` samples, for a core that has no other."""
+
+    def own(value: Value | None) -> Value | None:
+        return program.decoder.result if value is other.decoder.result else value
+
+    def borrowed(operation: Fused) -> list[Fused]:
+        return [replace(operation, source=own(operation.source), measured=own(operation.measured))]
+
+    return replace(program, sampled=other.sampled.rewritten(borrowed))
 
 
 def _bans(program: Program[Fused]) -> Table | None:

@@ -337,19 +337,6 @@ class Model:
                 f"config.json or model.toml){where}"
             )
 
-    def require_plain_decoding(self) -> None:
-        """Refuse a model whose own settings ask for other tokens than the likeliest."""
-        self.require_computed_settings()
-        if self.checkpoint.has_bans:
-            raise InputError(
-                "the model has forced or suppressed tokens, which no core computes. Decode it --on integer"
-            )
-        if (penalty := self.checkpoint.repetition_penalty) != 1:
-            raise InputError(
-                f"the model is to be decoded with repetition_penalty = {penalty:g}, which no core computes. "
-                "To go on without, give --repetition-penalty 1"
-            )
-
     def _with(self, options: Options, calibration: Sequence[str]) -> "Model":
         other = copy.copy(self)  # The tensors need no second check.
         other._arrange(options, calibration)

@@ -16,10 +16,12 @@ from utgen_hdl.memory_port import BUFFER_TILES, PAGE_BYTES, MemoryPort
 DEFAULT_WIDTH = 1024
 DEFAULT_INSTRUCTIONS = 512
 DEFAULT_POSITIONS = 512
+DEFAULT_MARKS = 1 << 16
 MOST_INSTRUCTIONS = 16384
 MOST_WINDOW_BYTES = 1 << 34
 TRANSITION = 6  # times the width
 
+_MARKS_A_BLOCK = 1 << 14
 _MOST_LAYERS = 1024
 _LEAST_HEADS = 16
 _USUAL_HEAD_SIZE = 64
@@ -42,6 +44,7 @@ _LIMITS = {
     "terms": ("{:,} terms of addresses", "max_instructions"),
     "resident_words": ("{:,} resident tiles", None),
     "pages": ("{:,} pages of 4 KiB in memory", None),
+    "marks": ("a repetition penalty over {:,} ids", None),
     "layers": ("{:,} layers", None),
     "ends": ("{:,} end ids", None),
     "variants": ("{:,} checksums at one word", None),
@@ -89,6 +92,7 @@ def capacity_for(sizes: Sizes, geometry: Geometry, slots: int, port: MemoryPort)
         vector_words=slots * (2 * geometry.groups(transition) + 4 * geometry.groups(width)),
         resident_words=resident,
         pages=min(1 << port.address_bits, MOST_WINDOW_BYTES) // PAGE_BYTES,
+        marks=DEFAULT_MARKS,
     )
 
 
@@ -123,6 +127,7 @@ def needs_of(design: Design) -> Capacity:
         vector_words=depths[Memory.VECTORS],
         resident_words=depths.get(Memory.RESIDENT, 0),
         pages=design.window.bytes // PAGE_BYTES,
+        marks=config.vocabulary if config.penalty else 0,
     )
 
 
@@ -132,7 +137,9 @@ def grown_to_fit(design: Design, sizes: Sizes) -> Design:
     for choice, default in (("max_width", DEFAULT_WIDTH), ("max_instructions", DEFAULT_INSTRUCTIONS)):
         if getattr(sizes, choice) is None:
             sizes = replace(sizes, **{choice: _enough(design, needs, sizes, choice, default)})
-    return replace(design, executable=replace(design.executable, capacity=_resized(design, sizes)))
+    marks = max(DEFAULT_MARKS, ceiling(design.model.vocabulary, _MARKS_A_BLOCK) * _MARKS_A_BLOCK)
+    capacity = _resized(design, sizes)._replace(marks=marks)
+    return replace(design, executable=replace(design.executable, capacity=capacity))
 
 
 def require_room(design: Design) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.settings import Settings
-from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Moments
+from utgen_golden.numbers import NO_PENALTY, OPERAND_BITS, WEIGHT_BITS, Moments
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.images import Image, images
 from utgen_hdl.config import Config, Halting, Limits, Slots
@@ -77,8 +77,18 @@ class Design:
             start=options.decoder.start,
             ends=tuple(options.decoder.ends),
             threshold=Settings().halting_threshold(options),
+            penalty=self._penalty,
+            has_bans=options.has_bans,
+            has_conversations=self.executable.has_conversations,
             one_at_a_time=not can_have_slots(model),
         )
+
+    @property
+    def _penalty(self) -> int:
+        """A model that needs none does without, on a general core that has too few marks for it."""
+        own = Settings().penalty(self.model.options)
+        has_room = self.capacity is None or self.model.vocabulary <= self.capacity.marks
+        return own if self.model.has_level and (has_room or own != NO_PENALTY) else 0
 
     @cached_property
     def images(self) -> list[Image]:

@@ -42,6 +42,7 @@ class Executable:
     capacity: Capacity | None = None  # of the general core that it is for
     # What a stored core may lack:
     has_checksums: bool = False  # in its images
+    has_conversations: bool = False  # and the samplers, the reply's ring and the probe
     has_interrupt: bool = True  # and the other registers for a processor
     has_cycles_high: bool = True
     is_exact: bool = True  # If not, `instructions` only stand in for the core's own, to estimate its cycles.

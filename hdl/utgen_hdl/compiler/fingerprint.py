@@ -33,6 +33,10 @@ def outline(model: IntegerModel) -> dict[str, object]:
         "the source vocabulary": model.source_vocabulary,
         "the vocabulary": model.vocabulary,
     }
+    if (checkpoint := model.options.checkpoint) and checkpoint.repetition_penalty != 1:
+        facts["the repetition penalty"] = checkpoint.repetition_penalty
+    if model.options.has_bans:
+        facts["a table of forced and suppressed tokens"] = "present"
     if not model.options.has_room_for_biases:
         facts["the number of biases"] = sum(operation.bias is not None for operation in model.program)
     return facts | {operation.label: _form(operation) for operation in model.program}

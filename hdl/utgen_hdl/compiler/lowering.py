@@ -10,10 +10,10 @@ other slot's step to ride along with, so it gets code of its own.
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from utgen_golden.ir.fused import Fused
+from utgen_golden.ir.fused import Decision, Fused
 from utgen_golden.ir.program import Block, Side
 from utgen_hdl.compiler.emitter import Emitter, Label, Lowered
-from utgen_hdl.config import ONE_SLOT, Slots
+from utgen_hdl.config import ONE_SLOT, REPLY_RING, Slots
 from utgen_hdl.isa.codes import Action, Condition
 
 # With fewer, no two layers lie between the first and the last, which differ from them.
@@ -95,7 +95,8 @@ class Lowering:
             self.next_step(None if self.slots.several else step)  # Between steps, others may be admitted.
             self.sort_slots(Action.SELECT, unless=Condition.FINISHED, go=over)
         else:
-            if out.program.encoder is not None:  # A request may have come just now, and kept all slots free.
+            # All slots may be free: for a request that has just come, or while long replies wait their turn.
+            if out.program.encoder is not None or side.max_length > REPLY_RING:
                 self.sort_slots(Action.SELECT, unless=Condition.ALWAYS, go=top)
             out.emit_region(side.before)
             out.emit_region(side.step)
@@ -115,26 +116,43 @@ class Lowering:
 
     def yield_tokens(self, side: Side[Fused], over: Label, idle: Label) -> None:
         """Each way of choosing tests for the reply's end, so only a sampled token waits for a draw."""
-        out, sample = self.out, Label()
+        out, shape, shaped = self.out, Label(), Label()
         if out.program.encoder is None:  # A prompt's positions yield no token.
             self.leave(Condition.MORE_POSITIONS, go=over)
         out.control(Action.CLAIM, when=Condition.PENDING)
         out.emit(side.output)
-        self.leave(Condition.SAMPLING, go=sample)
+        self.leave(Condition.SHAPING, go=shape)
         out.emit(out.program.greedy)
         if self.slots.several:
-            out.control(Action.SELECT, unless=Condition.SAMPLING, go=over)
+            out.control(Action.SELECT, unless=Condition.SHAPING, go=over)
         else:
             out.control(unless=Condition.LAST, go=over)
             out.control(go=idle)
-        out.place(sample)
-        self.sort_slots(Action.SELECT, unless=Condition.SAMPLING)
-        out.emit(out.program.sampled)
+        out.place(shape)
+        self.sort_slots(Action.SELECT, unless=Condition.NEXT_TO_SHAPE, go=shaped)
+        self.shape_logits()
         if self.slots.several:
+            out.control(go=shape)
+            out.place(shaped)
             out.act(Action.RELEASE)
         else:
             out.control(when=Condition.LAST, go=idle)
         out.place(over)
+
+    def shape_logits(self) -> None:
+        """For one slot, as a core has one set of marks and one cutoff. What is not asked for is skipped."""
+        out = self.out
+        out.control(Action.MARK, when=Condition.MARKING)
+        for operation in out.program.sampled:
+            if (needed := _when_needed(operation)) is None:
+                out.emit([operation])
+                continue
+            again, past = out.place(Label()), Label()
+            out.control(unless=needed, go=past)
+            out.emit([operation])
+            if operation.is_probe:
+                out.control(go=again)
+            out.place(past)
 
     # Tails that share the slots
 
@@ -209,6 +227,15 @@ class Lowering:
             out.control(Action.NEXT_STEP, when=Condition.MORE_STEPS, go=again)
             out.place(done)
         out.control(Action.NEXT_TOKEN, go=top)
+
+
+def _when_needed(operation: Fused) -> Condition | None:
+    """Of an operation on the way to a token. None: always."""
+    if operation.is_probe:
+        return Condition.SIFTING
+    if operation.decision is Decision.DRAW:
+        return Condition.SAMPLING
+    return Condition.PENALISING if operation.weight else None
 
 
 def _parts(blocks: Sequence[Block[Fused]]) -> list[Sequence[Block[Fused]]]:

@@ -178,6 +178,7 @@ def _unchecked(
         ring=layout.ring,
         capacity=capacity,
         has_checksums=True,
+        has_conversations=True,
     )
     design = Design(model, geometry, host_encoder, executable)
     return move_to_window(design, port) if port else design

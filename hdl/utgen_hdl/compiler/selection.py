@@ -17,6 +17,16 @@ from utgen_hdl.isa.addresses import Address, Memory, Port, Strides
 from utgen_hdl.isa.codes import Packing, Region, Scaling, Watch, Width
 from utgen_hdl.isa.instructions import Instruction, Note, Work
 
+_DECIDERS = {
+    Decision.NONE: Watch.NONE,
+    Decision.HALT: Watch.HALT,
+    Decision.BEST: Watch.BEST,
+    Decision.DRAW: Watch.DRAW,
+    Decision.REPLY: Watch.REPLY,
+    Decision.TOP_K: Watch.SIFT,
+    Decision.TOP_P: Watch.SIFT | Watch.SUM,
+}
+
 
 class Selector:
     """`constants` gets a word for each instruction that is selected."""
@@ -49,7 +59,9 @@ class Selector:
             note = Note((), "request", "control")
             return Work(watch=Watch.SEAL, addresses={Port.CONSTANTS: Address(item.word)}, note=note)
         operation, result = item.operation, item.operation.result
-        watch = self.watched[result] | Watch[operation.decision.name]
+        watch = self.watched[result] | _DECIDERS[operation.decision]
+        if operation.scalar in (Scalar.PENALTY, Scalar.TEMPERATURE):  # A search for a cutoff follows each.
+            watch |= Watch.SIFT
         for statistic in item.measures:
             watch |= Watch[statistic.name]
         region = Region.DISTRIBUTION if operation.decision is Decision.REPLY else self.regions.get(result)
@@ -166,6 +178,8 @@ class Selector:
         operation, stage = task.operation, "tail" if task.in_tail else task.side.label
         if task.makes_nothing:
             return Note((), stage, "spills" if task.loads else "norms")
+        if operation.is_probe:
+            return Note((), stage, self.activities[operation.result])
         products = 0
         if operation.cache is not None:
             products = operation.result.heads * operation.cache.head_size

@@ -19,7 +19,8 @@ from utgen_hdl.isa.codes import Action, Condition
 
 def _long_vectors(program: Program[Fused]) -> set[Value]:
     """The logits and what is made of them, and scores where those would be the chip's longest vector."""
-    selection = {operation.source for operation in (*program.greedy, *program.sampled) if operation.source}
+    passes = [operation for operation in (*program.greedy, *program.sampled) if operation.feed is Feed.VECTOR]
+    selection = {operation.source for operation in passes if operation.source}
     longest = max(operation.result.size for operation in program if operation.result not in selection)
     keys = most_keys(program, program.options.window or 0)
     fed = {operation.source for operation in program if operation.feed is Feed.VECTOR and operation.source}

@@ -30,6 +30,7 @@ class Action(enum.IntEnum, shape=4):
     RELEASE = 10  # free the slots that have no steps left, or whose reply is over
     SELECT = 11  # make those occupied slots active that would not branch, and branch only if there are none
     NARROW = 12  # the same, of the active slots
+    MARK = 13  # begin to shape the active slot's logits: with a penalty, mark the ids that it has seen
 
 
 # Those that can change a counter that addresses follow.
@@ -64,6 +65,11 @@ class Condition(enum.IntEnum, shape=5):
     CARRYING_ON = 14  # some request is open, and no other can start
     FRESH = 15  # this slot is at its first step
     FINISHED = 16  # it has just taken its last
+    SHAPING = 17  # its token is not just the greatest logit's
+    NEXT_TO_SHAPE = 18  # and it is the first such slot that has not had its `MARK`
+    MARKING = 19  # the ids that it has seen are not all marked
+    PENALISING = 20  # its request has a repetition penalty
+    SIFTING = 21  # the search for a cutoff needs another probe
 
 
 class Keys(enum.IntEnum, shape=2):
@@ -103,6 +109,8 @@ class Scalar(enum.IntEnum, shape=4):
     NARROW = 7  # drop the bits that an operand has no room for
     RESTORE = 8  # make up for those that the scale dropped
     PEAK = 9  # divide by the scale under which a K or V is kept
+    PENALTY = 10  # with a penalty, subtract the maximum and scale the ids that are marked; scales are bans
+    CUTOFF = 11  # subtract the maximum, and drop what lies below the cutoff. So does TEMPERATURE.
 
 
 class Scaling(enum.IntEnum, shape=2):
@@ -138,7 +146,7 @@ class Packing(enum.IntEnum, shape=2):
     VALUE = 3  # a tile for each group, in one column
 
 
-class Watch(enum.IntFlag, shape=10):
+class Watch(enum.IntFlag, shape=11):
     """The units that take note of the result as it goes by."""
 
     NONE = 0
@@ -152,6 +160,7 @@ class Watch(enum.IntFlag, shape=10):
     EXPONENT = 128
     PEAK = 256
     SEAL = 512  # the instruction's constants must be the core's fingerprint
+    SIFT = 1024  # the search for a cutoff moves on
 
 
 class Region(enum.Enum, shape=2):

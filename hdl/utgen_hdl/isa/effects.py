@@ -36,6 +36,7 @@ class Resource(StrEnum):
     STEP_WEIGHT = "the step's weight"
     HALTING = "the halting record"
     TARGET = "the draw's target"
+    CUTOFF = "the cutoff"
     TOKEN = "the token"
     LAST = "whether the reply ends"
     REPLY = "the reply's register"
@@ -51,6 +52,8 @@ SCALAR_READS = {
     Scalar.NARROW: Resource.EXPONENT,
     Scalar.RESTORE: Resource.EXPONENT,
     Scalar.PEAK: Resource.PEAK,
+    Scalar.PENALTY: Resource.MAXIMUM,
+    Scalar.CUTOFF: Resource.MAXIMUM,
 }
 WATCH_READS = {Watch.DRAW: Resource.TARGET, Watch.REPLY: Resource.TOKEN}
 ACTION_READS = {
@@ -66,6 +69,7 @@ CONDITION_READS = {
     Condition.SETTLED: Resource.HALTING,
     Condition.LAST: Resource.LAST,
     Condition.FINISHED: Resource.HALTING,
+    Condition.SIFTING: Resource.CUTOFF,  # This test comes before whatever applies the cutoff.
 }
 _BY_HEAD = (Resource.MOMENTS, Resource.MAXIMUM, Resource.RECIPROCAL, Resource.PEAK)
 
@@ -83,6 +87,7 @@ def findings(timing: Timing) -> dict[Watch, dict[Resource, int]]:
         Watch.EXPONENT: {Resource.EXPONENT: timing.exponent},
         Watch.PEAK: {Resource.PEAK: timing.peak},
         Watch.SEAL: {},
+        Watch.SIFT: {Resource.CUTOFF: timing.cutoff},
     }
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from amaranth import Value
 
-VERSION = 1  # of the instruction set and of this header
+VERSION = 2  # of the instruction set and of this header
 TAG = b"UTGW"
 HEADER_WORDS = 128
 TABLE_WORDS = 512
@@ -44,6 +44,7 @@ class Capacity(NamedTuple):
     vector_words: int
     resident_words: int
     pages: int  # of external memory
+    marks: int  # the largest vocabulary that can have a repetition penalty
 
 
 class Centring(NamedTuple):
@@ -83,6 +84,10 @@ class Traits(NamedTuple):
     remainder_at_cap: Trait
     threshold: Trait
     one_at_a_time: Trait  # whether only one slot may be occupied
+    keeps: Trait  # whether a request may keep positions
+    rewinds: Trait  # whether it may keep fewer than are held, which a ring that has gone round cannot
+    penalty: Trait  # the model's own repetition penalty; 0 if its program cannot have one
+    bans: Trait  # whether it forces or suppresses ids
     group_size: Trait
     surplus_bits: Trait  # a mask of the low bits of a draw that this vocabulary does without
     centring: Centring

@@ -9,10 +9,12 @@ from typing import NamedTuple
 from amaranth.utils import ceil_log2
 
 from utgen_golden.numbers import Formats, draw_bits
-from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.geometry import Geometry, ceiling
 
 CONTROL_CYCLES = 3  # of a control instruction
 ADMISSION_CYCLES = 2  # that `ADMIT` takes for each slot that it fills
+DIVISION_CYCLES = 15
+MARKS_A_WORD = 16
 
 RECEIVER_LATENCY = 3
 DECODER_LATENCY = 3
@@ -61,6 +63,15 @@ def reciprocal_latency(rows: int) -> int:
     return 3 + ceil_log2(rows) + INVERSE_LATENCY
 
 
+def sifter_latency(rows: int) -> int:
+    return 5 + ceil_log2(rows)
+
+
+def marking_cycles(vocabulary: int, seen: int) -> int:
+    """That `MARK` waits with a penalty: to divide by it, to clear the marks, and for each id seen."""
+    return 1 + DIVISION_CYCLES + ceiling(vocabulary, MARKS_A_WORD) + 2 * (seen + 1)
+
+
 def step_weight_latency(*, survival: bool) -> int:
     return SIGMOID_LATENCY + (3 if survival else 2)
 
@@ -100,6 +111,7 @@ class Timing:
     best: int
     target: int  # the sum of the powers, times the random draw
     drawn: int
+    cutoff: int
     reply: int
     last: int  # from the token to whether it ends the reply
     overheads: Overheads
@@ -139,6 +151,7 @@ class Timing:
             halting=halting_latency(survival=survival),
             best=maximum_latency(rows),
             target=1 + draw_bits(vocabulary),
+            cutoff=max(sifter_latency(rows), 1 + draw_bits(vocabulary) - result),  # top-p needs a target
             drawn=3 + ceil_log2(rows),
             reply=reply,
             last=TRANSMITTER_LATENCY,

@@ -19,7 +19,7 @@ _DEFAULTS = Settings()
 
 def estimate(design: Compiled, reply: Reply, settings: Settings = _DEFAULTS) -> Estimate:
     """The cycles in which the core gives `reply`, with no stalls from outside."""
-    return replay(design, Workload.of(reply), settings)
+    return replay(design, Workload.of(reply, settings.keep), settings)
 
 
 def replay(

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from utgen_golden.model.settings import Settings
+from utgen_golden.numbers import COUNT_CUTOFF_BITS, MASS_CUTOFF_BITS, NO_PENALTY
+from utgen_hdl.config import REPLY_RING
 from utgen_hdl.isa.codes import COUNTING_ACTIONS, Action, Condition
 from utgen_hdl.isa.encoding import modes_of
 from utgen_hdl.isa.header import HEADER_WORDS
 from utgen_hdl.isa.instructions import Control, Work
-from utgen_hdl.isa.timing import ADMISSION_CYCLES, RESOLVER_LATENCY
+from utgen_hdl.isa.timing import ADMISSION_CYCLES, RESOLVER_LATENCY, marking_cycles
 from utgen_hdl.perf.compiled import Compiled
 from utgen_hdl.perf.memory_timing import LATENCY
 from utgen_hdl.perf.meter import Lengths, Meter
@@ -45,6 +47,11 @@ class _Slot:
     position: int
     step: int
     depth: int
+    is_shaped: bool = False
+
+    @property
+    def prefix(self) -> int:
+        return self.request.workload.kept + self.position + 1
 
 
 class _Streams:
@@ -96,6 +103,9 @@ class Simulator:
         self.chosen = 0  # the request that had the last turn
         self.source_step = 0
         self.layer = 0
+        self.probes: list[int] = []  # that each search for a cutoff still needs
+        own = self.config.penalty
+        self.penalises = own > 0 and (settings.repetition_penalty or own) != NO_PENALTY
         terms = sum(len(mode) or 1 for mode in modes_of(meter.instructions))
         self._resolving = len(self.slots) * terms + RESOLVER_LATENCY if self.config.capacity else 0
 
@@ -103,7 +113,7 @@ class Simulator:
         """Until the last reply has left."""
         meter, address = self.meter, 0
         while len(self.streams.replied) < len(self.streams.requests):
-            lengths = [Lengths(slot.request.workload.length, slot.position + 1) for slot in self.active]
+            lengths = [Lengths(slot.request.workload.length, slot.prefix) for slot in self.active]
             occupants = [Occupant(slot.request.number, slot.step) for slot in self.active]
             end, times = meter.run(address, lengths or [Lengths(1, 1)], occupants)
             last, address = meter.instructions[end], end + 1
@@ -139,7 +149,12 @@ class Simulator:
 
     def _is_requested(self) -> bool:
         arrival = self.streams.arrival(self.started)
-        return arrival is not None and arrival <= self._now
+        return arrival is not None and arrival + self._seeking(self.started) <= self._now
+
+    def _seeking(self, number: int) -> int:
+        """The cycles in which a request's cursor passes what it keeps."""
+        kept = self.streams.requests[number].workload.kept
+        return kept and kept + 1
 
     def _branches(self, control: Control) -> bool:
         if control.action not in (Action.SELECT, Action.NARROW):
@@ -157,8 +172,14 @@ class Simulator:
                 | Condition.PENDING
                 | Condition.STORING
                 | Condition.VACANT
+                | Condition.MARKING
             ):
                 return True
+            case Condition.PENALISING:
+                return self.penalises
+            case Condition.SIFTING:
+                self.probes[0] -= 1
+                return self.probes[0] >= 0 or self.probes.pop(0) >= 0
             case Condition.MORE_LAYERS:
                 return self.layer < control.last_layer
             case Condition.MORE_POSITIONS if self.has_encoder:
@@ -175,6 +196,10 @@ class Simulator:
     def _holds_for(self, slot: _Slot, condition: Condition) -> bool:
         prompts = not self.has_encoder and slot.position + 1 < slot.request.workload.length
         finished = slot.step == slot.depth
+        if condition is Condition.NEXT_TO_SHAPE:
+            waiting = (each for each in self._occupied if self._holds_for(each, Condition.SHAPING))
+            return slot is next((each for each in waiting if not each.is_shaped), None)
+        shapes = self.settings.inverse_temperature > 0 or self.penalises or self.config.has_bans
         return {
             Condition.ALWAYS: True,
             Condition.MORE_POSITIONS: prompts,
@@ -184,6 +209,7 @@ class Simulator:
             Condition.RUNNING: slot.step < slot.depth,
             Condition.SETTLED: slot.step > slot.depth,
             Condition.SAMPLING: self.settings.inverse_temperature > 0 and finished and not prompts,
+            Condition.SHAPING: shapes and finished and not prompts,
             Condition.FRESH: slot.step == 0,
             Condition.FINISHED: finished,
         }[condition]
@@ -199,6 +225,8 @@ class Simulator:
             case Action.CLAIM:
                 for slot in self.active:
                     slot.request.yielded = True
+            case Action.MARK:
+                self._mark(self.active[0])
             case Action.NEXT_LAYER:
                 self.layer = (self.layer + 1) % (control.last_layer + 1)
             case Action.NEXT_STEP:
@@ -220,13 +248,24 @@ class Simulator:
         if control.action in COUNTING_ACTIONS:
             self.meter.idle(self._resolving, "control", None)
 
+    def _mark(self, slot: _Slot) -> None:
+        settings, slot.is_shaped = self.settings, True
+        searches = ((settings.top_k, COUNT_CUTOFF_BITS), (settings.top_p, 1 + MASS_CUTOFF_BITS))
+        self.probes = [
+            probes if setting and settings.inverse_temperature else 0 for setting, probes in searches
+        ]
+        if self.penalises:  # After an encoder, the start symbol is not in the buffer.
+            self.meter.idle(
+                marking_cycles(self.config.vocabulary, slot.prefix - self.has_encoder), "output", None
+            )
+
     def _start(self) -> None:
         arrival = self.streams.arrival(self.started)
         assert arrival is not None
         if self.config.capacity and not self.open:  # Its program is taken to be loaded already.
             length = self.streams.requests[self.started].workload.length
             arrival += max(0, _HEADER_CYCLES - length)
-        self.meter.idle(max(0, arrival - self._now))
+        self.meter.idle(max(0, arrival + self._seeking(self.started) - self._now))
         self.open.append(self.streams.requests[self.started])
         self.chosen = self.started
         self.started += 1
@@ -256,7 +295,12 @@ class Simulator:
     def _eligible(self) -> list[_Request]:
         if self.has_encoder and self.decoding and self._is_requested():
             return []
-        return [request for request in (self.open if self.decoding else self.open[-1:]) if request.ready]
+        oldest = len(self.streams.replied)
+        return [
+            request
+            for request in (self.open if self.decoding else self.open[-1:])
+            if request.ready and (request.number == oldest or len(request.tokens) < REPLY_RING)
+        ]
 
     def _release(self) -> None:
         for request in [request for request in self.open if request.yielded]:

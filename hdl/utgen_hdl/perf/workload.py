@@ -14,10 +14,13 @@ class Workload:
     encoder_steps: Sequence[int]
     decoder_steps: Sequence[int]  # a prompt's positions included
     given: int = 1  # of the decoder's positions, the start symbol's included
+    kept: int = 0  # positions before all of those, whose K and V are there already
 
     @classmethod
-    def of(cls, reply: Reply) -> "Workload":
-        return cls(reply.encoder_steps, [*reply.prompt_steps, *reply.steps], len(reply.prompt_steps) + 1)
+    def of(cls, reply: Reply, kept: int = 0) -> "Workload":
+        return cls(
+            reply.encoder_steps, [*reply.prompt_steps, *reply.steps], len(reply.prompt_steps) + 1, kept
+        )
 
     @classmethod
     def uniform(cls, model: IntegerModel, *, length: int, tokens: int, steps: int) -> "Workload":

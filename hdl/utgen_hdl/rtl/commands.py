@@ -69,6 +69,8 @@ class Commands:
             "lifted": ("scalar", [Scalar.NORM] if self.formats.dynamic else []),
             "scale": ("scaling", [Scaling.TABLE, Scaling.CACHE]),
             "multiplied": ("scaling", [Scaling.VECTOR]),
+            "penalised": ("scalar", [Scalar.PENALTY]),
+            "cut": ("scalar", [Scalar.TEMPERATURE, Scalar.CUTOFF]),
             "bias": ("bias_used", [True]),
             "residual": ("residual_used", [True]),
             "relu": ("function", [Function.RELU]),

@@ -10,6 +10,7 @@ from amaranth.lib.wiring import In, Out
 from utgen_hdl.config import NARROW_IDS, Config
 from utgen_hdl.memory_port import MemoryPort
 from utgen_hdl.rtl.dma.master import AxiPort, Master, axi_signature
+from utgen_hdl.rtl.dma.prober import Prober
 from utgen_hdl.rtl.engine import Engine
 from utgen_hdl.rtl.host.axi_lite import AXI_LITE, AxiLitePort
 from utgen_hdl.rtl.host.interface import HostInterface
@@ -88,7 +89,11 @@ class Core(wiring.Component):
             m.submodules.master = master = Master(
                 self._config.window, engine.traits if self._config.capacity else None
             )
-            wiring.connect(m, engine.transfers, master.transfers)
+            prober = Prober(self._config.window)
+            m.submodules.prober = DomainRenamer("abortable")(prober)
+            wiring.connect(m, engine.transfers, prober.engine)
+            wiring.connect(m, prober.master, master.transfers)
+            wiring.connect(m, host.probe, prober.control)
             wiring.connect(m, host.memory, master.control)
             self._join_memory(m, master)
         self._join_streams(m, host)

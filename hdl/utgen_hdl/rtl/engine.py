@@ -36,6 +36,8 @@ class Engine(wiring.Component):
     hold: Signal
     busy: Signal
     refusal: Signal
+    forget: Signal  # every conversation
+    held: Signal
     saturations: Signal
     harmed: Signal
     published: Stream[data.View]
@@ -57,6 +59,8 @@ class Engine(wiring.Component):
             "hold": In(1),
             "busy": Out(1),
             "refusal": Out(Refusal),
+            "forget": In(1),
+            "held": self._controller.signature.members["held"],
             "saturations": self._datapath.signature.members["saturations"],
             "harmed": Out(1),
             "published": self._datapath.signature.members["published"],
@@ -97,6 +101,8 @@ class Engine(wiring.Component):
             controller.hold.eq(self.hold),
             self.busy.eq(controller.busy),
             self.refusal.eq(controller.refusal),
+            controller.forget.eq(self.forget | (self._commands.ram.replaced if self._commands.ram else 0)),
+            self.held.eq(controller.held),
             self.saturations.eq(datapath.saturations),
             self.harmed.eq(datapath.harmed),
         ]
@@ -105,12 +111,16 @@ class Engine(wiring.Component):
         controller, datapath, selector = self._controller, self._datapath, self._selector
         for asking, answering in zip(controller.selections, selector.selections, strict=True):
             wiring.connect(m, asking, answering)
+        wiring.connect(m, controller.shaper, selector.shaper)
+        broadcast(m, controller.arrived, selector.arrived)
+        broadcast(m, datapath.coming, selector.coming)
         broadcast(m, controller.group, datapath.group)
         broadcast(m, datapath.result, selector.result)
         m.d.comb += [
             datapath.tile.eq(controller.tile),
             datapath.step_weights.eq(controller.step_weights),
             datapath.inverse_temperatures.eq(selector.inverse_temperatures),
+            datapath.shaping.eq(selector.shaping),
             selector.powers.eq(datapath.powers),
         ]
         result = datapath.result.payload

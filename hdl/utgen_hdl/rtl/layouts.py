@@ -23,6 +23,8 @@ OPTIONS = (
     "lifted",  # shifted up by the spare bits
     "scale",  # multiply by the scales
     "multiplied",  # or by the vector at the residual's port
+    "penalised",  # or by the penalty's; the scales, if any, are then bans
+    "cut",  # drop what lies below the cutoff
     "bias",  # add the biases
     "residual",  # add the residual
     "relu",  # keep only what is positive
@@ -79,6 +81,22 @@ def group_tag(rows: int, heads: int, slots: Slots = ONE_SLOT) -> data.StructLayo
 def result(rows: int, heads: int, bits: int, slots: Slots = ONE_SLOT) -> data.StructLayout:
     """A group as it leaves the vector stage. Rows outside its mask are zero."""
     return data.StructLayout({"tag": group_tag(rows, heads, slots), "values": elements(rows, bits)})
+
+
+def shaping(rows: int) -> data.StructLayout:
+    """What the vector stage needs for a penalty, bans and a cutoff. Only `seen` changes within a pass."""
+    scale = numbers.OPERAND_BITS - 1
+    return data.StructLayout(
+        {
+            "penalising": 1,
+            "seen": rows,
+            "if_negative": scale,
+            "if_positive": scale,
+            "occasion": range(numbers.OCCASIONS),
+            "cutting": 1,
+            "cutoff": numbers.COUNT_CUTOFF_BITS,
+        }
+    )
 
 
 def host_element(words: int, columns: int, bits: int) -> data.StructLayout:

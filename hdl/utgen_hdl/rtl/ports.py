@@ -6,7 +6,7 @@ from amaranth import Signal, signed
 from amaranth.lib import data, enum, wiring
 from amaranth.lib.wiring import Out
 
-from utgen_golden.numbers import OPERAND_BITS, RANDOM_BITS
+from utgen_golden.numbers import OPERAND_BITS, RANDOM_BITS, SHARE_FRACTION
 from utgen_hdl.config import Config
 from utgen_hdl.isa.codes import Region
 
@@ -38,17 +38,32 @@ def reply_layout(id_bits: int) -> data.StructLayout:
 
 # The fields of `utgen_golden.model.settings.Settings`.
 SETTINGS = data.StructLayout(
-    {"token_limit": 16, "step_limit": 8, "threshold": 16, "inverse_temperature": 16, "seed": RANDOM_BITS}
+    {
+        "token_limit": 16,
+        "step_limit": 8,
+        "threshold": 16,
+        "inverse_temperature": 16,
+        "seed": RANDOM_BITS,
+        "top_k": 16,
+        "top_p": SHARE_FRACTION,
+        "min_p": SHARE_FRACTION,
+        "repetition_penalty": 16,
+        "keep": 16,
+        "conversation": 8,
+    }
 )
 
 
-class Refusal(enum.Enum, shape=2):
+class Refusal(enum.Enum, shape=3):
     """Why a request got the error beat."""
 
     NONE = 0
     TOO_LONG = 1
     UNKNOWN_ID = 2
     PARTIAL_VECTOR = 3
+    NOT_HELD = 4
+    NO_CONVERSATION = 5
+    NO_PENALTY = 6  # Its integers are an earlier release's, or a general core has too few marks.
 
 
 class Fault(enum.Enum, shape=3):

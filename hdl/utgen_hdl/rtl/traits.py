@@ -4,7 +4,7 @@ from typing import TypeVar, cast
 
 from amaranth import Mux, Signal, Value
 
-from utgen_golden.numbers import draw_bits
+from utgen_golden.numbers import MOST_SCALE, draw_bits
 from utgen_hdl.config import Config
 from utgen_hdl.isa.addresses import RINGS, Port
 from utgen_hdl.isa.header import LINE_BYTES, MOST_ENDS, Centring, Sliding, Trait, Traits
@@ -38,6 +38,10 @@ def trait_registers(config: Config) -> Traits:
         opening=word,
         ends=(config.vocabulary,) * MOST_ENDS,
         one_at_a_time=1,
+        keeps=1,
+        rewinds=1,
+        penalty=MOST_SCALE,
+        bans=1,
         surplus_bits=(1 << draw_bits(config.vocabulary) - draw_bits(1)) - 1,
         centring=Centring(1, config.width, config.moments.sum_shift, (1 << _MEAN_MULTIPLIER_BITS) - 1),
         sliding=Sliding(*config.sliding),

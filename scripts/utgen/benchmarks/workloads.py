@@ -21,6 +21,7 @@ from utgen_hdl.compiler.pipeline import compile_model
 from utgen_hdl.perf.estimate import Estimate, Workload, estimate, replay_queue
 
 TEST_WORDS, PROMPT_IDS = 100, 16
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @dataclass(frozen=True)
@@ -171,7 +172,7 @@ def _looped() -> Model:
 
 
 _chat = Benchmark(
-    partial(read_model, "HuggingFaceTB/SmolLM2-135M-Instruct"),
+    partial(read_model, CHAT_MODEL),
     lanes=64,
     tokens=8,
     text="An FPGA is a chip whose logic can be changed after it is made, so that it can do many jobs.",

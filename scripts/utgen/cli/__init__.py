@@ -22,6 +22,7 @@ from utgen.cli.commands import (
     lint,
     pack,
     report,
+    selftest,
     serve,
     signoff,
     soc,
@@ -55,6 +56,7 @@ COMMANDS: list[Callable[..., Outcome]] = [
     pack.pack,
     soc.soc,
     board.board,
+    selftest.selftest,
     train.train,
     tools.tools,
 ]

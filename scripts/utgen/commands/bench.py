@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from utgen.benchmarks import stopwatch, studies
+from utgen.benchmarks import conversations, stopwatch, studies
 from utgen.benchmarks.energy import energy
 from utgen.benchmarks.measuring import Measurement, measure
 from utgen.benchmarks.studies import Rows
@@ -48,6 +48,9 @@ def bench(
         "generator": stopwatch.generator,
         "published": stopwatch.published,
         "simulator": stopwatch.simulator,
+        "chat-turn": conversations.turn,
+        "chat-long": conversations.long,
+        "chat-samplers": conversations.samplers,
         **through_dram,
     }
     workloads = BENCHMARKS | STREAMING_BENCHMARKS | SLOT_BENCHMARKS

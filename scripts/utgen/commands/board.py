@@ -72,7 +72,7 @@ def _ulx3s(
     model: ModelLike, output: Path, seed: int, revision: ulx3s.Revision, choices: LaneChoices
 ) -> Board:
     subject = Subject(model, memory="chip", **choices)
-    subject.model.require_plain_decoding()
+    subject.model.require_computed_settings()
     keyboard(subject.model)  # Refuses, before any long work, a model that cannot be typed to.
     design = subject.new_design(choices["lanes"] or (None if subject.core else DEFAULT_LANES), "chip")
     _require_fit(design, routing.LARGEST)

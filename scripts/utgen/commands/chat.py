@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Self, Unpack
 
-from utgen.choices import DesignChoices, takes_choices
+from utgen.choices import RunChoices, takes_choices
 from utgen.cores.decoding import Backend, token_limit
 from utgen.cores.subject import ModelLike, Subject
 from utgen.runtime.completion import Completion
@@ -47,9 +47,8 @@ class Chat:
         self._opening = [] if system is None else [{"role": "system", "content": system}]
         self._predicts = device is None and on in ("float", "integer")
         self.messages = [*self._opening]
-        chat_ids(
-            subject.model, [*self.messages, {"role": "user", "content": ""}]
-        )  # Refuses before long work.
+        # This refuses a model that cannot chat, before any long work.
+        chat_ids(subject.model, [*self.messages, {"role": "user", "content": ""}])
         subject.model = subject.model.for_chat()
         with ExitStack() as stack:
             backend = stack.enter_context(open_backend(subject, on, device))
@@ -99,7 +98,8 @@ class Chat:
         steps = [token.steps for token in completion.tokens]
         new = len(completion.positions) - completion.kept
         depths = [*[max(steps)] * (new - 1), *steps]
-        return rough_cycles(self._design, Workload(completion.tokens[-1].encoder_steps, depths, new))
+        workload = Workload(completion.tokens[-1].encoder_steps, depths, new, completion.kept)
+        return rough_cycles(self._design, workload, self._settings)
 
 
 @takes_choices()
@@ -115,7 +115,7 @@ def chat(
     top_p: float | None = None,
     min_p: float | None = None,
     seed: int = 0,
-    **choices: Unpack[DesignChoices],
+    **choices: Unpack[RunChoices],
 ) -> Chat:
     """Open a conversation with a model that has a chat template. The arguments are `decode`'s.
 

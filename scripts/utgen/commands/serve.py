@@ -10,7 +10,7 @@ from typing import Unpack
 
 import uvicorn
 
-from utgen.choices import DesignChoices, takes_choices
+from utgen.choices import RunChoices, takes_choices
 from utgen.cores.decoding import Backend
 from utgen.cores.subject import ModelLike
 from utgen.runtime.dialogue import Sampling, open_for_dialogue
@@ -40,7 +40,7 @@ def serve(
     min_p: float | None = None,
     seed: int | None = None,
     on_ready: Callable[[str, Callable[[], None]], object] | None = None,
-    **choices: Unpack[DesignChoices],
+    **choices: Unpack[RunChoices],
 ) -> None:
     """Answer requests under /v1 until it is stopped. The arguments for sampling are a request's defaults.
 

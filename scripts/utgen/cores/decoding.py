@@ -88,9 +88,19 @@ def require_backend(on: str) -> None:
 
 def require_honoured(subject: Subject, design: Design, settings: Settings) -> None:
     """Refuse what the core has no register for."""
-    subject.model.require_plain_decoding()
-    for name in settings.shaping(design.model.options):
-        raise InputError(f"the core has no {flag(name)}; leave that out, or decode --on integer")
+    subject.model.require_computed_settings()
+    if not design.executable.has_conversations:
+        for name in settings.shaping(design.model.options):
+            raise InputError(
+                f"the core is an earlier release's, and has no {flag(name)}; leave that out, or generate "
+                "a new core"
+            )
+    design.model.selection(settings)
+    if not design.config.penalty and "repetition_penalty" in settings.shaping(design.model.options):
+        raise InputError(
+            f"the core has a repetition penalty for up to {design.config.marks:,} ids; leave out "
+            "--repetition-penalty, or generate a core from this model"
+        )
 
 
 def simulated_core(subject: Subject) -> tuple[Design, _Rtl]:

@@ -8,6 +8,7 @@ from utgen.store.folder import Core, DamagedCore
 from utgen.store.manifest import Manifest
 from utgen_golden.integer.model import IntegerModel, Sampler
 from utgen_golden.passes import pipeline
+from utgen_golden.passes.selection import add_selection, borrow_selection
 from utgen_golden.reference.model import Model
 from utgen_golden.support.errors import InputError, flag, prefixed
 from utgen_hdl.compiler.design import Design
@@ -56,16 +57,28 @@ def fitted(model: IntegerModel, core: Core) -> Design:
     built = core.design()
     if core.manifest.general is None:
         _require_own_image(core, built)
+        model = _sampling_as(built.model, model)
         _require_same_outline(model, built.model, core)
-        return replace(built, model=replace(model, sampler=built.model.sampler))
+        return replace(built, model=model)
     if core.manifest.general.version != VERSION:
         raise InputError(
             f"{core.folder} has version {core.manifest.general.version} of the instruction set, and this "
             f"utgen writes version {VERSION}. Generate the core again."
         )
     with prefixed(f"The model does not fit {core.folder}"):
-        model = replace(model, sampler=Sampler.POWERS)
+        model = for_new_core(model)
         return compile_for(model, built.geometry, False, core.port(), built.slots.count, built.capacity)
+
+
+def for_new_core(model: IntegerModel) -> IntegerModel:
+    """Stored integers stay as they are, but the way from their logits to a token becomes today's."""
+    program = model.program if model.has_cuts else add_selection(model.program)
+    return replace(model, program=program, sampler=Sampler.POWERS)
+
+
+def _sampling_as(built: IntegerModel, model: IntegerModel) -> IntegerModel:
+    program = model.program if built.has_level else borrow_selection(model.program, built.program)
+    return replace(model, program=program, sampler=built.sampler)
 
 
 def _require_own_image(core: Core, design: Design) -> None:
@@ -86,7 +99,7 @@ def _require_same_outline(model: IntegerModel, built: IntegerModel, core: Core) 
         for name in wanted | found
         if found.get(name) != wanted.get(name)
     ]
-    if misfits and outline(_as_quantized_today(core)) != wanted:
+    if misfits and outline(_sampling_as(built, _as_quantized_today(core))) != wanted:
         raise InputError(
             f"The number formats have been corrected since {core.folder} was generated, and it has no room "
             "for today's. Generate the core again, from the model: a core keeps its own integers."

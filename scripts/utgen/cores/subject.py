@@ -4,13 +4,20 @@ import random
 import reprlib
 import warnings
 from collections.abc import Sequence, Sized
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property
 from os import PathLike
 from typing import Any, Literal, Self, Unpack, cast
 
 from utgen.choices import AllChoices, Encoder, PortChoices, WeightBits, checked
-from utgen.cores.fitting import fitted, follow_numbers, follow_target, require_dynamic_numbers, within
+from utgen.cores.fitting import (
+    fitted,
+    follow_numbers,
+    follow_target,
+    for_new_core,
+    require_dynamic_numbers,
+    within,
+)
 from utgen.cores.prompts import as_prompt
 from utgen.cores.quantizing import Quantizer
 from utgen.quality.agreement import MOST_DIVERGENCE, Check, warn_of
@@ -18,7 +25,7 @@ from utgen.quality.overflow import finite_numbers
 from utgen.store.folder import Core, is_core, read_core
 from utgen_golden.formats.model_folder import on_hub, read_model
 from utgen_golden.formats.samples import read_calibration
-from utgen_golden.integer.model import IntegerModel, Sampler
+from utgen_golden.integer.model import IntegerModel
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
@@ -86,7 +93,7 @@ class Subject:
     def to_build(cls, model: ModelLike, **choices: Unpack[AllChoices]) -> Self:
         """For a command that writes a core or an image. Its integers must be those of its float model."""
         subject = cls(model, **choices)
-        subject.model.require_plain_decoding()
+        subject.model.require_computed_settings()
         if subject.core and not subject.core.records_its_model:
             subject.core = None
         return subject
@@ -249,7 +256,7 @@ class Subject:
         return self._compile(self.integer, lanes, encoder)
 
     def _compile(self, model: IntegerModel, lanes: int | None, encoder: Encoder | None = None) -> Design:
-        return compile_model(replace(model, sampler=Sampler.POWERS), *self._placement(lanes, encoder))
+        return compile_model(for_new_core(model), *self._placement(lanes, encoder))
 
     def _placement(
         self, lanes: int | None, encoder: Encoder | None = None

@@ -10,7 +10,7 @@ from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_s
 from utgen.integration.symbols import symbols_text
 from utgen.integration.vectors import VECTORS_TAG, probe, samples, vectors_path, vectors_text
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
-from utgen_golden.model.settings import Settings
+from utgen_golden.model.settings import EVERY_SAMPLER
 from utgen_golden.reference.model import Model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.image_header import header_values
@@ -28,6 +28,8 @@ from utgen_hdl.rtl.ports import RESET_CYCLES, Fault, Refusal
 from utgen_tb.dram.model import model_text
 
 WRONG_IMAGE, SATURATED = 7, 16  # Of the driver's results, these are the same numbers for every core.
+
+_MOST_REPLAYED = 4096  # positions
 
 # Each template, and the file that it becomes.
 _FILES = {
@@ -93,7 +95,6 @@ def integration_files(
 
 def _design_facts(design: Design) -> dict[str, object]:
     config = design.config
-    longest = Workload.uniform(design.model, length=MAX_LENGTH, tokens=MAX_LENGTH, steps=MAX_STEPS)
     return {
         "design": design,
         "model": design.model,
@@ -104,14 +105,29 @@ def _design_facts(design: Design) -> dict[str, object]:
         "header": {name: word for word, name in enumerate(header_values(design))}
         if design.capacity
         else None,
+        "has_ring": config.reply_ring < config.machine.decoder.max_length,  # that a reply can go round
         "ports": _ports(config),
         "beat_type": f"uint{config.id_bits}_t",
         "input_type": "int16_t" if design.host_encoder else f"uint{config.id_bits}_t",
         "register_map": registers.register_map(config),
         "reset_values": registers.reset_values(config),
-        "longest_cycles": replay(design, longest, Settings.sampling(1.0, seed=0)).cycles,
+        "longest_cycles": _longest_cycles(design),
+        "is_longest_a_bound": _is_too_long_to_replay(design),
         "vector_scales": vector_scales(design),
     }
+
+
+def _is_too_long_to_replay(design: Design) -> bool:
+    return design.model.encoder is None and design.max_length > _MOST_REPLAYED
+
+
+def _longest_cycles(design: Design) -> int:
+    """A very long reply is bounded by as many tokens as its last."""
+    if _is_too_long_to_replay(design):
+        last = Workload([], [design.max_steps], kept=design.max_length - 1)
+        return design.max_length * replay(design, last, EVERY_SAMPLER).cycles
+    longest = Workload.uniform(design.model, length=MAX_LENGTH, tokens=MAX_LENGTH, steps=MAX_STEPS)
+    return replay(design, longest, EVERY_SAMPLER).cycles
 
 
 def _rtl_facts(rtl: Collection[str]) -> dict[str, object]:

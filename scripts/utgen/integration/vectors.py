@@ -101,7 +101,9 @@ def _overlapping_requests(design: Design, longer: Sample, brief: Sample) -> Iter
 
 def _ask(design: Design, sample: Sample) -> Iterator[Line]:
     options = design.model.options
-    for offset, word in registers.setting_writes(sample.settings, options):
+    for offset, word in registers.setting_writes(
+        sample.settings, options, has_conversations=design.config.has_conversations
+    ):
         yield "write", offset, word, 0
     opening = [] if options.encoder or options.decoder.start is None else [options.decoder.start]
     yield from _send([beat % (1 << design.id_bits) for beat in (*opening, *sample.input)])

@@ -22,6 +22,7 @@ class Backend(Protocol):
     """It behaves as a core does: replies come whole, and in the order of their requests."""
 
     rooms: int  # conversations whose K and V it can keep
+    rewinds: bool  # whether a request may keep only some of the positions that are held
     capacity: int  # requests that can be open at once
 
     def require(self, settings: Settings) -> None:

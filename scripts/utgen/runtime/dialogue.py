@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 
-from utgen.choices import DesignChoices
+from utgen.choices import RunChoices
 from utgen.cores.subject import ModelLike, Subject
 from utgen.store.folder import is_core
 from utgen_golden.formats.model_folder import read_model
@@ -52,10 +52,11 @@ class Sampling:
         return replace(settings, token_limit=token_limit)
 
 
-def open_for_dialogue(model: ModelLike, choices: DesignChoices) -> Subject:
+def open_for_dialogue(model: ModelLike, choices: RunChoices) -> Subject:
     """A published model gets the context that it was trained on. The penalty is left to each request."""
     choices = choices | {"repetition_penalty": None}
-    if choices["context"] is None and isinstance(model, str | PathLike) and not is_core(model):
+    is_open = choices["context"] is None and not choices["core"]
+    if is_open and isinstance(model, str | PathLike) and not is_core(model):
         trained = read_model(model, weights=False).checkpoint.trained_length
         choices["context"] = trained and min(trained, MOST_DEFAULT_CONTEXT)
     return Subject(model, **choices)

@@ -48,10 +48,12 @@ class Driver:
 
     @property
     def rooms(self) -> int:
-        return 0
+        config = self.design.config
+        return config.slots.requests if config.has_conversations and config.traits.keeps else 0
 
     def held(self, conversation: int) -> int:
-        return 0
+        self.write(registers.CONVERSATION, conversation)
+        return self.read(registers.HELD)
 
     def read(self, register: Register) -> int:
         return self.bus.read(register.offset)
@@ -69,7 +71,8 @@ class Driver:
             raise CheckFailed("The core did not take its weights: a word was lost or damaged on the way.")
 
     def configure(self, settings: Settings) -> None:
-        for offset, word in registers.setting_writes(settings, self.design.model.options):
+        options, has_conversations = self.design.model.options, self.design.config.has_conversations
+        for offset, word in registers.setting_writes(settings, options, has_conversations=has_conversations):
             self.bus.write(offset, word)
 
     def beats(self, ids: Sequence[int], settings: Settings) -> list[int]:
@@ -80,12 +83,18 @@ class Driver:
     def token(self, index: int) -> tuple[int, int, int]:
         """The id, probability and steps of a token of the latest reply, from its windows."""
         reply, steps = registers.reply_windows(self.design.config)
-        if self.design.config.is_wide:
+        index %= steps.words
+        if self.design.config.machine.is_wide:
             id_, probability = (self.bus.read(reply.offset + 8 * index + half) for half in (0, 4))
         else:
             word = self.bus.read(reply.offset + 4 * index)
             id_, probability = registers.TOKEN_ID.of(word), registers.TOKEN_PROBABILITY.of(word)
         return id_, probability, self.bus.read(steps.offset + 4 * index)
+
+    def free(self, taken: int) -> None:
+        """So many tokens have been read, and a long reply may overwrite them."""
+        if self.design.config.has_conversations:
+            self.write(registers.TAKEN, taken)
 
     def abort(self) -> None:
         self.write(registers.ABORT, registers.NOW.mask | registers.CUT.mask)

@@ -20,6 +20,7 @@ class InTurn:
     """Works on a request only while its tokens are asked for. It keeps nothing."""
 
     rooms = 0
+    rewinds = True
     capacity = 1
 
     def __init__(self) -> None:

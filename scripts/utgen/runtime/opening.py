@@ -18,20 +18,26 @@ _INTEGER_ROOMS = 4  # unless --slots says otherwise
 
 
 @contextmanager
+def open_board(subject: Subject, device: str) -> Iterator[DeviceBackend]:
+    core, design = boards_core(subject), subject.design()
+    with open_device(device, core, design.window.bytes if design.window else 0) as opened:
+        backend = DeviceBackend(opened, core, design, partial(require_honoured, subject, design))
+        try:
+            yield backend
+        finally:
+            backend.leave()
+
+
+@contextmanager
 def open_backend(subject: Subject, on: str, device: str | None = None) -> Iterator[Backend]:
     subject.model.require_computed_settings()
     require_backend(on)
     if device is not None:
         if on != "integer":
             raise InputError(f"Give --on {on} or --device, and not both.")
-        core, design = boards_core(subject), subject.design()
-        with open_device(device, core) as opened:
-            backend = DeviceBackend(opened, core, design, partial(require_honoured, subject, design))
-            try:
-                backend.bring_up()
-                yield backend
-            finally:
-                backend.leave()
+        with open_board(subject, device) as backend:
+            backend.bring_up()
+            yield backend
     elif on == "verilator":
         design, rtl = simulated_core(subject)
         with session(rtl.files, rtl.top, design) as running:

@@ -113,7 +113,9 @@ class Scheduler:
             if count and (count == whole or 2 * count >= len(self._rooms[room]))
         ]
         job.room = max(continued, key=shared.__getitem__, default=next(iter(shared)))
-        job.kept = shared[job.room] and min(shared[job.room], self.backend.held(job.room))
+        held = shared[job.room] and self.backend.held(job.room)
+        if self.backend.rewinds or held <= shared[job.room]:
+            job.kept = min(shared[job.room], held)
 
     def _note_room(self, job: Job) -> None:
         if job.room:

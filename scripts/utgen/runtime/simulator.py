@@ -24,6 +24,7 @@ class SimulatorBackend:
         self._driver = Driver(session, design)
         self._require = require
         self.rooms, self.capacity = self._driver.rooms, design.slots.requests
+        self.rewinds = bool(design.config.traits.rewinds)
         self._twin = IntegerBackend(design.model, self.rooms)
         self._patience: deque[int] = deque()  # for each open request
         self._waited = 0

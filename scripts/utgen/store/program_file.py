@@ -59,6 +59,7 @@ def to_schema(design: Design) -> schema.Program:
         has_checksums=executable.has_checksums,
         has_interrupt=executable.has_interrupt,
         has_cycles_high=executable.has_cycles_high,
+        has_conversations=executable.has_conversations,
         depths={stored_name(memory): depth for memory, depth in executable.depths.items()},
         tables=[
             schema.Table(memory=stored_name(table.memory), address=table.address, label=table.label)
@@ -95,6 +96,7 @@ def from_schema(stored: schema.Program, model: IntegerModel) -> Design:
         has_checksums=stored.has_checksums,
         has_interrupt=stored.has_interrupt,
         has_cycles_high=stored.has_cycles_high,
+        has_conversations=stored.has_conversations,
         is_exact=stored.code is not None,
     )
     return Design(model, geometry, stored.host_encoder, executable)

@@ -22,14 +22,17 @@ Counter = Literal[
     "token", "token_group", "layer", "step", "position", "group", "row", "word", "slot", "request",
     "ring_group", "ring_word",
 ]  # fmt: skip
-Watch = Literal["moments", "maximum", "sum", "halt", "best", "draw", "reply", "exponent", "peak", "seal"]
+Watch = Literal[
+    "moments", "maximum", "sum", "halt", "best", "draw", "reply", "exponent", "peak", "seal", "sift",
+]  # fmt: skip
 Action = Literal[
     "none", "start", "next_position", "next_step", "decode", "next_token", "claim", "next_layer", "flush",
-    "admit", "release", "select", "narrow",
+    "admit", "release", "select", "narrow", "mark",
 ]  # fmt: skip
 Condition = Literal[
     "always", "requested", "pending", "more_positions", "steps_left", "more_steps", "another_step", "running",
     "settled", "sampling", "last", "more_layers", "storing", "vacant", "carrying_on", "fresh", "finished",
+    "shaping", "next_to_shape", "marking", "penalising", "sifting",
 ]  # fmt: skip
 
 
@@ -158,6 +161,7 @@ class Capacity(Schema):
     vector_words: int
     resident_words: int
     pages: int
+    marks: int = 0
 
 
 class Program(Schema):
@@ -172,6 +176,7 @@ class Program(Schema):
     has_checksums: bool
     has_interrupt: bool  # and the other registers for a processor
     has_cycles_high: bool
+    has_conversations: bool = False
     depths: dict[Memory, int]
     tables: list[Table]
     constants: list[Constants]

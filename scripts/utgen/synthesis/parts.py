@@ -5,6 +5,7 @@ from typing import NamedTuple
 from utgen_hdl.compiler.design import Design, MemorySize
 from utgen_hdl.isa.addresses import Port
 from utgen_hdl.isa.geometry import ceiling
+from utgen_hdl.isa.timing import MARKS_A_WORD
 from utgen_hdl.rtl.memory.fifo import SHALLOW
 from utgen_hdl.rtl.ports import reply_layout
 
@@ -44,7 +45,7 @@ def block_rams(design: Design) -> int:
 def other_blocks(design: Design) -> int:
     """One for the constants and for each of three function tables, and the host's window on the vectors."""
     window = ceiling(design.geometry.rows * design.model.formats.activation_bits, BLOCK_SHAPES[0][1])
-    return 4 + window + _blocks_for_slots(design) + _blocks_for_programs(design)
+    return 4 + window + _blocks_for_slots(design) + _blocks_for_marks(design) + _blocks_for_programs(design)
 
 
 def _blocks_for_programs(design: Design) -> int:
@@ -61,8 +62,17 @@ def _blocks_for_slots(design: Design) -> int:
     sigmoids = slots.count - 1 if design.config.machine.halting else 0
     if slots.requests == 1 or length <= SHALLOW:
         return sigmoids
-    widths = design.id_bits, reply_layout(design.id_bits).size
-    return sigmoids + sum(blocks_for(MemorySize("", "", width, length, slots.requests)) for width in widths)
+    sizes = (design.id_bits, length), (reply_layout(design.id_bits).size, design.config.reply_ring)
+    return sigmoids + sum(
+        blocks_for(MemorySize("", "", bits, depth, slots.requests)) for bits, depth in sizes
+    )
+
+
+def _blocks_for_marks(design: Design) -> int:
+    """The repetition penalty has a bit for each id."""
+    words = ceiling(design.config.marks, MARKS_A_WORD)
+    has_blocks = design.config.has_conversations and words > SHALLOW
+    return blocks_for(MemorySize("", "", MARKS_A_WORD, words)) if has_blocks else 0
 
 
 def blocks_for(memory: MemorySize) -> int:

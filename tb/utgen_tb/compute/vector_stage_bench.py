@@ -1,7 +1,7 @@
 """A different operation in every cycle, against `integer.finish`."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cocotb
@@ -39,6 +39,7 @@ class _Group:
     multiplier: Any = None  # in the place of both the scale and the residual
     bias: Any = None
     residual: Any = None
+    dropped: Any = None
 
     def inputs(self) -> dict[str, Any]:
         operands = {"product": self.sums, "source": self.source, "scale": self.scale}
@@ -48,6 +49,8 @@ class _Group:
             **{function.name.lower(): self.function is function for function in Function if function},
             "swapped": self.swapped,
             "lifted": self.lifted,
+            "penalised": False,
+            "cut": False,
             "operand": self.kind.bits(numbers.DYNAMIC) == OPERAND_BITS,
             "byte": self.kind is Kind.CACHED,
             "counted": not self.kind.clips_by_design,
@@ -79,7 +82,7 @@ class _Group:
         scale = self.scale if self.multiplier is None else self.multiplier
         addend = sum((term for term in (self.bias, self.residual) if term is not None), np.array(0))
         values, saturated, unclipped = vector_stage(
-            operation, wide, self.factor, scale, addend, formats, GATE
+            operation, wide, self.factor, scale, addend, formats, GATE, self.dropped
         )
         kept = self.mask >> rows & 1
         outputs = {"results": (values * kept).tolist(), "saturated": int((saturated * kept << rows).sum())}
@@ -162,6 +165,33 @@ async def vector_stage_sees_an_overflow_in_any_bit_at_any_shift(dut: Any) -> Non
         for bit in range(shift + formats.narrow_bits - 2, bits - 1)
     ]
     await _finish(unit, design, groups)
+
+
+@cocotb.test()
+async def vector_stage_penalises_bans_and_cuts(dut: Any) -> None:
+    unit, design = await start(dut, "vector_stage")
+    rows = design.geometry.rows
+    for _ in range(30):
+        logits, bans = (np.array([any_size(bits) for _ in range(rows)]) for bits in (12, OPERAND_BITS))
+        seen, occasion = random.getrandbits(rows), random.randrange(numbers.OCCASIONS)
+        if_negative, if_positive = numbers.penalty_scales(random.randrange(2049, 1 << 15))
+        cutoff = max(logits.max() - random.choice(logits) - random.getrandbits(1), 0)
+        unit.held["shaping"] = {"seen": seen, "if_negative": if_negative, "if_positive": if_positive}
+        unit.held["shaping"] |= {"occasion": occasion, "cutting": 1, "cutoff": cutoff}
+
+        is_seen = seen >> np.arange(rows) & 1
+        scale = np.where(is_seen, np.where(logits < 0, if_negative, if_positive), numbers.NO_PENALTY)
+        penalised = _Group(shift=VECTOR_GUARD - 1, source=logits, scale=scale)
+        centred = _Group(source=logits, offset=logits.max())
+        for group, option, scales, dropped in (
+            (penalised, "penalised", bans, bans >> occasion & 1),
+            (centred, "cut", None, logits.max() - logits > cutoff),
+        ):
+            inputs = group.inputs()
+            inputs["scales"] = scales
+            inputs["options"][option] = True
+            *_, outputs = await unit.play([inputs], VectorStage.latency)
+            assert outputs.results == replace(group, dropped=dropped).expected(design)["results"]
 
 
 @cocotb.test()

@@ -10,7 +10,15 @@ from utgen_hdl.rtl.control.dispatcher import Dispatcher
 from utgen_tb.units.ports import Outputs, Ports
 from utgen_tb.units.registry import SLOTS, start
 
-_QUIET = {"action": Action.NONE, "decoding": 1, "requested": 0, "claimed": 0, "last": 0, "spent": 0}
+_QUIET: dict[str, Any] = {
+    "action": Action.NONE,
+    "decoding": 1,
+    "requested": 0,
+    "claimed": 0,
+    "last": 0,
+    "spent": 0,
+}
+_QUIET |= {"paused": 0, "kept": [0] * SLOTS}
 _SYMBOLS = [5, 6, 7]
 
 
@@ -54,7 +62,7 @@ async def dispatcher_takes_requests_in_turn_and_positions_in_order(dut: Any) -> 
 
 @cocotb.test()
 async def one_slot_takes_each_position_at_once(dut: Any) -> None:
-    unit, design = await start(dut, "lone_dispatcher", **_QUIET)
+    unit, design = await start(dut, "lone_dispatcher", **_QUIET, idle=0)
     config = design.config
 
     async def act(action: Action, position: int, *, admits: bool, requested: int = 0) -> None:
@@ -69,6 +77,7 @@ async def one_slot_takes_each_position_at_once(dut: Any) -> None:
 
     for length in (config.request_length, 1, random.randint(1, config.request_length)):
         unit.held["lengths"] = [length]
+        await unit.play([{"idle": 1}], 2)
         await act(Action.START, 0, admits=config.encoder is None, requested=1)
         if config.encoder is not None:
             for position in range(2 * length):

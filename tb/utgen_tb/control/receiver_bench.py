@@ -77,6 +77,7 @@ async def receiver_starts_or_refuses_each_request(dut: Any) -> None:
     requests = _requests(design) * 2
     for request, refusal in random.sample(requests, len(requests)):
         settings = {name: random.getrandbits(field.width) for name, field in SETTINGS}
+        settings |= {"keep": 0, "conversation": random.getrandbits(1)}
         trace, good = await _send(unit, request, settings), refusal == Refusal.NONE
         verdicts = [(outputs.requested, outputs.refused) for outputs in trace]
         assert verdicts == [(0, 0)] * (len(trace) - 1) + [(good, not good)], request
@@ -91,6 +92,23 @@ async def receiver_starts_or_refuses_each_request(dut: Any) -> None:
         assert good or waiting.refusal == refusal.value
         unit.held["started"] = 1
         assert not (await unit.play([{"replied": 1}], 1))[-1].busy
+
+
+@cocotb.test(timeout_time=1, timeout_unit="ms")
+async def receiver_keeps_only_what_is_held(dut: Any) -> None:
+    unit, design = await start(dut, "receiver", hold=0, started=1, replied=0, held=2)
+    keeps, nothing = design.config.traits.keeps, {name: 0 for name, _ in SETTINGS}
+    for change, refusal in (
+        ({"keep": 3}, Refusal.NOT_HELD),
+        ({"conversation": 2}, Refusal.NO_CONVERSATION),
+        ({"keep": 2}, Refusal.NONE if keeps else Refusal.NOT_HELD),
+    ):
+        *_, verdict = await _send(unit, [0] * design.position_beats, nothing | change)
+        if refusal == Refusal.NONE:
+            assert (verdict.requested, verdict.length) == (1, 3)
+        else:
+            assert (verdict.refused, verdict.refusal) == (1, refusal.value)
+        await unit.play([{"replied": 1}], 1)
 
 
 @cocotb.test()

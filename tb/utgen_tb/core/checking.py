@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from utgen_golden.formats import integer_file
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.reply import Reply
-from utgen_golden.model.settings import Settings
+from utgen_golden.model.settings import EVERY_SAMPLER, Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.flat_image import flat_image
@@ -28,11 +28,23 @@ MODEL_FILE = "model.safetensors"
 SCENARIOS = ("replies", "stalls", "refusals", "resets", "settings")
 # Some of these load weights, which takes a large core a while.
 DIRECTED = ("draws", "corners", "phases", "bus", "processor")
+TALKS = ("shaping", "conversations", "tokens", "probes")  # for a core that has those
 CROWDS = ("crowds", "crowded_aborts")  # for a core with several slots
 MEMORY_FAULTS = ("bus_errors", "wrong_images", "aborts", "bases")  # for a core with external memory
 DAMAGE = ("damaged_images",)  # for a core whose images have checksums
 MISFITS = ("misfits",)  # for a general core
-_BENCHES = ("core", "mishap", "slots", "memory", "sampling", "directed", "processor", "damage", "succession")
+_BENCHES = (
+    "core",
+    "mishap",
+    "slots",
+    "memory",
+    "sampling",
+    "directed",
+    "processor",
+    "damage",
+    "succession",
+    "conversation",
+)
 _DEFAULTS, _IDEAL = Settings(), Conditions()
 
 
@@ -100,6 +112,7 @@ def check_core(
             files[memory_model.IMAGE_FILE] = flat_image(design).tobytes()
     job = {
         "has_irq": design.executable.has_interrupt,
+        "has_conversations": design.executable.has_conversations,
         "inputs": inputs,
         "slots": design.slots.count,
         "requests": design.slots.requests,
@@ -118,7 +131,7 @@ def check_core(
         "tensors": design.tensors if trace else None,
         "load": None if builtin or design.window else load_words(design),
         # Twice the longest request, which leaves room for tails and for the bench's own stalls.
-        "patience": slowness * design.slots.requests * rough_cycles(design, longest)
+        "patience": slowness * design.slots.requests * rough_cycles(design, longest, EVERY_SAMPLER)
         + 20_000
         + 40 * design.request_length * model.width,
         "brief_cycles": rough_cycles(design, brief_workload(design)),

@@ -17,7 +17,7 @@ from utgen_hdl.compiler.flat_image import flat_image
 from utgen_hdl.compiler.load_image import load_words
 from utgen_hdl.isa.geometry import Geometry, ceiling
 from utgen_hdl.rtl.host import registers
-from utgen_hdl.rtl.host.registers import LOAD_DATA, LOAD_START, SETTING_REGISTERS, STATUS
+from utgen_hdl.rtl.host.registers import LOAD_DATA, LOAD_START, STATUS
 from utgen_tb.core import bins, hard_weights
 from utgen_tb.core.driver import JOB, MODEL, Bench, Request
 from utgen_tb.host.expected import cycle_registers, expect_registers, expected_registers, registers_after
@@ -273,7 +273,7 @@ async def _addresses_answer_as_described(bench: Steered) -> None:
 
 
 async def _settings_take_single_bytes(bench: Steered) -> None:
-    """The five settings are written at once, so that transfers queue behind each other."""
+    """The settings are written at once, so that transfers queue behind each other."""
 
     async def scribble(register: registers.Register) -> None:
         word = await bench.host.read(register)
@@ -284,7 +284,7 @@ async def _settings_take_single_bytes(bench: Steered) -> None:
                 word = register.fields[0].of(word & ~(0xFF << 8 * byte) | new << 8 * byte)
                 assert await bench.host.read(register) == word, f"{register.name} differs"
 
-    await gather(*map(scribble, SETTING_REGISTERS))
+    await gather(*map(scribble, registers.setting_registers(has_conversations=JOB["has_conversations"])))
 
 
 async def _bad_loads_are_refused(bench: Steered) -> None:

@@ -122,7 +122,7 @@ class Bench:
         if settings != self.settings:
             is_left_to_image = JOB["is_general"] and settings.threshold is None
             written = replace(settings, threshold=IMAGES_THRESHOLD) if is_left_to_image else settings
-            await self.host.apply(written, MODEL.options)
+            await self.host.apply(written, MODEL.options, has_conversations=JOB["has_conversations"])
         self.settings = settings
 
     async def reset(self) -> None:
@@ -137,9 +137,10 @@ class Bench:
         await self.apply(settings)
 
     def request(self, ids: Sequence[int], reply: Reply | None = None) -> Request:
+        """`ids` are a whole input. The positions that the settings keep are not sent."""
         beats = beats_of(self.model, ids, self.settings, host_encoder=JOB["host_encoder"])
         return Request(
-            beats,
+            beats[self.settings.keep :],
             ids,
             Expectation(self.model, ids, self.settings, self.tensors, JOB["rows"], reply, self.ring),
         )

@@ -1,12 +1,14 @@
 """How long a simulation of a core will be."""
 
 from utgen_golden.model.options import MAX_STEPS
+from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.perf.estimate import Workload, replay
 
 # Past this many cycles, an optimized Verilator build repays the time that it takes.
 _WORTH_OPTIMIZING = 400_000
 # Past this many, a core's waits for memory are nearly all for the bus, and take long to model.
+_GREEDY = Settings()
 _WORTH_MODELLING = 2_000_000
 
 
@@ -27,10 +29,14 @@ def brief_workload(design: Design) -> Workload:
     return Workload.uniform(design.model, length=2, tokens=2 if design.model.encoder else 4, steps=MAX_STEPS)
 
 
-def rough_cycles(design: Design, workload: Workload) -> int:
+def rough_cycles(design: Design, workload: Workload, settings: Settings = _GREEDY) -> int:
     """Exact on chip, and with external memory good enough for a budget."""
-    unhindered = replay(design, workload, waits=False)
+    unhindered = replay(design, workload, settings, waits=False)
     if design.window is None:
         return unhindered.cycles
     beats = unhindered.bytes_read // design.window.port.bus_bytes
-    return max(unhindered.cycles, beats) if beats > _WORTH_MODELLING else replay(design, workload).cycles
+    return (
+        max(unhindered.cycles, beats)
+        if beats > _WORTH_MODELLING
+        else replay(design, workload, settings).cycles
+    )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import zip_longest
 
 import numpy as np
@@ -49,11 +50,12 @@ class Expectation:
         reply: Reply | None = None,
         ring: int = 0,
     ) -> None:
-        self._ring = ring
+        self._ring, self._kept = ring, settings.keep
         self._tensors = tensors
         self._rows = rows
         self.records: list[Record] = []
-        self.reply = reply or model.decode([ids], settings, self.records.append if tensors else None)[0]
+        whole = replace(settings, keep=0, conversation=0)
+        self.reply = reply or model.decode([ids], whole, self.records.append if tensors else None)[0]
         self._source_side = {operation.label for operation in model.encoder or ()}
         self._after_steps = {operation.label for operation in model.decoder.after}
         self._logits = model.decoder.result.label
@@ -81,7 +83,7 @@ class Expectation:
             (record.operation.label, int(position), record.step): self._as_made(record, int(position), values)
             for record in self.records
             for position, values in zip(record.positions, record.values, strict=True)
-            if record.operation.label in on_chip
+            if record.operation.label in on_chip and position >= self._kept
         }
         count = len(expected)
         by_origin = defaultdict[str, list[str]](list)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 
-from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.asserts import AnySeq
 
 from utgen_golden.numbers import CERTAIN
@@ -26,6 +26,7 @@ class StepLimit(Harness):
     assumptions = (
         "The sequencer follows the program, as its bench checks for every branch.",
         "The request's length and step limit stand still, and the final position's token is the last.",
+        "A request keeps fewer positions than it has, and each search for a cutoff ends.",
     )
     method = Method.PDR
 
@@ -45,7 +46,6 @@ class StepLimit(Harness):
         self.assume(1, (length > 0) & (length <= design.request_length))
         m.d.comb += [
             dispatcher.action.eq(loops.action),
-            dispatcher.requested.eq(1),
             dispatcher.lengths[0].eq(length),
             loops.admitting.eq(dispatcher.admitting),
             loops.active.eq(1),
@@ -53,9 +53,17 @@ class StepLimit(Harness):
             loops.step_limit.eq(setting),
             loops.length.eq(length),
         ]
-        control, deciding = self._run_program(m, loops)
-
+        control, deciding = self._run_program(m, loops, dispatcher.may_start)
         running = control != 0
+        kept = self.constant(len(dispatcher.kept[0]), "kept")
+        self.assume(1, kept < length)
+        receiving = self.flag("receiving", dispatcher.idle, dispatcher.starting)
+        m.d.comb += [
+            dispatcher.kept[0].eq(kept),
+            dispatcher.idle.eq(~running & ~receiving),
+            dispatcher.requested.eq(receiving & self.before(receiving)),
+        ]
+
         most = Mux(place.decoding, options.decoder.max_steps, (options.encoder or options.decoder).max_steps)
         limit = Mux(setting.any() & (setting < most), setting, most)
         claiming = loops.action == int(Action.CLAIM)
@@ -79,15 +87,21 @@ class StepLimit(Harness):
         self.cover("token_at_the_limit", claiming & (place.step == limit))
         self.cover("request_ends", ~running & self.before(running))
 
-    def _run_program(self, m: Module, loops: Loops) -> tuple[Signal, Signal]:
+    def _run_program(self, m: Module, loops: Loops, may_start: Value) -> tuple[Signal, Signal]:
         """Gives which control instruction is next, and whether it is being decided."""
         instructions, control_cycles = (
             self.design.executable.instructions,
             self.design.timing.overheads.control,
         )
-        addresses = [address for address, item in enumerate(instructions) if isinstance(item, Control)]
+        controls = {at: item for at, item in enumerate(instructions) if isinstance(item, Control)}
+        searches = [
+            range(at, item.target or 0)
+            for at, item in controls.items()
+            if item.condition is Condition.SIFTING
+        ]
+        addresses = [at for at in controls if not any(at in search for search in searches)]
         turns = sum(item.last_layer for item in instructions if isinstance(item, Control))
-        self.cover_depth = control_cycles * (len(addresses) + 3 * turns + 2)
+        self.cover_depth = control_cycles * (len(addresses) + 3 * turns + 3)
         final = loops.place.prefix == self.design.model.options.decoder.max_length
         known = {
             Condition.ALWAYS: Const(1),
@@ -100,10 +114,10 @@ class StepLimit(Harness):
         }
         control, deciding = Signal(range(len(addresses))), Signal()
         recent = Cat(self.before(deciding, age) for age in range(1, control_cycles))
-        m.d.comb += [deciding.eq(AnySeq(1) & ~recent.any()), loops.action.eq(int(Action.NONE))]
+        may_decide = ~recent.any() & (control.any() | may_start)
+        m.d.comb += [deciding.eq(AnySeq(1) & may_decide), loops.action.eq(int(Action.NONE))]
         for index, address in enumerate(addresses):
-            item = instructions[address]
-            assert isinstance(item, Control)
+            item = controls[address]
             with m.If(deciding & (control == index)):
                 m.d.comb += [loops.action.eq(int(item.action)), loops.last_layer.eq(item.last_layer)]
                 m.d.sync += control.eq(index + 1)

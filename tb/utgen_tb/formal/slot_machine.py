@@ -38,10 +38,16 @@ class SlotMachine(Harness):
         """Gives the slots for which each of the `watched` instructions runs in this cycle."""
         design = self.design
         self.has_encoder = design.model.encoder is not None
+        controls = {at: item for at, item in enumerate(design.instructions) if isinstance(item, Control)}
+        shaping = [  # This loop only works on logits, a slot at a time.
+            range(at, item.target or 0)
+            for at, item in controls.items()
+            if item.condition is Condition.NEXT_TO_SHAPE
+        ]
         self._controls = {
             at: item
-            for at, item in enumerate(design.executable.instructions)
-            if isinstance(item, Control) and item.action is not Action.FLUSH
+            for at, item in controls.items()
+            if item.action is not Action.FLUSH and not any(at in loop for loop in shaping)
         }
         (self.top,) = (at for at, item in self._controls.items() if item.condition is Condition.CARRYING_ON)
         self.steps = [
@@ -100,7 +106,7 @@ class SlotMachine(Harness):
     def _bring_requests(self, m: Module) -> None:
         dispatcher, self._limits = self.dispatcher, Array([])
         self._sampling = Signal(len(dispatcher.open), name="sampling")
-        m.d.comb += self._sampling.eq(AnySeq(len(self._sampling)))
+        m.d.comb += [self._sampling.eq(AnySeq(len(self._sampling))), dispatcher.paused.eq(0)]
         m.d.comb += [dispatcher.action.eq(self._action), dispatcher.decoding.eq(self.loops[0].place.decoding)]
         for request in range(len(dispatcher.open)):
             requested, last = Signal(name=f"requested_{request}"), Signal(name=f"last_{request}")
@@ -147,12 +153,14 @@ class SlotMachine(Harness):
             running, settled = (step == 0) | (step < depth), (step > 1) & (step > depth)
         finished = ~settled & ~(running & loops.steps_left)
         yields = Const(1) if self.has_encoder else ~loops.more_positions
+        shapes = self._sampling.bit_select(owner, 1) & finished & yields
         return {
             Condition.REQUESTED: dispatcher.may_start,
             Condition.VACANT: dispatcher.vacant,
             Condition.CARRYING_ON: dispatcher.carrying_on,
             Condition.MORE_POSITIONS: dispatcher.more_positions if self.has_encoder else loops.more_positions,
-            Condition.SAMPLING: self._sampling.bit_select(owner, 1) & finished & yields,
+            Condition.SHAPING: shapes,
+            Condition.SAMPLING: shapes,  # in an earlier release's program
             Condition.ALWAYS: Const(1),
             Condition.PENDING: Const(0),
             Condition.MORE_LAYERS: loops.more_layers,

@@ -40,6 +40,7 @@ class SlotOrder(SlotMachine):
         "The sequencer follows the program, and an instruction's write lands before a later one's read.",
         "Requests come at any time, with any length and step limit, and a position halts at any step.",
         "The final position's token is the last.",
+        "No request keeps positions or waits for room for its reply, and shaping a slot's logits ends.",
     )
     method = Method.PASSES
 

@@ -8,7 +8,7 @@ from cocotb.triggers import RisingEdge
 
 from utgen_hdl.isa.codes import Region
 from utgen_hdl.rtl.host import registers
-from utgen_hdl.rtl.host.registers import LOAD_DATA, LOAD_START, SETTING_REGISTERS
+from utgen_hdl.rtl.host.registers import LOAD_DATA, LOAD_START
 from utgen_hdl.rtl.ports import SETTINGS, reply_layout
 from utgen_tb.host.processor import Host
 from utgen_tb.host.unit import read_config, reset, start, wait
@@ -19,7 +19,7 @@ from utgen_tb.tools.job import read_job
 async def _start(dut: Any) -> Host:
     host = Host(dut, "bus")
     engine = ["busy", "refusal", "saturations", "request_ready", "published_valid", "published_payload"]
-    engine += ["reply_valid", "reply_payload", "harmed"]
+    engine += ["reply_valid", "reply_payload", "harmed", "held"]
     await start(
         dut, "request_valid", "request_payload", "reply_ready", *(f"engine_{name}" for name in engine)
     )
@@ -49,9 +49,10 @@ async def only_the_described_addresses_answer(dut: Any) -> None:
 async def settings_are_written_byte_by_byte(dut: Any) -> None:
     host, config = await _start(dut), read_config()
     values = {
-        register.name: registers.reset_values(config).get(register.name, 0) for register in SETTING_REGISTERS
+        register.name: registers.reset_values(config).get(register.name, 0)
+        for register in registers.setting_registers()
     }
-    for register in SETTING_REGISTERS:
+    for register in registers.setting_registers():
         for byte in random.sample(range(4), 4):
             new = random.randint(1, 255)
             assert await host.try_write(register.offset + byte, new, size=1)
@@ -66,7 +67,7 @@ async def the_windows_show_a_finished_request(dut: Any) -> None:
     host, config = await _start(dut), read_config()
     windows, (reply, steps) = registers.vector_windows(config), registers.reply_windows(config)
     vectors = {region: random_vector(region, length) for region, length in config.regions.items()}
-    dut.engine_busy.value, dut.engine_refusal.value = 1, 3
+    dut.engine_busy.value, dut.engine_refusal.value = 1, 7
     await wait(dut, 2)
     for region, values in vectors.items():
         await publish(dut, config.geometry.rows, region, values, "engine_published")

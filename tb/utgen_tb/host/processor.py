@@ -67,8 +67,8 @@ class Host:
     async def write(self, register: Register, word: int) -> None:
         assert await self.try_write(register.offset, word), f"Writing {register.name} gave SLVERR"
 
-    async def apply(self, settings: Settings, options: Options) -> None:
-        for offset, word in registers.setting_writes(settings, options):
+    async def apply(self, settings: Settings, options: Options, *, has_conversations: bool = True) -> None:
+        for offset, word in registers.setting_writes(settings, options, has_conversations=has_conversations):
             assert await self.try_write(offset, word), f"Writing the setting at {offset:#x} gave SLVERR"
 
     async def load(self, words: Iterable[int]) -> None:

@@ -83,9 +83,10 @@ def _script(
         fingerprint, *words = load_words(design)
         yield f"w {registers.LOAD_START.offset} {fingerprint}"
         yield from (f"w {registers.LOAD_DATA.offset} {word}" for word in words)
-    yield from (
-        f"w {offset} {word}" for offset, word in registers.setting_writes(settings, design.model.options)
+    writes = registers.setting_writes(
+        settings, design.model.options, has_conversations=design.config.has_conversations
     )
+    yield from (f"w {offset} {word}" for offset, word in writes)
     for ids in inputs:
         beats = beats_of(design.model, ids, settings, host_encoder=design.host_encoder)
         yield from (f"b {beat} {count == len(beats):d}" for count, beat in enumerate(beats, 1))
@@ -112,7 +113,7 @@ def _patience(design: Design, inputs: Sequence[Sequence[int]], settings: Setting
     length = max(map(len, inputs), default=1)
     tokens = (settings.token_limit or MAX_LENGTH) + (0 if design.model.encoder else length)
     longest = Workload.uniform(design.model, length=length, tokens=tokens, steps=MAX_STEPS)
-    return 4 * rough_cycles(design, longest) + 20_000
+    return 4 * rough_cycles(design, longest, settings) + 20_000
 
 
 def _compare(

@@ -23,7 +23,9 @@ async def reorder_buffer_gives_whole_replies_in_order(dut: Any) -> None:
     await unit.cycle()
     for taking in (1, 0.5, 0.1) * 4:
         unsent = [_reply() for _ in range(SLOTS)]
-        due = [(request, beat) for request, reply in enumerate(unsent) for beat in reply]
+        order = random.sample(range(SLOTS), SLOTS)
+        await unit.play([{"arrived_valid": 1, "arrived_payload": request} for request in order], 2)
+        due = [(request, beat) for request in order for beat in unsent[request]]
         is_open, stalled = [True] * SLOTS, False
         for _ in range(100 * SLOTS * POSITIONS):
             given: dict[str, Any] = {"reply_ready": random.random() < taking}

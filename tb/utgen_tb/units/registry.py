@@ -30,6 +30,7 @@ from utgen_hdl.rtl.compute.tables import ActivationTable, Exponential, Inverse, 
 from utgen_hdl.rtl.compute.vector_stage import VectorStage
 from utgen_hdl.rtl.compute.weight_decoder import CodeDecoder
 from utgen_hdl.rtl.control.dispatcher import Dispatcher
+from utgen_hdl.rtl.control.keeper import Keeper
 from utgen_hdl.rtl.dma.checker import Checker
 from utgen_hdl.rtl.dma.coalescer import Coalescer
 from utgen_hdl.rtl.dma.fifo_pointers import FifoPointers
@@ -61,9 +62,11 @@ _OWN = (
     "instruction_decoder",
     "loops",
     "norm_unit",
+    "penalty_unit",
     "receiver",
     "sampler",
     "sequencer",
+    "sifter",
     "softmax_argmax_unit",
     "transmitter",
 )
@@ -75,6 +78,7 @@ _SIZED = (
     "fifo",
     "fifo_pointers",
     "halting_unit",
+    "keeper",
     "matrix_engine",
     "online_softmax",
     "peak_unit",
@@ -107,6 +111,7 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
         "checker": Checker(CHECKED_FIFOS, CHECKED_BITS, CHECKER_SEED),
         "reorder_buffer": ReorderBuffer(SLOTS, POSITIONS, design.id_bits),
         "dispatcher": Dispatcher(Slots(SLOTS, SLOTS), POSITIONS, geometry.columns, 8, has_encoder=False),
+        "keeper": Keeper(Slots(SLOTS, SLOTS), POSITIONS, keeps=True, rewinds=True, halts=True),
         "weight_decoder": CodeDecoder(EXPANDED_COLUMNS, blocks=2),
         "exponent_unit": ExponentUnit(rows, heads, wide_bits, RAM_DEPTH),
         "coalescer": Coalescer(COALESCED_WORDS, LONGEST_RUN),

@@ -90,7 +90,7 @@ def test_every_unit_has_a_bench():
     }
     units = build_units(CASES["one_row"].design())
     # These only wire units together, and the whole core's benches cover them.
-    wired = {"Controller", "Intake", "Datapath", "Statistics", "Selector"}
+    wired = {"Controller", "Intake", "Datapath", "Statistics", "Selector", "Shaper"}
     wired |= {"AttentionEngine", "ByteDecoder", "OnChipWeights", "StreamedWeights", "ResidentWeights"}
     wired |= {"KeyValueBuffer", "WeightDecoder", "WeightSource"}  # These are only their kind's ports.
     components = {component for component in components if component.__name__ not in wired}
@@ -108,10 +108,13 @@ def test_a_bench_fails_on_a_wrong_operator():
         "fifo": (" + ", " - "),
         "fifo_pointers": (" - ", " + "),
         "unpacker": (" + ", " - "),
+        "sifter": (" + ", " - "),
+        "penalty_unit": (" - ", " + "),
+        "keeper": (" + ", " - "),
     }
     broken = dict(files("padded"))
     for unit, (right, wrong) in faults.items():
         name = f"units_{unit}_unit.v"
         broken[name] = broken[name].replace(right, wrong)
     simulation = check_units(broken, CASES["padded"], faults, "icarus")
-    assert simulation.tests == len(simulation.failures) == 11
+    assert simulation.tests == len(simulation.failures) == 14

@@ -164,7 +164,7 @@ def test_a_chat_ends_with_the_turn_and_a_stored_core_is_cut_there(command, llama
     edit_json(llama / "generation_config.json", repetition_penalty=1.1)
     core = utgen.generate(llama, tmp_path / "core", lanes=2, slots=1, context=16, repetition_penalty=1)
     assert (
-        "give --repetition-penalty 1"
+        "the repetition penalty is 1.1 in the model and absent in the core"
         in command("pack", llama, core, "-o", tmp_path / "image", status=2)["error"]
     )
 

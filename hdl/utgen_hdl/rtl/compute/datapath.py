@@ -26,13 +26,14 @@ from utgen_hdl.rtl.compute.statistics import Statistics
 from utgen_hdl.rtl.compute.tables import PROBABILITY_BITS
 from utgen_hdl.rtl.compute.vector_stage import VectorStage
 from utgen_hdl.rtl.compute.weight_source import weight_source_for
-from utgen_hdl.rtl.layouts import CONSTANTS, FACTOR, result
+from utgen_hdl.rtl.layouts import CONSTANTS, FACTOR, result, shaping
 from utgen_hdl.rtl.memory.activation_store import ActivationStore
 from utgen_hdl.rtl.memory.image_ram import add_image_ram
 from utgen_hdl.rtl.memory.ram import ASIC, Ram
 from utgen_hdl.rtl.pipeline import Stream, broadcast, flow, register, valid_after
 from utgen_hdl.rtl.ports import LoadPort, load_signature, published_layout
 from utgen_hdl.rtl.slots import request_of, slot_of
+from utgen_hdl.rtl.traits import most
 
 
 class _Command(NamedTuple):
@@ -72,6 +73,8 @@ class Datapath(wiring.Component):
     element: Stream[data.View]
     step_weights: data.View
     inverse_temperatures: data.View
+    coming: Stream[Signal]  # a cycle before a group enters the vector stage: whether it is its head's first
+    shaping: data.View
     load: LoadPort
     result: Stream[data.View]
     origin: data.View
@@ -111,6 +114,7 @@ class Datapath(wiring.Component):
             draw_bits=numbers.draw_bits(config.vocabulary),
             options=commands.options,
             gate=commands.ram.table if commands.ram else numbers.GATES.get(config.activation),
+            bans=bool(most(commands.traits.bans)),
         )
         self._statistics = Statistics(commands)
 
@@ -119,6 +123,8 @@ class Datapath(wiring.Component):
             "group": In(flow(commands.group)),
             "step_weights": In(data.ArrayLayout(PROBABILITY_BITS, slots.count)),
             "inverse_temperatures": In(data.ArrayLayout(FACTOR, slots.requests)),
+            "coming": Out(flow(1)),
+            "shaping": In(shaping(rows)),
             "load": In(load_signature(config)),
             "result": Out(flow(result(rows, heads, bits, slots))),
             "origin": Out(commands.origin),
@@ -198,8 +204,12 @@ class Datapath(wiring.Component):
         # Between groups no option is on, so the vector stage and all that follows it see zeros, and rest.
         options = group.options.shape()(Mux(self.group.valid, group.options, 0))
         coming_tag = register(m, group.tag, "coming_tag", cycles - 1)
+        m.d.comb += [
+            self.coming.valid.eq(valid_after(m, self.group.valid, "coming_valid", cycles - 1)),
+            self.coming.payload.eq(coming_tag.first),
+        ]
         return _Command(
-            valid=valid_after(m, self.group.valid, "command_valid", cycles),
+            valid=valid_after(m, self.coming.valid, "command_valid"),
             choice=register(m, group.choice, "command_choice", cycles),
             options=register(m, options, "command_options", cycles),
             tag=register(m, coming_tag, "command_tag"),
@@ -226,6 +236,7 @@ class Datapath(wiring.Component):
             statistics.epsilon.eq(command.constants.epsilon),
             statistics.step_weight.eq(self.step_weights[slot_of(slots, command.tag)]),
             statistics.inverse_temperature.eq(self.inverse_temperatures[request_of(slots, command.tag)]),
+            statistics.penalising.eq(self.shaping.penalising),
             statistics.maximum.eq(attention.maximum),
             statistics.reciprocal.eq(attention.reciprocal),
         ]
@@ -239,6 +250,7 @@ class Datapath(wiring.Component):
             vector.mask.eq(command.tag.mask),
             vector.shift.eq(command.constants.shift),
             vector.scalar.eq(self._statistics.scalar),
+            vector.shaping.eq(self.shaping),
             vector.source.eq(self._activation_store.source),
             vector.residual.eq(self._activation_store.residual),
             vector.scales.eq(command.scales),

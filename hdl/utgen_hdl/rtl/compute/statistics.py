@@ -1,6 +1,6 @@
 """The norm unit, and the choice of which finding an instruction uses."""
 
-from amaranth import Module, Signal, signed
+from amaranth import Module, Mux, Signal, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -32,6 +32,7 @@ class Statistics(wiring.Component):
     step_weight: Signal
     inverse_temperature: data.View
     maximum: Signal
+    penalising: Signal
     reciprocal: data.View
     peak_reciprocal: data.View
     exponent: Signal  # the last that was watched
@@ -59,6 +60,7 @@ class Statistics(wiring.Component):
             "step_weight": In(PROBABILITY_BITS),
             "inverse_temperature": In(FACTOR),
             "maximum": In(signed(bits)),
+            "penalising": In(1),
             "reciprocal": In(FACTOR),
             "scalar": Out(scalar(bits)),
         }
@@ -93,6 +95,8 @@ class Statistics(wiring.Component):
             Scalar.ROOT: [factor.eq(norm.factor)],
             Scalar.STEP_WEIGHT: [factor.mantissa.eq(step_weight)],
             Scalar.MAXIMUM: [offset.eq(self.maximum)],
+            Scalar.CUTOFF: [offset.eq(self.maximum)],
+            Scalar.PENALTY: [offset.eq(Mux(self.penalising, self.maximum, 0))],
             Scalar.RECIPROCAL: [factor.eq(self.reciprocal)],
             Scalar.TEMPERATURE: [offset.eq(self.maximum), factor.eq(self.inverse_temperature)],
         }

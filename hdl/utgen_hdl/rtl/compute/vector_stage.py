@@ -10,7 +10,7 @@ from utgen_golden import numbers
 from utgen_golden.numbers import Formats
 from utgen_hdl.isa.timing import SUMS_LATE, VECTOR_STAGE_LATENCY
 from utgen_hdl.rtl.compute.tables import ActivationTable, Exponential
-from utgen_hdl.rtl.layouts import OPTIONS, elements, flags, scalar
+from utgen_hdl.rtl.layouts import OPTIONS, elements, flags, scalar, shaping
 from utgen_hdl.rtl.memory.ram import WritePort
 from utgen_hdl.rtl.pipeline import exceeds, limit, register, round_shift, saturate
 
@@ -31,6 +31,7 @@ class VectorStage(wiring.Component):
     mask: Signal
     shift: Signal
     scalar: data.View
+    shaping: data.View
     source: data.View
     scales: data.View
     biases: data.View
@@ -50,8 +51,10 @@ class VectorStage(wiring.Component):
         draw_bits: int,
         options: Collection[str] = OPTIONS,
         gate: numbers.Gate | WritePort | None = None,
+        bans: bool = True,
     ) -> None:
         """Only the `options` that a program uses are built."""
+        self._bans = bans
         self._formats = formats
         self._draw_bits = draw_bits
         self._used = options
@@ -63,6 +66,7 @@ class VectorStage(wiring.Component):
                 "mask": In(rows),
                 "shift": In(signed(numbers.SHIFT_BITS)),
                 "scalar": In(scalar(formats.activation_bits)),
+                "shaping": In(shaping(rows)),
                 "scales": In(elements(rows)),
                 "source": In(group),
                 "biases": In(group),
@@ -88,14 +92,19 @@ class VectorStage(wiring.Component):
         amount, above = self._shift(m, register(m, self.shift, "shift_at_1") + found.factor.exponent)
         mantissa = register(m, found.factor.mantissa, "mantissa_at_2")
         mask = register(m, self.mask, "mask_at_6", 6)
+        seen = register(m, self.shaping.seen, "seen_at_1")
 
         for row in range(len(mask)):
             element = self._when(1, "swapped", source[(row ^ 1) % len(mask)], source[row])
-            x, overflowed = self._narrow(m, row, element - found.offset, amount, above)
+            centred = element - found.offset
+            x, overflowed = self._narrow(m, row, centred, amount, above, self._is_banned(m, row, scales[row]))
             scale = self._when(
                 1, "multiplied", residual[row][: numbers.OPERAND_BITS].as_signed(), numbers.UNIT_SCALE
             )
-            gain = self._gain(m, row, self._when(1, "scale", scales[row], scale), mantissa)
+            scale = self._when(1, "scale", scales[row], scale)
+            gain = self._gain(
+                m, row, self._when(1, "penalised", self._penalty(seen[row], centred), scale), mantissa
+            )
             total = self._rescale(m, row, x, gain, self._addend(m, row, biases[row], residual[row]))
             self._saturate(m, row, self._look_up(m, row, x, total, mask[row]), overflowed, mask[row])
         return m
@@ -105,6 +114,17 @@ class VectorStage(wiring.Component):
         if option not in self._used:
             return Value.cast(otherwise)
         return Mux(self._options[cycle][option], then, otherwise)
+
+    def _penalty(self, seen: Value, logit: Value) -> Value:
+        shaping = self.shaping
+        return Mux(seen, Mux(logit[-1], shaping.if_negative, shaping.if_positive), numbers.NO_PENALTY)
+
+    def _is_banned(self, m: Module, row: int, bans: Value) -> Value:
+        """In cycle 2."""
+        if not self._bans:
+            return Const(0, 1)
+        is_banned = self._when(1, "scale", bans.as_unsigned().bit_select(self.shaping.occasion, 1))
+        return register(m, self._when(1, "penalised", is_banned), f"banned_{row}_at_2")
 
     def _shift(self, m: Module, shift: Value) -> tuple[Value, Value]:
         """Its amount, and the bits that it leaves above a narrow value. Sharing these shortens shifters."""
@@ -118,8 +138,9 @@ class VectorStage(wiring.Component):
         return amount, above.shift_left(formats.narrow_bits - 1)
 
     def _narrow(
-        self, m: Module, row: int, centred: Value, amount: Value, above: Value
+        self, m: Module, row: int, centred: Value, amount: Value, above: Value, is_banned: Value
     ) -> tuple[Value, Value]:
+        """An element that is dropped overflows downward, and so becomes the least that there is."""
         formats, bits = self._formats, self._formats.narrow_bits
         lifted = centred[: numbers.OPERAND_BITS + 1].as_signed().shift_left(formats.spare_bits)
         centred = register(
@@ -132,8 +153,9 @@ class VectorStage(wiring.Component):
             centred.shift_left(numbers.VECTOR_GUARD),
         )
         shifted = register(m, (wide.shift_left(1) >> amount)[:bits], f"shifted_{row}_at_3")
-        negative = register(m, wide[-1], f"negative_{row}_at_3")
-        lost = register(m, ((wide ^ wide[-1].as_signed()) & above).any(), f"lost_{row}_at_3")
+        dropped = is_banned | self._when(2, "cut", self.shaping.cutting & (centred + self.shaping.cutoff)[-1])
+        negative = register(m, wide[-1] | is_banned, f"negative_{row}_at_3")
+        lost = register(m, ((wide ^ wide[-1].as_signed()) & above).any() | dropped, f"lost_{row}_at_3")
         rounded = round_shift(Cat(shifted, negative).as_signed(), 1)
         overflows = lost | (~negative & rounded[bits - 1])
         x = Mux(overflows, limit(negative, bits), rounded[:bits].as_signed())

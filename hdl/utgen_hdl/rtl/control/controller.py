@@ -17,18 +17,19 @@ from utgen_hdl.rtl.compute.tables import PROBABILITY_BITS
 from utgen_hdl.rtl.control.dispatcher import Dispatcher
 from utgen_hdl.rtl.control.instruction_decoder import InstructionDecoder
 from utgen_hdl.rtl.control.intake import Intake
+from utgen_hdl.rtl.control.keeper import Keeper
 from utgen_hdl.rtl.control.loops import Loops
-from utgen_hdl.rtl.control.receiver import LoadedModel
 from utgen_hdl.rtl.control.resolver import Resolver
 from utgen_hdl.rtl.control.sequencer import Sequencer
 from utgen_hdl.rtl.control.supply import Prefetch, prefetch_signature
-from utgen_hdl.rtl.pipeline import Stream, broadcast, flow, record, register
+from utgen_hdl.rtl.pipeline import Stream, broadcast, flow, lowest, record, register
 from utgen_hdl.rtl.ports import SETTINGS, Refusal
 from utgen_hdl.rtl.program.ram import ProgramRam
 from utgen_hdl.rtl.sampling.selector import Selection, selection_signature
+from utgen_hdl.rtl.sampling.shaper import Shaping, shaping_signature
 from utgen_hdl.rtl.slot_context import pick
 from utgen_hdl.rtl.slots import add_numbered
-from utgen_hdl.rtl.traits import choose
+from utgen_hdl.rtl.traits import choose, most
 
 
 class Controller(wiring.Component):
@@ -46,6 +47,10 @@ class Controller(wiring.Component):
     hold: Signal
     busy: Signal
     refusal: Signal
+    forget: Signal
+    held: Signal
+    arrived: Stream[Signal]
+    shaper: Shaping
     element: Stream[data.View]
     tile: data.View
     group: Stream[data.View]
@@ -60,7 +65,7 @@ class Controller(wiring.Component):
         slots, columns = config.slots, config.geometry.columns
         self._traits = traits = commands.traits
         steps = [traits.encoder_steps, traits.decoder_steps] if config.encoder else [traits.decoder_steps]
-        self._intake = Intake(config, LoadedModel(commands.ram.known, traits) if commands.ram else None)
+        self._intake = Intake(config, traits, commands.ram.known if commands.ram else None)
         self._dispatcher = Dispatcher(
             slots,
             config.max_length,
@@ -69,6 +74,7 @@ class Controller(wiring.Component):
             has_encoder=traits.has_encoder,
             ring=traits.sliding.ring,
             one_at_a_time=traits.one_at_a_time,
+            keeps=bool(most(traits.keeps)),
         )
         layers, slides = commands.program.layers, commands.slides
         self._loops = [
@@ -83,6 +89,10 @@ class Controller(wiring.Component):
             "hold": In(1),
             "busy": Out(1),
             "refusal": Out(Refusal),
+            "forget": In(1),
+            "held": self._intake.signature.members["held"],
+            "arrived": self._intake.signature.members["arrived"],
+            "shaper": Out(shaping_signature(config)),
             "tile": Out(commands.tile),
             "group": Out(flow(commands.group)),
             "halting_logits": In(flow(signed(config.formats.activation_bits))).array(slots.count),
@@ -112,9 +122,12 @@ class Controller(wiring.Component):
             self._fill(m, slot, contexts[slot])
         for slot, unit in enumerate(halting_units):
             self._halt(m, slot, unit)
+        self._shape(m)
         for slot in range(len(self._loops)):
             self._answer(m, slot, contexts[slot], halting_units)
         self._claim_replies(m)
+        if most(self._traits.keeps):
+            self._keep(m)
         self._issue(m, contexts)
         if self._commands.streams:
             self._prefetch(m, contexts)
@@ -146,7 +159,10 @@ class Controller(wiring.Component):
             intake.hold.eq(self.hold),
             self.busy.eq(intake.busy),
             self.refusal.eq(intake.refusal),
+            intake.forget.eq(self.forget),
+            self.held.eq(intake.held),
         ]
+        broadcast(m, intake.arrived, self.arrived)
         if self._config.host_encoder:
             broadcast(m, intake.element, self.element)
 
@@ -161,7 +177,14 @@ class Controller(wiring.Component):
             selection = self.selections[index]
             m.d.comb += [
                 request.started.eq(dispatcher.starting[index]),
-                request.position.eq(dispatcher.cursors[index].position),
+                request.position.eq(
+                    Mux(self.shaper.mark, self.shaper.index, dispatcher.cursors[index].position)
+                ),
+                request.token.valid.eq(selection.selected),
+                request.token.payload.eq(selection.token),
+                dispatcher.idle[index].eq(~request.busy),
+                dispatcher.kept[index].eq(request.latched.keep),
+                dispatcher.paused[index].eq(selection.paused),
                 request.replied.eq(selection.replied),
                 dispatcher.requested[index].eq(request.requested),
                 dispatcher.lengths[index].eq(request.length),
@@ -178,10 +201,10 @@ class Controller(wiring.Component):
         """The id to embed: one of the request's, the start symbol, or the token that was just selected."""
         request, selected = self._intake.requests[index], self.selections[index].token
         has_encoder = self._traits.has_encoder
-        position = self._dispatcher.cursors[index].position  # The request's own only spans the source.
+        position = self._dispatcher.cursors[index].position
         decoded = Mux(position == 0, self._traits.start, selected)
         after_source = Mux(self._dispatcher.decoding, decoded, request.symbol)
-        prompting = register(m, request.position < request.length, f"prompting_{index}")
+        prompting = register(m, position < request.length, f"prompting_{index}")
         return choose(has_encoder, after_source, Mux(prompting, request.symbol, selected))
 
     def _fill(self, m: Module, slot: int, context: data.View) -> None:
@@ -208,6 +231,57 @@ class Controller(wiring.Component):
         if self._config.slots.requests > 1:
             m.d.comb += context.place.request.eq(dispatcher.owners[slot])
 
+    def _keep(self, m: Module) -> None:
+        config, traits, dispatcher = self._config, self._traits, self._dispatcher
+        m.submodules.keeper = keeper = Keeper(
+            config.slots,
+            config.decoder.max_length,
+            keeps=traits.keeps,
+            rewinds=traits.rewinds,
+            halts=config.halting is not None,
+        )
+        selected = Cat(selection.selected for selection in self.selections)
+        m.d.comb += [
+            keeper.forget.eq(self.forget),
+            keeper.starting.eq(dispatcher.starting),
+            keeper.claimed.eq(dispatcher.claimed),
+            keeper.chosen.eq(dispatcher.releasing if config.slots.several else selected),
+            keeper.last.eq(dispatcher.last),
+            keeper.admitting.eq(dispatcher.admitting),
+            keeper.unfinished.eq(dispatcher.occupied & ~dispatcher.spent),
+            keeper.owners.eq(dispatcher.owners),
+            *(port.eq(at.position) for port, at in zip(keeper.positions, dispatcher.positions, strict=True)),
+        ]
+        for index, request in enumerate(self._intake.requests):
+            cursor = dispatcher.cursors[index]
+            m.d.comb += [
+                keeper.kept[index].eq(request.latched.keep),
+                keeper.storing[index].eq(request.storing),
+                keeper.cursors[index].eq(
+                    (cursor.prefix - 1)[: len(cursor.prefix)] if config.slots.several else cursor.position
+                ),
+                request.held.eq(keeper.held[index]),
+            ]
+
+    def _shape(self, m: Module) -> None:
+        """The shaper serves the slots that want it one at a time, each while it is the only active one."""
+        shaper, sequencer, requests = self.shaper, self._sequencer, self._intake.requests
+        self._shaped = Signal(len(self._loops), name="shaped")
+        self._unshaped = Signal.like(self._shaped, name="unshaped")
+        chosen: Value | int = 0
+        if len(requests) > 1:
+            chosen = register(m, Value.cast(self._dispatcher.owners[lowest(sequencer.active)]), "shaping")
+        m.d.comb += [
+            shaper.request.eq(chosen),
+            shaper.mark.eq(sequencer.action == Action.MARK),
+            shaper.count.eq(Array(request.count for request in requests)[chosen]),
+            shaper.id.eq(Array(request.symbol for request in requests)[chosen]),
+        ]
+        with m.If(sequencer.action == Action.CLAIM):
+            m.d.sync += self._shaped.eq(0)
+        with m.Elif(shaper.mark):
+            m.d.sync += self._shaped.eq(self._shaped | sequencer.active)
+
     def _halt(self, m: Module, slot: int, unit: HaltingUnit) -> None:
         loops = self._loops[slot]
         broadcast(m, self.halting_logits[slot], unit.logit)
@@ -233,7 +307,10 @@ class Controller(wiring.Component):
             anyone = choose(self._traits.halts, Cat(unit.anyone for unit in halting_units).any(), anyone)
         finished = ~settled & ~(running & loops.steps_left)
         yields = choose(has_encoder, 1, ~loops.more_positions)
-        sampling = self._of_owner(slot, [selection.sampling for selection in self.selections])
+        asks = self._of_owner(slot, [selection.shapes for selection in self.selections])
+        # It is never tested until the logits have been issued, so there is time for a register.
+        shapes = register(m, asks & finished & yields, f"shapes_{slot}")
+        m.d.comb += self._unshaped[slot].eq(shapes & dispatcher.occupied[slot] & ~self._shaped[slot])
         conditions = {
             Condition.ALWAYS: Const(1),
             Condition.REQUESTED: dispatcher.may_start,
@@ -244,8 +321,12 @@ class Controller(wiring.Component):
             Condition.ANOTHER_STEP: loops.more_steps & anyone,
             Condition.RUNNING: running,
             Condition.SETTLED: settled,
-            # It is never tested until the logits have been issued, so there is time for a register.
-            Condition.SAMPLING: register(m, sampling & finished & yields, f"draws_{slot}"),
+            Condition.SHAPING: shapes,
+            Condition.NEXT_TO_SHAPE: self._unshaped[: slot + 1] == 1 << slot,
+            Condition.MARKING: self.shaper.marking,
+            Condition.PENALISING: self.shaper.penalising,
+            Condition.SIFTING: self.shaper.sifting,
+            Condition.SAMPLING: self.shaper.sampling,
             Condition.LAST: self.selections[0].last,
             Condition.MORE_LAYERS: loops.more_layers,
             Condition.STORING: self.prefetch.storing if self._commands.streams else Const(0),

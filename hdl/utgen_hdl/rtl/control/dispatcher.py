@@ -31,12 +31,16 @@ class Dispatcher(wiring.Component):
     decoding: Signal
     # For each request:
     requested: Signal
+    idle: Signal  # there is none
+    kept: data.View
+    paused: Signal
     lengths: data.View
     symbols: data.View  # at its cursor, within a cycle
     claimed: Signal
     last: Signal
     starting: Signal
     open: Signal
+    releasing: Signal  # its token has been chosen, and this cycle lets its slots go on
     cursors: data.View
     # For each slot:
     spent: Signal  # it has no steps left
@@ -61,9 +65,11 @@ class Dispatcher(wiring.Component):
         has_encoder: Trait,
         ring: Trait = 0,
         one_at_a_time: Trait = 0,
+        keeps: bool = False,
     ) -> None:
         """`ring` is the positions of a sliding window's ring, which are whole words."""
         self._slots, self._columns, self._has_encoder = slots, columns, has_encoder
+        self._keeps = keeps
         self._ring, self._one_at_a_time = ring, one_at_a_time
         position = position_layout(max_length, columns, slides=most(ring) > 0)
         super().__init__(
@@ -71,12 +77,16 @@ class Dispatcher(wiring.Component):
                 "action": In(Action),
                 "decoding": In(1),
                 "requested": In(slots.requests),
+                "idle": In(slots.requests),
+                "kept": In(data.ArrayLayout(counter(max_length), slots.requests)),
+                "paused": In(slots.requests),
                 "lengths": In(data.ArrayLayout(range(max_length + 1), slots.requests)),
                 "symbols": In(data.ArrayLayout(counter(tokens), slots.requests)),
                 "claimed": In(slots.requests),
                 "last": In(slots.requests),
                 "starting": Out(slots.requests),
                 "open": Out(slots.requests),
+                "releasing": Out(slots.requests),
                 "cursors": Out(data.ArrayLayout(position, slots.requests)),
                 "spent": In(slots.count),
                 "admitting": Out(slots.count),
@@ -93,6 +103,7 @@ class Dispatcher(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
+        self._waiting = self._seek(m) if self._keeps else self.requested
         following = self._start(m)
         if not self._slots.several:
             self._follow_cursor(m)
@@ -106,15 +117,27 @@ class Dispatcher(wiring.Component):
             self._go_round_source(m, ready)
         return m
 
+    def _seek(self, m: Module) -> Value:
+        """A cursor passes what its request keeps, a position a cycle. Gives the requests that can start."""
+        arrived = []
+        for request, cursor in enumerate(self.cursors):
+            is_there = cursor.position == self.kept[request]
+            arrived.append(register(m, is_there, f"arrived_{request}"))
+            with m.If(self.idle[request]):
+                self._rewind(m, request)
+            with m.Elif(self.requested[request] & ~is_there):
+                self._advance(m, request)
+        return self.requested & Cat(arrived)
+
     def _start(self, m: Module) -> Value:
-        """Requests start in the order in which they came. Gives the one whose turn it is."""
+        """Requests start in turn. Gives the one whose turn it is."""
         requests = self._slots.requests
         newest = Signal(counter(requests), init=requests - 1)
-        following = next_in_turn(self.requested, newest)
+        following = next_in_turn(self._waiting, newest)
         with m.If((self.action == Action.START) & self.may_start):
             m.d.comb += self.starting.eq(1 << following)
             m.d.sync += newest.eq(following)
-        for request in range(requests):
+        for request in range(0 if self._keeps else requests):
             with m.If(self.starting[request]):
                 self._rewind(m, request)
         return following
@@ -123,7 +146,7 @@ class Dispatcher(wiring.Component):
         """The action that would free the one slot moves it on, so its admission takes no time."""
         next_token = self.action == Action.NEXT_TOKEN
         m.d.comb += [
-            self.may_start.eq(self.requested),
+            self.may_start.eq(self._waiting),
             self.occupied.eq(1),
             self.admitting.eq(choose(self._has_encoder, next_token, next_token | self.starting)),
             self.positions[0].eq(self.cursors[0]),
@@ -141,7 +164,7 @@ class Dispatcher(wiring.Component):
 
     def _open(self, m: Module, ready: Signal, chosen: Signal, following: Value) -> None:
         m.d.comb += [
-            self.may_start.eq(self.requested.any() & ~(self.occupied.any() & self._has_encoder)),
+            self.may_start.eq(self._waiting.any() & ~(self.occupied.any() & self._has_encoder)),
             self.carrying_on.eq(self.open.any() & ~self.may_start),
         ]
         m.d.sync += [self.open.eq(self.open | self.starting), ready.eq(ready | self.starting)]
@@ -154,8 +177,8 @@ class Dispatcher(wiring.Component):
     def _admit(self, m: Module, ready: Signal, chosen: Signal) -> None:
         """The choice is made in one cycle, and carried out in the next."""
         encoding = ready & (1 << self.owners[0])[: len(ready)]
-        in_turn = Mux(self.decoding, Mux(self.requested.any(), 0, ready), encoding)
-        eligible = choose(self._has_encoder, in_turn, ready)
+        in_turn = Mux(self.decoding, Mux(self._waiting.any(), 0, ready), encoding)
+        eligible = choose(self._has_encoder, in_turn, ready) & ~self.paused
         possible = eligible.any() & ~choose(self._one_at_a_time, self.occupied.any(), self.occupied.all())
         m.d.comb += self.vacant.eq(self.admitting.any() | possible)
         m.d.sync += self.admitting.eq(0)
@@ -189,6 +212,7 @@ class Dispatcher(wiring.Component):
         dropped = Cat(over.bit_select(self.owners[slot], 1) for slot in range(self._slots.count))
         m.d.sync += yielded.eq(yielded | self.claimed)
         with m.If(self.action == Action.RELEASE):
+            m.d.comb += self.releasing.eq(yielded)
             m.d.sync += [
                 yielded.eq(0),
                 ready.eq(ready | (yielded & ~self.last)),

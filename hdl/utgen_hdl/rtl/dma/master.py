@@ -120,6 +120,7 @@ class Transfers(wiring.PureInterface):
     write_beats: Stream[data.View]
     unanswered: Signal
     wrong_image: Signal
+    probing: Signal
     misfit: Signal
 
 
@@ -132,6 +133,7 @@ def transfer_signature(window: Window) -> wiring.Signature:
             "write_beats": Out(handshake(written_beat(window))),
             "unanswered": In(1),
             "wrong_image": Out(1),
+            "probing": Out(1),
             "misfit": Out(1),
         }
     )
@@ -275,6 +277,8 @@ class Master(wiring.Component):
             page = offset[PAGE_BITS:]
             inside = (page < traits.window_pages) | (page == 0)
             is_past_image = offset[exact_log2(LINE_BYTES) :] >= traits.image_lines
+            # A probe comes before any header is known.
+            inside, is_past_image = inside | self.transfers.probing, is_past_image | self.transfers.probing
         return inside & is_past_image if writes else inside
 
     def _read(self, m: Module) -> None:

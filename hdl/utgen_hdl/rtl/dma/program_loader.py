@@ -127,6 +127,8 @@ class ProgramLoader(wiring.Component):
         changed = Signal(reset_less=True)
         with m.If(valid & (index == 0)):
             m.d.sync += changed.eq(~self._program.loaded | (word != self._traits.fingerprint))
+            with m.If(word != self._traits.fingerprint):
+                m.d.comb += self._program.replaced.eq(1)
         with m.If(valid), m.Switch(index[: exact_log2(HEADER_WORDS)]):
             for place, field in enumerate((self._fields | {"lines": self._lines}).values()):
                 if isinstance(field, Signal):

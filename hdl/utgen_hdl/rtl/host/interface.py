@@ -3,10 +3,12 @@
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, enum, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from utgen_hdl.config import Config
 from utgen_hdl.isa.codes import Region
 from utgen_hdl.rtl.dma.master import PAGE_BITS, MasterControl, control_signature
+from utgen_hdl.rtl.dma.prober import PROBE, Probe
 from utgen_hdl.rtl.host import registers
 from utgen_hdl.rtl.host.addresses import answer, covers, decode, in_block, index_bits, word
 from utgen_hdl.rtl.host.axi_lite import AXI_LITE, AxiLitePort, AxiLiteSlave, WriteAccess
@@ -39,6 +41,8 @@ class EnginePort(wiring.PureInterface):
     hold: Signal
     busy: Signal
     refusal: enum.EnumView
+    forget: Signal
+    held: Signal
     saturations: Signal
     harmed: Signal
     published: Stream[data.View]
@@ -54,6 +58,8 @@ def engine_signature(config: Config) -> wiring.Signature:
         "hold": Out(1),
         "busy": In(1),
         "refusal": In(Refusal),
+        "forget": Out(1),
+        "held": In(range(config.decoder.max_length + 1)),
         "saturations": In(range(config.geometry.rows + 1)),
         "harmed": In(1),
         "published": In(flow(published_layout(config.geometry.rows, config.formats.activation_bits))),
@@ -80,6 +86,7 @@ class HostInterface(wiring.Component):
     stopped: Signal
     irq: Signal
     memory: MasterControl
+    probe: Probe
 
     def __init__(self, config: Config, builtin: bool) -> None:
         self._config, self._builtin = config, builtin
@@ -90,6 +97,8 @@ class HostInterface(wiring.Component):
         self._replaced = Signal(name="replaced")
         self._counters = Counters(config)
         self._busy = Signal(name="busy")
+        self._spoiling = Signal(name="spoiling")  # Something that K and V depend on is changing.
+        self._waiting = Signal(name="waiting")  # for room in the reply's windows
         engine = engine_signature(config)
         members = {
             "bus": In(AXI_LITE),
@@ -101,6 +110,7 @@ class HostInterface(wiring.Component):
         }
         if config.window:
             members["memory"] = Out(control_signature(config.window))
+            members["probe"] = Out(PROBE)
         super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
@@ -112,16 +122,17 @@ class HostInterface(wiring.Component):
 
         write, read = self._slave.write, self._slave.read
         contents = self._fixed_contents()
-        asks_to_load = Signal()
+        asks_for_rest = Signal()  # to load or to probe
         asks_to_send = Signal()
         accepted = [self._write_settings(m, write, contents)]
         if self._config.window:
-            accepted.append(self._write_base(m, write, contents))
+            accepted += [self._write_base(m, write, contents), self._write_probe(m, write, asks_for_rest)]
         else:
-            accepted.append(self._write_weights(m, write, asks_to_load))
+            accepted.append(self._write_weights(m, write, asks_for_rest))
         accepted += [
             self._write_request(m, write, asks_to_send),
             self._write_abort(m, write),
+            self._write_taken(m, write, contents),
             self._write_interrupt(m, write, contents),
         ]
         m.d.comb += write.accepted.eq(Cat(accepted).any())
@@ -130,12 +141,13 @@ class HostInterface(wiring.Component):
         # before. Counting from the write's first cycle: it asks in 1, `hold` is 2, the last chance for `busy`
         # to rise is 3, and the commit is 4.
         hold = Signal(init=not self._builtin)
-        holds = asks_to_load | (asks_to_send & ~self._switch.owned) | ~self._loaded
+        holds = asks_for_rest | self._probing | (asks_to_send & ~self._switch.owned) | ~self._loaded
         # A request that follows an abort must not join those that it ends.
         if self._config.slots.requests > 1:
             holds |= self._switch.abort | self._switch.aborting
         m.d.sync += hold.eq(holds)
         m.d.comb += self.engine.hold.eq(hold)
+        self._forget(m)
 
         answer(m, read, contents | self._reply_window(m, read.address) | self._vector_window(m, read.address))
         return m
@@ -161,6 +173,17 @@ class HostInterface(wiring.Component):
             counters.harmed.eq(engine.harmed),
         ]
 
+    def _forget(self, m: Module) -> None:
+        """A reset forgets every conversation too. So do the requests that are under way, when they end."""
+        spoiled = Signal(init=1)
+        lingering = Signal()
+        m.d.sync += [spoiled.eq(self._spoiling), lingering.eq((spoiled | lingering) & self.engine.busy)]
+        m.d.comb += self.engine.forget.eq(spoiled | lingering)
+
+    @property
+    def _probing(self) -> Value:
+        return self.probe.busy if self._config.window else Const(0, 1)
+
     def _fixed_contents(self) -> Contents:
         """Of the registers that can only be read."""
         counters = self._counters
@@ -169,8 +192,11 @@ class HostInterface(wiring.Component):
             "offering": self.reply.valid,
             "aborting": self._switch.aborting,
             "replaced": self._replaced,
+            "probing": self._probing,
         }
         return {
+            **({registers.PROBED: self.probe.word} if self._config.window else {}),
+            registers.HELD: self.engine.held,
             registers.IDENTITY: Const(registers.IDENTITY_VALUE, 32),
             registers.FINGERPRINT: Const(self._config.fingerprint, 32),
             registers.STATUS: word(registers.STATUS, refusal=self.engine.refusal.as_value(), **status),
@@ -184,19 +210,59 @@ class HostInterface(wiring.Component):
             registers.SATURATIONS: counters.saturations,
         }
 
-    # Each of the next six gives whether the write is one of its own, and allowed.
+    # Each of these gives whether the write is one of its own, and allowed.
 
     def _write_settings(self, m: Module, write: WriteAccess, contents: Contents) -> Value:
         settings = Signal(SETTINGS, init={"threshold": self._config.threshold})
         chosen = []
         m.d.comb += self.engine.settings.eq(settings)
-        for register in registers.SETTING_REGISTERS:
+        for register in registers.setting_registers():
             chosen.append(decode(m, "write", write.address, register))
             contents[register] = setting = settings[register.name]
             for byte in range(len(setting) // 8):
                 with m.If(write.commit & chosen[-1] & write.strobes[byte]):
                     m.d.sync += setting.word_select(byte, 8).eq(write.data.word_select(byte, 8))
+            if register.name in self._depth_settings:
+                self._spoil_if(m, write.commit & chosen[-1] & (write.data[: len(setting)] != setting))
         return Cat(chosen).any()
+
+    @property
+    def _depth_settings(self) -> list[str]:
+        """Those that a conversation's K and V depend on."""
+        config = self._config
+        looped = config.decoder.max_steps > 1 and (config.encoder is None or config.capacity)
+        return ["step_limit", *(["threshold"] if config.halting else [])] if looped else []
+
+    def _spoil_if(self, m: Module, condition: Value) -> None:
+        with m.If(condition):
+            m.d.comb += self._spoiling.eq(1)
+
+    def _write_taken(self, m: Module, write: WriteAccess, contents: Contents) -> Value:
+        chosen = decode(m, "write", write.address, registers.TAKEN) & write.strobes[:2].all()
+        ring, tokens = self._config.reply_ring, self._counters.tokens
+        contents[registers.TAKEN] = taken = Signal.like(tokens, name="taken")
+        with m.If(write.commit & chosen):
+            m.d.sync += taken.eq(write.data)
+        with m.If(self.engine.request.valid & self.engine.request.ready):
+            m.d.sync += taken.eq(0)
+        if ring < self._config.decoder.max_length:
+            levels = exact_log2(ring)
+            is_full = (tokens[:levels] == taken[:levels]) & (tokens[levels:] != taken[levels:])
+            m.d.comb += self._switch.full.eq(is_full & self._switch.owned)
+            m.d.comb += self._waiting.eq(self._switch.full & self.engine.reply.valid)
+        return chosen
+
+    def _write_probe(self, m: Module, write: WriteAccess, asks: Signal) -> Value:
+        may_probe = Signal()
+        m.d.sync += [
+            asks.eq(write.pending & covers(write.address, registers.PROBE)),
+            may_probe.eq(asks & write.strobes.all() & ~self._busy & ~self.probe.busy),
+        ]
+        m.d.comb += [
+            self.probe.order.valid.eq(write.commit & may_probe),
+            self.probe.order.payload.eq(write.data),
+        ]
+        return may_probe
 
     def _write_weights(self, m: Module, write: WriteAccess, asks: Signal) -> Value:
         m.submodules.loader = loader = Loader(self._config, self._builtin)
@@ -218,6 +284,7 @@ class HostInterface(wiring.Component):
             self._loading.eq(loader.loading),
             self._replaced.eq(loader.sealed),
         ]
+        self._spoil_if(m, loader.start)
         wiring.connect(m, loader.rams, wiring.flipped(self.engine.load))
         return may_start | may_push
 
@@ -236,10 +303,12 @@ class HostInterface(wiring.Component):
             with m.If(write.commit & may_write):
                 m.d.sync += base.word_select(half, 32).eq(write.data & mask)
             contents[register] = base.word_select(half, 32)
+            self._spoil_if(m, write.commit & may_write & (write.data != contents[register]))
             allowed.append(may_write)
         with m.If(memory.fault != Fault.NONE):
             m.d.sync += fault.eq(memory.fault)
-        with m.Elif(self.engine.request.valid & self.engine.request.ready):
+            m.d.comb += self._spoiling.eq(1)
+        with m.Elif((self.engine.request.valid & self.engine.request.ready) | self.probe.order.valid):
             m.d.sync += fault.eq(Fault.NONE)
         m.d.comb += [
             memory.base_page.eq(base[PAGE_BITS:]),
@@ -291,18 +360,26 @@ class HostInterface(wiring.Component):
     def _write_interrupt(self, m: Module, write: WriteAccess, contents: Contents) -> Value:
         enables = decode(m, "write", write.address, registers.INTERRUPT_ENABLE)
         clears = decode(m, "write", write.address, registers.INTERRUPT)
-        enabled = Signal()
-        done = Signal()
+        enabled = Signal(2)
+        happened = Signal(2)
+        done, token = happened[0], happened[1]
         was_busy = Signal()
+        was_waiting = Signal()
         with m.If(write.commit & write.strobes[0]):
             with m.If(enables):
-                m.d.sync += enabled.eq(write.data[0])
-            with m.If(clears & write.data[0]):
-                m.d.sync += done.eq(0)
-        with m.If(was_busy & ~self._busy):
+                m.d.sync += enabled.eq(write.data)
+            with m.If(clears):
+                m.d.sync += happened.eq(happened & ~write.data)
+        with m.If((was_busy & ~self._busy) | (self._waiting & ~was_waiting)):
             m.d.sync += done.eq(1)
-        m.d.sync += [was_busy.eq(self._busy), self.irq.eq(enabled & done)]
-        contents |= {registers.INTERRUPT_ENABLE: enabled, registers.INTERRUPT: done}
+        with m.If(enabled[1] & self._counters.delivered & self._counters.token_steps.any()):
+            m.d.sync += token.eq(1)
+        m.d.sync += [
+            was_busy.eq(self._busy),
+            was_waiting.eq(self._waiting),
+            self.irq.eq((enabled & happened).any()),
+        ]
+        contents |= {registers.INTERRUPT_ENABLE: enabled, registers.INTERRUPT: happened}
         return enables | clears
 
     def _reply_window(self, m: Module, address: Signal) -> Contents:
@@ -315,7 +392,7 @@ class HostInterface(wiring.Component):
         else:
             entry = word(reply, id=token.token, probability=token.probability)
         m.d.comb += [
-            window.offered.eq(self.engine.reply.valid),
+            window.offered.eq(self.engine.reply.valid & ~self._switch.full),
             window.beat.eq(self.engine.reply.payload),
             window.count.eq(self._counters.tokens),
             window.index.eq(index),

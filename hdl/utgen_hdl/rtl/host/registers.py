@@ -61,9 +61,10 @@ LOADING = Field("loading", 2, 1, "A load has begun and needs more words.")
 REFUSAL = Field(
     "refusal",
     8,
-    2,
+    3,
     "Why the last refused request was refused: 0 none since a reset or an abort, 1 too long, "
-    "2 an id outside the vocabulary, 3 not a whole number of vectors.",
+    "2 an id outside the vocabulary, 3 not a whole number of vectors, 4 it keeps what is not held, "
+    "5 there is no such conversation, 6 the model can have no repetition penalty.",
 )
 STATUS = Register("status", 0x08, "read", "The state of the core.", (BUSY, LOADED, LOADING, REFUSAL))
 
@@ -94,6 +95,36 @@ SETTING_REGISTERS = (
     _setting("inverse_temperature", 0x2C, "256 divided by the sampling temperature; 0 decodes greedily."),
     _setting("seed", 0x30, "Where the random numbers of each request start."),
 )
+# A core of an earlier release has none of these.
+CONVERSATION = _setting(
+    "conversation",
+    0x98,
+    "Which of the core's rooms for K and V a request uses, from 1. With 0, one that keeps continues the "
+    "latest conversation, and any other takes the next room.",
+)
+KEEP = _setting("keep", 0x94, "The positions whose K and V stay. The request's ids follow them.")
+CONVERSATION_SETTINGS = (
+    _setting("top_k", 0x34, "A draw is from so many of the likeliest ids; 0 is all."),
+    _setting("top_p", 0x38, "It is from the likeliest that add up to this, in 65536ths; 0 is all."),
+    _setting("min_p", 0x3C, "It is from those at least this likely against the best, in 65536ths."),
+    _setting(
+        "repetition_penalty",
+        0x90,
+        "8192 is 1, which is none, and 0 is the model's own. 2049 to 32767 are exact.",
+    ),
+    KEEP,
+    CONVERSATION,
+)
+HELD = Register("held", 0x9C, "read", "The positions of `conversation` whose K and V are complete.")
+TAKEN = Register(
+    "taken",
+    0x78,
+    "read, write",
+    "The tokens of this reply that have been read from its windows. A request through the registers waits "
+    "rather than overwrite any other. It is 0 when a request begins.",
+    (Field("value", 0, 16, ""),),
+)
+CONVERSATION_REGISTERS = (*CONVERSATION_SETTINGS, HELD, TAKEN)
 
 REQUESTS = Register("requests", 0x40, "read", "Requests begun since reset, modulo 65536.")
 CYCLES = Register(
@@ -138,8 +169,9 @@ SATURATED = Field(
     1,
     "One of `saturations` may have changed the reply. A K or V of less than twice its range does not count.",
 )
+PROBING = Field("probing", 4, 1, "A probe of external memory is not over.")
 ACTIVITY = Register(
-    "activity", 0x6C, "read", "More of the core's state.", (OFFERING, ABORTING, REPLACED, SATURATED)
+    "activity", 0x6C, "read", "More of the core's state.", (OFFERING, ABORTING, REPLACED, SATURATED, PROBING)
 )
 
 INTERRUPT_ENABLE = Register(
@@ -147,14 +179,22 @@ INTERRUPT_ENABLE = Register(
     0x70,
     "read, write",
     "What raises `irq`.",
-    (Field("done", 0, 1, "`irq` follows `interrupt.done`."),),
+    (
+        Field("done", 0, 1, "`irq` follows `interrupt.done`."),
+        Field("token", 1, 1, "Each token sets `interrupt.token`, which `irq` follows."),
+    ),
 )
 INTERRUPT = Register(
     "interrupt",
     0x74,
     "read, write",
     "What has happened. Write 1 to a bit to clear it.",
-    (Field("done", 0, 1, "`status.busy` has fallen: every reply, or an abort, is over."),),
+    (
+        Field(
+            "done", 0, 1, "Every reply, or an abort, is over; or a reply has filled its windows, and waits."
+        ),
+        Field("token", 1, 1, "A token has been delivered, while that was enabled."),
+    ),
 )
 
 PROCESSOR_REGISTERS = (BEATS, REQUEST, REQUEST_LAST, ABORT, ACTIVITY, INTERRUPT_ENABLE, INTERRUPT)
@@ -178,6 +218,17 @@ FAULT = Register(
     "5 the image does not fit a general core.",
 )
 MEMORY_REGISTERS = (BASE_LOW, BASE_HIGH, FAULT)
+
+CLEARS = Field("clears", 31, 1, "Write 0 to that beat's first byte alone, and do not read.")
+PROBE = Register(
+    "probe",
+    0xA0,
+    "write",
+    "Reads a beat of the window through the core's own port. Refused while busy or probing.",
+    (Field("words", 0, 31, "The beat's offset from the base, in 32-bit words."), CLEARS),
+)
+PROBED = Register("probed", 0xA4, "read", "The first 32 bits of the beat that was read.")
+PROBE_REGISTERS = (PROBE, PROBED)
 
 OPENING_ID = Field("id", 0, 31, "The start id.")
 OPENING = Register(
@@ -214,10 +265,10 @@ _REGION_MEANINGS = {
 
 
 def reply_windows(config: Config) -> tuple[Register, Register]:
-    """An entry for each token of the latest reply. Those not yet delivered read as 0."""
+    """Rings: token n of the latest reply is entry n modulo their length. An entry is 0 until its first."""
     token = (TOKEN_ID, TOKEN_PROBABILITY)
     config = config.machine
-    length = config.decoder.max_length
+    length = config.reply_ring
     reply = Register("reply", REPLY_OFFSET, "read", "The tokens of the latest reply.", token, length)
     if config.is_wide:
         meaning = "The latest reply, two words a token: the id, then its probability, where 65535 is 1."
@@ -241,6 +292,8 @@ def register_map(config: Config) -> tuple[Register, ...]:
         plain += MEMORY_REGISTERS
     if config.capacity:
         plain.append(OPENING)
+    if config.has_conversations:
+        plain += [*CONVERSATION_REGISTERS, *(PROBE_REGISTERS if config.window else ())]
     plain.sort(key=lambda register: register.offset)
     return (*plain, *reply_windows(config), *vector_windows(config).values())
 
@@ -251,9 +304,16 @@ def reset_values(config: Config) -> dict[str, int]:
     return {"identity": IDENTITY_VALUE, "fingerprint": machine.fingerprint, "threshold": machine.threshold}
 
 
-def setting_writes(settings: Settings, options: Options) -> list[tuple[int, int]]:
-    """The offsets and words that give the next request these settings."""
+def setting_registers(*, has_conversations: bool = True) -> tuple[Register, ...]:
+    return (*SETTING_REGISTERS, *(CONVERSATION_SETTINGS if has_conversations else ()))
+
+
+def setting_writes(
+    settings: Settings, options: Options, *, has_conversations: bool = True
+) -> list[tuple[int, int]]:
+    """The offset and the word for each setting that the core has."""
     values = asdict(settings)
     if settings.threshold is None:
         values["threshold"] = settings.halting_threshold(options)
-    return [(register.offset, values[register.name]) for register in SETTING_REGISTERS]
+    present = setting_registers(has_conversations=has_conversations)
+    return [(register.offset, values[register.name]) for register in present]

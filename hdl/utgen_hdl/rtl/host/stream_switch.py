@@ -30,6 +30,7 @@ class StreamSwitch(wiring.Component):
     abort: Signal
     cut: Signal
     draining: Signal
+    full: Signal  # The windows have no room for an owned reply's next token.
     owned: Signal
     aborting: Signal
     stopped: Signal
@@ -48,6 +49,7 @@ class StreamSwitch(wiring.Component):
                 "abort": In(1),
                 "cut": In(1),
                 "draining": In(1),
+                "full": In(1),
                 "owned": Out(1),
                 "aborting": Out(1),
                 "stopped": Out(1, init=1),
@@ -73,11 +75,11 @@ class StreamSwitch(wiring.Component):
             self.request.ready.eq((joined & to_engine.ready) | dropping),
             self.reply.valid.eq((joined & from_engine.valid) | closing),
             self.reply.payload.eq(Mux(self.stopped, error_beat, from_engine.payload)),
-            from_engine.ready.eq(owned | self.reply.ready),
+            from_engine.ready.eq(Mux(owned, ~self.full, self.reply.ready)),
         ]
         with m.If(self.written.valid):
             m.d.sync += owned.eq(1)
-        with m.If(self.stopped | (from_engine.valid & from_engine.payload.last)):
+        with m.If(self.stopped | (from_engine.valid & from_engine.payload.last & ~self.full)):
             m.d.sync += owned.eq(0)
 
     def _abort(self, m: Module, dropping: Signal, closing: Signal) -> None:

@@ -15,7 +15,7 @@ from utgen_hdl.rtl.ports import published_layout, reply_layout
 
 
 class ReplyWindow(wiring.Component):
-    """Keeps the beat that is on offer as token number `count`.
+    """Keeps the beat that is on offer as token number `count`, in a ring.
 
     `token` follows `index` by 2 cycles, and is 0 from `count` on, where the RAM holds older replies.
     """
@@ -29,7 +29,7 @@ class ReplyWindow(wiring.Component):
     token: data.View
 
     def __init__(self, config: Config) -> None:
-        self._depth = config.decoder.max_length
+        self._depth = config.reply_ring
         self._layout = data.StructLayout(
             {
                 "token": range(config.vocabulary),
@@ -41,7 +41,7 @@ class ReplyWindow(wiring.Component):
             {
                 "offered": In(1),
                 "beat": In(reply_layout(config.id_bits)),
-                "count": In(range(self._depth + 1)),
+                "count": In(range(config.decoder.max_length + 1)),
                 "index": In(range(max(2, self._depth))),
                 "token": Out(self._layout),
             }

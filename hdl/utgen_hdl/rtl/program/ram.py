@@ -43,6 +43,7 @@ class ProgramRam(ProgramStore):
         self.instruction = Signal(counter(capacity.instructions), name="program_instruction", reset_less=True)
         self.table = write_port(SCALE_FRACTION + 1, TABLE_WORDS, "activation_table")
         self.loaded = Signal(name="program_loaded")
+        self.replaced = Signal(name="program_replaced")  # pulses when a header is another model's
         self.known = Signal(name="program_known")
         self._entries = config.slots.count << counter(capacity.modes).width
         address_bits = max(self._greatest[f"{port}_base"].bit_length() for port in self._ports)

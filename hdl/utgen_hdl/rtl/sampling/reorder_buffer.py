@@ -1,37 +1,39 @@
 """Puts the tokens of requests that run together back into whole replies, in order."""
 
-from amaranth import Array, Module, Mux, Signal
+from amaranth import Array, Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.memory.fifo import Fifo
-from utgen_hdl.rtl.pipeline import Stream, handshake
+from utgen_hdl.rtl.pipeline import Stream, flow, handshake
 from utgen_hdl.rtl.ports import reply_layout
 
 
 class ReorderBuffer(wiring.Component):
-    """Each request has room for a whole reply, so no slot ever waits for the stream.
+    """Each request has room for `length` tokens, so no slot waits for the stream unless a reply is longer.
 
-    A reply's last beat waits while its request is `open`, since the next request will take its place. A cycle
-    passes between replies.
+    Replies leave in the order in which their requests `arrived`. A reply's last beat waits while its request
+    is `open`, since the next request will take its place. A cycle passes between replies.
     """
 
     latency = Fifo.latency
 
     tokens: list[Stream[data.View]]
+    arrived: Stream[Signal]
     open: Signal
     replied: Signal
     oldest: Signal  # the request whose reply is due
     reply: Stream[data.View]
 
-    def __init__(self, requests: int, max_length: int, id_bits: int) -> None:
-        self._depth = 1 << max(ceil_log2(max_length), 2)
+    def __init__(self, requests: int, length: int, id_bits: int) -> None:
+        self._depth = 1 << max(ceil_log2(length), 2)
         reply = handshake(reply_layout(id_bits))
         super().__init__(
             {
                 "tokens": In(reply).array(requests),
+                "arrived": In(flow(counter(requests))),
                 "open": In(requests),
                 "replied": Out(requests),
                 "oldest": Out(counter(requests)),
@@ -57,6 +59,14 @@ class ReorderBuffer(wiring.Component):
             self.reply.payload.eq(Array(fifo.r_stream.payload.as_value() for fifo in fifos)[oldest]),
         ]
         m.d.sync += between.eq(self.replied.any())
-        with m.If(self.replied.any()):
-            m.d.sync += oldest.eq(Mux(oldest == len(fifos) - 1, 0, oldest + 1))
+        self._keep_order(m)
         return m
+
+    def _keep_order(self, m: Module) -> None:
+        order = Array(
+            Signal.like(self.oldest, name=f"order_{place}") for place in range(1 << len(self.oldest))
+        )
+        first, free = (Signal.like(self.oldest, name=name) for name in ("first", "free"))
+        with m.If(self.arrived.valid):
+            m.d.sync += [order[free].eq(self.arrived.payload), free.eq(free + 1)]
+        m.d.sync += [first.eq(first + self.replied.any()), self.oldest.eq(order[first])]

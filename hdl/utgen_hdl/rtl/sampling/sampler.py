@@ -13,7 +13,7 @@ from utgen_hdl.rtl.pipeline import register
 class Sampler(wiring.Component):
     """After `draw`, `random` becomes the top of `numbers.next_random`, long before any powers come.
 
-    `sampling` and `factor` follow the setting within 2 cycles.
+    `sampling` and `factor` follow the setting within 2 cycles. A greedy request's factor is 1.
     """
 
     latency = 1 + numbers.RANDOM_ROUNDS
@@ -41,11 +41,13 @@ class Sampler(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        exponent = register(m, ~leading_one(self.inverse_temperature), "exponent")
+        is_greedy = ~self.inverse_temperature.any()
+        inverse = self.inverse_temperature | is_greedy.shift_left(numbers.TEMPERATURE_FRACTION)
+        exponent = register(m, ~leading_one(inverse), "exponent")
         m.d.comb += [
-            self.sampling.eq(register(m, self.inverse_temperature.any(), "is_sampling")),
+            self.sampling.eq(register(m, ~is_greedy, "is_sampling")),
             self.factor.exponent.eq(exponent),
-            self.factor.mantissa.eq(register(m, (self.inverse_temperature << exponent)[:16], "mantissa")),
+            self.factor.mantissa.eq(register(m, (inverse << exponent)[:16], "mantissa")),
         ]
 
         state = Signal(numbers.RANDOM_BITS, reset_less=True)

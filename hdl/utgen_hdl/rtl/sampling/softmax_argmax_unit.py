@@ -19,7 +19,7 @@ from utgen_hdl.isa.timing import SOFTMAX_LATENCY
 from utgen_hdl.rtl.compute.online_softmax import candidates
 from utgen_hdl.rtl.layouts import counter, result
 from utgen_hdl.rtl.pipeline import Stream, exceeds, flow, register, tree, valid_after
-from utgen_hdl.rtl.slots import accumulate, for_each, numbered, request_of, running_register, slot_of
+from utgen_hdl.rtl.slots import accumulate, for_each, request_of, running_register, slot_of
 
 
 class SoftmaxArgmaxUnit(wiring.Component):
@@ -27,14 +27,19 @@ class SoftmaxArgmaxUnit(wiring.Component):
 
     `token` becomes the argmax, the lowest id on a tie. If the `powers` go by a second time, it becomes
     `numbers.draw`. When it is `selected`, its `probability` is as the reply carries it, and the latency is
-    from the distribution's last group to that. `random`, `token` and `selected` are there for each request.
+    from the distribution's last group to that. `token` and `selected` are there for each request.
+
+    The draw's target is a `fraction` of the powers' sum. While it is `holding` an earlier target, `heavy`
+    says whether a sum has passed that.
     """
 
     latency = SOFTMAX_LATENCY
 
     group: Stream[data.View]
     powers: data.View
-    random: data.View
+    fraction: Signal
+    holding: Signal
+    heavy: Signal
     token: data.View
     selected: Signal
     probability: Signal
@@ -47,7 +52,9 @@ class SoftmaxArgmaxUnit(wiring.Component):
             {
                 "group": In(flow(result(rows, heads, bits, slots))),
                 "powers": In(data.ArrayLayout(draw_bits(vocabulary) + 1, rows)),
-                "random": In(data.ArrayLayout(draw_bits(vocabulary), slots.requests)),
+                "fraction": In(draw_bits(vocabulary)),
+                "holding": In(1),
+                "heavy": Out(1),
                 "token": Out(data.ArrayLayout(counter(vocabulary), slots.requests)),
                 "selected": Out(slots.requests),
                 "probability": Out(16),
@@ -99,23 +106,19 @@ class SoftmaxArgmaxUnit(wiring.Component):
             m.d.sync += tokens[request_of(self._slots, tag)].eq(Cat(winner[len(best) :], index))
 
     def _aim(self, m: Module, tag: data.View, group_sum: Value) -> Value:
-        """The sum of the powers times the random fraction, a bit each cycle."""
+        """The sum of the powers times the fraction, a bit each cycle."""
         summing = self._arriving(m, self.group.payload.tag.watch.sum, "summing")
-        targets = []
-        for request, name in enumerate(numbered("target", len(self.selected))):
-            total = Signal(len(group_sum) + ceil_log2(self._groups), reset_less=True)
-            target = Signal.like(total, name=name)
-            targets.append(target)
-            bits_left = Signal(len(self.random[0]) + 1, reset_less=True)  # below a 1 that marks their end
-            with m.If(summing & (request_of(self._slots, tag) == request)):
-                m.d.sync += [total.eq(Mux(tag.first, 0, total) + group_sum), target.eq(0)]
-                m.d.sync += bits_left.eq(Cat(self.random[request], Const(1, 1)))
-            with m.Elif(bits_left[1:].any()):
-                m.d.sync += [
-                    target.eq((target + Mux(bits_left[0], total, 0))[1:]),
-                    bits_left.eq(bits_left[1:]),
-                ]
-        return Value.cast(Array(targets)[request_of(self._slots, tag)])
+        total = Signal(len(group_sum) + ceil_log2(self._groups), reset_less=True)
+        target = Signal.like(total, name="target")
+        bits_left = Signal(len(self.fraction) + 1, reset_less=True)  # below a 1 that marks their end
+        with m.If(summing):
+            m.d.sync += total.eq(Mux(tag.first, 0, total) + group_sum)
+        with m.If(summing & ~self.holding):
+            m.d.sync += [target.eq(0), bits_left.eq(Cat(self.fraction, Const(1, 1)))]
+        with m.Elif(bits_left[1:].any()):
+            m.d.sync += [target.eq((target + Mux(bits_left[0], total, 0))[1:]), bits_left.eq(bits_left[1:])]
+        m.d.sync += self.heavy.eq(exceeds(total, target))
+        return target
 
     def _draw(
         self, m: Module, tokens: Array, tag: data.View, index: Value, sums: list[Value], target: Value

@@ -31,6 +31,8 @@ class Transmitter(wiring.Component):
     refused: Signal
     claimed: Signal
     pending: Signal
+    number: Signal  # of the token after the one that was last claimed, from 1
+    final: Signal  # that one is the last that the reply has room for
     last: Signal
     replied: Signal
     reply: Stream[data.View]
@@ -49,6 +51,8 @@ class Transmitter(wiring.Component):
                 "selected": In(flow(16)),
                 "claimed": Out(1),
                 "pending": Out(1),
+                "number": Out(range(max_length + 2)),
+                "final": Out(1),
                 "last": Out(1),
                 "replied": Out(1),
                 "reply": Out(handshake(reply_layout(id_bits))),
@@ -59,8 +63,7 @@ class Transmitter(wiring.Component):
         m = Module()
         beat = self.reply.payload
         taken = self.reply.valid & self.reply.ready
-        number = Signal(range(self._max_length + 2), reset_less=True)  # of the next token, from 1
-        final = Signal(reset_less=True)
+        number, final = self.number, self.final
         last = Cat(final, *(self.token == end for end in self._ends)).any()
         m.d.comb += [
             self.claimed.eq(self.claim & ~self.pending),

@@ -15,7 +15,7 @@ _NAMES = (
     "workloads with four slots (tiny-queued, small-queued, g2p-queued, looped-slots, chat-first, "
     "translate-first, chat-queued) "
     "and studies (savings, depths, energy, context, words, generator, published, simulator, "
-    "translate-dram, chat-dram)."
+    "chat-turn, chat-long, chat-samplers, translate-dram, chat-dram)."
 )
 
 

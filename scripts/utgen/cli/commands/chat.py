@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Annotated, Unpack
 
 import utgen
-from utgen.choices import DesignChoices
+from utgen.choices import RunChoices
 from utgen.cli.arguments import (
     DEVICE,
     MIN_P,
@@ -45,7 +45,7 @@ def chat(
     min_p: Annotated[float | None, MIN_P] = None,
     seed: SeedOption = 0,
     as_json: JsonSwitch = False,
-    **choices: Unpack[DesignChoices],
+    **choices: Unpack[RunChoices],
 ) -> Outcome:
     """Hold a conversation in the terminal, or with each line of standard input."""
     turns = []

@@ -5,7 +5,7 @@ from typing import Annotated, Unpack
 import typer
 
 import utgen
-from utgen.choices import DesignChoices
+from utgen.choices import RunChoices
 from utgen.cli.arguments import (
     DEVICE,
     MIN_P,
@@ -40,7 +40,7 @@ def serve(
     seed: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="For requests that name none; by default random.")
     ] = None,
-    **choices: Unpack[DesignChoices],
+    **choices: Unpack[RunChoices],
 ) -> Outcome:
     """Serve a model with OpenAI's HTTP API, until Ctrl-C."""
     utgen.serve(

@@ -18,7 +18,7 @@ from utgen_hdl.rtl.ports import Fault
 
 _POLL_SECONDS = 0.001
 _COUNTED_BEATS = 1 << 16
-_CURE = "`utgen selftest` looks for the cause."
+CURE = "`utgen selftest` looks for the cause."
 
 
 class DeviceBackend:
@@ -27,10 +27,10 @@ class DeviceBackend:
     def __init__(
         self, device: Device, core: Core, design: Design, require: Callable[[Settings], None]
     ) -> None:
-        self._device, self._core, self._design = device, core, design
+        self.device, self._core, self._design = device, core, design
         self._require = require
         self.driver = Driver(device, design)
-        self.rooms = self.driver.rooms
+        self.rooms, self.rewinds = self.driver.rooms, bool(design.config.traits.rewinds)
         self._is_ready = False
         self._taken = 0  # tokens of the open request
         self._deadline = self._patience = self._cycles = 0
@@ -53,7 +53,7 @@ class DeviceBackend:
             )
 
     def set_base(self) -> None:
-        base, window = self._device.base, self._design.window
+        base, window = self.device.base, self._design.window
         assert window is not None
         if base + window.bytes > 1 << window.port.address_bits:  # The core would answer SLVERR.
             raise InputError(
@@ -69,7 +69,7 @@ class DeviceBackend:
         self.driver.abort()
         if self._design.window:
             own = self._design.model is self._core.integer_model()
-            self._device.install(
+            self.device.install(
                 self._core.external_image().read_bytes() if own else image_bytes(self._design)
             )
             self.set_base()
@@ -86,7 +86,7 @@ class DeviceBackend:
             self.driver.write(registers.REQUEST, beat)
         self.driver.write(registers.REQUEST_LAST, last)
         if self.driver.read(registers.BEATS) != (len(beats) + 1) % _COUNTED_BEATS:
-            raise CheckFailed(f"The core did not get the whole request. {_CURE}")
+            raise CheckFailed(f"The core did not get the whole request. {CURE}")
         self._taken = self._cycles = 0
         self._deadline = self._patience = self.driver.patience(len(ids))
 
@@ -97,12 +97,13 @@ class DeviceBackend:
             error = self.driver.error()
             self._is_ready = False
             if error.fault is Fault.IMAGE:
-                self._device.forget_image()
-            raise CheckFailed(f"{error} {_CURE}")
+                self.device.forget_image()
+            raise CheckFailed(f"{error} {CURE}")
         if count <= self._taken or (token := self._token(count)) is None:
             self._wait()
             return None
         self._taken += 1
+        self.driver.free(self._taken)
         self._deadline = self._cycles + self._patience
         return token
 
@@ -139,5 +140,5 @@ class DeviceBackend:
     def _wait(self) -> None:
         self._cycles += (self.driver.read(registers.CYCLES) - self._cycles) % (1 << 32)
         if self._cycles > self._deadline:
-            raise CheckFailed(f"The core gave no token in {self._patience:,} cycles. {_CURE}")
+            raise CheckFailed(f"The core gave no token in {self._patience:,} cycles. {CURE}")
         time.sleep(_POLL_SECONDS)

@@ -20,17 +20,20 @@ _KEYS = {"litex": ("csr", "base"), "pynq": ("registers", "bitstream")}
 
 
 def boards_core(subject: Subject) -> Core:
-    if not (subject.core and subject.design(outlined=True) is subject.built_design):
+    core = subject.target or subject.core
+    if not (core and (subject.target or subject.design(outlined=True) is subject.built_design)):
         raise InputError(
-            "With --device, give the folder of the core that the board holds, and no choice that changes it."
+            "With --device, give the folder of the core that the board holds, and no choice that changes it; "
+            "or another model, and that folder as --core."
         )
     if not subject.design().executable.has_interrupt:
         raise InputError("The core is an earlier release's, and takes no request through its registers.")
-    return subject.core
+    return core
 
 
 @contextmanager
-def open_device(address: str, core: Core) -> Iterator[Device]:
+def open_device(address: str, core: Core, window_bytes: int) -> Iterator[Device]:
+    """`window_bytes` are those that the model needs of external memory, if any."""
     if "://" not in address:
         with serial_port(address) as line:
             yield SerialSoc(Link(line, core))
@@ -46,7 +49,6 @@ def open_device(address: str, core: Core) -> Iterator[Device]:
         raise InputError(f"--device is {address!r:.80}; give {_FORMS}")
     if any(number < 0 or number % PAGE_BYTES for number in numbers.values()):
         raise InputError(f"--device is {address!r:.80}; give an address that is a multiple of {PAGE_BYTES}")
-    window_bytes = core.manifest.memory.bytes if core.manifest.memory else 0
     if url.scheme == "pynq":
         with zynq(numbers["registers"], window_bytes, keys.get("bitstream")) as board:
             yield board

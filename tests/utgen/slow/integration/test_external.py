@@ -158,7 +158,9 @@ def test_the_driver_sets_the_base_and_reports_each_fault(external, tmp_path):
     compiler = toolchain.companion(toolchain.find("verilator").path, "c++")
     strict = ["-x", "c", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Werror", "-c"]
     toolchain.check([compiler, *strict, external / "driver/delta.c"], tmp_path)
-    harness = Path(__file__).with_name("memory_harness.cpp").read_text()
+    harness = "".join(
+        Path(__file__).with_name(f"memory_{part}.cpp").read_text() for part in ("buses", "harness")
+    )
     main = header + driver.replace('#include "delta.h"', "") + harness
     program = verilator.executable(core.rtl(), verilator.Build("delta", main=main))
 

@@ -1,0 +1,49 @@
+"""The search for each cutoff, with the bench as the passes over the logits."""
+
+import random
+from typing import Any
+
+import cocotb
+import numpy as np
+
+from utgen_golden import numbers
+from utgen_golden.numbers import SHARE_FRACTION
+from utgen_hdl.compiler.design import Design
+from utgen_hdl.isa.codes import Watch
+from utgen_hdl.isa.timing import sifter_latency
+from utgen_tb.units.ports import Outputs, Ports, any_size, extremes
+from utgen_tb.units.registry import start
+from utgen_tb.units.stimulus import groups
+
+
+async def _search(unit: Ports, design: Design, logits: Any, top_p: int) -> Outputs:
+    """The logits go by, and then again for as long as the sifter wants."""
+    rows, (least, _) = design.geometry.rows, extremes(design.model.formats.activation_bits)
+    powers = numbers.fine_exponential(logits, numbers.draw_bits(len(logits)))
+    values = logits
+    while True:
+        *_, outputs = await unit.play(groups(values, rows, Watch.SIFT), sifter_latency(rows))
+        if not outputs.sifting:
+            return outputs
+        left = -logits <= outputs.cutoff
+        values = np.where(left, logits, least)
+        unit.held["heavy"] = powers[left].sum() > powers.sum() * top_p >> SHARE_FRACTION
+
+
+@cocotb.test(timeout_time=1, timeout_unit="ms")
+async def sifter_finds_each_cutoff(dut: Any) -> None:
+    unit, design = await start(dut, "sifter", heavy=0)
+    size = design.model.vocabulary
+    for wanted in range(8):
+        logits = np.array([any_size(11) for _ in range(size)])
+        logits -= logits.max()
+        top_k, top_p, min_p = (
+            random.randint(1, most) if wanted >> bit & 1 else 0
+            for bit, most in enumerate((size + 1, 0xFFFF, 0xFFFF >> random.randrange(16)))
+        )
+        unit.held |= {"top_k": top_k, "top_p": top_p > 0, "min_p": min_p}
+        [counted], [weighed] = numbers.top_k_cutoff(logits, top_k), numbers.top_p_cutoff(logits, top_p)
+        for cutoff in (counted, min(weighed, numbers.min_p_cutoff(min_p))):
+            found = await _search(unit, design, logits, top_p)
+            assert (found.cutoff if found.cutting else numbers.NO_CUTOFF) == cutoff, (logits, unit.held)
+            await unit.wait(SHARE_FRACTION)  # as the least of an instruction's latency
