@@ -55,7 +55,7 @@ async def conversations(dut: Dut) -> None:
     await _expect_refusal(bench, Refusal.NO_CONVERSATION, conversation=JOB["requests"] + 1)
     await _expect_refusal(bench, Refusal.NOT_HELD, keep=1)
     if not bench.config.traits.keeps:
-        await bench.apply(Settings(token_limit=1))
+        await bench.apply(Settings(token_limit=1, conversation=JOB["requests"]))
         await bench.exchange(bench.short_request())
         assert await _held(bench, 0) == 0, "This core can keep nothing"
         return

@@ -47,3 +47,14 @@ async def sifter_finds_each_cutoff(dut: Any) -> None:
             found = await _search(unit, design, logits, top_p)
             assert (found.cutoff if found.cutting else numbers.NO_CUTOFF) == cutoff, (logits, unit.held)
             await unit.wait(SHARE_FRACTION)  # as the least of an instruction's latency
+
+
+@cocotb.test()
+async def sifter_has_every_logarithm(dut: Any) -> None:
+    unit, design = await start(dut, "sifter", top_k=0, top_p=0)
+    logits = np.zeros(design.geometry.rows, int)
+    for index in range(1 << numbers.LOGARITHM_BITS):
+        unit.held["min_p"] = min_p = (1 << numbers.LOGARITHM_BITS | index) << 6
+        await _search(unit, design, logits, 0)
+        await unit.wait(2)
+        assert (await _search(unit, design, logits, 0)).cutoff == numbers.min_p_cutoff(min_p)

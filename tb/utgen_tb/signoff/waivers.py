@@ -28,7 +28,9 @@ _WAIVERS = (
         r"if \((group_count|bank)_bits|current_rows \?",
         "The constants are read once in an instruction, so their address generator counts no second group.",
     ),
+    Waiver("_prober", r"_bursts_ready", "A probe comes only while the master is idle, and so ready."),
     # Other checks are exhaustive for these.
+    Waiver("_sifter", r"8'h\w+:", "Its unit's bench reads every entry."),
     Waiver(
         "_(inverse|inverse_root|sigmoid|exponential|activation_table)",
         r"'h\w+:",
@@ -46,6 +48,7 @@ _WAIVERS = (
         r"cursors_0_column ==",
         "Its replies are shorter than a word.",
     ),
+    Waiver("^small_.*_penalty_unit", r"! marked\[", "The marks of all its ids are one word."),
     Waiver("^small_dynamic_core.*_sequencer", r"source_keys : prefix_keys", "It has no encoder."),
     Waiver("^small_dynamic_core.*_peak_unit", r"3'h[2-5]:", "Only two of its six heads have a K and a V."),
     Waiver("^small_external_core.*_matrix_engine", r"fetched_cached \?", "It keeps no weights on chip."),

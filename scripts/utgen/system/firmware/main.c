@@ -77,13 +77,18 @@ static struct answer prepare(void)
     return words(0, 0, 0, 0);
 }
 
+static void empty_caches(void)
+{
+    flush_cpu_dcache();
+    flush_l2_cache();
+}
+
 /* The bytes follow the command in its frame, and the core sees them only once they have left the caches.
  * Gives the CRC of what the DRAM then holds. */
 static struct answer write(uint32_t offset, uint32_t length)
 {
     const bool is_whole = receive(DRAM + offset, length);
-    flush_cpu_dcache();
-    flush_l2_cache();
+    empty_caches();
     return words(is_whole, crc32(DRAM + offset, length), 0, 0);
 }
 
@@ -167,8 +172,7 @@ static struct answer poke(uint32_t numbered_offset, uint32_t word)
 static struct answer read(uint32_t offset)
 {
     const volatile uint32_t *found = (const volatile uint32_t *)(DRAM + offset);
-    flush_cpu_dcache();
-    flush_l2_cache();
+    empty_caches();
     return words(found[0], found[1], found[2], found[3]);
 }
 
