@@ -35,11 +35,16 @@ def test_one_command_builds_the_soc_and_decodes_out_of_dram(core, capsys):
     assert results[0].cycles > results[1].cycles > 0
 
 
-def test_wrong_weights_in_the_dram_fail_the_check(core, monkeypatch, tmp_path):
-    image = core.external_image().read_bytes()
-    (tmp_path / "wrong").write_bytes(image[:256] + bytes(len(image) - 512) + image[-256:])
+def put_in_the_dram(monkeypatch, image):
     fill = simulation._fill_banks
-    monkeypatch.setattr(simulation, "_fill_banks", lambda folder, _: fill(folder, tmp_path / "wrong"))
+    monkeypatch.setattr(
+        simulation, "_fill_banks", lambda folder, images: fill(folder, dict.fromkeys(images, image))
+    )
+
+
+def test_wrong_weights_in_the_dram_fail_the_check(core, monkeypatch):
+    image = core.external_image().read_bytes()
+    put_in_the_dram(monkeypatch, image[:256] + bytes(len(image) - 512) + image[-256:])
     with pytest.raises(utgen.CheckFailed, match="image in its DRAM is damaged"):
         utgen.soc(core.folder, WORDS)
 
@@ -48,8 +53,7 @@ def test_a_whole_image_of_other_weights_fails_the_check(core, monkeypatch, tmp_p
     own = utgen.load(core.folder)
     tensors = {name: tensor[::-1] for name, tensor in own.tensors.items()}
     other = utgen.Model(own.options, tensors, own.calibration)
-    image, fill = utgen.pack(other, core.folder, tmp_path / "other").image, simulation._fill_banks
-    monkeypatch.setattr(simulation, "_fill_banks", lambda folder, _: fill(folder, image))
+    put_in_the_dram(monkeypatch, utgen.pack(other, core.folder, tmp_path / "other").image.read_bytes())
     with pytest.raises(utgen.CheckFailed, match="the SoC's tokens, probabilities and steps are"):
         utgen.soc(core.folder, WORDS)
 
