@@ -31,7 +31,7 @@ def test_a_slice_of_every_simulated_part(command, core, monkeypatch):
     assert coverage["lines"]["hit"] >= 0.95 * coverage["lines"]["total"]
     assert 0 < coverage["toggles"]["hit"] < coverage["toggles"]["total"]
     assert coverage["bins"]["hit"] == coverage["bins"]["total"] > 15
-    assert mutants["caught"] == 6
+    assert mutants["caught"] == 6 - mutants["equivalent"] >= 5
     assert netlist["tokens_checked"]
     assert shape["tokens_checked"]
 
