@@ -1,7 +1,7 @@
 """External memory: the shape of the port to it, of its words, and of a core's window in it."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from amaranth.utils import ceil_log2
@@ -18,6 +18,8 @@ STORED_RESULTS = 64  # that can be on their way, which is more than the pipeline
 BUFFER_TILES = 512  # the depth of a block RAM at its widest
 LEAST_TILES_BESIDE_A_BLOCK = 64
 BUS_BITS = tuple(32 << power for power in range(6))
+PORT_COUNTS = tuple(1 << power for power in range(6))
+STRIPED_BEATS = 512  # that several ports may together have on their way
 MOST_BUFFER_BYTES = 1 << 28
 
 
@@ -50,27 +52,52 @@ def power_within(limit: int) -> int:
 
 @dataclass(frozen=True)
 class MemoryPort:
-    """`burst_beats` is the longest burst, and `buffer` the bytes on chip for weights."""
+    """`burst_beats` is the longest burst, and `buffer` the bytes on chip for weights.
+
+    There are as many such `ports`. All of them read, and the first also writes.
+    """
 
     bus_bits: int = 128
     address_bits: int = 64
     burst_beats: int = 32
     buffer: int | None = None  # by default `BUFFER_TILES`
+    ports: int = 1
 
     def __post_init__(self) -> None:
         limits = {
             "bus_bits": (BUS_BITS, "a power of two from 32 to 1024"),
             "address_bits": (range(16, 65), "16 to 64"),
             "burst_beats": (range(1, 257), "1 to 256"),
+            "ports": (PORT_COUNTS, "a power of two from 1 to 32"),
             "buffer": (range(1, MOST_BUFFER_BYTES + 1), f"at most {MOST_BUFFER_BYTES} bytes"),
         }
         for name, (allowed, cure) in limits.items():
             if (value := getattr(self, name)) is not None and value not in allowed:
                 raise InputError(f"{flag(name)} is {value}; give {cure}")
+        if self.burst_beats < self.ports:
+            raise InputError(f"--burst-beats is {self.burst_beats}; {self.ports} ports need at least as many")
+
+    @classmethod
+    def choose(cls, ports: int = 1, **given: int) -> Self:
+        """The longest burst by default grows with the ports, so that the fetcher can keep all of them busy."""
+        return cls(ports=ports, **{"burst_beats": min(max(cls.burst_beats, 8 * ports), 256)} | given)
+
+    @property
+    def names(self) -> list[str]:
+        return ["m_axi"] if self.ports == 1 else [f"m{index:02}_axi" for index in range(self.ports)]
 
     @property
     def bus_bytes(self) -> int:
         return self.bus_bits // 8
+
+    @property
+    def read_bytes(self) -> int:
+        """What all the ports together bring in a cycle."""
+        return self.ports * self.bus_bytes
+
+    @property
+    def outstanding_reads(self) -> int:
+        return self.ports * OUTSTANDING
 
     @property
     def longest_burst(self) -> int:
@@ -86,7 +113,7 @@ class MemoryPort:
         """For words of `size` bytes. A small ring has room for what the bus brings in two usual latencies."""
         if is_buffer:
             return max(power_within(self.buffer // size), 4) if self.buffer else BUFFER_TILES
-        return min(max(128 * self.bus_bytes // size, 16), 256)
+        return min(max(128 * self.read_bytes // size, 16), 256)
 
     def ring_depths(self, sizes: dict[Memory, int]) -> dict[Memory, int]:
         """For the `sizes` of the words of each memory."""

@@ -59,12 +59,17 @@ class NumberChoices(TypedDict, total=False):
 class PortChoices(TypedDict, total=False):
     """The fields of a `MemoryPort`, which has their defaults."""
 
+    ports: Annotated[
+        int | None, Choice("AXI4 masters that read together: 1, 2, 4 and so on to 32.", metavar="N")
+    ]
     bus_bits: Annotated[
         int | None,
-        Choice("The memory port's data width: 32, 64 and so on to 1024; by default 128.", metavar="N"),
+        Choice("A memory port's data width: 32, 64 and so on to 1024; by default 128.", metavar="N"),
     ]
     address_bits: Annotated[int | None, Choice("Its address width: 16 to 64; by default 64.", metavar="N")]
-    burst_beats: Annotated[int | None, Choice("Its longest burst: up to 256; by default 32.", metavar="N")]
+    burst_beats: Annotated[
+        int | None, Choice("Its longest burst: up to 256; by default 32, or 8 for each port.", metavar="N")
+    ]
     buffer: Annotated[
         int | None,
         Choice(

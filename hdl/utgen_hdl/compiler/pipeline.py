@@ -110,14 +110,16 @@ def arrangements(model: IntegerModel, lanes: int) -> list[Geometry]:
 
 def default_lanes(model: IntegerModel, port: MemoryPort | None = None) -> int:
     """About one for each element of the width, and at most 64, or four for each byte of a wide bus."""
-    if port is not None and port.bus_bytes > 16 and model.width >= 4 * port.bus_bytes:
-        return 4 * port.bus_bytes
+    if port is not None and port.read_bytes > 16 and model.width >= 4 * port.read_bytes:
+        return 4 * port.read_bytes
     return 64 if model.width >= 64 else 32 if model.width >= 32 else 16 if model.width >= 8 else 4
 
 
 def default_slots(model: IntegerModel, lanes: int, port: MemoryPort | None) -> int:
     """As many as the lanes can serve with the weights that the bus brings in a cycle."""
-    served = lanes * model.formats.weight_bits // port.bus_bits if port and can_have_slots(model) else 1
+    if port is None or not can_have_slots(model):
+        return 1
+    served = lanes * model.formats.weight_bits // (8 * port.read_bytes)
     return min(max(served, 1), MOST_DEFAULT_SLOTS)
 
 

@@ -12,7 +12,7 @@ from utgen_hdl.isa import checksum
 from utgen_hdl.isa.addresses import Address, Memory, Port
 from utgen_hdl.isa.codes import Watch
 from utgen_hdl.isa.geometry import ceiling
-from utgen_hdl.isa.header import VARIANT_BITS
+from utgen_hdl.isa.header import LINE_BYTES, VARIANT_BITS
 from utgen_hdl.isa.instructions import Instruction, Work
 from utgen_hdl.memory_port import BUS_BITS, PAGE_BYTES, ChecksumTable, MemoryPort, Window
 
@@ -31,9 +31,9 @@ def move_to_window(design: Design, port: MemoryPort) -> Design:
 
 
 def _lay_out(design: Design, port: MemoryPort) -> Window:
-    """The image is the same for every bus. A seal at either end shows that it is this core's."""
+    """The image is the same for every bus and any ports that a tile is as wide as. Each end has a seal."""
     sizes, depths, starts = design.config.word_bytes, design.executable.depths, {}
-    line, indexing = max(*sizes.values(), BUS_BITS[-1] // 8), checksum_indexing(design)
+    line, indexing = max(*sizes.values(), BUS_BITS[-1] // 8, port.read_bytes), checksum_indexing(design)
 
     def place(memories: Sequence[Memory], end: int) -> int:
         for memory in filter(sizes.__contains__, memories):
@@ -64,6 +64,10 @@ def _require_fit(design: Design, window: Window) -> None:
         raise InputError(
             f"{design.geometry.lanes} lanes take {longest} bytes at once, and a burst brings "
             f"{port.burst_bytes}; give fewer --lanes, or more --bus-bits or --burst-beats"
+        )
+    if design.capacity and port.read_bytes > LINE_BYTES:
+        raise InputError(
+            f"a general core's ports have at most {8 * LINE_BYTES} bits together; give fewer --ports or --bus-bits"
         )
     if window.bytes > 1 << port.address_bits:
         needed = (window.bytes - 1).bit_length()

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from utgen_hdl.memory_port import OUTSTANDING, MemoryPort
 
 _STREAM, _BUS = "xilinx.com:interface:axis:1.0", "xilinx.com:interface:aximm:1.0"
-_INTERFACES = {"s_axis": _STREAM, "m_axis": _STREAM, "s_axil": _BUS, "m_axi": _BUS}
 
 
 def port_attributes(ports: Iterable[str], memory: MemoryPort | None) -> dict[str, dict[str, str]]:
@@ -21,10 +20,11 @@ def port_attributes(ports: Iterable[str], memory: MemoryPort | None) -> dict[str
     }
     if memory:
         # Told nothing, an interconnect lets a master have two bursts outstanding, which halves its speed.
-        parameters["m_axi_awaddr"] = (
+        bursts = (
             f"PROTOCOL AXI4, NUM_READ_OUTSTANDING {OUTSTANDING}, NUM_WRITE_OUTSTANDING {OUTSTANDING}, "
             f"MAX_BURST_LENGTH {memory.longest_burst}, SUPPORTS_NARROW_BURST 0"
         )
+        parameters |= {f"{name}_awaddr": bursts for name in memory.names}
     attributes = {}
     for port in ports:
         if port in signals:
@@ -32,7 +32,7 @@ def port_attributes(ports: Iterable[str], memory: MemoryPort | None) -> dict[str
             info = f"xilinx.com:signal:{kind}:1.0 {port} {role}"
         else:
             interface, _, role = port.rpartition("_")
-            info = f"{_INTERFACES[interface]} {interface} {role.upper()}"
+            info = f"{_STREAM if interface.endswith('axis') else _BUS} {interface} {role.upper()}"
         attributes[port] = {"X_INTERFACE_INFO": info}
         if port in parameters:
             attributes[port]["X_INTERFACE_PARAMETER"] = parameters[port]

@@ -9,7 +9,7 @@ from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.ram_images import image_text
 from utgen_hdl.export.attributes import port_attributes
 from utgen_hdl.export.verilog import RamModule, export
-from utgen_hdl.rtl.core import MEMORY_PARAMETERS, Core, Reset
+from utgen_hdl.rtl.core import Core, Reset, memory_parameters
 from utgen_hdl.rtl.memory.ram import ASIC, image_file
 
 DEFAULT_NAME = "utgen_core"
@@ -45,7 +45,7 @@ def core_rtl(
             initial_values=initialised,
             platform=ASIC if asic else None,
             attributes=partial(port_attributes, memory=port),
-            parameters=MEMORY_PARAMETERS if port else (),
+            parameters=memory_parameters(port) if port else (),
         )
     files = {file: text.encode() for file, text in verilog.files.items()}
     for image in design.images if initialised else []:

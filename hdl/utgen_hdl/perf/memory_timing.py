@@ -29,6 +29,7 @@ _FOLLOWED_BEATS = 2048  # of an instruction
 _GENERATOR_START, _GENERATOR_TURN = 4, 2  # to the first address, and between instructions
 _ASKING = 4  # from the address that ends a run to the bus
 _BURST_GAP = 3  # the least from one burst to the next
+_STRIPING = 6  # through the striper, both ways
 _STOCKING = 3  # from a word's last beat to the sequencer
 _QUEUEING = 5  # from a result to the coalescer
 _RESUMING = 4  # from the burst before a checksum to the next address that its framer takes
@@ -91,11 +92,13 @@ def _steady_cycles(traffic: Traffic, reader: "_Reader", stores: list[list[int]])
             runs, busy = 2 * words, busy + words
             limits.append(words * 2 * _BURST_GAP)
         busy, bursts = busy + words * ring.cycles_a_word, bursts + runs
-        round_trip = LATENCY + _ASKING + _STOCKING + reader.held + ring.longest * ring.cycles_a_word
+        latency = reader.bus.latency(ceiling(ring.longest * ring.size, reader.bus.port.read_bytes))
+        round_trip = latency + _STOCKING + reader.held + ring.longest * ring.cycles_a_word
         limits += [words + runs, words * round_trip / (ring.depth - ring.longest / 2)]
     write_bursts = len(run_starts(written, reader.bus.longest)) / groups
-    gap = max(_BURST_GAP, (LATENCY + _BURST_GAP) / OUTSTANDING)
-    return max(*limits, busy, gap * bursts, gap * write_bursts, len(written) / groups + 2 * write_bursts)
+    for count, outstanding in ((bursts, reader.bus.port.outstanding_reads), (write_bursts, OUTSTANDING)):
+        limits.append(count * max(_BURST_GAP, (LATENCY + _BURST_GAP) / outstanding))
+    return max(*limits, busy, len(written) / groups + 2 * write_bursts)
 
 
 class _Bus:
@@ -105,6 +108,14 @@ class _Bus:
         self.longest = self.port.longest_burst
         self.free = 0  # from when
         self.rings: list[_Ring] = []
+
+    def latency(self, beats: int) -> int:
+        """From asking for a burst to its first beat. One port of several brings only a part of each a cycle."""
+        others = self.port.ports - 1
+        return _ASKING + LATENCY + (others and _STRIPING + others * beats + others // 2)
+
+    def answers(self, asked: int, beats: int) -> int:
+        return max(asked + self.latency(beats), self.free)
 
     def lend(self, start: int, beats: int) -> None:
         """To a write, which puts off the reads that are on their way."""
@@ -122,6 +133,7 @@ class _Ring:
     A checksum is read before each of the `frame_starts`, and the word before it arrives only with that.
     """
 
+    size: int  # of a word, in bytes
     depth: int
     longest: int
     cycles_a_word: int
@@ -140,7 +152,8 @@ class _Reader:
         self.bus, self.held = bus, config.timing.command + 2
         self.rings = {port: self._ring(config, port, work) for port in reversed(config.rings)}
         bus.rings = list(self.rings.values())
-        self.last_asked, self.ends = -_BURST_GAP, deque([0] * OUTSTANDING, OUTSTANDING)
+        outstanding = bus.port.outstanding_reads
+        self.last_asked, self.ends = -_BURST_GAP, deque([0] * outstanding, outstanding)
 
     def _ring(self, config: Config, port: Port, work: Sequence[Traffic]) -> _Ring:
         size, depth = config.word_bytes[RINGS[port]], config.ram_depths[RINGS[port]]
@@ -160,8 +173,8 @@ class _Reader:
             now += beats + _GENERATOR_TURN
         longest = self.bus.port.run_words(size, depth)
         starts = {*run_starts(np.array(addresses, np.int64), longest).tolist(), len(addresses), *frame_starts}
-        cycles_a_word = max(1, size // self.bus.port.bus_bytes)
-        return _Ring(depth, longest, cycles_a_word, sorted(starts), [*walked, now], frame_starts)
+        cycles_a_word = max(1, size // self.bus.port.read_bytes)
+        return _Ring(size, depth, longest, cycles_a_word, sorted(starts), [*walked, now], frame_starts)
 
     def arrival(self, port: Port) -> int:
         """Of the next word to be taken."""
@@ -197,14 +210,15 @@ class _Reader:
     def _ask(self, ring: _Ring, ready: int) -> None:
         chosen = max(ready, self.last_asked)
         self.last_asked = max(ready, self.last_asked + _BURST_GAP, self.ends[0] - 1)
-        start = max(self.last_asked + _ASKING + LATENCY, self.bus.free)
         if ring.closing is not None:
+            start = self.bus.answers(self.last_asked, 1)
             ring.late = max(ring.late, chosen + _RESUMING - ring.walked[ring.starts[ring.asked]])
             self.bus.free, ring.closing = start + 1, None
             ring.arrivals.append(start + _STOCKING)
         else:
             first, end = ring.starts[ring.asked : ring.asked + 2]
             ring.asked, step = ring.asked + 1, ring.cycles_a_word
+            start = self.bus.answers(self.last_asked, ceiling((end - first) * ring.size, self.bus.port.read_bytes))
             self.bus.free = start + (end - first) * step
             ring.arrivals += range(start + step - 1 + _STOCKING, self.bus.free + _STOCKING, step)
             if end in ring.frame_starts:

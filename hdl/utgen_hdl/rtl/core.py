@@ -8,9 +8,10 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.config import NARROW_IDS, Config
-from utgen_hdl.memory_port import MemoryPort
-from utgen_hdl.rtl.dma.master import AxiPort, Master, axi_signature
+from utgen_hdl.memory_port import MemoryPort, Window
+from utgen_hdl.rtl.dma.master import Master, axi_signature, join_controls
 from utgen_hdl.rtl.dma.prober import Prober
+from utgen_hdl.rtl.dma.striper import Striper
 from utgen_hdl.rtl.engine import Engine
 from utgen_hdl.rtl.host.axi_lite import AXI_LITE, AxiLitePort
 from utgen_hdl.rtl.host.interface import HostInterface
@@ -21,23 +22,20 @@ RESET_PORTS: dict[Reset, str] = {"high": "rst", "low": "rst_n"}
 
 _HANDSHAKE = {"tvalid": Out(1), "tready": In(1), "tlast": Out(1)}
 
-# Linux on a Zynq UltraScale+ lives in the non-secure world, and gives a device memory that is not cached.
-MEMORY_PARAMETERS = (
-    Parameter(
-        "AXI_PROT",
-        3,
-        0b010,
-        ("m_axi_awprot", "m_axi_arprot"),
-        "Every burst's AxPROT. The default is unprivileged, non-secure data",
-    ),
-    Parameter(
-        "AXI_CACHE",
-        4,
-        0b0011,
-        ("m_axi_awcache", "m_axi_arcache"),
-        "Every burst's AxCACHE. The default is normal, bufferable and not cached",
-    ),
-)
+
+
+def memory_parameters(port: MemoryPort) -> tuple[Parameter, ...]:
+    """Linux on a Zynq UltraScale+ lives in the non-secure world, and gives a device uncached memory."""
+
+    def outputs(signal: str) -> tuple[str, ...]:
+        return tuple(f"{name}_{channel}{signal}" for name in port.names for channel in ("aw", "ar"))
+
+    prot = "Every burst's AxPROT. The default is unprivileged, non-secure data"
+    cache = "Every burst's AxCACHE. The default is normal, bufferable and not cached"
+    return (
+        Parameter("AXI_PROT", 3, 0b010, outputs("prot"), prot),
+        Parameter("AXI_CACHE", 4, 0b0011, outputs("cache"), cache),
+    )
 
 
 def bus_ports(id_bits: int = NARROW_IDS) -> wiring.Signature:
@@ -48,7 +46,7 @@ def bus_ports(id_bits: int = NARROW_IDS) -> wiring.Signature:
 
 
 def core_ports(id_bits: int, reset: Reset, port: MemoryPort | None = None) -> wiring.Signature:
-    memory = {"m_axi": Out(axi_signature(port))} if port else {}
+    memory = dict.fromkeys(port.names, Out(axi_signature(port))) if port else {}
     return wiring.Signature(
         {"clk": In(1), RESET_PORTS[reset]: In(1), **bus_ports(id_bits).members, "irq": Out(1), **memory}
     )
@@ -68,7 +66,6 @@ class Core(wiring.Component):
     m_axis: AxiStream
     s_axil: AxiLitePort
     irq: Signal
-    m_axi: AxiPort
 
     def __init__(self, config: Config, builtin: bool = True, reset: Reset = "high") -> None:
         self._config = config = config.machine
@@ -86,16 +83,7 @@ class Core(wiring.Component):
         _connect_part(m, host.engine, engine)
         wiring.connect(m, wiring.flipped(self.s_axil), host.bus)
         if self._config.window is not None:
-            m.submodules.master = master = Master(
-                self._config.window, engine.traits if self._config.capacity else None
-            )
-            prober = Prober(self._config.window)
-            m.submodules.prober = DomainRenamer("abortable")(prober)
-            wiring.connect(m, engine.transfers, prober.engine)
-            wiring.connect(m, prober.master, master.transfers)
-            wiring.connect(m, host.probe, prober.control)
-            wiring.connect(m, host.memory, master.control)
-            self._join_memory(m, master)
+            self._join_memory(m, self._config.window, engine, host)
         self._join_streams(m, host)
         m.d.comb += self.irq.eq(host.irq)
         return m
@@ -119,11 +107,29 @@ class Core(wiring.Component):
             reply.ready.eq(self.m_axis.tready),
         ]
 
-    def _join_memory(self, m: Module, master: Master) -> None:
-        _connect_part(m, master.bus, self.m_axi)
-        for parameter in MEMORY_PARAMETERS:
+    def _join_memory(self, m: Module, window: Window, engine: Engine, host: HostInterface) -> None:
+        """engine -> striper, with several ports -> prober, on the first -> a master for each"""
+        names, transfers = window.port.names, [engine.transfers]
+        if len(names) > 1:
+            striper = Striper(window)
+            m.submodules.striper = DomainRenamer("abortable")(striper)
+            wiring.connect(m, engine.transfers, striper.engine)
+            transfers = striper.masters
+        prober = Prober(window)
+        m.submodules.prober = DomainRenamer("abortable")(prober)
+        wiring.connect(m, transfers[0], prober.engine)
+        wiring.connect(m, host.probe, prober.control)
+
+        masters = [Master(window, engine.traits if self._config.capacity else None) for _ in names]
+        for name, master, source in zip(names, masters, [prober.master, *transfers[1:]], strict=True):
+            m.submodules[f"master{name.removeprefix('m').removesuffix('_axi')}"] = master
+            wiring.connect(m, source, master.transfers)
+            _connect_part(m, master.bus, getattr(self, name))
+        join_controls(m, host.memory, [master.control for master in masters])
+        for parameter in memory_parameters(window.port):
             for output in parameter.outputs:
-                m.d.comb += getattr(self.m_axi, output.removeprefix("m_axi_")).eq(parameter.default)
+                name, _, signal = output.rpartition("_")
+                m.d.comb += getattr(getattr(self, name), signal).eq(parameter.default)
 
 
 def _connect_part(m: Module, part: wiring.PureInterface, whole: object) -> None:

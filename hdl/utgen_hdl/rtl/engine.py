@@ -66,7 +66,7 @@ class Engine(wiring.Component):
             "published": self._datapath.signature.members["published"],
         }
         if config.window:
-            members["transfers"] = Out(transfer_signature(config.window))
+            members["transfers"] = Out(transfer_signature(config.window, config.window.port.ports))
         else:
             members["load"] = In(load_signature(config))
         if config.capacity:

@@ -217,7 +217,7 @@ def _queued(design: Design, requests: list[Request]) -> float:
 
 
 def bus_use(design: Design, bytes_needed: int, cycles: int) -> float | None:
-    return round(bytes_needed / (cycles * design.window.port.bus_bytes), 4) if design.window else None
+    return round(bytes_needed / (cycles * design.window.port.read_bytes), 4) if design.window else None
 
 
 def _shape(subject: Subject) -> dict[str, int]:

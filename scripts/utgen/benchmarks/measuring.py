@@ -75,7 +75,7 @@ def measure(name: str, benchmark: Benchmark, *, simulate: bool) -> Measurement:
         baseline=baseline,
         speedup=round(baseline.cycles_per_token * tokens / cycles, 2) if baseline else None,
         predicted_cycles=estimate.cycles,
-        bus_bits=design.window.port.bus_bits if design.window else None,
+        bus_bits=8 * design.window.port.read_bytes if design.window else None,
         bus_use=bus_use(design, estimate.bytes_needed, cycles),
         slots=design.slots.count,
         one_slot_cycles=benchmark.cycles_on_one_slot if design.slots.several else None,

@@ -164,7 +164,7 @@ class Subject:
         if (
             self.choices["memory"] or ("chip" if self.model.options.suits_the_chip else "external")
         ) == "external":
-            return MemoryPort(**given)
+            return MemoryPort.choose(**given)
         for name in given:
             raise InputError(f"{flag(name)} is for a core with external memory; give --memory external too")
         return None

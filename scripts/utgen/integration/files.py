@@ -21,11 +21,11 @@ from utgen_hdl.isa.listing import listing
 from utgen_hdl.memory_port import OUTSTANDING, PAGE_BYTES
 from utgen_hdl.perf.estimate import Workload, replay
 from utgen_hdl.perf.memory_timing import LATENCY
-from utgen_hdl.rtl.core import MEMORY_PARAMETERS, RESET_PORTS, Reset, core_ports
+from utgen_hdl.rtl.core import RESET_PORTS, Reset, core_ports, memory_parameters
 from utgen_hdl.rtl.host import axi_lite, registers
 from utgen_hdl.rtl.memory.ram import image_file
 from utgen_hdl.rtl.ports import RESET_CYCLES, Fault, Refusal
-from utgen_tb.dram.model import model_text
+from utgen_tb.dram.model import memory_nets, model_text
 
 WRONG_IMAGE, SATURATED = 7, 16  # Of the driver's results, these are the same numbers for every core.
 
@@ -167,7 +167,8 @@ _TEMPLATES.globals |= {
     "Fault": Fault,
     "isa": header,
     "LATENCY": LATENCY,
-    "MEMORY_PARAMETERS": MEMORY_PARAMETERS,
+    "memory_parameters": memory_parameters,
+    "memory_nets": memory_nets,
     "OUTSTANDING": OUTSTANDING,
     "PAGE_BYTES": PAGE_BYTES,
     "RESET_CYCLES": RESET_CYCLES,

@@ -57,7 +57,8 @@ class ExternalMemory(BaseModel):
     image: RelativePath
     image_bytes: int
     bytes: int
-    bus_bits: int
+    bus_bits: int  # of one port
+    ports: int = 1
 
     @classmethod
     def of(cls, design: Design, top: str) -> Self | None:
@@ -68,6 +69,7 @@ class ExternalMemory(BaseModel):
             image_bytes=window.image_bytes,
             bytes=window.bytes,
             bus_bits=window.port.bus_bits,
+            ports=window.port.ports,
         )
 
 

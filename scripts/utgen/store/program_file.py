@@ -212,6 +212,7 @@ def _store_window(window: Window) -> schema.Window:
         address_bits=window.port.address_bits,
         burst_beats=window.port.burst_beats,
         buffer=window.port.buffer,
+        ports=window.port.ports,
         starts={stored_name(memory): start for memory, start in window.starts.items()},
         image_bytes=window.image_bytes,
         bytes=window.bytes,
@@ -226,7 +227,7 @@ def _store_window(window: Window) -> schema.Window:
 
 def _load_window(stored: schema.Window) -> Window:
     return Window(
-        port=MemoryPort(stored.bus_bits, stored.address_bits, stored.burst_beats, stored.buffer),
+        port=MemoryPort(stored.bus_bits, stored.address_bits, stored.burst_beats, stored.buffer, stored.ports),
         starts={Memory(memory): start for memory, start in stored.starts.items()},
         image_bytes=stored.image_bytes,
         bytes=stored.bytes,

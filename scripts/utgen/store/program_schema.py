@@ -135,6 +135,7 @@ class Window(Schema):
     address_bits: int
     burst_beats: int
     buffer: int | None
+    ports: int = 1
     starts: dict[Memory, int]
     image_bytes: int
     bytes: int

@@ -113,7 +113,7 @@ def register_ports(netlist: Netlist, clock_pin: str | None = None) -> None:
         inputs = {"CLK": clock, "DI": source, "LSR": "0"}
         netlist.add_cell("TRELLIS_FF", inputs, {"Q": sink}, CEMUX="1 ", GSR="DISABLED")
 
-    for name in [name for name in netlist.ports if name.startswith("m_axi_")]:
+    for name in [name for name in netlist.ports if "_axi_" in name]:
         port = netlist.ports.pop(name)
         for bit in port["bits"]:
             if port["direction"] == "input":

@@ -117,6 +117,7 @@ def check_core(
         "slots": design.slots.count,
         "requests": design.slots.requests,
         "window_bytes": design.window and design.window.bytes,
+        "memory_ports": design.window and design.window.port.names,
         "address_bits": design.window and design.window.port.address_bits,
         "memory": memory and asdict(memory),
         "settings": asdict(settings),

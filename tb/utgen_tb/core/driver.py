@@ -78,13 +78,13 @@ class Bench:
             for name in CONTROLS:
                 getattr(self.dut, f"memory_{name}").value = JOB["memory"].get(name, 0)
             return
-        ram = AxiRam(
-            AxiBus.from_prefix(self.dut, "m_axi"), self.dut.clk, self.dut.rst, size=JOB["window_bytes"]
-        )
-        ram.write(0, self.random.randbytes(JOB["window_bytes"]))
-        ram.write(0, Path(IMAGE_FILE).read_bytes())
-        for side in (ram.read_if, ram.write_if):
-            side.log.setLevel("ERROR")
+        memory = bytearray(self.random.randbytes(JOB["window_bytes"]))
+        image = Path(IMAGE_FILE).read_bytes()
+        memory[: len(image)] = image
+        for name in JOB["memory_ports"]:
+            ram = AxiRam(AxiBus.from_prefix(self.dut, name), self.dut.clk, self.dut.rst, mem=memory)
+            for side in (ram.read_if, ram.write_if):
+                side.log.setLevel("ERROR")
 
     def coast(self) -> None:
         if JOB["memory"] or not JOB["window_bytes"]:  # A memory in Python needs every edge.

@@ -34,7 +34,7 @@ def rough_cycles(design: Design, workload: Workload, settings: Settings = _GREED
     unhindered = replay(design, workload, settings, waits=False)
     if design.window is None:
         return unhindered.cycles
-    beats = unhindered.bytes_read // design.window.port.bus_bytes
+    beats = unhindered.bytes_read // design.window.port.read_bytes
     return (
         max(unhindered.cycles, beats)
         if beats > _WORTH_MODELLING

@@ -12,9 +12,8 @@ from amaranth.lib.wiring import In
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.memory_port import Window
 from utgen_hdl.rtl.core import bus_ports
-from utgen_hdl.rtl.dma.master import axi_signature
 from utgen_tb.core import bus_driver
-from utgen_tb.dram.model import CONTROLS, FINDINGS, bus_widths, instance
+from utgen_tb.dram.model import CONTROLS, FINDINGS, bus_members, instance
 
 LOG_FILE = "harness.log"
 
@@ -95,7 +94,7 @@ _WATCH_MEMORY = """\
   always @(posedge clk) begin
     was_violated <= memory_violation != 0;
     if (memory_violation != 0 && !was_violated) $fdisplay(log, "fault %0s", memory_violation);
-    if (awake && !rst && s_axis_tready && !counting && (memory_owes || m_axi_arvalid || m_axi_awvalid))
+    if (awake && !rst && s_axis_tready && !counting && (memory_owes || {asks}))
       $fdisplay(log, "fault the core uses memory without a request");
   end
 """
@@ -120,10 +119,7 @@ def harness(
         ports["_".join(map(str, path))] = f"{direction} wire [{Shape.cast(member.shape).width - 1}:0]"
     if design.executable.has_interrupt:
         ports["irq"] = "output wire"
-    connections = [
-        *ports,
-        *(f"m_axi_{name}" for name in (bus_widths(design.window) if design.window else ())),
-    ]
+    connections = [*ports, *(bus_members(design.window) if design.window else ())]
     memory = _memory(design.window, ports, own_memory) if design.window else ""
     if loads:
         ports |= bus_driver.PORTS
@@ -155,16 +151,16 @@ def harness(
 
 def _memory(window: Window, ports: dict[str, str], own_memory: bool) -> str:
     """Adds to `ports`, and gives what goes inside the harness."""
-    bus = bus_widths(window)
-    members = axi_signature(window.port).members
+    members = bus_members(window)
+    bus = {name: Shape.cast(member.shape).width for name, member in members.items()}
     if not own_memory:
         ways = {name: "input" if members[name].flow == In else "output" for name in bus}
-        ports |= {f"m_axi_{name}": f"{ways[name]} wire [{bits - 1}:0]" for name, bits in bus.items()}
+        ports |= {name: f"{ways[name]} wire [{bits - 1}:0]" for name, bits in bus.items()}
         return ""
     for way, nets in (("input", CONTROLS), ("output", FINDINGS)):
         ports |= {f"memory_{name}": f"{way} wire [{bits - 1}:0]" for name, bits in nets.items()}
     return (
-        "".join(f"  wire [{bits - 1}:0] m_axi_{name};\n" for name, bits in bus.items())
+        "".join(f"  wire [{bits - 1}:0] {name};\n" for name, bits in bus.items())
         + instance(window)
-        + _WATCH_MEMORY
+        + _WATCH_MEMORY.format(asks=" || ".join(net for net in bus if net.endswith(("arvalid", "awvalid"))))
     )

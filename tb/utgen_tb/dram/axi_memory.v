@@ -5,11 +5,15 @@
 // which each channel pauses, and makes each latency random. A write is answered `write_lag` cycles later still,
 // and takes effect only then.
 //
+// That holds for each of its PORTS, whose signals lie side by side. They share only the contents, and above 0
+// `stalls` also makes some slower than others.
+//
 // The window is BYTES long from `base`, and begins with the file IMAGE. Burst number `failing_read` or
 // `failing_write` since reset is answered with `failure`. `violation` names the first rule that was broken.
 `timescale 1ns / 1ps
 
 module axi_memory #(
+  parameter PORTS = 1,
   parameter BUS_BITS = 128,
   parameter ADDRESS_BITS = 64,
   parameter BURST_BEATS = 256,
@@ -32,15 +36,17 @@ module axi_memory #(
   output reg [63:0] beats_written,
   output wire owes,  // some answer
 
-  input wire awid, input wire [ADDRESS_BITS-1:0] awaddr, input wire [7:0] awlen, input wire [2:0] awsize,
-  input wire [1:0] awburst, input wire awvalid, output reg awready,
-  input wire [BUS_BITS-1:0] wdata, input wire [BUS_BITS/8-1:0] wstrb, input wire wlast, input wire wvalid,
-  output reg wready,
-  output wire bid, output reg [1:0] bresp, output reg bvalid, input wire bready,
-  input wire arid, input wire [ADDRESS_BITS-1:0] araddr, input wire [7:0] arlen, input wire [2:0] arsize,
-  input wire [1:0] arburst, input wire arvalid, output reg arready,
-  output wire rid, output reg [BUS_BITS-1:0] rdata, output reg [1:0] rresp, output reg rlast, output reg rvalid,
-  input wire rready
+  input wire [PORTS-1:0] awid, awvalid, wlast, wvalid, bready, arid, arvalid, rready,
+  input wire [PORTS*ADDRESS_BITS-1:0] awaddr, araddr,
+  input wire [PORTS*8-1:0] awlen, arlen,
+  input wire [PORTS*3-1:0] awsize, arsize,
+  input wire [PORTS*2-1:0] awburst, arburst,
+  input wire [PORTS*BUS_BITS-1:0] wdata,
+  input wire [PORTS*BUS_BITS/8-1:0] wstrb,
+  output wire [PORTS-1:0] bid, rid,
+  output reg [PORTS-1:0] awready, wready, bvalid, arready, rlast, rvalid,
+  output reg [PORTS*2-1:0] bresp, rresp,
+  output reg [PORTS*BUS_BITS-1:0] rdata
 );
   // verilator lint_off WIDTH
   // verilator lint_off BLKSEQ
@@ -48,24 +54,12 @@ module axi_memory #(
   localparam BUS_BYTES = BUS_BITS / 8, BURSTS = 16, HELD_BEATS = BURSTS * 256;
 
   reg [BUS_BITS-1:0] words [0:BYTES/BUS_BYTES-1];  // The file's first byte is a word's highest.
-
-  // Bursts and written beats wait in rings. Each count runs on from reset.
-  reg [63:0] read_word [0:BURSTS-1], read_due [0:BURSTS-1], write_word [0:BURSTS-1], write_due [0:BURSTS-1];
-  reg [7:0] read_length [0:BURSTS-1], write_length [0:BURSTS-1];
-  reg [BUS_BITS-1:0] held_data [0:HELD_BEATS-1];
-  reg [BUS_BYTES-1:0] held_strobes [0:HELD_BEATS-1];
-  reg [31:0] reads_asked, reads_done, writes_asked, writes_filled, writes_done, beats_stored;
-  reg [8:0] read_beat, write_beat;
-  reg [63:0] now, noise;
-  reg reading;
-  integer file, count, beat, index;
-
-  reg awake, was_reset, ar_waits, aw_waits, w_waits;
-  reg [ADDRESS_BITS+7:0] ar_before, aw_before;
-  reg [BUS_BITS+BUS_BYTES:0] w_before;
+  reg [31:0] all_reads, all_writes;
+  wire [PORTS-1:0] port_owes;
+  integer file, count;
 
   assign {bid, rid} = 0;
-  assign owes = reads_asked != reads_done || writes_asked != writes_done || rvalid || bvalid;
+  assign owes = |{port_owes, rvalid, bvalid};
 
   task load;
     begin
@@ -77,8 +71,7 @@ module axi_memory #(
   endtask
 
   initial begin
-    {violation, awake, was_reset, now} = 0;
-    noise = 64'h9e3779b97f4a7c15;
+    violation = 0;
     load;
   end
 
@@ -95,96 +88,133 @@ module axi_memory #(
     end
   endtask
 
-  function pauses(input [2:0] channel);
-    pauses = noise[8*channel +: 8] < stalls;
-  endfunction
-
-  // The answer's valid is seen at the edge `latency` after this one.
-  function [63:0] due(input [15:0] chance);
-    due = now - 1 + (stalls == 0 ? latency : chance % (2 * latency + 1));
-  endfunction
-
   always @(posedge clk) begin
-    now = now + 1;
-    if (stalls != 0) begin
-      noise = noise ^ noise << 13;
-      noise = noise ^ noise >> 7;
-      noise = noise ^ noise << 17;
-    end
     if (reload) load;
-    if (rst) begin
-      awake = 1;
-      {reads_asked, reads_done, writes_asked, writes_filled, writes_done, beats_stored} = 0;
-      {read_beat, write_beat, beats_read, beats_written, ar_waits, aw_waits, w_waits} = 0;
-      {awready, wready, bvalid, arready, rvalid} <= 0;
-      if (was_reset) demand({arvalid, awvalid, wvalid} == 0, "a valid is not low in reset");
-    end else if (awake) begin
-      demand(^{arvalid, awvalid, wvalid, rready, bready} !== 1'bx, "a valid or a ready is unknown");
-      if (ar_waits) demand(arvalid && {araddr, arlen} == ar_before, "a read's address changed while it waited");
-      if (aw_waits) demand(awvalid && {awaddr, awlen} == aw_before, "a write's address changed while it waited");
-      if (w_waits) demand(wvalid && {wdata, wstrb, wlast} == w_before, "a written beat changed while it waited");
-      {ar_waits, aw_waits, w_waits} = {arvalid && !arready, awvalid && !awready, wvalid && !wready};
-      if (ar_waits) ar_before = {araddr, arlen};
-      if (aw_waits) aw_before = {awaddr, awlen};
-      if (w_waits) w_before = {wdata, wstrb, wlast};
-
-      if (arvalid && arready) begin
-        check_burst(arid, araddr, arlen, arsize, arburst);
-        read_word[reads_asked % BURSTS] = (araddr - base) / BUS_BYTES;
-        read_length[reads_asked % BURSTS] = arlen;
-        read_due[reads_asked % BURSTS] = due(noise[63:48]);
-        reads_asked = reads_asked + 1;
-      end
-      if (awvalid && awready) begin
-        check_burst(awid, awaddr, awlen, awsize, awburst);
-        demand(awaddr - base >= IMAGE_BYTES, "a burst writes the image");
-        write_word[writes_asked % BURSTS] = (awaddr - base) / BUS_BYTES;
-        write_length[writes_asked % BURSTS] = awlen;
-        writes_asked = writes_asked + 1;
-      end
-      if (wvalid && wready) begin
-        demand(^{wdata, wstrb} !== 1'bx, "a written beat has unknown bits");
-        demand(wlast == (write_beat == write_length[writes_filled % BURSTS]), "wlast is not on the last beat");
-        held_data[beats_written % HELD_BEATS] = wdata;
-        held_strobes[beats_written % HELD_BEATS] = wstrb;
-        beats_written = beats_written + 1;
-        write_beat = wlast ? 0 : write_beat + 1;
-        if (wlast) write_due[writes_filled % BURSTS] = due(noise[55:40]) + write_lag;
-        writes_filled = writes_filled + wlast;
-      end
-
-      if (bvalid && bready) bvalid <= 0;
-      if (!(bvalid && !bready) && writes_done != writes_filled && write_due[writes_done % BURSTS] <= now) begin
-        for (beat = 0; beat <= write_length[writes_done % BURSTS]; beat = beat + 1) begin
-          for (index = 0; index < BUS_BYTES; index = index + 1)
-            if (held_strobes[beats_stored % HELD_BEATS][index])
-              words[write_word[writes_done % BURSTS] + beat][BUS_BITS-1-8*index -: 8] =
-                held_data[beats_stored % HELD_BEATS][8*index +: 8];
-          beats_stored = beats_stored + 1;
-        end
-        writes_done = writes_done + 1;
-        bvalid <= 1;
-        bresp <= writes_done == failing_write ? failure : 0;
-      end
-
-      // A written beat that is known to be waiting takes the next cycle from the reads.
-      reading = rvalid && !rready;
-      if (!reading && reads_done != reads_asked && read_due[reads_done % BURSTS] <= now && !pauses(0)
-          && !(wvalid && writes_filled != writes_asked && (!wready || !wlast))) begin
-        for (index = 0; index < BUS_BYTES; index = index + 1)
-          rdata[8*index +: 8] <= words[read_word[reads_done % BURSTS] + read_beat][BUS_BITS-1-8*index -: 8];
-        rresp <= reads_done + 1 == failing_read ? failure : 0;
-        rlast <= read_beat == read_length[reads_done % BURSTS];
-        if (read_beat == read_length[reads_done % BURSTS]) {reads_done, read_beat} = {reads_done + 32'd1, 9'd0};
-        else read_beat = read_beat + 1;
-        beats_read = beats_read + 1;
-        reading = 1;
-      end
-      rvalid <= reading;
-      wready <= !reading && writes_filled != writes_asked && !pauses(1);
-      arready <= reads_asked - reads_done < BURSTS && !pauses(2);
-      awready <= writes_asked - writes_done < BURSTS && !pauses(3);
-    end
-    was_reset = rst;
+    if (rst) {all_reads, all_writes, beats_read, beats_written} = 0;
   end
+
+  genvar p;
+  generate for (p = 0; p < PORTS; p = p + 1) begin : port
+    wire [ADDRESS_BITS-1:0] aw_addr = awaddr[p*ADDRESS_BITS +: ADDRESS_BITS];
+    wire [ADDRESS_BITS-1:0] ar_addr = araddr[p*ADDRESS_BITS +: ADDRESS_BITS];
+    wire [7:0] aw_len = awlen[8*p +: 8], ar_len = arlen[8*p +: 8];
+    wire [2:0] aw_size = awsize[3*p +: 3], ar_size = arsize[3*p +: 3];
+    wire [1:0] aw_burst = awburst[2*p +: 2], ar_burst = arburst[2*p +: 2];
+    wire [BUS_BITS-1:0] w_data = wdata[p*BUS_BITS +: BUS_BITS];
+    wire [BUS_BYTES-1:0] w_strb = wstrb[p*BUS_BYTES +: BUS_BYTES];
+
+    // Bursts and written beats wait in rings. Each count runs on from reset.
+    reg [63:0] read_word [0:BURSTS-1], read_due [0:BURSTS-1], write_word [0:BURSTS-1], write_due [0:BURSTS-1];
+    reg [31:0] read_number [0:BURSTS-1];
+    reg [7:0] read_length [0:BURSTS-1], write_length [0:BURSTS-1];
+    reg [BUS_BITS-1:0] held_data [0:HELD_BEATS-1];
+    reg [BUS_BYTES-1:0] held_strobes [0:HELD_BEATS-1];
+    reg [31:0] reads_asked, reads_done, writes_asked, writes_filled, writes_done, beats_held, beats_stored;
+    reg [8:0] read_beat, write_beat;
+    reg [63:0] now = 0, noise = 64'h9e3779b97f4a7c15 * (p + 1);
+    reg reading;
+    integer beat, index;
+
+    reg awake = 0, was_reset = 0, ar_waits, aw_waits, w_waits;
+    reg [ADDRESS_BITS+7:0] ar_before, aw_before;
+    reg [BUS_BITS+BUS_BYTES:0] w_before;
+
+    assign port_owes[p] = reads_asked != reads_done || writes_asked != writes_done;
+
+    function pauses(input [2:0] channel);
+      pauses = noise[8*channel +: 8] < stalls;
+    endfunction
+
+    // The answer's valid is seen at the edge `latency` after this one.
+    function [63:0] due(input [15:0] chance);
+      due = now - 1 + (stalls == 0 ? latency : chance % (2 * latency * (p % 3 + 1) + 1));
+    endfunction
+
+    always @(posedge clk) begin
+      now = now + 1;
+      if (stalls != 0) begin
+        noise = noise ^ noise << 13;
+        noise = noise ^ noise >> 7;
+        noise = noise ^ noise << 17;
+      end
+      if (rst) begin
+        awake = 1;
+        {reads_asked, reads_done, writes_asked, writes_filled, writes_done, beats_held, beats_stored} = 0;
+        {read_beat, write_beat, ar_waits, aw_waits, w_waits} = 0;
+        {awready[p], wready[p], bvalid[p], arready[p], rvalid[p]} <= 0;
+        if (was_reset) demand({arvalid[p], awvalid[p], wvalid[p]} == 0, "a valid is not low in reset");
+      end else if (awake) begin
+        demand(^{arvalid[p], awvalid[p], wvalid[p], rready[p], bready[p]} !== 1'bx, "a valid or a ready is unknown");
+        if (ar_waits) demand(arvalid[p] && {ar_addr, ar_len} == ar_before, "a read's address changed while it waited");
+        if (aw_waits) demand(awvalid[p] && {aw_addr, aw_len} == aw_before, "a write's address changed while it waited");
+        if (w_waits) demand(wvalid[p] && {w_data, w_strb, wlast[p]} == w_before, "a written beat changed while it waited");
+        {ar_waits, aw_waits, w_waits} = {arvalid[p] && !arready[p], awvalid[p] && !awready[p], wvalid[p] && !wready[p]};
+        if (ar_waits) ar_before = {ar_addr, ar_len};
+        if (aw_waits) aw_before = {aw_addr, aw_len};
+        if (w_waits) w_before = {w_data, w_strb, wlast[p]};
+
+        if (arvalid[p] && arready[p]) begin
+          check_burst(arid[p], ar_addr, ar_len, ar_size, ar_burst);
+          read_word[reads_asked % BURSTS] = (ar_addr - base) / BUS_BYTES;
+          read_length[reads_asked % BURSTS] = ar_len;
+          read_due[reads_asked % BURSTS] = due(noise[63:48]);
+          all_reads = all_reads + 1;
+          read_number[reads_asked % BURSTS] = all_reads;
+          reads_asked = reads_asked + 1;
+        end
+        if (awvalid[p] && awready[p]) begin
+          check_burst(awid[p], aw_addr, aw_len, aw_size, aw_burst);
+          demand(aw_addr - base >= IMAGE_BYTES, "a burst writes the image");
+          write_word[writes_asked % BURSTS] = (aw_addr - base) / BUS_BYTES;
+          write_length[writes_asked % BURSTS] = aw_len;
+          writes_asked = writes_asked + 1;
+        end
+        if (wvalid[p] && wready[p]) begin
+          demand(^{w_data, w_strb} !== 1'bx, "a written beat has unknown bits");
+          demand(wlast[p] == (write_beat == write_length[writes_filled % BURSTS]), "wlast is not on the last beat");
+          held_data[beats_held % HELD_BEATS] = w_data;
+          held_strobes[beats_held % HELD_BEATS] = w_strb;
+          beats_held = beats_held + 1;
+          beats_written = beats_written + 1;
+          write_beat = wlast[p] ? 0 : write_beat + 1;
+          if (wlast[p]) write_due[writes_filled % BURSTS] = due(noise[55:40]) + write_lag;
+          writes_filled = writes_filled + wlast[p];
+        end
+
+        if (bvalid[p] && bready[p]) bvalid[p] <= 0;
+        if (!(bvalid[p] && !bready[p]) && writes_done != writes_filled && write_due[writes_done % BURSTS] <= now) begin
+          for (beat = 0; beat <= write_length[writes_done % BURSTS]; beat = beat + 1) begin
+            for (index = 0; index < BUS_BYTES; index = index + 1)
+              if (held_strobes[beats_stored % HELD_BEATS][index])
+                words[write_word[writes_done % BURSTS] + beat][BUS_BITS-1-8*index -: 8] =
+                  held_data[beats_stored % HELD_BEATS][8*index +: 8];
+            beats_stored = beats_stored + 1;
+          end
+          writes_done = writes_done + 1;
+          all_writes = all_writes + 1;
+          bvalid[p] <= 1;
+          bresp[2*p +: 2] <= all_writes == failing_write ? failure : 0;
+        end
+
+        // A written beat that is known to be waiting takes the next cycle from the reads.
+        reading = rvalid[p] && !rready[p];
+        if (!reading && reads_done != reads_asked && read_due[reads_done % BURSTS] <= now && !pauses(0)
+            && !(wvalid[p] && writes_filled != writes_asked && (!wready[p] || !wlast[p]))) begin
+          for (index = 0; index < BUS_BYTES; index = index + 1)
+            rdata[p*BUS_BITS + 8*index +: 8] <= words[read_word[reads_done % BURSTS] + read_beat][BUS_BITS-1-8*index -: 8];
+          rresp[2*p +: 2] <= read_number[reads_done % BURSTS] == failing_read ? failure : 0;
+          rlast[p] <= read_beat == read_length[reads_done % BURSTS];
+          if (read_beat == read_length[reads_done % BURSTS]) {reads_done, read_beat} = {reads_done + 32'd1, 9'd0};
+          else read_beat = read_beat + 1;
+          beats_read = beats_read + 1;
+          reading = 1;
+        end
+        rvalid[p] <= reading;
+        wready[p] <= !reading && writes_filled != writes_asked && !pauses(1);
+        arready[p] <= reads_asked - reads_done < BURSTS && !pauses(2);
+        awready[p] <= writes_asked - writes_done < BURSTS && !pauses(3);
+      end
+      was_reset = rst;
+    end
+  end endgenerate
 endmodule

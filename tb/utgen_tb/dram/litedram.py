@@ -21,8 +21,8 @@ class Dram:
     is_ideal = False
 
     def verilog(self, window: Window) -> str:
-        if window.port.bus_bits != BUS_BITS:
-            raise InputError(f"LiteDRAM's bus has {BUS_BITS} bits; give the core as many --bus-bits")
+        if (window.port.ports, window.port.bus_bits) != (1, BUS_BITS):
+            raise InputError(f"LiteDRAM has one port of {BUS_BITS} bits; give the core as many --bus-bits")
         if (end := self.base + window.bytes) > BYTES:
             raise InputError(
                 f"the core's memory ends at {end:,} bytes, and LiteDRAM's chip has {BYTES:,}; "

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Self
 
-from amaranth import Shape
+from amaranth.lib import wiring
 
 from utgen_hdl.memory_port import PAGE_BYTES, Window
 from utgen_hdl.perf.memory_timing import LATENCY
@@ -58,16 +58,26 @@ def model_text() -> str:
     return (files(__package__) / MODEL_FILE).read_text()
 
 
-def bus_widths(window: Window) -> dict[str, int]:
+def bus_members(window: Window) -> dict[str, wiring.Member]:
+    """Each signal of each of a core's ports to memory, by its name in the Verilog."""
+    members = axi_signature(window.port).members
+    return {f"{port}_{name}": members[name] for port in window.port.names for name in members}
+
+
+def memory_nets(window: Window) -> dict[str, str]:
+    """What each of the model's AXI signals is joined to. It has those of all the ports side by side."""
     return {
-        name: Shape.cast(member.shape).width for name, member in axi_signature(window.port).members.items()
+        name: "{" + ", ".join(f"{port}_{name}" for port in reversed(window.port.names)) + "}"
+        for name in axi_signature(window.port).members
+        if not name.endswith(_IGNORED)
     }
 
 
 def instance(window: Window, image: str = IMAGE_FILE) -> str:
-    """On the nets `m_axi_*` and `memory_*`."""
+    """On the nets of `bus_members`, and `memory_*`."""
     port = window.port
     parameters: dict[str, object] = {
+        "PORTS": port.ports,
         "BUS_BITS": port.bus_bits,
         "ADDRESS_BITS": port.address_bits,
         "BURST_BEATS": port.burst_beats,
@@ -78,7 +88,7 @@ def instance(window: Window, image: str = IMAGE_FILE) -> str:
         "IMAGE": f'"{image}"',
     }
     nets = {"clk": "clk", "rst": "rst"} | {name: f"memory_{name}" for name in CONTROLS | FINDINGS}
-    nets |= {name: f"m_axi_{name}" for name in bus_widths(window) if not name.endswith(_IGNORED)}
+    nets |= memory_nets(window)
     settings = ", ".join(f".{name}({value})" for name, value in parameters.items())
     connections = ", ".join(f".{port}({net})" for port, net in nets.items())
     return f"  axi_memory #({settings}) memory ({connections});\n"

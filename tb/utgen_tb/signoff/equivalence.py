@@ -25,7 +25,7 @@ _PATIENT_METHODS = tuple(f"scorr; dc2; pdr -{flags} -T 60; sat" for flags in ("n
 _RESULTS = re.compile(r"engine\.(trace_values|datapath\.vector_stage\.powers)")
 _PROVED = re.compile(r"Verification of invariant .* was successful.*\nProperty proved|UNSATISFIABLE")
 _MOST_WORDS = 8  # A fault that spreads further is seldom harmless.
-_PAYLOAD = re.compile(r"(m_axis_t|s_axil_[br]|m_axi_(?:aw|ar|w))(?!valid|ready)")
+_PAYLOAD = re.compile(r"(m_axis_t|s_axil_[br]|m\d*_axi_(?:aw|ar|w))(?!valid|ready)")
 
 
 class Prover:

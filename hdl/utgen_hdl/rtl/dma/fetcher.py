@@ -16,7 +16,6 @@ from amaranth.utils import exact_log2
 from utgen_hdl.isa import checksum
 from utgen_hdl.isa.addresses import RINGS, Port
 from utgen_hdl.isa.header import VARIANT_BITS
-from utgen_hdl.memory_port import OUTSTANDING
 from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.dma.address_generator import AddressGenerator
 from utgen_hdl.rtl.dma.checker import Checker
@@ -90,7 +89,7 @@ class Fetcher(wiring.Component):
         self._sizes = sorted({checksum.BYTES, *(feeder.word_bytes for feeder in feeders)})
         word_bits = [8 * size for size in self._sizes]
         tag = data.StructLayout({"ring": counter(len(feeders)), "role": Role})
-        self._unpacker = Unpacker(word_bits, self._port.bus_bits, longest, tag)
+        self._unpacker = Unpacker(word_bits, 8 * self._port.read_bytes, longest, tag)
         self._checker = Checker(len(feeders), max(word_bits), commands.traits.fingerprint)
         addresses = {str(port): feeder.ring.oldest.shape() for port, feeder in self._feeders.items()}
         super().__init__(
@@ -101,8 +100,8 @@ class Fetcher(wiring.Component):
                 "takes": In(flags(config.rings)),
                 "stocked": Out(flags(config.rings)),
                 "addresses": Out(data.StructLayout(addresses)),
-                "bursts": Out(handshake(burst_layout(window))),
-                "beats": In(handshake(self._port.bus_bits)),
+                "bursts": Out(handshake(burst_layout(window, self._port.ports))),
+                "beats": In(handshake(8 * self._port.read_bytes)),
                 "load": Out(load_signature(config)),
                 "idle": In(1),
                 "damaged": Out(1),
@@ -112,7 +111,7 @@ class Fetcher(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.unpacker = unpacker = self._unpacker
-        m.submodules.orders = orders = Fifo(unpacker.orders.payload.shape(), OUTSTANDING)
+        m.submodules.orders = orders = Fifo(unpacker.orders.payload.shape(), self._port.outstanding_reads)
         wiring.connect(m, orders.r_stream, unpacker.orders)
         wiring.connect(m, wiring.flipped(self.beats), unpacker.beats)
         m.d.comb += self.load.data.eq(unpacker.words.payload.data)
@@ -148,7 +147,7 @@ class Fetcher(wiring.Component):
             m.d.comb += self.load.address.eq(ring.newest)
 
     def _choose(self, m: Module, orders: Stream[data.View]) -> None:
-        bursts, bus = self.bursts, self._port.bus_bytes
+        bursts, bus = self.bursts, self._port.read_bytes
         turn = ~bursts.valid & orders.ready
         with m.If(bursts.ready):
             m.d.sync += bursts.valid.eq(0)

@@ -1,5 +1,6 @@
 """The AXI4 master. It is outside the engine, since an abort must not break the bus's rules."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
@@ -102,9 +103,9 @@ def _bus_signature(port: MemoryPort) -> wiring.Signature:
     return wiring.Signature({name: members[name] for name in members if not name.endswith(("cache", "prot"))})
 
 
-def burst_layout(window: Window) -> data.StructLayout:
-    """In beats from the base."""
-    return run_layout(window.bytes // window.port.bus_bytes, window.port.longest_burst)
+def burst_layout(window: Window, ports: int = 1) -> data.StructLayout:
+    """In beats from the base, each as wide as that many `ports`."""
+    return run_layout(window.bytes // window.port.bus_bytes // ports, window.port.longest_burst // ports)
 
 
 def written_beat(window: Window) -> data.StructLayout:
@@ -124,11 +125,11 @@ class Transfers(wiring.PureInterface):
     misfit: Signal
 
 
-def transfer_signature(window: Window) -> wiring.Signature:
+def transfer_signature(window: Window, ports: int = 1) -> wiring.Signature:
     return wiring.Signature(
         {
-            "read_bursts": Out(handshake(burst_layout(window))),
-            "read_beats": In(handshake(window.port.bus_bits)),
+            "read_bursts": Out(handshake(burst_layout(window, ports))),
+            "read_beats": In(handshake(ports * window.port.bus_bits)),
             "write_bursts": Out(handshake(burst_layout(window))),
             "write_beats": Out(handshake(written_beat(window))),
             "unanswered": In(1),
@@ -159,6 +160,19 @@ def control_signature(window: Window) -> wiring.Signature:
             "fault": In(Fault),
         }
     )
+
+
+def join_controls(m: Module, host: MasterControl, masters: Sequence[MasterControl]) -> None:
+    """The host sees the masters as one, with the fault of the first that has any."""
+    m.d.comb += host.quiet.eq(Cat(master.quiet for master in masters).all())
+    for master in reversed(masters):
+        m.d.comb += [
+            master.base_page.eq(host.base_page),
+            master.running.eq(host.running),
+            master.stopped.eq(host.stopped),
+        ]
+        with m.If(master.fault != Fault.NONE):
+            m.d.comb += host.fault.eq(master.fault)
 
 
 class Master(wiring.Component):

@@ -54,8 +54,8 @@ class ProgramLoader(wiring.Component):
                 "busy": In(1),
                 "resting": In(1),
                 "loading": Out(1),
-                "bursts": Out(handshake(burst_layout(config.window))),
-                "beats": In(handshake(self._port.bus_bits)),
+                "bursts": Out(handshake(burst_layout(config.window, self._port.ports))),
+                "beats": In(handshake(8 * self._port.read_bytes)),
                 "damaged": Out(1),
                 "misfit": Out(1),
             }
@@ -100,7 +100,7 @@ class ProgramLoader(wiring.Component):
     def _ask(self, m: Module) -> None:
         """In bursts of at most a line, up to the lines that are wanted."""
         size, bursts = min(self._port.burst_bytes, LINE_BYTES), self.bursts
-        to_line, to_beat = exact_log2(LINE_BYTES // size), exact_log2(size // self._port.bus_bytes)
+        to_line, to_beat = exact_log2(LINE_BYTES // size), exact_log2(size // self._port.read_bytes)
         asked = Signal(len(self._wanted) + to_line)
         with m.If(~self.loading):
             m.d.sync += asked.eq(0)
@@ -115,7 +115,7 @@ class ProgramLoader(wiring.Component):
     def _receive(self, m: Module) -> tuple[Signal, Signal, Signal]:
         """Gives each 32-bit word, its index in the image, and whether there is one."""
         count = Signal(len(self._wanted) + exact_log2(_LINE_WORDS), name="words_taken")
-        part = count[: exact_log2(self._port.bus_bytes // checksum.BYTES)]
+        part = count[: exact_log2(self._port.read_bytes // checksum.BYTES)]
         taking = self.loading & self.beats.valid
         m.d.sync += count.eq(Mux(self.loading, count + taking, 0))
         m.d.comb += self.beats.ready.eq(Cat(part, self.loading).all())

@@ -40,7 +40,7 @@ class Streamer(wiring.Component):
                 "wrong_image": In(1),
                 "addresses": fetched["addresses"],
                 "load": fetched["load"],
-                "transfers": Out(transfer_signature(config.window)),
+                "transfers": Out(transfer_signature(config.window, config.window.port.ports)),
             }
         )
 
