@@ -278,3 +278,11 @@ class Config:
     @property
     def rings(self) -> dict[Port, Memory]:
         return {port: memory for port, memory in RINGS.items() if memory in self.word_bytes}
+
+    @property
+    def narrow_rings(self) -> list[Memory]:
+        """With several ports, those that would waste most of a cycle on each word. They go their own way."""
+        if self.window is None or (port := self.window.port).ports == 1:
+            return []
+        others = [memory for memory in self.rings.values() if memory is not Memory.WEIGHTS]
+        return [memory for memory in others if self.word_bytes[memory] < port.read_bytes]

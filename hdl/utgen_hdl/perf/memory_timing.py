@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from utgen_hdl.config import Config
+from utgen_hdl.isa import checksum
 from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Port
 from utgen_hdl.isa.codes import Action, Framing
 from utgen_hdl.isa.geometry import ceiling
 from utgen_hdl.isa.instructions import Control, Instruction
-from utgen_hdl.isa.timing import DECODER_LATENCY
+from utgen_hdl.isa.timing import DECODER_LATENCY, QUEUE_LATENCY
 from utgen_hdl.memory_port import OUTSTANDING, STORED_RESULTS
 from utgen_hdl.perf.traffic import Traffic, run_starts
 
@@ -84,21 +85,26 @@ def _steady_cycles(traffic: Traffic, reader: "_Reader", stores: list[list[int]])
     groups, limits = _followed(traffic), [float(traffic.period)]
     written = np.array([beat for store in stores for beat in store], np.int64)
     written = written[np.diff(written, prepend=-1) != 0]
-    busy, bursts = len(written) / groups, 0.0
+    busy, aside, bursts = len(written) / groups, 0.0, 0.0
     for port in set(traffic.reads) - {Port.CONSTANTS}:
         ring, words = reader.rings[port], traffic.words(port) / traffic.groups
         runs = len(run_starts(traffic.addresses(port, groups), ring.longest)) / groups
         if traffic.work.addresses[port].framing is Framing.EACH_WORD:  # A run and a checksum each
             runs, busy = 2 * words, busy + words
             limits.append(words * 2 * _BURST_GAP)
-        busy, bursts = busy + words * ring.cycles_a_word, bursts + runs
+        if ring.is_narrow:
+            aside += words
+            busy += runs * ceiling(round(words / runs) * ring.size, reader.bus.port.read_bytes)
+        else:
+            busy += words * ring.cycles_a_word
+        bursts += runs
         latency = reader.bus.latency(ceiling(ring.longest * ring.size, reader.bus.port.read_bytes))
         round_trip = latency + _STOCKING + reader.held + ring.longest * ring.cycles_a_word
         limits += [words + runs, words * round_trip / (ring.depth - ring.longest / 2)]
     write_bursts = len(run_starts(written, reader.bus.longest)) / groups
     for count, outstanding in ((bursts, reader.bus.port.outstanding_reads), (write_bursts, OUTSTANDING)):
         limits.append(count * max(_BURST_GAP, (LATENCY + _BURST_GAP) / outstanding))
-    return max(*limits, busy, len(written) / groups + 2 * write_bursts)
+    return max(*limits, busy, aside, len(written) / groups + 2 * write_bursts)
 
 
 class _Bus:
@@ -106,7 +112,7 @@ class _Bus:
         assert config.window is not None
         self.port = config.window.port
         self.longest = self.port.longest_burst
-        self.free = 0  # from when
+        self.free = self.narrow_free = 0  # from when
         self.rings: list[_Ring] = []
 
     def latency(self, beats: int) -> int:
@@ -114,8 +120,16 @@ class _Bus:
         others = self.port.ports - 1
         return _ASKING + LATENCY + (others and _STRIPING + others * beats + others // 2)
 
-    def answers(self, asked: int, beats: int) -> int:
-        return max(asked + self.latency(beats), self.free)
+    def bring(self, asked: int, ring: "_Ring", words: int, size: int) -> range:
+        """When each word of a burst has come."""
+        beats, step = ceiling(words * size, self.port.read_bytes), ceiling(size, self.port.read_bytes)
+        start = max(asked + self.latency(beats), self.free)
+        if not ring.is_narrow:
+            self.free = start + words * step
+            return range(start + step - 1 + _STOCKING, self.free + _STOCKING, step)
+        self.free, start = start + beats, max(start + QUEUE_LATENCY, self.narrow_free)
+        self.narrow_free = start + words
+        return range(start + _STOCKING, self.narrow_free + _STOCKING)
 
     def lend(self, start: int, beats: int) -> None:
         """To a write, which puts off the reads that are on their way."""
@@ -134,6 +148,7 @@ class _Ring:
     """
 
     size: int  # of a word, in bytes
+    is_narrow: bool
     depth: int
     longest: int
     cycles_a_word: int
@@ -174,7 +189,8 @@ class _Reader:
         longest = self.bus.port.run_words(size, depth)
         starts = {*run_starts(np.array(addresses, np.int64), longest).tolist(), len(addresses), *frame_starts}
         cycles_a_word = max(1, size // self.bus.port.read_bytes)
-        return _Ring(size, depth, longest, cycles_a_word, sorted(starts), [*walked, now], frame_starts)
+        is_narrow = RINGS[port] in config.narrow_rings
+        return _Ring(size, is_narrow, depth, longest, cycles_a_word, sorted(starts), [*walked, now], frame_starts)
 
     def arrival(self, port: Port) -> int:
         """Of the next word to be taken."""
@@ -211,16 +227,13 @@ class _Reader:
         chosen = max(ready, self.last_asked)
         self.last_asked = max(ready, self.last_asked + _BURST_GAP, self.ends[0] - 1)
         if ring.closing is not None:
-            start = self.bus.answers(self.last_asked, 1)
             ring.late = max(ring.late, chosen + _RESUMING - ring.walked[ring.starts[ring.asked]])
-            self.bus.free, ring.closing = start + 1, None
-            ring.arrivals.append(start + _STOCKING)
+            ring.closing = None
+            ring.arrivals += self.bus.bring(self.last_asked, ring, 1, checksum.BYTES)
         else:
             first, end = ring.starts[ring.asked : ring.asked + 2]
-            ring.asked, step = ring.asked + 1, ring.cycles_a_word
-            start = self.bus.answers(self.last_asked, ceiling((end - first) * ring.size, self.bus.port.read_bytes))
-            self.bus.free = start + (end - first) * step
-            ring.arrivals += range(start + step - 1 + _STOCKING, self.bus.free + _STOCKING, step)
+            ring.asked += 1
+            ring.arrivals += self.bus.bring(self.last_asked, ring, end - first, ring.size)
             if end in ring.frame_starts:
                 ring.closing = chosen
                 ring.arrivals.pop()

@@ -98,9 +98,14 @@ class LoadPort(wiring.PureInterface):
     enable: Signal
     address: Signal
     data: Signal
+    narrow_address: Signal
+    narrow_data: Signal
 
 
 def load_signature(config: Config) -> wiring.Signature:
     widths, depths = zip(*config.image_sizes.values(), strict=True)
-    address = range(max(2, *depths))
-    return wiring.Signature({"enable": Out(len(widths)), "address": Out(address), "data": Out(max(widths))})
+    address = Out(range(max(2, *depths)))
+    members = {"enable": Out(len(widths)), "address": address, "data": Out(max(widths))}
+    if narrow := [config.image_sizes[memory][0] for memory in config.narrow_rings]:
+        members |= {"narrow_address": address, "narrow_data": Out(max(narrow))}
+    return wiring.Signature(members)

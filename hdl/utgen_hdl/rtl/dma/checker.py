@@ -22,11 +22,14 @@ class Checker(wiring.Component):
     words: Stream[data.View]
     idle: Signal
     damaged: Signal
+    digest: Stream[Signal]
 
     def __init__(self, fifos: int, word_bits: int, seed: Trait) -> None:
         self._fifos, self._seed = fifos, seed
         word = data.StructLayout({"data": word_bits, "fifo": counter(fifos), "is_checksum": 1})
-        super().__init__({"words": In(flow(word)), "idle": In(1), "damaged": Out(1)})
+        super().__init__(
+            {"words": In(flow(word)), "idle": In(1), "damaged": Out(1), "digest": Out(flow(checksum.BITS))}
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -54,6 +57,7 @@ class Checker(wiring.Component):
             m.d.sync += [digest.eq(residue), has_digest.eq(1)]
         with m.If(self.idle):
             m.d.sync += has_digest.eq(0)
+        m.d.comb += [self.digest.valid.eq(has_digest), self.digest.payload.eq(digest)]
         m.d.sync += self.damaged.eq(testing & has_digest)
         with m.If(residue == digest):  # A branch, so that unknown bits count as damage in simulation.
             m.d.sync += self.damaged.eq(0)

@@ -3,22 +3,26 @@
 for each ring:  address generator -> framer --+-> bursts
                                   +-> orders --+
                                      beats -> unpacker -> rings, checker
+
+With several ports, a diverter leads the narrow words to a second unpacker and checker.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from amaranth import Cat, Const, Module, Signal
+from amaranth import Cat, Const, Module, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from utgen_hdl.isa import checksum
 from utgen_hdl.isa.addresses import RINGS, Port
-from utgen_hdl.isa.header import VARIANT_BITS
+from utgen_hdl.isa.header import VARIANT_BITS, Trait
+from utgen_hdl.memory_port import MemoryPort
 from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.dma.address_generator import AddressGenerator
 from utgen_hdl.rtl.dma.checker import Checker
+from utgen_hdl.rtl.dma.diverter import Diverter
 from utgen_hdl.rtl.dma.fifo_pointers import FifoPointers
 from utgen_hdl.rtl.dma.framer import Checksums, Framer, Role
 from utgen_hdl.rtl.dma.master import burst_layout
@@ -35,6 +39,20 @@ class _Feeder:
     framer: Framer
     ring: FifoPointers
     word_bytes: int
+    is_narrow: bool
+
+
+class _Way:
+    """From the beats to the rings of some `feeders`, a word a cycle."""
+
+    def __init__(self, feeders: list[_Feeder], rings: int, port: MemoryPort, seed: Trait) -> None:
+        longest = 1 << max(len(feeder.framer.runs.payload.more) for feeder in feeders)
+        self.sizes = sorted({checksum.BYTES, *(feeder.word_bytes for feeder in feeders)})
+        word_bits = [8 * size for size in self.sizes]
+        tag = data.StructLayout({"ring": counter(rings), "role": Role})
+        self.unpacker = Unpacker(word_bits, 8 * port.read_bytes, longest, tag)
+        self.orders = Fifo(self.unpacker.orders.payload.shape(), port.outstanding_reads)
+        self.checker = Checker(rings, max(word_bits), seed)
 
 
 def _checksums(commands: Commands, port: Port) -> Checksums:
@@ -83,14 +101,13 @@ class Fetcher(wiring.Component):
             )
             address_generator = AddressGenerator(port, commands, framer.reads.payload.shape())
             ring = FifoPointers(depth, config.timing.command)
-            self._feeders[port] = _Feeder(address_generator, framer, ring, size)
+            self._feeders[port] = _Feeder(address_generator, framer, ring, size, memory in config.narrow_rings)
         feeders = self._feeders.values()
-        longest = 1 << max(len(feeder.framer.runs.payload.more) for feeder in feeders)
-        self._sizes = sorted({checksum.BYTES, *(feeder.word_bytes for feeder in feeders)})
-        word_bits = [8 * size for size in self._sizes]
-        tag = data.StructLayout({"ring": counter(len(feeders)), "role": Role})
-        self._unpacker = Unpacker(word_bits, 8 * self._port.read_bytes, longest, tag)
-        self._checker = Checker(len(feeders), max(word_bits), commands.traits.fingerprint)
+        self._ways = [
+            _Way(own, len(feeders), self._port, commands.traits.fingerprint)
+            for is_narrow in (False, True)
+            if (own := [feeder for feeder in feeders if feeder.is_narrow == is_narrow])
+        ]
         addresses = {str(port): feeder.ring.oldest.shape() for port, feeder in self._feeders.items()}
         super().__init__(
             {
@@ -110,16 +127,42 @@ class Fetcher(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.unpacker = unpacker = self._unpacker
-        m.submodules.orders = orders = Fifo(unpacker.orders.payload.shape(), self._port.outstanding_reads)
-        wiring.connect(m, orders.r_stream, unpacker.orders)
-        wiring.connect(m, wiring.flipped(self.beats), unpacker.beats)
-        m.d.comb += self.load.data.eq(unpacker.words.payload.data)
+        for prefix, way in zip(("", "narrow_"), self._ways, strict=False):
+            m.submodules[f"{prefix}unpacker"] = way.unpacker
+            m.submodules[f"{prefix}orders"] = way.orders
+            m.submodules[f"{prefix}checker"] = way.checker
+            wiring.connect(m, way.orders.r_stream, way.unpacker.orders)
+            m.d.comb += getattr(self.load, f"{prefix}data").eq(way.unpacker.words.payload.data)
+            self._check(m, way)
         for index, (port, feeder) in enumerate(self._feeders.items()):
             self._feed(m, index, port, feeder)
-        self._choose(m, orders.w_stream)
-        self._check(m)
+        if len(self._ways) == 1:
+            wiring.connect(m, wiring.flipped(self.beats), self._ways[0].unpacker.beats)
+            self._choose(m, self._ways[0].orders.w_stream.ready)
+        else:
+            self._divert(m, *self._ways)
         return m
+
+    def _divert(self, m: Module, wide: _Way, narrow: _Way) -> None:
+        m.submodules.diverter = diverter = Diverter(self._port)
+        wiring.connect(m, wiring.flipped(self.beats), diverter.beats)
+        wiring.connect(m, diverter.wide, wide.unpacker.beats)
+        wiring.connect(m, diverter.narrow, narrow.unpacker.beats)
+        routes, orders = diverter.routes, [way.orders.w_stream for way in self._ways]
+        burst = self._choose(m, Cat(stream.ready for stream in (routes, *orders)).all())
+        m.d.comb += [
+            routes.valid.eq(orders[0].valid | orders[1].valid),
+            routes.payload.narrow.eq(orders[1].valid),
+            routes.payload.more.eq(burst.more),
+        ]
+
+        disagree = Signal()
+        digests = wide.checker.digest, narrow.checker.digest
+        m.d.sync += disagree.eq(digests[0].valid & digests[1].valid)
+        with m.If(digests[0].payload == digests[1].payload):
+            m.d.sync += disagree.eq(0)
+        with m.If(disagree):
+            m.d.comb += self.damaged.eq(1)
 
     def _feed(self, m: Module, index: int, port: Port, feeder: _Feeder) -> None:
         address_generator, framer, ring = feeder.address_generator, feeder.framer, feeder.ring
@@ -127,8 +170,9 @@ class Fetcher(wiring.Component):
         m.submodules[f"{port}_framer"] = framer
         m.submodules[f"{port}_ring"] = ring
         broadcast(m, self.jump, address_generator.jump)
-        word = self._unpacker.words.payload
-        arriving = self._unpacker.words.valid & (word.tag.ring == index)
+        words = self._ways[feeder.is_narrow].unpacker.words
+        word = words.payload
+        arriving = words.valid & (word.tag.ring == index)
         m.d.comb += [
             address_generator.slot_contexts.eq(self.slot_contexts),
             address_generator.active.eq(self.active),
@@ -144,14 +188,17 @@ class Fetcher(wiring.Component):
             self.addresses[port].eq(register(m, ring.oldest, f"{port}_address", self.latency)),
         ]
         with m.If(word.tag.ring == index):
-            m.d.comb += self.load.address.eq(ring.newest)
+            m.d.comb += (self.load.narrow_address if feeder.is_narrow else self.load.address).eq(ring.newest)
 
-    def _choose(self, m: Module, orders: Stream[data.View]) -> None:
+    def _choose(self, m: Module, has_room: Value) -> data.View:
+        """Gives the burst that is chosen in this cycle, if any."""
         bursts, bus = self.bursts, self._port.read_bytes
-        turn = ~bursts.valid & orders.ready
+        chosen = Signal.like(bursts.payload, name="chosen")
+        turn = ~bursts.valid & has_room
         with m.If(bursts.ready):
             m.d.sync += bursts.valid.eq(0)
-        for ring, role, runs, word_bytes in self._askers():
+        for ring, role, runs, word_bytes, way in self._askers():
+            orders = way.orders.w_stream
             run, order = runs.payload, orders.payload
             if word_bytes >= bus:
                 levels, skip = exact_log2(word_bytes // bus), Const(0, 1)
@@ -162,29 +209,34 @@ class Fetcher(wiring.Component):
                 first, more = run.first[levels:], (skip + run.more)[levels:]
             m.d.comb += runs.ready.eq(turn)
             with m.If(turn & runs.valid):
-                m.d.sync += [bursts.valid.eq(1), bursts.payload.first.eq(first), bursts.payload.more.eq(more)]
-                m.d.comb += [orders.valid.eq(1), order.size.eq(self._sizes.index(word_bytes))]
+                m.d.sync += bursts.valid.eq(1)
+                m.d.comb += [chosen.first.eq(first), chosen.more.eq(more)]
+                m.d.comb += [orders.valid.eq(1), order.size.eq(way.sizes.index(word_bytes))]
                 m.d.comb += [
-                    order.skip.eq(skip.shift_left(exact_log2(word_bytes // self._sizes[0]))),
+                    order.skip.eq(skip.shift_left(exact_log2(word_bytes // way.sizes[0]))),
                     order.more.eq(run.more),
                 ]
                 m.d.comb += [order.tag.ring.eq(ring), order.tag.role.eq(role)]
             turn &= ~runs.valid
+        with m.If(~bursts.valid):
+            m.d.sync += bursts.payload.eq(chosen)
+        return chosen
 
-    def _askers(self) -> Iterator[tuple[int, Role | Signal, Stream[data.View], int]]:
+    def _askers(self) -> Iterator[tuple[int, Role | Signal, Stream[data.View], int, _Way]]:
         """Tiles go last. The other rings ask seldom, and no tile can be used without them."""
         for ring, feeder in reversed(list(enumerate(self._feeders.values()))):
-            yield ring, feeder.framer.role, feeder.framer.runs, feeder.word_bytes
-            yield ring, Role.CHECKSUM, feeder.framer.checksums, checksum.BYTES
+            way = self._ways[feeder.is_narrow]
+            yield ring, feeder.framer.role, feeder.framer.runs, feeder.word_bytes, way
+            yield ring, Role.CHECKSUM, feeder.framer.checksums, checksum.BYTES, way
 
-    def _check(self, m: Module) -> None:
-        m.submodules.checker = checker = self._checker
-        words, word = self._unpacker.words, self._unpacker.words.payload
+    def _check(self, m: Module, way: _Way) -> None:
+        checker, words, word = way.checker, way.unpacker.words, way.unpacker.words.payload
         m.d.comb += [
             checker.words.valid.eq(words.valid & (word.tag.role != Role.NONE)),
             checker.words.payload.data.eq(word.data),
             checker.words.payload.fifo.eq(word.tag.ring),
             checker.words.payload.is_checksum.eq(word.tag.role == Role.CHECKSUM),
             checker.idle.eq(self.idle),
-            self.damaged.eq(checker.damaged),
         ]
+        with m.If(checker.damaged):
+            m.d.comb += self.damaged.eq(1)

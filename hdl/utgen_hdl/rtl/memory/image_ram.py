@@ -23,7 +23,7 @@ def add_image_ram(
     )
     m.d.comb += [
         ram.write_enable.eq(load.enable[list(config.image_sizes).index(memory)]),
-        ram.write_address.eq(load.address),
-        ram.write_data.eq(load.data),
+        ram.write_address.eq(load.narrow_address if memory in config.narrow_rings else load.address),
+        ram.write_data.eq(load.narrow_data if memory in config.narrow_rings else load.data),
     ]
     return ram
