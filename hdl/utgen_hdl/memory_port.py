@@ -79,7 +79,7 @@ class MemoryPort:
 
     @classmethod
     def choose(cls, ports: int = 1, **given: int) -> Self:
-        """The longest burst by default grows with the ports, so that the fetcher can keep all of them busy."""
+        """The longest burst by default grows with the ports, so that the fetcher keeps them all busy."""
         return cls(ports=ports, **{"burst_beats": min(max(cls.burst_beats, 8 * ports), 256)} | given)
 
     @property

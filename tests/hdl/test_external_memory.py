@@ -12,13 +12,14 @@ from utgen_golden.support.errors import InputError
 from utgen_hdl.compiler.flat_image import flat_image
 from utgen_hdl.compiler.pipeline import compile_for, compile_model
 from utgen_hdl.export.files import rtl_files
+from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.codes import Action, Condition
 from utgen_hdl.isa.instructions import Control
 from utgen_hdl.memory_port import MemoryPort
 from utgen_hdl.perf.estimate import estimate
 from utgen_tb.core import SCENARIOS, check_core
 from utgen_tb.core.checking import MEMORY_FAULTS
-from utgen_tb.dram.model import Conditions
+from utgen_tb.dram.model import IMAGE_FILE, Conditions
 
 SIZES = {"width": 12, "heads": 3, "transition": 40, "vocabulary": 70, "max_steps": 2}
 PUBLISHED = {"norm": "rms", "norm_place": "pre", "activation": "silu", "gated": True, "positions": "rotary"}
@@ -96,6 +97,24 @@ def test_a_read_that_does_not_wait_for_its_write_is_caught():
     assert not checked.simulation.passed
 
 
+def test_ports_that_share_an_independent_memory_agree():
+    check("ports", scenarios=["replies"], settings=Settings(1, 1), memory=None).simulation.check()
+
+
+def test_tiles_of_one_image_with_the_narrow_words_of_another_are_caught():
+    """Each of the two checkers finds only whole frames of one image."""
+    files, design, inputs = core("ports")
+    window, image = design.window, flat_image(design)
+    other = quantize(random_model(2, **KINDS["ports"][0]), inputs, "dynamic")
+    stale = flat_image(compile_for(other, design.geometry, port=window.port))
+    checksums = slice(*(4 * window.checksums[memory].end for memory in (Memory.BIASES, Memory.WEIGHTS)))
+    for part in (checksums, slice(window.starts[Memory.WEIGHTS], None)):
+        image[part] = stale[part]
+    files = files | {IMAGE_FILE: image.tobytes()}
+    checked = check_core(files, "utgen_core", design, inputs, scenarios=["refused_image"], random_state=True)
+    assert checked.simulation.failures == ["Nothing was compared."]  # since no token came
+
+
 def bits_on_chip(**shape):
     model = random_model(**SIZES | {"max_length": 64} | shape)
     design = compile_model(outline(model, "dynamic"), 16, port=MemoryPort())
@@ -111,8 +130,9 @@ def test_nothing_on_chip_grows_with_the_vocabulary_or_the_layers_and_little_with
 
 def test_one_image_serves_every_bus():
     _, design, _ = core("chat")
-    other = compile_for(design.model, design.geometry, port=MemoryPort(512, 32, 256, 1024))
-    assert (flat_image(other) == flat_image(design)).all()
+    for port in (MemoryPort(512, 32, 256, 1024), MemoryPort(ports=4)):
+        other = compile_for(design.model, design.geometry, port=port)
+        assert (flat_image(other) == flat_image(design)).all()
 
 
 @pytest.mark.parametrize(
@@ -121,6 +141,8 @@ def test_one_image_serves_every_bus():
         ("translator", 128, {"bus_bits": 32, "burst_beats": 16}, "fewer --lanes"),
         ("translator", 4, {"bus_bits": 48}, "power of two"),
         ("chat", 4096, {"bus_bits": 1024, "address_bits": 16}, "--address-bits"),
+        ("chat", 16, {"ports": 3}, "--ports is 3"),
+        ("chat", 16, {"ports": 8, "burst_beats": 4}, "--burst-beats is 4"),
         ("chat", 12, {}, "power of two"),
     ],
 )

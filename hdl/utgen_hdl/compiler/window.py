@@ -67,7 +67,8 @@ def _require_fit(design: Design, window: Window) -> None:
         )
     if design.capacity and port.read_bytes > LINE_BYTES:
         raise InputError(
-            f"a general core's ports have at most {8 * LINE_BYTES} bits together; give fewer --ports or --bus-bits"
+            f"a general core's ports have at most {8 * LINE_BYTES} bits together; "
+            "give fewer --ports or --bus-bits"
         )
     if window.bytes > 1 << port.address_bits:
         needed = (window.bytes - 1).bit_length()

@@ -88,6 +88,7 @@ def _steady_cycles(traffic: Traffic, reader: "_Reader", stores: list[list[int]])
     busy, aside, bursts = len(written) / groups, 0.0, 0.0
     for port in set(traffic.reads) - {Port.CONSTANTS}:
         ring, words = reader.rings[port], traffic.words(port) / traffic.groups
+        cycles_a_word = ceiling(ring.size, reader.bus.port.read_bytes)
         runs = len(run_starts(traffic.addresses(port, groups), ring.longest)) / groups
         if traffic.work.addresses[port].framing is Framing.EACH_WORD:  # A run and a checksum each
             runs, busy = 2 * words, busy + words
@@ -96,10 +97,10 @@ def _steady_cycles(traffic: Traffic, reader: "_Reader", stores: list[list[int]])
             aside += words
             busy += runs * ceiling(round(words / runs) * ring.size, reader.bus.port.read_bytes)
         else:
-            busy += words * ring.cycles_a_word
+            busy += words * cycles_a_word
         bursts += runs
         latency = reader.bus.latency(ceiling(ring.longest * ring.size, reader.bus.port.read_bytes))
-        round_trip = latency + _STOCKING + reader.held + ring.longest * ring.cycles_a_word
+        round_trip = latency + _STOCKING + reader.held + ring.longest * cycles_a_word
         limits += [words + runs, words * round_trip / (ring.depth - ring.longest / 2)]
     write_bursts = len(run_starts(written, reader.bus.longest)) / groups
     for count, outstanding in ((bursts, reader.bus.port.outstanding_reads), (write_bursts, OUTSTANDING)):
@@ -114,16 +115,26 @@ class _Bus:
         self.longest = self.port.longest_burst
         self.free = self.narrow_free = 0  # from when
         self.rings: list[_Ring] = []
+        self._ports_free, self._striped = [0] * self.port.ports, 0
 
     def latency(self, beats: int) -> int:
-        """From asking for a burst to its first beat. One port of several brings only a part of each a cycle."""
+        """From asking for a burst to its first beat. One of several ports brings a part of each a cycle."""
         others = self.port.ports - 1
         return _ASKING + LATENCY + (others and _STRIPING + others * beats + others // 2)
+
+    def _answer(self, asked: int, beats: int) -> int:
+        """As `latency`, but the burst may wait for others on the port that the striper gives it to."""
+        if (ports := self.port.ports) > 1:
+            owner = self._striped * ports // self.longest % ports
+            asked = max(asked, self._ports_free[owner])
+            self._ports_free[owner] = asked + beats * ports
+            self._striped += beats
+        return asked + self.latency(beats)
 
     def bring(self, asked: int, ring: "_Ring", words: int, size: int) -> range:
         """When each word of a burst has come."""
         beats, step = ceiling(words * size, self.port.read_bytes), ceiling(size, self.port.read_bytes)
-        start = max(asked + self.latency(beats), self.free)
+        start = max(self._answer(asked, beats), self.free)
         if not ring.is_narrow:
             self.free = start + words * step
             return range(start + step - 1 + _STOCKING, self.free + _STOCKING, step)
@@ -151,7 +162,6 @@ class _Ring:
     is_narrow: bool
     depth: int
     longest: int
-    cycles_a_word: int
     starts: list[int]
     walked: list[int]
     frame_starts: set[int]
@@ -188,9 +198,8 @@ class _Reader:
             now += beats + _GENERATOR_TURN
         longest = self.bus.port.run_words(size, depth)
         starts = {*run_starts(np.array(addresses, np.int64), longest).tolist(), len(addresses), *frame_starts}
-        cycles_a_word = max(1, size // self.bus.port.read_bytes)
         is_narrow = RINGS[port] in config.narrow_rings
-        return _Ring(size, is_narrow, depth, longest, cycles_a_word, sorted(starts), [*walked, now], frame_starts)
+        return _Ring(size, is_narrow, depth, longest, sorted(starts), [*walked, now], frame_starts)
 
     def arrival(self, port: Port) -> int:
         """Of the next word to be taken."""

@@ -23,7 +23,6 @@ RESET_PORTS: dict[Reset, str] = {"high": "rst", "low": "rst_n"}
 _HANDSHAKE = {"tvalid": Out(1), "tready": In(1), "tlast": Out(1)}
 
 
-
 def memory_parameters(port: MemoryPort) -> tuple[Parameter, ...]:
     """Linux on a Zynq UltraScale+ lives in the non-secure world, and gives a device uncached memory."""
 

@@ -227,7 +227,9 @@ def _store_window(window: Window) -> schema.Window:
 
 def _load_window(stored: schema.Window) -> Window:
     return Window(
-        port=MemoryPort(stored.bus_bits, stored.address_bits, stored.burst_beats, stored.buffer, stored.ports),
+        port=MemoryPort(
+            stored.bus_bits, stored.address_bits, stored.burst_beats, stored.buffer, stored.ports
+        ),
         starts={Memory(memory): start for memory, start in stored.starts.items()},
         image_bytes=stored.image_bytes,
         bytes=stored.bytes,

@@ -85,6 +85,14 @@ async def wrong_images(dut: Dut) -> None:
 
 
 @cocotb.test()
+async def refused_image(dut: Dut) -> None:
+    """For a job whose own image is damaged."""
+    bench = await Bench.begin(dut, _BRIEF)
+    bench.source.send_nowait(bench.short_request().beats)
+    await expect_failure(bench, Fault.IMAGE)
+
+
+@cocotb.test()
 async def aborts(dut: Dut) -> None:
     """With reads in flight, and inside a write."""
     bench = await Bench.begin(dut, _BRIEF)

@@ -4,7 +4,7 @@ A general core needs no build for each, and so gets through many more.
 """
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN, FORMATS
@@ -26,6 +26,7 @@ from utgen_tb.tools.simulator import Simulator
 
 _LANES = (1, 2, 3, 4, 4, 5, 7, 8, 12, 16, 16, 20, 32, 64)
 _SLOTS = (1, 1, 1, 1, 1, 2, 2, 3, 4, 7)
+_MOST_STRIPED_BITS, _MOST_STRIPED_BURST = 128, 32  # Tiny models are predicted less well past these.
 
 # Icarus gets through this many cycles in the time that Verilator takes to build.
 _ICARUS_CYCLES = 4000
@@ -126,5 +127,7 @@ def _draw_memory(draw: random.Random, lanes: int) -> tuple[MemoryPort, Condition
         draw.choice([16, 32, 256]),
         lanes << draw.choice([2, 5, 9]),
     )
+    if port.bus_bits <= _MOST_STRIPED_BITS and port.burst_beats <= _MOST_STRIPED_BURST:
+        port = replace(port, ports=draw.choice([1, 1, 2, 4, 8]))
     unsteady = Conditions(draw.choice([4096, (1 << 32) - 4096]), draw.choice([1, 20]), draw.choice([8, 100]))
     return port, draw.choice([Conditions(), unsteady])

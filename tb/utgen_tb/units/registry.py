@@ -20,6 +20,7 @@ from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.config import Slots
 from utgen_hdl.export.verilog import convert
 from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.memory_port import MemoryPort, Window
 from utgen_hdl.rtl.compute.exponent_unit import ExponentUnit
 from utgen_hdl.rtl.compute.halting_unit import HaltingUnit
 from utgen_hdl.rtl.compute.matrix_engine import MatrixEngine, sum_bits
@@ -33,7 +34,9 @@ from utgen_hdl.rtl.control.dispatcher import Dispatcher
 from utgen_hdl.rtl.control.keeper import Keeper
 from utgen_hdl.rtl.dma.checker import Checker
 from utgen_hdl.rtl.dma.coalescer import Coalescer
+from utgen_hdl.rtl.dma.diverter import Diverter
 from utgen_hdl.rtl.dma.fifo_pointers import FifoPointers
+from utgen_hdl.rtl.dma.striper import Striper
 from utgen_hdl.rtl.dma.unpacker import Unpacker
 from utgen_hdl.rtl.memory.activation_store import ActivationStore
 from utgen_hdl.rtl.memory.fifo import Fifo
@@ -56,6 +59,7 @@ FIFO_BITS, FIFO_DEPTH, FIFO_HELD = 12, 8, 3
 COALESCED_WORDS, LONGEST_RUN = 64, 8
 CHECKED_FIFOS, CHECKED_BITS, CHECKER_SEED = 3, 2048, 0x1A3B57C1
 BUS_BITS, WORD_BITS, TAG_BITS = 32, (8, 128, 32, 16, 64), 4
+STRIPED_WINDOW = Window(MemoryPort(32, burst_beats=64, ports=8), {}, 0, 1 << 16)
 
 # These are as the design's core has them. The others are sized so that few cycles reach their limits.
 _OWN = (
@@ -74,6 +78,7 @@ _SIZED = (
     "activation_store",
     "checker",
     "coalescer",
+    "diverter",
     "exponent_unit",
     "fifo",
     "fifo_pointers",
@@ -84,6 +89,7 @@ _SIZED = (
     "peak_unit",
     "reorder_buffer",
     "row_picker",
+    "striper",
     "unpacker",
     "vector_stage",
     "weight_decoder",
@@ -129,6 +135,8 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
         "fifo": Fifo(FIFO_BITS, FIFO_DEPTH),
         "fifo_pointers": FifoPointers(FIFO_DEPTH, FIFO_HELD),
         "row_picker": RowPicker(geometry, PICKER_LATENCY),
+        "striper": Striper(STRIPED_WINDOW),
+        "diverter": Diverter(STRIPED_WINDOW.port),
         "unpacker": Unpacker(WORD_BITS, BUS_BITS, LONGEST_RUN, TAG_BITS),
         "vector_stage": VectorStage(
             rows, formats, sum_bits=sum_bits(LONGEST), draw_bits=DRAW_BITS, gate=GATE

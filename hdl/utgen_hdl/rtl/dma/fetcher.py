@@ -101,7 +101,8 @@ class Fetcher(wiring.Component):
             )
             address_generator = AddressGenerator(port, commands, framer.reads.payload.shape())
             ring = FifoPointers(depth, config.timing.command)
-            self._feeders[port] = _Feeder(address_generator, framer, ring, size, memory in config.narrow_rings)
+            is_narrow = memory in config.narrow_rings
+            self._feeders[port] = _Feeder(address_generator, framer, ring, size, is_narrow)
         feeders = self._feeders.values()
         self._ways = [
             _Way(own, len(feeders), self._port, commands.traits.fingerprint)
