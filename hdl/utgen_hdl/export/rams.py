@@ -7,6 +7,8 @@ from utgen_hdl.rtl.memory.ram import Form, image_file
 
 IMAGE_FOLDER = "IMAGE_FOLDER"  # the parameter that says where the images are
 PACKED = "PACKED_BYTE_RAMS"  # the Verilog macro that chooses Quartus's form
+ULTRA = "ULTRA_RAMS"  # and the one that asks for UltraRAM, for a RAM as deep as this
+ULTRA_DEPTH = 2048
 
 
 def description(form: Form) -> str:
@@ -41,6 +43,8 @@ def _statements(form: Form, core: str, *, packed: bool) -> str:
     if form.distributed:
         attributes.append('ram_style = "distributed"')
     lines = [f"(* {', '.join(attributes)} *) reg {word} ram_words [0:{form.depth - 1}];"]
+    if form.depth >= ULTRA_DEPTH and form.enables and form.image is None and not form.macro_ports:
+        lines[:0] = [f"`ifdef {ULTRA}", '(* ram_style = "ultra" *)', "`endif"]
     if form.image is not None:
         file = image_file(core, form.image)
         lines += [

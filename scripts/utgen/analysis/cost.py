@@ -4,7 +4,7 @@ import warnings
 from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
-from utgen.analysis.boards import Platform, Speed, speed_on
+from utgen.analysis.boards import Load, Platform, Speed, speed_on
 from utgen.cores.subject import Subject
 from utgen.notebook import Shown
 from utgen.synthesis import parts
@@ -52,6 +52,7 @@ class TokenCost(NamedTuple):
     cycles_to_first_token: int
     cycles_per_generated_token: int  # for each token after the first
     bytes_per_token: int  # likewise, from external memory
+    bytes_to_first_token: int
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,7 @@ def token_cost(design: Design, requests: list[Request], estimates: list[Estimate
         cycles_to_first_token=round(first.cycles / len(requests)),
         cycles_per_generated_token=round((whole.cycles - first.cycles) / later_tokens),
         bytes_per_token=round((whole.bytes_read - first.bytes_read) / later_tokens),
+        bytes_to_first_token=round(first.bytes_read / len(requests)),
     )
 
 
@@ -193,13 +195,23 @@ def describe(
     )
     if (window := design.window) is None:
         return info
-    token_bytes, token_cycles = cost.bytes_per_token, cost.cycles_per_generated_token
     return replace(
         info,
         memory=asdict(window.port) | {"image_bytes": window.image_bytes, "bytes": window.bytes},
-        bytes_per_token=token_bytes,
+        bytes_per_token=cost.bytes_per_token,
         bus_use=bus_use(design, sum(estimate.bytes_needed for estimate in estimates), cycles),
-        speed=speed_on(platform, token_bytes, token_cycles, window.bytes) if platform else None,
+        speed=_speed(platform, design, cost) if platform else None,
+    )
+
+
+def _speed(platform: Platform, design: Design, cost: TokenCost) -> Speed:
+    assert design.window is not None
+    return speed_on(
+        platform,
+        Load(cost.bytes_per_token, cost.cycles_per_generated_token),
+        Load(cost.bytes_to_first_token, cost.cycles_to_first_token),
+        design.window.bytes,
+        parts.part_named(platform.part).lacks(design) if platform.part else [],
     )
 
 

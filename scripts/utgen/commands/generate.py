@@ -6,7 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Unpack
 
+from utgen.analysis.boards import BoardName, choose_platform
 from utgen.analysis.cost import replays, sample_requests, token_cost
+from utgen.analysis.suiting import require_fit, suit
 from utgen.choices import CoreChoices, Weights, takes_choices
 from utgen.cores.names import check_name
 from utgen.cores.subject import ModelLike, Subject
@@ -26,16 +28,24 @@ from utgen_hdl.export.files import core_rtl
 
 
 @takes_choices(encoder="chip")
-def generate(model: ModelLike, output: PathLike, **choices: Unpack[CoreChoices]) -> Path:
-    """Quantize a model and write its core, whole or not at all, into a new folder or over an earlier core."""
+def generate(
+    model: ModelLike, output: PathLike, *, board: BoardName | None = None, **choices: Unpack[CoreChoices]
+) -> Path:
+    """Quantize a model and write its core, whole or not at all, into a new folder or over an earlier core.
+
+    A `board` chooses ports, lanes and slots that fit it, where they are left open.
+    """
     if (choices["platform"], choices["weights"]) == ("asic", "builtin"):
         raise InputError(
             "--platform asic cannot have --weights builtin, since an ASIC's RAMs have no initial contents; "
             "leave out --weights"
         )
+    platform = choose_platform(board, None, None)
     subject = Subject.to_build(model, **choices)
     check_name(choices["name"])
     require_replaceable_folder(output, "core")
+    if platform:
+        require_fit(suit(subject, platform), platform)
     if not subject.is_small:  # Its refusal should not wait for minutes of quantizing.
         require_buildable(subject.design(outlined=True))
     manifest, files = core_files(subject, subject.new_design(), choices["name"], choices["weights"])

@@ -4,6 +4,7 @@ from typing import Unpack
 
 from utgen.analysis.boards import BoardName, choose_platform
 from utgen.analysis.cost import Info, describe, given_requests, sample_requests
+from utgen.analysis.suiting import suit
 from utgen.choices import DesignChoices, takes_choices
 from utgen.cores.subject import Inputs, ModelLike, Subject, listed
 from utgen_golden.support.errors import InputError
@@ -24,11 +25,14 @@ def info(
 
     Without `inputs`, the model needs no weights. With external memory, a `board` or a `bandwidth` in MB/s
     gives an estimate of tokens a second, at `clock_mhz` or else the board's usual clock, or 100 MHz.
+    A `board` also makes the choices that are left open, as it does for `generate`.
     """
     platform = choose_platform(board, bandwidth, clock_mhz)
     subject = Subject.to_measure(model, download=bool(listed(inputs)), **choices)
     if platform and subject.port is None:
         raise InputError("--board and --bandwidth are for external memory; give --memory external too")
+    if platform:
+        suit(subject, platform)
     given = subject.parse(inputs, ids)
     design = subject.design(outlined=not given)
     requests = given_requests(subject, given) if given else sample_requests(subject)

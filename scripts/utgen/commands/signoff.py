@@ -14,7 +14,7 @@ from utgen.cores.subject import Subject
 from utgen.cores.verifying import Verification, verify_core
 from utgen.store.folder import DamagedCore, read_core
 from utgen.synthesis.netlist_check import NetlistRun, run_netlist
-from utgen.synthesis.targets import TARGETS, require_target
+from utgen.synthesis.targets import SIMULATED_TARGETS, require_target
 from utgen_golden.reference.random_model import random_inputs
 from utgen_golden.support.errors import CheckFailed, InputError, flag
 from utgen_golden.support.output import PathLike
@@ -83,7 +83,7 @@ def signoff(
 
     After a crash or an interruption, the same call takes up the parts that were finished.
     """
-    parts, targets = PARTS if parts is None else parts, list(TARGETS) if targets is None else targets
+    parts, targets = PARTS if parts is None else parts, SIMULATED_TARGETS if targets is None else targets
     _require_known(parts, targets)
     for name, count, most in (("mutants", mutants, mutation.MOST_MUTANTS), ("shapes", shapes, MOST_SHAPES)):
         if not 1 <= count <= most:
@@ -107,6 +107,8 @@ def _require_known(parts: Sequence[str], targets: Sequence[str]) -> None:
             raise InputError(f"There is no --part {part!r}. Choose from {', '.join(PARTS)}.")
     for target in targets:
         require_target(target)
+        if target not in SIMULATED_TARGETS:
+            raise InputError(f"Some cells of --target {target} have no model. Give --target xilinx.")
 
 
 @dataclass

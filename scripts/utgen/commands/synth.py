@@ -2,14 +2,15 @@
 
 import shutil
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from utgen.analysis.energy import Energy, in_standard_cells
 from utgen.notebook import Shown
 from utgen.store.folder import Core, read_core
 from utgen.synthesis import mapping, routing, standard_cells
-from utgen.synthesis.targets import DEFAULT_SEED, TARGETS, PartName, TargetName, require_target
+from utgen.synthesis.breakdown import Area, Breakdown, LogicPath
+from utgen.synthesis.targets import DEFAULT_SEED, TARGETS, PartName, TargetName, require_target, weight_of
 from utgen_golden.support.errors import InputError
 from utgen_golden.support.output import PathLike, replace_folder, require_replaceable_folder
 from utgen_hdl.isa.geometry import ceiling
@@ -46,6 +47,10 @@ class Synthesis(Shown):
     ram_bits: int | None = None
     energy: Energy | None = None
     seed: int | None = None  # of the placement that routed
+    # In an FPGA's cells only.
+    ultra_rams: int = 0
+    modules: dict[str, Area] = field(default_factory=dict)
+    deepest_paths: list[LogicPath] = field(default_factory=list)
 
 
 def synth(
@@ -141,14 +146,8 @@ def _count(target: str, mapped: mapping.Mapping) -> Synthesis:
     family = TARGETS[target]
     cells = mapped.netlist.census()
 
-    def total(kinds: dict[str, int]) -> int:
-        return sum(
-            count * weight
-            for cell, count in cells.items()
-            for pattern, weight in kinds.items()
-            if fnmatchcase(cell, pattern)
-        )
-
+    total = partial(weight_of, cells)
+    breakdown = Breakdown(mapped.netlist, family)
     return Synthesis(
         target=target,
         units=family.note,
@@ -160,6 +159,9 @@ def _count(target: str, mapped: mapping.Mapping) -> Synthesis:
         block_rams=total(family.block_rams),
         cells=cells,
         warnings=[*mapped.warnings, *filter(None, [family.caveat])],
+        ultra_rams=total(family.ultra_rams),
+        modules=breakdown.modules(),
+        deepest_paths=breakdown.deepest_paths(),
     )
 
 

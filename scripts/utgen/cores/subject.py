@@ -156,6 +156,11 @@ class Subject:
         port = PortChoices.__annotations__
         return {name: value for name, value in self.choices.items() if name in port and value is not None}
 
+    def prefer_port(self, **shape: int) -> None:
+        """Where there is external memory, and nothing has chosen otherwise."""
+        if self.port and not self.target:
+            self.port = MemoryPort.choose(**shape | self._given_port())
+
     def _chosen_port(self) -> MemoryPort | None:
         """None, with all memory on chip."""
         if self.target:

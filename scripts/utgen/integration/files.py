@@ -37,6 +37,7 @@ _FILES = {
     "files.f": "{}.f",
     "fusesoc.core": "{}.core",
     "constraints.sdc": "{}.sdc",
+    "vivado.tcl": "{}_vivado.tcl",
     "litex.py": "{}_litex.py",
     "driver.h": "driver/{}.h",
     "driver.c": "driver/{}.c",

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from utgen_hdl.compiler.design import Design, MemorySize
+from utgen_hdl.export.rams import ULTRA_DEPTH
 from utgen_hdl.isa.addresses import Port
 from utgen_hdl.isa.geometry import ceiling
 from utgen_hdl.isa.timing import MARKS_A_WORD
+from utgen_hdl.memory_port import STRIPED_BEATS
 from utgen_hdl.rtl.memory.fifo import SHALLOW
 from utgen_hdl.rtl.ports import reply_layout
 
@@ -13,16 +15,22 @@ from utgen_hdl.rtl.ports import reply_layout
 BLOCK_SHAPES = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
 NARROW_BLOCK = BLOCK_SHAPES[2]
 _PROGRAM_BITS = 1500  # of an instruction, over all of a general core's field RAMs, with their padding
+_ULTRA_SHAPE = (4096, 72)
 
 
 class Part(NamedTuple):
     name: str
     dsps: int
     block_rams: int  # of 18 Kbit
+    ultra_rams: int = 0
 
     def lacks(self, design: Design) -> list[str]:
         """What the design needs more of than the part has. LUTs are not counted."""
-        needs = {"DSPs": design.multipliers - self.dsps, "block RAMs": block_rams(design) - self.block_rams}
+        blocks, spare = block_rams(design), self.ultra_rams
+        for memory in design.memories:
+            if memory.depth >= ULTRA_DEPTH and (count := _ultra_rams_for(memory)) <= spare:
+                blocks, spare = blocks - blocks_for(memory), spare - count
+        needs = {"DSPs": design.multipliers - self.dsps, "block RAMs": blocks - self.block_rams}
         return [f"{short:,} {resource}" for resource, short in needs.items() if short > 0]
 
 
@@ -35,6 +43,8 @@ PARTS = (
     Part("AMD Artix 7 XC7A200T", 740, 730),
     Part("AMD Zynq 7000 XC7Z020", 220, 280),
     Part("AMD Kintex 7 XC7K325T", 840, 890),
+    Part("AMD Zynq UltraScale+ XCK26", 1248, 288, 64),
+    Part("AMD Virtex UltraScale+ XCU50", 5952, 2688, 640),
 )
 
 
@@ -45,7 +55,15 @@ def block_rams(design: Design) -> int:
 def other_blocks(design: Design) -> int:
     """One for the constants and for each of three function tables, and the host's window on the vectors."""
     window = ceiling(design.geometry.rows * design.model.formats.activation_bits, BLOCK_SHAPES[0][1])
-    return 4 + window + _blocks_for_slots(design) + _blocks_for_marks(design) + _blocks_for_programs(design)
+    optional = _blocks_for_slots, _blocks_for_marks, _blocks_for_programs, _blocks_for_ports
+    return 4 + window + sum(blocks(design) for blocks in optional)
+
+
+def _blocks_for_ports(design: Design) -> int:
+    """The striper's banks."""
+    if design.window is None or (port := design.window.port).ports == 1:
+        return 0
+    return blocks_for(MemorySize("", "", port.bus_bits, STRIPED_BEATS, port.ports))
 
 
 def _blocks_for_programs(design: Design) -> int:
@@ -82,10 +100,20 @@ def blocks_for(memory: MemorySize) -> int:
     return memory.copies * min(ceiling(width * ceiling(memory.depth, depth), bits) for depth, bits in shapes)
 
 
+def _ultra_rams_for(memory: MemorySize) -> int:
+    depth, width = _ULTRA_SHAPE
+    return memory.copies * ceiling(memory.depth, depth) * ceiling(memory.width, width)
+
+
 def takes_narrow_blocks(depth: int) -> bool:
     """Whether narrow blocks, which need far fewer wires than a stack of wide ones, cost at most 15% more."""
     narrow, wide = (ceiling(depth, words) / bits for words, bits in (NARROW_BLOCK, BLOCK_SHAPES[0]))
     return narrow <= 1.15 * wide
+
+
+def part_named(code: str) -> Part:
+    [part] = [part for part in PARTS if part.name.endswith(code)]
+    return part
 
 
 def fitting(design: Design) -> list[str]:

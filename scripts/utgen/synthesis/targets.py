@@ -1,12 +1,16 @@
 """What differs between the families that a core can be synthesized for."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import Literal
 
 from utgen_golden.support.errors import InputError
 
 PartName = Literal["LFE5U-45F", "LFE5U-85F"]  # that a core can be routed on
-TargetName = Literal["ecp5", "xilinx", "ice40", "generic"]
+TargetName = Literal["ecp5", "xilinx", "ultrascale", "ice40", "generic"]
+
+_WIDENERS = ("MUXF?", "PFUMX", "L6MUX21")  # These join LUTs into a wider one.
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,24 @@ class Target:
     dsp_operand_bits: tuple[int, int] | None
     note: str
     caveat: str | None = None
+    ultra_rams: dict[str, int] = field(default_factory=dict)
+    has_models: bool = True  # of all its cells, so that its netlists can be simulated
+
+    def is_logic(self, cell: str) -> bool:
+        """Whether it has no clock. Shift registers are counted among the LUTs, and do have one."""
+        return any(fnmatchcase(cell, kind) for kind in (*self.luts, *self.carries, *_WIDENERS)) and (
+            not cell.startswith("SRL")
+        )
+
+
+def weight_of(cells: Mapping[str, int], kinds: dict[str, int]) -> int:
+    """How much of a resource that many cells of each type take."""
+    return sum(
+        count * weight
+        for cell, count in cells.items()
+        for pattern, weight in kinds.items()
+        if fnmatchcase(cell, pattern)
+    )
 
 
 TARGETS: dict[str, Target] = {
@@ -74,6 +96,16 @@ TARGETS: dict[str, Target] = {
         note="Generic cells: 4-input LUTs, with each multiplier and each memory counted whole",
     ),
 }
+TARGETS["ultrascale"] = replace(
+    TARGETS["xilinx"],
+    script="synth_xilinx -top {top} -family xcup -uram -flatten -noiopad -noclkbuf",
+    carries={"CARRY?": 1},
+    ultra_rams={"URAM*": 1},
+    dsp_operand_bits=(27, 18),
+    note="Xilinx UltraScale+: 6-input LUTs, 27 x 18 DSPs, block RAMs of 18 Kbit (a RAMB36 counts as two)",
+    has_models=False,
+)
+SIMULATED_TARGETS = [name for name, target in TARGETS.items() if target.has_models]
 
 
 def require_target(target: str) -> None:

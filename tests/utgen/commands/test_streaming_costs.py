@@ -49,6 +49,26 @@ def test_the_slower_of_the_memory_and_the_core_sets_the_pace(command, config):
     )
 
 
+def test_a_board_chooses_what_is_left_open(command, config):
+    wide = command("info", config, "--board", "kv260")
+    assert (wide["memory"]["ports"], wide["memory"]["bus_bits"], wide["speed"]["lacks"]) == (4, 128, [])
+    assert wide["speed"]["estimated_seconds_to_first_token"] == pytest.approx(
+        wide["cycles_to_first_token"] / 300e6, rel=0.01
+    )
+    assert command("info", config, "--board", "kv260", "--ports", 2)["memory"]["ports"] == 2
+
+    small = command("info", config, "--board", "orangecrab")
+    assert (small["lanes"], small["speed"]["lacks"]) == (8, [])
+    given = command("info", config, "--board", "orangecrab", "--lanes", 64)
+    assert given["lanes"] == 64
+    assert "DSPs" in given["speed"]["lacks"][0]
+
+
+def test_a_core_that_no_choice_fits_on_the_board_is_refused(tmp_path):
+    with pytest.raises(utgen.InputError, match=r"OrangeCrab lacks .* block RAMs; give --memory external"):
+        utgen.generate("g2p", tmp_path / "core", board="orangecrab")
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [

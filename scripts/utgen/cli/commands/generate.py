@@ -6,6 +6,7 @@ from typing import Annotated, Unpack
 import typer
 
 import utgen
+from utgen.analysis.boards import BoardName
 from utgen.choices import CoreChoices
 from utgen.cli.arguments import (
     ModelArgument,
@@ -17,12 +18,15 @@ from utgen.cli.summaries import against_float, token_cycles
 def generate(
     model: ModelArgument,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="CORE", help="The folder to write.")],
+    board: Annotated[
+        BoardName | None, typer.Option(help="Choose ports, lanes and slots that fit it.")
+    ] = None,
     **choices: Unpack[CoreChoices],
 ) -> Outcome:
     """Quantize a model and write its core."""
     from utgen.store.folder import read_core  # It is slow to import, and `--help` does without it.
 
-    folder = utgen.generate(model, output, **choices)
+    folder = utgen.generate(model, output, board=board, **choices)
     core = read_core(folder).manifest
     summary = (
         f"Wrote {folder}: {core.top}, {core.lanes} lanes, in {len(core.sources)} Verilog files; "

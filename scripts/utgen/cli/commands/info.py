@@ -22,7 +22,7 @@ def info(
         list[str] | None, typer.Argument(metavar="[INPUT]...", help="Inputs to predict the cycles of.")
     ] = None,
     ids: IdsOption = False,
-    board: Annotated[BoardName | None, typer.Option(help="Estimate tokens a second on its memory.")] = None,
+    board: Annotated[BoardName | None, typer.Option(help="Suit the core to it; estimate its speed.")] = None,
     bandwidth: Annotated[
         float | None, typer.Option(metavar="MB/S", help="Or on a memory that sustains this.")
     ] = None,
@@ -75,15 +75,20 @@ def _external_facts(result: "utgen.Info") -> list[tuple[str, str]]:
         return []
     window = f"{memory['bytes']:,} bytes, of which the image is {memory['image_bytes']:,}"
     token = f"{result.bytes_per_token:,} bytes read, in about {result.cycles_per_generated_token:,} cycles"
+    buses = f"{memory['ports']} ports" if memory["ports"] > 1 else "a bus"
     facts = [
-        ("external memory", f"{window}, on a bus of {memory['bus_bits']} bits"),
+        ("external memory", f"{window}, on {buses} of {memory['bus_bits']} bits"),
         ("a generated token", f"{token} on the ideal memory"),
         ("bus use", f"{result.bus_use:.1%}, predicted"),
     ]
     if speed := result.speed:
         pace = f"{speed.estimated_tokens_per_second:,g} tokens a second at {speed.clock_mhz:g} MHz"
-        room = "; but its memory cannot hold the bytes above" if speed.has_room is False else ""
-        facts.append((f"on {speed.on}", f"an estimated {pace}, limited by the {speed.limited_by}{room}"))
+        first = f"the first after {speed.estimated_seconds_to_first_token:g} s"
+        facts.append((f"on {speed.on}", f"an estimated {pace}, limited by the {speed.limited_by}; {first}"))
+        if speed.has_room is not None:
+            room = "holds" if speed.has_room else "cannot hold"
+            logic = f"lacks {' and '.join(speed.lacks)}" if speed.lacks else "has the DSPs and RAMs"
+            facts.append(("", f"its memory {room} the bytes above, and its FPGA {logic}"))
     return facts
 
 

@@ -1,5 +1,6 @@
 """`utgen synth`."""
 
+from dataclasses import astuple
 from pathlib import Path
 from typing import Annotated
 
@@ -43,6 +44,11 @@ def synth(
         output=output,
     )
     text: list[RenderableType] = [result.units, table(None, _counts(result)), *result.warnings]
+    if result.modules:
+        areas = [(name, *astuple(area)) for name, area in result.modules.items() if any(astuple(area))]
+        text += ["", table(("module", "LUTs", "flip-flops", "DSPs", "block RAMs"), areas)]
+    if result.deepest_paths and result.fmax_mhz is None:
+        text += ["", table(("LUTs deep", "from", "to"), list(map(astuple, result.deepest_paths)))]
     if result.fmax_mhz is not None:
         how = f"Routed on the {result.part}, with seed {result.seed}" if result.part else "Timed by OpenSTA"
         speed = f"{result.fmax_mhz} MHz, about {result.tokens_per_second:,.0f} tokens a second"
@@ -75,4 +81,5 @@ def _counts(result: "utgen.Synthesis") -> list[tuple[str, int]]:
         ("flip-flops", result.flip_flops),
         ("DSPs", result.dsps),
         ("block RAMs", result.block_rams),
+        *([("UltraRAMs", result.ultra_rams)] if result.ultra_rams else []),
     ]

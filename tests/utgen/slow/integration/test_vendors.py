@@ -33,6 +33,19 @@ def test_the_constraints_cover_every_port(loadable, ports):
         assert set(named.split()) == expected
 
 
+def test_the_script_for_vivado_gives_it_every_source_and_image(builtin, tmp_path):
+    """Under plain Tcl, where Vivado's commands only tell their arguments."""
+    (tmp_path / "fake.tcl").write_text(
+        "proc unknown {args} {puts [join [concat {*}$args] |]}\n"
+        "set argv [lassign $argv script]\nsource $script\n"
+    )
+    arguments = [builtin / "beta_vivado.tcl", "new ip", "xck26-sfvc784-2LV-c"]
+    calls = toolchain.check(["tclsh", "fake.tcl", *arguments], tmp_path).splitlines()
+    added = {call.rpartition("|")[2] for call in calls if call.startswith("add_files|")}
+    assert added == {str(path) for path in (builtin / "rtl").iterdir() if path.suffix in (".v", ".hex")}
+    assert "set_property|top|beta" in calls
+
+
 @pytest.mark.parametrize(("options", "byte"), [([], "[15:8]"), (["-g2012", "-DPACKED_BYTE_RAMS"], "[1]")])
 def test_byte_enables_work_in_vivados_form_and_in_quartuss(builtin, tmp_path, options, byte):
     iverilog, sources = toolchain.find("iverilog").path, ["-f", "beta.f", "testbench/beta_testbench.v"]
