@@ -66,7 +66,7 @@ def test_cycles_on_the_ideal_memory_are_predicted(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_results_do_not_depend_on_the_memory_and_faults_leave_nothing_behind(kind):
     unsteady = Conditions(base=(1 << 32) - 4096, latency=4, stalls=40)
-    scenarios = [*SCENARIOS, *MEMORY_FAULTS] if kind != "chat" else ["replies", "settings"]
+    scenarios = [*SCENARIOS, *MEMORY_FAULTS, "waits"] if kind != "chat" else ["replies", "settings"]
     simulation = check(kind, scenarios=scenarios, memory=unsteady).simulation
     simulation.check()
     assert simulation.tests == len(scenarios)

@@ -43,6 +43,7 @@ class Engine(wiring.Component):
     published: Stream[data.View]
     load: LoadPort
     transfers: Transfers
+    starved: Signal
     opening: Signal
 
     def __init__(self, config: Config, builtin: bool = True) -> None:
@@ -67,6 +68,7 @@ class Engine(wiring.Component):
         }
         if config.window:
             members["transfers"] = Out(transfer_signature(config.window, config.window.port.ports))
+            members["starved"] = Out(1)
         else:
             members["load"] = In(load_signature(config))
         if config.capacity:
@@ -138,7 +140,10 @@ class Engine(wiring.Component):
         wiring.connect(m, streamer.load, datapath.load)
         wiring.connect(m, streamer.transfers, wiring.flipped(self.transfers))
         broadcast(m, datapath.stored, streamer.results)
-        m.d.comb += streamer.wrong_image.eq(datapath.wrong_image)
+        m.d.comb += [
+            streamer.wrong_image.eq(datapath.wrong_image),
+            self.starved.eq(self._controller.prefetch.supply.starved),
+        ]
         for port in self._config.rings:
             reads = datapath.tile if port in TILE_PORTS else datapath.group.payload.reads
             m.d.comb += reads[port].eq(streamer.addresses[port])

@@ -163,6 +163,22 @@ _ouro = partial(
 )
 
 
+_llama = partial(
+    random_model,
+    encoder=False,
+    halting=False,
+    max_steps=1,
+    norm="rms",
+    norm_place="pre",
+    final_norm=True,
+    biases=False,
+    activation="silu",
+    gated=True,
+    positions="rotary",
+    coordinates="embedding",
+)
+
+
 def _looped() -> Model:
     """A drawn gate is so sure that no token goes deep. This one spreads the depths over 1 to 4, about 2."""
     drawn = _ouro()
@@ -189,12 +205,31 @@ STREAMING_BENCHMARKS = {
     ),
     "chat": _chat,
     "chat-4": replace(_chat, choices={"weight_bits": 4, "slots": 1}),
+    "chat-ports": replace(_chat, lanes=128, choices={"ports": 4, "slots": 1}),
+    "wide-ports": Benchmark(
+        partial(_llama, width=4096, heads=32, transition=11008, layers=1, vocabulary=512, max_length=64),
+        lanes=1024,
+        tokens=2,
+        choices={"numbers": "dynamic", "memory": "external", "ports": 16, "bus_bits": 256, "slots": 1},
+    ),
+    "7b-layers": Benchmark(
+        partial(_llama, width=4096, heads=32, transition=11008, layers=2, vocabulary=512, max_length=1024),
+        lanes=128,
+        tokens=1,
+        choices={"numbers": "dynamic", "memory": "external", "ports": 4, "weight_bits": 4, "slots": 1},
+    ),
     "looped": Benchmark(
         _looped,
         lanes=64,
         tokens=32,
         choices={"numbers": "dynamic", "memory": "external", "bus_bits": 64, "slots": 1},
     ),
+}
+
+STREAMING_BENCHMARKS |= {
+    f"{name}-general": replace(own, choices={**own.choices, "general": True})
+    for name, own in STREAMING_BENCHMARKS.items()
+    if name in ("translate", "chat", "looped")
 }
 
 # Each runs with four slots, and is compared with the same on one. A "first" ends with its first token.

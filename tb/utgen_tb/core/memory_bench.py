@@ -52,6 +52,30 @@ async def timings(dut: Dut) -> None:
 
 
 @cocotb.test()
+async def waits(dut: Dut) -> None:
+    """A slower memory or host adds to its own count, and the computing stays the same."""
+    bench = await Bench.begin(dut, _BRIEF)
+    request, splits = bench.short_request(), []
+    dut.memory_stalls.value = 0
+    for latency, delay in ((10, 0), (100, 0), (10, 500)):
+        dut.memory_latency.value = latency
+        bench.sink.pause = bool(delay)
+        exchange = cocotb.start_soon(bench.exchange(request))
+        if delay:
+            await dut.m_axis_tvalid.rising_edge
+            await wait(dut, delay)
+            bench.sink.pause = False
+        await exchange
+        counts = registers.CYCLES, registers.MEMORY_WAITS, registers.HOST_WAITS
+        cycles, memory, host = [await bench.host.read(register) for register in counts]
+        splits.append((memory, cycles - memory - host))
+        assert delay <= host <= delay + 4, f"The host took {delay} cycles, and {host} were counted"
+    (quick, computing), (slow, computing_slowly), _ = splits
+    assert slow > 2 * quick > 0
+    assert abs(computing_slowly - computing) < 0.01 * (slow - quick), splits
+
+
+@cocotb.test()
 async def bus_errors(dut: Dut) -> None:
     bench = await Bench.begin(dut, _BRIEF)
     for fault, failure in (

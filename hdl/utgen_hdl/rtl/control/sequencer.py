@@ -215,4 +215,6 @@ class Sequencer(wiring.Component):
             used_up &= beats.is_last_slot(beat) | ~current[f"{port}_serves_all"]
             m.d.comb += supply.takes[port].eq(self.beat.valid & needed & used_up)
             lacking.append(needed & ~supply.stocked[port])
-        return ~Cat(lacking).any()
+        supplied = ~Cat(lacking).any()
+        m.d.sync += supply.starved.eq((self._issuing & ~supplied) | (self.action == Action.FLUSH))
+        return supplied

@@ -17,11 +17,12 @@ class Supply(wiring.PureInterface):
     jump: Stream[Signal]  # where each control instruction leads
     takes: data.View
     stocked: data.View
+    starved: Signal  # The sequencer waits for that, or for its writes.
 
 
 def supply_signature(commands: Commands) -> wiring.Signature:
     jump = flow(counter(len(commands.program)))
-    return wiring.Signature({"jump": Out(jump), "takes": Out(NEEDS), "stocked": In(NEEDS)})
+    return wiring.Signature({"jump": Out(jump), "takes": Out(NEEDS), "stocked": In(NEEDS), "starved": Out(1)})
 
 
 class Prefetch(wiring.PureInterface):

@@ -16,6 +16,7 @@ from utgen_hdl.rtl.host.counters import Counters
 from utgen_hdl.rtl.host.loader import Loader
 from utgen_hdl.rtl.host.registers import Register
 from utgen_hdl.rtl.host.stream_switch import StreamSwitch
+from utgen_hdl.rtl.host.wait_counters import WaitCounters
 from utgen_hdl.rtl.host.windows import ReplyWindow, VectorWindow
 from utgen_hdl.rtl.pipeline import Stream, flow, handshake
 from utgen_hdl.rtl.ports import (
@@ -47,6 +48,7 @@ class EnginePort(wiring.PureInterface):
     harmed: Signal
     published: Stream[data.View]
     load: LoadPort
+    starved: Signal
     opening: Signal
 
 
@@ -66,6 +68,8 @@ def engine_signature(config: Config) -> wiring.Signature:
     }
     if config.window is None:
         members["load"] = Out(load_signature(config))
+    else:
+        members["starved"] = In(1)
     if config.capacity:
         members["opening"] = In(32)
     return wiring.Signature(members)
@@ -127,6 +131,7 @@ class HostInterface(wiring.Component):
         accepted = [self._write_settings(m, write, contents)]
         if self._config.window:
             accepted += [self._write_base(m, write, contents), self._write_probe(m, write, asks_for_rest)]
+            contents |= self._count_waits(m)
         else:
             accepted.append(self._write_weights(m, write, asks_for_rest))
         accepted += [
@@ -172,6 +177,22 @@ class HostInterface(wiring.Component):
             counters.saturated.eq(engine.saturations),
             counters.harmed.eq(engine.harmed),
         ]
+
+    def _count_waits(self, m: Module) -> Contents:
+        m.submodules.wait_counters = waits = WaitCounters()
+        request, reply = self.engine.request, self.engine.reply
+        receiving = Signal()
+        with m.If(request.valid & request.ready):
+            m.d.sync += receiving.eq(~request.payload.last)
+        with m.If(self.stopped):
+            m.d.sync += receiving.eq(0)
+        m.d.comb += [
+            waits.busy.eq(self.engine.busy),
+            waits.held_up.eq((receiving & ~request.valid) | (reply.valid & ~reply.ready)),
+            waits.starved.eq(self.engine.starved),
+        ]
+        halves = waits.memory[:32], waits.memory[32:], waits.host[:32], waits.host[32:]
+        return dict(zip(registers.WAIT_REGISTERS, halves, strict=True))
 
     def _forget(self, m: Module) -> None:
         """A reset forgets every conversation too. So do the requests that are under way, when they end."""

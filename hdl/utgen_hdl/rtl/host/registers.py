@@ -230,6 +230,17 @@ PROBE = Register(
 PROBED = Register("probed", 0xA4, "read", "The first 32 bits of the beat that was read.")
 PROBE_REGISTERS = (PROBE, PROBED)
 
+MEMORY_WAITS = Register("memory_waits", 0xB0, "read", "Those of `cycles` that were spent waiting for memory.")
+HOST_WAITS = Register(
+    "host_waits", 0xB8, "read", "Those spent waiting for a request's next beat, or for a token to be taken."
+)
+WAIT_REGISTERS = (
+    MEMORY_WAITS,
+    Register("memory_waits_high", 0xB4, "read", "Bits 47 to 32 of `memory_waits`."),
+    HOST_WAITS,
+    Register("host_waits_high", 0xBC, "read", "Bits 47 to 32 of `host_waits`."),
+)
+
 OPENING_ID = Field("id", 0, 31, "The start id.")
 OPENING = Register(
     "opening",
@@ -293,7 +304,7 @@ def register_map(config: Config) -> tuple[Register, ...]:
     if config.capacity:
         plain.append(OPENING)
     if config.has_conversations:
-        plain += [*CONVERSATION_REGISTERS, *(PROBE_REGISTERS if config.window else ())]
+        plain += [*CONVERSATION_REGISTERS, *(PROBE_REGISTERS + WAIT_REGISTERS if config.window else ())]
     plain.sort(key=lambda register: register.offset)
     return (*plain, *reply_windows(config), *vector_windows(config).values())
 

@@ -11,7 +11,8 @@ from utgen.cli.outcome import Outcome, table
 
 _NAMES = (
     "Workloads (tiny, small, wide, g2p-64, g2p-128; by default all of these), "
-    "workloads with external memory (translate, chat, chat-4, looped), "
+    "workloads with external memory (translate, chat, chat-4, looped, chat-ports, wide-ports, 7b-layers, "
+    "translate-general, chat-general, looped-general), "
     "workloads with four slots (tiny-queued, small-queued, g2p-queued, looped-slots, chat-first, "
     "translate-first, chat-queued) "
     "and studies (savings, depths, energy, context, words, generator, published, simulator, "
@@ -85,12 +86,13 @@ def _workloads(measured: "list[utgen.Measurement]") -> list[RenderableType]:
         text += ["", table(headings, theirs)]
 
     streamed = [
-        (run.name, run.bus_bits, f"{run.bus_use:.1%}", run.predicted_cycles)
+        (run.name, run.bus_bits, f"{run.bus_use:.1%}", *_split(run.predicted_cycles, run.by_operation))
         for run in measured
         if run.bus_bits
     ]
     if streamed:
-        text += ["", table(("on the ideal memory", "bus bits", "bus use", "predicted cycles"), streamed)]
+        cycles = ("predicted cycles", "waiting for memory", "computing")
+        text += ["", table(("on the ideal memory", "bus bits", "bus use", *cycles), streamed)]
 
     shared = [
         (run.name, run.slots, alone, f"{alone / run.cycles:.2f}x")
@@ -106,3 +108,9 @@ def _workloads(measured: "list[utgen.Measurement]") -> list[RenderableType]:
         for operation in operations
     ]
     return [*text, "", table(("cycles a token", *(run.name for run in measured)), shares)]
+
+
+def _split(cycles: int, by_operation: dict[str, int]) -> tuple[int, int, int]:
+    """A benchmark's host never keeps the core waiting."""
+    waiting = by_operation.get("waiting for memory", 0)
+    return cycles, waiting, cycles - waiting
