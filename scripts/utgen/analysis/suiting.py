@@ -6,6 +6,8 @@ from utgen.synthesis.parts import part_named
 from utgen_golden.support.errors import InputError
 from utgen_hdl.compiler.design import Design
 
+_USUAL_LANES = 64
+
 
 def suit(subject: Subject, platform: Platform) -> Design:
     """Makes the choices that are open, and gives the outline of that core, which may still not fit.
@@ -20,7 +22,9 @@ def suit(subject: Subject, platform: Platform) -> Design:
     design = largest = subject.design(outlined=True)
     while part.lacks(design) or (design.slots.several and not given_slots and not _holds(platform, design)):
         lanes, slots = design.geometry.lanes, design.slots.count
-        if not given_lanes and lanes > 1:
+        # Of the RAMs, only the weights' buffer shrinks with the lanes.
+        may_help = design.multipliers > part.dsps or (slots > 1 and not given_slots) or lanes > _USUAL_LANES
+        if not given_lanes and lanes > 1 and may_help:
             choices["lanes"] = lanes // 2
         elif not given_slots and slots > 1:
             choices["slots"] = slots // 2

@@ -31,9 +31,8 @@ def info(
     subject = Subject.to_measure(model, download=bool(listed(inputs)), **choices)
     if platform and subject.port is None:
         raise InputError("--board and --bandwidth are for external memory; give --memory external too")
-    if platform:
-        suit(subject, platform)
+    suited = suit(subject, platform) if platform else None
     given = subject.parse(inputs, ids)
-    design = subject.design(outlined=not given)
+    design = suited if suited and not given else subject.design(outlined=not given)
     requests = given_requests(subject, given) if given else sample_requests(subject)
     return describe(subject, design, requests, platform)
