@@ -6,9 +6,11 @@ from functools import cache
 import pytest
 
 from utgen_golden.model.settings import Settings
+from utgen_golden.passes import shrink
 from utgen_golden.passes.pipeline import outline, quantize
 from utgen_golden.reference.random_model import random_inputs, random_model
 from utgen_golden.support.errors import InputError
+from utgen_hdl.compiler import layout
 from utgen_hdl.compiler.flat_image import flat_image
 from utgen_hdl.compiler.pipeline import compile_for, compile_model
 from utgen_hdl.export.files import rtl_files
@@ -113,6 +115,19 @@ def test_tiles_of_one_image_with_the_narrow_words_of_another_are_caught():
     files = files | {IMAGE_FILE: image.tobytes()}
     checked = check_core(files, "utgen_core", design, inputs, scenarios=["refused_image"], random_state=True)
     assert checked.simulation.failures == ["Nothing was compared."]  # since no token came
+
+
+def test_a_large_embedding_beside_four_bit_weights_takes_half_the_room(monkeypatch):
+    model = random_model(1, **SIZES | PUBLISHED | {"encoder": False, "vocabulary": 700, "max_length": 5})
+    inputs = random_inputs(model, 1)
+    usual = compile_model(quantize(model, inputs, "dynamic", weight_bits=4), 16, port=MemoryPort())
+    monkeypatch.setattr(shrink, "LARGE_EMBEDDING", 700 * SIZES["width"])
+    monkeypatch.setattr(layout, "_MANY_SCALES", 0)
+    shrunk = compile_model(quantize(model, inputs, "dynamic", weight_bits=4), 16, port=MemoryPort())
+    assert usual.window.image_bytes - shrunk.window.image_bytes > 700 * SIZES["width"]
+    [before], [after] = (design.model.decode(inputs) for design in (usual, shrunk))
+    assert after.tokens == before.tokens
+    assert after.probabilities == pytest.approx(before.probabilities, rel=0.02)
 
 
 def bits_on_chip(**shape):

@@ -6,10 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import utgen
 from utgen.quality.perplexity import read_passages, score_passages
 from utgen_golden.formats.model_folder import read_model
+from utgen_golden.passes import shrink
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
+from utgen_golden.reference.random_model import random_model
+from utgen_hdl.compiler import layout
 
 PROSE = Path(__file__).parents[1] / "data" / "prose.txt"
 TOKENS = 1024
@@ -52,3 +56,12 @@ def test_four_bits_are_nearer_to_float_than_q4_0(name, tmp_path):
     print(f"\n{name}: {ours}\nQ4_0: {theirs}")
     assert ours.tokens == TOKENS
     assert ours.divergence < theirs.divergence
+
+
+def test_the_rtl_reads_an_embedding_of_sixteen_bits(monkeypatch, tmp_path):
+    monkeypatch.setattr(shrink, "LARGE_EMBEDDING", 1)
+    monkeypatch.setattr(layout, "_MANY_SCALES", 0)
+    model = random_model(1, width=12, heads=3, transition=40, vocabulary=70, max_length=5)
+    core = utgen.generate(model, tmp_path / "core", memory="external", numbers="dynamic", weight_bits=4)
+    assert "decoder.embedding.ones" in (core / "utgen_core.lst").read_text()
+    assert utgen.verify(core, count=1).failures == []

@@ -68,6 +68,8 @@ class _Bounds:
         match operation, [self.now[value] for value in operation.inputs]:
             case small.Lookup(table=table), []:
                 return self.of_table(table)
+            case small.Scale(gains=Table(index=Index.TOKEN) as embedding), _:  # of a vector of ones
+                return self.of_table(embedding)
             case small.Pick(weight=weight), []:
                 return self.of_table(Table(weight, Index.TOKEN))
             case small.Product(weight=weight, bias=bias), [x]:

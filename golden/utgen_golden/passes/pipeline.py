@@ -27,6 +27,7 @@ from utgen_golden.passes.level import add_level
 from utgen_golden.passes.rounding import round_constants
 from utgen_golden.passes.scales import Scales
 from utgen_golden.passes.selection import add_selection
+from utgen_golden.passes.shrink import shrink_embeddings
 from utgen_golden.passes.tail import derive_tails
 from utgen_golden.passes.unroll import unroll
 from utgen_golden.reference.model import Model
@@ -89,6 +90,8 @@ class Pipeline:
         # With dynamic numbers a gain in the weights would double their error, and codes cannot sum to zero.
         if not (self.formats.dynamic or self.formats.has_codes):
             program = self.checked("fold norms", fold_norms(program))
+        if self.formats.dynamic and self.formats.has_codes:
+            program = self.checked("shrink embeddings", shrink_embeddings(program))
         return self.checked("convert", insert_conversions(program)) if self.formats.dynamic else program
 
     def fuse(self, program: Program[Operation]) -> Program[Fused]:

@@ -116,7 +116,7 @@ class _Rounder:
             exact = gains.rows() * self._feed_scale(operation) / scale
             finer = _CACHE_FRACTION if operation.scalar == Scalar.PEAK else 0
             exponent = _exponent(exact, SCALE_FRACTION - finer)
-            gains = _integers(np.ldexp(exact, exponent), np.int16)
+            gains = _integers(np.ldexp(exact, exponent), np.int16, gains.index)
             shift += exponent - SCALE_FRACTION
         return replace(operation, gains=gains, rounding=Rounding(shift))
 

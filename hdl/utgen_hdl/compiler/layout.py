@@ -20,6 +20,7 @@ from utgen_hdl.isa.addresses import RINGS, Address, Counter, Memory, Port, Strid
 from utgen_hdl.isa.geometry import Geometry, ceiling
 
 _COUNTERS = {Index.TOKEN: Counter.TOKEN, Index.POSITION: Counter.POSITION, Index.STEP: Counter.STEP}
+_MANY_SCALES, _LEAST_SPACING = 1 << 20, 8  # in words
 
 
 def padded_size(value: Value, geometry: Geometry) -> int:
@@ -213,6 +214,9 @@ class Layout:
 
     def _table(self, memory: Memory, operation: Fused, owner: object, size: int) -> int:
         if (memory, owner) not in self._bases:
+            # The two frames that end nearest each other set how many checksums the whole memory needs.
+            if memory is Memory.SCALES and self.depths[memory] > _MANY_SCALES:
+                self.depths[memory] += max(_LEAST_SPACING - size, 0)
             self.tables.append(Placed(memory, self.depths[memory], operation.label))
         return self._reserve(memory, owner, size)
 

@@ -35,7 +35,7 @@ class Equalised:
             value, rounding = operation.result, operation.rounding
             if rounding.scale is None:
                 return [operation]
-            if value not in self.program.makers:
+            if value not in self.program.makers and unfused.makers[value].inputs:
                 value = unfused.makers[value].inputs[0]
             scale, zero_point = rounding.scale, rounding.zero_point
             if value in self.factors:
