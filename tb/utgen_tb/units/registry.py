@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from amaranth import ClockDomain, Fragment, Module, Signal, Value
-from amaranth.lib import wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
@@ -32,6 +32,7 @@ from utgen_hdl.rtl.compute.vector_stage import VectorStage
 from utgen_hdl.rtl.compute.weight_decoder import CodeDecoder
 from utgen_hdl.rtl.control.dispatcher import Dispatcher
 from utgen_hdl.rtl.control.keeper import Keeper
+from utgen_hdl.rtl.control.resolver import Resolver
 from utgen_hdl.rtl.dma.checker import Checker
 from utgen_hdl.rtl.dma.coalescer import Coalescer
 from utgen_hdl.rtl.dma.diverter import Diverter
@@ -42,6 +43,7 @@ from utgen_hdl.rtl.memory.activation_store import ActivationStore
 from utgen_hdl.rtl.memory.fifo import Fifo
 from utgen_hdl.rtl.memory.key_value_buffer import ExternalKeyValueBuffer, OnChipKeyValueBuffer
 from utgen_hdl.rtl.sampling.reorder_buffer import ReorderBuffer
+from utgen_hdl.rtl.slot_context import place_layout
 from utgen_tb.tools.job import read_job
 from utgen_tb.tools.simulator import Simulation, Simulator, simulate
 from utgen_tb.units.own import own_units
@@ -59,6 +61,7 @@ FIFO_BITS, FIFO_DEPTH, FIFO_HELD = 12, 8, 3
 COALESCED_WORDS, LONGEST_RUN = 64, 8
 CHECKED_FIFOS, CHECKED_BITS, CHECKER_SEED = 3, 2048, 0x1A3B57C1
 BUS_BITS, WORD_BITS, TAG_BITS = 32, (8, 128, 32, 16, 64), 4
+MODES, DISPLACEMENT_BITS = 4, 12
 STRIPED_WINDOW = Window(MemoryPort(32, burst_beats=64, ports=8), {}, 0, 1 << 16)
 
 # These are as the design's core has them. The others are sized so that few cycles reach their limits.
@@ -88,6 +91,7 @@ _SIZED = (
     "online_softmax",
     "peak_unit",
     "reorder_buffer",
+    "resolver",
     "row_picker",
     "striper",
     "unpacker",
@@ -102,6 +106,11 @@ BENCHES: dict[str, tuple[str, ...]] = {
     "key_value_buffer": ("key_value_buffer", "external_key_value_buffer"),
     "tables": ("exponential", "sigmoid", *numbers.GATES, *INVERSE_BITS),
 }
+
+
+def _contexts(geometry: Geometry) -> data.ArrayLayout:
+    place = place_layout(POSITIONS, POSITIONS, POSITIONS, geometry.columns)
+    return data.ArrayLayout(data.StructLayout({"place": place, "token": range(POSITIONS)}), SLOTS)
 
 
 def build_units(design: Design) -> dict[str, wiring.Component]:
@@ -134,6 +143,7 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
         "peak_unit": PeakUnit(rows, heads, wide_bits),
         "fifo": Fifo(FIFO_BITS, FIFO_DEPTH),
         "fifo_pointers": FifoPointers(FIFO_DEPTH, FIFO_HELD),
+        "resolver": Resolver(_contexts(geometry), geometry, 2 * MODES, MODES, DISPLACEMENT_BITS),
         "row_picker": RowPicker(geometry, PICKER_LATENCY),
         "striper": Striper(STRIPED_WINDOW),
         "diverter": Diverter(STRIPED_WINDOW.port),

@@ -382,8 +382,18 @@ class Controller(wiring.Component):
         ]
 
     def _resolve(self, m: Module, program: ProgramRam, contexts: data.View) -> None:
-        m.submodules.resolver = resolver = Resolver(self._commands, program)
+        commands, capacity, written = self._commands, program.capacity, program.displacements
+        resolver = Resolver(
+            commands.contexts, commands.geometry, capacity.terms, capacity.modes, len(written.data)
+        )
+        m.submodules.resolver = resolver
+        displacement = resolver.displacements.payload
         m.d.comb += [
+            resolver.words.valid.eq(program.word_valid),
+            resolver.words.payload.eq(program.word),
+            written.enable.eq(resolver.displacements.valid),
+            written.address.eq(Cat(displacement.mode, displacement.slot)),
+            written.data.eq(displacement.amount),
             resolver.start.eq(self._sequencer.counted),
             resolver.slot_contexts.eq(contexts),
             self._sequencer.resolving.eq(resolver.busy),
