@@ -58,7 +58,7 @@ def test_the_benchmark_counts_the_cycles_of_the_real_controller(monkeypatch):
 
 def test_a_core_that_does_not_suit_the_board_is_refused():
     window = core()[0].window
-    with pytest.raises(InputError, match="bus_bits"):
+    with pytest.raises(InputError, match="bus-bits"):
         Dram().verilog(replace(window, port=MemoryPort(64)))
     with pytest.raises(InputError, match="lower base"):
         Dram(base=BYTES - window.bytes + PAGE_BYTES).verilog(window)

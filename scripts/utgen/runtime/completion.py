@@ -49,7 +49,7 @@ class Completion:
         try:
             while not self.is_over:
                 piece = self.add(events.get())
-                if on_text and piece:
+                if on_text:
                     on_text(piece)
         finally:
             scheduler.cancel(job)

@@ -13,6 +13,7 @@ from utgen_golden.support.errors import InputError
 
 CALIBRATION_INPUTS = 200
 MAX_PARAMETERS = 100_000_000
+_LONGEST_UNASKED = 4096  # One stray long line would make training take hours.
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,7 +145,7 @@ def _require_modest_size(recipe: Recipe, symbols: list[list[str]]) -> None:
 def _max_length(examples: list[Example], side: int, recipe: Recipe, dataset: Dataset) -> int:
     longest = max(range(len(examples)), key=lambda index: examples[index].lengths[side])
     needed = examples[longest].lengths[side]
-    limit = recipe.max_length[side] if recipe.max_length else MAX_LENGTH
+    limit = recipe.max_length[side] if recipe.max_length else _LONGEST_UNASKED
     if needed > limit:
         cure = "raise --max-length or drop the pair" if needed <= MAX_LENGTH else "drop the pair"
         raise InputError(

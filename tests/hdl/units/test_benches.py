@@ -120,4 +120,4 @@ def test_a_bench_fails_on_a_wrong_operator():
         name = f"units_{unit}_unit.v"
         broken[name] = broken[name].replace(right, wrong)
     simulation = check_units(broken, CASES["padded"], faults, "icarus")
-    assert simulation.tests == len(simulation.failures) == 17
+    assert simulation.tests == len(simulation.failures) == 18

@@ -33,7 +33,7 @@ OK, WRONG_IMAGE, READ_FAULT, WRITE_FAULT, BAD_BASE = (f"result {n}" for n in (0,
 
 def test_the_folder_has_the_image_and_its_record(external):
     memory = json.loads((external / "core.json").read_text())["memory"]
-    assert memory.keys() == {"image", "image_bytes", "bytes", "bus_bits"}
+    assert memory.keys() == {"image", "image_bytes", "bytes", "bus_bits", "ports"}
     assert (external / memory["image"]).stat().st_size == memory["image_bytes"] < memory["bytes"]
     assert not [*external.glob("rtl/*.hex")]
 
