@@ -100,8 +100,8 @@ def map_to_library(folder: Path, top: str) -> Logic:
         "setattr -unset init w:* w:overwritten %d",
         "setattr -set register 1 t:$dff %co:+[Q] w:* %i; flatten -noscopeinfo",
         "expose -evert t:* t:$* %d; delete -output o:*.clk",
-        f"synth -top {top} -noabc; tee -q -o flip_flops.txt select -count t:$_*DFF*",
-        f"dfflibmap {library}; abc {library} -constr drivers.txt -script {_MAP_AND_BUFFER}",
+        f"synth -top {top} -noabc; dfflibmap {library}; tee -q -o flip_flops.json stat -json",
+        f"abc {library} -constr drivers.txt -script {_MAP_AND_BUFFER}",
         "setundef -zero; opt_clean; check -assert; rename -hide c:*; rename -enumerate -pattern cell_% c:*",
         f"tee -q -o area.json stat -json {library}; json -o {NETLIST_FILE} {top}",
         f"splitnets; opt_clean -purge; write_verilog -noattr -noexpr -simple-lhs {VERILOG_FILE}",
@@ -115,7 +115,9 @@ def map_to_library(folder: Path, top: str) -> Logic:
             path, pin = name.rsplit(".", 1)
             pins_of_rams[path][pin] = len(port["bits"])
     area = json.loads((folder / "area.json").read_bytes())["design"].get("area", 0.0)
-    flip_flops = int((folder / "flip_flops.txt").read_text().split()[0])
+    # Before the logic is mapped, the library's only cells are flip-flops. Mapping may find some of them idle.
+    kinds = json.loads((folder / "flip_flops.json").read_bytes())["design"]["num_cells_by_type"]
+    flip_flops = sum(count for kind, count in netlist.census().items() if kind in kinds)
     return Logic(netlist, area, flip_flops, dict(pins_of_rams))
 
 

@@ -62,6 +62,7 @@ def test_the_text_gives_each_baseline_with_its_operands(capsys):
     assert all(text in printed for text in ("not simulated", "8 x 16", "16 x 16", "902", "transition"))
 
 
+@pytest.mark.long
 def test_the_buffer_and_halting_each_save_cycles(command, monkeypatch):
     monkeypatch.setattr(studies, "SCORED_INPUTS", 100)
     monkeypatch.setattr(studies, "TIMED_INPUTS", 10)

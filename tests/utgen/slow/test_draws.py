@@ -26,7 +26,8 @@ def distance(tokens, distribution):
 
 
 @pytest.mark.parametrize(
-    ("shape", "kind", "temperature"), [("zipf", "dynamic", 1.3), ("flat", "static", 0.5)]
+    ("shape", "kind", "temperature"),
+    [("zipf", "dynamic", 1.3), pytest.param("flat", "static", 0.5, marks=pytest.mark.long)],
 )
 def test_the_rtl_draws_from_the_exact_distribution(shape, kind, temperature):
     model = random_model(encoder=False, width=4, vocabulary=IDS, max_length=DRAWS, max_steps=1, halting=False)

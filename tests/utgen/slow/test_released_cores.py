@@ -25,6 +25,7 @@ def test_info_and_decode_say_what_they_said(released_core):
     with pytest.warns(UserWarning, match="its cycles are an estimate"):
         info = dataclasses.asdict(utgen.info(released_core, inputs))
     assert said["info"].pop("options").items() <= info["options"].items()
+    info["fits"] = [part for part in info["fits"] if "UltraScale+" not in part]  # which it did not know
     for key in said["info"].keys() - {"predictions", "cycles_per_token", "multiplier_use", "halting"}:
         assert info[key] == said["info"][key]
     assert not info["has_program"]

@@ -21,5 +21,6 @@ def test_it_samples_on_a_simulator_as_in_integers(released, simulator):
     assert (simulated.tokens, simulated.probabilities) == (integer.tokens, integer.probabilities)
 
 
+@pytest.mark.long
 def test_it_synthesizes(released):
     assert utgen.synth(released / "host").dsps == utgen.info(released / "host").multipliers

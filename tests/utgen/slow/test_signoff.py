@@ -36,7 +36,10 @@ def test_a_slice_of_every_simulated_part(command, core, monkeypatch):
     assert shape["tokens_checked"]
 
 
-@pytest.mark.parametrize("name", SMALL_CORES)
+@pytest.mark.parametrize(
+    "name",
+    [name if name == "external" else pytest.param(name, marks=pytest.mark.long) for name in SMALL_CORES],
+)
 def test_every_kind_of_cores_verilog_equals_its_rtlil(name):
     options = {"static": {"asic": True}, "dynamic": {"weights": "loadable", "reset": "low"}}.get(name, {})
     rtl = core_rtl(small_design(name)[1], **options)
@@ -53,6 +56,7 @@ def test_a_wrong_operator_in_the_cores_own_verilog_is_not_proved(command, core):
     assert len(finding["lines"]) == 1
 
 
+@pytest.mark.long
 def test_no_unknown_bit_reaches_a_reply_of_the_generic_netlist(core):
     run = run_netlist(replace(own_core(core, seed=0), inputs=[[1]]), "generic", "icarus")
     assert not run.failures
@@ -68,6 +72,7 @@ def test_benches_that_do_too_little_fall_short(command, core, monkeypatch):
     assert f"The bin {bins.SAMPLED!r} was never hit." in parts["coverage"]["shortfalls"]
 
 
+@pytest.mark.long
 def test_mutants_that_no_bench_notices_are_a_failure(command, core, monkeypatch):
     monkeypatch.setattr(mutation, "run_mutant", lambda planted, fault, seed: [])
     # These three do show at the ports, so the prover must not excuse them. It need not try for long.

@@ -52,7 +52,7 @@ def test_the_tutorial_leads_from_pairs_to_a_verified_core(tmp_path, monkeypatch,
     for program, *arguments in commands("own-model.md"):
         assert (program, main(arguments)) == ("utgen", 0), capsys.readouterr().err
         printed[arguments[0]] = capsys.readouterr().out
-    assert list(printed) == ["train", "decode", "evaluate", "report", "generate", "verify"]
+    assert list(printed) == ["train", "decode", "evaluate", "report", "generate", "verify", "sweep"]
     assert float(re.search(r"sequence accuracy +([\d.]+)%", printed["evaluate"])[1]) > 70
 
 

@@ -25,6 +25,7 @@ def converse(model, lanes, exchanges, **options):
     simulate(sources, TOP, "utgen_tb.board.board_bench", job=exchanges, **options).check()
 
 
+@pytest.mark.long
 def test_a_word_typed_to_g2p_is_answered_with_its_phonemes():
     said = {result.input: result.text for result in utgen.decode("g2p", ["cab", "add", "a"])}
     assert said["cab"] == "K AE B"

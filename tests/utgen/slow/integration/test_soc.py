@@ -58,6 +58,7 @@ def test_a_whole_image_of_other_weights_fails_the_check(core, monkeypatch, tmp_p
         utgen.soc(core.folder, WORDS)
 
 
+@pytest.mark.long
 def test_the_driver_and_the_command_say_which_reply_saturated_and_still_give_it(surprising, monkeypatch):
     results, require_reply = [], link._require_reply
 
@@ -72,6 +73,7 @@ def test_the_driver_and_the_command_say_which_reply_saturated_and_still_give_it(
     assert results == [16, 16, 0, 0]  # SATURATED and then OK, each from the poll and from the token's fetch
 
 
+@pytest.mark.long
 def test_a_board_is_sent_each_image_once_through_its_serial_port(
     core, as_a_device, speller, monkeypatch, tmp_path
 ):
