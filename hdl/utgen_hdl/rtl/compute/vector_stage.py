@@ -92,19 +92,18 @@ class VectorStage(wiring.Component):
         amount, above = self._shift(m, register(m, self.shift, "shift_at_1") + found.factor.exponent)
         mantissa = register(m, found.factor.mantissa, "mantissa_at_2")
         mask = register(m, self.mask, "mask_at_6", 6)
-        seen = register(m, self.shaping.seen, "seen_at_1")
+        seen = register(m, self.shaping.seen, "seen_at_2", 2)
 
         for row in range(len(mask)):
             element = self._when(1, "swapped", source[(row ^ 1) % len(mask)], source[row])
-            centred = element - found.offset
+            centred = self._centre(m, row, element - found.offset)
             x, overflowed = self._narrow(m, row, centred, amount, above, self._is_banned(m, row, scales[row]))
             scale = self._when(
                 1, "multiplied", residual[row][: numbers.OPERAND_BITS].as_signed(), numbers.UNIT_SCALE
             )
             scale = self._when(1, "scale", scales[row], scale)
-            gain = self._gain(
-                m, row, self._when(1, "penalised", self._penalty(seen[row], centred), scale), mantissa
-            )
+            scale = self._when(1, "penalised", Const(0), scale)
+            gain = self._gain(m, row, scale, mantissa, self._penalty(m, row, seen[row], centred))
             total = self._rescale(m, row, x, gain, self._addend(m, row, biases[row], residual[row]))
             self._saturate(m, row, self._look_up(m, row, x, total, mask[row]), overflowed, mask[row])
         return m
@@ -115,9 +114,17 @@ class VectorStage(wiring.Component):
             return Value.cast(otherwise)
         return Mux(self._options[cycle][option], then, otherwise)
 
-    def _penalty(self, seen: Value, logit: Value) -> Value:
+    def _centre(self, m: Module, row: int, centred: Value) -> Value:
+        lifted = centred[: numbers.OPERAND_BITS + 1].as_signed().shift_left(self._formats.spare_bits)
+        return register(
+            m, self._when(1, "source", self._when(1, "lifted", lifted, centred)), f"centred_{row}_at_2"
+        )
+
+    def _penalty(self, m: Module, row: int, seen: Value, logit: Value) -> Value:
+        """The whole gain, in cycle 3. The logit's sign comes too late for the multiplier, so it goes past."""
         shaping = self.shaping
-        return Mux(seen, Mux(logit[-1], shaping.if_negative, shaping.if_positive), numbers.NO_PENALTY)
+        gain = Mux(seen, Mux(logit[-1], shaping.if_negative, shaping.if_positive), numbers.NO_PENALTY)
+        return register(m, self._when(2, "penalised", gain), f"penalty_{row}_at_3")
 
     def _is_banned(self, m: Module, row: int, bans: Value) -> Value:
         """In cycle 2."""
@@ -142,10 +149,6 @@ class VectorStage(wiring.Component):
     ) -> tuple[Value, Value]:
         """An element that is dropped overflows downward, and so becomes the least that there is."""
         formats, bits = self._formats, self._formats.narrow_bits
-        lifted = centred[: numbers.OPERAND_BITS + 1].as_signed().shift_left(formats.spare_bits)
-        centred = register(
-            m, self._when(1, "source", self._when(1, "lifted", lifted, centred)), f"centred_{row}_at_2"
-        )
         wide = self._when(
             2,
             "product",
@@ -162,10 +165,11 @@ class VectorStage(wiring.Component):
         return register(m, x, f"narrow_{row}_at_4"), register(m, overflows, f"overflowed_{row}_at_6", 3)
 
     @staticmethod
-    def _gain(m: Module, row: int, scale: Value, mantissa: Value) -> Value:
+    def _gain(m: Module, row: int, scale: Value, mantissa: Value, penalty: Value) -> Value:
         """Scale times mantissa is worked out beside the data, so the data meets one multiplier."""
         product = register(m, register(m, scale, f"scale_{row}_at_2") * mantissa, f"fine_gain_{row}_at_3")
-        rounded = round_shift(product, numbers.MANTISSA_FRACTION)[: numbers.OPERAND_BITS].as_signed()
+        halves = product.shift_right(numbers.MANTISSA_FRACTION - 1) + Cat(Const(1, 1), penalty)
+        rounded = halves[1 : numbers.OPERAND_BITS + 1].as_signed()
         return register(m, rounded, f"gain_{row}_at_4")
 
     def _addend(self, m: Module, row: int, bias: Value, residual: Value) -> Value:
