@@ -14,8 +14,7 @@ def suit(subject: Subject, platform: Platform) -> Design:
 
     The default slots halve with the lanes, and until they are one, a single reply loses no speed by that.
     """
-    if not platform.part:
-        return subject.design(outlined=True)
+    assert platform.part
     subject.prefer_port(ports=platform.ports, bus_bits=platform.bus_bits)
     part, choices = part_named(platform.part), subject.choices
     given_lanes, given_slots = choices["lanes"], choices["slots"]

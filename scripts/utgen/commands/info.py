@@ -31,7 +31,7 @@ def info(
     subject = Subject.to_measure(model, download=bool(listed(inputs)), **choices)
     if platform and subject.port is None:
         raise InputError("--board and --bandwidth are for external memory; give --memory external too")
-    suited = suit(subject, platform) if platform else None
+    suited = suit(subject, platform) if platform and platform.part else None
     given = subject.parse(inputs, ids)
     design = suited if suited and not given else subject.design(outlined=not given)
     requests = given_requests(subject, given) if given else sample_requests(subject)
