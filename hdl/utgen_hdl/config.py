@@ -92,6 +92,7 @@ class Config:
     activation: str = "relu"
     halting: Halting | None = None
     host_encoder: bool = False
+    has_histogram: bool = False  # to search for the samplers' cutoffs. Otherwise it bisects.
     sliding: tuple[int, int] = (0, 0)  # the fields of a `Sliding`
     capacity: Capacity | None = None  # of a general core, which has every feature
     has_conversations: bool = (
@@ -99,6 +100,7 @@ class Config:
     )
 
     # What it runs
+    version: int = VERSION  # of the instruction set
     program: tuple[int, ...] = ()  # the words of `isa.encoding`
     fingerprint: int = 0
     start: int | None = None  # the decoder's first id
@@ -109,7 +111,9 @@ class Config:
     one_at_a_time: bool = False  # whether a general core must leave all slots but one empty
 
     @classmethod
-    def general(cls, geometry: Geometry, slots: Slots, port: MemoryPort, capacity: Capacity) -> "Config":
+    def general(
+        cls, geometry: Geometry, slots: Slots, port: MemoryPort, capacity: Capacity, version: int = VERSION
+    ) -> "Config":
         """It knows no model, and its sizes are the most that it takes."""
         formats, limits = replace(DYNAMIC, weight_bits=CODE_BITS), Limits(capacity.positions, MAX_STEPS)
         streamed = replace(port, buffer=None) if capacity.resident_words else port
@@ -120,7 +124,7 @@ class Config:
         depths |= {Memory.OPERANDS: capacity.operand_words, Memory.VECTORS: capacity.vector_words}
         if capacity.resident_words:
             depths[Memory.RESIDENT] = capacity.resident_words
-        digest = hashlib.sha256(repr((VERSION, geometry, slots, capacity)).encode()).digest()
+        digest = hashlib.sha256(repr((version, geometry, slots, capacity)).encode()).digest()
         return cls(
             geometry=geometry,
             formats=formats,
@@ -138,7 +142,9 @@ class Config:
             group_size=capacity.heads,
             halting=Halting(survival=True, remainder_at_cap=True),
             sliding=(capacity.positions, geometry.words(capacity.positions) * geometry.columns),
+            has_histogram=True,
             capacity=capacity,
+            version=version,
             fingerprint=int.from_bytes(digest[:4]),
             threshold=IMAGES_THRESHOLD,
         )
@@ -148,7 +154,7 @@ class Config:
         """What is built. For a model on a general core, that is the core with no model."""
         if self.capacity is None or self.window is None:
             return self
-        return Config.general(self.geometry, self.slots, self.window.port, self.capacity)
+        return Config.general(self.geometry, self.slots, self.window.port, self.capacity, self.version)
 
     @cached_property
     def traits(self) -> Traits:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.addresses import Memory
-from utgen_hdl.isa.header import Capacity
+from utgen_hdl.isa.header import VERSION, Capacity
 from utgen_hdl.isa.instructions import Instruction, Work
 from utgen_hdl.isa.timing import Overheads
 from utgen_hdl.memory_port import Window
@@ -40,6 +40,8 @@ class Executable:
     slots: Slots = ONE_SLOT
     ring: int = 0  # the positions that a sliding window's K and V have room for
     capacity: Capacity | None = None  # of the general core that it is for
+    version: int = VERSION  # of the instruction set
+    has_histogram: bool = False
     # What a stored core may lack:
     has_checksums: bool = False  # in its images
     has_conversations: bool = False  # and the samplers, the reply's ring and the probe

@@ -21,8 +21,8 @@ _LAYERS_WORTH_A_LOOP = 4
 
 
 class Lowering:
-    def __init__(self, out: Emitter, slots: Slots = ONE_SLOT) -> None:
-        self.out, self.slots = out, slots
+    def __init__(self, out: Emitter, slots: Slots = ONE_SLOT, *, has_histogram: bool = False) -> None:
+        self.out, self.slots, self.has_histogram = out, slots, has_histogram
 
     def request(self, host_encoder: bool) -> Lowered:
         out = self.out
@@ -148,6 +148,8 @@ class Lowering:
                 out.emit([operation])
                 continue
             again, past = out.place(Label()), Label()
+            if operation.is_probe and self.has_histogram:
+                out.control(when=Condition.SWEEPING)
             out.control(unless=needed, go=past)
             out.emit([operation])
             if operation.is_probe:

@@ -1,12 +1,13 @@
 """The compiler's passes in their order, and the choice of the lanes' arrangement."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.fused import Fused
 from utgen_golden.ir.program import Side
-from utgen_golden.numbers import Formats
+from utgen_golden.numbers import COUNT_CUTOFF_BITS, MASS_CUTOFF_BITS, Formats
 from utgen_golden.support.errors import InputError, flag
 from utgen_hdl.compiler.capacity import Sizes, capacity_for, grown_to_fit, require_room
 from utgen_hdl.compiler.design import Design, can_have_slots
@@ -36,6 +37,7 @@ MOST_LANES = 4096
 MOST_DEFAULT_SLOTS = 8
 MOST_MEMORY_BITS = 1 << 34  # in any one memory: 2.1 billion weights
 MOST_IMAGE_BYTES = 1 << 33
+LEAST_IDS_FOR_A_HISTOGRAM = 4096  # With fewer, sweeping its bins takes as long as it saves.
 WORTHWHILE = 0.97  # More rows mean a wider vector stage, so they must save at least 3% of the cycles.
 WORTHWHILE_ON_A_BUS = 0.997  # There, only a few percent are left to gain, and memory costs more than logic.
 
@@ -160,10 +162,12 @@ def _unchecked(
     else:
         timing = _own_timing(model, geometry, count)
         room = (port and port.buffer) or 0
-    lowered, spills = _lowered(model, geometry, host_encoder, slots, room if port else None)
+    has_histogram = port is not None and (capacity is not None or _wants_histogram(model))
+    lowering = partial(Lowering, slots=slots, has_histogram=has_histogram)
+    lowered, spills = _lowered(model, geometry, host_encoder, lowering, room if port else None)
     layout = Layout(program, geometry, spills, slots)
     activations = Activations(lowered, geometry, layout.most_keys, slots)
-    selector = Selector(program, formats, layout, activations)
+    selector = Selector(program, formats, layout, activations, has_histogram=has_histogram)
     instructions = roll_layers([selector.select(item) for item in lowered.items], lowered.layers)
     effects = Effects(geometry, timing, model.group_size, formats.dynamic)
     instructions = schedule(instructions, effects, slots=count)
@@ -179,11 +183,20 @@ def _unchecked(
         slots=slots,
         ring=layout.ring,
         capacity=capacity,
+        has_histogram=has_histogram,
         has_checksums=True,
         has_conversations=True,
     )
     design = Design(model, geometry, host_encoder, executable)
     return move_to_window(design, port) if port else design
+
+
+def _wants_histogram(model: IntegerModel) -> bool:
+    """Whether bisecting for top-k and top-p would read over a hundredth as much as a token's weights are."""
+    formats, probes = model.formats, COUNT_CUTOFF_BITS + MASS_CUTOFF_BITS + 1
+    weights = sum(operation.weight.size for operation in model.decoder if operation.weight)
+    is_costly = 100 * probes * model.vocabulary * formats.activation_bits > weights * formats.weight_bits
+    return is_costly and model.vocabulary >= LEAST_IDS_FOR_A_HISTOGRAM
 
 
 def _own_timing(model: IntegerModel, geometry: Geometry, slots: int) -> Timing:
@@ -199,19 +212,24 @@ def _own_timing(model: IntegerModel, geometry: Geometry, slots: int) -> Timing:
 
 
 def _lowered(
-    model: IntegerModel, geometry: Geometry, host_encoder: bool, slots: Slots, room: int | None
+    model: IntegerModel,
+    geometry: Geometry,
+    host_encoder: bool,
+    lowering: Callable[[Emitter], Lowering],
+    room: int | None,
 ) -> tuple[Lowered, Keeping | None]:
     """With external memory, a block stays on chip if it has `room` there, in bytes.
 
     What must go to external memory shows only in the program as it would be on chip.
     """
     program = model.program
-    on_chip = Lowering(Emitter(program), slots).request(host_encoder)
+    first = lowering(Emitter(program))
+    on_chip = first.request(host_encoder)
     if room is None:
         return on_chip, None
-    spills = Keeping(on_chip, slots)
+    spills = Keeping(on_chip, first.slots)
     resident = [side for side in program.sides if _block_bytes(side, geometry, model.formats) <= room]
-    return Lowering(Spiller(program, spills, resident, host_encoder), slots).request(host_encoder), spills
+    return lowering(Spiller(program, spills, resident, host_encoder)).request(host_encoder), spills
 
 
 def _block_bytes(side: Side[Fused], geometry: Geometry, formats: Formats) -> int:

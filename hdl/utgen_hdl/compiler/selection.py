@@ -16,6 +16,7 @@ from utgen_hdl.isa import codes
 from utgen_hdl.isa.addresses import Address, Memory, Port, Strides
 from utgen_hdl.isa.codes import Packing, Region, Scaling, Watch, Width
 from utgen_hdl.isa.instructions import Instruction, Note, Work
+from utgen_hdl.isa.timing import histogram_period
 
 _DECIDERS = {
     Decision.NONE: Watch.NONE,
@@ -32,8 +33,15 @@ class Selector:
     """`constants` gets a word for each instruction that is selected."""
 
     def __init__(
-        self, program: Program[Fused], formats: Formats, layout: Layout, activations: Activations
+        self,
+        program: Program[Fused],
+        formats: Formats,
+        layout: Layout,
+        activations: Activations,
+        *,
+        has_histogram: bool = False,
     ) -> None:
+        self.has_histogram = has_histogram
         self.layout, self.activations, self.geometry = layout, activations, layout.geometry
         self.formats, self.activities = formats, activities(program)
         self.widths = {
@@ -80,8 +88,9 @@ class Selector:
             spilled=item.loads,
             scalar=codes.Scalar[operation.scalar.name],
             scaling=self._scaling(operation),
-            function=codes.Function[operation.function.name],
-            width=self.widths[result.kind.bits(self.formats)],
+            # A probe's powers are found beside its result, which stays the logits.
+            function=codes.Function.NONE if operation.is_probe else codes.Function[operation.function.name],
+            width=Width.ACTIVATION if operation.is_probe else self.widths[result.kind.bits(self.formats)],
             counted=operation.counts_saturation,
             packing=self._packing(item),
             watch=watch,
@@ -112,6 +121,8 @@ class Selector:
         )
 
     def _columns(self, operation: Fused) -> int:
+        if operation.is_probe and self.has_histogram:
+            return histogram_period(self.geometry.rows) * self.geometry.columns
         if operation.source is None or not operation.feed.is_product:
             return 1
         return (

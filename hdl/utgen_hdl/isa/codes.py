@@ -70,6 +70,7 @@ class Condition(enum.IntEnum, shape=5):
     MARKING = 19  # the ids that it has seen are not all marked
     PENALISING = 20  # its request has a repetition penalty
     SIFTING = 21  # the search for a cutoff needs another probe
+    SWEEPING = 27  # the histogram is being read out
 
 
 class Keys(enum.IntEnum, shape=2):

@@ -70,6 +70,7 @@ CONDITION_READS = {
     Condition.LAST: Resource.LAST,
     Condition.FINISHED: Resource.HALTING,
     Condition.SIFTING: Resource.CUTOFF,  # This test comes before whatever applies the cutoff.
+    Condition.SWEEPING: Resource.CUTOFF,
 }
 _BY_HEAD = (Resource.MOMENTS, Resource.MAXIMUM, Resource.RECIPROCAL, Resource.PEAK)
 

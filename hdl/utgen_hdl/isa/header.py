@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from amaranth import Value
 
-VERSION = 2  # of the instruction set and of this header
+VERSION = 3  # of the instruction set and of this header
 TAG = b"UTGW"
 HEADER_WORDS = 128
 TABLE_WORDS = 512

@@ -45,7 +45,9 @@ def disassemble(instruction: Instruction) -> list[str]:
         return [_control(instruction)]
     keys = instruction.keys.name.lower()
     shape = f"{instruction.heads}x{instruction.rows or keys}"
-    shape += f"x{instruction.columns or keys}" if instruction.feed.is_product else ""
+    shape += (
+        f"x{instruction.columns or keys}" if instruction.feed.is_product or instruction.columns > 1 else ""
+    )
     addresses = (
         f"{port}[{_address(instruction.addresses[port])}]" for port in Port if port in instruction.addresses
     )

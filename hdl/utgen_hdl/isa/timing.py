@@ -15,6 +15,10 @@ CONTROL_CYCLES = 3  # of a control instruction
 ADMISSION_CYCLES = 2  # that `ADMIT` takes for each slot that it fills
 DIVISION_CYCLES = 15
 MARKS_A_WORD = 16
+DIGIT_BITS = 7  # of a cutoff, that a histogram finds in one probe
+SWEEP_PHASES = 4  # words for each of its bins
+SWEEP_LEAD = 32  # cycles before the first bin is read, in which top-p's target is worked out
+SWEEP_CYCLES = SWEEP_LEAD + (SWEEP_PHASES << DIGIT_BITS) + 3
 
 RECEIVER_LATENCY = 3
 DECODER_LATENCY = 3
@@ -65,6 +69,11 @@ def reciprocal_latency(rows: int) -> int:
 
 def sifter_latency(rows: int) -> int:
     return 5 + ceil_log2(rows)
+
+
+def histogram_period(rows: int) -> int:
+    """The beats of each group of a probe, as a histogram takes two logits a cycle."""
+    return ceiling(rows, 2)
 
 
 def marking_cycles(vocabulary: int, seen: int) -> int:

@@ -115,6 +115,7 @@ class _Bus:
         self.longest = self.port.longest_burst
         self.free = self.narrow_free = 0  # from when
         self.rings: list[_Ring] = []
+        self._writes = deque[range]()
         self._ports_free, self._striped = [0] * self.port.ports, 0
 
     def latency(self, beats: int) -> int:
@@ -135,6 +136,9 @@ class _Bus:
         """When each word of a burst has come."""
         beats, step = ceiling(words * size, self.port.read_bytes), ceiling(size, self.port.read_bytes)
         start = max(self._answer(asked, beats), self.free)
+        while self._writes and self._writes[0].start < start + beats:
+            write = self._writes.popleft()
+            start = max(start, min(write.start, start) + len(write))
         if not ring.is_narrow:
             self.free = start + words * step
             return range(start + step - 1 + _STOCKING, self.free + _STOCKING, step)
@@ -146,6 +150,8 @@ class _Bus:
         """To a write, which puts off the reads that are on their way."""
         if self.free > start:
             self.free += beats
+        elif self.port.ports == 1:  # Reads are modelled only when they are needed, which may be later.
+            self._writes.append(range(start, start + beats))
         for ring in self.rings:
             first = bisect(ring.arrivals, start, len(ring.takes))
             ring.arrivals[first:] = [arrival + beats for arrival in ring.arrivals[first:]]

@@ -13,7 +13,7 @@ from utgen_hdl.isa.codes import COUNTING_ACTIONS, Action, Condition
 from utgen_hdl.isa.encoding import modes_of
 from utgen_hdl.isa.header import HEADER_WORDS
 from utgen_hdl.isa.instructions import Control, Work
-from utgen_hdl.isa.timing import ADMISSION_CYCLES, RESOLVER_LATENCY, marking_cycles
+from utgen_hdl.isa.timing import ADMISSION_CYCLES, RESOLVER_LATENCY, SWEEP_CYCLES, marking_cycles
 from utgen_hdl.perf.compiled import Compiled
 from utgen_hdl.perf.memory_timing import LATENCY
 from utgen_hdl.perf.meter import Lengths, Meter
@@ -173,6 +173,7 @@ class Simulator:
                 | Condition.STORING
                 | Condition.VACANT
                 | Condition.MARKING
+                | Condition.SWEEPING
             ):
                 return True
             case Condition.PENALISING:
@@ -254,6 +255,9 @@ class Simulator:
         self.probes = [
             probes if setting and settings.inverse_temperature else 0 for setting, probes in searches
         ]
+        if self.config.has_histogram:  # A search is two probes, between three sweeps.
+            self.probes = [probes and 2 for probes in self.probes]
+            self.meter.idle(sum(3 * SWEEP_CYCLES for probes in self.probes if probes), "output", None)
         if self.penalises:  # After an encoder, the start symbol is not in the buffer.
             self.meter.idle(
                 marking_cycles(self.config.vocabulary, slot.prefix - self.has_encoder), "output", None

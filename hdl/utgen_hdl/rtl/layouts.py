@@ -83,6 +83,10 @@ def result(rows: int, heads: int, bits: int, slots: Slots = ONE_SLOT) -> data.St
     return data.StructLayout({"tag": group_tag(rows, heads, slots), "values": elements(rows, bits)})
 
 
+def rows_of(result: data.StructLayout) -> int:
+    return len(result.from_bits(0)["values"])
+
+
 def shaping(rows: int) -> data.StructLayout:
     """What the vector stage needs for a penalty, bans and a cutoff. Only `seen` changes within a pass."""
     scale = numbers.OPERAND_BITS - 1

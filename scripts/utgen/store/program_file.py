@@ -60,6 +60,8 @@ def to_schema(design: Design) -> schema.Program:
         has_interrupt=executable.has_interrupt,
         has_cycles_high=executable.has_cycles_high,
         has_conversations=executable.has_conversations,
+        has_histogram=executable.has_histogram,
+        version=executable.version,
         depths={stored_name(memory): depth for memory, depth in executable.depths.items()},
         tables=[
             schema.Table(memory=stored_name(table.memory), address=table.address, label=table.label)
@@ -97,6 +99,8 @@ def from_schema(stored: schema.Program, model: IntegerModel) -> Design:
         has_interrupt=stored.has_interrupt,
         has_cycles_high=stored.has_cycles_high,
         has_conversations=stored.has_conversations,
+        has_histogram=stored.has_histogram,
+        version=stored.version,
         is_exact=stored.code is not None,
     )
     return Design(model, geometry, stored.host_encoder, executable)

@@ -33,6 +33,7 @@ Condition = Literal[
     "always", "requested", "pending", "more_positions", "steps_left", "more_steps", "another_step", "running",
     "settled", "sampling", "last", "more_layers", "storing", "vacant", "carrying_on", "fresh", "finished",
     "shaping", "next_to_shape", "marking", "penalising", "sifting",
+    "sweeping",
 ]  # fmt: skip
 
 
@@ -178,6 +179,8 @@ class Program(Schema):
     has_interrupt: bool  # and the other registers for a processor
     has_cycles_high: bool
     has_conversations: bool = False
+    has_histogram: bool = False
+    version: int = 2  # of the instruction set
     depths: dict[Memory, int]
     tables: list[Table]
     constants: list[Constants]

@@ -27,7 +27,7 @@ async def _work(unit: Ports, design: Design, address: int, work: Work) -> None:
 
 
 async def _decide(unit: Ports, control: Control, holds: bool) -> None:
-    others = random.getrandbits(len(Condition)) & ~(1 << control.condition)
+    others = random.getrandbits(max(Condition) + 1) & ~(1 << control.condition)
     outputs = await unit.cycle(conditions=[others | (holds == control.expected) << control.condition])
     assert (outputs.beat_valid, outputs.action, outputs.last_layer) == (0, control.action, control.last_layer)
 

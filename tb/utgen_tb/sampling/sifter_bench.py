@@ -1,4 +1,4 @@
-"""The search for each cutoff, with the bench as the passes over the logits."""
+"""The search for each cutoff, by bisection and by a histogram. The bench makes the passes over the logits."""
 
 import random
 from typing import Any
@@ -10,7 +10,7 @@ from utgen_golden import numbers
 from utgen_golden.numbers import SHARE_FRACTION
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.codes import Watch
-from utgen_hdl.isa.timing import sifter_latency
+from utgen_hdl.isa.timing import SWEEP_CYCLES, histogram_period, sifter_latency
 from utgen_tb.units.ports import Outputs, Ports, any_size, extremes
 from utgen_tb.units.registry import start
 from utgen_tb.units.stimulus import groups
@@ -20,21 +20,27 @@ async def _search(unit: Ports, design: Design, logits: Any, top_p: int) -> Outpu
     """The logits go by, and then again for as long as the sifter wants."""
     rows, (least, _) = design.geometry.rows, extremes(design.model.formats.activation_bits)
     powers = numbers.fine_exponential(logits, numbers.draw_bits(len(logits)))
-    values = logits
+    unit.held["target"] = target = powers.sum() * top_p >> SHARE_FRACTION
+    left = np.ones(len(logits), bool)
     while True:
-        *_, outputs = await unit.play(groups(values, rows, Watch.SIFT), sifter_latency(rows))
+        in_groups = iter(np.pad(powers * left, (0, -len(logits) % rows)).reshape(-1, rows).tolist())
+        for inputs in groups(np.where(left, logits, least).tolist(), rows, Watch.SIFT):
+            await unit.play([], histogram_period(rows) - 1)
+            await unit.cycle(**inputs, powers=next(in_groups) if inputs else None)
+        outputs = await unit.wait(sifter_latency(rows))
+        if outputs.sweeping:
+            outputs = await unit.wait(SWEEP_CYCLES + 2)
+            assert not outputs.sweeping
         if not outputs.sifting:
             return outputs
-        left = -logits <= outputs.cutoff
-        values = np.where(left, logits, least)
-        unit.held["heavy"] = powers[left].sum() > powers.sum() * top_p >> SHARE_FRACTION
+        left = -logits <= (outputs.cutoff if outputs.cutting else numbers.NO_CUTOFF)
+        unit.held["heavy"] = powers[left].sum() > target
 
 
-@cocotb.test(timeout_time=1, timeout_unit="ms")
-async def sifter_finds_each_cutoff(dut: Any) -> None:
-    unit, design = await start(dut, "sifter", heavy=0)
+async def _find_cutoffs(unit: Ports, design: Design, choices: list[int]) -> None:
+    """Each of the `choices` has a bit for top-k, top-p and min-p."""
     size = design.model.vocabulary
-    for wanted in range(8):
+    for wanted in choices:
         logits = np.array([any_size(11) for _ in range(size)])
         logits -= logits.max()
         top_k, top_p, min_p = (
@@ -47,6 +53,16 @@ async def sifter_finds_each_cutoff(dut: Any) -> None:
             found = await _search(unit, design, logits, top_p)
             assert (found.cutoff if found.cutting else numbers.NO_CUTOFF) == cutoff, (logits, unit.held)
             await unit.wait(SHARE_FRACTION)  # as the least of an instruction's latency
+
+
+@cocotb.test(timeout_time=1, timeout_unit="ms")
+async def sifter_finds_each_cutoff(dut: Any) -> None:
+    await _find_cutoffs(*await start(dut, "sifter", heavy=0), [*range(8)])
+
+
+@cocotb.test(timeout_time=1, timeout_unit="ms")
+async def histogram_finds_each_cutoff(dut: Any) -> None:
+    await _find_cutoffs(*await start(dut, "histogram_sifter", heavy=0), [3, 4])
 
 
 @cocotb.test()

@@ -39,10 +39,12 @@ from utgen_hdl.rtl.dma.diverter import Diverter
 from utgen_hdl.rtl.dma.fifo_pointers import FifoPointers
 from utgen_hdl.rtl.dma.striper import Striper
 from utgen_hdl.rtl.dma.unpacker import Unpacker
+from utgen_hdl.rtl.layouts import result
 from utgen_hdl.rtl.memory.activation_store import ActivationStore
 from utgen_hdl.rtl.memory.fifo import Fifo
 from utgen_hdl.rtl.memory.key_value_buffer import ExternalKeyValueBuffer, OnChipKeyValueBuffer
 from utgen_hdl.rtl.sampling.reorder_buffer import ReorderBuffer
+from utgen_hdl.rtl.sampling.sifter import HistogramSifter
 from utgen_hdl.rtl.slot_context import place_layout
 from utgen_tb.tools.job import read_job
 from utgen_tb.tools.simulator import Simulation, Simulator, simulate
@@ -104,6 +106,7 @@ BENCHES: dict[str, tuple[str, ...]] = {
     **{name: (name,) for name in _OWN + _SIZED},
     "dispatcher": ("dispatcher", "lone_dispatcher"),
     "key_value_buffer": ("key_value_buffer", "external_key_value_buffer"),
+    "sifter": ("sifter", "histogram_sifter"),
     "tables": ("exponential", "sigmoid", *numbers.GATES, *INVERSE_BITS),
 }
 
@@ -129,6 +132,7 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
         "keeper": Keeper(Slots(SLOTS, SLOTS), POSITIONS, keeps=True, rewinds=True, halts=True),
         "weight_decoder": CodeDecoder(EXPANDED_COLUMNS, blocks=2),
         "exponent_unit": ExponentUnit(rows, heads, wide_bits, RAM_DEPTH),
+        "histogram_sifter": HistogramSifter(result(rows, heads, bits), design.model.vocabulary),
         "coalescer": Coalescer(COALESCED_WORDS, LONGEST_RUN),
         "halting_unit": HaltingUnit(
             SLOTS,

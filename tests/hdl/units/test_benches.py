@@ -93,6 +93,7 @@ def test_every_unit_has_a_bench():
     wired = {"Controller", "Intake", "Datapath", "Statistics", "Selector", "Shaper"}
     wired |= {"AttentionEngine", "ByteDecoder", "OnChipWeights", "StreamedWeights", "ResidentWeights"}
     wired |= {"KeyValueBuffer", "WeightDecoder", "WeightSource"}  # These are only their kind's ports.
+    wired |= {"Histogram"}  # The sifter's bench drives it.
     components = {component for component in components if component.__name__ not in wired}
     assert components - {Ram, Macro} <= {type(units[name]) for names in BENCHES.values() for name in names}
 
@@ -119,5 +120,7 @@ def test_a_bench_fails_on_a_wrong_operator():
     for unit, (right, wrong) in faults.items():
         name = f"units_{unit}_unit.v"
         broken[name] = broken[name].replace(right, wrong)
+    [histogram] = (name for name in broken if name.endswith("_histogram.v"))
+    broken[histogram] = broken[histogram].replace(" - ", " + ")
     simulation = check_units(broken, CASES["padded"], faults, "icarus")
-    assert simulation.tests == len(simulation.failures) == 18
+    assert simulation.tests == len(simulation.failures) == 19

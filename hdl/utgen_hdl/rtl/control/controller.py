@@ -326,6 +326,7 @@ class Controller(wiring.Component):
             Condition.MARKING: self.shaper.marking,
             Condition.PENALISING: self.shaper.penalising,
             Condition.SIFTING: self.shaper.sifting,
+            Condition.SWEEPING: self.shaper.sweeping,
             Condition.SAMPLING: self.shaper.sampling,
             Condition.LAST: self.selections[0].last,
             Condition.MORE_LAYERS: loops.more_layers,

@@ -51,7 +51,7 @@ class Sequencer(wiring.Component):
         program, max_length, count = commands.program, commands.config.max_length, commands.slots.count
         keys = data.ArrayLayout(range(max_length + 1), count)
         members = {
-            "conditions": In(data.ArrayLayout(len(Condition), count)),
+            "conditions": In(data.ArrayLayout(max(Condition) + 1, count)),
             "source_keys": In(keys),
             "prefix_keys": In(keys),
             "occupied": In(count),

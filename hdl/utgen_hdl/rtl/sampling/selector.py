@@ -187,6 +187,8 @@ class Selector(wiring.Component):
             shaper.first.eq(chosen(transmitter.number == 2 for transmitter in self._transmitters)),
             shaper.last.eq(chosen(transmitter.final for transmitter in self._transmitters)),
             shaper.heavy.eq(softmax.heavy),
+            shaper.target.eq(softmax.target),
+            shaper.powers.eq(softmax.powers),
             softmax.fraction.eq(Mux(shaper.totalling, share, random)),
             softmax.holding.eq(shaper.weighing),
             self.shaping.eq(shaper.shaping),

@@ -11,7 +11,7 @@ from utgen_hdl.rtl.layouts import counter, shaping
 from utgen_hdl.rtl.pipeline import Stream, broadcast, flow, register
 from utgen_hdl.rtl.ports import SETTINGS
 from utgen_hdl.rtl.sampling.penalty_unit import PenaltyUnit
-from utgen_hdl.rtl.sampling.sifter import Sifter
+from utgen_hdl.rtl.sampling.sifter import HistogramSifter, Sifter
 from utgen_hdl.rtl.traits import choose, most
 
 
@@ -27,6 +27,7 @@ class Shaping(wiring.PureInterface):
     penalising: Signal
     sampling: Signal
     sifting: Signal
+    sweeping: Signal
 
 
 def shaping_signature(config: Config) -> wiring.Signature:
@@ -38,7 +39,7 @@ def shaping_signature(config: Config) -> wiring.Signature:
             "count": Out(length),
             "id": Out(counter(config.vocabulary)),
             "index": In(length),
-            **dict.fromkeys(("marking", "penalising", "sampling", "sifting"), In(1)),
+            **dict.fromkeys(("marking", "penalising", "sampling", "sifting", "sweeping"), In(1)),
         }
     )
 
@@ -56,12 +57,14 @@ class Shaper(wiring.Component):
     coming: Stream[Signal]
     shaping: data.View
     heavy: Signal
+    powers: data.View
+    target: Signal
     totalling: Signal
     weighing: Signal
 
     def __init__(self, config: Config, traits: Traits, result: data.StructLayout) -> None:
         self._config, self._traits = config, traits
-        self._sifter = Sifter(result, config.vocabulary)
+        self._sifter = (HistogramSifter if config.has_histogram else Sifter)(result, config.vocabulary)
         super().__init__(
             {
                 "control": In(shaping_signature(config)),
@@ -69,6 +72,7 @@ class Shaper(wiring.Component):
                 **dict.fromkeys(("sampling", "penalising", "first", "last", "heavy"), In(1)),
                 "group": In(flow(result)),
                 "coming": In(flow(1)),
+                **{name: self._sifter.signature.members[name] for name in ("powers", "target")},
                 "shaping": Out(shaping(config.geometry.rows)),
                 "totalling": Out(1),
                 "weighing": Out(1),
@@ -96,7 +100,10 @@ class Shaper(wiring.Component):
             sifter.top_p.eq(self.sampling & self.settings.top_p.any()),
             sifter.min_p.eq(Mux(self.sampling, self.settings.min_p, 0)),
             sifter.heavy.eq(self.heavy),
+            sifter.powers.eq(self.powers),
+            sifter.target.eq(self.target),
             self.control.sifting.eq(sifter.sifting),
+            self.control.sweeping.eq(sifter.sweeping),
             self.totalling.eq(sifter.totalling),
             self.weighing.eq(sifter.weighing),
             self.shaping.cutting.eq(sifter.cutting),

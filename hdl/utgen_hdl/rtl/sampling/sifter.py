@@ -6,8 +6,10 @@ from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
 from utgen_golden.numbers import COUNT_CUTOFF_BITS, LOGARITHM_BITS, MASS_CUTOFF_BITS, SHARE_FRACTION
-from utgen_hdl.isa.timing import sifter_latency
+from utgen_hdl.isa.timing import DIGIT_BITS, sifter_latency
+from utgen_hdl.rtl.layouts import rows_of
 from utgen_hdl.rtl.pipeline import Stream, exceeds, flow, look_up, register, valid_after
+from utgen_hdl.rtl.sampling.histogram import Histogram, is_left
 
 
 class Sifter(wiring.Component):
@@ -29,9 +31,14 @@ class Sifter(wiring.Component):
     weighing: Signal
     cutting: Signal
     cutoff: Signal
+    # With a histogram:
+    powers: data.View
+    target: Signal  # top-p's share of the powers
+    sweeping: Signal
 
     def __init__(self, result: data.StructLayout, vocabulary: int) -> None:
         self._vocabulary = vocabulary
+        rows, power_bits = rows_of(result), numbers.draw_bits(vocabulary)
         super().__init__(
             {
                 "group": In(flow(result)),
@@ -44,30 +51,21 @@ class Sifter(wiring.Component):
                 "weighing": Out(1),
                 "cutting": Out(1),
                 "cutoff": Out(COUNT_CUTOFF_BITS),
+                "powers": In(data.ArrayLayout(power_bits + 1, rows)),
+                "target": In(power_bits + vocabulary.bit_length()),
+                "sweeping": Out(1),
             }
         )
-        self.latency = sifter_latency(len(self.group.payload.values))
+        self.latency = sifter_latency(rows)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         tag = self.group.payload.tag
         watched = self.group.valid & tag.watch.sift
         ended = valid_after(m, watched & tag.last, "ended", self.latency - 2)
-        trial = Signal(COUNT_CUTOFF_BITS, reset_less=True)  # the bit that the probe leaves out
-        beginning = Signal()
-        many, deepest = self._count(m, watched), self._logarithm(m, beginning)
-
-        def begin_search(bits: int) -> None:
-            m.d.sync += [self.cutting.eq(1), self.cutoff.eq((1 << bits - 1) - 1), trial.eq(1 << bits - 1)]
-
-        def settle_bit(is_enough: Value, then: str) -> None:
-            m.d.sync += [
-                self.cutoff.eq((self.cutoff | Mux(is_enough, 0, trial)) & ~(trial >> 1)),
-                trial.eq(trial >> 1),
-            ]
-            with m.If(trial[0]):
-                m.d.sync += self.sifting.eq(0)
-                m.next = then
+        beginning, counting = Signal(), Signal()
+        deepest = self._logarithm(m, beginning)
+        probed, found = self._search(m, watched, ended, counting)
 
         with m.FSM() as state:
             with m.State("penalising"), m.If(ended):
@@ -75,34 +73,51 @@ class Sifter(wiring.Component):
                 m.d.sync += [self.cutting.eq(0), self.sifting.eq(self.top_k.any())]
                 m.next = "tempering"
                 with m.If(self.top_k.any()):
-                    begin_search(COUNT_CUTOFF_BITS)
+                    self._begin(m, COUNT_CUTOFF_BITS)
                     m.next = "counting"
-            with m.State("counting"), m.If(ended):
-                settle_bit(many, then="tempering")
+            with m.State("counting"), m.If(found):
+                m.d.sync += self.sifting.eq(0)
+                m.next = "tempering"
             with m.State("tempering"), m.If(ended):
                 m.d.sync += [self.cutting.eq(0), self.sifting.eq(self.top_p)]
                 m.next = "limiting"
                 with m.If(self.top_p):
+                    self._begin(m, MASS_CUTOFF_BITS + 1)  # The first probe drops no power.
                     m.next = "totalling"
-            with m.State("totalling"), m.If(ended):
-                begin_search(MASS_CUTOFF_BITS)
+            with m.State("totalling"), m.If(probed):
                 m.next = "weighing"
-            with m.State("weighing"), m.If(ended):
-                settle_bit(self.heavy, then="limiting")
+            with m.State("weighing"), m.If(found):
+                m.d.sync += self.sifting.eq(0)
+                m.next = "limiting"
             with m.State("limiting"):
                 with m.If(self.min_p.any() & (~self.cutting | exceeds(self.cutoff, deepest))):
                     m.d.sync += [self.cutting.eq(1), self.cutoff.eq(deepest)]
                 m.next = "penalising"
         m.d.comb += [
+            counting.eq(state.ongoing("counting")),
             self.totalling.eq(state.ongoing("totalling")),
             self.weighing.eq(state.ongoing("weighing")),
         ]
         return m
 
+    def _begin(self, m: Module, bits: int) -> None:
+        m.d.sync += [self.cutting.eq(1), self.cutoff.eq((1 << bits - 1) - 1), self._trial.eq(1 << bits - 1)]
+
+    def _search(self, m: Module, watched: Value, ended: Value, counting: Value) -> tuple[Value, Value]:
+        """Gives whether a probe settles a part of the cutoff in this cycle, and whether that is the last."""
+        self._trial = trial = Signal(COUNT_CUTOFF_BITS, reset_less=True)  # the bit that the probe leaves out
+        is_enough = Mux(counting, self._count(m, watched), self.heavy | self.totalling)
+        with m.If(ended & self.sifting):
+            m.d.sync += [
+                self.cutoff.eq((self.cutoff | Mux(is_enough, 0, trial)) & ~(trial >> 1)),
+                trial.eq(trial >> 1),
+            ]
+        return ended, ended & trial[0]
+
     def _count(self, m: Module, watched: Value) -> Value:
-        """Whether `top_k` ids are left. Only one that was dropped is so low that its top bits differ."""
+        """Whether `top_k` ids are left."""
         group = self.group.payload
-        left = [group.tag.mask[row] & (value[-1] == value[-2]) for row, value in enumerate(group.values)]
+        left = [group.tag.mask[row] & is_left(value) for row, value in enumerate(group.values)]
         in_group = register(m, sum(left[1:], left[0]), "left_in_group")
         first = register(m, group.tag.first, "first")
         count = Signal(range(self._vocabulary + 1), reset_less=True)
@@ -121,3 +136,35 @@ class Sifter(wiring.Component):
         table = numbers.LOGARITHM_TABLE.tolist()
         fraction = look_up(m, normal[-1 - LOGARITHM_BITS : -1], table, numbers.LOGIT_FRACTION, "fraction")
         return register(m, Cat(fraction, zeros), "deepest")
+
+
+class HistogramSifter(Sifter):
+    """Each search takes two probes. Before and after each it is `sweeping`, and the outputs wait for that."""
+
+    def _begin(self, m: Module, bits: int) -> None:
+        histogram = self._histogram
+        m.d.comb += histogram.sweep.eq(1)  # A reset may have left the bins in any state.
+        m.d.sync += [self.cutting.eq(1), self.cutoff.eq(-1), histogram.fine.eq(0)]
+
+    def _search(self, m: Module, watched: Value, ended: Value, counting: Value) -> tuple[Value, Value]:
+        m.submodules.histogram = histogram = Histogram(self.group.payload.shape(), self._vocabulary)
+        self._histogram = histogram
+        low, high = self.cutoff[:DIGIT_BITS], self.cutoff[DIGIT_BITS:]
+        m.d.comb += [
+            histogram.group.valid.eq(watched & self.sifting),
+            histogram.group.payload.eq(self.group.payload),
+            histogram.powers.eq(self.powers),
+            histogram.weighing.eq(~counting),
+            histogram.coarse.eq(high),
+            histogram.bound.eq(Mux(counting, register(m, (self.top_k - 1)[:16], "too_few"), self.target)),
+            histogram.sweep.eq(ended & self.sifting),
+            self.sweeping.eq(histogram.busy),
+        ]
+        scanning = Signal()
+        probed = scanning & ~histogram.busy
+        m.d.sync += scanning.eq((ended & self.sifting) | (scanning & histogram.busy))
+        with m.If(probed & histogram.fine):
+            m.d.sync += low.eq(histogram.digit)
+        with m.Elif(probed):
+            m.d.sync += [high.eq(histogram.digit), histogram.fine.eq(1)]
+        return probed, probed & histogram.fine

@@ -29,8 +29,8 @@ class SoftmaxArgmaxUnit(wiring.Component):
     `numbers.draw`. When it is `selected`, its `probability` is as the reply carries it, and the latency is
     from the distribution's last group to that. `token` and `selected` are there for each request.
 
-    The draw's target is a `fraction` of the powers' sum. While it is `holding` an earlier target, `heavy`
-    says whether a sum has passed that.
+    The draw's `target` is a `fraction` of the powers' sum. While it is `holding` an earlier target,
+    `heavy` says whether a sum has passed that.
     """
 
     latency = SOFTMAX_LATENCY
@@ -40,6 +40,7 @@ class SoftmaxArgmaxUnit(wiring.Component):
     fraction: Signal
     holding: Signal
     heavy: Signal
+    target: Signal
     token: data.View
     selected: Signal
     probability: Signal
@@ -55,6 +56,7 @@ class SoftmaxArgmaxUnit(wiring.Component):
                 "fraction": In(draw_bits(vocabulary)),
                 "holding": In(1),
                 "heavy": Out(1),
+                "target": Out(draw_bits(vocabulary) + vocabulary.bit_length()),
                 "token": Out(data.ArrayLayout(counter(vocabulary), slots.requests)),
                 "selected": Out(slots.requests),
                 "probability": Out(16),
@@ -118,6 +120,7 @@ class SoftmaxArgmaxUnit(wiring.Component):
         with m.Elif(bits_left[1:].any()):
             m.d.sync += [target.eq((target + Mux(bits_left[0], total, 0))[1:]), bits_left.eq(bits_left[1:])]
         m.d.sync += self.heavy.eq(exceeds(total, target))
+        m.d.comb += self.target.eq(target)
         return target
 
     def _draw(
