@@ -35,6 +35,9 @@ MaxTokensOption = Annotated[int | None, typer.Option(metavar="N", help="The most
 SystemOption = Annotated[
     str | None, typer.Option(metavar="TEXT", help="A system message, for the chat template.")
 ]
+ThresholdOption = Annotated[
+    float | None, typer.Option(metavar="X", help="A halting threshold in place of the model's.")
+]
 TEMPERATURE = typer.Option(metavar="T", help="Sample at this temperature; 0 is greedy.")
 TOP_K = typer.Option(metavar="K", help="Draw from the K likeliest ids; 0 is all.")
 TOP_P = typer.Option(metavar="P", help="Draw from the likeliest ids whose probabilities add up to P.")

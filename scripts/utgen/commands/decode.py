@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Unpack, cast
 
 from utgen.choices import RunChoices, takes_choices
-from utgen.cores.decoding import Backend, Decoded, run_inputs, token_limit
+from utgen.cores.decoding import Backend, Decoded, at_threshold, run_inputs, token_limit
 from utgen.cores.subject import Inputs, ModelLike, Subject, listed
 from utgen.notebook import ShownList
 from utgen.runtime.completion import Completion
@@ -41,6 +41,7 @@ def decode(
     top_p: float = 1,
     min_p: float = 0,
     seed: int = 0,
+    threshold: float | None = None,
     system: str | None = None,
     device: str | None = None,
     on_text: Callable[[str], object] | None = None,
@@ -55,7 +56,7 @@ def decode(
     integer model's. With a `device`, they come from the core on that board. `chat` wraps each input in the
     model's chat template, after any `system` message, and also ends a reply where that ends a turn. If the
     model has a tokenizer and runs on no simulator, `on_text` is given the text of each reply piece by piece,
-    and then a line end.
+    and then a line end. `threshold` replaces the model's own for halting.
     """
     if on is None or on is _UNCHOSEN:
         on = "verilator" if choices["core"] and device is None else "integer"
@@ -66,7 +67,9 @@ def decode(
         temperature, seed, top_k=top_k, top_p=top_p, min_p=min_p, repetition_penalty=penalty
     )
     settings = replace(settings, token_limit=token_limit(max_tokens))
-    subject = Subject(model, **choices)
+    subject, settings = at_threshold(
+        Subject(model, **choices), settings, threshold, by_register=on != "float"
+    )
     given = listed(inputs)
     parsed = _parse(subject, given, ids, chat, system)
     if chat:

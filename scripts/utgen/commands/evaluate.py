@@ -6,7 +6,7 @@ from typing import Unpack
 
 from utgen.analysis.scoring import accuracy, check_limit, first
 from utgen.choices import DesignChoices, takes_choices
-from utgen.cores.decoding import Backend, run_inputs
+from utgen.cores.decoding import Backend, at_threshold, run_inputs
 from utgen.cores.subject import ModelLike, Subject
 from utgen.notebook import Shown
 from utgen.quality.perplexity import TextEvaluation, read_passages, score_passages
@@ -64,14 +64,7 @@ def evaluate(
     if text is not None and on not in ("float", "integer"):
         raise InputError(f"running text is scored --on float or integer, and not on {on}")
     own = Subject.to_measure(model, **choices)
-    settings = Settings()
-    if threshold is not None:
-        with prefixed("--threshold"):
-            changed = own.model.with_settings(threshold=threshold)
-        if text is None and on != "float":  # It is a register, so the core stays the same.
-            settings = Settings(threshold=settings.halting_threshold(changed.options))
-        else:
-            own = Subject(changed, **own.choices)
+    own, settings = at_threshold(own, Settings(), threshold, by_register=text is None and on != "float")
     with prefixed("--halted"):
         tried = own if halted is None else Subject(own.model.with_settings(halted=halted), **own.choices)
     if text is not None:

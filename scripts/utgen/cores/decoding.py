@@ -14,7 +14,7 @@ from utgen_golden.model.options import MAX_LENGTH
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_golden.reference.model import Model
-from utgen_golden.support.errors import CheckFailed, InputError, flag
+from utgen_golden.support.errors import CheckFailed, InputError, flag, prefixed
 from utgen_golden.support.progress import track
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import require_buildable
@@ -64,6 +64,19 @@ def token_limit(max_tokens: int | None) -> int:
     if max_tokens is not None and not (isinstance(max_tokens, Integral) and max_tokens >= 1):
         raise InputError(f"--max-tokens is {max_tokens!r}; give a whole number from 1")
     return int(max_tokens) if max_tokens and max_tokens < MAX_LENGTH else 0
+
+
+def at_threshold(
+    subject: Subject, settings: Settings, threshold: float | None, *, by_register: bool
+) -> tuple[Subject, Settings]:
+    """With another halting threshold. In its register, that leaves the core as it is."""
+    if threshold is None:
+        return subject, settings
+    with prefixed("--threshold"):
+        changed = subject.model.with_settings(threshold=threshold)
+    if by_register:
+        return subject, replace(settings, threshold=Settings().halting_threshold(changed.options))
+    return Subject(changed, **subject.choices), settings
 
 
 def run_inputs(subject: Subject, inputs: list[list[int]], on: Backend, settings: Settings) -> list[Decoded]:

@@ -37,6 +37,7 @@ class Checkpoint:
             "updates_done": trainer.updates_done,
             "ponder_weights": trainer.ponder_weights,
             "excess_steps": trainer.excess_steps,
+            "step_weight": trainer.step_weight,
         }
         write_file(self.path, safetensors.torch.save(tensors, {MARK: json.dumps(facts)}), mark=MARK)
 
@@ -52,6 +53,7 @@ class Checkpoint:
             self.trainer.updates_done = facts["updates_done"]
             self.trainer.ponder_weights = facts["ponder_weights"]
             self.trainer.excess_steps = facts["excess_steps"]
+            self.trainer.step_weight = facts.get("step_weight", 0.0)
         except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError):
             raise InputError(
                 f"{self.path} is damaged, or is not a checkpoint of utgen's; move it away to start afresh"

@@ -1,12 +1,14 @@
-"""From pairs of text to symbols, ids, and the split into training and held-out examples."""
+"""From pairs or running text to symbols, ids, and the split into training and held-out examples."""
 
 import random
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 
-from utgen.training.datasets import END, START, Dataset
+from utgen.training.datasets import END, START, Dataset, Text
 from utgen.training.recipe import DECODER, ENCODER, Recipe, Split
+from utgen.training.text import tokenize, train_tokenizer
 from utgen_golden.model.options import MAX_LENGTH
 from utgen_golden.model.tensors import MAX_VOCABULARY
 from utgen_golden.support.errors import InputError
@@ -18,7 +20,10 @@ _LONGEST_UNASKED = 4096  # One stray long line would make training take hours.
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """One pair as ids. The prompt begins with any start symbol, and the reply ends with the end symbol."""
+    """One pair as ids. The prompt begins with any start symbol, and the reply ends with the end symbol.
+
+    A window of running text is a reply too, to a prompt of one symbol.
+    """
 
     text: str
     source: list[int]
@@ -41,9 +46,45 @@ class Corpus:
     training: list[Example]
     held_out: list[Example]
     calibration: list[str]
+    tokenizer: str | None = None
+    """Running text's, as `tokenizer.json`."""
+
+    def split(self, side: int) -> str:
+        return "tokens" if self.tokenizer else "words" if self.separators[side] else "characters"
 
 
-def make_corpus(dataset: Dataset, recipe: Recipe) -> Corpus:
+def make_corpus(dataset: Dataset | Text, recipe: Recipe) -> Corpus:
+    return _of_text(dataset, recipe) if isinstance(dataset, Text) else _of_pairs(dataset, recipe)
+
+
+def _of_text(text: Text, recipe: Recipe) -> Corpus:
+    """Windows of the context, cut as `utgen evaluate --text` cuts them. The end symbol parts documents."""
+    assert recipe.max_length is not None
+    context = recipe.max_length[DECODER]
+    tokenizer = train_tokenizer(text.documents, recipe.vocabulary, (START, END))
+    symbols = [[], [tokenizer.id_to_token(id_) for id_ in range(tokenizer.get_vocab_size())]]
+    _require_modest_size(recipe, symbols)
+    start, end = map(tokenizer.token_to_id, (START, END))
+    ids = list(range(len(symbols[DECODER])))  # An object for each id, and not for each token of the text.
+    documents = (chain(tokenize(tokenizer, document), [end]) for document in text.documents)
+    tokens = (ids[token] for token in chain.from_iterable(documents))
+
+    windows = list[Example]()
+    before = start if recipe.start_symbol else end
+    while len(window := list(islice(tokens, context))) == context:
+        windows.append(Example(f"window {len(windows)}", [], [before], window))
+        before = start if recipe.start_symbol else window[-1]
+    if not windows:
+        raise InputError(
+            f"{text.name} has {len(window)} tokens, too few for one window of {context}; give more text, or "
+            "lower --max-length"
+        )
+    random.Random(recipe.seed).shuffle(windows)
+    count = min(recipe.held_out, len(windows) // 10)
+    return Corpus(symbols, ["", ""], [0, context], windows[count:], windows[:count], [], tokenizer.to_str())
+
+
+def _of_pairs(dataset: Dataset, recipe: Recipe) -> Corpus:
     columns = [[pair[side] for pair in dataset.pairs] for side in (ENCODER, DECODER)]
     if "" in columns[ENCODER] and not (recipe.decoder_only and recipe.start_symbol):
         place = dataset.places(columns[ENCODER].index(""))

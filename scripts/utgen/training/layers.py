@@ -169,6 +169,10 @@ class Layer(nn.Module):
             self.add_module(
                 f"second_norm{number}", make_norm(recipe, recipe.norm_place in ("sandwich", "both"))
             )
+            if recipe.norm_place == "sandwich":
+                # With gains of 1, the sublayers' first outputs would drown the embedding.
+                depth = self.sublayers * recipe.layers[side] * recipe.max_steps[side]
+                nn.init.constant_(self.get_parameter(f"second_norm{number}.weight"), depth**-0.5)
 
     def forward(
         self, read: Tensor, residual: Tensor, selection: Selection, mask: Tensor, source: Memory | None

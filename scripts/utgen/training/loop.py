@@ -7,7 +7,7 @@ import torch
 
 from utgen.training.checkpoint import Checkpoint
 from utgen.training.corpus import Corpus
-from utgen.training.datasets import Dataset
+from utgen.training.datasets import Dataset, Text
 from utgen.training.export import to_model, write_folder
 from utgen.training.recipe import DECODER, ENCODER, Recipe
 from utgen.training.results import Score, Training, Vocabulary
@@ -20,7 +20,7 @@ CHECKPOINT_SECONDS = 30
 SCORES_IN_A_RUN = 20
 
 
-def fit(dataset: Dataset, corpus: Corpus, recipe: Recipe, folder: Path) -> Training:
+def fit(dataset: Dataset | Text, corpus: Corpus, recipe: Recipe, folder: Path) -> Training:
     # Seeding is global in PyTorch, and a caller's own random numbers should not depend on this call.
     with torch.random.fork_rng():
         trainer = Trainer(corpus, recipe)
@@ -46,7 +46,7 @@ def fit(dataset: Dataset, corpus: Corpus, recipe: Recipe, folder: Path) -> Train
         device=trainer.device.type,
         held_out=score,
         vocabularies={
-            name: Vocabulary("words" if corpus.separators[side] else "characters", len(symbols), symbols[:12])
+            name: Vocabulary(corpus.split(side), len(symbols), symbols[:12])
             for name, side in {"encoder": ENCODER, "decoder": DECODER}.items()
             if (side == DECODER or model.encoder) and (symbols := corpus.symbols[side])
         },
@@ -63,7 +63,8 @@ def _train(trainer: Trainer, checkpoint: Checkpoint) -> Score | None:
         while trainer.updates_done < updates:
             loss = trainer.update()
             if held_out and trainer.updates_done % max(updates // SCORES_IN_A_RUN, 10) == 0:
-                summary = f"; held out: {trainer.score(held_out)}"
+                score = trainer.score(held_out)
+                summary = f"; held out: {score.of_text if trainer.recipe.text else score}"
             progress.done = trainer.updates_done
             progress.note = f"loss {loss:.3f}{summary}"
             if time.monotonic() - saved >= CHECKPOINT_SECONDS or trainer.updates_done == updates:

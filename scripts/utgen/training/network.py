@@ -18,10 +18,14 @@ HIDDEN = -1e9
 
 @dataclass(frozen=True)
 class Depths:
-    """For each position that is not padding: the steps that it took, and its remainder."""
+    """For each position that is not padding: the steps that it took, and its remainder.
+
+    `weights` holds each step's weight in the output, or its probability of exit, for the whole batch.
+    """
 
     steps: Tensor
     remainders: Tensor
+    weights: list[Tensor]
 
 
 class Coordinates(nn.Module):
@@ -88,11 +92,12 @@ class Stack(nn.Module):
         self.injection = nn.Linear(2 * width, width, bias=bias) if recipe.injection == "linear" else None
         self.layers = layers(recipe.layers[side])
         self.step_norm = make_norm(recipe, recipe.step_norm)
-        self.halting = nn.Linear(width, 1, bias=bias) if recipe.halting else None
+        # Ouro's exit gate has the one bias in its model.
+        self.halting = nn.Linear(width, 1, bias=bias or recipe.step_loss > 0) if recipe.halting else None
         if self.halting:
             # Every position starts out at the same depth, whatever the seed.
             nn.init.zeros_(self.halting.weight)
-            if bias:
+            if self.halting.bias is not None:
                 # A deep start leaves the last step about four fifths of the weight.
                 nn.init.constant_(
                     self.halting.bias, -math.log(5 * self.max_steps) if recipe.deep_start else -0.5
@@ -103,8 +108,11 @@ class Stack(nn.Module):
 
     def forward(
         self, embedded: Tensor, present: Tensor, offsets: Tensor, source: tuple[Tensor, Tensor] | None = None
-    ) -> tuple[Tensor, Depths]:
-        """`source` is the encoder's output and its mask."""
+    ) -> tuple[list[Tensor], Depths]:
+        """The output, after that of each earlier step if those have a loss.
+
+        `source` is the encoder's output and its mask.
+        """
         mask = attention_mask(present, causal=self.causal)
         if self.relative_bias:
             mask = mask + self.relative_bias(present.shape[1])
@@ -120,9 +128,9 @@ class Stack(nn.Module):
         position = nn.functional.embedding(places * present, self.positions.weight) if self.positions else 0
         h = embedded * self.recipe.embedding_scale
         h = self.embedding_norm(h + position if self.recipe.coordinates == "embedding" else h)
-        y, depths = self._loop(self._once(self.prelude, h, scene), position, scene)
-        y = self.norm(y) if self.recipe.shared_norm else self.coda_norm(y)
-        return self.norm(self._once(self.coda, y, scene)), depths
+        results, depths = self._loop(self._once(self.prelude, h, scene), position, scene)
+        before_coda = self.norm if self.recipe.shared_norm else self.coda_norm
+        return [self.norm(self._once(self.coda, before_coda(y), scene)) for y in results], depths
 
     def _once(self, layers: nn.ModuleList, x: Tensor, scene: Scene) -> Tensor:
         for layer in layers:
@@ -130,24 +138,27 @@ class Stack(nn.Module):
             x = selection.unpack(layer(x, x, selection, scene.mask, scene.sources.get(layer)))
         return x
 
-    def _loop(self, embedded: Tensor, position: Tensor | int, scene: Scene) -> tuple[Tensor, Depths]:
+    def _loop(self, embedded: Tensor, position: Tensor | int, scene: Scene) -> tuple[list[Tensor], Depths]:
         recipe, present = self.recipe, scene.present
         y = torch.zeros_like(embedded)
         h = y if recipe.initial_state == "zero" else embedded
         running = present
         hint = y
+        states, weights = list[Tensor](), list[Tensor]()
         last_reads = dict[nn.Module, Tensor]()
         total, steps, remainders = (h.new_zeros(present.shape) for _ in range(3))
         for step in range(self.max_steps):
             x = self._inject(h, embedded)
             u = x if recipe.coordinates == "embedding" else x + position + self.steps.weight[step]
             h = self._block(h, x, u, present if recipe.halted == "evolve" else running, scene, last_reads)
+            states.append(h)
             steps = steps + running
             if not self.halting:
                 y = h
                 continue
             if recipe.halting_rule == "survival":
-                p = self.halting(h)[..., 0].sigmoid() * (1 - total)
+                # With a loss at every step, the gate learns from the states and does not shape them.
+                p = self.halting(h.detach() if recipe.step_loss else h)[..., 0].sigmoid() * (1 - total)
                 enough = (total + p >= recipe.threshold) & (recipe.threshold < 1)
             else:
                 p = self.halting(u)[..., 0].sigmoid()
@@ -158,12 +169,14 @@ class Stack(nn.Module):
             if recipe.halting_rule == "survival":
                 # Zero, with the gradient of the states' mean under g. A hard exit teaches the gate nothing.
                 hint = hint + (g - g.detach())[..., None] * h.detach()
+            weights.append(g)
             total = total + g
             remainders = remainders + g * stop
             running = running & ~stop
             if not running.any():
                 break
-        return y + hint, Depths(steps[present], remainders[present])
+        depths = Depths(steps[present], remainders[present], weights)
+        return states if recipe.step_loss else [y + hint], depths
 
     def _inject(self, h: Tensor, embedded: Tensor) -> Tensor:
         if self.injection:
@@ -229,8 +242,8 @@ class Network(nn.Module):
         if recipe.tied:
             self.output.register_parameter("weight", None)
 
-    def forward(self, batch: Batch) -> tuple[Tensor, dict[int, Depths]]:
-        """The logits at each of the decoder's positions, and the depths of each side that there is."""
+    def forward(self, batch: Batch) -> tuple[list[Tensor], dict[int, Depths]]:
+        """The logits of each of the decoder's outputs, and the depths of each side that there is."""
         depths = {}
         source = None
         embedding = self.decoder.embedding
@@ -238,10 +251,11 @@ class Network(nn.Module):
         if self.encoder:
             present = batch.source != PADDING
             embedded = (self.encoder.embedding or embedding)(batch.source.clamp(min=0))
-            encoded, depths[ENCODER] = self.encoder(embedded, present, batch.offsets)
+            [encoded], depths[ENCODER] = self.encoder(embedded, present, batch.offsets)
             source = encoded, attention_mask(present, causal=False)
         embedded = embedding(batch.decoder_input.clamp(min=0))
         present = batch.decoder_input != PADDING
         decoded, depths[DECODER] = self.decoder(embedded, present, batch.offsets, source)
         head = embedding.weight if self.output.weight is None else self.output.weight
-        return nn.functional.linear(decoded * self.output_scale, head, self.output.bias), depths
+        logits = [nn.functional.linear(y * self.output_scale, head, self.output.bias) for y in decoded]
+        return logits, depths

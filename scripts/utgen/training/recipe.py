@@ -32,13 +32,18 @@ from utgen_golden.support.errors import InputError, flag
 ENCODER, DECODER = 0, 1
 HALTING_SETTINGS = {
     "halting_rule", "threshold", "halted", "mix", "remainder_at_cap", "deep_start", "ponder_weight",
-    "mean_steps",
+    "mean_steps", "exit_entropy",
 }  # fmt: skip
 POSITION_SETTINGS = {
     "added": {"learned_positions", "position_offsets"},
     "rotary": {f"rotary_{name}" for name in RotaryOptions.model_fields},
     "relative": {f"relative_{name}" for name in RelativeOptions.model_fields},
 }
+IDLE_SETTINGS = {
+    "text": ({"split", "curriculum"}, {"vocabulary"}),
+    "step_loss": ({"ponder_weight", "mean_steps"}, {"distillation", "depth_gain", "exit_entropy"}),
+}
+"""The settings that do nothing with each of these, and those that do nothing without it."""
 _ANY_SIDE = {"max_length": 1}
 # In a message about options: a key, perhaps after its table and before its value.
 _KEY = re.compile(r"(?:\w+\.)?(?P<name>\w+_\w+|\w+(?= =)|(?<=\.)\w+)(?: =)?")
@@ -65,6 +70,10 @@ class Recipe(BaseModel):
     """The settings of `utgen.train`. A `Two` is the encoder's value and the decoder's, or one for both."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    # Data
+    text: bool = Field(False, description="DATA is running text: train a tokenizer and a language model.")
+    vocabulary: int = Field(1024, ge=258, le=65536, description="Most tokens in the tokenizer, with --text.")
 
     # Shape
     width: Size = Field(64, description="Elements in a position's state.")
@@ -142,10 +151,20 @@ class Recipe(BaseModel):
         None, description="Steer the ponder weight so that positions take this many steps on average."
     )
 
+    # A loss at every step
+    step_loss: NonNegativeFloat = Field(0.0, description="Weight of the loss at each step before the last.")
+    distillation: float = Field(
+        1.0, ge=0, le=1, description="Share of that loss that is the divergence from the last step."
+    )
+    depth_gain: Share = Field(
+        0.0, description="Steer that weight so that the later steps lower perplexity by this share."
+    )
+    exit_entropy: float = Field(0.05, gt=0, description="Weight of the entropy in the exit gate's loss.")
+
     # Optimization
     start_from: Path | None = Field(None, description="Begin with this model's weights, in the same shape.")
     updates: int = Field(2000, ge=1, description="Batches to train on.")
-    batch_size: int = Field(128, ge=2, le=65536, description="Pairs in a batch.")
+    batch_size: int = Field(128, ge=2, le=65536, description="Pairs, or windows of text, in a batch.")
     learning_rate: float = Field(0.005, gt=0, description="Peak learning rate.")
     weight_decay: NonNegativeFloat = Field(0.05, description="Decoupled weight decay.")
     dropout: Share = Field(0.0, description="Dropout on each sublayer's output.")
@@ -175,6 +194,15 @@ class Recipe(BaseModel):
             raise ValueError("--deep-start sets the halting unit's bias, so it cannot go with --no-bias")
         if self.learned_steps and self.coordinates == "embedding":
             raise ValueError("--coordinates embedding has no step signal; leave out --learned-steps")
+        if self.text and not self.decoder_only:
+            raise ValueError("--text trains a decoder alone; leave out --no-decoder-only")
+        if self.step_loss and not self.decoder_only:
+            raise ValueError("--step-loss needs --decoder-only")
+        if self.step_loss and self.halting and (self.halting_rule, self.threshold) != ("survival", 1):
+            raise ValueError(
+                "a loss at every step takes every step, so it needs --halting-rule survival and "
+                "--threshold 1, or --no-halting; lower the threshold when decoding, or give --step-loss 0"
+            )
         for wanted, most in zip(self.mean_steps or (), self.max_steps, strict=False):
             if self.halting and not 1 < wanted < most:
                 raise ValueError(f"--mean-steps ({wanted}) must lie between 1 and --max-steps ({most})")
@@ -194,6 +222,7 @@ class Recipe(BaseModel):
             "encoder": None if self.decoder_only else {"max_steps": self.max_steps[ENCODER], **encoder},
             "decoder": {"max_steps": self.max_steps[DECODER], **decoder},
             "halting": None,
+            "published": self.text,  # It has a tokenizer, and no samples bound what it may be given.
         }
         if self.halting:
             keys["halting"] = {"rule": self.halting_rule} | self.model_dump(
@@ -216,6 +245,10 @@ def make_recipe(settings: Mapping[str, object], suggested: Mapping[str, object])
         raise InputError(f"cannot train with these settings: {'; '.join(faults)}") from None
     if not recipe.halting and (idle := sorted(HALTING_SETTINGS.intersection(settings))):
         raise InputError(f"{flag(idle[0])} does nothing with --no-halting; leave it out")
+    for setting, (with_it, without_it) in IDLE_SETTINGS.items():
+        names, word = (with_it, "with") if getattr(recipe, setting) else (without_it, "without")
+        if idle := sorted(names.intersection(settings)):
+            raise InputError(f"{flag(idle[0])} does nothing {word} {flag(setting)}; leave it out")
     for kind, names in POSITION_SETTINGS.items():
         if recipe.positions != kind and (idle := sorted(name for name in names if settings.get(name))):
             raise InputError(f"{flag(idle[0])} does nothing without --positions {kind}; leave it out")

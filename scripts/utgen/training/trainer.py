@@ -1,14 +1,15 @@
 """One update of the weights, and the score on held-out examples."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from utgen.training.batches import PADDING, make_batch, training_batch
 from utgen.training.corpus import Corpus, Example
+from utgen.training.losses import cross_entropy, gate_loss, step_losses
 from utgen.training.network import Network
 from utgen.training.optimizer import learning_rate, make_optimizers, may_halt
 from utgen.training.recipe import DECODER, ENCODER, Recipe
@@ -17,6 +18,8 @@ from utgen_golden.support.errors import InputError
 
 STEERING_NOW, STEERING_SUMMED = 0.02, 2e-4
 """What the ponder weight gains for each step of excess depth: at once, and for good with each update."""
+STEP_WEIGHT_PACE, STEP_WEIGHT_RANGE = 0.05, (0.02, 10)
+"""The most by which an update changes the earlier steps' weight, and its bounds, over `step_loss`."""
 
 
 class Diverged(InputError):
@@ -38,6 +41,7 @@ class Trainer:
         self.updates_done = 0
         self.ponder_weights = list(recipe.ponder_weight)
         self.excess_steps = [0.0, 0.0]
+        self.step_weight = recipe.step_loss
 
     def update(self) -> float:
         """Train on the next batch, and return its cross-entropy for each symbol."""
@@ -51,12 +55,19 @@ class Trainer:
         )
 
         self.network.train().zero_grad()
-        total = 0.0
+        total = first_total = 0.0
         mean_steps = dict[int, float]()
         for piece in pieces:
             logits, depths = self.network(piece)
-            loss = _cross_entropy(logits, piece.labels, recipe.label_smoothing) / symbols
+            loss = cross_entropy(logits[-1], piece.labels, recipe.label_smoothing).sum() / symbols
             total += loss.item()
+            if recipe.step_loss:
+                losses = step_losses(logits, piece.labels, recipe)
+                loss = loss + self.step_weight * losses[:-1].sum() / symbols
+                first = cross_entropy(logits[0].detach(), piece.labels, recipe.label_smoothing)
+                first_total += first.sum().item() / symbols
+                if exits := depths.pop(DECODER).weights:  # The gate's loss stands in for the ponder cost.
+                    loss = loss + gate_loss(torch.stack(exits), losses, piece.labels, recipe).sum() / symbols
             for side, depth in depths.items():
                 mean_steps[side] = mean_steps.get(side, 0) + depth.steps.sum().item() / positions[side]
                 ponder_cost = (depth.steps + depth.remainders).sum() / positions[side]
@@ -74,8 +85,16 @@ class Trainer:
             for side, taken in mean_steps.items():
                 self.excess_steps[side] = taken - recipe.mean_steps[side]
                 self.ponder_weights[side] += STEERING_SUMMED * self.excess_steps[side]
+        if recipe.step_loss and recipe.depth_gain:
+            self._steer_step_weight(gain=1 - math.exp(min(total - first_total, 0)))
         self.updates_done += 1
         return total
+
+    def _steer_step_weight(self, gain: float) -> None:
+        """More weight brings the first step nearer to the last."""
+        excess = min(gain / self.recipe.depth_gain - 1, 1)
+        least, most = (self.recipe.step_loss * bound for bound in STEP_WEIGHT_RANGE)
+        self.step_weight = min(max(self.step_weight * math.exp(STEP_WEIGHT_PACE * excess), least), most)
 
     @torch.no_grad()
     def score(self, examples: Sequence[Example]) -> Score:
@@ -84,18 +103,20 @@ class Trainer:
         solved = set[str]()
         symbols = 0
         right_symbols = 0
-        loss = 0.0
+        losses, agreements = list[Tensor](), list[Tensor]()
         steps = defaultdict[int, list[Tensor]](list)
         for start in range(0, len(examples), self.recipe.batch_size):
             some = examples[start : start + self.recipe.batch_size]
             batch = make_batch(some, self.device)
             logits, depths = self.network(batch)
-            right = logits.argmax(dim=-1) == batch.labels
+            chosen = torch.stack([output.argmax(dim=-1) for output in logits])
+            right = chosen[-1] == batch.labels
             whole = (right | (batch.labels == PADDING)).all(dim=1).tolist()
             solved.update(example.text for example, is_whole in zip(some, whole, strict=True) if is_whole)
             symbols += _count([batch.labels])
             right_symbols += int(right.sum())
-            loss += _cross_entropy(logits, batch.labels).item()
+            losses.append(torch.stack([cross_entropy(output, batch.labels).sum() for output in logits]))
+            agreements.append(((chosen == chosen[-1]) & (batch.labels != PADDING)).sum(dim=(1, 2)))
             for side, depth in depths.items():
                 steps[side].append(depth.steps.long())
 
@@ -107,18 +128,10 @@ class Trainer:
 
         inputs = len({example.text for example in examples})
         accuracies = len(solved) / inputs, right_symbols / symbols
-        return Score(inputs, *accuracies, loss / symbols, shares(ENCODER), shares(DECODER))
+        loss, agreement = (torch.stack(sums).sum(dim=0) / symbols for sums in (losses, agreements))
+        depths = shares(ENCODER), shares(DECODER)
+        return Score(inputs, *accuracies, loss[-1].item(), *depths, loss.exp().tolist(), agreement.tolist())
 
 
 def _count(grids: list[Tensor]) -> int:
     return sum(int((grid != PADDING).sum()) for grid in grids)
-
-
-def _cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
-    return functional.cross_entropy(
-        logits.flatten(0, 1),
-        labels.flatten(),
-        ignore_index=PADDING,
-        reduction="sum",
-        label_smoothing=smoothing,
-    )

@@ -1,10 +1,14 @@
 """Starting from a trained model's weights."""
 
+from collections.abc import Callable
+
 import torch
+from tokenizers import Tokenizer
 
 from utgen.training.corpus import Corpus
 from utgen.training.network import Network
 from utgen.training.recipe import DECODER, ENCODER
+from utgen_golden.model.tokenizer import TOKENIZER_FILE
 from utgen_golden.reference.model import Model
 from utgen_golden.support.errors import InputError
 
@@ -24,8 +28,8 @@ def take_weights(network: Network, corpus: Corpus, model: Model) -> None:
         given = torch.tensor(model.tensors[name].astype(float)).to(tensor)
         if name in SYMBOL_TENSORS and given.shape[1:] == tensor.shape[1:]:
             side = SYMBOL_TENSORS[name]
-            symbols = (model.source_symbols, model.target_symbols)[side]
-            known = {symbols.name(id_): row for id_, row in enumerate(given)}
+            name_of = _namer(model, side)
+            known = {name_of(id_): row for id_, row in enumerate(given)}
             rows = zip(corpus.symbols[side], tensor, strict=True)
             given = torch.stack([known.get(symbol, fresh) for symbol, fresh in rows])
         if given.shape != tensor.shape:
@@ -34,3 +38,10 @@ def take_weights(network: Network, corpus: Corpus, model: Model) -> None:
                 f"{list(tensor.shape)}; give the sizes that `utgen info` shows for that model"
             )
         tensor.copy_(given)
+
+
+def _namer(model: Model, side: int) -> Callable[[int], str | None]:
+    """A tokenizer's own names tell apart the bytes that spell no letter alone."""
+    if model.tokenizer:
+        return Tokenizer.from_str(model.tokenizer.files[TOKENIZER_FILE]).id_to_token
+    return (model.source_symbols, model.target_symbols)[side].name

@@ -2,6 +2,10 @@ import itertools
 
 import pytest
 
+import utgen
+from utgen.training import loop
+from utgen.training.trainer import Trainer
+
 
 @pytest.fixture
 def pairs(tmp_path):
@@ -18,3 +22,22 @@ def pairs(tmp_path):
 def tiny():
     """Settings under which a run takes a moment."""
     return {"width": 8, "heads": 2, "transition": 8, "max_steps": 2, "updates": 3, "batch_size": 8}
+
+
+@pytest.fixture
+def interrupt(monkeypatch):
+    """Runs `utgen.train` until Ctrl-C comes in the middle of its third update."""
+
+    def run(*arguments, **settings):
+        def update(trainer, real=Trainer.update):
+            loss = real(trainer)
+            if trainer.updates_done == 3:
+                raise KeyboardInterrupt
+            return loss
+
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+            patch.setattr(Trainer, "update", update)
+            utgen.train(*arguments, **settings)
+
+    return run

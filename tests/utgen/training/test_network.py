@@ -67,7 +67,7 @@ def random_trainer(recipe):
 def assert_same_as_golden(trainer, model, offset=0):
     examples = trainer.corpus.training
     with torch.no_grad():
-        logits, depths = trainer.network(make_batch(examples, "cpu", [offset] * len(examples)))
+        [logits], depths = trainer.network(make_batch(examples, "cpu", [offset] * len(examples)))
     golden = [model.forward(example.source, example.prompt + example.reply[:-1]) for example in examples]
     for ours, theirs in zip(logits, golden, strict=True):
         np.testing.assert_allclose(ours[: len(theirs.logits)], theirs.logits, atol=1e-4, rtol=1e-5)
@@ -119,6 +119,7 @@ def draw_newer_recipe(seed):
         "relative_buckets": 8,
         "relative_max_distance": 7,
     }
+    del keys["vocabulary"]  # The pairs decide it.
     return Recipe(**{name: value for name, value in keys.items() if name in Recipe.model_fields})
 
 

@@ -10,7 +10,6 @@ import torch
 
 import utgen
 from utgen.cli import main
-from utgen.training import loop
 from utgen.training.corpus import make_corpus
 from utgen.training.datasets import read_dataset
 from utgen.training.recipe import Recipe
@@ -24,25 +23,6 @@ def weights(folder):
 
 def flags(settings):
     return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
-
-
-@pytest.fixture
-def interrupt(monkeypatch):
-    """Runs `utgen.train` until Ctrl-C comes in the middle of its third update."""
-
-    def run(*arguments, **settings):
-        def update(trainer, real=Trainer.update):
-            loss = real(trainer)
-            if trainer.updates_done == 3:
-                raise KeyboardInterrupt
-            return loss
-
-        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-            patch.setattr(Trainer, "update", update)
-            utgen.train(*arguments, **settings)
-
-    return run
 
 
 @pytest.mark.parametrize("decoder_only", [False, True])

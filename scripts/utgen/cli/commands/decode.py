@@ -20,6 +20,7 @@ from utgen.cli.arguments import (
     On,
     SeedOption,
     SystemOption,
+    ThresholdOption,
 )
 from utgen.cli.display import tell, write
 from utgen.cli.outcome import JsonSwitch, Outcome
@@ -44,6 +45,7 @@ def decode(
     top_p: Annotated[float, TOP_P] = 1,
     min_p: Annotated[float, MIN_P] = 0,
     seed: SeedOption = 0,
+    threshold: ThresholdOption = None,
     as_json: JsonSwitch = False,
     **choices: Unpack[RunChoices],
 ) -> Outcome:
@@ -66,6 +68,7 @@ def decode(
         top_p=top_p,
         min_p=min_p,
         seed=seed,
+        threshold=threshold,
         system=system,
         device=device,
         on_text=None if as_json else show,

@@ -7,7 +7,7 @@ import typer
 
 import utgen
 from utgen.choices import DesignChoices
-from utgen.cli.arguments import LIMIT, IdsOption, ModelArgument
+from utgen.cli.arguments import LIMIT, IdsOption, ModelArgument, ThresholdOption
 from utgen.cli.outcome import Outcome, table
 
 _PAIRS = "A file of rows with an input, a tab and a right output."
@@ -24,9 +24,7 @@ def evaluate(
     ] = "integer",
     ids: IdsOption = False,
     limit: Annotated[int | None, LIMIT] = None,
-    threshold: Annotated[
-        float | None, typer.Option(metavar="X", help="A halting threshold in place of the model's.")
-    ] = None,
+    threshold: ThresholdOption = None,
     halted: Annotated[
         Literal["copy", "evolve", "reuse"] | None,
         typer.Option(help="Try this rule for halted positions, beside the model's own."),

@@ -1,6 +1,7 @@
 """`utgen train`."""
 
 import inspect
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal, get_args, get_origin
 
@@ -11,7 +12,9 @@ from rich.console import RenderableType
 import utgen
 from utgen.cli.outcome import Outcome, table
 from utgen.training.recipe import Recipe, Size
+from utgen.training.results import Score, Training
 
+_DATA = "A file of pairs, or of text with --text; or g2p, copy, reverse, addition, chains or prose."
 _METAVARS: dict[object, str] = {
     int: "N",
     float: "X",
@@ -24,7 +27,7 @@ _METAVARS: dict[object, str] = {
 def train(
     data: Annotated[
         str,
-        typer.Argument(metavar="DATA", help="A file of pairs, or g2p, copy, reverse, addition or chains."),
+        typer.Argument(metavar="DATA", help=_DATA),
     ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The folder to write.")],
     **settings: str | bool | None,
@@ -32,31 +35,51 @@ def train(
     """Train a model. The same command resumes an interrupted run.
 
     A[,B] is one value for both sides, or the encoder's and the decoder's. The defaults shown are for a
-    file; named data brings its own.
+    file of pairs; --text and named data bring their own.
     """
     result = utgen.train(
         data, output, **{name: value for name, value in settings.items() if value is not None}
     )
+    is_text = result.vocabularies["decoder"].split == "tokens"
     text: list[RenderableType] = [
         f"Wrote {result.folder}: {result.parameters:,} parameters, after {result.updates:,} updates "
-        f"on {result.pairs:,} pairs ({result.device})."
+        f"on {result.pairs:,} {'windows of text' if is_text else 'pairs'} ({result.device}).",
+        *_vocabularies(result),
     ]
+    if result.held_out:
+        text += (_perplexities if is_text else _accuracy)(result.held_out)
+    return Outcome(result, text)
+
+
+def _vocabularies(result: Training) -> Iterator[str]:
     for side, vocabulary in result.vocabularies.items():
         shown = " ".join(symbol if symbol.strip() else repr(symbol) for symbol in vocabulary.first_symbols)
         more = " ..." if vocabulary.size > len(vocabulary.first_symbols) else ""
-        text.append(
-            f"The {side} has {vocabulary.size:,} symbols, from a split into {vocabulary.split}: {shown}{more}"
-        )
-    if score := result.held_out:
-        sides = {"encoder": score.encoder_depths, "decoder": score.decoder_depths}
-        steps = range(1, max(map(len, sides.values())) + 1)
-        rows = [(side, *(f"{share:.0%}" for share in shares)) for side, shares in sides.items() if shares]
-        text += [
-            f"Of {score.inputs:,} held-out inputs, {score.sequence_accuracy:.1%} are right, "
-            f"and {score.symbol_accuracy:.1%} of their symbols.",
-            table(["steps", *map(str, steps)], [row + ("",) * (len(steps) + 1 - len(row)) for row in rows]),
-        ]
-    return Outcome(result, text)
+        split = f"from a split into {vocabulary.split}"
+        yield f"The {side} has {vocabulary.size:,} symbols, {split}: {shown}{more}"
+
+
+def _accuracy(score: Score) -> list[RenderableType]:
+    sides = {"encoder": score.encoder_depths, "decoder": score.decoder_depths}
+    steps = range(1, max(map(len, sides.values())) + 1)
+    rows = [(side, *(f"{share:.0%}" for share in shares)) for side, shares in sides.items() if shares]
+    return [
+        f"Of {score.inputs:,} held-out inputs, {score.sequence_accuracy:.1%} are right, "
+        f"and {score.symbol_accuracy:.1%} of their symbols.",
+        table(["steps", *map(str, steps)], [row + ("",) * (len(steps) + 1 - len(row)) for row in rows]),
+    ]
+
+
+def _perplexities(score: Score) -> list[RenderableType]:
+    *earlier, last = score.perplexities
+    summary = f"On {score.inputs:,} held-out windows, its perplexity is {last:,.2f}."
+    if not earlier:
+        return [summary]
+    rows = [
+        ("perplexity", *(f"{perplexity:,.2f}" for perplexity in score.perplexities)),
+        ("top token is the last step's", *(f"{share:.1%}" for share in score.agreements)),
+    ]
+    return [summary, table(["after step", *map(str, range(1, len(earlier) + 2))], rows)]
 
 
 def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
