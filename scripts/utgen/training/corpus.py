@@ -62,9 +62,10 @@ def _of_text(text: Text, recipe: Recipe) -> Corpus:
     assert recipe.max_length is not None
     context = recipe.max_length[DECODER]
     tokenizer = train_tokenizer(text.documents, recipe.vocabulary, (START, END))
-    symbols = [[], [tokenizer.id_to_token(id_) for id_ in range(tokenizer.get_vocab_size())]]
+    vocabulary: dict[str, int] = tokenizer.get_vocab()
+    symbols = [[], sorted(vocabulary, key=vocabulary.__getitem__)]
     _require_modest_size(recipe, symbols)
-    start, end = map(tokenizer.token_to_id, (START, END))
+    start, end = vocabulary[START], vocabulary[END]
     ids = list(range(len(symbols[DECODER])))  # An object for each id, and not for each token of the text.
     documents = (chain(tokenize(tokenizer, document), [end]) for document in text.documents)
     tokens = (ids[token] for token in chain.from_iterable(documents))
