@@ -1,15 +1,14 @@
 """Between the integer model and its file, by which a core keeps the very numbers that it was built from."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
-import safetensors.numpy
 
 from utgen_golden.formats import integer_schema as schema
 from utgen_golden.formats.integer_schema import stored_name
+from utgen_golden.formats.tensor_file import file_pieces, read_metadata, view_tensors
 from utgen_golden.integer.model import IntegerModel, Sampler
 from utgen_golden.ir.fused import Decision, Feed, Fused, Rounding, Scalar
 from utgen_golden.ir.operations import Function
@@ -17,32 +16,32 @@ from utgen_golden.ir.program import Block, Program, Region, Side
 from utgen_golden.ir.values import Constant, Index, Keys, Kind, Numeric, Table, Value
 from utgen_golden.model.options import Options
 from utgen_golden.numbers import FORMATS
+from utgen_golden.support.large import Contents
 
 METADATA_KEY = "integer_model"
 
 Listed = TypeVar("Listed")
 
 
-def to_bytes(model: IntegerModel) -> bytes:
+def to_pieces(model: IntegerModel) -> Iterator[bytes]:
+    """The file's bytes, some at a time."""
     writer = _Writer()
     text = writer.model(model).model_dump_json(exclude_defaults=True)
-    return safetensors.numpy.save(writer.tensors, metadata={METADATA_KEY: text})
+    yield from file_pieces(writer.tensors, {METADATA_KEY: text})
 
 
-def from_bytes(data: bytes) -> IntegerModel:
-    """`data` has to be what `to_bytes` gave."""
+def to_bytes(model: IntegerModel) -> bytes:
+    return b"".join(to_pieces(model))
+
+
+def from_bytes(data: Contents) -> IntegerModel:
+    """`data` has to be what `to_bytes` gave. The model reads its integers where they lie."""
     stored = schema.IntegerModel.model_validate_json(read_metadata(data)[METADATA_KEY])
-    return from_schema(stored, safetensors.numpy.load(data))
+    return from_schema(stored, view_tensors(data))
 
 
 def from_schema(stored: schema.IntegerModel, tensors: Mapping[str, Numeric]) -> IntegerModel:
     return _Reader(stored, tensors).model()
-
-
-def read_metadata(data: bytes) -> dict[str, str]:
-    # The library gives metadata only from a path. The header is its length in 8 bytes, and then JSON.
-    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    return dict(header["__metadata__"])
 
 
 class _Writer:

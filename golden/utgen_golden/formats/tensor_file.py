@@ -1,8 +1,9 @@
 """Safetensors files of any size. The library copies every tensor into memory, so it only checks them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -11,9 +12,12 @@ import safetensors
 from utgen_golden.model.tensors import is_position_buffer
 from utgen_golden.model.weights import Stored, row_blocks
 from utgen_golden.support.errors import InputError
+from utgen_golden.support.large import Bytes, Contents, map_file
 
+_METADATA = "__metadata__"
 _FLOATS = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 _MASKS = {"BOOL": np.bool_, "U8": np.uint8}
+_TYPES = _FLOATS | _MASKS | {"I64": np.int64, "I32": np.int32, "I16": np.int16, "I8": np.int8}
 
 
 def map_tensors(path: Path, *, buffers: bool = False) -> dict[str, Stored]:
@@ -23,14 +27,12 @@ def map_tensors(path: Path, *, buffers: bool = False) -> dict[str, Stored]:
     """
     try:
         with path.open("rb") as file, safetensors.safe_open(path, "numpy"):
-            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-            start = file.tell()
-        data = np.asarray(np.memmap(path, mode="r"))[start:]
+            header, data = _split(map_file(file))
     except (OSError, MemoryError) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is cut short or is not a safetensors file ({error})") from None
-    header.pop("__metadata__", None)
+    header.pop(_METADATA, None)
     types = _FLOATS | _MASKS if buffers else _FLOATS
     tensors: dict[str, Stored] = {}
     for name, entry in sorted(header.items()):
@@ -41,17 +43,47 @@ def map_tensors(path: Path, *, buffers: bool = False) -> dict[str, Stored]:
                 f"{path}: tensor {name} is {entry['dtype']}; utgen reads no quantized weights, so save it as "
                 "F16, BF16, F32 or F64"
             )
-        tensors[name] = (
-            data[slice(*entry["data_offsets"])].view(types[entry["dtype"]]).reshape(entry["shape"])
-        )
+        tensors[name] = _view(data, entry)
     return tensors
 
 
+def view_tensors(contents: Contents) -> dict[str, Stored]:
+    """Those of a file that is known to be whole, where they lie."""
+    header, data = _split(contents)
+    return {name: _view(data, entry) for name, entry in header.items() if name != _METADATA}
+
+
+def read_metadata(contents: Contents) -> dict[str, str]:
+    header, _ = _split(contents)
+    return dict(header[_METADATA])
+
+
+def _split(contents: Contents) -> tuple[dict[str, Any], Bytes]:
+    """The header is its length in 8 bytes, and then JSON. The data follow."""
+    whole = np.frombuffer(contents, np.uint8)
+    start = 8 + int.from_bytes(whole[:8].tobytes(), "little")
+    return json.loads(whole[8:start].tobytes()), whole[start:]
+
+
+def _view(data: Bytes, entry: Mapping[str, Any]) -> Stored:
+    return data[slice(*entry["data_offsets"])].view(_TYPES[entry["dtype"]]).reshape(entry["shape"])
+
+
 def write_tensors(path: Path, tensors: Mapping[str, Stored]) -> None:
-    """A few rows at a time. Float64 is written as float32 where that loses nothing."""
-    types = {name: _narrowest(tensor) for name, tensor in tensors.items()}
-    codes = {np.dtype(kind): code for code, kind in _FLOATS.items()}
-    header = {}
+    """Float64 is written as float32 where that loses nothing."""
+    with path.open("wb") as file:
+        file.writelines(file_pieces(tensors, type_of=_narrowest))
+
+
+def file_pieces(
+    tensors: Mapping[str, Stored],
+    metadata: Mapping[str, str] | None = None,
+    type_of: Callable[[Stored], np.dtype] = np.result_type,
+) -> Iterator[bytes]:
+    """A file's bytes, a few rows at a time."""
+    types = {name: type_of(tensor) for name, tensor in tensors.items()}
+    codes = {np.dtype(kind): code for code, kind in _TYPES.items()}
+    header: dict[str, object] = {}
     end = 0
     for name in sorted(tensors, key=lambda name: (-types[name].itemsize, name)):  # Each is then aligned.
         start = end
@@ -61,13 +93,12 @@ def write_tensors(path: Path, tensors: Mapping[str, Stored]) -> None:
             "shape": tensors[name].shape,
             "data_offsets": [start, end],
         }
-    text = json.dumps(header, separators=(",", ":")).encode()
+    text = json.dumps(({_METADATA: metadata} if metadata else {}) | header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
-    with path.open("wb") as file:
-        file.write(len(text).to_bytes(8, "little") + text)
-        for name in header:
-            for rows in row_blocks(tensors[name]):
-                file.write(tensors[name][rows].astype(types[name]).tobytes())
+    yield len(text).to_bytes(8, "little") + text
+    for name in header:
+        for rows in row_blocks(tensors[name]):
+            yield tensors[name][rows].astype(types[name]).tobytes()
 
 
 def _narrowest(tensor: Stored) -> np.dtype:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Formats
+from utgen_golden.support.large import make_room
 
 Numeric = NDArray[Any]  # floats until the program is quantized, and then integers
 
@@ -79,12 +81,13 @@ class Constant:
         return cls(tuple(array.shape), lambda: np.asarray(array, dtype))
 
     def __call__(self) -> Numeric:
+        make_room(8 * self.size)  # It may become floats.
         return self.compute()
 
     def map(self, function: Callable[[Numeric], Numeric], shape: tuple[int, ...] | None = None) -> "Constant":
         return Constant(shape or self.shape, lambda: function(self()))
 
-    @property
+    @cached_property
     def size(self) -> int:
         return prod(self.shape)
 

@@ -28,11 +28,13 @@ from utgen_golden.model.weights import (
     row_blocks,
 )
 from utgen_golden.support.errors import InputError
+from utgen_golden.support.progress import track
 
 MAX_PARAMETERS = 16_000_000_000
 MAX_COPIED = 100_000_000  # parameters, of a model that is held as float64
 MAX_VOCABULARY = 262_400  # Gemma 3 has a few ids more than 2**18.
 MAX_WIDTH = 8192
+_SLOW = 1_000_000_000  # parameters, of a model that takes seconds to read
 
 Tensor = TypeVar("Tensor")
 
@@ -79,7 +81,7 @@ def admit(tensors: Mapping[str, ArrayLike], *, keep_precision: bool) -> dict[str
         raise InputError(f"the model has {count:,} parameters; the limit is {MAX_PARAMETERS:,}")
     if are_placeholders(arrays.values()):
         return arrays
-    for name, array in arrays.items():
+    for name, array in track(arrays.items(), "Reading the weights") if count > _SLOW else arrays.items():
         if array.dtype.kind != "f" and array.dtype != ml_dtypes.bfloat16:
             raise InputError(f"tensor {name} holds {array.dtype}; weights must be floating point")
         if not all(np.isfinite(array[rows]).all() for rows in (row_blocks(array) if array.ndim else [...])):

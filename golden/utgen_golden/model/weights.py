@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from utgen_golden.support.large import make_room
+
 Array = NDArray[np.float64]
 Stored = NDArray[Any]
 """Float64, but in a published or large model a view of its file: perhaps bfloat16, and perhaps transposed."""
@@ -16,6 +18,7 @@ _BLOCK = 1 << 19  # elements
 
 def row_blocks(tensor: Stored) -> Iterator[slice]:
     """Runs of rows that are small enough to convert at once."""
+    make_room(tensor.nbytes)
     rows = max(1, _BLOCK * len(tensor) // max(1, tensor.size))
     return (slice(first, first + rows) for first in range(0, len(tensor), rows))
 

@@ -13,6 +13,7 @@ from utgen_golden.ir.fused import Feed, Fused, Rounding, Scalar
 from utgen_golden.ir.operations import Function
 from utgen_golden.ir.program import Program
 from utgen_golden.ir.values import Constant, Index, Kind, Numeric, Table
+from utgen_golden.model.weights import row_blocks
 from utgen_golden.numbers import SCALE_FRACTION, VECTOR_GUARD, Integers, Moments, codes, to_integers
 from utgen_golden.passes.compensation import Correlations, round_with_feedback
 from utgen_golden.passes.scales import (
@@ -24,6 +25,7 @@ from utgen_golden.passes.scales import (
     keeps_scale,
 )
 from utgen_golden.support.errors import InputError
+from utgen_golden.support.large import Store
 from utgen_golden.support.progress import track
 
 # K and V have no bits to spare, so what is rounded on the way to them is kept this much finer.
@@ -61,6 +63,7 @@ class _Rounder:
         self.correlations = correlations
         self.head = program.makers[program.decoder.result]
         self.centred = program.options.norm == "layer"
+        self.store = Store()
         # What several operations share in floats, they share in integers.
         self.table = cache(self._table)
         self.remainder = cache(self._remainder)
@@ -116,7 +119,7 @@ class _Rounder:
             exact = gains.rows() * self._feed_scale(operation) / scale
             finer = _CACHE_FRACTION if operation.scalar == Scalar.PEAK else 0
             exponent = _exponent(exact, SCALE_FRACTION - finer)
-            gains = _integers(np.ldexp(exact, exponent), np.int16, gains.index)
+            gains = self._integers(np.ldexp(exact, exponent, out=exact), np.int16, gains.index)
             shift += exponent - SCALE_FRACTION
         return replace(operation, gains=gains, rounding=Rounding(shift))
 
@@ -146,17 +149,18 @@ class _Rounder:
 
     def _product(self, operation: Fused) -> Fused:
         steps, gains, exponent = self._matrix(operation)
-        parts = [steps[first : first + _ROWS_AT_ONCE] for first in range(0, len(steps), _ROWS_AT_ONCE)]
         if operation.is_coded(self.formats):
-            rounded, block_scales = zip(*map(codes.encode, parts), strict=True)
-            operation = replace(operation, block_scales=Constant.of(np.concatenate(block_scales)))
+            encoded = (codes.encode(steps[rows]) for rows in row_blocks(steps))
+            rounded, block_scales = zip(*encoded, strict=True)
+            operation = replace(operation, block_scales=self._kept(np.concatenate(block_scales)))
         else:
+            parts = [steps[first : first + _ROWS_AT_ONCE] for first in range(0, len(steps), _ROWS_AT_ONCE)]
             round_rows = self._row_rounder(operation)
             rounded = tuple(round_rows(part).astype(np.int8) for part in parts)
         return replace(
             operation,
-            weight=Constant.of(np.concatenate(rounded)),
-            gains=_integers(gains[None], np.int16),
+            weight=self._kept(np.concatenate(rounded)),
+            gains=self._integers(gains[None], np.int16),
             rounding=Rounding(exponent + self.formats.product_guard - SCALE_FRACTION),
         )
 
@@ -192,7 +196,7 @@ class _Rounder:
         lost -= rounded()
         fraction = _exponent(np.array([lost.min(), lost.max()]), numbers.WEIGHT_BITS - 1)
         np.rint(np.ldexp(lost, fraction, out=lost), out=lost)
-        return Constant.of(lost.clip(max=LARGEST_WEIGHT, out=lost).astype(np.int8)), fraction
+        return self._kept(lost.clip(max=LARGEST_WEIGHT, out=lost).astype(np.int8)), fraction
 
     def _bias(self, operation: Fused, scale: Scale, zero_point: Numeric | None) -> Table:
         assert operation.bias is not None
@@ -208,7 +212,17 @@ class _Rounder:
 
     def _table(self, table: Table, scale: Scale) -> Table:
         limit = 1 << self.formats.activation_bits - 1
-        return _integers(np.clip(table.rows() / scale, -limit, limit - 1), np.int32, table.index)
+        exact = table.rows() / scale
+        return self._integers(exact.clip(-limit, limit - 1, out=exact), np.int32, table.index)
+
+    def _integers(self, exact: Numeric, dtype: type[np.integer], index: Index = Index.NONE) -> Table:
+        rounded = np.empty(exact.shape, dtype)
+        for rows in row_blocks(exact):
+            rounded[rows] = to_integers(exact[rows])
+        return Table(self._kept(rounded), index)
+
+    def _kept(self, integers: Numeric) -> Constant:
+        return Constant.of(self.store.keep(integers))
 
     def _epsilon(self, operation: Fused) -> int:
         if operation.scalar not in (Scalar.NORM, Scalar.ROOT) or (x := operation.measured) is None:
@@ -216,13 +230,10 @@ class _Rounder:
         return round(x.head_size * self.program.options.norm_epsilon / float(self.scales.of(x)) ** 2)
 
 
-def _integers(rows: Numeric, dtype: type[np.integer], index: Index = Index.NONE) -> Table:
-    return Table(Constant.of(to_integers(rows).astype(dtype)), index)
-
-
 def _exponent(multipliers: Numeric, bits: int) -> int:
     """The power of two that brings the largest multiplier just below `2**bits`."""
-    largest = np.abs(multipliers).max() * (1 + 1e-9)  # A gain of 1 may have come out a hair below it.
+    largest = max(multipliers.max(), -multipliers.min())
+    largest *= 1 + 1e-9  # A gain of 1 may have come out a hair below it.
     return min(bits - int(np.frexp(largest)[1]), LARGEST_SHIFT) if largest else LARGEST_SHIFT
 
 

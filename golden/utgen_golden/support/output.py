@@ -19,13 +19,14 @@ from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
 from utgen_golden.support.errors import InputError
+from utgen_golden.support.large import Contents, pieces
 
 PathLike = str | os.PathLike[str]
 
 RECORD = ".utgen/manifest.json"
 
 
-def write_file(path: PathLike, content: str | bytes, *, mark: str | None = None) -> None:
+def write_file(path: PathLike, content: str | Contents, *, mark: str | None = None) -> None:
     """Write a file in one move. With `mark`, a file is replaced only if that text is near its start."""
     path = Path(path)
     with _writing(path):
@@ -34,7 +35,8 @@ def write_file(path: PathLike, content: str | bytes, *, mark: str | None = None)
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
         try:
-            partial.write_bytes(content.encode() if isinstance(content, str) else content)
+            with partial.open("wb") as file:
+                file.writelines(pieces(content.encode() if isinstance(content, str) else content))
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

@@ -58,7 +58,7 @@ def mark_frames(design: Design) -> Design:
     # last word, if anywhere.
     taken: dict[tuple[Port, int, int], bytes] = {}
     for found in all_frames(framed := marked()):
-        lasts = {int(words[-1]): words.tobytes() for words in found.words + found.offsets[:, -1:]}
+        lasts = dict.fromkeys(found.ends[:, -1].tolist(), (found.words - found.words[-1]).tobytes())
         variant = next(
             variant
             for variant in count()

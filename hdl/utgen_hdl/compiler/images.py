@@ -1,5 +1,6 @@
 """The contents of the memories that hold a model's numbers. All else follows from its shape."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,25 +34,33 @@ class Image:
 
 
 def images(model: IntegerModel, executable: Executable, geometry: Geometry) -> list[Image]:
-    program, bits = model.program, field_bits(geometry, model.formats)
-    operations = {operation.label: operation for operation in (*program, *program.greedy, *program.sampled)}
+    bits = field_bits(geometry, model.formats)
     words = {
         memory: np.zeros((executable.depths[memory], len(fields)), np.int8 if max(fields) <= 8 else np.int32)
         for memory, fields in bits.items()
     }
-    for memory, address, label in executable.tables:
-        operation = operations[label]
-        tiled = memory in (Memory.WEIGHTS, Memory.BLOCK_SCALES)
-        rows = (_tiles if tiled else _groups)(operation, memory, geometry)
+    for memory, address, rows in contents(model, executable, geometry):
         words[memory][address : address + len(rows)] = rows
-    words[Memory.CONSTANTS][:] = [
+    return [Image(memory.value, words[memory], bits[memory]) for memory in bits]
+
+
+def contents(
+    model: IntegerModel, executable: Executable, geometry: Geometry
+) -> Iterator[tuple[Memory, int, Numeric]]:
+    """A table at a time: its memory, its address there, and its words."""
+    program = model.program
+    operations = {operation.label: operation for operation in (*program, *program.greedy, *program.sampled)}
+    for memory, address, label in executable.tables:
+        tiled = memory in (Memory.WEIGHTS, Memory.BLOCK_SCALES)
+        yield memory, address, (_tiles if tiled else _groups)(operations[label], memory, geometry)
+    constants = [
         [
             getattr(operations[part].rounding, name) if isinstance(part, str) else part
             for name, part in word._asdict().items()
         ]
         for word in executable.constants
     ]
-    return [Image(memory.value, words[memory], bits[memory]) for memory in bits]
+    yield Memory.CONSTANTS, 0, np.array(constants, np.int32)
 
 
 def pad_heads(rows: Numeric, heads: int, multiple: int) -> Numeric:

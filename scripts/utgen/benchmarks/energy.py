@@ -41,7 +41,7 @@ def energy(liberty: PathLike) -> Rows:
     with toolchain.scratch(rtl.files | library) as folder:
         logic = standard_cells.map_to_library(folder, DEFAULT_NAME)
         _, prices = standard_cells.analyse(folder, logic.netlist, opensta)
-        meter = Meter(folder, logic, prices, [files[f"testbench/{DEFAULT_NAME}_testbench.v"]])
+        meter = Meter(folder, logic, prices, [bytes(files[f"testbench/{DEFAULT_NAME}_testbench.v"])])
         return savings(meter, model, design, word)
 
 

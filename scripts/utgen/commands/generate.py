@@ -1,7 +1,7 @@
 """`utgen.generate`: from a model to a core's folder."""
 
-import hashlib
 import warnings
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Unpack
@@ -21,7 +21,9 @@ from utgen.store.manifest import MANIFEST, ExternalMemory, General, Image, Macro
 from utgen_golden.formats import integer_file
 from utgen_golden.formats.model_folder import write_model_files
 from utgen_golden.support.errors import InputError
+from utgen_golden.support.large import pieces, sha256
 from utgen_golden.support.output import PathLike, replace_folder, require_replaceable_folder
+from utgen_golden.support.progress import stage
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import require_buildable
 from utgen_hdl.export.files import core_rtl
@@ -51,11 +53,12 @@ def generate(
     manifest, files = core_files(subject, subject.new_design(), choices["name"], choices["weights"])
     if subject.given_core:
         _warn_of_other_ports(subject.given_core.manifest, manifest)
-    with replace_folder(output, "core") as staging:
+    with stage("Writing the core"), replace_folder(output, "core") as staging:
         write_model_files(subject.model, staging / "model")
-        for path, contents in files.items():
+        for path, parts in files.items():
             (staging / path).parent.mkdir(parents=True, exist_ok=True)
-            (staging / path).write_bytes(contents)
+            with (staging / path).open("wb") as file:
+                file.writelines(parts)
         manifest = manifest.model_copy(update={"files": digests(staging)})
         (staging / MANIFEST).write_bytes(f"{manifest.model_dump_json(indent=2)}\n".encode())
     return Path(output)
@@ -77,8 +80,8 @@ def _warn_of_other_ports(old: Manifest, new: Manifest) -> None:
 
 def core_files(
     subject: Subject, design: Design, name: str, weights: Weights
-) -> tuple[Manifest, dict[str, bytes]]:
-    """The manifest, and by their paths the other files but the float model's."""
+) -> tuple[Manifest, dict[str, Iterable[bytes | memoryview]]]:
+    """The manifest, and in pieces by their paths the other files but the float model's."""
     require_buildable(design)
     asic = subject.choices["platform"] == "asic"
     if design.window:
@@ -88,7 +91,6 @@ def core_files(
     written = core_rtl(design, name, weights, reset, asic=asic)
     inputs = subject.short_samples(CANDIDATES, LONGEST)
     rtl = {f"rtl/{file}": text for file, text in written.files.items()}
-    integers = integer_file.to_bytes(design.model)
     requests = sample_requests(subject)
     cost = token_cost(design, requests, replays(design, requests))
     manifest = Manifest(
@@ -116,15 +118,18 @@ def core_files(
         waivers=f"{name}.vlt",
         model="model",
         integer_model="model/integer.safetensors",
-        integer_model_sha256=hashlib.sha256(integers).hexdigest(),
+        integer_model_sha256=sha256(integer_file.to_pieces(design.model)),
     )
     rtl[manifest.waivers] = waivers(name).encode()
     builtin = weights == "builtin"
-    return manifest, {
+    files = {
         **rtl,
         **integration_files(
             design, subject.model, name, builtin, reset, rtl, written.rams, inputs, check, cost._asdict()
         ),
-        manifest.integer_model: integers,
         program_file.PROGRAM_FILE: program_file.to_bytes(design),
+    }
+    return manifest, {
+        **{path: pieces(contents) for path, contents in files.items()},
+        manifest.integer_model: integer_file.to_pieces(design.model),
     }

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from utgen.choices import PackChoices, takes_choices
 from utgen.cores.subject import ModelLike, Subject
-from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_scales
+from utgen.integration.image import IMAGE_TAG, image_contents, image_path, vector_scales
 from utgen.integration.symbols import PACKED_TAG, packed_symbols_path, packed_symbols_text
 from utgen.integration.vectors import CANDIDATES, LONGEST, VECTORS_TAG, samples, vectors_path, vectors_text
 from utgen.notebook import Shown
@@ -77,7 +77,7 @@ def pack(
         require_buildable(subject.design(outlined=True))
     design = subject.design()
     check = subject.check()
-    image = image_bytes(design)
+    image = image_contents(design)
     if vectors is not None:
         runs = samples(design, subject.short_samples(CANDIDATES, LONGEST))
         write_file(vectors, vectors_text(design, runs), mark=VECTORS_TAG)

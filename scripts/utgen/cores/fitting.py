@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from utgen.choices import AllChoices, NumberChoices, PortChoices
-from utgen.integration.image import image_bytes, image_path
+from utgen.integration.image import image_contents, image_path
 from utgen.store.folder import Core, DamagedCore
 from utgen.store.manifest import Manifest
 from utgen_golden.integer.model import IntegerModel, Sampler
@@ -11,6 +11,7 @@ from utgen_golden.passes import pipeline
 from utgen_golden.passes.selection import add_selection, borrow_selection
 from utgen_golden.reference.model import Model
 from utgen_golden.support.errors import InputError, flag, prefixed
+from utgen_golden.support.large import pieces, sha256
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.fingerprint import outline
 from utgen_hdl.compiler.pipeline import compile_for
@@ -84,7 +85,7 @@ def _sampling_as(built: IntegerModel, model: IntegerModel) -> IntegerModel:
 def _require_own_image(core: Core, design: Design) -> None:
     """The core's own image shows that its layout has been understood, before other weights rely on that."""
     path = image_path(core.manifest.top)
-    if image_bytes(design) != core.read(path):
+    if sha256(pieces(image_contents(design))) != sha256(pieces(core.contents(path))):
         raise DamagedCore(
             f"{core.folder / path} is not the image of the core's own model, so it or core.json has been "
             "changed. Restore it, or run `utgen generate` again."

@@ -1,13 +1,9 @@
 """A model's integers and their check. A large model's take most of a minute, and so are kept in the cache."""
 
-import hashlib
 import json
-from collections.abc import Callable
 from dataclasses import asdict
 from functools import cached_property
 from importlib.metadata import version
-
-import numpy as np
 
 import utgen
 import utgen_golden
@@ -18,6 +14,7 @@ from utgen.store.integrity import source_digests
 from utgen_golden.formats import integer_file
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.reference.model import Model
+from utgen_golden.support.large import pieces, sha256
 from utgen_tb.tools import cache
 
 KEPT_PARAMETERS = range(20_000_000, 2_000_000_000)  # Fewer are quick, and more would fill a disk.
@@ -37,15 +34,21 @@ class Quantizer:
     def integer(self) -> IntegerModel:
         if self._model.parameters not in KEPT_PARAMETERS:
             return self._quantized()
-        return integer_file.from_bytes(
-            self._kept("integers", lambda: integer_file.to_bytes(self._quantized()))
-        )
+        if found := cache.unarchive("integers", self.key):
+            return integer_file.from_bytes(found["integers"])
+        integer = self._quantized()
+        cache.archive("integers", self.key, {"integers": integer_file.to_pieces(integer)}, MODELS_KEPT)
+        return integer
 
     @cached_property
     def check(self) -> Check:
         if self._model.parameters not in KEPT_PARAMETERS:
             return self._checked()
-        return Check(**json.loads(self._kept("checks", lambda: json.dumps(asdict(self._checked())).encode())))
+
+        def make() -> dict[str, bytes]:
+            return {"checks": json.dumps(asdict(self._checked())).encode()}
+
+        return Check(**json.loads(cache.archived("checks", self.key, make, MODELS_KEPT)["checks"]))
 
     def _quantized(self) -> IntegerModel:
         with finite_numbers():
@@ -55,20 +58,14 @@ class Quantizer:
         with finite_numbers():
             return self.judge.check(self.integer)
 
-    def _kept(self, shelf: str, make: Callable[[], bytes]) -> bytes:
-        return cache.archived(shelf, self.key, lambda: {shelf: make()}, MODELS_KEPT)[shelf]
-
     @cached_property
     def key(self) -> str:
         """A digest of all that the integers and their check depend on."""
         model = self._model
         tensors = [
-            (name, tensor.shape, tensor.dtype.name, _digest(tensor)) for name, tensor in model.tensors.items()
+            (name, tensor.shape, tensor.dtype.name, sha256(pieces(tensor)))
+            for name, tensor in model.tensors.items()
         ]
         texts = model.options.model_dump(), model.calibration, model.tokenizer and model.tokenizer.files
         code = source_digests(utgen, utgen_golden), [*map(version, _LIBRARIES)]
         return cache.digest(tensors, texts, self._numbers, self._weight_bits, code)
-
-
-def _digest(tensor: np.ndarray) -> str:
-    return hashlib.sha256(np.ascontiguousarray(tensor).view(np.uint8).data).hexdigest()

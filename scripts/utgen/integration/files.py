@@ -6,12 +6,13 @@ import jinja2
 from amaranth import Shape
 from amaranth.lib import wiring
 
-from utgen.integration.image import IMAGE_TAG, image_bytes, image_path, vector_scales
+from utgen.integration.image import IMAGE_TAG, image_contents, image_path, vector_scales
 from utgen.integration.symbols import symbols_text
 from utgen.integration.vectors import VECTORS_TAG, probe, samples, vectors_path, vectors_text
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.settings import EVERY_SAMPLER
 from utgen_golden.reference.model import Model
+from utgen_golden.support.large import Contents
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.image_header import header_values
 from utgen_hdl.config import Config
@@ -56,14 +57,14 @@ def integration_files(
     inputs: Sequence[Sequence[int]],
     check: Mapping[str, object],
     cost: Mapping[str, float] | None = None,
-) -> dict[str, bytes]:
+) -> dict[str, Contents]:
     """The contents of each file, by its path in the core's folder.
 
     `rtl` has the paths there of the Verilog, the images and the lint waivers. `inputs` are sample ids, and
     `check` is how near the core is to the float model, and `cost` a token's cycles, as `core.json` has them.
     """
     runs = samples(design, inputs)
-    image = image_bytes(design)
+    image = image_contents(design)
     builtin = builtin and design.window is None
     paths = {template: path.format(name) for template, path in _FILES.items()}
     paths |= {"image": image_path(name), "vectors": vectors_path(name), "listing": f"{name}.lst"}
@@ -91,7 +92,7 @@ def integration_files(
     files[paths["listing"]] = listing(design.executable.instructions)
     if design.window is not None:
         files[paths["memory"]] = model_text().replace("module axi_memory", f"module {name}_memory")
-    return {path: text.encode() for path, text in files.items()} | {paths["image"]: image}
+    return {**{path: text.encode() for path, text in files.items()}, paths["image"]: image}
 
 
 def _design_facts(design: Design) -> dict[str, object]:

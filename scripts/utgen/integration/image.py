@@ -3,6 +3,7 @@
 It has a tag and then the words of a load, all little-endian. For external memory it is a flat copy of that.
 """
 
+from utgen_golden.support.large import Contents
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.flat_image import flat_image
 from utgen_hdl.compiler.images import SEAL_BYTES
@@ -17,11 +18,16 @@ def image_path(name: str) -> str:
 
 
 def image_bytes(design: Design) -> bytes:
+    return bytes(image_contents(design))
+
+
+def image_contents(design: Design) -> Contents:
+    """A large one is not held in memory."""
     if design.window is not None:
         flat = flat_image(design)
         # In the padding after the seal, where it tells `pack` that a file is one that it may replace.
         flat[SEAL_BYTES:][: len(IMAGE_TAG)] = list(IMAGE_TAG.encode())
-        return flat.tobytes()
+        return flat
     words = load_words(design)
     return IMAGE_TAG.encode() + words.astype("<u4", copy=False).data
 

@@ -15,6 +15,7 @@ from utgen_golden.numbers import SCALE_FRACTION
 from utgen_golden.passes.pipeline import Pipeline
 from utgen_golden.passes.scales import LARGEST_WEIGHT
 from utgen_golden.reference.model import Model
+from utgen_golden.support.progress import track
 
 
 class Ablation:
@@ -48,7 +49,7 @@ class Ablation:
         program = self._program.rewritten(lambda operation: [self._with_matrix(operation, labels)])
         interpreter = Interpreter(program)
         sequences = [(Tokens.of(probe.source), Tokens.of(probe.decoder_input)) for probe in probes]
-        for operation, _ in interpreter.operations(sequences):
+        for operation, _ in track(interpreter.operations(sequences), "Checking against float"):
             value = operation.result
             if value.label in labels and self.operations[value.label].scalar is Scalar.PEAK:
                 interpreter.overrule(

@@ -1,6 +1,5 @@
 """Reading a core folder: `core.json`, and the files that it lists."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -17,6 +16,7 @@ from utgen_golden.formats.samples import CALIBRATION_FILES
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.reference.model import Model
 from utgen_golden.support.errors import CheckFailed, InputError
+from utgen_golden.support.large import Contents, pieces, read_or_map, sha256
 from utgen_golden.support.output import PathLike, finish_interrupted_write
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.geometry import Geometry
@@ -44,8 +44,12 @@ class Core:
     manifest: Manifest
 
     def read(self, path: str) -> bytes:
+        return bytes(self.contents(path))
+
+    def contents(self, path: str) -> Contents:
+        """A large file is not read into memory."""
         try:
-            return (self.folder / path).read_bytes()
+            return read_or_map(self.folder / path)
         except FileNotFoundError:
             of_rtl = path in (*self.manifest.sources, *self.manifest.images, self.manifest.waivers)
             raise (DamagedRtl if of_rtl else DamagedCore)(
@@ -137,10 +141,10 @@ class Core:
         except _NOT_OF_ITS_FORMAT:
             raise self._unreadable(self.manifest.integer_model) from None
 
-    def _read_unchanged(self, path: str) -> bytes:
+    def _read_unchanged(self, path: str) -> Contents:
         if path == self.manifest.integer_model:
-            data = self.read(path)
-            if hashlib.sha256(data).hexdigest() != self.manifest.integer_model_sha256:
+            data = self.contents(path)
+            if sha256(pieces(data)) != self.manifest.integer_model_sha256:
                 raise DamagedCore(f"{self.folder / path} has been changed. {_CURE}")
             return data
         for change in changes(self.folder, {path: self.manifest.files.get(path, "")}).values():

@@ -3,13 +3,14 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 from filelock import FileLock
 
+from utgen_golden.support.large import Bytes, pieces, zeros
 from utgen_tb.tools import toolchain
 
 
@@ -35,19 +36,37 @@ def kept(shelf: str, key: str, make: Callable[[Path], Path], most: int) -> Path:
 
 def archived(shelf: str, key: str, make: Callable[[], dict[str, bytes]], most: int) -> dict[str, bytes]:
     """Likewise for contents, by name. If they are damaged or cannot be kept, they are only made again."""
-    path = toolchain.cache_folder() / shelf / key
-    with suppress(OSError, BadZipFile), ZipFile(path) as archive:
-        files = {name: archive.read(name) for name in archive.namelist()}
-        path.touch()
-        return files
+    if found := unarchive(shelf, key):
+        return {name: contents.tobytes() for name, contents in found.items()}
     files = make()
+    archive(shelf, key, {name: [contents] for name, contents in files.items()}, most)
+    return files
+
+
+def archive(shelf: str, key: str, files: Mapping[str, Iterable[bytes]], most: int) -> None:
+    """Each file comes in pieces. What cannot be kept is left out."""
+    path = toolchain.cache_folder() / shelf / key
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with _replacing(path) as partial, ZipFile(partial, "w") as archive:
-            for name, contents in files.items():
-                archive.writestr(name, contents)
+        with _replacing(path) as partial, ZipFile(partial, "w") as zipped:
+            for name, parts in files.items():
+                with zipped.open(name, "w", force_zip64=True) as file:
+                    file.writelines(parts)
         _forget_oldest(path.parent, most)
-    return files
+
+
+def unarchive(shelf: str, key: str) -> dict[str, Bytes]:
+    """Nothing, if they are missing or damaged."""
+    path = toolchain.cache_folder() / shelf / key
+    with suppress(OSError, BadZipFile, EOFError, ValueError), ZipFile(path) as zipped:
+        files = {member.filename: zeros(member.file_size) for member in zipped.infolist()}
+        for name, contents in files.items():
+            with zipped.open(name) as file:
+                for piece in pieces(contents):
+                    piece[:] = file.read(len(piece))
+        path.touch()
+        return files
+    return {}
 
 
 def put(made: Path, path: Path) -> None:
