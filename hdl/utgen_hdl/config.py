@@ -28,6 +28,8 @@ from utgen_hdl.memory_port import (
 IMAGES_THRESHOLD = 0xFFFF  # On a general core, this setting takes the threshold of the image's model.
 MEAN_SHIFT = 18  # of any norm's mean. Only one of two elements or fewer has less, and makes up for it.
 MOST_SLOTS = 16
+MOST_TURNS = 8  # heads that take turns at a tile in a general core
+MOST_WEIGHTS_ON_CHIP = 1 << 15  # of an attention, for each slot, where there is external memory
 REPLY_RING = 512  # tokens of a reply that wait on chip, at most
 NARROW_IDS, WIDE_IDS = 16, 32
 
@@ -122,6 +124,8 @@ class Config:
             memory: (sum(bits), depths[memory]) for memory, bits in field_bits(geometry, formats).items()
         }
         depths |= {Memory.OPERANDS: capacity.operand_words, Memory.VECTORS: capacity.vector_words}
+        if version > 2:
+            depths[Memory.SUMS] = slots.count * geometry.groups(2 * capacity.width)
         if capacity.resident_words:
             depths[Memory.RESIDENT] = capacity.resident_words
         digest = hashlib.sha256(repr((version, geometry, slots, capacity)).encode()).digest()
@@ -196,6 +200,20 @@ class Config:
             checksum_bases=tuple(table.base % (1 << 32) for table in checksums),
             checksum_shifts=tuple(table.shift for table in checksums),
         )
+
+    @property
+    def turns(self) -> int:
+        """The most heads that take turns at a tile."""
+        if self.capacity:
+            return MOST_TURNS
+        return max(work.turns(self.group_size) for work in self.work)
+
+    @property
+    def longest_sum(self) -> int:
+        """The most terms of a dot product."""
+        machine = self.machine
+        columns = [machine.capacity.columns] if machine.capacity else [work.columns for work in self.work]
+        return max(machine.max_length, *columns)
 
     @property
     def marks(self) -> int:

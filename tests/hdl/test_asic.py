@@ -44,7 +44,9 @@ def test_an_asic_decodes(plain):
 
 @pytest.mark.parametrize("port", [None, MemoryPort(32)], ids=["on chip", "external"])
 def test_every_kind_of_word_is_read_when_it_is_wanted(port):
-    design, rtl = build("dynamic", 4, port, encoder=False, tied=True, gated=True, start=None, max_length=3)
+    shape = {"encoder": False, "tied": True, "gated": True, "key_value_heads": 1}
+    design, rtl = build("dynamic", 4, port, **shape, start=None, max_length=4 if port else 3)
+    assert not port or any(work.passes_operand for work in design.executable.work)
     assert not failures(design, rtl.files)
 
 

@@ -7,7 +7,6 @@ from utgen_golden.numbers import NO_PENALTY
 from utgen_golden.passes.pipeline import outline, quantize
 from utgen_golden.reference.random_model import random_inputs, random_model
 from utgen_golden.support.errors import InputError
-from utgen_hdl.compiler import pipeline
 from utgen_hdl.compiler.capacity import Sizes
 from utgen_hdl.compiler.pipeline import compile_for, compile_model
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
@@ -33,21 +32,6 @@ def test_a_looped_core_keeps_and_shapes_in_the_cycles_predicted():
     )
     checked.simulation.check()
     assert checked.cycles == [replay(design, each, EVERY_SAMPLER).cycles for each in checked.workloads]
-
-
-def test_a_histogram_finds_the_cutoffs_of_a_large_vocabulary_in_fewer_cycles(monkeypatch):
-    model = random_model(encoder=False, width=4, transition=3, vocabulary=4099, max_length=4, max_steps=1)
-    inputs = [[1]]
-    integer = quantize(model, inputs, "dynamic")
-    design = compile_for(integer, Geometry(8, 8), port=MemoryPort())
-    files = rtl_files(design)
-    checked = check_core(files, DEFAULT_NAME, design, inputs, scenarios=["replies"], settings=EVERY_SAMPLER)
-    checked.simulation.check()
-    [workload], [cycles] = checked.workloads, checked.cycles
-    assert replay(design, workload, EVERY_SAMPLER).cycles == pytest.approx(cycles, rel=0.03)
-    monkeypatch.setattr(pipeline, "LEAST_IDS_FOR_A_HISTOGRAM", 5000)
-    bisecting = compile_for(integer, design.geometry, port=MemoryPort())
-    assert cycles < 0.8 * replay(bisecting, workload, EVERY_SAMPLER).cycles
 
 
 def test_a_general_core_has_a_penalty_only_for_a_vocabulary_that_it_can_mark():

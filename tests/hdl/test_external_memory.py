@@ -136,11 +136,20 @@ def bits_on_chip(**shape):
     return sum(memory.bits for memory in design.memories)
 
 
-def test_nothing_on_chip_grows_with_the_vocabulary_or_the_layers_and_little_with_the_context():
+def test_nothing_on_chip_grows_with_the_vocabulary_or_the_layers():
     usual = bits_on_chip(layers=4)
     assert bits_on_chip(layers=4, vocabulary=7000) == bits_on_chip(layers=12) == usual
     assert bits_on_chip(layers=12, halted="reuse") == bits_on_chip(layers=4, halted="reuse")
-    assert bits_on_chip(layers=4, max_length=128) - usual <= 64 * SIZES["heads"] * 32
+
+
+@pytest.mark.parametrize("key_value_heads", [1, 3])
+def test_the_room_for_attention_follows_the_model_and_not_the_context(key_value_heads):
+    short, middle, long, longest = (
+        bits_on_chip(encoder=False, key_value_heads=key_value_heads, max_length=length)
+        for length in (8, 200, 2048, 32768)
+    )
+    assert middle - short <= 16 * SIZES["transition"] * 32
+    assert longest < 1.01 * long < 1.02 * short  # The sums have a few bits more.
 
 
 def test_one_image_serves_every_bus():

@@ -39,6 +39,8 @@ def programs():
     outlines.append(outline(random_model(encoder=False, sliding_window=3), "static"))
     designs = [compile_for(each, Geometry(2, 4)) for each in outlines]
     designs += [compile_for(outlines[3], Geometry(2, 4), port=MemoryPort(), slots=each) for each in (1, 2)]
+    large = outline(random_model(encoder=False, key_value_heads=1, vocabulary=4096), "static")
+    designs.append(compile_for(large, Geometry(2, 4), port=MemoryPort()))
     return [design.executable.instructions for design in designs]
 
 

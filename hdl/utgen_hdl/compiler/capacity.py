@@ -6,6 +6,7 @@ from itertools import count
 from utgen_golden.model.tensors import MAX_VOCABULARY, MAX_WIDTH
 from utgen_golden.support.errors import InputError, flag
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.config import MOST_WEIGHTS_ON_CHIP
 from utgen_hdl.isa.addresses import Memory, Port
 from utgen_hdl.isa.effects import layer_counts
 from utgen_hdl.isa.encoding import modes_of
@@ -66,11 +67,12 @@ class Sizes:
 
 
 def capacity_for(sizes: Sizes, geometry: Geometry, slots: int, port: MemoryPort) -> Capacity:
-    """A gated transition has two of its vectors alive at once. Attention's weights are one operand."""
+    """A gated transition has two of its vectors alive at once. Attention's weights are an operand."""
     width, positions = sizes.max_width or DEFAULT_WIDTH, sizes.context
     instructions = sizes.max_instructions or DEFAULT_INSTRUCTIONS
     transition, heads = TRANSITION * width, max(_LEAST_HEADS, 2 * width // _USUAL_HEAD_SIZE)
     attention = max(_LEAST_HEADS // 2, ceiling(width, _USUAL_HEAD_SIZE)) * geometry.words(positions)
+    attention = min(attention, geometry.words(MOST_WEIGHTS_ON_CHIP))
     longest = max(geometry.words(transition), geometry.words(positions)) + heads
     resident = max(0, (port.buffer or 0) // geometry.lanes - BUFFER_TILES)
     modes = max(instructions, DEFAULT_INSTRUCTIONS) // _INSTRUCTIONS_A_MODE
@@ -81,7 +83,7 @@ def capacity_for(sizes: Sizes, geometry: Geometry, slots: int, port: MemoryPort)
         rows=max(MAX_VOCABULARY, resident * geometry.rows),
         columns=transition,
         head_stride=geometry.groups(width) * longest,
-        group_stride=longest,
+        group_stride=max(longest, geometry.groups(width)),
         layers=_MOST_LAYERS,
         ends=MOST_ENDS,
         variants=1 << VARIANT_BITS,
@@ -109,8 +111,9 @@ def needs_of(design: Design) -> Capacity:
         (each, address.strides) for each, port, address in addresses if address.strides and port in _BY_TILES
     ]
     modes = modes_of(design.instructions)
+    sums = depths.get(Memory.SUMS, 0) // design.slots.count  # A core has room for those of twice its width.
     return Capacity(
-        width=config.moments.width,
+        width=max(config.moments.width, ceiling(sums * geometry.rows, 2)),
         positions=config.max_length,
         heads=max(each.heads for each in work),
         rows=max(each.heads * geometry.groups(each.rows) * geometry.rows for each in work),

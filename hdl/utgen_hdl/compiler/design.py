@@ -12,7 +12,7 @@ from utgen_hdl.compiler.images import Image, images
 from utgen_hdl.config import Config, Halting, Limits, Slots
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.encoding import assemble
-from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.geometry import Geometry, sum_bits
 from utgen_hdl.isa.header import Capacity
 from utgen_hdl.isa.instructions import Instruction, Work
 from utgen_hdl.isa.timing import Overheads, Timing
@@ -132,6 +132,7 @@ class Design:
             (Memory.CACHE_SCALES, "K/V buffer", geometry.rows * OPERAND_BITS, 1),
             (Memory.OPERANDS, "activations", geometry.columns * bits, 1),
             (Memory.VECTORS, "activations", geometry.rows * bits, 2),
+            (Memory.SUMS, "activations", geometry.rows * sum_bits(self.config.longest_sum), 1),
         ]
         depths = self.config.ram_depths
         return [
@@ -144,6 +145,12 @@ class Design:
     def tensors(self) -> list[tuple[str, ...]]:
         """The label of what each instruction makes in each layer, by which a trace is read."""
         return [item.note.labels if isinstance(item, Work) else () for item in self.executable.instructions]
+
+    @property
+    def turns(self) -> list[int]:
+        """How many heads take turns in each instruction, which gives the order of its groups in a trace."""
+        size = self.model.group_size
+        return [item.turns(size) if isinstance(item, Work) else 1 for item in self.instructions]
 
     @property
     def multipliers(self) -> int:
@@ -185,7 +192,8 @@ class Design:
         if window is None:
             return depths
         if self.capacity:
-            return Config.general(self.geometry, self.slots, window.port, self.capacity).ram_depths
+            version = self.executable.version
+            return Config.general(self.geometry, self.slots, window.port, self.capacity, version).ram_depths
         port, sizes = window.port, external_word_bytes(self.geometry, self.model.formats)
         if port.buffer and Memory.RESIDENT in depths:  # The ring gets what is left, but never too little.
             left = port.buffer // self.geometry.lanes - depths[Memory.RESIDENT]

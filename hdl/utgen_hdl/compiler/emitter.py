@@ -8,6 +8,8 @@ from typing import Literal
 from utgen_golden.ir.fused import Feed, Fused, Statistic
 from utgen_golden.ir.program import Program, Region, Side
 from utgen_golden.ir.values import Value
+from utgen_hdl.compiler.attention import Attention
+from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.codes import Action, Condition
 from utgen_hdl.isa.instructions import Control
 
@@ -36,7 +38,17 @@ class Task:
     makes_nothing: bool = False
     loads: bool = False  # its source, from the spills
     stores: bool = False  # its result, there
+    attention: Attention | None = None  # that it is a part of, with external memory
+    accumulates: bool = False  # the product with V, whose sums the next task finishes
     measures: dict[Statistic, Fused] = field(default_factory=dict)
+
+    @property
+    def target(self) -> Value:
+        """On chip. Spilled weights leave only their exponent there, by the words that will stage them."""
+        attention = self.attention
+        if attention and attention.memory is Memory.SPILLS and self.operation is attention.operations[-2]:
+            return attention.staged
+        return self.operation.target
 
     @property
     def vectors(self) -> tuple[Value, ...]:

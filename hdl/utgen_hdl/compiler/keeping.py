@@ -18,7 +18,7 @@ class Keeping:
             made: set[tuple[Value, bool]] = set()
             for task in (tasks[address] for address in loop if address in tasks):
                 self.per_position |= {value for value in task.vectors if (value, task.in_tail) not in made}
-                made.add((task.operation.target, task.in_tail))
+                made.add((task.target, task.in_tail))
         self.reach: dict[Value, int] = {}
         for task in tasks.values():
             if task.side.causal and task.operation.tap and (source := task.operation.source) in task.vectors:

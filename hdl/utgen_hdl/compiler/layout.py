@@ -6,6 +6,7 @@ and nothing is ever transposed.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from utgen_golden.ir.fused import Feed, Fused
 from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Index, Keys, Table, Value
 from utgen_golden.numbers import Formats
+from utgen_hdl.compiler.attention import Attention
 from utgen_hdl.compiler.executable import Placed
 from utgen_hdl.compiler.keeping import Keeping, tapped
 from utgen_hdl.config import ONE_SLOT, Slots
@@ -100,6 +102,7 @@ class Layout:
         geometry: Geometry,
         spills: Keeping | None = None,
         slots: Slots = ONE_SLOT,
+        attentions: Iterable[Attention] = (),
     ) -> None:
         """Only external memory has `spills`. There, a head's V and scales lie in long runs."""
         self.geometry, self.spills, self.slots = geometry, spills, slots
@@ -110,6 +113,7 @@ class Layout:
         self.tables: list[Placed] = []
         self._bases: dict[tuple[Memory, object], int] = {}
         values = {operation.cache for operation in program if operation.feed is Feed.VALUES}
+        self._by_word = {each.operations[-1].cache for each in attentions if each.accumulates}
         sliding = {operation.cache for operation in program if operation.keys == Keys.WINDOW}
         self.kept = {
             # The encoder's positions step together, so they never need an earlier step's.
@@ -158,13 +162,25 @@ class Layout:
         geometry, kept = self.geometry, self.kept[value]
         if kept.is_value:
             tiles, slices = geometry.groups(value.head_size), geometry.words(kept.positions)
-            strides = (
-                Strides(tiles * slices, slices, 1) if self.spills else Strides(tiles, 1, value.heads * tiles)
-            )
+            strides = Strides(tiles, 1, value.heads * tiles)
+            if self.spills:
+                strides = Strides(tiles * slices, *((1, tiles) if value in self._by_word else (slices, 1)))
         else:
             tiles, slices = geometry.words(value.head_size), geometry.groups(kept.positions)
             strides = Strides(tiles, value.heads * tiles, 1)
         return replace(self._copies(Memory.CACHE, value, slices * value.heads * tiles), strides=strides)
+
+    def accumulated(self, value: Value) -> Address:
+        """A V, for what goes by words of keys and then by groups of features."""
+        whole = self.cache(value)
+        assert whole.strides is not None
+        return replace(whole, strides=Strides(whole.strides.head, whole.strides.word, whole.strides.group))
+
+    def sums(self, heads: int, strides: Strides) -> Address:
+        """All attentions use the same words."""
+        words = heads * strides.head
+        self.depths[Memory.SUMS] = max(self.depths[Memory.SUMS], self.slots.count * words)
+        return Address(0, (Term(Counter.SLOT, words),) if self.slots.several else (), strides)
 
     def cache_target(self, value: Value) -> Address:
         whole = self.cache(value)
@@ -186,8 +202,11 @@ class Layout:
         strides = whole.strides._replace(group=0) if self.spills else None
         return Address(whole.base, (*whole.terms, self._by_group(value, whole.strides.group)), strides)
 
-    def spill(self, value: Value, side: Side[Fused], tap: int = 0) -> Address:
-        """A tap beyond either end of the source reads whatever lies there, and is ignored."""
+    def spill(self, value: Value, side: Side[Fused], tap: int = 0, *, in_turn: bool = False) -> Address:
+        """A tap beyond either end of the source reads whatever lies there, and is ignored.
+
+        The groups of heads that go `in_turn` lie as they come, so that bursts are long.
+        """
         assert self.spills is not None
         groups = self.geometry.groups(value.head_size or self.most_keys[value.keys])
         terms, words = self.spills.copies(value, side, value.heads * groups)
@@ -195,7 +214,7 @@ class Layout:
             terms, words = (Term(Counter.SLOT, words),), self.slots.count * words
         margin = self._reach * value.heads * groups if value in self.spills.per_position else 0
         base = self._reserve(Memory.SPILLS, value, words + 2 * margin) + margin
-        return Address(base, tapped(terms, tap), Strides(groups, 1) if value.keys else None)
+        return Address(base, tapped(terms, tap), Strides(groups, 1) if value.keys and not in_turn else None)
 
     def _by_group(self, value: Value, stride: int) -> Term:
         return Term(Counter.RING_GROUP if self.kept[value].slides else Counter.GROUP, stride)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from utgen_golden.ir.fused import Feed, Fused
+from utgen_golden.ir.fused import Feed
 from utgen_golden.ir.values import Keys, Value
 from utgen_hdl.compiler.emitter import Branch, Lowered, Task
 from utgen_hdl.compiler.keeping import Keeping, tapped
@@ -23,13 +23,22 @@ class Buffer:
     terms: tuple[Term, ...] = ()
     words: int = 0
     base: int = 0
+    lead: int = 0  # unused words before it
 
     def address(self, tap: int = 0) -> Address:
-        return Address(self.base, tapped(self.terms, tap))
+        return Address(self.base + self.lead, tapped(self.terms, tap))
 
 
-def memory_of(operation: Fused, value: Value) -> Memory:
-    return Memory.OPERANDS if operation.feed.is_product and value is operation.source else Memory.VECTORS
+def memory_of(task: Task, value: Value) -> Memory:
+    if value is task.operation.source and (task.operation.feed.is_product or _is_in_place(task, value)):
+        return Memory.OPERANDS
+    return Memory.VECTORS
+
+
+def _is_in_place(task: Task, value: Value) -> bool:
+    """Whether it is of an attention whose passes each write over what they read, in the operands."""
+    attention = task.attention
+    return attention is not None and attention.memory is Memory.OPERANDS and value in attention.vectors
 
 
 class Activations:
@@ -54,7 +63,7 @@ class Activations:
         for address, task in self.tasks.items():
             operation = task.operation
             for value in task.vectors:
-                memories = {memory_of(operation, value)}
+                memories = {memory_of(task, value)}
                 if value is operation.residual:
                     memories.add(Memory.VECTORS)
                 for memory in memories:
@@ -64,9 +73,11 @@ class Activations:
                         buffers[key] = Buffer(value, memory)
                         links.append((buffers[key], makers[value] if whole else makers[value][-1:]))
                     buffers[key].accesses.append(address)
-                    buffers[key].by_head |= operation.feed in (Feed.KEYS, Feed.VALUES)
+                    buffers[key].by_head |= operation.feed in (Feed.KEYS, Feed.VALUES) or _is_in_place(
+                        task, value
+                    )
                     self.reads[task][value, memory] = buffers[key]
-            makers[operation.target].append((address, task))
+            makers[task.target].append((address, task))
         for buffer, writers in links:
             buffer.accesses += [address for address, _ in writers] or [0]
             for _, task in writers:
@@ -81,6 +92,11 @@ class Activations:
         if buffer.memory is Memory.OPERANDS:
             size = value.heads * ceiling(groups, banks) if buffer.by_head else ceiling(size, banks)
         buffer.words = size
+        if reader.attention and _is_in_place(reader, value):
+            # Each pass writes a little before where it reads, as no word can be read while it is written.
+            vectors, step = reader.attention.vectors, reader.attention.turns
+            buffer.words += (len(vectors) - 1) * step
+            buffer.lead = vectors[::-1].index(value) * step
         if value in self.keeping.per_position or self._is_history(buffer):
             buffer.terms, buffer.words = self.keeping.copies(value, reader.side, size)
 
@@ -133,7 +149,7 @@ class Activations:
         """A vector pass reads each group before it writes it, so it can write over what it reads last."""
         birth = lives[buffer].start
         task = self.tasks.get(birth)
-        if task is None or self.writes[task].get(Memory.VECTORS) is not buffer or buffer.terms:
+        if task is None or self.writes[task].get(buffer.memory) is not buffer or buffer.terms:
             return None
         if task.operation.feed is not Feed.VECTOR or task.operation.swapped:
             return None

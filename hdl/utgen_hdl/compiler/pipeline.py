@@ -1,22 +1,24 @@
 """The compiler's passes in their order, and the choice of the lanes' arrangement."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.fused import Fused
 from utgen_golden.ir.program import Side
+from utgen_golden.ir.values import Value
 from utgen_golden.numbers import COUNT_CUTOFF_BITS, MASS_CUTOFF_BITS, Formats
 from utgen_golden.support.errors import InputError, flag
-from utgen_hdl.compiler.capacity import Sizes, capacity_for, grown_to_fit, require_room
+from utgen_hdl.compiler.attention import Attention, plan_attentions
+from utgen_hdl.compiler.capacity import DEFAULT_WIDTH, Sizes, capacity_for, grown_to_fit, require_room
 from utgen_hdl.compiler.design import Design, can_have_slots
 from utgen_hdl.compiler.emitter import Emitter, Lowered
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.fingerprint import fingerprint
 from utgen_hdl.compiler.hazards import check_hazards
 from utgen_hdl.compiler.keeping import Keeping
-from utgen_hdl.compiler.layout import Layout, is_coded, lines_up, weight_words
+from utgen_hdl.compiler.layout import Layout, is_coded, lines_up, most_keys, ring_positions, weight_words
 from utgen_hdl.compiler.liveness import Activations
 from utgen_hdl.compiler.lowering import Lowering
 from utgen_hdl.compiler.rolling import roll_layers
@@ -74,7 +76,10 @@ def compile_model(
         )
 
     def arranged(geometry: Geometry) -> Design:
-        capacity = capacity_for(general, geometry, slots, port) if general and port else None
+        capacity = None
+        if general and port:
+            sizes = replace(general, max_width=general.max_width or max(DEFAULT_WIDTH, model.width))
+            capacity = capacity_for(sizes, geometry, slots, port)
         return _unchecked(model, geometry, encoder == "host", port, slots, capacity)
 
     typical = Workload.uniform(model, length=8, tokens=8, steps=3)
@@ -164,8 +169,10 @@ def _unchecked(
         room = (port and port.buffer) or 0
     has_histogram = port is not None and (capacity is not None or _wants_histogram(model))
     lowering = partial(Lowering, slots=slots, has_histogram=has_histogram)
-    lowered, spills = _lowered(model, geometry, host_encoder, lowering, room if port else None)
-    layout = Layout(program, geometry, spills, slots)
+    keys = most_keys(program, ring_positions(program, geometry, slots))
+    attentions = plan_attentions(program, geometry, keys, slots, capacity) if port else {}
+    lowered, spills = _lowered(model, geometry, host_encoder, lowering, attentions, room if port else None)
+    layout = Layout(program, geometry, spills, slots, attentions.values())
     activations = Activations(lowered, geometry, layout.most_keys, slots)
     selector = Selector(program, formats, layout, activations, has_histogram=has_histogram)
     instructions = roll_layers([selector.select(item) for item in lowered.items], lowered.layers)
@@ -216,6 +223,7 @@ def _lowered(
     geometry: Geometry,
     host_encoder: bool,
     lowering: Callable[[Emitter], Lowering],
+    attentions: Mapping[Value, Attention],
     room: int | None,
 ) -> tuple[Lowered, Keeping | None]:
     """With external memory, a block stays on chip if it has `room` there, in bytes.
@@ -229,7 +237,9 @@ def _lowered(
         return on_chip, None
     spills = Keeping(on_chip, first.slots)
     resident = [side for side in program.sides if _block_bytes(side, geometry, model.formats) <= room]
-    return lowering(Spiller(program, spills, resident, host_encoder)).request(host_encoder), spills
+    return lowering(Spiller(program, spills, attentions, resident, host_encoder)).request(
+        host_encoder
+    ), spills
 
 
 def _block_bytes(side: Side[Fused], geometry: Geometry, formats: Formats) -> int:

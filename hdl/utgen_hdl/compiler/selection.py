@@ -29,6 +29,14 @@ _DECIDERS = {
 }
 
 
+def _in_turn(task: Task) -> bool:
+    return task.attention is not None and task.attention.turns > 1
+
+
+def _stage(task: Task) -> str:
+    return "tail" if task.in_tail else task.side.label
+
+
 class Selector:
     """`constants` gets a word for each instruction that is selected."""
 
@@ -66,6 +74,14 @@ class Selector:
         if isinstance(item, Seal):
             note = Note((), "request", "control")
             return Work(watch=Watch.SEAL, addresses={Port.CONSTANTS: Address(item.word)}, note=note)
+        if item.accumulates:
+            return self._accumulation(item)
+        work = self._work(item)
+        if item.attention and item.attention.accumulates and item.operation.feed is Feed.VALUES:
+            return self._from_sums(work)
+        return work
+
+    def _work(self, item: Task) -> Work:
         operation, result = item.operation, item.operation.result
         watch = self.watched[result] | _DECIDERS[operation.decision]
         if operation.scalar in (Scalar.PENALTY, Scalar.TEMPERATURE):  # A search for a cutoff follows each.
@@ -82,7 +98,8 @@ class Selector:
             columns=self._columns(operation),
             keys=codes.Keys[operation.keys.name],
             feed=codes.Feed[operation.feed.name],
-            shares=cache is not None and cache.heads < result.heads,
+            shares=_in_turn(item) or (cache is not None and cache.heads < result.heads),
+            in_turn=_in_turn(item),
             tap=operation.tap,
             swapped=operation.swapped,
             spilled=item.loads,
@@ -98,6 +115,55 @@ class Selector:
             addresses={Port.CONSTANTS: self._constants(item), **self._reads(item), **self._writes(item)},
             together=self.layout.slots.interleaved and operation.feed is Feed.WEIGHTS,
             note=self._note(item),
+        )
+
+    def _accumulation(self, task: Task) -> Work:
+        """Spilled powers become its operand on their way, by the pass that would otherwise have made that."""
+        operation, attention, layout = task.operation, task.attention, self.layout
+        assert attention is not None and operation.cache is not None and operation.source is not None
+        heads, cache, stages = operation.result.heads, operation.cache, attention.memory is Memory.SPILLS
+        operand = self.activations.reads[task][operation.source, Memory.OPERANDS].address()
+        addresses = {
+            Port.CONSTANTS: Address(len(self.constants)),
+            Port.MATRIX: layout.accumulated(cache),
+            Port.OPERAND: operand,
+            Port.SUMS: layout.sums(heads, Strides(self.geometry.groups(cache.head_size), 0, 1)),
+        }
+        scaling = attention.operations[-2] if stages and self.formats.dynamic else None
+        self.constants.append(Constants(scaling.label if scaling else VECTOR_GUARD, 0))
+        if stages:
+            addresses[Port.BIAS] = layout.spill(attention.vectors[1], task.side, in_turn=_in_turn(task))
+            addresses[Port.WORD_TARGET] = operand
+        if scaling:
+            addresses[Port.SCALE] = layout.cache_scales(cache)
+        return Work(
+            heads=heads,
+            rows=0,
+            columns=cache.head_size,
+            keys=codes.Keys[operation.keys.name],
+            feed=codes.Feed.ACCUMULATE,
+            shares=cache.heads < heads,
+            in_turn=_in_turn(task),
+            spilled=stages,
+            scaling=Scaling.CACHE if scaling else Scaling.NONE,
+            addresses=addresses,
+            note=Note((), _stage(task), "attention", heads * cache.head_size),
+        )
+
+    def _from_sums(self, product: Work) -> Work:
+        """What is left of a product with V after its accumulation. Its operand gives only an exponent."""
+        sums = self.layout.sums(product.heads, Strides(self.geometry.groups(product.rows), 1))
+        addresses = {port: address for port, address in product.addresses.items() if port is not Port.MATRIX}
+        return replace(
+            product,
+            feed=codes.Feed.SUMS,
+            columns=1,
+            keys=codes.Keys.NONE,
+            shares=False,
+            in_turn=False,
+            together=False,
+            addresses=addresses | {Port.SUMS: sums},
+            note=replace(product.note, products=0),
         )
 
     def _fetch(self, side: Side[Fused]) -> Work:
@@ -159,10 +225,15 @@ class Selector:
         if operation.cache is not None:
             found[Port.MATRIX] = layout.cache(operation.cache)
         if (source := operation.source) is not None and task.loads:
-            found[Port.BIAS] = layout.spill(source, task.side, operation.tap)
+            found[Port.BIAS] = layout.spill(source, task.side, operation.tap, in_turn=_in_turn(task))
         elif source is not None:
-            port = Port.OPERAND if operation.feed.is_product else Port.SOURCE
-            found[port] = buffers[source, memory_of(operation, source)].address(operation.tap)
+            memory = memory_of(task, source)
+            port = Port.OPERAND if memory is Memory.OPERANDS else Port.SOURCE
+            found[port] = buffers[source, memory].address(operation.tap)
+        if operation.feed is Feed.KEYS and _in_turn(task):  # Each head has its own query, and its own sums.
+            strides = Strides(self.geometry.words(self._columns(operation)), 0, 1)
+            found[Port.OPERAND] = replace(found[Port.OPERAND], strides=strides)
+            found[Port.SUMS] = layout.sums(operation.result.heads, Strides(1, 0))
         if operation.gains is not None:
             found[Port.SCALE] = layout.table(Memory.SCALES, operation, operation.gains)
         if operation.bias is not None:
@@ -179,14 +250,17 @@ class Selector:
         found = {ports[memory]: buffer.address() for memory, buffer in self.activations.writes[task].items()}
         if task.operation.is_cached:
             found[Port.WORD_TARGET] = self.layout.cache_target(task.operation.result)
+        if task.target is not task.operation.target:  # Every group goes to its first word.
+            found[Port.WORD_TARGET] = replace(found[Port.WORD_TARGET], strides=Strides(0, 0))
         if task.stores:
-            found[Port.SPILL_TARGET] = self.layout.spill(task.operation.target, task.side)
+            spill = self.layout.spill(task.operation.target, task.side, in_turn=_in_turn(task))
+            found[Port.SPILL_TARGET] = spill
         if task.operation.scalar == Scalar.PEAK:
             found[Port.SCALE_TARGET] = self.layout.scale_target(task.operation.result)
         return found
 
     def _note(self, task: Task) -> Note:
-        operation, stage = task.operation, "tail" if task.in_tail else task.side.label
+        operation, stage = task.operation, _stage(task)
         if task.makes_nothing:
             return Note((), stage, "spills" if task.loads else "norms")
         if operation.is_probe:

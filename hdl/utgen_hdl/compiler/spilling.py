@@ -1,30 +1,30 @@
-"""Lowering for external memory, where nothing on chip may grow with the vocabulary, the layers or the source.
+"""Lowering for external memory, where nothing on chip may grow with vocabulary, layers or context.
 
 What would is spilled: it is stored as it is made, and read again from there. The memory is read well ahead of
 the sequencer, but never past a control instruction. So one that waits for the writes goes before each read
 that depends on them.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from utgen_golden.ir.fused import Feed, Fused
 from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Kind, Value
+from utgen_hdl.compiler.attention import Attention
 from utgen_hdl.compiler.emitter import Emitter, Fetch, Seal, Task
 from utgen_hdl.compiler.keeping import Keeping
-from utgen_hdl.compiler.layout import most_keys
+from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.codes import Action, Condition
 
 
-def _long_vectors(program: Program[Fused]) -> set[Value]:
-    """The logits and what is made of them, and scores where those would be the chip's longest vector."""
+def _long_vectors(program: Program[Fused], attentions: Iterable[Attention]) -> set[Value]:
+    """The logits and what is made of them, and the scores and powers that have no room on chip."""
     passes = [operation for operation in (*program.greedy, *program.sampled) if operation.feed is Feed.VECTOR]
-    selection = {operation.source for operation in passes if operation.source}
-    longest = max(operation.result.size for operation in program if operation.result not in selection)
-    keys = most_keys(program, program.options.window or 0)
-    fed = {operation.source for operation in program if operation.feed is Feed.VECTOR and operation.source}
-    return selection | {value for value in fed if value.heads * keys.get(value.keys, 0) > longest}
+    spilled = (attention for attention in attentions if attention.memory is Memory.SPILLS)
+    return {operation.source for operation in passes if operation.source} | {
+        value for attention in spilled for value in attention.vectors[:2]
+    }
 
 
 def _copy(value: Value, tap: int = 0) -> Fused:
@@ -40,11 +40,17 @@ class Spiller(Emitter):
     stored: set[Value] | None  # since the last wait; None: perhaps anything
 
     def __init__(
-        self, program: Program[Fused], keeping: Keeping, resident: Collection[Side[Fused]], host_encoder: bool
+        self,
+        program: Program[Fused],
+        keeping: Keeping,
+        attentions: Mapping[Value, Attention],
+        resident: Collection[Side[Fused]],
+        host_encoder: bool,
     ) -> None:
         """`keeping` is of the program as it would be on chip. A `resident` side fetches its weights once."""
         super().__init__(program)
-        self.long, self.resident = _long_vectors(program), resident
+        self.attentions, self.resident = attentions, resident
+        self.long = _long_vectors(program, attentions.values())
         self.per_position = set() if host_encoder else keeping.per_position  # A host writes to the chip.
         self.reused = program.decoder.reused
         self.kept = (
@@ -78,6 +84,21 @@ class Spiller(Emitter):
         return self.add(task).operation.target
 
     def add(self, task: Task) -> Task:
+        attention = task.attention = self.attentions.get(task.operation.result)
+        if attention and attention.accumulates and task.operation.feed is Feed.VALUES:
+            if attention.memory is Memory.SPILLS:
+                task.operation = replace(task.operation, source=attention.staged)
+                self.wait_for({attention.vectors[1]})
+            partial = replace(task.operation, result=replace(task.operation.result), variable=None)
+            self._add(replace(task, operation=partial, makes_nothing=True, accumulates=True, measures={}))
+        return self._add(task)
+
+    def wait_for(self, fetched: set[Value]) -> None:
+        if fetched and (self.stored is None or self.stored & fetched):
+            self.control(Action.FLUSH, when=Condition.STORING)
+            self.stored = set()
+
+    def _add(self, task: Task) -> Task:
         operation, target = task.operation, task.operation.target
         task.loads |= operation.feed is Feed.VECTOR and operation.source in self.long
         if not (task.makes_nothing or operation.is_cached):
@@ -86,10 +107,7 @@ class Spiller(Emitter):
         fetched = {
             value for value in (operation.cache, operation.multiplier) if value and value.kind is Kind.CACHED
         }
-        fetched |= {operation.source} if task.loads and operation.source else set()
-        if fetched and (self.stored is None or self.stored & fetched):
-            self.control(Action.FLUSH, when=Condition.STORING)
-            self.stored = set()
+        self.wait_for(fetched | {operation.source} if task.loads and operation.source else fetched)
         if self.stored is not None and (task.stores or operation.is_cached):
             self.stored.add(target)
         self.on_chip.add(target)

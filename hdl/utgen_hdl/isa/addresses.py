@@ -19,6 +19,7 @@ class Memory(StrEnum):
     BLOCK_SCALES = auto()  # of four-bit weights: those of a tile a word
     SPILLS = auto()  # with external memory: vectors that are too long or too many for the chip
     RESIDENT = auto()  # with external memory: a copy of the weights of the steps, if the buffer can hold them
+    SUMS = auto()  # of products that come back to each group of rows, a group a word
 
 
 class Port(StrEnum):
@@ -37,6 +38,7 @@ class Port(StrEnum):
     SPILL_TARGET = auto()
     BLOCK_SCALE = auto()  # With it, a word of the weights has the codes of two tiles.
     RESIDENT = auto()  # in the matrix's place. An instruction that has both copies from that to this.
+    SUMS = auto()
 
 
 # The ports that read external memory where a core has it, and the RAM that each reads through.
@@ -57,8 +59,10 @@ MEMORIES = RINGS | {
     Port.SCALE_TARGET: Memory.CACHE_SCALES,
     Port.SPILL_TARGET: Memory.SPILLS,
     Port.RESIDENT: Memory.RESIDENT,
+    Port.SUMS: Memory.SUMS,
 }
 TILE_PORTS = (Port.MATRIX, Port.BLOCK_SCALE)  # are read at every beat; the others once a group, or less
+SHARED_PORTS = (Port.MATRIX, Port.SCALE)  # bring what heads share, where they do
 
 
 class Counter(StrEnum):

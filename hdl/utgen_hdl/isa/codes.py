@@ -91,10 +91,12 @@ class Feed(enum.IntEnum, shape=3):
     KEYS = 3
     VALUES = 4
     ROW = 5  # the token's row of the matrix, times that row's scale
+    ACCUMULATE = 6  # V times the operand, a word of keys at a time. It only adds to the sums that are kept.
+    SUMS = 7  # those
 
     @property
     def is_product(self) -> bool:
-        return self in (Feed.WEIGHTS, Feed.KEYS, Feed.VALUES)
+        return self in (Feed.WEIGHTS, Feed.KEYS, Feed.VALUES, Feed.SUMS)
 
 
 class Scalar(enum.IntEnum, shape=4):

@@ -32,6 +32,7 @@ class Resource(StrEnum):
     RECIPROCAL = "the reciprocal"
     PEAK = "the peak"
     # Whole:
+    OPERAND_PORT = "the operands' read port"
     EXPONENT = "the exponent"
     STEP_WEIGHT = "the step's weight"
     HALTING = "the halting record"
@@ -104,6 +105,14 @@ class Access(NamedTuple):
     cycle: int
 
 
+class _Group(NamedTuple):
+    head: int
+    number: int  # in its head
+    word: int  # of an operand in which each head starts one
+    first_beat: int
+    last_beat: int
+
+
 @dataclass(frozen=True)
 class Effects:
     """On a core where `group_size` heads share a K and V, for attentions that see so many `keys`."""
@@ -118,7 +127,26 @@ class Effects:
         """For one slot, without the delay."""
         if isinstance(instruction, Control):
             return self.timing.overheads.control
-        return instruction.beats(self.geometry, self.keys)
+        work = instruction
+        rests = work.heads // work.turns(self.group_size) * work.groups(self.geometry, self.keys)
+        return work.beats(self.geometry, self.keys) + (rests * self.timing.staging if work.stages else 0)
+
+    def _group(self, work: Work, index: int) -> _Group:
+        """That which is so far along in the order of issue."""
+        groups, period = work.groups(self.geometry, self.keys), work.period(self.geometry, self.keys)
+        turns = work.turns(self.group_size)
+        shared, turn = divmod(index, turns)
+        cache_head, group = divmod(shared, groups)
+        first = shared * period * turns + turn
+        banks = 1 if work.accumulates else self.geometry.banks
+        word = (cache_head * ceiling(groups, banks) + group // banks) * turns + turn
+        return _Group(cache_head * turns + turn, group, word, first, first + (period - 1) * turns)
+
+    def _near(self, work: Work) -> int:
+        """So many groups cover the horizon."""
+        period = work.period(self.geometry, self.keys)
+        near = ceiling(HORIZON, period) + work.turns(self.group_size) - 1
+        return min(work.heads * work.groups(self.geometry, self.keys), near)
 
     def reads(self, instruction: Instruction, layer: int = 0) -> Iterator[Access]:
         if isinstance(instruction, Control):
@@ -130,62 +158,68 @@ class Effects:
                     yield Access(resource, WHOLE, 0)
             return
         work, timing = instruction, self.timing
-        groups, period = work.groups(self.geometry, self.keys), work.period(self.geometry, self.keys)
         swaps_groups = work.swapped and self.geometry.rows == 1  # Then a pair is two groups.
-        for index in range(min(work.heads * groups, ceiling(HORIZON, period))):
-            if index % groups == 0:
-                yield from self._head_reads(work, layer, index // groups, index * period)
-            cycle = (index + 1) * period - 1 + timing.vector_address
+        for index in range(self._near(work)):
+            group = self._group(work, index)
+            if group.number == 0:
+                yield from self._head_reads(work, layer, group)
+            cycle = group.last_beat + timing.vector_address
             if Port.SOURCE in work.addresses:
                 yield Access(
                     Resource.VECTORS, _base(work, Port.SOURCE, layer) + (index ^ swaps_groups), cycle
                 )
             if Port.RESIDUAL in work.addresses:
                 yield Access(Resource.VECTORS, _base(work, Port.RESIDUAL, layer) + index, cycle)
-        if Port.OPERAND in work.addresses:
+            if work.passes_operand or (work.accumulates and not work.stages):
+                cycle = cycle if work.passes_operand else group.first_beat + timing.address
+                yield Access(Resource.OPERANDS, _base(work, Port.OPERAND, layer) + group.word, cycle)
+        if Port.OPERAND in work.addresses and not work.passes_operand:
             yield Access(Resource.OPERAND_EXPONENTS, _base(work, Port.OPERAND, layer), timing.address)
+            yield Access(Resource.OPERAND_PORT, WHOLE, timing.address)
         for watch, resource in WATCH_READS.items():
             if watch in work.watch:
                 yield Access(resource, WHOLE, timing.result)
 
-    def _head_reads(self, work: Work, layer: int, head: int, start: int) -> Iterator[Access]:
-        """Of a head's first group, which begins in cycle `start`. The others read the same again."""
-        timing, period = self.timing, work.period(self.geometry, self.keys)
-        if Port.OPERAND in work.addresses and (work.reads_cache or head == 0):
+    def _head_reads(self, work: Work, layer: int, group: _Group) -> Iterator[Access]:
+        """Of a head's first group. The others read the same again."""
+        timing, period, head = self.timing, work.period(self.geometry, self.keys), group.head
+        start, turns = group.first_beat + timing.address, work.turns(self.group_size)
+        if work.feed in (Feed.KEYS, Feed.VALUES) or (work.feed is Feed.WEIGHTS and head == 0):
             first = _base(work, Port.OPERAND, layer) + head * period
             for word in range(min(period, HORIZON)):
-                yield Access(Resource.OPERANDS, first + word, start + word + timing.address)
+                yield Access(Resource.OPERANDS, first + word, start + word * turns)
         cache = Resource.KEYS if work.feed is Feed.KEYS else Resource.VALUES
         cache_head = head // self.group_size if work.shares else head
         if work.reads_cache:
-            yield Access(cache, cache_head, start + timing.address)
+            yield Access(cache, cache_head, start)
         if work.scaling is Scaling.CACHE:
-            yield Access(cache, cache_head, start + period - 1 + timing.vector_address)
+            yield Access(cache, cache_head, group.last_beat + timing.vector_address)
         if work.scalar in SCALAR_READS:
             for part in (head, WHOLE):
-                yield Access(SCALAR_READS[work.scalar], part, start + period - 1 + timing.command)
+                yield Access(SCALAR_READS[work.scalar], part, group.last_beat + timing.command)
 
     def writes(self, instruction: Instruction, layer: int = 0) -> Iterator[Access]:
-        if isinstance(instruction, Control):
+        """The lanes need not wait for the sums that are kept, and an operand that is staged is waited for."""
+        if isinstance(instruction, Control) or instruction.accumulates:
             return
-        work, timing, banks = instruction, self.timing, self.geometry.banks
-        groups, period = work.groups(self.geometry, self.keys), work.period(self.geometry, self.keys)
+        work, timing, groups = instruction, self.timing, instruction.groups(self.geometry, self.keys)
         count = work.heads * groups
-        for index in range(max(0, count - ceiling(HORIZON, period)), count):
-            head, group = divmod(index, groups)
-            done = (index + 1) * period - 1 + timing.result
+        for index in range(count - self._near(work), count):
+            group = self._group(work, index)
+            done = group.last_beat + timing.result
             if Port.VECTOR_TARGET in work.addresses:
                 word = _base(work, Port.VECTOR_TARGET, layer) + index
                 yield Access(Resource.VECTORS, word, done + timing.activation)
             if Port.WORD_TARGET in work.addresses and not work.is_cached:
                 first = _base(work, Port.WORD_TARGET, layer)
-                by_head = head * ceiling(groups, banks) + group // banks
-                word = first + (by_head if work.packing is Packing.BY_HEAD else index // banks)
-                yield Access(Resource.OPERANDS, word, done + timing.activation)
+                word = group.word if work.packing is Packing.BY_HEAD else index // self.geometry.banks
+                yield Access(Resource.OPERANDS, first + word, done + timing.activation)
                 if self.dynamic:
                     yield Access(Resource.OPERAND_EXPONENTS, first, done + timing.exponent)
-            if group == groups - 1:
-                yield from self._head_writes(work, head, done)
+            if group.number == groups - 1:
+                yield from self._head_writes(work, group.head, done)
+        if work.passes_operand:  # It reads as late as any vector is read.
+            yield Access(Resource.OPERAND_PORT, WHOLE, count + timing.vector_address)
 
     def _head_writes(self, work: Work, head: int, done: int) -> Iterator[Access]:
         if work.is_cached:
@@ -207,7 +241,7 @@ def is_shared(reader: Instruction, resource: Resource) -> bool:
     """Whether it reads there what other positions, and so other slots, have written."""
     if resource is Resource.VECTORS:
         return isinstance(reader, Work) and reader.tap != 0
-    return resource in (Resource.KEYS, Resource.VALUES)
+    return resource in (Resource.KEYS, Resource.VALUES, Resource.OPERAND_PORT)
 
 
 def successors(address: int, instruction: Instruction) -> set[int]:

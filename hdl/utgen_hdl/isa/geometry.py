@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from amaranth.utils import ceil_log2
 
+from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS
 from utgen_golden.numbers.codes import BLOCK
 
 MOST_ROWS = 16
@@ -11,6 +12,11 @@ MOST_ROWS = 16
 
 def ceiling(count: int, size: int) -> int:
     return -(-count // size)
+
+
+def sum_bits(longest: int) -> int:
+    """Enough for a dot product of `longest` terms, whatever their values."""
+    return WEIGHT_BITS + OPERAND_BITS + ceil_log2(longest)
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,10 @@ class Note:
 
 @dataclass(frozen=True)
 class Work:
-    """For each head, for each group of rows, a beat for each word of columns."""
+    """For each head, for each group of rows, a beat for each word of columns.
+
+    What `accumulates` goes by words of its rows, which are keys, and by groups of its columns.
+    """
 
     heads: int = 1
     rows: int = 1  # for each head; 0: as many as there are keys
@@ -61,6 +64,7 @@ class Work:
     keys: Keys = Keys.NONE
     feed: Feed = Feed.NOTHING
     shares: bool = False  # whether several heads read one K or V
+    in_turn: bool = False  # whether those take turns at each tile
     tap: int = 0
     swapped: bool = False
     spilled: bool = False  # whether the source comes through the bias's port
@@ -92,14 +96,19 @@ class Work:
 
     def groups(self, geometry: Geometry, keys: int) -> int:
         """For each head."""
-        return geometry.groups(self.rows or keys)
+        return (geometry.words if self.accumulates else geometry.groups)(self.rows or keys)
 
     def period(self, geometry: Geometry, keys: int) -> int:
         """Beats for each group."""
-        return geometry.words(self.columns or keys)
+        return (geometry.groups if self.accumulates else geometry.words)(self.columns or keys)
+
+    def turns(self, group_size: int) -> int:
+        """The heads that take turns at each tile."""
+        return group_size if self.in_turn else 1
 
     def beats(self, geometry: Geometry, keys: int) -> int:
-        return self.heads * self.groups(geometry, keys) * self.period(geometry, keys)
+        staging = geometry.groups(keys) if self.stages else 0
+        return self.heads * (self.groups(geometry, keys) * self.period(geometry, keys) + staging)
 
     def beats_a_word(self, port: Port, geometry: Geometry) -> int:
         """Of the two ports that are read at every beat. Each group starts a word."""
@@ -135,7 +144,21 @@ class Work:
 
     @property
     def reads_cache(self) -> bool:
-        return self.feed in (Feed.KEYS, Feed.VALUES)
+        return self.feed in (Feed.KEYS, Feed.VALUES, Feed.ACCUMULATE)
+
+    @property
+    def accumulates(self) -> bool:
+        return self.feed is Feed.ACCUMULATE
+
+    @property
+    def stages(self) -> bool:
+        """Whether it sends each word of its operand through the vector stage first, from the spills."""
+        return self.accumulates and self.spilled
+
+    @property
+    def passes_operand(self) -> bool:
+        """Whether it is a vector pass whose source lies in the operands."""
+        return self.feed is Feed.VECTOR and Port.OPERAND in self.addresses
 
 
 Instruction = Work | Control

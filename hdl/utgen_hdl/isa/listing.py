@@ -46,13 +46,15 @@ def disassemble(instruction: Instruction) -> list[str]:
     keys = instruction.keys.name.lower()
     shape = f"{instruction.heads}x{instruction.rows or keys}"
     shape += (
-        f"x{instruction.columns or keys}" if instruction.feed.is_product or instruction.columns > 1 else ""
+        f"x{instruction.columns or keys}"
+        if instruction.feed.is_product or instruction.reads_cache or instruction.columns > 1
+        else ""
     )
     addresses = (
         f"{port}[{_address(instruction.addresses[port])}]" for port in Port if port in instruction.addresses
     )
     return [
-        f"{instruction.feed.name.lower():8}{shape:14} {' '.join(_steps(instruction))}".rstrip(),
+        f"{instruction.feed.name.lower():7} {shape:14} {' '.join(_steps(instruction))}".rstrip(),
         " ".join(addresses),
     ]
 
@@ -80,6 +82,7 @@ def _steps(work: Work) -> Iterator[str]:
         "swapped": work.swapped,
         "spilled": work.spilled,
         "shared": work.shares,
+        "in_turn": work.in_turn,
         "together": work.together,
         work.scalar.name.lower(): work.scalar,
         "*scale" if work.scaling is Scaling.TABLE else f"*{work.scaling.name.lower()}": work.scaling,

@@ -125,6 +125,11 @@ class Timing:
     last: int  # from the token to whether it ends the reply
     overheads: Overheads
 
+    @property
+    def staging(self) -> int:
+        """The idle cycles between a beat that stages an operand and one that reads it."""
+        return self.result + self.activation - self.address - 1
+
     @classmethod
     def of(
         cls,

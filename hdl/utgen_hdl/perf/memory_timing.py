@@ -14,7 +14,7 @@ import numpy as np
 
 from utgen_hdl.config import Config
 from utgen_hdl.isa import checksum
-from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Port
+from utgen_hdl.isa.addresses import RINGS, SHARED_PORTS, TILE_PORTS, Port
 from utgen_hdl.isa.codes import Action, Framing
 from utgen_hdl.isa.geometry import ceiling
 from utgen_hdl.isa.instructions import Control, Instruction
@@ -60,13 +60,14 @@ def time_run(
         constants = [Port.CONSTANTS] if traffic.first == 0 else []
         now = max([now, *(reader.arrival(port) - traffic.period + 1 for port in constants)])
         for group in range(groups):
-            for ports in traffic.takes[:-1]:
+            takes = traffic.takes(group)
+            for ports in takes[:-1]:
                 now = (reader.take(ports, now) if ports else now) + 1
-            now = reader.take(traffic.takes[-1], max(now, writer.has_room) if stores else now) + 1
+            now = reader.take(takes[-1], max(now, writer.has_room) if stores else now) + 1
             if stores:
                 writer.store(stores[group], now)
         reader.take(constants, now - 1)
-        waited += now - start - groups * traffic.period
+        waited += now - start - traffic.cycles_of(groups)
         if groups < traffic.groups:
             rest += (traffic.groups - groups) * (_steady_cycles(traffic, reader, stores) - traffic.period)
     if isinstance(last_one, Control):
@@ -200,6 +201,7 @@ class _Reader:
                 frame_starts.update(len(addresses) + end for end in traffic.frame_ends(port, len(own)))
             addresses += own
             beats = _followed(traffic) * traffic.tiles if own and port in TILE_PORTS else len(own)
+            beats *= traffic.turns if port in SHARED_PORTS else 1
             walked += (now + (word + 1) * beats // len(own) - 1 for word in range(len(own)))
             now += beats + _GENERATOR_TURN
         longest = self.bus.port.run_words(size, depth)

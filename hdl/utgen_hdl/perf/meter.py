@@ -84,7 +84,7 @@ class _Runs:
                     earliest, now, *(ends[slot] + instruction.rest - slots.index(slot) for slot in slots)
                 )
                 turns.append((start - now, traffic))
-                now = start + traffic.groups * traffic.period
+                now = start + traffic.cycles
                 ends[slots.start : slots.stop] = range(now + 1 - len(slots), now + 1)
         return _Timetable(now, ends, turns)
 
@@ -159,7 +159,7 @@ class Meter:
             timetable = self._runs.timetable(run, seen)
             waiting = timetable.cycles
             for _, traffic in timetable.turns:
-                beats, note = traffic.groups * traffic.period, traffic.work.note
+                beats, note = traffic.cycles, traffic.work.note
                 by_operation[note.activity] += beats * times
                 products += note.products * traffic.keys * traffic.slots * times
                 waiting -= beats

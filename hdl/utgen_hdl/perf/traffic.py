@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from utgen_hdl.config import Config
 from utgen_hdl.isa import checksum
-from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Address, Counter, Port
+from utgen_hdl.isa.addresses import RINGS, SHARED_PORTS, TILE_PORTS, Address, Counter, Port
 from utgen_hdl.isa.codes import Framing, Packing
 from utgen_hdl.isa.geometry import ceiling
 from utgen_hdl.isa.instructions import Work
@@ -40,18 +40,40 @@ class Traffic:
     occupants: tuple[Occupant, ...] = ()
 
     @cached_property
+    def turns(self) -> int:
+        return self.work.turns(self.config.group_size)
+
+    @cached_property
     def groups(self) -> int:
-        """Of all heads."""
-        return self.work.heads * self.work.groups(self.config.geometry, self.keys)
+        """Of all heads. Those that take turns count as one."""
+        return self.work.heads // self.turns * self.work.groups(self.config.geometry, self.keys)
 
     @cached_property
     def tiles(self) -> int:
         """Of a group."""
         return self.work.period(self.config.geometry, self.keys)
 
-    @property
+    @cached_property
     def period(self) -> int:
-        return self.tiles * self.slots
+        """Of a whole group."""
+        return self.cycles_of(1)
+
+    @cached_property
+    def cycles(self) -> int:
+        return self.cycles_of(self.groups)
+
+    def cycles_of(self, groups: int) -> int:
+        """Of the first so many."""
+        cycles = groups * self.tiles * self.slots * self.turns
+        if self.work.stages:
+            cycles += self._staged(groups) * self.turns + groups * self.config.timing.staging
+        return cycles
+
+    def _staged(self, words: int) -> int:
+        """The groups of keys in the first so many words of them."""
+        geometry = self.config.geometry
+        heads, rest = divmod(words, geometry.words(self.keys))
+        return heads * geometry.groups(self.keys) + rest * geometry.banks
 
     @cached_property
     def reads(self) -> list[Port]:
@@ -67,10 +89,15 @@ class Traffic:
     def copies(self, port: Port) -> int:
         return 1 if self.work.serves_all(port) else self.slots
 
+    def turns_at(self, port: Port) -> int:
+        """Of the heads that take turns, how many have a word of their own."""
+        return 1 if port in SHARED_PORTS else self.turns
+
     def words(self, port: Port) -> int:
         if port in TILE_PORTS:
             return self.groups * ceiling(self.tiles, self.work.beats_a_word(port, self.config.geometry))
-        return 1 if port is Port.CONSTANTS else self.groups * self.copies(port)
+        groups = self._staged(self.groups) if self.work.stages else self.groups
+        return 1 if port is Port.CONSTANTS else groups * self.copies(port) * self.turns_at(port)
 
     def frame_ends(self, port: Port, words: int) -> range:
         """After how many of the port's words a checksum is read, if it reads `words` in all."""
@@ -79,18 +106,28 @@ class Traffic:
             return range(1, words + 1)
         return range(words, words + 1) if framing is Framing.ENDS else range(0)
 
+    def takes(self, group: int) -> list[list[Port]]:
+        """The ports whose words each cycle of a group uses up, but for the constants."""
+        if not self.work.stages:
+            return self._takes
+        staged = self._staged(group + 1) - self._staged(group)
+        rest: list[list[Port]] = [[]] * self.config.timing.staging
+        tile = [[Port.MATRIX], *[[]] * (self.turns - 1)]
+        narrow: list[Port] = [port for port in self.reads if port in (Port.SCALE, Port.BIAS)]
+        return [*[narrow, *[[Port.BIAS]] * (self.turns - 1)] * staged, *rest, *tile * self.tiles]
+
     @cached_property
-    def takes(self) -> list[list[Port]]:
-        """The ports whose words each beat of a group uses up, but for the constants."""
+    def _takes(self) -> list[list[Port]]:
         tiled = {port: self.work.beats_a_word(port, self.config.geometry) for port in TILE_PORTS}
         early = [
             [port for port, beats in tiled.items() if port in self.reads and beat % beats == 0]
             for beat in range(1, self.tiles)
         ]
         last: list[Port] = [port for port in self.reads if port is not Port.CONSTANTS]
-        own = [port for port in last if self.copies(port) > 1]
-        spread = [beat for ports in early for beat in (ports, *[[]] * (self.slots - 1))]
-        return [*spread, last, *[own] * (self.slots - 1)]
+        own = [port for port in last if self.copies(port) * self.turns_at(port) > 1]
+        others = self.slots * self.turns - 1
+        spread = [beat for ports in early for beat in (ports, *[[]] * others)]
+        return [*spread, last, *[own] * others]
 
     @property
     def bytes_read(self) -> int:
@@ -128,9 +165,14 @@ class Traffic:
         if port is Port.CONSTANTS:
             return np.array([address.base])
         head_groups = work.groups(geometry, self.keys)
-        head, group = np.divmod(np.arange(groups), head_groups)
+        if work.stages and port is not Port.MATRIX:
+            groups, head_groups = self._staged(groups), geometry.groups(self.keys)
+        index = np.arange(groups * self.turns_at(port))
+        together, turn = np.divmod(index, self.turns_at(port))
+        head, group = np.divmod(together, head_groups)
+        head = head * self.turns + turn
         if address.strides is not None:
-            shared = work.shares and port in (Port.MATRIX, Port.SCALE)
+            shared = work.shares and port in SHARED_PORTS
             offsets = head // (self.config.group_size if shared else 1) * address.strides.head
             offsets += group * address.strides.group
             if port is Port.MATRIX:
@@ -140,7 +182,7 @@ class Traffic:
         elif port is Port.MATRIX or (port is Port.WORD_TARGET and work.packing is Packing.KEY):
             offsets = head * ceiling(head_groups, geometry.banks) + group // geometry.banks
         else:
-            offsets = head * head_groups + group
+            offsets = index
         starts = [self._start(address, self.first + copy) for copy in range(self.copies(port))]
         return np.ravel(offsets[:, None] + starts)
 

@@ -59,12 +59,24 @@ class Commands:
     def has_resident(self) -> bool:
         return Memory.RESIDENT in self.depths
 
+    @property
+    def keeps_sums(self) -> bool:
+        return Memory.SUMS in self.depths
+
+    @cached_property
+    def stages(self) -> bool:
+        return self.ram is not None or any(work.stages for work in self.config.work)
+
+    @cached_property
+    def passes_operands(self) -> bool:
+        return self.ram is not None or any(work.passes_operand for work in self.config.work)
+
     @cached_property
     def options(self) -> dict[str, tuple[str, Sequence[int]]]:
         """The vector stage's options that the program uses: the field that asks for each, and with what."""
         options: dict[str, tuple[str, Sequence[int]]] = {
             "product": ("feed", [feed for feed in Feed if feed.is_product]),
-            "source": ("feed", [Feed.VECTOR, Feed.ROW]),
+            "source": ("feed", [Feed.VECTOR, Feed.ROW, Feed.ACCUMULATE]),
             "swapped": ("swapped", [True] if self.geometry.rows > 1 else []),
             "lifted": ("scalar", [Scalar.NORM] if self.formats.dynamic else []),
             "scale": ("scaling", [Scaling.TABLE, Scaling.CACHE]),
@@ -102,6 +114,9 @@ class Commands:
         if self.has_resident:
             addresses["resident"] = self._address(Memory.RESIDENT)
             beat["fills"] = 1
+        if self.keeps_sums:
+            addresses["sums"] = self._address(Memory.SUMS)
+            beat["accumulates"] = 1
         if self.slots.interleaved:
             beat["slot"] = counter(self.slots.count)
         return data.StructLayout({**addresses, "beat": data.StructLayout(beat)})
@@ -136,6 +151,8 @@ class Commands:
         if self.streams:
             writes |= {"spill_target": self._target(Memory.SPILLS), "to_spills": 1}
             choice["spilled"] = 1
+        if self.passes_operands:
+            choice["from_operands"] = 1
         return data.StructLayout(
             {
                 "reads": data.StructLayout(reads),

@@ -12,11 +12,11 @@ from utgen_golden.formats.integer_schema import Feed, Function, Keys, Scalar, Sc
 
 Memory = Literal[
     "weights", "scales", "biases", "constants", "cache", "cache_scales", "operands", "vectors",
-    "block_scales", "spills", "resident",
+    "block_scales", "spills", "resident", "sums",
 ]  # fmt: skip
 Port = Literal[
     "matrix", "operand", "source", "residual", "scale", "bias", "constants", "vector_target", "word_target",
-    "scale_target", "spill_target", "block_scale", "resident",
+    "scale_target", "spill_target", "block_scale", "resident", "sums",
 ]  # fmt: skip
 Counter = Literal[
     "token", "token_group", "layer", "step", "position", "group", "row", "word", "slot", "request",
@@ -64,8 +64,9 @@ class Work(Schema):
     rows: int
     columns: int
     keys: Keys = "none"
-    feed: Feed = "nothing"
+    feed: Feed | Literal["accumulate", "sums"] = "nothing"
     shares: bool = False
+    in_turn: bool = False
     tap: int = 0
     swapped: bool = False
     spilled: bool = False

@@ -15,7 +15,7 @@ from utgen_golden.ir.operations import Function
 from utgen_golden.ir.values import Kind, Value
 from utgen_golden.numbers import OPERAND_BITS, VECTOR_GUARD, Factor
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.rtl.compute.matrix_engine import sum_bits
+from utgen_hdl.isa.geometry import sum_bits
 from utgen_hdl.rtl.compute.vector_stage import VectorStage
 from utgen_tb.units.ports import Ports, any_size, extremes
 from utgen_tb.units.registry import DRAW_BITS, GATE, LONGEST, start

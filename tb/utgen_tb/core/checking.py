@@ -128,6 +128,7 @@ def check_core(
         "columns": design.geometry.columns,
         "executable": TypeAdapter(Executable).dump_json(design.executable).decode(),
         "ring": design.executable.ring,
+        "turns": design.turns,
         "is_general": design.capacity is not None,
         "tensors": design.tensors if trace else None,
         "load": None if builtin or design.window else load_words(design),

@@ -47,7 +47,7 @@ class Bench:
     def __init__(self, dut: Dut) -> None:
         self.dut = dut
         self.model = MODEL
-        self.tensors, self.ring = JOB["tensors"], JOB["ring"]
+        self.tensors, self.ring, self.turns = JOB["tensors"], JOB["ring"], JOB["turns"]
         self.settings = Settings()
         self.random = random.Random(JOB["seed"])
         self.host = Host(dut)
@@ -142,7 +142,9 @@ class Bench:
         return Request(
             beats[self.settings.keep :],
             ids,
-            Expectation(self.model, ids, self.settings, self.tensors, JOB["rows"], reply, self.ring),
+            Expectation(
+                self.model, ids, self.settings, self.tensors, JOB["rows"], reply, self.ring, self.turns
+            ),
         )
 
     def every_request(self) -> Iterator[Request]:

@@ -37,7 +37,7 @@ class Expectation:
     """`tensors` labels what each instruction makes in each layer, `rows` elements a cycle. None: no trace.
 
     Without a trace, `reply` may be the integer model's if it has already been run. A sliding window's
-    keys lie in a `ring` of so many positions.
+    keys lie in a `ring` of so many positions. For each instruction, so many heads take `turns`.
     """
 
     def __init__(
@@ -49,7 +49,9 @@ class Expectation:
         rows: int,
         reply: Reply | None = None,
         ring: int = 0,
+        turns: Sequence[int] = (),
     ) -> None:
+        self._turns = turns
         self._ring, self._kept = ring, settings.keep
         self._tensors = tensors
         self._rows = rows
@@ -103,6 +105,7 @@ class Expectation:
             if key not in expected:
                 raise Mismatch(f"{self._where(*key)}: the core made it, and the integer model did not")
             heads, values = expected.pop(key)
+            groups = _by_head(groups, heads, self._turns[instruction] if self._turns else 1)
             found = self._compare(key, groups, pad_heads(values, heads, self._rows))
             if name == self._logits:
                 logits = found[: len(values)]
@@ -164,6 +167,13 @@ class Expectation:
         else:
             place = f"token {token}" if token >= 1 else f"prompt position {position + 1} (before token 1)"
         return f"{place}, {f'step {step}' if step else 'outside the steps'}, tensor {name}"
+
+
+def _by_head(groups: list[str], heads: int, turns: int) -> list[str]:
+    """From the order in which heads that take `turns` make them."""
+    if turns == 1 or len(groups) % heads:
+        return groups
+    return [*np.reshape(groups, (heads // turns, -1, turns)).swapaxes(1, 2).flat]
 
 
 def _beat(beat: tuple[int, int, float] | None) -> str:

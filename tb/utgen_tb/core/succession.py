@@ -52,6 +52,7 @@ def check_succession(
                 "settings": asdict(guest.settings),
                 "tensors": design.tensors if trace else None,
                 "ring": design.executable.ring,
+                "turns": design.turns,
             }
         )
     first, windows = guests[0].design, [guest.design.window for guest in guests if guest.design.window]

@@ -57,7 +57,7 @@ async def succession(dut: Dut) -> None:
     for number, guest in enumerate(JOB["guests"]):
         await bench.fill_memory(Path(guest["image"]).read_bytes())
         bench.model = integer_file.from_bytes(Path(guest["model"]).read_bytes())
-        bench.tensors, bench.ring = guest["tensors"], guest["ring"]
+        bench.tensors, bench.ring, bench.turns = guest["tensors"], guest["ring"], guest["turns"]
         await bench.apply(Settings(**guest["settings"]))
         requests = [bench.request(ids) for ids in guest["inputs"]]
         try:

@@ -15,6 +15,8 @@ class Access(NamedTuple):
     layer: int
     heads: int
     shares: bool
+    turns: int  # heads that take them at each tile
+    accumulates: bool
     tensor: int
     is_value: bool
     causal: bool  # or else it is the source's
@@ -40,11 +42,12 @@ def accesses(design: Design, *, reads: bool) -> Iterator[Access]:
         for operation in region
         if operation.is_cached
     }
+    labels, turns = design.tensors, design.turns
     for address, work in enumerate(design.executable.instructions):
         if isinstance(work, Work) and (work.reads_cache if reads else work.is_cached):
-            for layer, label in enumerate(work.note.labels):
+            # An accumulation is for the tensor that the next instruction makes.
+            for layer, label in enumerate(labels[address + work.accumulates]):
                 tensor = operations[label].cache or operations[label].result
                 number = list(tensors).index(tensor)
-                yield Access(
-                    address, layer, work.heads, work.shares, number, tensor in values, *tensors[tensor]
-                )
+                order = work.heads, work.shares, turns[address], work.accumulates
+                yield Access(address, layer, *order, number, tensor in values, *tensors[tensor])

@@ -70,7 +70,8 @@ def _layout(design: Design, read: Access) -> tuple[int, tuple[int, ...]]:
     address = work.addresses[Port.MATRIX]
     assert address.strides is not None
     layer, step, request = map(address.stride, (Counter.LAYER, Counter.STEP, Counter.REQUEST))
-    return address.base + read.layer * layer, (step, request, *address.strides)
+    head, *within = address.strides
+    return address.base + read.layer * layer, (step, request, head, *within[:: -1 if read.accumulates else 1])
 
 
 class CacheAddresses(Harness):
@@ -205,7 +206,10 @@ class CacheAddresses(Harness):
     def _walk(
         self, m: Module, side: str, target: Target, at: tuple[Any, Any], extents: tuple[Any, Any]
     ) -> Tiles:
-        """Columns within rows within heads, once. `at` and `extents` are in rows and in columns."""
+        """Each tile once: columns within rows within heads, or for what accumulates, rows within columns.
+
+        `at` and `extents` are in rows and in columns.
+        """
         design, geometry = self.design, self.design.geometry
         most = max(design.max_length, self._head_size)
         group, word = (Signal(counter(most), name=f"{side}_{name}") for name in ("group", "word"))
@@ -217,12 +221,14 @@ class CacheAddresses(Harness):
             (word + 1) * geometry.columns >= extents[1],
         )
         with m.If(valid):
-            m.d.sync += word.eq(Mux(last_column, 0, word + 1))
-            with m.If(last_column):
-                m.d.sync += [group.eq(Mux(last_row, 0, group + 1)), head.eq(head + last_row)]
-        passing = (
-            (head == target.head) & (group == at[0] // geometry.rows) & (word == at[1] // geometry.columns)
-        )
+            with m.If(~target.access.accumulates | last_row):
+                m.d.sync += word.eq(Mux(last_column, 0, word + 1))
+            with m.If(target.access.accumulates | last_column):
+                m.d.sync += group.eq(Mux(last_row, 0, group + 1))
+            with m.If(last_row & last_column):
+                m.d.sync += head.eq(head + target.access.turns)
+        is_head = (head <= target.head) & (target.head < head + target.access.turns)
+        passing = is_head & (group == at[0] // geometry.rows) & (word == at[1] // geometry.columns)
         beat = {
             "instruction": target.access.instruction,
             "head": head,
@@ -239,8 +245,8 @@ class CacheAddresses(Harness):
         beat = decoder.beat.payload
         m.d.comb += [walk.offered.eq(self._cycle >= WARM_UP), decoder.beat.valid.eq(walk.valid)]
         m.d.comb += [beat[name].eq(value) for name, value in walk.beat.items()]
-        if self.design.slots.several:
-            m.d.comb += beat.together.eq(0)
+        plain = {"together": 0, "first_turn": 1, "last_turn": 1, "accumulates": 0, "staging": 0}
+        m.d.comb += [beat[name].eq(bit) for name, bit in plain.items() if name in beat.shape().members]
         self._stand(m, decoder.place, target)
         return decoder
 

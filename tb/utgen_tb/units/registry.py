@@ -19,14 +19,15 @@ from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.config import Slots
 from utgen_hdl.export.verilog import convert
-from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.geometry import Geometry, sum_bits
 from utgen_hdl.memory_port import MemoryPort, Window
 from utgen_hdl.rtl.compute.exponent_unit import ExponentUnit
 from utgen_hdl.rtl.compute.halting_unit import HaltingUnit
-from utgen_hdl.rtl.compute.matrix_engine import MatrixEngine, sum_bits
+from utgen_hdl.rtl.compute.matrix_engine import MatrixEngine
 from utgen_hdl.rtl.compute.online_softmax import OnlineSoftmax
 from utgen_hdl.rtl.compute.peak_unit import PeakUnit
 from utgen_hdl.rtl.compute.row_picker import RowPicker
+from utgen_hdl.rtl.compute.sum_store import SumStore
 from utgen_hdl.rtl.compute.tables import ActivationTable, Exponential, Inverse, Sigmoid
 from utgen_hdl.rtl.compute.vector_stage import VectorStage
 from utgen_hdl.rtl.compute.weight_decoder import CodeDecoder
@@ -39,7 +40,7 @@ from utgen_hdl.rtl.dma.diverter import Diverter
 from utgen_hdl.rtl.dma.fifo_pointers import FifoPointers
 from utgen_hdl.rtl.dma.striper import Striper
 from utgen_hdl.rtl.dma.unpacker import Unpacker
-from utgen_hdl.rtl.layouts import result
+from utgen_hdl.rtl.layouts import elements, result
 from utgen_hdl.rtl.memory.activation_store import ActivationStore
 from utgen_hdl.rtl.memory.fifo import Fifo
 from utgen_hdl.rtl.memory.key_value_buffer import ExternalKeyValueBuffer, OnChipKeyValueBuffer
@@ -52,7 +53,7 @@ from utgen_tb.units.own import own_units
 from utgen_tb.units.ports import Ports
 
 LONGEST = 172  # terms of a dot product, and elements of a softmax's row
-RAM_DEPTH = 5
+RAM_DEPTH, SUM_BITS = 5, 9
 SLOTS, POSITIONS = 3, 6
 PICKER_LATENCY = 4
 DRAW_BITS = numbers.draw_bits(50_257)
@@ -96,6 +97,7 @@ _SIZED = (
     "resolver",
     "row_picker",
     "striper",
+    "sum_store",
     "unpacker",
     "vector_stage",
     "weight_decoder",
@@ -150,6 +152,7 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
         "resolver": Resolver(_contexts(geometry), geometry, 2 * MODES, MODES, DISPLACEMENT_BITS),
         "row_picker": RowPicker(geometry, PICKER_LATENCY),
         "striper": Striper(STRIPED_WINDOW),
+        "sum_store": SumStore(elements(rows, SUM_BITS), RAM_DEPTH),
         "diverter": Diverter(STRIPED_WINDOW.port),
         "unpacker": Unpacker(WORD_BITS, BUS_BITS, LONGEST_RUN, TAG_BITS),
         "vector_stage": VectorStage(

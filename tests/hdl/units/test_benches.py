@@ -115,6 +115,7 @@ def test_a_bench_fails_on_a_wrong_operator():
         "sifter": (" + ", " - "),
         "penalty_unit": (" - ", " + "),
         "keeper": (" + ", " - "),
+        "sum_store": (" == ", " != "),
     }
     broken = dict(files("padded"))
     for unit, (right, wrong) in faults.items():
@@ -123,4 +124,4 @@ def test_a_bench_fails_on_a_wrong_operator():
     [histogram] = (name for name in broken if name.endswith("_histogram.v"))
     broken[histogram] = broken[histogram].replace(" - ", " + ")
     simulation = check_units(broken, CASES["padded"], faults, "icarus")
-    assert simulation.tests == len(simulation.failures) == 19
+    assert simulation.tests == len(simulation.failures) == 20

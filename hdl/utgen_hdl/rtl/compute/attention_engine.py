@@ -93,7 +93,12 @@ class AttentionEngine(wiring.Component):
         # The softmax over the vocabulary goes the same way, as head 0, which saves a second reciprocal.
         longest = max(config.max_length, config.vocabulary)
         m.submodules.online_softmax = softmax = OnlineSoftmax(
-            config.geometry.rows, self._heads, config.formats.activation_bits, longest, config.slots
+            config.geometry.rows,
+            self._heads,
+            config.formats.activation_bits,
+            longest,
+            config.slots,
+            config.turns,
         )
         self._ask(m, softmax)
         m.d.comb += [self.maximum.eq(softmax.maximum), self.reciprocal.eq(softmax.reciprocal)]

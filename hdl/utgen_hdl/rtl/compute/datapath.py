@@ -16,10 +16,11 @@ from utgen_golden import numbers
 from utgen_hdl.config import Config
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.codes import Feed, Scalar
+from utgen_hdl.isa.geometry import sum_bits
 from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.compute.attention_engine import AttentionEngine
 from utgen_hdl.rtl.compute.exponent_unit import ExponentUnit
-from utgen_hdl.rtl.compute.matrix_engine import MatrixEngine, sum_bits
+from utgen_hdl.rtl.compute.matrix_engine import MatrixEngine
 from utgen_hdl.rtl.compute.read_enables import want_words, wanted_signals
 from utgen_hdl.rtl.compute.row_picker import RowPicker
 from utgen_hdl.rtl.compute.statistics import Statistics
@@ -88,7 +89,7 @@ class Datapath(wiring.Component):
     def __init__(self, config: Config, commands: Commands, builtin: bool) -> None:
         geometry, formats, slots = config.geometry, config.formats, config.slots
         rows, heads, bits = geometry.rows, commands.program.heads, formats.activation_bits
-        longest = max(config.max_length, commands.program.greatest("columns"))
+        longest = config.longest_sum
         self._config = config
         self._commands = commands
         self._builtin = builtin
@@ -106,7 +107,9 @@ class Datapath(wiring.Component):
             host_writes=config.host_encoder,
             wanted=self._wanted,
         )
-        self._matrix_engine = MatrixEngine(geometry, formats, longest, slots)
+        self._matrix_engine = MatrixEngine(
+            geometry, formats, longest, slots, config.ram_depths.get(Memory.SUMS, 0)
+        )
         self._vector_stage = VectorStage(
             rows,
             formats,
@@ -161,6 +164,8 @@ class Datapath(wiring.Component):
             self._pick_rows(m, command)
         if self._config.formats.dynamic:
             self._find_exponents(m, command, done)
+        if self._commands.passes_operands:
+            self._pass_operands(m, command)
         if self._config.window:
             self._stream(m, command, done)
             self._check_seal(m, command)
@@ -184,7 +189,9 @@ class Datapath(wiring.Component):
             matrix.cache.eq(self._attention_engine.read_data),
             matrix.operands.eq(self._activation_store.operands),
         ]
-        if self._config.slots.interleaved:
+        if self._commands.keeps_sums:
+            m.d.comb += matrix.sums_address.eq(register(m, self.tile.sums, "sums_address", Ram.latency))
+        elif self._config.slots.interleaved:
             m.d.comb += matrix.slot.eq(beat.slot)
         if self._config.formats.has_codes:
             m.d.comb += [
@@ -328,6 +335,18 @@ class Datapath(wiring.Component):
         with m.If(command.choice.is_row):
             m.d.comb += vector.scales.eq(picker.row_scales)
             m.d.comb += [element.eq(byte) for element, byte in zip(vector.source, picker.picked, strict=True)]
+
+    def _pass_operands(self, m: Module, command: _Command) -> None:
+        """A vector pass may take a bank of the operands, which it reads as late as it would a vector."""
+        store, cycles = self._activation_store, self._to_command - Ram.latency
+        address = register(m, self.tile.operand, "passed_word", cycles)
+        with m.If(
+            valid_after(m, self.group.valid & self.group.payload.choice.from_operands, "passing", cycles)
+        ):
+            m.d.comb += store.operand_address.eq(address)
+        with m.If(command.choice.from_operands):
+            source = self._vector_stage.source.as_value()
+            m.d.comb += source.eq(store.operands.as_value().word_select(command.writes.bank, len(source)))
 
     def _find_exponents(self, m: Module, command: _Command, done: _Done) -> None:
         config = self._config

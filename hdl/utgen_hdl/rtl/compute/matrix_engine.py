@@ -3,21 +3,16 @@
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import ceil_log2
 
-from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Formats
+from utgen_golden.numbers import OPERAND_BITS, Formats
 from utgen_hdl.config import ONE_SLOT, Slots
-from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.geometry import Geometry, sum_bits
 from utgen_hdl.isa.timing import matrix_latency
+from utgen_hdl.rtl.compute.sum_store import SumStore
 from utgen_hdl.rtl.compute.weight_decoder import ByteDecoder, CodeDecoder
-from utgen_hdl.rtl.layouts import EXPONENT, block_scales, elements, tile
+from utgen_hdl.rtl.layouts import EXPONENT, block_scales, counter, elements, tile
 from utgen_hdl.rtl.pipeline import register, round_shift, saturate, tree
 from utgen_hdl.rtl.slots import running_register, update_running
-
-
-def sum_bits(longest: int) -> int:
-    """Enough for a dot product of `longest` terms, whatever their values."""
-    return WEIGHT_BITS + OPERAND_BITS + ceil_log2(longest)
 
 
 class MatrixEngine(wiring.Component):
@@ -30,6 +25,7 @@ class MatrixEngine(wiring.Component):
 
     first: Signal
     slot: Signal  # whose sums, where slots take turns at each tile
+    sums_address: Signal  # or which of those that are kept
     cached: Signal  # multiply by `cache` and not by `weights`
     mask: Signal
     weights: data.View
@@ -41,7 +37,10 @@ class MatrixEngine(wiring.Component):
     block_scales: data.View
     sums: data.View
 
-    def __init__(self, geometry: Geometry, formats: Formats, longest: int, slots: Slots = ONE_SLOT) -> None:
+    def __init__(
+        self, geometry: Geometry, formats: Formats, longest: int, slots: Slots = ONE_SLOT, kept_sums: int = 0
+    ) -> None:
+        self._kept_sums = kept_sums
         self._geometry = geometry
         self._formats = formats
         self._slots = slots
@@ -56,7 +55,9 @@ class MatrixEngine(wiring.Component):
             "operands": In(elements(geometry.columns, formats.activation_bits)),
             "sums": Out(elements(geometry.rows, sum_bits(longest))),
         }
-        if slots.interleaved:
+        if kept_sums:
+            members["sums_address"] = In(counter(kept_sums))
+        elif slots.interleaved:
             members["slot"] = In(range(slots.count))
         if formats.dynamic:
             members["exponent"] = In(EXPONENT)
@@ -120,15 +121,31 @@ class MatrixEngine(wiring.Component):
 
     def _accumulate(self, m: Module, rows: list[data.View], vector: list[Signal]) -> None:
         first = register(m, self.first, "starting", self.latency - 1)
-        slot = register(m, self.slot, "summing_slot", self.latency - 1) if self._slots.interleaved else 0
+        partials = []
         waiting = 3 if self._formats.dynamic else 2  # for the operands
         for row, weights in enumerate(rows):
             products = []
             for column, operand in enumerate(vector):
                 weight = register(m, weights[column], f"weight_{row}_{column}", waiting)
                 products.append(register(m, weight * operand, f"product_{row}_{column}"))
+            partials.append(tree(m, products, f"partial_{row}"))
+        (self._add_to_store if self._kept_sums else self._add_to_registers)(m, first, partials)
+
+    def _add_to_registers(self, m: Module, first: Value, partials: list[Value]) -> None:
+        slot = register(m, self.slot, "summing_slot", self.latency - 1) if self._slots.interleaved else 0
+        for row, partial in enumerate(partials):
             total = Signal(self.sums[row].shape(), name=f"sum_{row}", reset_less=True)
             so_far = running_register(self._slots, total, slot)
-            updated = Mux(first, 0, so_far) + tree(m, products, f"partial_{row}")
-            update_running(self._slots, m, total, so_far, updated)
+            update_running(self._slots, m, total, so_far, Mux(first, 0, so_far) + partial)
             m.d.comb += self.sums[row].eq(total)
+
+    def _add_to_store(self, m: Module, first: Value, partials: list[Value]) -> None:
+        m.submodules.sum_store = store = SumStore(self.sums.shape(), self._kept_sums)
+        early = self.latency - 1 - store.latency
+        m.d.comb += [
+            store.address.eq(register(m, self.sums_address, "coming_address", early)),
+            store.adding.eq(register(m, self.mask[0], "adding", early)),
+            self.sums.eq(store.latest),
+        ]
+        for row, partial in enumerate(partials):
+            m.d.comb += store.updated[row].eq(Mux(first, 0, store.so_far[row]) + partial)

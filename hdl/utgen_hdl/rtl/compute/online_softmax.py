@@ -1,5 +1,7 @@
 """What a softmax needs of a whole row, found as the row goes by: its maximum and its normaliser."""
 
+from collections.abc import Callable
+
 from amaranth import Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
@@ -12,7 +14,7 @@ from utgen_hdl.rtl.compute.tables import Inverse
 from utgen_hdl.rtl.layouts import FACTOR, counter, result
 from utgen_hdl.rtl.memory.head_memory import HeadMemory
 from utgen_hdl.rtl.pipeline import Stream, exceeds, flow, greater, register, tree, valid_after
-from utgen_hdl.rtl.slots import accumulate, slot_of, slot_port
+from utgen_hdl.rtl.slots import for_each, slot_of, slot_port
 
 
 def candidates(m: Module, group: data.View, name: str) -> list[Value]:
@@ -23,6 +25,18 @@ def candidates(m: Module, group: data.View, name: str) -> list[Value]:
         register(m, Mux(group.tag.mask[row], value, least), f"{name}_{row}")
         for row, value in enumerate(group.values)
     ]
+
+
+def _run_on(
+    m: Module, latest: Signal, valid: Value, whose: Value, count: int, update: Callable[[Value], Value]
+) -> Value:
+    """As `slots.accumulate`, for `count` that take turns and differ in the low bits of `whose`."""
+    bits = ceil_log2(count)
+    so_far = for_each(latest.shape(), 1 << bits, f"{latest.name}_of")[whose[:bits]] if bits else latest
+    updated = update(Value.cast(so_far))
+    with m.If(valid):
+        m.d.sync += [latest.eq(updated), so_far.eq(updated)] if bits else latest.eq(updated)
+    return updated
 
 
 class OnlineSoftmax(wiring.Component):
@@ -39,8 +53,11 @@ class OnlineSoftmax(wiring.Component):
     maximum: Signal
     reciprocal: data.View
 
-    def __init__(self, rows: int, heads: int, bits: int, longest: int, slots: Slots = ONE_SLOT) -> None:
-        """A head has at most `longest` elements."""
+    def __init__(
+        self, rows: int, heads: int, bits: int, longest: int, slots: Slots = ONE_SLOT, turns: int = 1
+    ) -> None:
+        """A head has at most `longest` elements. So many neighbouring heads' groups may come in `turns`."""
+        self._turns = turns
         self._levels = ceil_log2(rows)
         self._heads = heads
         self._longest = longest
@@ -73,7 +90,10 @@ class OnlineSoftmax(wiring.Component):
         def greatest_so_far(last: Value) -> Value:
             return Mux(tag.first | exceeds(greatest, last), greatest, last)
 
-        so_far = accumulate(slots, m, running, scoring, tag, greatest_so_far)
+        # Either slots or heads take turns, so those that do differ in this.
+        whose = tag.head ^ tag.slot if slots.interleaved else tag.head
+        count = max(self._turns, slots.count if slots.interleaved else 1)
+        so_far = _run_on(m, running, scoring, whose, count, greatest_so_far)
         maxima.write(scoring & tag.last, slot_of(slots, tag), tag.head, so_far)
         m.d.comb += self.maximum.eq(maxima.read(slot_of(slots, self), self.head))
 
@@ -84,8 +104,7 @@ class OnlineSoftmax(wiring.Component):
         ]
         group_sum = tree(m, powers, "powers")
         total = Signal(numbers.PROBABILITY_FRACTION + ceil_log2(self._longest), reset_less=True)
-        with m.If(summing):
-            m.d.sync += total.eq(Mux(tag.first, 0, total) + group_sum)
+        _run_on(m, total, summing, tag.head, self._turns, lambda last: Mux(tag.first, 0, last) + group_sum)
 
         m.submodules.inverse = inverse = Inverse(numbers.reciprocal, len(total))
         m.d.comb += inverse.x.eq(total)

@@ -45,6 +45,9 @@ def want_words(
         by_beat[Memory.WEIGHTS] = choice.is_row | uses("product")
         by_group[Memory.SCALES] = uses("scale")
         by_group[Memory.BIASES] |= choice.spilled
+    if commands.keeps_sums:
+        by_beat[Memory.WEIGHTS] |= beat.accumulates
+        by_beat[Memory.OPERANDS] |= beat.accumulates
     if commands.has_resident:
         by_beat[Memory.RESIDENT] = ~beat.cached
         by_beat[Memory.WEIGHTS] = (by_beat[Memory.WEIGHTS] & beat.cached) | beat.fills
@@ -53,3 +56,6 @@ def want_words(
     m.d.comb += [wanted[name].eq(is_beat & used) for name, used in by_beat.items()]
     for name, used in by_group.items():
         m.d.comb += wanted[name].eq(valid_after(m, group.valid & used, f"uses_{name}", later))
+    if commands.passes_operands:
+        with m.If(valid_after(m, group.valid & choice.from_operands, "passes_operand", later)):
+            m.d.comb += wanted[Memory.OPERANDS].eq(1)

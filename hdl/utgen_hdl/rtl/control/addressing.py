@@ -6,17 +6,19 @@ from operator import add
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 
-from utgen_hdl.isa.addresses import Counter, Port, Strides, Term
+from utgen_hdl.isa.addresses import SHARED_PORTS, Counter, Port, Strides, Term
 from utgen_hdl.isa.codes import Packing
 from utgen_hdl.isa.encoding import Mode
 from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.isa.timing import LOOKUP_LATENCY
-from utgen_hdl.rtl.control.beats import ends_word, opens_tile
+from utgen_hdl.rtl.control.beats import ends_word, flag, opens_tile
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import register, times
 from utgen_hdl.rtl.program.ram import ProgramRam
 from utgen_hdl.rtl.program.rom import ProgramRom
 from utgen_hdl.rtl.program.store import ProgramStore
+
+_PORTS_OF_A_HEAD = (Port.OPERAND, Port.BIAS, Port.SUMS)  # that can have strides where heads take turns
 
 
 class Fields:
@@ -124,7 +126,22 @@ class Addressing:
                 m.d.sync += [group.eq(0), word.eq(0), bank.eq(0)]
             with m.Elif(starts_word | (beat.first_row & fields["packing"].any())):
                 m.d.sync += [word.eq(word + 1), bank.eq(0)]
+            if fields.program.has("in_turn"):
+                self._take_turns(word, bank, starts_word)
         return group, word, bank
+
+    def _take_turns(self, word: Signal, bank: Signal, starts_word: Value) -> None:
+        """Their words lie in the order in which they are begun. A head comes back to its own to fill it."""
+        m, beat, first = self.m, self._beat, Signal.like(word, name="first_turns_word")
+        with m.If(~beat.first_turn):
+            m.d.sync += [word.eq(word + 1), bank.eq(bank)]
+        with m.Elif(beat.first_row & (beat.head == 0)):
+            m.d.sync += first.eq(0)
+        with m.Elif(beat.first_row | starts_word):
+            m.d.sync += first.eq(word + 1)
+        if self._geometry.banks > 1:
+            with m.Elif(~beat.last_turn):
+                m.d.sync += word.eq(first)
 
     def count_tiles(self, port: Port, bits: int, word: Value) -> Value:
         """The offset of a tile port without strides: `word`, or that of four-bit weights, in a row."""
@@ -144,7 +161,7 @@ class Addressing:
         program, strided = self._fields.program, f"{port}_strided"
         if not program.has(strided):
             return in_a_row
-        if not program.has(f"{port}_in_a_row"):
+        if not program.has(f"{port}_in_a_row") and port is not Port.SUMS:  # Every product has sums.
             return self._stride(port, bits)
         return Mux(
             register(self.m, self._fields[strided], f"{strided}_at_2"), self._stride(port, bits), in_a_row
@@ -153,18 +170,25 @@ class Addressing:
     def _stride(self, port: Port, bits: int) -> Value:
         m, beat = self.m, self._beat
         to_head, to_group, to_word = (self._fields[f"{port}_{stride}"] for stride in Strides._fields)
-        if port in (Port.MATRIX, Port.SCALE) and self._fields.program.has("shares"):
-            to_head = Mux(beat.fresh_cache, to_head, 0)
+        valid, first_turn = self._valid, flag(beat, "first_turn")
+        if port in SHARED_PORTS and self._fields.program.has("shares"):
+            to_head, valid = Mux(beat.fresh_cache, to_head, 0), valid & first_turn
         offset = Signal(bits, name=f"{port}_offset", reset_less=True)
         group_start = Signal(bits, name=f"{port}_group_start", reset_less=True)
         head_start = Signal(bits, name=f"{port}_head_start", reset_less=True)
-        start = Mux(beat.first_column, Mux(beat.first_row, head_start, group_start), offset)
+        has_turns = port in _PORTS_OF_A_HEAD and not isinstance(first_turn, Const)
+        tile_start = Signal(bits, name=f"{port}_tile_start", reset_less=True) if has_turns else offset
+        start = Mux(beat.first_column, Mux(beat.first_row, head_start, group_start), tile_start)
         stride = Mux(beat.first_column, Mux(beat.first_row, to_head, to_group), to_word)
+        if has_turns:
+            start, stride = Mux(first_turn, start, offset), Mux(first_turn, stride, to_head)
         following = Mux(beat.first_column & beat.first_row & (beat.head == 0), 0, start + stride)
-        with m.If(self._valid):
+        with m.If(valid):
             m.d.sync += offset.eq(following)
-            with m.If(beat.first_column):
-                m.d.sync += group_start.eq(following)
+            with m.If(first_turn if has_turns else 1):
+                m.d.sync += [tile_start.eq(following)] if has_turns else []
+                with m.If(beat.first_column):
+                    m.d.sync += group_start.eq(following)
             with m.If(beat.first_column & beat.first_row):
                 m.d.sync += head_start.eq(following)
         return offset

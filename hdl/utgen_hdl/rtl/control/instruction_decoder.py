@@ -9,7 +9,7 @@ from utgen_hdl.isa.codes import Feed, Keys, Packing, Scaling
 from utgen_hdl.isa.timing import DECODER_LATENCY, LOOKUP_LATENCY
 from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.control.addressing import Addressing, Fields
-from utgen_hdl.rtl.control.beats import opens_tile
+from utgen_hdl.rtl.control.beats import flag, opens_tile, yields
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import Stream, flow, register, valid_after
 from utgen_hdl.rtl.slots import slot_fields
@@ -57,30 +57,32 @@ class InstructionDecoder(wiring.Component):
         self._describe_tile(m, fields, beat, valid)
         self._describe_group(m, fields, beat)
         self._choose_options(m, fields)
-        m.d.comb += self.group.valid.eq(valid_after(m, valid & beat.last_column, "group_valid_at_3", 2))
+        m.d.comb += self.group.valid.eq(valid_after(m, valid & yields(beat), "group_valid_at_3", 2))
         return m
 
     def _address(self, m: Module, fields: Fields, beat: data.View, valid: Signal) -> None:
         reads, writes = self.group.payload.reads, self.group.payload.writes
         addressing = Addressing(fields, beat, valid, self.place, self.token, self._geometry)
-        group, word, bank = addressing.count_groups(1 << len(self.place.position))
+        group, tile_word, group_bank = addressing.count_groups(1 << len(self.place.position))
         partner = group
         if self._geometry.rows == 1 and fields.program.has("swapped"):  # Then a pair is two groups.
             partner = group ^ register(m, fields["swapped"], "swapped_at_2")
-        first_word = addressing.drive(
-            self.tile.operand, Port.OPERAND, self._count_words(m, fields, beat, valid & opens_tile(beat))
-        )
+        operand, word, bank = self._count_operand(m, fields, beat, valid, tile_word, group_bank)
+        first_word = addressing.drive(self.tile.operand, Port.OPERAND, operand)
+        if self._commands.keeps_sums:  # Any other product has its slot's word.
+            slot = register(m, beat.slot, "slot_at_2") if self._commands.slots.interleaved else Const(0)
+            addressing.drive(self.tile.sums, Port.SUMS, slot)
         addressing.drive(reads.source, Port.SOURCE, partner)
         addressing.drive(reads.residual, Port.RESIDUAL, group)
         if self._commands.streams:  # Then the other reads are from rings, in order.
             addressing.drive(writes.spill_target, Port.SPILL_TARGET, group)
             if self._commands.has_resident:
-                offset = addressing.count_tiles(Port.MATRIX, len(self.tile.resident), word)
+                offset = addressing.count_tiles(Port.MATRIX, len(self.tile.resident), tile_word)
                 addressing.drive(self.tile.resident, Port.RESIDENT, offset)
         else:
             for port in TILE_PORTS if self._commands.formats.has_codes else [Port.MATRIX]:
                 address = self.tile[port]
-                addressing.drive(address, port, addressing.count_tiles(port, len(address), word))
+                addressing.drive(address, port, addressing.count_tiles(port, len(address), tile_word))
             addressing.drive(reads.scale, Port.SCALE, group)
             addressing.drive(reads.bias, Port.BIAS, group)
             addressing.drive(reads.constants, Port.CONSTANTS, Const(0))
@@ -91,6 +93,27 @@ class InstructionDecoder(wiring.Component):
             addressing.drive(writes.scale_target, Port.SCALE_TARGET, register(m, beat.head, "head_at_2"))
             m.d.comb += self.tile.first_word.eq(register(m, first_word, "first_word_at_3"))
 
+    def _count_operand(
+        self, m: Module, fields: Fields, beat: data.View, valid: Value, word: Value, bank: Value
+    ) -> tuple[Value, Value, Value]:
+        """The operand's word, and the target's word and bank. A staged operand has a word for each head."""
+        operand: Value = self._count_words(m, fields, beat, valid & opens_tile(beat))
+        follows_target = self._passes_operand(fields)
+        if self._commands.stages:
+            stages = beat.accumulates & fields["spilled"]
+            staged = register(m, stages, "stages_at_2")
+            word = Mux(staged, register(m, beat.head, "staged_word_at_2"), word)
+            bank = Mux(staged, register(m, beat.bank, "staged_bank_at_2"), bank)
+            follows_target |= stages
+        if not isinstance(follows_target, Const):
+            operand = Mux(register(m, follows_target, "follows_target_at_2"), word, operand)
+        return operand, word, bank
+
+    def _passes_operand(self, fields: Fields) -> Value:
+        if not self._commands.passes_operands:
+            return Const(0, 1)
+        return fields.is_one_of("feed", Feed.VECTOR) & fields.uses_port(Port.OPERAND)
+
     def _count_words(self, m: Module, fields: Fields, beat: data.View, valid: Value) -> Signal:
         """Every group reads the same operand, but in attention each head has its own."""
         word = Signal(len(self.tile.operand), reset_less=True)
@@ -100,11 +123,25 @@ class InstructionDecoder(wiring.Component):
             m.d.sync += [word.eq(next_head), head_word.eq(next_head)]
         with m.Elif(valid):
             m.d.sync += word.eq(Mux(beat.first_column, head_word, word + 1))
+        if fields.program.has(
+            "in_turn"
+        ):  # Each tile of a word of keys has the same words, one for each head.
+            following = Mux(beat.first_column & beat.first_row & (beat.head == 0), 0, word + 1)
+            with m.If(valid & beat.accumulates):
+                m.d.sync += word.eq(Mux(beat.first_turn & ~beat.first_column, head_word, following))
+                m.d.sync += head_word.eq(Mux(beat.first_turn & beat.first_column, following, head_word))
         return word
 
-    def _describe_tile(self, m: Module, fields: Fields, beat: data.View, valid: Signal) -> None:
+    def _describe_tile(self, m: Module, fields: Fields, beat: data.View, valid: Value) -> None:
         """A tile between beats has no columns, so it leaves the sums as they are."""
-        cached, geometry = fields.is_one_of("feed", Feed.KEYS, Feed.VALUES), self._geometry
+        cached, geometry = fields.is_one_of("feed", Feed.KEYS, Feed.VALUES, Feed.ACCUMULATE), self._geometry
+        first, columns, last = beat.first_column, beat.columns, beat.last_column
+        if self._commands.keeps_sums:  # Their columns are keys, and what only takes them has none.
+            first = Mux(beat.accumulates, beat.first_row, first)
+            columns = Mux(beat.accumulates, beat.rows, columns)
+            last = Mux(beat.accumulates, beat.last_row, last)
+            valid = valid & ~flag(beat, "staging") & ~fields.is_one_of("feed", Feed.SUMS)
+            _give(m, self.tile.beat, "tile", accumulates=beat.accumulates)
         if self._commands.has_resident:  # Whatever else comes through the ring, as K and V do.
             resident, streamed = (valid & fields.uses_port(port) for port in (Port.RESIDENT, Port.MATRIX))
             cached = streamed | ~resident
@@ -113,14 +150,14 @@ class InstructionDecoder(wiring.Component):
             m,
             self.tile.beat,
             "tile",
-            first=valid & beat.first_column,
+            first=valid & first,
             cached=cached,
             row=self._token[: geometry.row_levels],
         )
         if self._commands.slots.interleaved:
             _give(m, self.tile.beat, "tile", slot=beat.slot)
         m.d.comb += self.tile.beat.mask.eq(
-            _mask(m, "column", Mux(valid, beat.columns, 0), beat.last_column | ~valid, geometry.columns)
+            _mask(m, "column", Mux(valid, columns, 0), last | ~valid, geometry.columns)
         )
         if self._commands.formats.has_codes:
             _give(
@@ -134,6 +171,7 @@ class InstructionDecoder(wiring.Component):
     def _describe_group(self, m: Module, fields: Fields, beat: data.View) -> None:
         group, place, slots = self.group.payload, self._place, self._commands.slots
         whose = {name: place[name] for name in slot_fields(slots)}
+        last = beat.last_row & ~flag(beat, "accumulates")  # A staged group is whole, and ends nothing.
         to_cache = fields.is_one_of("packing", Packing.KEY, Packing.VALUE)
         _give(
             m,
@@ -150,12 +188,12 @@ class InstructionDecoder(wiring.Component):
             watch=fields["watch"],
             head=beat.head,
             first=beat.first_row,
-            last=beat.last_row,
+            last=last,
             begins=beat.first_row & (beat.head == 0),
-            ends=beat.last_row & beat.last_head,
+            ends=last & beat.last_head,
             **whose,
         )
-        real = _mask(m, "row", beat.rows, beat.last_row, self._geometry.rows)
+        real = _mask(m, "row", beat.rows, last, self._geometry.rows)
         m.d.comb += group.tag.mask.eq(
             real & self._in_window(m, fields, beat) if self._commands.slides else real
         )
@@ -172,6 +210,8 @@ class InstructionDecoder(wiring.Component):
             published=fields["published"] & place.shown if slots.several else fields["published"],
             region=fields["region"],
         )
+        if self._commands.passes_operands:
+            _give(m, group.choice, "choice", from_operands=self._passes_operand(fields))
         if self._commands.streams:
             _give(m, group.choice, "choice", spilled=fields["spilled"])
             _give(m, group.writes, "write", to_spills=fields.uses_port(Port.SPILL_TARGET))
@@ -185,7 +225,9 @@ class InstructionDecoder(wiring.Component):
         newest = register(m, own, "newest_row_at_2")
         expired = register(m, own - window, "expired_row_at_2")
         wrapped = register(m, own + (ring - window), "wrapped_row_at_2")
-        slides = fields.is_one_of("keys", Keys.WINDOW) & ~fields.is_one_of("feed", Feed.VALUES)
+        slides = fields.is_one_of("keys", Keys.WINDOW) & ~fields.is_one_of(
+            "feed", Feed.VALUES, Feed.ACCUMULATE
+        )
         whole = register(m, ~slides, "sees_all_at_2")
         rows = range(self._geometry.rows)
         seen = Cat(whole | ((expired < row) & (newest >= row)) | (wrapped < row) for row in rows)

@@ -4,7 +4,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen_hdl.isa.addresses import RINGS, TILE_PORTS
+from utgen_hdl.isa.addresses import RINGS, TILE_PORTS, Port
 from utgen_hdl.isa.codes import COUNTING_ACTIONS, Action, Condition
 from utgen_hdl.isa.timing import CONTROL_CYCLES
 from utgen_hdl.rtl.commands import Commands
@@ -15,7 +15,7 @@ from utgen_hdl.rtl.pipeline import Stream, flow, record
 from utgen_hdl.rtl.program.store import as_record
 
 # The fields that time an instruction. The decoder looks up the rest.
-_TIMING_FIELDS = ("is_work", "delay", "rest", "together", *beats.SHAPE_FIELDS)
+_TIMING_FIELDS = ("is_work", "delay", "rest", "together", "feed", "spilled", *beats.SHAPE_FIELDS)
 _CONTROL_FIELDS = ("action", "condition", "expected", "waits", "target", "last_layer")
 _SUPPLY_FIELDS = ("stores", *(f"{port}_{flag}" for port in RINGS for flag in ("used", "serves_all")))
 
@@ -50,6 +50,7 @@ class Sequencer(wiring.Component):
         self._commands, self._slots = commands, commands.slots
         program, max_length, count = commands.program, commands.config.max_length, commands.slots.count
         keys = data.ArrayLayout(range(max_length + 1), count)
+        banks = commands.geometry.banks if commands.stages else 0
         members = {
             "conditions": In(data.ArrayLayout(max(Condition) + 1, count)),
             "source_keys": In(keys),
@@ -58,7 +59,7 @@ class Sequencer(wiring.Component):
             "active": Out(count),
             "action": Out(Action),
             "last_layer": Out(counter(program.layers)),
-            "beat": Out(flow(beats.beat_layout(program, max_length, count))),
+            "beat": Out(flow(beats.beat_layout(program, max_length, count, banks))),
         }
         if commands.streams:
             members["supply"] = Out(supply_signature(commands))
@@ -187,7 +188,12 @@ class Sequencer(wiring.Component):
         keys = beats.keys_seen(coming, self.source_keys[slot], self.prefix_keys[slot], window)
         beats.count_tiles(m, self.beat, coming, starting, keys, config.geometry)
         beats.count_heads(m, self.beat, coming, current, starting, self._commands.traits.group_size)
-        return self._rest(m, fetched.rest) if self._slots.several else Const(1)
+        rested = self._rest(m, fetched.rest) if self._slots.several else Const(1)
+        if self._commands.stages:
+            rested &= beats.count_staging(
+                m, self.beat, coming, starting, config.geometry, config.timing.staging
+            )
+        return rested
 
     def _rest(self, m: Module, coming_rest: Value) -> Value:
         beat, rested = self.beat.payload, Signal(self._slots.count, name="rested", reset_less=True)
@@ -209,8 +215,10 @@ class Sequencer(wiring.Component):
             supply.jump.payload.eq(self._address),
             supply.takes.store.eq(self.beat.valid & stores),
         ]
+        staging = beats.flag(beat, "staging")
+        finishes = dict.fromkeys(RINGS, beats.yields(beat)) | {Port.CONSTANTS: beat.last_column | staging}
         for port in RINGS:
-            needed = current[f"{port}_used"] & (1 if port in TILE_PORTS else beat.last_column)
+            needed = current[f"{port}_used"] & (~staging if port in TILE_PORTS else finishes[port])
             used_up = beats.ends_word(port, beat, current.block_scale_used, self._commands.geometry)
             used_up &= beats.is_last_slot(beat) | ~current[f"{port}_serves_all"]
             m.d.comb += supply.takes[port].eq(self.beat.valid & needed & used_up)

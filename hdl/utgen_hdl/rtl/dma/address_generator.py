@@ -27,7 +27,9 @@ from utgen_hdl.rtl.program.store import as_record
 from utgen_hdl.rtl.slot_context import pick
 
 # What each port's address generator leaves uncounted: only a tile is read at every beat.
-_SINGLE = {Port.MATRIX: {}, Port.BLOCK_SCALE: {}, Port.CONSTANTS: {"columns": 1, "rows": 1, "last_head": 0}}
+_BY_GROUP = {"columns": 1, "feed": 0}
+_ONCE = _BY_GROUP | {"rows": 1, "last_head": 0, "in_turn": 0}
+_SINGLE = {Port.MATRIX: {}, Port.BLOCK_SCALE: {}, Port.CONSTANTS: _ONCE}
 
 
 class AddressGenerator(wiring.Component):
@@ -101,11 +103,11 @@ class AddressGenerator(wiring.Component):
         """Gives whether it is still on its way."""
         program, beat, several = self._commands.program, beats.payload, self._commands.slots.several
         address = beat.instruction
-        single = _SINGLE.get(self._port, {"columns": 1})
+        single = _SINGLE.get(self._port, _BY_GROUP)
         port = program.read_port(m, "current_{}", address)
         fields = {
             name: Const(single[name], 1) if name in single else port[name]
-            for name in (*SHAPE_FIELDS, "is_work", "together")
+            for name in (*SHAPE_FIELDS, "is_work", "together", "feed")
         }
         fields["reads"] = port[f"{self._port}_used"]
         if several:

@@ -116,6 +116,10 @@ class ProgramRam(ProgramStore):
             greatest["word"] = 1 if port is not Port.WORD_TARGET else 0
         elif port in _BY_GROUPS:  # A bias by distance reaches both ways from the query.
             greatest |= {"strided": 1, "head": 2 * config.geometry.groups(capacity.positions + 1), "group": 1}
+        elif port is Port.OPERAND:
+            greatest |= {"strided": 1, "head": config.geometry.words(capacity.columns), "word": 1}
+        elif port is Port.SUMS:
+            greatest |= {"strided": 1, "head": words // config.slots.count, "group": 1, "word": 1}
         return greatest
 
 
