@@ -44,12 +44,14 @@ class Slots:
     """Each slot holds one position of one request, at one step.
 
     An instruction serves one slot after another. If they are `interleaved`, a product with external weights
-    instead lets all take their turn at each tile, so that it is fetched once.
+    instead lets all take their turn at each tile, so that it is fetched once. In a core that `drafts`, a
+    position may be a guess.
     """
 
     count: int = 1
     requests: int = 1  # that can be open at once
     interleaved: bool = False
+    drafts: bool = False
 
     @property
     def several(self) -> bool:
@@ -111,6 +113,7 @@ class Config:
     penalty: int = NO_PENALTY  # as the trait
     has_bans: bool = False
     one_at_a_time: bool = False  # whether a general core must leave all slots but one empty
+    guesses: int = 0  # as the trait
 
     @classmethod
     def general(
@@ -151,6 +154,7 @@ class Config:
             version=version,
             fingerprint=int.from_bytes(digest[:4]),
             threshold=IMAGES_THRESHOLD,
+            guesses=capacity.guesses,
         )
 
     @cached_property
@@ -199,6 +203,7 @@ class Config:
             sliding=Sliding(*self.sliding),
             checksum_bases=tuple(table.base % (1 << 32) for table in checksums),
             checksum_shifts=tuple(table.shift for table in checksums),
+            guesses=self.guesses,
         )
 
     @property
@@ -227,6 +232,11 @@ class Config:
         return min(longest, REPLY_RING) if self.has_conversations else longest
 
     @property
+    def waiting_tokens(self) -> int:
+        """A request that waits its turn gets no more positions after so many. Its guesses may still yield."""
+        return REPLY_RING - (self.slots.count if self.slots.drafts else 0)
+
+    @property
     def ring(self) -> int:
         """The positions that a sliding window's K and V have room for."""
         return self.sliding[1]
@@ -250,6 +260,7 @@ class Config:
             centred=machine.moments.centred,
             survival=machine.halting is not None and machine.halting.survival,
             general=machine.capacity is not None,
+            drafts=machine.slots.drafts,
         )
 
     @property
@@ -293,6 +304,11 @@ class Config:
         if self.window is None and not self.is_wide:
             lengths[Region.DISTRIBUTION] = self.vocabulary
         return lengths
+
+    @property
+    def vector_banks(self) -> int:
+        """Copies of the regions. With drafts, any slot's may turn out to be the newest symbol's."""
+        return self.slots.count if self.slots.drafts else 1
 
     @cached_property
     def word_bytes(self) -> dict[Memory, int]:

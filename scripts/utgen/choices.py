@@ -21,6 +21,7 @@ Reset = Literal["high", "low"]
 Platform = Literal["fpga", "asic"]
 Numbers = Literal["auto", "static", "dynamic"]
 Memory = Literal["chip", "external"]
+Draft = Literal["auto", "off"]
 WeightBits = Literal[8, 4]
 
 Arguments = ParamSpec("Arguments")
@@ -79,7 +80,14 @@ class PortChoices(TypedDict, total=False):
     ]
 
 
-class SlotChoices(TypedDict, total=False):
+class DraftChoices(TypedDict, total=False):
+    draft: Annotated[
+        Draft | None,
+        Choice("By default auto: guesses fill spare slots where the bus is the limit. Replies are the same."),
+    ]
+
+
+class SlotChoices(DraftChoices, total=False):
     slots: Annotated[
         int | None,
         Choice(
@@ -124,7 +132,7 @@ class StepChoices(TypedDict, total=False):
     ]
 
 
-class PackChoices(NumberChoices, StepChoices, total=False):
+class PackChoices(NumberChoices, StepChoices, DraftChoices, total=False):
     """All that an image depends on, besides its core."""
 
 

@@ -43,7 +43,8 @@ def test_each_word_has_its_fields_widths_and_codes(word):
     ],
 )
 def test_each_code_has_its_number_and_what_it_reads(heading, codes, reads):
-    expected = [[code.name.lower(), str(code.value), reads.get(code, "")] for code in codes]
+    said = {code: ", ".join(read) if isinstance(read, tuple) else read for code, read in reads.items()}
+    expected = [[code.name.lower(), str(code.value), said.get(code, "")] for code in codes]
     assert [row[:3] for row in rows(heading)] == expected
 
 

@@ -59,6 +59,7 @@ class _Writer:
         decoder = self.side(program.decoder)
         greedy = self.region(program.greedy)
         sampled = self.region(program.sampled)
+        follower = self.region(program.follower)
         operations = [self.operation(operation) for operation in self.operations]
         shown = [_optional_place(self.values, value) for value in program.shown]
         return schema.IntegerModel(
@@ -77,6 +78,7 @@ class _Writer:
             shown=shown,
             greedy=greedy,
             sampled=sampled,
+            follower=follower,
         )
 
     def side(self, side: Side[Fused]) -> schema.Side:
@@ -172,6 +174,7 @@ class _Reader:
             shown=tuple(_at(self.values, place) for place in stored.shown),
             greedy=self.region(stored.greedy),
             sampled=self.region(stored.sampled),
+            follower=self.region(stored.follower),
         )
         formats = replace(FORMATS[stored.numbers], weight_bits=stored.weight_bits)
         return IntegerModel(program, formats, Sampler[stored.sampler.upper()])

@@ -72,7 +72,7 @@ class Operation(Schema):
     bias: Table | None = None
     residual: ValueId | None = None
     function: Function = "none"
-    decision: Literal["none", "halt", "best", "draw", "reply", "top_k", "top_p"] = "none"
+    decision: Literal["none", "halt", "best", "draw", "reply", "top_k", "top_p", "follower"] = "none"
     variable: ValueId | None = None
     shift: int
     epsilon: int = 0
@@ -116,3 +116,4 @@ class IntegerModel(Schema):
     shown: list[ValueId | None]
     greedy: list[Block]
     sampled: list[Block]
+    follower: list[Block] = []

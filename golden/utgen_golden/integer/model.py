@@ -15,7 +15,7 @@ from utgen_golden.integer.run import Run
 from utgen_golden.ir.fused import Decision, Fused
 from utgen_golden.ir.interpreter import Depths
 from utgen_golden.ir.program import Program, Side
-from utgen_golden.ir.values import Numeric, Value
+from utgen_golden.ir.values import Constant, Numeric, Value
 from utgen_golden.model.options import Options
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
@@ -118,6 +118,25 @@ class IntegerModel:
             logits[part] = run.tensors[self.decoder.result][0, :, 0] * self.scale(self.decoder.result)
             steps[part] = run.steps[0]
         return IntegerForward(logits, encoder.steps[0] if encoder else np.arange(0), steps)
+
+    def early_tokens(self, source: Sequence[int], ids: Sequence[int], settings: Settings) -> Integers:
+        """[positions, steps]: the id with the greatest logit, if the state after that step is the last."""
+        run, _, _ = self.begin([source], self.job([0], settings, None), {})
+        tokens = np.empty((len(ids), run.step_limit), np.int64)
+
+        def rank() -> None:
+            run.apply_all((*self.decoder.after, *self.decoder.output))
+            tokens[run.positions, run.step - 1] = run.tensors[self.decoder.result][0, :, 0].argmax(axis=-1)
+
+        for first in range(0, len(ids), _POSITIONS_AT_ONCE):
+            run.begin(np.array([ids[first : first + _POSITIONS_AT_ONCE]]), first)
+            run.parallel_steps(after_each=rank)
+        return tokens
+
+    @property
+    def followers(self) -> Constant | None:
+        """[vocabulary, 1]. Only the model of a core that drafts has them."""
+        return next((lookup.bias.rows for lookup in self.program.follower if lookup.bias), None)
 
     def encode(self, source: Sequence[int], settings: Settings = _DEFAULTS) -> np.typing.NDArray[np.int16]:
         """The encoder's output, as a core with `--encoder host` takes it: a row for each position.
@@ -233,7 +252,10 @@ class IntegerModel:
         encoder = self._encode(np.array(inputs), job, depths) if self.encoder else None
         given = np.array([self.decoder_input(ids) for ids in inputs])
         replies = [
-            Reply([], [], [], encoder.steps[row].tolist() if encoder else []) for row in range(len(given))
+            Reply([], [], [], encoder.steps[row].tolist(), source=list(ids))
+            if encoder
+            else Reply([], [], [], [])
+            for row, ids in enumerate(inputs)
         ]
         return Run(job, self.decoder, self.decoder.max_length, encoder), given, replies
 
@@ -250,6 +272,8 @@ class IntegerModel:
             for reply, steps in zip(replies, run.steps.tolist(), strict=True):
                 reply.prompt_steps.extend(steps)
 
+        for reply, ids in zip(replies, given.tolist(), strict=True):
+            reply.given.extend(ids)
         # Unless somebody watches, a prompt goes the quicker way, which gives the same.
         quick = settings.keep if run.job.observe or depths else given.shape[1] - 1
         for _ in _in_parallel(run, given[:, :quick], start=settings.keep):

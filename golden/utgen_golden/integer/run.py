@@ -4,7 +4,7 @@ In the parallel form every position does every operation at every step, and a ha
 results from changing. In the cached form a halted position does its tail and no more, as the hardware does.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,7 +32,9 @@ class Run(Machine):
         self.steps, self.total, self.step_weight = np.zeros((3, *ids.shape), np.int64)
         self.apply_all(self.side.before)
 
-    def parallel_steps(self, depths: ArrayLike | None = None) -> None:
+    def parallel_steps(
+        self, depths: ArrayLike | None = None, after_each: Callable[[], None] | None = None
+    ) -> None:
         reused = self.side.reused
         held = {*self.side.held, *reused}
         for _ in self._steps(first=1):
@@ -42,6 +44,8 @@ class Run(Machine):
             for operation in self.side.step:
                 self.apply(operation, running if operation.target in held else self.live)
                 self._halt_after(operation, running, depths)
+            if after_each:
+                after_each()
         self.apply_all(self.side.after)
 
     def cached_steps(self, depths: ArrayLike | None = None) -> None:

@@ -84,6 +84,7 @@ class Decision(Enum):
     REPLY = auto()  # the token leaves, with its element of this distribution
     TOP_K = auto()  # the cutoff that leaves so many of the source's elements
     TOP_P = auto()  # or such a share of their powers, and only those that min-p allows
+    FOLLOWER = auto()  # it is the id that a guess falls back on
 
 
 @dataclass(frozen=True, eq=False)

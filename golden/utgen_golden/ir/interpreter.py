@@ -24,7 +24,7 @@ _KEPT_ELEMENTS = 1 << 25  # of constants, from one run to the next
 
 
 class Tokens(NamedTuple):
-    """One side's input. Its positions rise, and may leave gaps."""
+    """One side's input. Positions never fall, and may leave gaps. Ids at one position are alternatives."""
 
     ids: Numeric
     positions: Numeric
@@ -40,8 +40,9 @@ class Interpreter:
     A position's scores are those of its own sequence's keys. One that is not visible is minus infinity.
     """
 
-    def __init__(self, program: Program[Operation]) -> None:
+    def __init__(self, program: Program[Operation], precision: type[np.floating] = np.float64) -> None:
         self.program = program
+        self.precision = precision
         self.options = program.options
         self._constants: dict[Constant, Numeric] = {}
         self._room = _KEPT_ELEMENTS
@@ -115,7 +116,7 @@ class Interpreter:
             found = self._evaluate(operation).reshape(len(self._ids), result.heads, -1)
             if result in held and not running.all():
                 found = np.where(running, found, self._values[result])
-            self._values[result] = found
+            self._values[result] = found.astype(self.precision, copy=False)
             yield operation, step
             for value in self._last_reads.get(operation, ()):
                 del self._values[value]
@@ -169,7 +170,7 @@ class Interpreter:
         keys = keys.repeat(result.heads // keys.shape[1], axis=1)
         spans = self._spans_with_keys(result.keys)
         longest = max(seen.stop - seen.start for _, seen in spans)
-        scores = np.full((len(query), result.heads, longest), -np.inf)
+        scores = np.full((len(query), result.heads, longest), -np.inf, self.precision)
         for own, seen in spans:
             found = score_scale * (
                 query[own].swapaxes(0, 1) @ keys[seen].transpose(1, 2, 0)
@@ -178,7 +179,7 @@ class Interpreter:
             if bias is not None:
                 found += self._constant(bias.rows)[:, distances + bias.rows.shape[1] // 2]
             if result.keys != Keys.SOURCE:
-                found = np.where(distances <= 0, found, -np.inf)
+                found = np.where((distances < 0) | np.eye(len(distances), dtype=bool), found, -np.inf)
             if result.keys == Keys.WINDOW:
                 found = np.where(-distances < self.options.window, found, -np.inf)
             scores[own, :, : found.shape[-1]] = found.swapaxes(0, 1)
@@ -211,16 +212,18 @@ class Interpreter:
 
     def _rows(self, table: Table | None, result: Value) -> Numeric:
         if table is None:
-            return np.zeros(1)
+            return np.zeros(1, self.precision)
         chosen = {Index.TOKEN: self._ids, Index.POSITION: self._positions, Index.STEP: [self._step - 1]}
         rows = self._constant(table.rows)[np.asarray(chosen.get(table.index, [0]))]
         return rows.reshape(len(rows), -1, result.head_size)
 
     def _constant(self, constant: Constant) -> Numeric:
         if constant not in self._constants and constant.size <= self._room:
-            self._constants[constant] = constant()
+            self._constants[constant] = constant().astype(self.precision, copy=False)
             self._room -= constant.size
-        return self._constants[constant] if constant in self._constants else constant()
+        if constant in self._constants:
+            return self._constants[constant]
+        return constant().astype(self.precision, copy=False)
 
 
 def _last_reads(program: Program[Operation]) -> dict[Operation, list[Value]]:

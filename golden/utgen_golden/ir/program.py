@@ -118,6 +118,9 @@ class Program(Generic[Small]):
     # From the logits to a token, in one way or the other.
     greedy: Region[Small] = Region()
     sampled: Region[Small] = Region()  # or greedy, with a penalty or bans
+    follower: Region[Small] = (
+        Region()
+    )  # looks up the id that likeliest follows a token, for a core that drafts
 
     @property
     def sides(self) -> list[Side[Small]]:
@@ -125,6 +128,11 @@ class Program(Generic[Small]):
 
     def __iter__(self) -> Iterator[Small]:
         return (operation for side in self.sides for operation in side)
+
+    @property
+    def has_coda(self) -> bool:
+        """Whether the decoder has layers after its steps."""
+        return any(block.is_layer for block in self.decoder.after.blocks)
 
     @cached_property
     def makers(self) -> dict[Value, Small]:

@@ -11,3 +11,6 @@ class Reply:
     encoder_steps: list[int]  # for each source position; empty without an encoder
     prompt_steps: list[int] = field(default_factory=list)  # for the positions before the first token's
     saturations: int = field(default=0, compare=False)  # elements that were clipped enough to do harm
+    # From the integer model, for what a core's guesses depend on:
+    given: list[int] = field(default_factory=list, compare=False)  # the decoder's ids before the tokens
+    source: list[int] = field(default_factory=list, compare=False)

@@ -20,6 +20,7 @@ def activities(program: Program[Fused]) -> dict[Value, str]:
                     else "transition"
                 )
                 found[operation.result] = _particular(operation, side) or rest
+    found |= {operation.result: "guessing" for operation in program.follower}
     choosing = (*program.decoder.output, *program.greedy, *program.sampled)
     return found | {operation.result: "output" for operation in choosing}
 

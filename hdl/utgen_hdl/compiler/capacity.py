@@ -49,6 +49,7 @@ _LIMITS = {
     "layers": ("{:,} layers", None),
     "ends": ("{:,} end ids", None),
     "variants": ("{:,} checksums at one word", None),
+    "guesses": ("{:,} guesses at once", None),
 }
 
 
@@ -66,7 +67,9 @@ class Sizes:
                 raise InputError(f"{flag(name)} is {getattr(self, name)}; give at most {most}")
 
 
-def capacity_for(sizes: Sizes, geometry: Geometry, slots: int, port: MemoryPort) -> Capacity:
+def capacity_for(
+    sizes: Sizes, geometry: Geometry, slots: int, port: MemoryPort, guesses: int = 0
+) -> Capacity:
     """A gated transition has two of its vectors alive at once. Attention's weights are an operand."""
     width, positions = sizes.max_width or DEFAULT_WIDTH, sizes.context
     instructions = sizes.max_instructions or DEFAULT_INSTRUCTIONS
@@ -95,6 +98,7 @@ def capacity_for(sizes: Sizes, geometry: Geometry, slots: int, port: MemoryPort)
         resident_words=resident,
         pages=min(1 << port.address_bits, MOST_WINDOW_BYTES) // PAGE_BYTES,
         marks=DEFAULT_MARKS,
+        guesses=guesses,
     )
 
 
@@ -131,6 +135,7 @@ def needs_of(design: Design) -> Capacity:
         resident_words=depths.get(Memory.RESIDENT, 0),
         pages=design.window.bytes // PAGE_BYTES,
         marks=config.vocabulary if config.penalty else 0,
+        guesses=config.guesses,
     )
 
 
@@ -173,5 +178,7 @@ def _enough(design: Design, needs: Capacity, sizes: Sizes, choice: str, start: i
 
 
 def _resized(design: Design, sizes: Sizes) -> Capacity:
-    assert design.window is not None
-    return capacity_for(sizes, design.geometry, design.slots.count, design.window.port)
+    assert design.window is not None and design.capacity is not None
+    return capacity_for(
+        sizes, design.geometry, design.slots.count, design.window.port, design.capacity.guesses
+    )

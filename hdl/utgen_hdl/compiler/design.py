@@ -83,6 +83,7 @@ class Design:
             has_bans=options.has_bans,
             has_conversations=self.executable.has_conversations,
             one_at_a_time=not can_have_slots(model),
+            guesses=self.executable.guesses,
         )
 
     @property
@@ -205,6 +206,5 @@ class Design:
 
 def can_have_slots(model: IntegerModel) -> bool:
     """A prompt's position that halts early would reach a coda before those whose K and V it needs there."""
-    decoder = model.decoder
-    overtakes = model.encoder is None and model.options.halting is not None and decoder.max_steps > 1
-    return not (overtakes and any(operation.is_cached for operation in decoder.after))
+    overtakes = model.encoder is None and model.options.halting is not None and model.decoder.max_steps > 1
+    return not (overtakes and model.program.has_coda)

@@ -42,6 +42,7 @@ class Executable:
     capacity: Capacity | None = None  # of the general core that it is for
     version: int = VERSION  # of the instruction set
     has_histogram: bool = False
+    guesses: int = 0  # that may be in the slots at once
     # What a stored core may lack:
     has_checksums: bool = False  # in its images
     has_conversations: bool = False  # and the samplers, the reply's ring and the probe

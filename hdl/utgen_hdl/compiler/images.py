@@ -49,7 +49,8 @@ def contents(
 ) -> Iterator[tuple[Memory, int, Numeric]]:
     """A table at a time: its memory, its address there, and its words."""
     program = model.program
-    operations = {operation.label: operation for operation in (*program, *program.greedy, *program.sampled)}
+    every = (*program, *program.greedy, *program.sampled, *program.follower)
+    operations = {operation.label: operation for operation in every}
     for memory, address, label in executable.tables:
         tiled = memory in (Memory.WEIGHTS, Memory.BLOCK_SCALES)
         yield memory, address, (_tiles if tiled else _groups)(operations[label], memory, geometry)

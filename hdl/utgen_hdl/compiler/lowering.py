@@ -5,6 +5,9 @@ have finished yield their tokens. Where slots would branch differently, it selec
 
 With one slot, a selection is a branch, and whatever only sorts the slots out is dropped. A tail then has no
 other slot's step to ride along with, so it gets code of its own.
+
+With drafts, a pass also fills free slots with guesses. All get their logits together, and then yield in turn
+for as long as each token confirms the next guess.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +15,7 @@ from itertools import groupby
 
 from utgen_golden.ir.fused import Decision, Fused
 from utgen_golden.ir.program import Block, Side
+from utgen_hdl.compiler.drafts import foresees
 from utgen_hdl.compiler.emitter import Emitter, Label, Lowered
 from utgen_hdl.config import ONE_SLOT, REPLY_RING, Slots
 from utgen_hdl.isa.codes import Action, Condition
@@ -23,6 +27,7 @@ _LAYERS_WORTH_A_LOOP = 4
 class Lowering:
     def __init__(self, out: Emitter, slots: Slots = ONE_SLOT, *, has_histogram: bool = False) -> None:
         self.out, self.slots, self.has_histogram = out, slots, has_histogram
+        self.drafts = bool(out.program.follower)
 
     def request(self, host_encoder: bool) -> Lowered:
         out = self.out
@@ -85,18 +90,22 @@ class Lowering:
         top = out.place(Label())
         self.sort_slots(unless=Condition.CARRYING_ON, go=idle)
         self.sort_slots(Action.ADMIT, when=Condition.VACANT)
+        if self.drafts:
+            self.guess()
         if side.max_steps > 1:
             self.sort_slots(Action.SELECT, unless=Condition.FRESH, go=step)
             out.emit_region(side.before)
             out.place(step)
-            self.sort_slots(Action.SELECT, unless=Condition.ALWAYS, go=top)
+            # A guess that has halted may have no steps left, and still wait for its turn.
+            stepping = Condition.STEPS_LEFT if self.drafts else Condition.ALWAYS
+            self.sort_slots(Action.SELECT, unless=stepping, go=top)
             tails_ride = self.slots.several and side.tail and not side.repeat
             out.emit_region(side.step, self.with_tails if tails_ride else None)
             self.next_step(None if self.slots.several else step)  # Between steps, others may be admitted.
-            self.sort_slots(Action.SELECT, unless=Condition.FINISHED, go=over)
+            self.sort_slots(Action.SELECT, unless=self.wants_logits, go=over)
         else:
             # All slots may be free: for a request that has just come, or while long replies wait their turn.
-            if out.program.encoder is not None or side.max_length > REPLY_RING:
+            if out.program.encoder is not None or side.max_length > REPLY_RING or self.drafts:
                 self.sort_slots(Action.SELECT, unless=Condition.ALWAYS, go=top)
             out.emit_region(side.before)
             out.emit_region(side.step)
@@ -108,6 +117,23 @@ class Lowering:
         else:
             self.next_token(side, top)
 
+    def guess(self) -> None:
+        """Until a guess gets no slot."""
+        out, full = self.out, Label()
+        again = out.place(Label())
+        out.control(Action.SELECT, unless=Condition.TO_GUESS, go=full)
+        out.emit(out.program.follower)
+        out.control(Action.GUESS, when=Condition.GUESSING)
+        out.control(Action.ADMIT, when=Condition.VACANT)
+        out.control(go=again)
+        out.place(full)
+
+    @property
+    def wants_logits(self) -> Condition:
+        if not self.drafts:
+            return Condition.FINISHED
+        return Condition.FORESEEING if foresees(self.out.program) else Condition.DONE
+
     def next_step(self, again: Label | None) -> None:
         if again is None:
             self.out.act(Action.NEXT_STEP)
@@ -116,15 +142,21 @@ class Lowering:
 
     def yield_tokens(self, side: Side[Fused], over: Label, idle: Label) -> None:
         """Each way of choosing tests for the reply's end, so only a sampled token waits for a draw."""
-        out, shape, shaped = self.out, Label(), Label()
+        out, in_turn, shape, shaped = self.out, Label(), Label(), Label()
         if out.program.encoder is None:  # A prompt's positions yield no token.
             self.leave(Condition.MORE_POSITIONS, go=over)
-        out.control(Action.CLAIM, when=Condition.PENDING)
-        out.emit(side.output)
+        if self.drafts:
+            out.emit(side.output)
+            out.place(in_turn)
+            out.control(Action.SELECT, unless=Condition.DUE, go=over)
+            out.control(Action.CLAIM, when=Condition.PENDING)
+        else:
+            out.control(Action.CLAIM, when=Condition.PENDING)
+            out.emit(side.output)
         self.leave(Condition.SHAPING, go=shape)
         out.emit(out.program.greedy)
         if self.slots.several:
-            out.control(Action.SELECT, unless=Condition.SHAPING, go=over)
+            out.control(Action.SELECT, unless=Condition.SHAPING, go=shaped if self.drafts else over)
         else:
             out.control(unless=Condition.LAST, go=over)
             out.control(go=idle)
@@ -134,7 +166,10 @@ class Lowering:
         if self.slots.several:
             out.control(go=shape)
             out.place(shaped)
-            out.act(Action.RELEASE)
+            if self.drafts:
+                out.control(Action.RELEASE, go=in_turn)
+            else:
+                out.act(Action.RELEASE)
         else:
             out.control(when=Condition.LAST, go=idle)
         out.place(over)
@@ -183,6 +218,8 @@ class Lowering:
         def select_halted() -> None:
             out.act(Action.RELEASE)
             out.control(Action.SELECT, when=Condition.RUNNING, go=top)
+            if self.drafts:
+                out.control(Action.NARROW, unless=Condition.STEPS_LEFT, go=top)
 
         if side.repeat and side.max_steps > 1:
             if side.tail:

@@ -8,11 +8,13 @@ from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.fused import Fused
 from utgen_golden.ir.program import Side
 from utgen_golden.ir.values import Value
-from utgen_golden.numbers import COUNT_CUTOFF_BITS, MASS_CUTOFF_BITS, Formats
+from utgen_golden.numbers import COUNT_CUTOFF_BITS, MASS_CUTOFF_BITS, WEIGHT_BITS, Formats
+from utgen_golden.passes.followers import with_followers
 from utgen_golden.support.errors import InputError, flag
 from utgen_hdl.compiler.attention import Attention, plan_attentions
 from utgen_hdl.compiler.capacity import DEFAULT_WIDTH, Sizes, capacity_for, grown_to_fit, require_room
 from utgen_hdl.compiler.design import Design, can_have_slots
+from utgen_hdl.compiler.drafts import can_draft, slots_served, spare_slots
 from utgen_hdl.compiler.emitter import Emitter, Lowered
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.fingerprint import fingerprint
@@ -61,7 +63,7 @@ def compile_model(
     """Arrange `lanes` multipliers in the way that suits the model best. A `port` leads to external memory.
 
     Where `lanes` or `slots` is None, it takes what suits the model and the port. The design is for a new
-    `general` core, if its sizes are given.
+    `general` core, if its sizes are given. If the model has followers, the core drafts wherever that pays.
     """
     if encoder not in ("chip", "host"):
         raise InputError(f"--encoder is {encoder!r}; give 'chip' or 'host'")
@@ -75,11 +77,13 @@ def compile_model(
             f"--lanes is {lanes}; a general core, which takes four-bit weights, needs a power of two"
         )
 
+    guesses = spare_slots(slots, lanes, WEIGHT_BITS, port) if model.followers else 0
+
     def arranged(geometry: Geometry) -> Design:
         capacity = None
         if general and port:
             sizes = replace(general, max_width=general.max_width or max(DEFAULT_WIDTH, model.width))
-            capacity = capacity_for(sizes, geometry, slots, port)
+            capacity = capacity_for(sizes, geometry, slots, port, guesses)
         return _unchecked(model, geometry, encoder == "host", port, slots, capacity)
 
     typical = Workload.uniform(model, length=8, tokens=8, steps=3)
@@ -123,11 +127,9 @@ def default_lanes(model: IntegerModel, port: MemoryPort | None = None) -> int:
 
 
 def default_slots(model: IntegerModel, lanes: int, port: MemoryPort | None) -> int:
-    """As many as the lanes can serve with the weights that the bus brings in a cycle."""
     if port is None or not can_have_slots(model):
         return 1
-    served = lanes * model.formats.weight_bits // (8 * port.read_bytes)
-    return min(max(served, 1), MOST_DEFAULT_SLOTS)
+    return min(max(slots_served(lanes, model.formats.weight_bits, port), 1), MOST_DEFAULT_SLOTS)
 
 
 def require_buildable(design: Design) -> None:
@@ -158,15 +160,22 @@ def _unchecked(
             f"--slots is {count}, but a model with halting, a coda and no encoder can have only one, since a "
             "position that halts early would overtake those that it attends to; give --slots 1"
         )
+    room = capacity.resident_words * geometry.lanes if capacity else (port and port.buffer) or 0
+    guesses = _guesses(model, geometry, port, count, room) if not capacity or capacity.guesses else 0
+    if not guesses:
+        model = with_followers(model, None)
     program, formats = model.program, model.formats
     # A host writes the encoder's output straight to the operands, which it can do only while nothing runs.
-    slots = Slots(count, 1 if host_encoder else count, interleaved=count > 1 and port is not None)
+    slots = Slots(
+        count,
+        requests=1 if host_encoder else count,
+        interleaved=count > 1 and port is not None,
+        drafts=(capacity.guesses if capacity else guesses) > 0,
+    )
     if capacity and port:
         timing = Config.general(geometry, slots, port, capacity).timing
-        room = capacity.resident_words * geometry.lanes
     else:
-        timing = _own_timing(model, geometry, count)
-        room = (port and port.buffer) or 0
+        timing = _own_timing(model, geometry, slots)
     has_histogram = port is not None and (capacity is not None or _wants_histogram(model))
     lowering = partial(Lowering, slots=slots, has_histogram=has_histogram)
     keys = most_keys(program, ring_positions(program, geometry, slots))
@@ -191,6 +200,7 @@ def _unchecked(
         ring=layout.ring,
         capacity=capacity,
         has_histogram=has_histogram,
+        guesses=guesses,
         has_checksums=True,
         has_conversations=True,
     )
@@ -206,12 +216,21 @@ def _wants_histogram(model: IntegerModel) -> bool:
     return is_costly and model.vocabulary >= LEAST_IDS_FOR_A_HISTOGRAM
 
 
-def _own_timing(model: IntegerModel, geometry: Geometry, slots: int) -> Timing:
+def _guesses(model: IntegerModel, geometry: Geometry, port: MemoryPort | None, slots: int, room: int) -> int:
+    """The bus is no limit for a block that has `room` on chip."""
+    is_streamed = _block_bytes(model.decoder, geometry, model.formats) > room
+    if model.followers and is_streamed and can_draft(model):
+        return spare_slots(slots, geometry.lanes, model.formats.weight_bits, port)
+    return 0
+
+
+def _own_timing(model: IntegerModel, geometry: Geometry, slots: Slots) -> Timing:
     rule = model.options.halting
     return Timing.of(
         geometry,
         model.formats,
-        slots=slots,
+        slots=slots.count,
+        drafts=slots.drafts,
         vocabulary=model.vocabulary,
         centred=model.options.norm == "layer",
         survival=rule is not None and rule.rule == "survival",

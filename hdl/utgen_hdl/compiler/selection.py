@@ -24,6 +24,7 @@ _DECIDERS = {
     Decision.BEST: Watch.BEST,
     Decision.DRAW: Watch.DRAW,
     Decision.REPLY: Watch.REPLY,
+    Decision.FOLLOWER: Watch.FOLLOWER,
     Decision.TOP_K: Watch.SIFT,
     Decision.TOP_P: Watch.SIFT | Watch.SUM,
 }
@@ -263,7 +264,7 @@ class Selector:
         operation, stage = task.operation, _stage(task)
         if task.makes_nothing:
             return Note((), stage, "spills" if task.loads else "norms")
-        if operation.is_probe:
+        if operation.is_probe or operation.decision is Decision.FOLLOWER:
             return Note((), stage, self.activities[operation.result])
         products = 0
         if operation.cache is not None:

@@ -31,6 +31,7 @@ class Action(enum.IntEnum, shape=4):
     SELECT = 11  # make those occupied slots active that would not branch, and branch only if there are none
     NARROW = 12  # the same, of the active slots
     MARK = 13  # begin to shape the active slot's logits: with a penalty, mark the ids that it has seen
+    GUESS = 14  # at the active slot's token, for the next `ADMIT` to take
 
 
 # Those that can change a counter that addresses follow.
@@ -70,6 +71,11 @@ class Condition(enum.IntEnum, shape=5):
     MARKING = 19  # the ids that it has seen are not all marked
     PENALISING = 20  # its request has a repetition penalty
     SIFTING = 21  # the search for a cutoff needs another probe
+    TO_GUESS = 22  # it is the newest position of a lone request, and has had no `GUESS` in this pass
+    GUESSING = 23  # the search of the context is not over
+    DONE = 24  # it has just taken its last step, or has taken that and still owes its token
+    FORESEEING = 25  # or it owes one, and guesses are being made from early steps
+    DUE = 26  # it is done, owes its token, and is no guess
     SWEEPING = 27  # the histogram is being read out
 
 
@@ -149,7 +155,7 @@ class Packing(enum.IntEnum, shape=2):
     VALUE = 3  # a tile for each group, in one column
 
 
-class Watch(enum.IntFlag, shape=11):
+class Watch(enum.IntFlag, shape=12):
     """The units that take note of the result as it goes by."""
 
     NONE = 0
@@ -164,6 +170,7 @@ class Watch(enum.IntFlag, shape=11):
     PEAK = 256
     SEAL = 512  # the instruction's constants must be the core's fingerprint
     SIFT = 1024  # the search for a cutoff moves on
+    FOLLOWER = 2048  # the first element is the id that `GUESS` falls back on
 
 
 class Region(enum.Enum, shape=2):

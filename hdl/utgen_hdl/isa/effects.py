@@ -13,7 +13,7 @@ from utgen_hdl.isa.addresses import Counter, Port
 from utgen_hdl.isa.codes import Action, Condition, Feed, Packing, Scalar, Scaling, Watch
 from utgen_hdl.isa.geometry import Geometry, ceiling
 from utgen_hdl.isa.instructions import Control, Instruction, Work
-from utgen_hdl.isa.timing import Timing
+from utgen_hdl.isa.timing import FOLLOWER_LATENCY, Timing
 
 HORIZON = 64  # Beats further than this from an instruction's ends can meet no other instruction's.
 WHOLE = -1  # in the place of a word or a head
@@ -41,6 +41,7 @@ class Resource(StrEnum):
     TOKEN = "the token"
     LAST = "whether the reply ends"
     REPLY = "the reply's register"
+    FOLLOWER = "the token's follower"
 
 
 SCALAR_READS = {
@@ -59,10 +60,12 @@ SCALAR_READS = {
 WATCH_READS = {Watch.DRAW: Resource.TARGET, Watch.REPLY: Resource.TOKEN}
 ACTION_READS = {
     # The halting unit works on the slot's own position and step, so those must stand until it is done.
-    Action.NEXT_POSITION: Resource.HALTING,
-    Action.NEXT_STEP: Resource.HALTING,
-    Action.CLAIM: Resource.REPLY,  # so that only a stall from outside ever makes it wait
-    Action.RELEASE: Resource.LAST,
+    Action.NEXT_POSITION: (Resource.HALTING,),
+    Action.NEXT_STEP: (Resource.HALTING,),
+    # Only a stall from outside ever makes it wait. With drafts, it takes the best of the logits.
+    Action.CLAIM: (Resource.REPLY, Resource.LAST),
+    Action.RELEASE: (Resource.LAST,),
+    Action.GUESS: (Resource.FOLLOWER,),
 }
 CONDITION_READS = {
     Condition.ANOTHER_STEP: Resource.HALTING,
@@ -70,6 +73,9 @@ CONDITION_READS = {
     Condition.SETTLED: Resource.HALTING,
     Condition.LAST: Resource.LAST,
     Condition.FINISHED: Resource.HALTING,
+    Condition.DONE: Resource.HALTING,
+    Condition.FORESEEING: Resource.HALTING,
+    Condition.DUE: Resource.HALTING,
     Condition.SIFTING: Resource.CUTOFF,  # This test comes before whatever applies the cutoff.
     Condition.SWEEPING: Resource.CUTOFF,
 }
@@ -89,6 +95,7 @@ def findings(timing: Timing) -> dict[Watch, dict[Resource, int]]:
         Watch.EXPONENT: {Resource.EXPONENT: timing.exponent},
         Watch.PEAK: {Resource.PEAK: timing.peak},
         Watch.SEAL: {},
+        Watch.FOLLOWER: {Resource.FOLLOWER: FOLLOWER_LATENCY},
         Watch.SIFT: {Resource.CUTOFF: timing.cutoff},
     }
 
@@ -151,7 +158,7 @@ class Effects:
     def reads(self, instruction: Instruction, layer: int = 0) -> Iterator[Access]:
         if isinstance(instruction, Control):
             for resource in (
-                ACTION_READS.get(instruction.action),
+                *ACTION_READS.get(instruction.action, ()),
                 CONDITION_READS.get(instruction.condition),
             ):
                 if resource is not None:

@@ -84,7 +84,7 @@ WORK = Format(
         "rest": 7,
         "together": 1,
         "last_head": 14,
-        "rows": 29,
+        "rows": 28,
         "columns": 19,
         "in_turn": 1,
         "keys": Keys,

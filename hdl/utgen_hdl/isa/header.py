@@ -45,6 +45,7 @@ class Capacity(NamedTuple):
     resident_words: int
     pages: int  # of external memory
     marks: int  # the largest vocabulary that can have a repetition penalty
+    guesses: int = 0  # in the slots at once
 
 
 class Centring(NamedTuple):
@@ -94,6 +95,7 @@ class Traits(NamedTuple):
     sliding: Sliding
     checksum_bases: tuple[Trait, ...]  # for each port that reads the image
     checksum_shifts: tuple[Trait, ...]
+    guesses: Trait  # the most that may be in the slots at once
 
 
 class Preamble(NamedTuple):

@@ -34,6 +34,8 @@ SIGMOID_LATENCY = 5
 SOFTMAX_LATENCY = 2
 TRANSMITTER_LATENCY = 1
 QUEUE_LATENCY = 3
+FOLLOWER_LATENCY = 1
+VERDICT_LATENCY = 2  # from a token to the slots that it shows to be wrong guesses
 # In a general core:
 LOOKUP_LATENCY = 1  # to find a beat's displacements, which the instruction decoder waits for
 RESOLVER_LATENCY = 7  # besides a cycle for each term of each slot
@@ -81,6 +83,11 @@ def marking_cycles(vocabulary: int, seen: int) -> int:
     return 1 + DIVISION_CYCLES + ceiling(vocabulary, MARKS_A_WORD) + 2 * (seen + 1)
 
 
+def guessing_cycles(ids: int) -> int:
+    """That `GUESS` waits, to search a context of so many."""
+    return ids + 4
+
+
 def step_weight_latency(*, survival: bool) -> int:
     return SIGMOID_LATENCY + (3 if survival else 2)
 
@@ -122,7 +129,7 @@ class Timing:
     drawn: int
     cutoff: int
     reply: int
-    last: int  # from the token to whether it ends the reply
+    last: int  # from the token to whether it ends the reply, and which guesses it refutes
     overheads: Overheads
 
     @property
@@ -141,6 +148,7 @@ class Timing:
         centred: bool,
         survival: bool,
         general: bool = False,
+        drafts: bool = False,
     ) -> "Timing":
         """A layer norm is `centred`, and `survival` is a rule of halting."""
         rows = geometry.rows
@@ -168,6 +176,6 @@ class Timing:
             cutoff=max(sifter_latency(rows), 1 + draw_bits(vocabulary) - result),  # top-p needs a target
             drawn=3 + ceil_log2(rows),
             reply=reply,
-            last=TRANSMITTER_LATENCY,
+            last=VERDICT_LATENCY if drafts else TRANSMITTER_LATENCY,
             overheads=Overheads(RECEIVER_LATENCY, CONTROL_CYCLES, result + reply + reordering),
         )

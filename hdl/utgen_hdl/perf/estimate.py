@@ -4,6 +4,7 @@ The count is exact on chip. With external memory, the waits for it are those of 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
@@ -34,5 +35,7 @@ def replay_queue(
 ) -> Estimate:
     """Of requests that are each sent as soon as the core will take it."""
     meter = Meter(design, waits=waits)
-    Simulator(meter, settings, workloads).run()
-    return meter.estimate()
+    simulator = Simulator(meter, settings, workloads)
+    simulator.run()
+    drafter = simulator.drafter
+    return replace(meter.estimate(), passes=simulator.passes, guesses=drafter.made, guesses_kept=drafter.kept)

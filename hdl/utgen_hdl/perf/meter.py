@@ -32,6 +32,9 @@ class Estimate:
     multiply_accumulates: int  # those that the cached model needs, without padding
     bytes_read: int = 0  # from external memory
     bytes_needed: int = 0  # of those, the matrices, K and V themselves, with no padding, scales or repeats
+    passes: int = 0  # over the decoder's weights, in which a token was under way
+    guesses: int = 0
+    guesses_kept: int = 0
 
     @classmethod
     def total(cls, estimates: Iterable["Estimate"]) -> "Estimate":
@@ -47,6 +50,9 @@ class Estimate:
             multiply_accumulates=sum(part.multiply_accumulates for part in parts),
             bytes_read=sum(part.bytes_read for part in parts),
             bytes_needed=sum(part.bytes_needed for part in parts),
+            passes=sum(part.passes for part in parts),
+            guesses=sum(part.guesses for part in parts),
+            guesses_kept=sum(part.guesses_kept for part in parts),
         )
 
 

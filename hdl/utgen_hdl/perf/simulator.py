@@ -8,13 +8,19 @@ from dataclasses import dataclass, field
 
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import COUNT_CUTOFF_BITS, MASS_CUTOFF_BITS, NO_PENALTY
-from utgen_hdl.config import REPLY_RING
-from utgen_hdl.isa.codes import COUNTING_ACTIONS, Action, Condition
+from utgen_hdl.isa.codes import COUNTING_ACTIONS, Action, Condition, Watch
 from utgen_hdl.isa.encoding import modes_of
 from utgen_hdl.isa.header import HEADER_WORDS
-from utgen_hdl.isa.instructions import Control, Work
-from utgen_hdl.isa.timing import ADMISSION_CYCLES, RESOLVER_LATENCY, SWEEP_CYCLES, marking_cycles
+from utgen_hdl.isa.instructions import Control, Instruction, Work
+from utgen_hdl.isa.timing import (
+    ADMISSION_CYCLES,
+    RESOLVER_LATENCY,
+    SWEEP_CYCLES,
+    guessing_cycles,
+    marking_cycles,
+)
 from utgen_hdl.perf.compiled import Compiled
+from utgen_hdl.perf.guesses import Drafter, Link
 from utgen_hdl.perf.memory_timing import LATENCY
 from utgen_hdl.perf.meter import Lengths, Meter
 from utgen_hdl.perf.traffic import Occupant
@@ -47,6 +53,8 @@ class _Slot:
     position: int
     step: int
     depth: int
+    link: Link | None = None  # if it yields a token
+    is_choosing: bool = False  # from the claim of that to its release
     is_shaped: bool = False
 
     @property
@@ -103,9 +111,13 @@ class Simulator:
         self.chosen = 0  # the request that had the last turn
         self.source_step = 0
         self.layer = 0
+        self.drafter = Drafter(meter.design.model, settings, self.config.guesses)
+        self.passes = 0
+        self._has_stepped = False  # in this pass
         self.probes: list[int] = []  # that each search for a cutoff still needs
         own = self.config.penalty
         self.penalises = own > 0 and (settings.repetition_penalty or own) != NO_PENALTY
+        self.shapes = settings.inverse_temperature > 0 or self.penalises or self.config.has_bans
         terms = sum(len(mode) or 1 for mode in modes_of(meter.instructions))
         self._resolving = len(self.slots) * terms + RESOLVER_LATENCY if self.config.capacity else 0
 
@@ -116,6 +128,8 @@ class Simulator:
             lengths = [Lengths(slot.request.workload.length, slot.prefix) for slot in self.active]
             occupants = [Occupant(slot.request.number, slot.step) for slot in self.active]
             end, times = meter.run(address, lengths or [Lengths(1, 1)], occupants)
+            if self.config.guesses and _ranks(meter.instructions[address:end]):
+                self._rank()
             last, address = meter.instructions[end], end + 1
             if isinstance(last, Work):
                 self._send_tokens(times)
@@ -140,6 +154,14 @@ class Simulator:
 
     def _depth(self, steps: int) -> int:
         return self._limit if self.config.halting is None else min(steps, self._limit)
+
+    def _owes(self, slot: _Slot) -> bool:
+        return slot.link in self.drafter.chain and not slot.is_choosing
+
+    def _rank(self) -> None:
+        for slot in filter(self._owes, self.active):
+            assert slot.link is not None
+            self.drafter.rank(slot.link, slot.step)
 
     def _send_tokens(self, times: Sequence[int]) -> None:
         for slot, time in zip(self.active, times, strict=True):
@@ -174,6 +196,7 @@ class Simulator:
                 | Condition.VACANT
                 | Condition.MARKING
                 | Condition.SWEEPING
+                | Condition.GUESSING
             ):
                 return True
             case Condition.PENALISING:
@@ -200,7 +223,8 @@ class Simulator:
         if condition is Condition.NEXT_TO_SHAPE:
             waiting = (each for each in self._occupied if self._holds_for(each, Condition.SHAPING))
             return slot is next((each for each in waiting if not each.is_shaped), None)
-        shapes = self.settings.inverse_temperature > 0 or self.penalises or self.config.has_bans
+        owes, is_alone = self._owes(slot), len(self.open) == 1
+        waits = owes and slot.step >= slot.depth
         return {
             Condition.ALWAYS: True,
             Condition.MORE_POSITIONS: prompts,
@@ -209,10 +233,14 @@ class Simulator:
             Condition.ANOTHER_STEP: slot.step + 1 < slot.depth,
             Condition.RUNNING: slot.step < slot.depth,
             Condition.SETTLED: slot.step > slot.depth,
-            Condition.SAMPLING: self.settings.inverse_temperature > 0 and finished and not prompts,
-            Condition.SHAPING: shapes and finished and not prompts,
+            Condition.SAMPLING: self.settings.inverse_temperature > 0 and slot.is_choosing,
+            Condition.SHAPING: self.shapes and slot.is_choosing,
             Condition.FRESH: slot.step == 0,
             Condition.FINISHED: finished,
+            Condition.TO_GUESS: is_alone and self.drafter.wants_guess(slot.link),
+            Condition.DONE: finished or waits,
+            Condition.FORESEEING: finished or waits or (owes and is_alone and self.drafter.is_confident),
+            Condition.DUE: waits and slot.link is not None and not slot.link.is_guess,
         }[condition]
 
     def _act(self, control: Control) -> None:
@@ -225,15 +253,15 @@ class Simulator:
                 self._release()
             case Action.CLAIM:
                 for slot in self.active:
-                    slot.request.yielded = True
+                    slot.request.yielded = slot.is_choosing = True
+            case Action.GUESS:
+                self.meter.idle(guessing_cycles(self.drafter.guess()), "guessing", None)
             case Action.MARK:
                 self._mark(self.active[0])
             case Action.NEXT_LAYER:
                 self.layer = (self.layer + 1) % (control.last_layer + 1)
             case Action.NEXT_STEP:
-                self.source_step += 1
-                for slot in self.active:
-                    slot.step += 1
+                self._step()
             case Action.NEXT_POSITION:
                 self._free(self._occupied)
                 if not self.open[-1].ready:
@@ -248,6 +276,16 @@ class Simulator:
             self._admit(cycles=0)
         if control.action in COUNTING_ACTIONS:
             self.meter.idle(self._resolving, "control", None)
+
+    def _step(self) -> None:
+        # One slot's steps are a loop of their own, with no admission between them.
+        is_new = not (self._has_stepped and self.config.slots.several)
+        self.passes += is_new and any(map(self._owes, self._occupied))
+        self._has_stepped = True
+        self.drafter.end_pass()
+        self.source_step += 1
+        for slot in self.active:
+            slot.step += 1
 
     def _mark(self, slot: _Slot) -> None:
         settings, slot.is_shaped = self.settings, True
@@ -270,6 +308,7 @@ class Simulator:
             length = self.streams.requests[self.started].workload.length
             arrival += max(0, _HEADER_CYCLES - length)
         self.meter.idle(max(0, arrival + self._seeking(self.started) - self._now))
+        self._squash(self.drafter.start())
         self.open.append(self.streams.requests[self.started])
         self.chosen = self.started
         self.started += 1
@@ -283,14 +322,18 @@ class Simulator:
             requests = self.config.slots.requests
             request = min(eligible, key=lambda waiting: (waiting.number - self.chosen - 1) % requests)
             workload, position = request.workload, request.cursor
-            steps = (workload.decoder_steps if self.decoding else workload.encoder_steps)[position]
-            step = 0 if self.decoding else self.source_step
-            self.slots[self.slots.index(None)] = _Slot(request, position, step, self._depth(steps))
+            depths = workload.decoder_steps if self.decoding else workload.encoder_steps
+            steps = depths[min(position, len(depths) - 1)]  # A guess may lie past the reply's end.
+            slot = _Slot(request, position, 0 if self.decoding else self.source_step, self._depth(steps))
+            self.slots[self.slots.index(None)] = slot
             self.chosen = request.number
             request.cursor += 1
             request.ready = request.cursor < workload.length and not (self.decoding and self.has_encoder)
+            if self.decoding and not request.ready:
+                slot.link = self.drafter.admit(workload, slot.prefix - 1)
             self.meter.idle(cycles, "control", None)
         self.active = self._occupied
+        self.drafter.offered, self._has_stepped = None, False
 
     @property
     def _has_room(self) -> bool:
@@ -303,20 +346,42 @@ class Simulator:
         return [
             request
             for request in (self.open if self.decoding else self.open[-1:])
-            if request.ready and (request.number == oldest or len(request.tokens) < REPLY_RING)
+            if request.ready or self.drafter.offered
+            if request.number == oldest or len(request.tokens) < self.config.waiting_tokens
         ]
 
     def _release(self) -> None:
-        for request in [request for request in self.open if request.yielded]:
+        yielded = [request for request in self.open if request.yielded]
+        over = [request for request in yielded if len(request.tokens) == request.workload.tokens]
+        self._judge(ending=bool(over))
+        for request in yielded:
             request.yielded = False
-            request.ready = len(request.tokens) < request.workload.tokens
-            if not request.ready:
-                self.open.remove(request)
-                self.streams.close(request, self._now)
-        self._free(
-            slot for slot in self._occupied if slot.step >= self._limit or slot.request not in self.open
-        )
+            is_foreseen = any(self._owes(slot) and slot.request is request for slot in self._occupied)
+            request.ready = request not in over and not is_foreseen
+        for request in over:
+            self.open.remove(request)
+            self.streams.close(request, self._now)
+        spent = [slot for slot in self._occupied if slot.step >= self._limit and not self._owes(slot)]
+        self._free(slot for slot in self._occupied if slot in spent or slot.request not in self.open)
+
+    def _judge(self, *, ending: bool) -> None:
+        chosen = [slot.link for slot in self._occupied if slot.link and slot.is_choosing]
+        waiting = (slot for slot in self._occupied if self._owes(slot) and slot.step >= slot.depth)
+        undecided = [slot.link for slot in waiting if slot.link and self.shapes]
+        for slot in self._occupied:
+            slot.is_choosing = False
+        self._squash(self.drafter.release(chosen, undecided, ending=ending))
+
+    def _squash(self, links: list[Link]) -> None:
+        squashed = [slot for slot in self._occupied if slot.link in links]
+        for slot in squashed:
+            slot.request.cursor -= 1
+        self._free(squashed)
 
     def _free(self, slots: Iterable[_Slot]) -> None:
         for slot in slots:
             self.slots[self.slots.index(slot)] = None
+
+
+def _ranks(run: Sequence[Instruction]) -> bool:
+    return any(isinstance(work, Work) and Watch.BEST in work.watch for work in run)

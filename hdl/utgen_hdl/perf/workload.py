@@ -9,18 +9,22 @@ from utgen_golden.model.reply import Reply
 
 @dataclass(frozen=True)
 class Workload:
-    """All that a request's cycles depend on: the depth of each position, and how many the request brings."""
+    """All that a request's cycles depend on: the depth of each position, and how many the request brings.
+
+    A core's guesses also depend on the `ids`. Without those, it is taken to have given up guessing.
+    """
 
     encoder_steps: Sequence[int]
     decoder_steps: Sequence[int]  # a prompt's positions included
     given: int = 1  # of the decoder's positions, the start symbol's included
     kept: int = 0  # positions before all of those, whose K and V are there already
+    ids: Sequence[int] = ()  # of every position, kept ones too, and then the last token
+    source: Sequence[int] = ()
 
     @classmethod
     def of(cls, reply: Reply, kept: int = 0) -> "Workload":
-        return cls(
-            reply.encoder_steps, [*reply.prompt_steps, *reply.steps], len(reply.prompt_steps) + 1, kept
-        )
+        steps, ids = [*reply.prompt_steps, *reply.steps], [*reply.given, *reply.tokens] if reply.given else []
+        return cls(reply.encoder_steps, steps, len(reply.prompt_steps) + 1, kept, ids, reply.source)
 
     @classmethod
     def uniform(cls, model: IntegerModel, *, length: int, tokens: int, steps: int) -> "Workload":

@@ -37,7 +37,10 @@ class Commands:
 
     @cached_property
     def place(self) -> data.StructLayout:
-        """Of several slots that could fill a host's windows, one is `shown`."""
+        """Of several slots that could fill a host's windows, one is `shown`.
+
+        Logits that come before a slot's last step, or again after it, are a `trial`.
+        """
         config = self.config
         place = place_layout(
             config.max_length,
@@ -47,7 +50,8 @@ class Commands:
             slides=self.slides,
         )
         whose = {**slot_fields(self.slots), "shown": 1} if self.slots.several else {}
-        return data.StructLayout({**place.members, **whose})
+        trial = {"trial": 1} if self.slots.drafts else {}
+        return data.StructLayout({**place.members, **whose, **trial})
 
     @cached_property
     def contexts(self) -> data.ArrayLayout:

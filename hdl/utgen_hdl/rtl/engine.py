@@ -16,8 +16,9 @@ from utgen_hdl.rtl.compute.datapath import Datapath
 from utgen_hdl.rtl.control.controller import Controller
 from utgen_hdl.rtl.dma.master import Transfers, transfer_signature
 from utgen_hdl.rtl.dma.streamer import Streamer
-from utgen_hdl.rtl.pipeline import Stream, broadcast
-from utgen_hdl.rtl.ports import SETTINGS, LoadPort, Refusal, load_signature
+from utgen_hdl.rtl.drafting.ledger import Ledger
+from utgen_hdl.rtl.pipeline import Stream, broadcast, register
+from utgen_hdl.rtl.ports import DRAFT_EVENTS, SETTINGS, LoadPort, Refusal, load_signature, saturation_count
 from utgen_hdl.rtl.sampling.selector import Selector
 from utgen_hdl.rtl.slots import slot_of
 
@@ -45,6 +46,8 @@ class Engine(wiring.Component):
     transfers: Transfers
     starved: Signal
     opening: Signal
+    shown: Signal  # the slot whose published vectors are the newest symbol's
+    draft_events: data.View
 
     def __init__(self, config: Config, builtin: bool = True) -> None:
         self._config = config = config.machine
@@ -62,7 +65,7 @@ class Engine(wiring.Component):
             "refusal": Out(Refusal),
             "forget": In(1),
             "held": self._controller.signature.members["held"],
-            "saturations": self._datapath.signature.members["saturations"],
+            "saturations": Out(saturation_count(config)),
             "harmed": Out(1),
             "published": self._datapath.signature.members["published"],
         }
@@ -73,6 +76,8 @@ class Engine(wiring.Component):
             members["load"] = In(load_signature(config))
         if config.capacity:
             members["opening"] = Out(32)
+        if config.slots.drafts:
+            members |= {"shown": Out(range(config.slots.count)), "draft_events": Out(DRAFT_EVENTS)}
         super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
@@ -82,6 +87,8 @@ class Engine(wiring.Component):
         m.submodules.selector = self._selector
         self._connect_ports(m)
         self._connect_parts(m)
+        if self._config.slots.drafts:
+            self._draft(m)
         if self._config.host_encoder:
             self._store_elements(m)
         if self._config.window:
@@ -132,6 +139,28 @@ class Engine(wiring.Component):
                 logit.valid.eq(halts & (slot_of(self._config.slots, result.tag) == slot)),
                 logit.payload.eq(result.values[0]),
             ]
+
+    def _draft(self, m: Module) -> None:
+        controller, datapath, config = self._controller, self._datapath, self._config
+        result = datapath.result.payload
+        m.submodules.ledger = ledger = Ledger(
+            config.slots.count, config.geometry.rows, saturation_count(config)
+        )
+        wiring.connect(m, controller.ranking, self._selector.ranking)
+        m.d.comb += [
+            controller.follower.valid.eq(datapath.result.valid & result.tag.watch.follower),
+            controller.follower.payload.eq(result.values[0].as_unsigned()),
+            ledger.saturated.eq(datapath.saturations),
+            ledger.harmful.eq(datapath.harmed),
+            ledger.tentative.eq(register(m, datapath.result.valid & result.tag.tentative, "was_tentative")),
+            ledger.slot.eq(register(m, result.tag.slot, "saturating_slot")),
+            ledger.admitting.eq(controller.admitting),
+            ledger.confirmed.eq(controller.confirmed),
+            self.saturations.eq(ledger.saturations),
+            self.harmed.eq(ledger.harmed),
+            self.shown.eq(controller.shown),
+            self.draft_events.eq(controller.draft_events),
+        ]
 
     def _stream(self, m: Module) -> None:
         datapath = self._datapath

@@ -7,9 +7,9 @@ A component annotates each port with what its signature creates: a `Signal`, a `
 `Stream`, or for a signature of its own a subclass of `wiring.PureInterface` that lists the members.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from operator import add
+from operator import add, or_
 from typing import Protocol, TypeVar, cast, overload
 
 from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value, signed
@@ -137,6 +137,11 @@ def lowest(bits: Value) -> Value:
     """The index of the lowest bit that is set."""
     last = len(bits) - 1
     return reduce(lambda rest, index: Mux(bits[index], index, rest), reversed(range(last)), Const(last))
+
+
+def one_hot_mux(selects: Value, values: Iterable[Value]) -> Value:
+    """The value whose bit is set, or 0."""
+    return reduce(or_, (Mux(selects[index], value, 0) for index, value in enumerate(values)))
 
 
 def next_in_turn(bits: Value, after: Value) -> Value:

@@ -6,7 +6,7 @@ from amaranth import Signal, signed
 from amaranth.lib import data, enum, wiring
 from amaranth.lib.wiring import Out
 
-from utgen_golden.numbers import OPERAND_BITS, RANDOM_BITS, SHARE_FRACTION
+from utgen_golden.numbers import RANDOM_BITS, SHARE_FRACTION
 from utgen_hdl.config import Config
 from utgen_hdl.isa.codes import Region
 
@@ -77,9 +77,20 @@ class Fault(enum.Enum, shape=3):
     MISFIT = 5  # a general core's image is for other lanes or slots, or needs more than the core has
 
 
-def published_layout(rows: int, bits: int = OPERAND_BITS) -> data.StructLayout:
-    """`rows` consecutive elements of a region. `first` marks the region's first elements."""
-    return data.StructLayout({"region": Region, "first": 1, "values": data.ArrayLayout(signed(bits), rows)})
+# A pulse for each guess that is admitted or confirmed, and for each pass that works towards a token.
+DRAFT_EVENTS = data.StructLayout({"guesses": 1, "guesses_kept": 1, "passes": 1})
+
+
+def saturation_count(config: Config) -> range:
+    """In one cycle: a group's, or all those of a guess that has just been confirmed."""
+    return range(1 << 24 if config.slots.drafts else config.geometry.rows + 1)
+
+
+def published_layout(config: Config) -> data.StructLayout:
+    """A group of a region's elements. `first` marks its first. With drafts, several slots publish at once."""
+    values = data.ArrayLayout(signed(config.formats.activation_bits), config.geometry.rows)
+    whose = {"slot": range(config.slots.count)} if config.slots.drafts else {}
+    return data.StructLayout({"region": Region, "first": 1, "values": values, **whose})
 
 
 class AxiStream(wiring.PureInterface):

@@ -14,6 +14,7 @@ from utgen_hdl.rtl.pipeline import ShapeLike
 def slot_fields(slots: Slots) -> dict[str, range]:
     """What tells whose a beat or a result is. Where there is only one, nothing need."""
     counts = {"slot": slots.count, "request": slots.requests}
+    counts["tentative"] = 2 if slots.drafts else 1  # whether it is a guess's
     return {name: range(count) for name, count in counts.items() if count > 1}
 
 

@@ -104,6 +104,8 @@ def core_files(
         numbers=subject.numbers,
         weight_bits=subject.weight_bits,
         slots=design.slots.count,
+        draft=subject.choices["draft"] or "auto",
+        guesses=design.config.guesses,
         memory=ExternalMemory.of(design, name),
         general=General.of(design),
         macros=list(map(Macro.of, written.rams)) if asic else None,

@@ -8,6 +8,7 @@ from utgen.store.folder import Core, DamagedCore
 from utgen.store.manifest import Manifest
 from utgen_golden.integer.model import IntegerModel, Sampler
 from utgen_golden.passes import pipeline
+from utgen_golden.passes.followers import with_followers
 from utgen_golden.passes.selection import add_selection, borrow_selection
 from utgen_golden.reference.model import Model
 from utgen_golden.support.errors import InputError, flag, prefixed
@@ -36,8 +37,10 @@ def follow_target(choices: AllChoices, target: Core) -> None:
             raise InputError(f"{flag(name)} cannot change {target.folder}, which is built; leave it out")
     if target.manifest.general:
         require_dynamic_numbers(choices)
-    else:
-        follow_numbers(choices, target.manifest)
+        return
+    if choices["draft"] == "off" and target.manifest.guesses:
+        raise InputError(f"--draft cannot change {target.folder}, whose program is built in; leave it out")
+    follow_numbers(choices, target.manifest)
 
 
 def require_dynamic_numbers(choices: NumberChoices) -> None:
@@ -60,7 +63,7 @@ def fitted(model: IntegerModel, core: Core) -> Design:
         _require_own_image(core, built)
         model = _sampling_as(built.model, model)
         _require_same_outline(model, built.model, core)
-        return replace(built, model=model)
+        return replace(built, model=model if built.model.followers else with_followers(model, None))
     if core.manifest.general.version != VERSION:
         raise InputError(
             f"{core.folder} has version {core.manifest.general.version} of the instruction set, and this "

@@ -13,6 +13,7 @@ from utgen.quality.overflow import finite_numbers
 from utgen.store.integrity import source_digests
 from utgen_golden.formats import integer_file
 from utgen_golden.integer.model import IntegerModel
+from utgen_golden.passes.followers import find_followers
 from utgen_golden.reference.model import Model
 from utgen_golden.support.large import pieces, sha256
 from utgen_tb.tools import cache
@@ -49,6 +50,14 @@ class Quantizer:
             return {"checks": json.dumps(asdict(self._checked())).encode()}
 
         return Check(**json.loads(cache.archived("checks", self.key, make, MODELS_KEPT)["checks"]))
+
+    @cached_property
+    def followers(self) -> np.ndarray:
+        """For a core that drafts."""
+        if self._model.parameters not in KEPT_PARAMETERS:
+            return find_followers(self._model)
+        table = self._kept("followers", lambda: find_followers(self._model).tobytes())
+        return np.frombuffer(table, np.int32)[:, None]
 
     def _quantized(self) -> IntegerModel:
         with finite_numbers():

@@ -26,6 +26,8 @@ from utgen.store.folder import Core, is_core, read_core
 from utgen_golden.formats.model_folder import on_hub, read_model
 from utgen_golden.formats.samples import read_calibration
 from utgen_golden.integer.model import IntegerModel
+from utgen_golden.ir.values import Constant
+from utgen_golden.passes.followers import with_followers
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
@@ -117,6 +119,7 @@ class Subject:
             "external" if built.memory or choices["general"] else "chip"
         )
         choices["slots"] = choices["slots"] or built.slots
+        choices["draft"] = choices["draft"] or built.draft
         if self._built_port and choices["memory"] == "external":
             choices.update(cast(PortChoices, asdict(self._built_port) | self._given_port()))
         if (choices["numbers"], choices["weight_bits"]) != (built.numbers, built.weight_bits):
@@ -245,13 +248,14 @@ class Subject:
     def design(self, lanes: int | None = None, *, outlined: bool = False) -> Design:
         """The core's own, unless another placement is chosen. An `outlined` one cannot run."""
         if self.target:
-            return fitted(self.outline if outlined else self.integer, self.target)
+            return fitted(self._drafting(self.outline if outlined else self.integer), self.target)
         built = self.core and self.core.manifest
         chosen = self._placement(lanes)
         if (
             built
             and self.built_design
             and chosen == (built.lanes, built.encoder, self._built_port, built.slots, built.sizes)
+            and (self.choices["draft"] == built.draft)
         ):
             return self.built_design
         return self._compile(self.outline if outlined else self.integer, lanes)
@@ -261,7 +265,14 @@ class Subject:
         return self._compile(self.integer, lanes, encoder)
 
     def _compile(self, model: IntegerModel, lanes: int | None, encoder: Encoder | None = None) -> Design:
-        return compile_model(for_new_core(model), *self._placement(lanes, encoder))
+        return compile_model(self._drafting(for_new_core(model)), *self._placement(lanes, encoder))
+
+    def _drafting(self, model: IntegerModel) -> IntegerModel:
+        """With followers, unless drafts are off. A core's own stay."""
+        if self.choices["draft"] == "off":
+            return with_followers(model, None)
+        table = Constant((model.vocabulary, 1), lambda: self.quantizer.followers)
+        return with_followers(model, model.followers or table)
 
     def _placement(
         self, lanes: int | None, encoder: Encoder | None = None

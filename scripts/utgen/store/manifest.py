@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from utgen.choices import Encoder, Reset, WeightBits, Weights
+from utgen.choices import Draft, Encoder, Reset, WeightBits, Weights
 from utgen.integration.image import image_path
 from utgen.store.integrity import line_blocks
 from utgen_hdl.compiler.capacity import Sizes
@@ -126,6 +126,8 @@ class Manifest(BaseModel):
     numbers: Literal["static", "dynamic"] = "static"
     weight_bits: WeightBits = 8
     slots: int = Field(1, ge=1)
+    draft: Draft = "auto"
+    guesses: int = 0  # that may be in the slots at once; 0, if it does not draft
     memory: ExternalMemory | None = Field(None, exclude_if=lambda memory: memory is None)
     general: General | None = Field(None, exclude_if=lambda general: general is None)
     macros: list[Macro] | None = Field(None, exclude_if=lambda macros: macros is None)  # of an ASIC

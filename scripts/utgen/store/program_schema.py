@@ -24,16 +24,17 @@ Counter = Literal[
 ]  # fmt: skip
 Watch = Literal[
     "moments", "maximum", "sum", "halt", "best", "draw", "reply", "exponent", "peak", "seal", "sift",
+    "follower",
 ]  # fmt: skip
 Action = Literal[
     "none", "start", "next_position", "next_step", "decode", "next_token", "claim", "next_layer", "flush",
-    "admit", "release", "select", "narrow", "mark",
+    "admit", "release", "select", "narrow", "mark", "guess",
 ]  # fmt: skip
 Condition = Literal[
     "always", "requested", "pending", "more_positions", "steps_left", "more_steps", "another_step", "running",
     "settled", "sampling", "last", "more_layers", "storing", "vacant", "carrying_on", "fresh", "finished",
-    "shaping", "next_to_shape", "marking", "penalising", "sifting",
-    "sweeping",
+    "shaping", "next_to_shape", "marking", "penalising", "sifting", "to_guess", "guessing", "done",
+    "foreseeing", "due", "sweeping",
 ]  # fmt: skip
 
 
@@ -165,6 +166,7 @@ class Capacity(Schema):
     resident_words: int
     pages: int
     marks: int = 0
+    guesses: int = 0
 
 
 class Program(Schema):
@@ -175,6 +177,8 @@ class Program(Schema):
     slots: int
     requests: int
     interleaved: bool
+    drafts: bool = False
+    guesses: int = 0
     fingerprint: int
     has_checksums: bool
     has_interrupt: bool  # and the other registers for a processor

@@ -54,7 +54,9 @@ def block_rams(design: Design) -> int:
 
 def other_blocks(design: Design) -> int:
     """One for the constants and for each of three function tables, and the host's window on the vectors."""
-    window = ceiling(design.geometry.rows * design.model.formats.activation_bits, BLOCK_SHAPES[0][1])
+    config = design.config.machine
+    words = sum(map(config.geometry.groups, config.regions.values())) * config.vector_banks
+    window = blocks_for(MemorySize("", "", config.geometry.rows * config.formats.activation_bits, words))
     optional = _blocks_for_slots, _blocks_for_marks, _blocks_for_programs, _blocks_for_ports
     return 4 + window + sum(blocks(design) for blocks in optional)
 

@@ -32,6 +32,7 @@ TALKS = ("shaping", "conversations", "tokens", "probes")  # for a core that has 
 CROWDS = ("crowds", "crowded_aborts")  # for a core with several slots
 MEMORY_FAULTS = ("bus_errors", "wrong_images", "aborts", "bases")  # for a core with external memory
 DAMAGE = ("damaged_images",)  # for a core whose images have checksums
+DRAFTS = ("guesses", "disturbed_guesses")  # for a core that drafts
 MISFITS = ("misfits",)  # for a general core
 _BENCHES = (
     "core",
@@ -44,6 +45,7 @@ _BENCHES = (
     "damage",
     "succession",
     "conversation",
+    "drafts",
 )
 _DEFAULTS, _IDEAL = Settings(), Conditions()
 

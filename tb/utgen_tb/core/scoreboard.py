@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import chain, zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,28 @@ def reply_of(words: Sequence[int], steps: Sequence[int], id_bits: int = NARROW_I
     """A reply as it came out of the core. Its port does not tell the encoder's steps."""
     probabilities = [(word >> id_bits) / PORT_CERTAIN for word in words]
     return Reply([word % (1 << id_bits) for word in words], [*steps], probabilities, [])
+
+
+class _Origin(NamedTuple):
+    instruction: int
+    position: int
+    step: int
+    layer: int
+
+
+class _Result(NamedTuple):
+    """A line of the trace. `group` is in hexadecimal."""
+
+    origin: _Origin
+    group: str
+
+    @classmethod
+    def parse(cls, line: str) -> "_Result":
+        *origin, group = line.split()
+        if not "".join(origin).isdigit():
+            where = " ".join(origin)
+            raise Mismatch(f"a result came from an unknown instruction, position, step or layer: {where}")
+        return cls(_Origin(*map(int, origin)), group)
 
 
 class Expectation:
@@ -61,6 +84,9 @@ class Expectation:
         self._source_side = {operation.label for operation in model.encoder or ()}
         self._after_steps = {operation.label for operation in model.decoder.after}
         self._logits = model.decoder.result.label
+        self._drafts = model.followers is not None
+        self._opening = next(iter(model.decoder.before)).label
+        self._head = self._after_steps | {operation.label for operation in model.decoder.output}
         self._element = f">i{model.formats.activation_bits // 8}"
         self._unmade: list[tuple[str, int, int]] = []
         self.saw_tie = False  # whether two of the core's own logits shared the lead
@@ -88,16 +114,12 @@ class Expectation:
             if record.operation.label in on_chip and position >= self._kept
         }
         count = len(expected)
-        by_origin = defaultdict[str, list[str]](list)
-        for line in lines:  # Slots take turns, so a tensor's groups need not come in a row.
-            origin, group = line.rsplit(maxsplit=1)
+        by_origin = defaultdict[_Origin, list[str]](list)
+        results = list(map(_Result.parse, lines))
+        # Slots take turns, so a tensor's groups need not come in a row.
+        for origin, group in self._without_guesswork(results, looped) if self._drafts else results:
             by_origin[origin].append(group)
-        for origin, groups in by_origin.items():
-            if not origin.replace(" ", "").isdigit():
-                raise Mismatch(
-                    f"a result came from an unknown instruction, position, step or layer: {origin}"
-                )
-            instruction, position, step, layer = map(int, origin.split())
+        for (instruction, position, step, layer), groups in by_origin.items():
             if instruction < len(self._tensors) and not self._tensors[instruction]:
                 continue  # A tensor that has been checked goes by again, for a unit to measure.
             name = self._label(instruction, layer)
@@ -112,6 +134,30 @@ class Expectation:
                 self.saw_tie |= bool((logits == logits.max()).sum() > 1)
         self._unmade = [*expected]
         return count - len(expected)
+
+    def _without_guesswork(self, results: list[_Result], looped: set[str]) -> list[_Result]:
+        """Of each position, only its last admission counts, and only the logits of its last step.
+
+        The last position may have gone through its tail while it was still a guess.
+        """
+        depths = [*self.reply.prompt_steps, *self.reply.steps]
+        source: list[_Result] = []
+        attempts: dict[int, list[_Result]] = defaultdict(list)
+        latest: dict[int, str] = {}
+        for result in results:
+            instruction, position, step, layer = result.origin
+            name = self._label(instruction, layer)
+            if name in self._source_side:
+                source.append(result)
+            elif position < len(depths):
+                if name == self._opening != latest.get(position):
+                    attempts[position] = []
+                latest[position] = name
+                is_trial = name in self._head and step != depths[position]
+                is_last_tail = name in looped and position == len(depths) - 1 and step >= depths[position]
+                if not (is_trial or is_last_tail):
+                    attempts[position].append(result)
+        return [*source, *chain(*attempts.values())]
 
     def _as_made(self, record: Record, position: int, values: np.ndarray) -> tuple[int, np.ndarray]:
         """Its heads, and its elements in the core's order. Those outside a window are 0 in either order."""

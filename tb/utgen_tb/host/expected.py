@@ -30,8 +30,13 @@ def registers_after(
     shown = {work.region: work.note.labels[-1] for work in design.executable.work if work.region is not None}
     beats = zip(reply.tokens, (round(share * PORT_CERTAIN) for share in reply.probabilities), strict=True)
     is_wide = design.config.is_wide
+    replayed = estimate(design, reply, settings)
     return {
-        **cycle_registers(estimate(design, reply, settings).cycles),
+        **cycle_registers(replayed.cycles),
+        "passes": [replayed.passes],
+        "guesses_kept": [replayed.guesses_kept],
+        # The replay does not know what early steps make of a wrong guess.
+        **({"guesses": [replayed.guesses]} if design.model.decoder.max_steps == 1 else {}),
         "reply": [*chain(*beats)] if is_wide else [probability << 16 | token for token, probability in beats],
         "reply_steps": reply.steps,
         "tokens": [len(reply.tokens)],

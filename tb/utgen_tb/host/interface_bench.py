@@ -70,9 +70,9 @@ async def the_windows_show_a_finished_request(dut: Any) -> None:
     dut.engine_busy.value, dut.engine_refusal.value = 1, 7
     await wait(dut, 2)
     for region, values in vectors.items():
-        await publish(dut, config.geometry.rows, region, values, "engine_published")
+        await publish(dut, config, region, values, "engine_published")
     if config.is_wide:
-        await publish(dut, config.geometry.rows, Region.DISTRIBUTION, [7] * 9, "engine_published")
+        await publish(dut, config, Region.DISTRIBUTION, [7] * 9, "engine_published")
     dut.engine_reply_payload.value = (
         reply_layout(config.id_bits).const({"token": 5, "probability": 0x7ABC, "steps": 2}).as_bits()
     )

@@ -5,17 +5,20 @@ from typing import Any
 
 import cocotb
 
+from utgen_hdl.config import Config
 from utgen_hdl.isa.codes import Region
 from utgen_hdl.rtl.ports import published_layout, reply_layout
 from utgen_tb.host.unit import read_config, start, wait
 
 
-async def publish(dut: Any, rows: int, region: Region, values: list[int], port: str = "published") -> None:
+async def publish(
+    dut: Any, config: Config, region: Region, values: list[int], port: str = "published"
+) -> None:
     """As the engine does, with gaps, and with rubbish past the end of the vector."""
     valid, payload = dut[f"{port}_valid"], dut[f"{port}_payload"]
-    for low in range(0, len(values), rows):
+    for low in range(0, len(values), rows := config.geometry.rows):
         beat = {"region": region, "first": low == 0, "values": [*values[low:], *[-1] * rows][:rows]}
-        valid.value, payload.value = 1, published_layout(rows).const(beat).as_bits()
+        valid.value, payload.value = 1, published_layout(config).const(beat).as_bits()
         await wait(dut)
         valid.value, payload.value = 0, random.getrandbits(len(payload))
         await wait(dut, random.randint(0, 1))
@@ -66,7 +69,7 @@ async def vector_window_shows_the_newest_of_each_region(dut: Any) -> None:
     newest = {}
     for region in [*config.regions, *random.choices(list(config.regions), k=5)]:
         newest[region] = random_vector(region, config.regions[region])
-        await publish(dut, config.geometry.rows, region, newest[region])
+        await publish(dut, config, region, newest[region])
     for readable in (1, 0):
         dut.readable.value = readable
         for region, values in newest.items():

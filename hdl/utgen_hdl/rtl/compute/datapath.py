@@ -134,7 +134,7 @@ class Datapath(wiring.Component):
             "powers": self._vector_stage.signature.members["powers"],
             "saturations": Out(range(rows + 1)),
             "harmed": Out(1),
-            "published": Out(flow(published_layout(rows, bits))),
+            "published": Out(flow(published_layout(config))),
         }
         if config.host_encoder:
             members["element"] = self._activation_store.signature.members["element"]
@@ -290,6 +290,8 @@ class Datapath(wiring.Component):
             self.published.payload.first.eq(done.tag.first),
             self.published.payload.values.eq(vector.results),
         ]
+        if self._config.slots.drafts:
+            m.d.comb += self.published.payload.slot.eq(done.tag.slot)
         saturated = sum(vector.saturated[row] for row in range(len(vector.saturated)))
         m.d.sync += [
             self.saturations.eq(Mux(done.valid, saturated, 0)),

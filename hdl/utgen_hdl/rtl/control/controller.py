@@ -3,9 +3,6 @@
 intake -> dispatcher -> slots -> sequencer -> instruction decoder
 """
 
-from functools import reduce
-from operator import or_
-
 from amaranth import Array, Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
@@ -22,11 +19,13 @@ from utgen_hdl.rtl.control.loops import Loops
 from utgen_hdl.rtl.control.resolver import Resolver
 from utgen_hdl.rtl.control.sequencer import Sequencer
 from utgen_hdl.rtl.control.supply import Prefetch, prefetch_signature
-from utgen_hdl.rtl.pipeline import Stream, broadcast, flow, lowest, record, register
+from utgen_hdl.rtl.drafting import speculator
+from utgen_hdl.rtl.pipeline import Stream, broadcast, flow, lowest, one_hot_mux, record, register
 from utgen_hdl.rtl.ports import SETTINGS, Refusal
 from utgen_hdl.rtl.program.ram import ProgramRam
 from utgen_hdl.rtl.sampling.selector import Selection, selection_signature
 from utgen_hdl.rtl.sampling.shaper import Shaping, shaping_signature
+from utgen_hdl.rtl.sampling.softmax_argmax_unit import Ranking
 from utgen_hdl.rtl.slot_context import pick
 from utgen_hdl.rtl.slots import add_numbered
 from utgen_hdl.rtl.traits import choose, most
@@ -58,6 +57,13 @@ class Controller(wiring.Component):
     step_weights: data.View
     selections: list[Selection]
     prefetch: Prefetch
+    # With drafts:
+    ranking: Ranking
+    follower: Stream[Signal]
+    admitting: Signal
+    confirmed: Signal
+    shown: Signal
+    draft_events: data.View
 
     def __init__(self, commands: Commands) -> None:
         self._commands = commands
@@ -97,12 +103,23 @@ class Controller(wiring.Component):
             "group": Out(flow(commands.group)),
             "halting_logits": In(flow(signed(config.formats.activation_bits))).array(slots.count),
             "step_weights": Out(data.ArrayLayout(PROBABILITY_BITS, slots.count)),
-            "selections": Out(selection_signature(config.vocabulary)).array(slots.requests),
+            "selections": Out(selection_signature(config)).array(slots.requests),
         }
         if config.host_encoder:
             members["element"] = self._intake.signature.members["element"]
         if commands.streams:
             members["prefetch"] = Out(prefetch_signature(commands))
+        self._speculator = speculator.Speculator(config, traits) if slots.drafts else None
+        if self._speculator is not None:
+            ports = self._speculator.signature.members
+            members |= {name: ports[name] for name in ("ranking", "follower", "confirmed")}
+            members |= {
+                "admitting": Out(slots.count),
+                "shown": Out(range(slots.count)),
+                "draft_events": ports["events"],
+            }
+        self._claimed = Signal(slots.count, name="claimed")
+        self._choosing = Signal(slots.count, name="choosing")  # from then until its release
         super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
@@ -125,7 +142,9 @@ class Controller(wiring.Component):
         self._shape(m)
         for slot in range(len(self._loops)):
             self._answer(m, slot, contexts[slot], halting_units)
-        self._claim_replies(m)
+        self._claim_replies(m, halting_units)
+        if self._speculator is not None:
+            self._speculate(m, self._speculator, contexts)
         if most(self._traits.keeps):
             self._keep(m)
         self._issue(m, contexts)
@@ -252,6 +271,12 @@ class Controller(wiring.Component):
             keeper.owners.eq(dispatcher.owners),
             *(port.eq(at.position) for port, at in zip(keeper.positions, dispatcher.positions, strict=True)),
         ]
+        if self._speculator is not None:
+            unsure = self._speculator.guesses | dispatcher.chain.rewinding
+            m.d.comb += [
+                keeper.guesses.eq(self._speculator.depth),
+                keeper.unfinished.eq((dispatcher.occupied & ~dispatcher.spent) | unsure),
+            ]
         for index, request in enumerate(self._intake.requests):
             cursor = dispatcher.cursors[index]
             m.d.comb += [
@@ -308,8 +333,8 @@ class Controller(wiring.Component):
         finished = ~settled & ~(running & loops.steps_left)
         yields = choose(has_encoder, 1, ~loops.more_positions)
         asks = self._of_owner(slot, [selection.shapes for selection in self.selections])
-        # It is never tested until the logits have been issued, so there is time for a register.
-        shapes = register(m, asks & finished & yields, f"shapes_{slot}")
+        is_chosen = self._choosing[slot] if self._config.slots.several else 1
+        shapes = register(m, asks & is_chosen, f"shapes_{slot}")
         m.d.comb += self._unshaped[slot].eq(shapes & dispatcher.occupied[slot] & ~self._shaped[slot])
         conditions = {
             Condition.ALWAYS: Const(1),
@@ -336,6 +361,16 @@ class Controller(wiring.Component):
             Condition.FRESH: loops.place.step == 0,
             Condition.FINISHED: finished,
         }
+        if self._speculator is not None:
+            state, answers = self._speculator.slots[slot], self._speculator.conditions[slot]
+            m.d.comb += [
+                state.yields.eq(yields),
+                state.finished.eq(finished),
+                state.done.eq(~(running & loops.steps_left)),
+                state.final.eq(self._is_final(slot)),
+                state.shapes.eq(asks),
+            ]
+            conditions |= {condition: answers[condition] for condition in speculator.CONDITIONS}
         for condition, holds in conditions.items():
             if self._commands.program.uses("condition", condition):
                 m.d.comb += self._sequencer.conditions[slot][condition].eq(holds)
@@ -343,22 +378,68 @@ class Controller(wiring.Component):
             is_newest = dispatcher.owners[slot] == self._intake.newest
             m.d.comb += context.place.shown.eq(register(m, yields & is_newest, f"shown_{slot}") & running)
 
-    def _claim_replies(self, m: Module) -> None:
+    def _claim_replies(self, m: Module, halting_units: list[HaltingUnit]) -> None:
         """At most one slot of each request yields a token at once."""
-        claiming = (self._sequencer.action == Action.CLAIM) & ~self._pending
-        final = Cat(loops.place.prefix == self._traits.decoder_length for loops in self._loops)
+        action, slots = self._sequencer.action, range(len(self._loops))
+        m.d.comb += self._claimed.eq(
+            Mux((action == Action.CLAIM) & ~self._pending, self._sequencer.active, 0)
+        )
+        m.d.sync += self._choosing.eq(Mux(action == Action.RELEASE, 0, self._choosing | self._claimed))
+        steps = [self._steps_taken(m, slot, halting_units) for slot in slots]
         for request, selection in enumerate(self.selections):
-            owned = Cat(self._dispatcher.owners[slot] == request for slot in range(len(self._loops)))
+            owned = self._slots_of(request)
             yielding = self._sequencer.active & owned
-            steps = (
-                loops.place.step & yielding[slot].replicate(len(loops.place.step))
-                for slot, loops in enumerate(self._loops)
-            )
             m.d.comb += [
-                selection.claim.eq(claiming & yielding.any()),
-                selection.steps.eq(reduce(or_, steps)),
-                selection.final_position.eq((yielding & final).any()),
+                selection.claim.eq((self._claimed & owned).any()),
+                selection.steps.eq(one_hot_mux(yielding, steps)),
+                selection.final_position.eq((yielding & Cat(map(self._is_final, slots))).any()),
             ]
+
+    def _steps_taken(self, m: Module, slot: int, halting_units: list[HaltingUnit]) -> Value:
+        """A guess that halts goes on through its tail while it waits to be confirmed."""
+        loops = self._loops[slot]
+        if self._speculator is None or not halting_units:
+            return loops.place.step
+        taken = Signal.like(loops.place.step, name=f"steps_taken_{slot}", reset_less=True)
+        with m.If(loops.stepping & choose(self._traits.halts, halting_units[slot].running, 1)):
+            m.d.sync += taken.eq(loops.place.step + 1)
+        return taken
+
+    def _speculate(self, m: Module, unit: speculator.Speculator, contexts: data.View) -> None:
+        m.submodules.speculator = unit
+        dispatcher = self._dispatcher
+        wiring.connect(m, unit.dispatcher, dispatcher.chain)
+        wiring.connect(m, unit.ranking, wiring.flipped(self.ranking))
+        broadcast(m, self.follower, unit.follower)
+        m.d.comb += [
+            unit.action.eq(self._sequencer.action),
+            unit.active.eq(self._sequencer.active),
+            unit.claimed.eq(self._claimed),
+            unit.choosing.eq(self._choosing),
+            unit.open.eq(dispatcher.open),
+            dispatcher.guess.eq(unit.guess.payload),
+            self.admitting.eq(dispatcher.admitting),
+            self.confirmed.eq(unit.confirmed),
+            self.draft_events.eq(unit.events),
+        ]
+        for slot, context in enumerate(contexts):
+            m.d.comb += [
+                context.place.tentative.eq(unit.guesses[slot]),
+                context.place.trial.eq(unit.trials[slot]),
+            ]
+            with m.If(self._claimed[slot] & (dispatcher.owners[slot] == self._intake.newest)):
+                m.d.sync += self.shown.eq(slot)
+        for index, (request, seen) in enumerate(zip(self._intake.requests, unit.requests, strict=True)):
+            m.d.comb += [
+                seen.count.eq(request.count),
+                seen.id.eq(request.symbol),
+                seen.number.eq(self.selections[index].number),
+                seen.token_limit.eq(request.latched.token_limit),
+                request.guess.valid.eq(unit.guess.valid & dispatcher.open[index]),
+                request.guess.payload.eq(unit.guess.payload),
+            ]
+            with m.If(unit.reading):
+                m.d.comb += request.position.eq(unit.index)
 
     def _issue(self, m: Module, contexts: data.View) -> None:
         decoder = self._decoder
@@ -405,6 +486,12 @@ class Controller(wiring.Component):
     @property
     def _pending(self) -> Value:
         return Cat(selection.pending for selection in self.selections).any()
+
+    def _is_final(self, slot: int) -> Value:
+        return self._loops[slot].place.prefix == self._traits.decoder_length
+
+    def _slots_of(self, request: int) -> Value:
+        return Cat(self._dispatcher.owners[slot] == request for slot in range(len(self._loops)))
 
     def _settings(self, slot: int) -> data.View:
         return SETTINGS(

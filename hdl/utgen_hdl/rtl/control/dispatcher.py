@@ -8,8 +8,9 @@ from utgen_hdl.config import Slots
 from utgen_hdl.isa.codes import Action
 from utgen_hdl.isa.header import Trait
 from utgen_hdl.isa.timing import ADMISSION_CYCLES
+from utgen_hdl.rtl.drafting.chain import Speculation, speculation_signature
 from utgen_hdl.rtl.layouts import counter
-from utgen_hdl.rtl.pipeline import lowest, next_in_turn, register
+from utgen_hdl.rtl.pipeline import lowest, next_in_turn, one_hot_mux, register
 from utgen_hdl.rtl.slot_context import position_layout
 from utgen_hdl.rtl.traits import choose, most
 
@@ -23,6 +24,8 @@ class Dispatcher(wiring.Component):
 
     The encoder takes every slot. So a request for it starts only when they are free, and none is filled while
     it waits. One slot leaves nothing to choose, and is never free: the cursor is its position.
+
+    With drafts, a request whose next symbol is not known yet may have a `guess` admitted in its place.
     """
 
     latency = ADMISSION_CYCLES
@@ -54,6 +57,8 @@ class Dispatcher(wiring.Component):
     carrying_on: Signal
     vacant: Signal
     more_positions: Signal  # of the source
+    chain: Speculation
+    guess: Signal
 
     def __init__(
         self,
@@ -72,8 +77,10 @@ class Dispatcher(wiring.Component):
         self._keeps = keeps
         self._ring, self._one_at_a_time = ring, one_at_a_time
         position = position_layout(max_length, columns, slides=most(ring) > 0)
+        drafts = {"chain": In(speculation_signature(slots.count)), "guess": In(counter(tokens))}
         super().__init__(
             {
+                **(drafts if slots.drafts else {}),
                 "action": In(Action),
                 "decoding": In(1),
                 "requested": In(slots.requests),
@@ -113,6 +120,8 @@ class Dispatcher(wiring.Component):
         self._open(m, ready, chosen, following)
         self._admit(m, ready, chosen)
         self._release(m, ready)
+        if self._slots.drafts:
+            self._squash(m)
         if most(self._has_encoder):
             self._go_round_source(m, ready)
         return m
@@ -176,9 +185,11 @@ class Dispatcher(wiring.Component):
 
     def _admit(self, m: Module, ready: Signal, chosen: Signal) -> None:
         """The choice is made in one cycle, and carried out in the next."""
+        offered = self.chain.offered if self._slots.drafts else 0
+        wanting = ready | choose(offered, self.open)
         encoding = ready & (1 << self.owners[0])[: len(ready)]
-        in_turn = Mux(self.decoding, Mux(self._waiting.any(), 0, ready), encoding)
-        eligible = choose(self._has_encoder, in_turn, ready) & ~self.paused
+        in_turn = Mux(self.decoding, Mux(self._waiting.any(), 0, wanting), encoding)
+        eligible = choose(self._has_encoder, in_turn, wanting) & ~self.paused
         possible = eligible.any() & ~choose(self._one_at_a_time, self.occupied.any(), self.occupied.all())
         m.d.comb += self.vacant.eq(self.admitting.any() | possible)
         m.d.sync += self.admitting.eq(0)
@@ -190,7 +201,9 @@ class Dispatcher(wiring.Component):
 
         requests = range(self._slots.requests)
         cursor = Array(self.cursors[request].as_value() for request in requests)[chosen]
-        symbol = Array(self.symbols[request] for request in requests)[chosen]
+        symbol = Value.cast(Array(self.symbols[request] for request in requests)[chosen])
+        if self._slots.drafts:
+            symbol = Mux(offered, self.guess, symbol)
         for slot in range(self._slots.count):
             with m.If(self.admitting[slot]):
                 m.d.sync += [
@@ -210,15 +223,36 @@ class Dispatcher(wiring.Component):
         yielded = Signal.like(ready, name="yielded")
         over = yielded & self.last
         dropped = Cat(over.bit_select(self.owners[slot], 1) for slot in range(self._slots.count))
+        awaited, spent = yielded & ~self.last, Value.cast(self.spent)
+        if self._slots.drafts:
+            awaited, spent = Mux(self.chain.foreseen, 0, awaited), spent & ~self.chain.owing
+            dropped |= self.chain.squashed
+            m.d.comb += self.chain.ending.eq(over.any())
         m.d.sync += yielded.eq(yielded | self.claimed)
         with m.If(self.action == Action.RELEASE):
             m.d.comb += self.releasing.eq(yielded)
             m.d.sync += [
                 yielded.eq(0),
-                ready.eq(ready | (yielded & ~self.last)),
+                ready.eq(ready | awaited),
                 self.open.eq(self.open & ~over),
-                self.occupied.eq(self.occupied & ~self.spent & ~dropped),
+                self.occupied.eq(self.occupied & ~spent & ~dropped),
             ]
+
+    def _squash(self, m: Module) -> None:
+        """K and V past a wrong guess are simply written again, by the positions that take their places."""
+        chain = self.chain
+        m.d.comb += [
+            chain.starting.eq(self.starting.any()),
+            chain.admitting.eq(self.admitting),
+            chain.occupied.eq(self.occupied),
+        ]
+        with m.If(chain.starting):
+            m.d.sync += self.occupied.eq(self.occupied & ~chain.squashed)
+        slots = range(self._slots.count)
+        position = one_hot_mux(chain.rewinding, [self.positions[slot].as_value() for slot in slots])
+        for request in range(self._slots.requests):
+            with m.If((chain.rewinding & Cat(self.owners[slot] == request for slot in slots)).any()):
+                m.d.sync += self.cursors[request].eq(position)
 
     def _go_round_source(self, m: Module, ready: Signal) -> None:
         m.d.comb += self.more_positions.eq(ready.bit_select(self.owners[0], 1))

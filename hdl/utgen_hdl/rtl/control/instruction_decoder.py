@@ -243,6 +243,8 @@ class InstructionDecoder(wiring.Component):
             options["residual"] &= ~options["multiplied"]
         if fields.program.has("spilled") and "bias" in options:
             options["bias"] &= ~fields["spilled"]
+        if self._commands.slots.drafts:
+            options["counted"] &= ~self._place.trial
         _give(m, self.group.payload.options, "option", **options)
 
     def _is_inside(self, fields: Fields) -> Value:

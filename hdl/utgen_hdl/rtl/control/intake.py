@@ -21,6 +21,7 @@ class Received(wiring.PureInterface):
     position: Signal
     held: Signal
     token: Stream[Signal]
+    guess: Stream[Signal]
     latched: data.View
     busy: Signal
     storing: Signal
@@ -79,6 +80,7 @@ class Intake(wiring.Component):
         add_numbered(m, "receiver", self._receivers)
         for receiver, received in zip(self._receivers, self.requests, strict=True):
             broadcast(m, received.token, receiver.token)
+            broadcast(m, received.guess, receiver.guess)
             m.d.comb += [receiver.settings.eq(self.settings), receiver.hold.eq(self.hold)]
             for name in ("started", "replied", "position", "held"):
                 m.d.comb += getattr(receiver, name).eq(getattr(received, name))

@@ -23,6 +23,7 @@ class Keeper(wiring.Component):
     latency = 1
 
     forget: Signal
+    guesses: Signal  # of the positions before the cursor
     # For each request:
     kept: data.View
     storing: Signal
@@ -34,7 +35,7 @@ class Keeper(wiring.Component):
     held: data.View
     # For each slot:
     admitting: Signal
-    unfinished: Signal  # it holds a position that has steps or a tail left
+    unfinished: Signal  # it holds a position that has steps or a tail left, or a guess
     owners: data.View
     positions: data.View
 
@@ -44,6 +45,7 @@ class Keeper(wiring.Component):
         super().__init__(
             {
                 "forget": In(1),
+                "guesses": In(range(slots.count if slots.drafts else 1)),
                 "kept": In(counts),
                 **dict.fromkeys(("storing", "starting", "claimed", "chosen", "last"), In(slots.requests)),
                 "cursors": In(counts),
@@ -79,7 +81,9 @@ class Keeper(wiring.Component):
             with m.If(self.claimed):
                 m.d.sync += complete.eq(self.cursors[0] + ~self.unfinished)
             return [complete]
-        return self._oldest_unfinished(m) if self._halts else list(self.cursors)
+        if self._halts:
+            return self._oldest_unfinished(m)
+        return [self.cursors[request] - self.guesses for request in range(self._slots.requests)]
 
     def _oldest_unfinished(self, m: Module) -> list[Value]:
         """Positions that halt finish out of order. A count passes each that is no longer unfinished."""

@@ -21,8 +21,9 @@ class Receiver(wiring.Component):
     A bad one is drained and pulses `refused`. Either way the next waits for `replied`.
 
     Its buffer has the conversation's ids: those that were kept, the request's up to `length`, and each
-    `token` up to `count`. `symbol` is the one at the previous cycle's `position`. Where the host runs the
-    encoder, each element leaves through `element`, with its place in the encoder's output.
+    `token` up to `count`. `symbol` is the one at the previous cycle's `position`, and a `guess` goes
+    there. Where the host runs the encoder, each element leaves through `element`, with its place in the
+    encoder's output.
 
     A general core reads its header meanwhile, so it holds the request against the model only at the end.
     """
@@ -37,6 +38,7 @@ class Receiver(wiring.Component):
     position: Signal
     held: Signal
     token: Stream[Signal]
+    guess: Stream[Signal]
     storing: Signal
     count: Signal
     latched: data.View
@@ -61,6 +63,7 @@ class Receiver(wiring.Component):
             "position": In(counter(self._longest)),
             "held": In(range(config.decoder.max_length + 1)),
             "token": In(flow(counter(config.vocabulary))),
+            "guess": In(flow(counter(config.vocabulary))),
             "latched": Out(SETTINGS),
             "busy": Out(1),
             "storing": Out(1),
@@ -95,6 +98,8 @@ class Receiver(wiring.Component):
             self._store_elements(m, beat, self.storing, found)
         else:
             self._store_ids(m, symbols, beat, found)
+        if self._config.slots.drafts:
+            self._store_guess(m, symbols)
         with m.If(self.length == self._config.request_length):
             m.d.comb += found.eq(Refusal.TOO_LONG)
         self._check_settings(m, found)
@@ -190,6 +195,14 @@ class Receiver(wiring.Component):
             self.symbol.eq(symbols.read_data),
         ]
         return symbols
+
+    def _store_guess(self, m: Module, symbols: Ram) -> None:
+        with m.If(self.guess.valid):
+            m.d.comb += [
+                symbols.write_enable.eq(1),
+                symbols.write_address.eq(self.position),
+                symbols.write_data.eq(self.guess.payload),
+            ]
 
     def _store_ids(self, m: Module, symbols: Ram, beat: data.View, found: Signal) -> None:
         with m.If(beat.data >= self._config.source_vocabulary):

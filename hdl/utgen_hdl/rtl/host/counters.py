@@ -6,6 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.config import Config
 from utgen_hdl.rtl.pipeline import valid_after
+from utgen_hdl.rtl.ports import saturation_count
 
 
 class Counters(wiring.Component):
@@ -45,7 +46,7 @@ class Counters(wiring.Component):
                 "request_ends": In(1),
                 "reply_ends": In(1),
                 "token_steps": In(range(config.decoder.max_steps + 1)),
-                "saturated": In(range(config.geometry.rows + 1)),
+                "saturated": In(saturation_count(config)),
                 "harmed": In(1),
                 "requests": Out(16),
                 "beats": Out(16),

@@ -18,8 +18,9 @@ from utgen_hdl.rtl.host.registers import Register
 from utgen_hdl.rtl.host.stream_switch import StreamSwitch
 from utgen_hdl.rtl.host.wait_counters import WaitCounters
 from utgen_hdl.rtl.host.windows import ReplyWindow, VectorWindow
-from utgen_hdl.rtl.pipeline import Stream, flow, handshake
+from utgen_hdl.rtl.pipeline import Stream, flow, handshake, valid_after
 from utgen_hdl.rtl.ports import (
+    DRAFT_EVENTS,
     SETTINGS,
     Fault,
     LoadPort,
@@ -28,6 +29,7 @@ from utgen_hdl.rtl.ports import (
     published_layout,
     reply_layout,
     request_layout,
+    saturation_count,
 )
 
 Contents = dict[Register, Value]
@@ -50,6 +52,8 @@ class EnginePort(wiring.PureInterface):
     load: LoadPort
     starved: Signal
     opening: Signal
+    shown: Signal
+    draft_events: data.View
 
 
 def engine_signature(config: Config) -> wiring.Signature:
@@ -62,9 +66,9 @@ def engine_signature(config: Config) -> wiring.Signature:
         "refusal": In(Refusal),
         "forget": Out(1),
         "held": In(range(config.decoder.max_length + 1)),
-        "saturations": In(range(config.geometry.rows + 1)),
+        "saturations": In(saturation_count(config)),
         "harmed": In(1),
-        "published": In(flow(published_layout(config.geometry.rows, config.formats.activation_bits))),
+        "published": In(flow(published_layout(config))),
     }
     if config.window is None:
         members["load"] = Out(load_signature(config))
@@ -72,6 +76,8 @@ def engine_signature(config: Config) -> wiring.Signature:
         members["starved"] = In(1)
     if config.capacity:
         members["opening"] = In(32)
+    if config.slots.drafts:
+        members |= {"shown": In(range(config.slots.count)), "draft_events": In(DRAFT_EVENTS)}
     return wiring.Signature(members)
 
 
@@ -134,6 +140,8 @@ class HostInterface(wiring.Component):
             contents |= self._count_waits(m)
         else:
             accepted.append(self._write_weights(m, write, asks_for_rest))
+        if self._config.slots.drafts:
+            contents |= self._count_guesses(m)
         accepted += [
             self._write_request(m, write, asks_to_send),
             self._write_abort(m, write),
@@ -193,6 +201,16 @@ class HostInterface(wiring.Component):
         ]
         halves = waits.memory[:32], waits.memory[32:], waits.host[:32], waits.host[32:]
         return dict(zip(registers.WAIT_REGISTERS, halves, strict=True))
+
+    def _count_guesses(self, m: Module) -> Contents:
+        was_busy = valid_after(m, self.engine.busy, "engine_was_busy")
+        counts = {register: Signal(32, name=register.name) for register in registers.DRAFT_REGISTERS}
+        for register, count in counts.items():
+            with m.If(self.engine.busy & ~was_busy):
+                m.d.sync += count.eq(0)
+            with m.Elif(self.engine.draft_events[register.name]):
+                m.d.sync += count.eq(count + 1)
+        return dict(counts)
 
     def _forget(self, m: Module) -> None:
         """A reset forgets every conversation too. So do the requests that are under way, when they end."""
@@ -423,6 +441,8 @@ class HostInterface(wiring.Component):
     def _vector_window(self, m: Module, address: Signal) -> Contents:
         m.submodules.vector_window = window = VectorWindow(self._config)
         wiring.connect(m, wiring.flipped(self.engine.published), window.published)
+        if self._config.slots.drafts:
+            m.d.comb += window.shown.eq(self.engine.shown)
         element = Signal(signed(32))
         m.d.comb += [
             window.readable.eq(~self._busy & self._counters.tokens.any()),

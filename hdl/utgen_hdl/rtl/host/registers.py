@@ -241,6 +241,12 @@ WAIT_REGISTERS = (
     Register("host_waits_high", 0xBC, "read", "Bits 47 to 32 of `host_waits`."),
 )
 
+DRAFT_REGISTERS = (
+    Register("guesses", 0xC0, "read", "The guesses that were given a slot during those `cycles`."),
+    Register("guesses_kept", 0xC4, "read", "Those of them that a token then confirmed."),
+    Register("passes", 0xC8, "read", "The passes over the decoder's weights in which a token was under way."),
+)
+
 OPENING_ID = Field("id", 0, 31, "The start id.")
 OPENING = Register(
     "opening",
@@ -303,6 +309,8 @@ def register_map(config: Config) -> tuple[Register, ...]:
         plain += MEMORY_REGISTERS
     if config.capacity:
         plain.append(OPENING)
+    if config.slots.drafts:
+        plain += DRAFT_REGISTERS
     if config.has_conversations:
         plain += [*CONVERSATION_REGISTERS, *(PROBE_REGISTERS + WAIT_REGISTERS if config.window else ())]
     plain.sort(key=lambda register: register.offset)

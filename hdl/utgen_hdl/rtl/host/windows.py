@@ -1,8 +1,8 @@
 """The two RAMs that a host can read: the latest reply, and the newest symbol's vectors."""
 
-from itertools import accumulate
+from itertools import accumulate, product
 
-from amaranth import Array, Cat, Module, Mux, Signal, signed
+from amaranth import Array, Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, enum, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -12,6 +12,7 @@ from utgen_hdl.isa.geometry import ceiling
 from utgen_hdl.rtl.memory.ram import Ram
 from utgen_hdl.rtl.pipeline import Stream, flow
 from utgen_hdl.rtl.ports import published_layout, reply_layout
+from utgen_hdl.rtl.slots import for_each
 
 
 class ReplyWindow(wiring.Component):
@@ -71,12 +72,14 @@ class VectorWindow(wiring.Component):
     """Keeps what the engine last published of each region.
 
     `element` follows `region` and `index` by 4 cycles. It is 0 unless `readable`, which must be low from
-    before the engine publishes until every region is whole.
+    before the engine publishes until every region is whole. With drafts, the newest symbol is not known until
+    its token is chosen. So each slot has a bank, of which one is `shown`.
     """
 
     latency = 4
 
     published: Stream[data.View]
+    shown: Signal
     readable: Signal
     region: enum.EnumView
     index: Signal
@@ -87,10 +90,12 @@ class VectorWindow(wiring.Component):
         self._word = data.ArrayLayout(signed(config.formats.activation_bits), config.geometry.rows)
         words = [ceiling(length, config.geometry.rows) for length in config.regions.values()]
         self._bases = dict(zip(config.regions, accumulate(words, initial=0), strict=False))
-        self._depth = sum(words)
+        self._bank, self._banks = sum(words), config.vector_banks
+        self._depth = self._banks * self._bank
         super().__init__(
             {
-                "published": In(flow(published_layout(config.geometry.rows, config.formats.activation_bits))),
+                "published": In(flow(published_layout(config))),
+                "shown": In(range(self._banks)),
                 "readable": In(1),
                 "region": In(Region),
                 "index": In(range(max(2, *config.regions.values()))),
@@ -105,12 +110,12 @@ class VectorWindow(wiring.Component):
         self._read(m, ram)
         return m
 
-    def _base(self, m: Module, region: enum.EnumView, name: str) -> Signal:
+    def _base(self, m: Module, region: enum.EnumView, bank: Value, name: str) -> Signal:
         base = Signal(range(self._depth), name=name)
-        with m.Switch(region):
-            for known, address in self._bases.items():
-                with m.Case(known):
-                    m.d.comb += base.eq(address)
+        with m.Switch(Cat(region, bank)):
+            for (known, address), number in product(self._bases.items(), range(self._banks)):
+                with m.Case(number << len(region.as_value()) | known.value):
+                    m.d.comb += base.eq(number * self._bank + address)
         return base
 
     def _write(self, m: Module, ram: Ram) -> None:
@@ -118,13 +123,15 @@ class VectorWindow(wiring.Component):
         kept = self.published.valid
         if Region.DISTRIBUTION not in self._bases:
             kept &= beat.region != Region.DISTRIBUTION
-        base = self._base(m, beat.region, "write_base")
+        bank = beat.slot if self._banks > 1 else Const(0, 0)
+        base = self._base(m, beat.region, bank, "write_base")
         address = Signal.like(ram.write_address, reset_less=True)
         values = Signal(ram.width, reset_less=True)
         writing = Signal()
         m.d.sync += [writing.eq(kept), values.eq(beat["values"])]
         with m.If(kept):
-            m.d.sync += address.eq(Mux(beat.first, base, address + 1))
+            latest = for_each(len(address), self._banks, "latest")[bank] if self._banks > 1 else address
+            m.d.sync += [each.eq(Mux(beat.first, base, latest + 1)) for each in (address, latest)]
         m.d.comb += [ram.write_enable.eq(writing), ram.write_address.eq(address), ram.write_data.eq(values)]
 
     def _read(self, m: Module, ram: Ram) -> None:
@@ -135,7 +142,7 @@ class VectorWindow(wiring.Component):
         was_readable = Signal(3)
         m.d.comb += ram.read_address.eq(address)
         m.d.sync += [
-            address.eq(self._base(m, self.region, "read_base") + self.index[lane_bits:]),
+            address.eq(self._base(m, self.region, self.shown, "read_base") + self.index[lane_bits:]),
             lane.eq(self.index[:lane_bits]),
             word.eq(ram.read_data),
             was_readable.eq(Cat(self.readable, was_readable)),

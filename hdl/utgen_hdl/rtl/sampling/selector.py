@@ -7,7 +7,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import NO_PENALTY, SHARE_FRACTION, draw_bits
-from utgen_hdl.config import REPLY_RING, Config
+from utgen_hdl.config import Config
 from utgen_hdl.isa.header import Traits
 from utgen_hdl.rtl.layouts import FACTOR, counter
 from utgen_hdl.rtl.pipeline import Stream, broadcast, flow, register
@@ -15,7 +15,7 @@ from utgen_hdl.rtl.ports import SETTINGS
 from utgen_hdl.rtl.sampling.reorder_buffer import ReorderBuffer
 from utgen_hdl.rtl.sampling.sampler import Sampler
 from utgen_hdl.rtl.sampling.shaper import Shaper, Shaping, shaping_signature
-from utgen_hdl.rtl.sampling.softmax_argmax_unit import SoftmaxArgmaxUnit
+from utgen_hdl.rtl.sampling.softmax_argmax_unit import Ranking, SoftmaxArgmaxUnit, ranking_signature
 from utgen_hdl.rtl.sampling.transmitter import Transmitter
 from utgen_hdl.rtl.slots import add_numbered
 from utgen_hdl.rtl.traits import choose
@@ -36,11 +36,12 @@ class Selection(wiring.PureInterface):
     shapes: Signal  # its token is not just the greatest logit's
     paused: Signal  # it has filled its room in the reorder buffer, and must wait its turn
     pending: Signal
+    number: Signal  # of the next token to be claimed, from 1
     last: Signal
     replied: Signal
 
 
-def selection_signature(vocabulary: int) -> wiring.Signature:
+def selection_signature(config: Config) -> wiring.Signature:
     return wiring.Signature(
         {
             "settings": Out(SETTINGS),
@@ -50,11 +51,12 @@ def selection_signature(vocabulary: int) -> wiring.Signature:
             "refused": Out(1),
             "open": Out(1),
             "steps": Out(8),
-            "token": In(counter(vocabulary)),
+            "token": In(counter(config.vocabulary)),
             "selected": In(1),
             "shapes": In(1),
             "paused": In(1),
             "pending": In(1),
+            "number": In(range(config.decoder.max_length + 2)),
             "last": In(1),
             "replied": In(1),
         }
@@ -78,6 +80,7 @@ class Selector(wiring.Component):
     inverse_temperatures: data.View
     reply: Stream[data.View]
     replying: Signal  # to which of the open requests
+    ranking: Ranking
 
     def __init__(self, config: Config, heads: int, traits: Traits) -> None:
         self._traits = traits
@@ -92,12 +95,13 @@ class Selector(wiring.Component):
         self._reorder_buffer = (
             ReorderBuffer(slots.requests, config.reply_ring, config.id_bits) if slots.several else None
         )
-        self._pauses = limits.max_length > config.reply_ring
+        self._pauses, self._room = limits.max_length > config.reply_ring, config.waiting_tokens
+        self._drafts = slots.drafts
         self._shaper = Shaper(config, traits, self._softmax_argmax_unit.group.payload.shape())
         self.latency = config.timing.overheads.drain - config.timing.result
         super().__init__(
             {
-                "selections": In(selection_signature(config.vocabulary)).array(slots.requests),
+                "selections": In(selection_signature(config)).array(slots.requests),
                 "arrived": In(flow(counter(slots.requests))),
                 "shaper": In(shaping_signature(config)),
                 "coming": In(flow(1)),
@@ -107,6 +111,7 @@ class Selector(wiring.Component):
                 "inverse_temperatures": Out(data.ArrayLayout(FACTOR, slots.requests)),
                 "reply": self._transmitters[0].signature.members["reply"],
                 "replying": Out(counter(slots.requests)),
+                **({"ranking": In(ranking_signature(config.vocabulary, slots))} if slots.drafts else {}),
             }
         )
 
@@ -122,6 +127,8 @@ class Selector(wiring.Component):
         for request in range(len(self.selections)):
             self._serve(m, request)
         self._shape(m)
+        if self._drafts:
+            wiring.connect(m, wiring.flipped(self.ranking), softmax.ranking)
         if self._reorder_buffer is None:
             wiring.connect(m, self._transmitters[0].reply, wiring.flipped(self.reply))
             m.d.comb += self.selections[0].replied.eq(self._transmitters[0].replied)
@@ -159,6 +166,7 @@ class Selector(wiring.Component):
             transmitter.final_position.eq(selection.final_position),
             transmitter.refused.eq(selection.refused),
             selection.pending.eq(transmitter.pending),
+            selection.number.eq(transmitter.number),
             selection.last.eq(transmitter.last),
         ]
 
@@ -206,5 +214,5 @@ class Selector(wiring.Component):
                 selection.replied.eq(reorder_buffer.replied[request]),
             ]
             if self._pauses:  # The oldest never does, so its reply goes on.
-                is_full = self._transmitters[request].number > REPLY_RING
+                is_full = self._transmitters[request].number > self._room
                 m.d.sync += selection.paused.eq(is_full & selection.open & (reorder_buffer.oldest != request))

@@ -22,6 +22,26 @@ from utgen_hdl.rtl.pipeline import Stream, exceeds, flow, register, tree, valid_
 from utgen_hdl.rtl.slots import accumulate, for_each, request_of, running_register, slot_of
 
 
+class Ranking(wiring.PureInterface):
+    """What the drafter needs of this unit. `recalling` has a bit for each request."""
+
+    favourites: data.View
+    ranked: Signal
+    recalling: Signal
+    recalled: Signal
+
+
+def ranking_signature(vocabulary: int, slots: Slots) -> wiring.Signature:
+    return wiring.Signature(
+        {
+            "favourites": In(data.ArrayLayout(counter(vocabulary), slots.count)),
+            "ranked": In(slots.count),
+            "recalling": Out(slots.requests),
+            "recalled": Out(counter(vocabulary)),
+        }
+    )
+
+
 class SoftmaxArgmaxUnit(wiring.Component):
     """Watches the logits go by, then their powers, and then their distribution.
 
@@ -31,6 +51,9 @@ class SoftmaxArgmaxUnit(wiring.Component):
 
     The draw's `target` is a `fraction` of the powers' sum. While it is `holding` an earlier target,
     `heavy` says whether a sum has passed that.
+
+    With drafts, several slots of one request have logits at once. Each keeps its own token among the
+    `favourites`, and is `ranked` as its logits end. A request's token can then be `recalled`.
     """
 
     latency = SOFTMAX_LATENCY
@@ -44,6 +67,7 @@ class SoftmaxArgmaxUnit(wiring.Component):
     token: data.View
     selected: Signal
     probability: Signal
+    ranking: Ranking
 
     def __init__(self, rows: int, heads: int, bits: int, vocabulary: int, slots: Slots = ONE_SLOT) -> None:
         self._levels = ceil_log2(rows)
@@ -60,6 +84,7 @@ class SoftmaxArgmaxUnit(wiring.Component):
                 "token": Out(data.ArrayLayout(counter(vocabulary), slots.requests)),
                 "selected": Out(slots.requests),
                 "probability": Out(16),
+                **({"ranking": In(ranking_signature(vocabulary, slots))} if slots.drafts else {}),
             }
         )
 
@@ -81,7 +106,16 @@ class SoftmaxArgmaxUnit(wiring.Component):
         sums = _running_sums(m, [register(m, power, f"power_{row}") for row, power in enumerate(self.powers)])
         self._draw(m, tokens, late_tag, late_index, sums, self._aim(m, late_tag, sums[-1]))
         self._find_share(m, tokens, index)
+        if self._slots.drafts:
+            for request, token in enumerate(tokens):
+                with m.If(self.ranking.recalling[request]):
+                    m.d.sync += token.eq(self.ranking.recalled)
         return m
+
+    def _favour(self, m: Module, slot: Value, token: Value) -> None:
+        for number, favourite in enumerate(self.ranking.favourites):
+            with m.If(slot == number):
+                m.d.sync += favourite.eq(token)
 
     def _arriving(self, m: Module, watched: Value, name: str) -> Signal:
         return valid_after(m, self.group.valid & watched, name, 1 + self._levels)
@@ -105,7 +139,12 @@ class SoftmaxArgmaxUnit(wiring.Component):
         so_far = running_register(self._slots, best, slot_of(self._slots, tag))
         with m.If(comparing & (tag.first | exceeds(logit(winner), so_far))):
             m.d.sync += so_far.eq(logit(winner))
-            m.d.sync += tokens[request_of(self._slots, tag)].eq(Cat(winner[len(best) :], index))
+            token = Cat(winner[len(best) :], index)
+            m.d.sync += tokens[request_of(self._slots, tag)].eq(token)
+            if self._slots.drafts:
+                self._favour(m, tag.slot, token)
+        if self._slots.drafts:
+            m.d.comb += self.ranking.ranked.eq(Mux(comparing & tag.last, 1 << tag.slot, 0))
 
     def _aim(self, m: Module, tag: data.View, group_sum: Value) -> Value:
         """The sum of the powers times the fraction, a bit each cycle."""
@@ -137,8 +176,12 @@ class SoftmaxArgmaxUnit(wiring.Component):
         # The sums only grow, so every row after one that has passed has too.
         picked = passed & ~passed.shift_left(1)
         picked_row = reduce(or_, (Mux(picked[row], row, 0) for row in range(len(sums))))
+        token = Cat(picked_row[: self._levels], index)
+        slot = register(m, tag.slot, "passed_slot") if self._slots.drafts else None
         with m.If(valid_after(m, walking & (to_pass >= 0), "choosing")):
-            m.d.sync += tokens[request].eq(Cat(picked_row[: self._levels], index))
+            m.d.sync += tokens[request].eq(token)
+            if slot is not None:
+                self._favour(m, slot, token)
 
     def _find_share(self, m: Module, tokens: Array, index: Value) -> None:
         group = self.group.payload
