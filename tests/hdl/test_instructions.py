@@ -6,6 +6,8 @@ from functools import cache
 import pytest
 from amaranth import Fragment, Module, Signal
 
+from utgen_golden.ir.values import Constant
+from utgen_golden.passes.followers import with_followers
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import draw_model, random_model
 from utgen_golden.support.errors import InputError
@@ -38,6 +40,10 @@ def programs():
     outlines = [outline(model, numbers) for model in models for numbers in ("static", "dynamic")]
     outlines.append(outline(random_model(encoder=False, sliding_window=3), "static"))
     designs = [compile_for(each, Geometry(2, 4)) for each in outlines]
+    for vocabulary in (8, 4096):  # Only the small head is read at every step.
+        looped = outline(random_model(encoder=False, vocabulary=vocabulary))
+        drafting = with_followers(looped, Constant((vocabulary, 1), list))
+        designs.append(compile_for(drafting, Geometry(2, 4), port=MemoryPort(32), slots=2))
     designs += [compile_for(outlines[3], Geometry(2, 4), port=MemoryPort(), slots=each) for each in (1, 2)]
     large = outline(random_model(encoder=False, key_value_heads=1, vocabulary=4096), "static")
     designs.append(compile_for(large, Geometry(2, 4), port=MemoryPort()))

@@ -114,7 +114,7 @@ def _design_facts(design: Design) -> dict[str, object]:
         "register_map": registers.register_map(config),
         "reset_values": registers.reset_values(config),
         "longest_cycles": _longest_cycles(design),
-        "is_longest_a_bound": _is_too_long_to_replay(design),
+        "is_longest_a_bound": _is_too_long_to_replay(design) or config.guesses > 0,
         "vector_scales": vector_scales(design),
     }
 
@@ -124,6 +124,11 @@ def _is_too_long_to_replay(design: Design) -> bool:
 
 
 def _longest_cycles(design: Design) -> int:
+    """No guess costs more than a real position and its early logits, which are less than another."""
+    return (1 + 2 * design.config.guesses) * _longest_without_guesses(design)
+
+
+def _longest_without_guesses(design: Design) -> int:
     """A very long reply is bounded by as many tokens as its last."""
     if _is_too_long_to_replay(design):
         last = Workload([], [design.max_steps], kept=design.max_length - 1)
