@@ -1,6 +1,6 @@
 """The table from which a core guesses when its context has no match: each id's likeliest follower."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -31,15 +31,16 @@ def with_followers(model: IntegerModel, followers: Constant | None) -> IntegerMo
     return replace(model, program=replace(model.program, follower=Region.of([lookup])))
 
 
-def find_followers(model: Model, ids: Iterable[int] | None = None) -> Numeric:
-    """What the float model gives after each of the `ids`, in a context that says nothing. Others get 0.
+def find_followers(model: Model, ids: Sequence[int] | None = None) -> Numeric:
+    """What the float model gives after each id, or just those `ids`, in a context that says nothing.
 
-    By default those are as many of the lowest as there is time for: a tokenizer's commonest come first.
+    A large model has time only for the lowest, which are a tokenizer's commonest. Others get 0.
     """
     program = float_program(model)
     vocabulary, interpreter = program.decoder.result.size, Interpreter(program, np.float32)
     affordable = MOST_PRODUCTS // (model.parameters * program.decoder.max_steps)
-    wanted = np.fromiter(range(min(vocabulary, affordable)) if ids is None else ids, np.int64)
+    wanted = np.arange(min(vocabulary, affordable))
+    wanted = wanted if ids is None else np.intersect1d(wanted, ids)
     source = Tokens.of([_neutral_id(model)] if model.encoder else [])
     [opening] = model.decoder_input([]) if model.encoder else [_neutral_id(model)]
     followers = np.zeros((vocabulary, 1), np.int32)

@@ -5,6 +5,8 @@ from dataclasses import asdict
 from functools import cached_property
 from importlib.metadata import version
 
+import numpy as np
+
 import utgen
 import utgen_golden
 from utgen.choices import Numbers
@@ -56,7 +58,11 @@ class Quantizer:
         """For a core that drafts."""
         if self._model.parameters not in KEPT_PARAMETERS:
             return find_followers(self._model)
-        table = self._kept("followers", lambda: find_followers(self._model).tobytes())
+
+        def make() -> dict[str, bytes]:
+            return {"followers": find_followers(self._model).tobytes()}
+
+        table = cache.archived("followers", self.key, make, MODELS_KEPT)["followers"]
         return np.frombuffer(table, np.int32)[:, None]
 
     def _quantized(self) -> IntegerModel:
