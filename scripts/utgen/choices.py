@@ -52,7 +52,8 @@ class NumberChoices(TypedDict, total=False):
     ]
     weight_bits: Annotated[WeightBits | None, Choice("By default 8. With 4, the output layer keeps 8.")]
     repetition_penalty: Annotated[
-        float | None, Choice("In place of a published model's own. Only 1, none, is computed.", metavar="P")
+        float | None,
+        Choice("On ids that have been seen, in place of the model's own; 1 is none.", metavar="P"),
     ]
     allow_drift: Annotated[bool, Choice("Go on even if the integers do not follow the float model.", False)]
 
@@ -162,6 +163,19 @@ class TargetChoices(TypedDict, total=False):
 
 class RunChoices(DesignChoices, TargetChoices, total=False):
     """For a command that runs a model, on a core of its own or on one that exists."""
+
+
+class SamplingChoices(RunChoices, total=False):
+    """Those, and the flags for a draw. Each Python function has its own defaults for these."""
+
+    temperature: Annotated[float, Choice("Sample at this temperature; 0 is greedy.", metavar="T")]
+    top_k: Annotated[int, Choice("Draw from the K likeliest ids; 0 is all.", metavar="K")]
+    top_p: Annotated[
+        float, Choice("Draw from the likeliest ids whose probabilities add up to P.", metavar="P")
+    ]
+    min_p: Annotated[
+        float, Choice("Draw from the ids that are at least P times as likely as the best.", metavar="P")
+    ]
 
 
 class SocChoices(LaneChoices, TargetChoices, total=False):

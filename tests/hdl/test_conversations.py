@@ -13,7 +13,7 @@ from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
 from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.memory_port import MemoryPort
 from utgen_hdl.perf.estimate import replay
-from utgen_tb.core.checking import TALKS, check_core
+from utgen_tb.core.checking import SECOND_TURN, TALKS, check_core
 
 
 def test_a_looped_core_keeps_and_shapes_in_the_cycles_predicted():
@@ -26,7 +26,7 @@ def test_a_looped_core_keeps_and_shapes_in_the_cycles_predicted():
         DEFAULT_NAME,
         design,
         inputs,
-        scenarios=["replies", *TALKS],
+        scenarios=["replies", *TALKS, *SECOND_TURN],
         settings=EVERY_SAMPLER,
         simulator="verilator",
     )

@@ -38,7 +38,3 @@ SystemOption = Annotated[
 ThresholdOption = Annotated[
     float | None, typer.Option(metavar="X", help="A halting threshold in place of the model's.")
 ]
-TEMPERATURE = typer.Option(metavar="T", help="Sample at this temperature; 0 is greedy.")
-TOP_K = typer.Option(metavar="K", help="Draw from the K likeliest ids; 0 is all.")
-TOP_P = typer.Option(metavar="P", help="Draw from the likeliest ids whose probabilities add up to P.")
-MIN_P = typer.Option(metavar="P", help="Draw from the ids that are at least P times as likely as the best.")

@@ -16,7 +16,7 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.perf.estimate import replay
 from utgen_tb.core import SCENARIOS, Checked
-from utgen_tb.core.checking import CROWDS, DAMAGE, MEMORY_FAULTS, MISFITS
+from utgen_tb.core.checking import CROWDS, DAMAGE, MEMORY_FAULTS, MISFITS, SECOND_TURN
 from utgen_tb.dram.model import Conditions
 from utgen_tb.tools.simulator import Simulator
 
@@ -60,7 +60,7 @@ def verify_core(
             design,
             plan.inputs,
             simulator,
-            scenarios=_first_scenarios(design, plan),
+            scenarios=[*_first_scenarios(design, plan), *(SECOND_TURN if _converses(design) else ())],
             settings=Settings(token_limit=plan.token_limit),
             trace=True,
             seed=seed,
@@ -96,6 +96,10 @@ def _first_scenarios(design: Design, plan: Plan) -> list[str]:
     if design.window is None:
         return _scenarios(design, plan)
     return ["replies"] if plan.thorough else ["replies", "mishaps"]
+
+
+def _converses(design: Design) -> bool:
+    return design.model.encoder is None and design.executable.has_conversations
 
 
 def _scenarios(design: Design, plan: Plan) -> list[str]:

@@ -29,6 +29,7 @@ SCENARIOS = ("replies", "stalls", "refusals", "resets", "settings")
 # Some of these load weights, which takes a large core a while.
 DIRECTED = ("draws", "corners", "phases", "bus", "processor")
 TALKS = ("shaping", "conversations", "tokens", "probes")  # for a core that has those
+SECOND_TURN = ("second_turn",)  # the least of those, for a core with no encoder
 CROWDS = ("crowds", "crowded_aborts")  # for a core with several slots
 MEMORY_FAULTS = ("bus_errors", "wrong_images", "aborts", "bases")  # for a core with external memory
 DAMAGE = ("damaged_images",)  # for a core whose images have checksums
@@ -92,7 +93,8 @@ def check_core(
     model = design.model
     trace = trace and design.executable.is_exact
     length = tokens = MAX_LENGTH
-    if {*scenarios} <= {"replies", "queued", "mishaps"}:  # A large core that hangs is not waited for all day.
+    # A large core that hangs is not waited for all day.
+    if {*scenarios} <= {"replies", "queued", "mishaps", *SECOND_TURN}:
         length = max(map(len, inputs), default=1)
         tokens = (settings.token_limit or MAX_LENGTH) + (0 if model.encoder else length)
     longest = Workload.uniform(model, length=length, tokens=tokens, steps=MAX_STEPS)

@@ -87,6 +87,29 @@ async def conversations(dut: Dut) -> None:
 
 
 @cocotb.test()
+async def second_turn(dut: Dut) -> None:
+    """Two of the shortest requests, with every sampler on. The second keeps what the first left."""
+    bench = await Steered.begin(dut, Settings())
+    penalty = 1.3 if bench.config.traits.penalty else None
+    cuts: dict[str, Any] = {"top_k": min(50, max(2, MODEL.vocabulary // 2)), "top_p": 0.9, "min_p": 0.05}
+    sampled = Settings.sampling(2, bench.random.getrandbits(32), repetition_penalty=penalty, **cuts)
+    opening, longest = len(MODEL.decoder_input([])), MODEL.decoder.max_length
+    ids = bench.draw_input(1 - opening)
+    tokens = 1 + (JOB["slots"] if MODEL.options.halting else 0)  # so that the first position's tail is done
+    await bench.apply(replace(sampled, token_limit=min(tokens, max(longest - 1, 1)), conversation=1))
+    bench.source.send_nowait((request := bench.request(ids)).beats)
+    await _expect(bench, request)
+
+    said = [*ids, *bench.reply.tokens]
+    if bench.config.traits.keeps:
+        await _check_held(bench, 1, opening + len(said) - 1)
+    if opening + len(said) <= longest:
+        await bench.apply(replace(sampled, token_limit=1, conversation=1, keep=await _held(bench, 1)))
+        bench.source.send_nowait((request := bench.request(said)).beats)
+        await _expect(bench, request)
+
+
+@cocotb.test()
 async def tokens(dut: Dut) -> None:
     """Through the registers, each token raises `irq`, and can be read before the reply is over."""
     bench = await Steered.begin(dut, Settings(token_limit=_TOKENS))

@@ -6,19 +6,8 @@ from collections.abc import Iterator
 from typing import Annotated, Unpack
 
 import utgen
-from utgen.choices import RunChoices
-from utgen.cli.arguments import (
-    DEVICE,
-    MIN_P,
-    TEMPERATURE,
-    TOP_K,
-    TOP_P,
-    MaxTokensOption,
-    ModelArgument,
-    OnOption,
-    SeedOption,
-    SystemOption,
-)
+from utgen.choices import SamplingChoices
+from utgen.cli.arguments import DEVICE, MaxTokensOption, ModelArgument, OnOption, SeedOption, SystemOption
 from utgen.cli.display import show_error, tell, write
 from utgen.cli.outcome import JsonSwitch, Outcome
 from utgen_golden.support.errors import InputError
@@ -39,13 +28,9 @@ def chat(
     device: Annotated[str | None, DEVICE] = None,
     system: SystemOption = None,
     max_tokens: MaxTokensOption = None,
-    temperature: Annotated[float | None, TEMPERATURE] = None,
-    top_k: Annotated[int | None, TOP_K] = None,
-    top_p: Annotated[float | None, TOP_P] = None,
-    min_p: Annotated[float | None, MIN_P] = None,
     seed: SeedOption = 0,
     as_json: JsonSwitch = False,
-    **choices: Unpack[RunChoices],
+    **choices: Unpack[SamplingChoices],
 ) -> Outcome:
     """Hold a conversation in the terminal, or with each line of standard input."""
     turns = []
@@ -53,10 +38,6 @@ def chat(
         model,
         on=on,
         device=device,
-        temperature=temperature,
-        top_k=top_k,
-        top_p=top_p,
-        min_p=min_p,
         seed=seed,
         system=system,
         max_tokens=max_tokens,

@@ -6,13 +6,9 @@ from typing import Annotated, Unpack
 import typer
 
 import utgen
-from utgen.choices import RunChoices
+from utgen.choices import SamplingChoices
 from utgen.cli.arguments import (
     DEVICE,
-    MIN_P,
-    TEMPERATURE,
-    TOP_K,
-    TOP_P,
     IdsOption,
     InputsArgument,
     MaxTokensOption,
@@ -40,14 +36,10 @@ def decode(
     ] = False,
     system: SystemOption = None,
     max_tokens: MaxTokensOption = None,
-    temperature: Annotated[float, TEMPERATURE] = 0,
-    top_k: Annotated[int, TOP_K] = 0,
-    top_p: Annotated[float, TOP_P] = 1,
-    min_p: Annotated[float, MIN_P] = 0,
     seed: SeedOption = 0,
     threshold: ThresholdOption = None,
     as_json: JsonSwitch = False,
-    **choices: Unpack[RunChoices],
+    **choices: Unpack[SamplingChoices],
 ) -> Outcome:
     """Decode inputs, on a golden model, the RTL or a board."""
     shown = []
@@ -63,10 +55,6 @@ def decode(
         ids=ids,
         chat=chat,
         max_tokens=max_tokens,
-        temperature=temperature,
-        top_k=top_k,
-        top_p=top_p,
-        min_p=min_p,
         seed=seed,
         threshold=threshold,
         system=system,

@@ -5,16 +5,8 @@ from typing import Annotated, Unpack
 import typer
 
 import utgen
-from utgen.choices import RunChoices
-from utgen.cli.arguments import (
-    DEVICE,
-    MIN_P,
-    TEMPERATURE,
-    TOP_K,
-    TOP_P,
-    ModelArgument,
-    OnOption,
-)
+from utgen.choices import SamplingChoices
+from utgen.cli.arguments import DEVICE, ModelArgument, OnOption
 from utgen.cli.display import tell
 from utgen.cli.outcome import Outcome
 
@@ -33,14 +25,10 @@ def serve(
     ] = 64,
     on: OnOption = "integer",
     device: Annotated[str | None, DEVICE] = None,
-    temperature: Annotated[float | None, TEMPERATURE] = None,
-    top_k: Annotated[int | None, TOP_K] = None,
-    top_p: Annotated[float | None, TOP_P] = None,
-    min_p: Annotated[float | None, MIN_P] = None,
     seed: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="For requests that name none; by default random.")
     ] = None,
-    **choices: Unpack[RunChoices],
+    **choices: Unpack[SamplingChoices],
 ) -> Outcome:
     """Serve a model with OpenAI's HTTP API, until Ctrl-C."""
     utgen.serve(
@@ -50,10 +38,6 @@ def serve(
         max_waiting=max_waiting,
         on=on,
         device=device,
-        temperature=temperature,
-        top_k=top_k,
-        top_p=top_p,
-        min_p=min_p,
         seed=seed,
         on_ready=lambda url, _: tell(f"Serving {model} at {url}"),
         **choices,
