@@ -39,6 +39,7 @@ from .commands.tools import tools as tools
 from .commands.train import train as train
 from .commands.verify import verify as verify
 from .cores.decoding import Decoded as Decoded
+from .cores.drafts import Drafts as Drafts
 from .cores.linting import Lint as Lint
 from .cores.verifying import Verification as Verification
 from .quality.perplexity import TextEvaluation as TextEvaluation

@@ -83,6 +83,7 @@ class Info(Shown):
     halting: Halting
     weight_bits: int = 8
     slots: int = 1
+    guesses: int = 0  # that may be in the slots at once. A model that is not run is costed without any.
     queued_cycles_per_token: float | None = None  # with several slots, if requests are always waiting
     cycles_to_first_token: int | None = None
     cycles_per_generated_token: int | None = None
@@ -190,6 +191,7 @@ def describe(
         halting=_halting(design, workloads, cycles, known=requests[0].decoded),
         weight_bits=subject.weight_bits,
         slots=design.slots.count,
+        guesses=design.config.guesses,
         has_program=design.executable.is_exact,
         queued_cycles_per_token=_queued(design, requests) if design.slots.requests > 1 else None,
     )

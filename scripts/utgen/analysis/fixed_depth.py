@@ -61,7 +61,9 @@ class Comparison:
         return accuracy(self.model, [reply.tokens for reply in replies], self.answers)[0]
 
     def cycles(self, design: Design, replies: Sequence[Reply]) -> float:
-        return fmean(replay(design, Workload.of(replies[index])).cycles for index in self.timed)
+        """Without drafts, which a core that is only outlined could not make."""
+        workloads = (replace(Workload.of(replies[index]), ids=()) for index in self.timed)
+        return fmean(replay(design, workload).cycles for workload in workloads)
 
     def _own(self, replies: Sequence[Reply]) -> FixedDepth:
         """Each side takes as many steps as its deepest position did, in a core that has no halting unit."""

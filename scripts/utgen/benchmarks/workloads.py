@@ -98,7 +98,7 @@ class Benchmark:
         return Estimate.total(estimate(design, reply) for reply in self.replies)
 
     def with_slots(self, slots: int) -> "Benchmark":
-        return replace(self, choices={**self.choices, "slots": slots})
+        return replace(self, choices={**self.choices, "slots": slots, "draft": "off"})
 
 
 _gpt = partial(
@@ -232,7 +232,8 @@ STREAMING_BENCHMARKS |= {
     if name in ("translate", "chat", "looped")
 }
 
-# Each runs with four slots, and is compared with the same on one. A "first" ends with its first token.
+# Each runs with four slots and no drafts, and is compared with the same on one.
+# A "first" ends with its first token.
 SLOT_BENCHMARKS = {
     name: benchmark.with_slots(4)
     for name, benchmark in {

@@ -22,6 +22,14 @@ def replies_table(results: "Sequence[utgen.Decoded]") -> Table:
     return table(("input", "output", "steps", "cycles")[:columns], [row[:columns] for row in rows])
 
 
+def drafted(results: "Sequence[utgen.Decoded]") -> list[str]:
+    return [
+        f"[{drafts}{', predicted' if drafts.predicted else ''}]"
+        for result in results
+        if (drafts := result.drafts)
+    ]
+
+
 def cut_short(results: "Sequence[utgen.Decoded]") -> list[str]:
     """A line, if the context ended any reply."""
     numbers = [str(number) for number, result in enumerate(results, 1) if result.finish == "context"]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from utgen.benchmarks import conversations, stopwatch, studies
+from utgen.benchmarks import conversations, drafts, stopwatch, studies
 from utgen.benchmarks.energy import energy
 from utgen.benchmarks.measuring import Measurement, measure
 from utgen.benchmarks.studies import Rows
@@ -28,12 +28,14 @@ def bench(
     simulate: bool = True,
     clock_mhz: float | None = None,
     liberty: PathLike | None = None,
+    against: PathLike | None = None,
 ) -> Bench:
     """Run the workloads and studies that are named, or else those with one slot and no memory port.
 
     A workload runs on the RTL under Verilator, and `CheckFailed` is raised unless its tokens and cycles are
     the expected ones. Without `simulate` its cycles are only predicted. The study "words" needs `clock_mhz`,
-    and "energy" a `liberty` file. "savings" brings "depths" with it.
+    and "energy" a `liberty` file. "savings" brings "depths" with it. "prose-halting" can hold that model
+    `against` another.
     """
     through_dram = {
         f"{name}-dram": partial(studies.through_dram, STREAMING_BENCHMARKS[name])
@@ -51,6 +53,11 @@ def bench(
         "chat-turn": conversations.turn,
         "chat-long": conversations.long,
         "chat-samplers": conversations.samplers,
+        **{
+            name: partial(drafts.gain, each, simulate=simulate)
+            for name, each in drafts.DRAFT_BENCHMARKS.items()
+        },
+        "prose-halting": partial(drafts.with_halting, against),
         **through_dram,
     }
     workloads = BENCHMARKS | STREAMING_BENCHMARKS | SLOT_BENCHMARKS

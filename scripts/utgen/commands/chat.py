@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self, Unpack
 
 from utgen.choices import RunChoices, takes_choices
-from utgen.cores.decoding import Backend, token_limit
+from utgen.cores.decoding import Backend, Decoded, token_limit, workload_of
+from utgen.cores.drafts import Drafts, for_replay
 from utgen.cores.subject import ModelLike, Subject
 from utgen.runtime.completion import Completion
 from utgen.runtime.dialogue import Sampling, chat_ids, open_for_dialogue
@@ -15,7 +16,7 @@ from utgen.runtime.opening import open_backend
 from utgen.runtime.scheduler import Scheduler
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.perf.workload import Workload
+from utgen_hdl.perf.estimate import replay
 from utgen_tb.core.effort import rough_cycles
 
 
@@ -35,6 +36,7 @@ class Turn:
     predicted: bool
     finish: Literal["end", "limit", "context", "interrupted"]
     saturations: int
+    drafts: Drafts | None = None
 
 
 class Chat:
@@ -46,6 +48,7 @@ class Chat:
         self._subject, self._settings = subject, settings
         self._opening = [] if system is None else [{"role": "system", "content": system}]
         self._predicts = device is None and on in ("float", "integer")
+        self._has_integers = on != "float"
         self.messages = [*self._opening]
         # This refuses a model that cannot chat, before any long work.
         chat_ids(subject.model, [*self.messages, {"role": "user", "content": ""}])
@@ -77,29 +80,35 @@ class Chat:
             completion.run(self._scheduler, on_text)
         self.messages = [*asked, {"role": "assistant", "content": completion.text}]
         tokens = completion.tokens
+        result = completion.result() if tokens else None
+        if result and self._predicts:
+            result = self._predict(result, completion.kept)
         return Turn(
             input=message,
             text=completion.text,
             tokens=[token.id for token in tokens],
             prompt_tokens=completion.prompt_tokens,
             kept=completion.kept,
-            cycles=None if not tokens else self._predict(completion) if self._predicts else tokens[-1].cycles,
+            cycles=result.cycles if result else None,
             predicted=self._predicts,
-            finish=completion.result().finish if completion.is_over else "interrupted",
+            finish=result.finish if result and completion.is_over else "interrupted",
             saturations=tokens[-1].saturations if tokens else 0,
+            drafts=result.drafts if result else None,
         )
 
     @cached_property
     def _design(self) -> Design:
-        return self._subject.design(outlined=True)
+        return self._subject.design(outlined=not self._has_integers)
 
-    def _predict(self, completion: Completion) -> int:
-        """A prompt's positions are taken to be as deep as the reply's deepest."""
-        steps = [token.steps for token in completion.tokens]
-        new = len(completion.positions) - completion.kept
-        depths = [*[max(steps)] * (new - 1), *steps]
-        workload = Workload(completion.tokens[-1].encoder_steps, depths, new, completion.kept)
-        return rough_cycles(self._design, workload, self._settings)
+    def _predict(self, result: Decoded, kept: int) -> Decoded:
+        workload = workload_of(self._subject.model, result, kept)
+        workload = workload if self._has_integers else replace(workload, ids=())
+        design, drafts = for_replay(self._subject, self._design, workload), None
+        if design.config.guesses and workload.ids:
+            drafts = Drafts.replayed(
+                len(result.tokens), replay(design, workload, self._settings, waits=False)
+            )
+        return replace(result, cycles=rough_cycles(design, workload, self._settings), drafts=drafts)
 
 
 @takes_choices()

@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Unpack, cast
 
 from utgen.choices import RunChoices, takes_choices
-from utgen.cores.decoding import Backend, Decoded, at_threshold, run_inputs, token_limit
+from utgen.cores.decoding import Backend, Decoded, at_threshold, run_inputs, token_limit, workload_of
+from utgen.cores.drafts import Drafts, for_replay
 from utgen.cores.subject import Inputs, ModelLike, Subject, listed
 from utgen.notebook import ShownList
 from utgen.runtime.completion import Completion
@@ -16,6 +17,7 @@ from utgen.runtime.opening import open_backend
 from utgen.runtime.scheduler import Scheduler
 from utgen_golden.model.settings import Settings
 from utgen_golden.support.errors import InputError
+from utgen_hdl.perf.estimate import replay
 
 _STATIC_CURE = "give --numbers dynamic, or samples like this input with --calibration"
 
@@ -89,6 +91,8 @@ def decode(
     else:
         results = run_inputs(subject, parsed, on, settings)
     _warn_of_saturation(subject, results)
+    if on in ("integer", "icarus") and device is None:
+        results = _with_predicted_drafts(subject, results, settings)
     if ids or subject.model.tokenizer is None:
         return ShownList(results)
     # Spelled from its ids, an input would come back with the template around it.
@@ -147,6 +151,25 @@ def _run_in_numbers_that_fit(
         for place, result in zip(places, again, strict=True):
             results[place] = result
     return results
+
+
+def _with_predicted_drafts(subject: Subject, results: list[Decoded], settings: Settings) -> list[Decoded]:
+    """Only a reply of several tokens can gain anything."""
+    if all(len(result.tokens) == 1 for result in results) or not subject.may_draft:
+        return results
+    try:
+        design = subject.design()
+    except InputError:  # The integer model runs even what no core could hold.
+        return results
+
+    def drafts(result: Decoded) -> Drafts:
+        workload = workload_of(subject.model, result)
+        estimate = replay(for_replay(subject, design, workload), workload, settings, waits=False)
+        return Drafts.replayed(len(result.tokens), estimate)
+
+    return (
+        [replace(result, drafts=drafts(result)) for result in results] if design.config.guesses else results
+    )
 
 
 def _warn_of_saturation(subject: Subject, results: list[Decoded]) -> None:

@@ -9,6 +9,7 @@ from utgen.analysis.cost import warn_if_estimated
 from utgen.analysis.fixed_depth import require_rival
 from utgen.analysis.scoring import first
 from utgen.choices import CoreChoices, DesignChoices, takes_choices
+from utgen.cores.drafts import Drafts
 from utgen.cores.subject import ModelLike, Subject
 from utgen.notebook import Shown
 from utgen.reporting.page import MARK, findings, render
@@ -40,6 +41,7 @@ class Report(Shown):
     cycles_at_fixed_depth: float | None = None  # the cheapest that is as accurate, if the model halts
     cycles_to_first_token: int | None = None
     cycles_per_generated_token: int | None = None
+    drafts: Drafts | None = None
 
 
 @takes_choices()
@@ -85,6 +87,7 @@ def report(
         cycles_at_fixed_depth=study.fixed_depth.cycles if study.fixed_depth else None,
         cycles_to_first_token=study.info.cycles_to_first_token,
         cycles_per_generated_token=study.info.cycles_per_generated_token,
+        drafts=study.drafts,
     )
     name = "a model" if isinstance(model, Model) else Path(model).resolve().name
     origin = (

@@ -6,11 +6,12 @@ from numbers import Integral
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
+from utgen.cores.drafts import Drafts
 from utgen.cores.subject import Subject
 from utgen.cores.trial import trial_core
 from utgen.notebook import Shown
 from utgen.quality.overflow import finite_numbers
-from utgen_golden.model.options import MAX_LENGTH
+from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_golden.reference.model import Model
@@ -19,6 +20,7 @@ from utgen_golden.support.progress import track
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import require_buildable
 from utgen_hdl.export.files import DEFAULT_NAME, rtl_files
+from utgen_hdl.perf.estimate import Workload
 from utgen_tb.core import Checked, check_core
 from utgen_tb.core.effort import is_long_run
 from utgen_tb.dram.litedram import Dram
@@ -45,6 +47,7 @@ class Decoded(Shown):
 
     `finish` is what ended the reply: an end symbol, the limit on its tokens, or a full context. With any
     `saturations`, which counts the integers that were clipped enough to do harm, the reply may be wrong.
+    `drafts` is there for a core that makes them.
     """
 
     input: str
@@ -57,6 +60,7 @@ class Decoded(Shown):
     input_ids: list[int] = field(default_factory=list)
     finish: Finish = "end"
     saturations: int = 0
+    drafts: Drafts | None = None
 
 
 def token_limit(max_tokens: int | None) -> int:
@@ -135,8 +139,12 @@ def _simulate(subject: Subject, inputs: list[list[int]], on: Backend, settings: 
     except CheckFailed as failure:
         raise CheckFailed(f"{failure}\n{_CURE}") from None
     return [
-        replace(decoded(subject, given, reply, settings), cycles=cycles)
-        for given, (reply, cycles) in zip(inputs, played, strict=True)
+        replace(
+            decoded(subject, given, reply, settings),
+            cycles=cycles,
+            drafts=Drafts.counted(len(reply.tokens), *counts) if counts else None,
+        )
+        for given, (reply, cycles, counts) in zip(inputs, played, strict=True)
     ]
 
 
@@ -233,6 +241,15 @@ def decoded(subject: Subject, given: list[int], reply: Reply, settings: Settings
         finish=_finish(model, given, reply.tokens[kept], settings),
         saturations=reply.saturations,
     )
+
+
+def workload_of(model: Model, result: Decoded, kept: int = 0) -> Workload:
+    """A prompt's positions are taken to be as deep as the reply's deepest."""
+    source = result.input_ids if model.encoder else []
+    given = model.decoder_input([] if model.encoder else result.input_ids)
+    depths = [*[max(result.steps)] * (len(given) - kept - 1), *result.steps]
+    encoder_steps = result.encoder_steps or [MAX_STEPS] * len(source)
+    return Workload(encoder_steps, depths, len(given) - kept, kept, [*given, *result.tokens], source)
 
 
 def _finish(model: Model, given: list[int], tokens: list[int], settings: Settings) -> Finish:

@@ -34,7 +34,9 @@ from utgen_golden.reference.random_model import random_inputs
 from utgen_golden.support.errors import CheckFailed, InputError, flag, prefixed
 from utgen_hdl.compiler.capacity import DEFAULT_POSITIONS, Sizes
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.compiler.pipeline import compile_model, require_counts
+from utgen_hdl.compiler.drafts import spare_slots
+from utgen_hdl.compiler.pipeline import compile_model, default_lanes, require_counts
+from utgen_hdl.config import MOST_SLOTS
 from utgen_hdl.memory_port import MemoryPort
 
 ModelLike = Model | str | PathLike[str]
@@ -244,6 +246,16 @@ class Subject:
     @cached_property
     def built_design(self) -> Design | None:
         return self.core.design() if self.core else None
+
+    @property
+    def may_draft(self) -> bool:
+        """It is known without compiling that most cores do not."""
+        if self.target:
+            return self.target.design().slots.drafts
+        if self.port is None or self.choices["draft"] == "off":
+            return False
+        lanes = self.choices["lanes"] or default_lanes(self.outline, self.port)
+        return spare_slots(self.choices["slots"] or MOST_SLOTS, lanes, self.weight_bits, self.port) > 0
 
     def design(self, lanes: int | None = None, *, outlined: bool = False) -> Design:
         """The core's own, unless another placement is chosen. An `outlined` one cannot run."""

@@ -16,7 +16,7 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.perf.estimate import replay
 from utgen_tb.core import SCENARIOS, Checked
-from utgen_tb.core.checking import CROWDS, DAMAGE, MEMORY_FAULTS, MISFITS, SECOND_TURN
+from utgen_tb.core.checking import CROWDS, DAMAGE, DRAFTS, MEMORY_FAULTS, MISFITS, SECOND_TURN
 from utgen_tb.dram.model import Conditions
 from utgen_tb.tools.simulator import Simulator
 
@@ -110,12 +110,13 @@ def _run_unsteadily(subject: Subject, design: Design, plan: Plan, simulator: Sim
     """Every test, on a memory that pauses at random."""
     assert design.window is not None
     tokens = min(_UNSTEADY_TOKENS, design.model.options.decoder.max_length)
+    drafts = DRAFTS if design.config.guesses else ()
     return run_core(
         subject,
         design,
         [ids[:_UNSTEADY_TOKENS] for ids in plan.inputs[:_UNSTEADY_INPUTS]],
         simulator,
-        scenarios=[*_scenarios(design, plan), *MEMORY_FAULTS, *(MISFITS if design.capacity else ())],
+        scenarios=[*_scenarios(design, plan), *MEMORY_FAULTS, *(MISFITS if design.capacity else ()), *drafts],
         trace=True,
         settings=Settings(token_limit=tokens),
         seed=seed,

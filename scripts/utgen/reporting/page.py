@@ -34,6 +34,7 @@ def findings(study: Study) -> list[str]:
         f"{study.info.cycles_per_generated_token:,} for each one after.",
         f"The K/V buffer saves {1 - study.cycles / study.without_buffer:.0%} of the cycles, against running "
         "each prefix again.",
+        *([f"Drafts give {study.drafts}."] if study.drafts else []),
         *_against_fixed_depths(study),
         study.info.halting.summary,
     ]
@@ -43,7 +44,8 @@ def _against_fixed_depths(study: Study) -> Iterator[str]:
     if fixed := study.fixed_depth:
         caveat = " A model trained at a fixed depth may be cheaper: give one with --against."
         yield (
-            f"With halting, an input takes {study.cycles / fixed.cycles:.2f} times the cycles of the "
+            f"With halting{' and no drafts' if study.drafts else ''}, an input takes "
+            f"{study.without_drafts / fixed.cycles:.2f} times the cycles of the "
             f"cheapest fixed depth that is as accurate, to within a point: {fixed}, with "
             f"{fixed.accuracy:.1%} {'right' if study.has_answers else 'as in float'}."
             f"{'' if study.rivals else caveat}"

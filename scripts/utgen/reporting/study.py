@@ -13,6 +13,7 @@ from utgen.analysis.cost import describe, given_requests
 from utgen.analysis.fixed_depth import TOLERANCE, Comparison
 from utgen.analysis.savings import cycles_without_buffer
 from utgen.analysis.scoring import accuracy
+from utgen.cores.drafts import Drafts
 from utgen.cores.subject import Subject
 from utgen.quality.fidelity import Fidelity
 from utgen_golden.formats.samples import Answers
@@ -21,7 +22,7 @@ from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN
 from utgen_golden.support.progress import track
 from utgen_hdl.compiler.design import Design
-from utgen_hdl.perf.estimate import Workload, replay
+from utgen_hdl.perf.estimate import Estimate, Workload, replay
 
 THRESHOLDS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 MOST_STEP_LIMITS = 8
@@ -87,12 +88,15 @@ class Study:
         workloads = [Workload.of(self.integers[index]) for index in self.close]
         estimates = [replay(design, workload) for workload in workloads]
         self.cycles = fmean(estimate.cycles for estimate in estimates)
+        tokens = sum(workload.tokens for workload in workloads)
+        self.drafts = Drafts.replayed(tokens, Estimate.total(estimates)) if design.config.guesses else None
         self.by_operation = _mean([estimate.by_operation for estimate in estimates])
         self.by_stage = _mean([estimate.by_stage for estimate in estimates])
         self.without_buffer = fmean(cycles_without_buffer(design, workload) for workload in workloads)
         self.without_halting = self.cycles / (1 - self.info.halting.saves)
         self.trials = self._sweep()
         comparison = Comparison(model, design, self.answers, self.integers, self.close)
+        self.without_drafts = comparison.cycles(design, self.integers) if self.drafts else self.cycles
         self.rivals = [comparison.rival(rival) for rival in rivals]
         self.fixed_depth = None
         # Where next to nothing is right, every depth would be as accurate.

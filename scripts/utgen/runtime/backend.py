@@ -16,6 +16,7 @@ class Token(NamedTuple):
     cycles: int | None = None
     saturations: int = 0
     encoder_steps: Sequence[int] = ()  # which only a golden model tells
+    draft_counts: Sequence[int] = ()  # the `DRAFT_REGISTERS`, of a core that guesses
 
 
 class Backend(Protocol):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from queue import SimpleQueue
 
 from utgen.cores.decoding import Decoded, decoded
+from utgen.cores.drafts import Drafts
 from utgen.cores.subject import Subject
 from utgen.runtime.backend import Token
 from utgen.runtime.scheduler import Job, Listener, Scheduler
@@ -81,7 +82,11 @@ class Completion:
             encoder_steps=list(self.tokens[-1].encoder_steps),
             saturations=self.tokens[-1].saturations,
         )
-        return replace(decoded(self._subject, self.ids, reply, self.settings), cycles=self.tokens[-1].cycles)
+        last = self.tokens[-1]
+        drafts = Drafts.counted(len(self.tokens), *last.draft_counts) if any(last.draft_counts) else None
+        return replace(
+            decoded(self._subject, self.ids, reply, self.settings), cycles=last.cycles, drafts=drafts
+        )
 
 
 def _overlap(text: str, stop: str) -> int:

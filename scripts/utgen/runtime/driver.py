@@ -108,6 +108,10 @@ class Driver:
         high = self.read(registers.CYCLES_HIGH) if self.design.executable.has_cycles_high else 0
         return high << 32 | self.read(registers.CYCLES)
 
+    def draft_counts(self) -> list[int]:
+        """Likewise."""
+        return list(map(self.read, registers.DRAFT_REGISTERS)) if self.design.config.guesses else []
+
     def error(self) -> ErrorBeat:
         """Why the latest reply ended in the error beat."""
         if self.design.window and (fault := Fault(self.read(registers.FAULT))) is not Fault.NONE:

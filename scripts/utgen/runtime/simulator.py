@@ -55,9 +55,10 @@ class SimulatorBackend:
             raise self._driver.error()
         probability, id_ = divmod(data, 1 << self._design.id_bits)
         token = self._checked(Token(id_, probability / PORT_CERTAIN, steps, bool(last)))
-        if last:
-            self._patience.popleft()
-        return token._replace(cycles=self._driver.cycles()) if last else token
+        if not last:
+            return token
+        self._patience.popleft()
+        return token._replace(cycles=self._driver.cycles(), draft_counts=self._driver.draft_counts())
 
     def abort(self) -> None:
         self._driver.abort()

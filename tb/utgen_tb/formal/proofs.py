@@ -14,6 +14,7 @@ from utgen_golden.support.progress import stage
 from utgen_hdl.compiler.design import Design
 from utgen_tb.formal.cache import CacheContents
 from utgen_tb.formal.cache_addresses import CacheAddresses
+from utgen_tb.formal.drafts import DraftOrder
 from utgen_tb.formal.halting import HaltingWeights, StepLimit
 from utgen_tb.formal.handshakes import AxiLite, Streams
 from utgen_tb.formal.harness import TOP, Harness, Method
@@ -27,6 +28,7 @@ HARNESSES: tuple[type[Harness], ...] = (
     AxiLite,
     StepLimit,
     SlotOrder,
+    DraftOrder,
     HaltingWeights,
     CacheContents,
     CacheAddresses,

@@ -54,7 +54,7 @@ class SlotMachine(Harness):
             min(side.max_steps, STEPS if side.causal else ENCODER_STEPS)
             for side in design.model.program.sides
         ]
-        slots = Slots(SLOTS, min(design.slots.requests, SLOTS))
+        slots = Slots(SLOTS, min(design.slots.requests, SLOTS), drafts=design.config.guesses > 0)
         self.dispatcher: Dispatcher = self.wrap(
             "dispatcher", Dispatcher(slots, POSITIONS, 1, 1, has_encoder=self.has_encoder)
         )
@@ -66,7 +66,11 @@ class SlotMachine(Harness):
         self._action = Signal(Action, name="action")
         self._bring_requests(m)
         self.conditions = [self._hold_position(m, slot) for slot in range(SLOTS)]
+        self.add_units(m)
         return self._run_program(m, set(watched))
+
+    def add_units(self, m: Module) -> None:
+        """For a core that has more, with the conditions that those give."""
 
     def has_step(self, request: Value | int, step: Value) -> Value:
         limit = self._limits[request]
@@ -90,8 +94,8 @@ class SlotMachine(Harness):
             Action.NEXT_POSITION: ceiling(POSITIONS, SLOTS),
             Action.NEXT_STEP: steps,
         }
-        loops = [
-            (range(item.target, at + 1), turns.get(item.action, 1))
+        loops = [  # Any other loop within a pass has a turn for each slot.
+            (range(item.target, at + 1), turns.get(item.action, SLOTS if item.target > self.top else 1))
             for at, item in self._controls.items()
             if item.target is not None
         ]

@@ -44,9 +44,14 @@ class SlotOrder(SlotMachine):
     )
     method = Method.PASSES
 
+    # Only a core that drafts has these.
+    guesses: Value = Const(0, SLOTS)
+    squashed: Value = Const(0, SLOTS)
+    offered: Value = Const(0)
+
     @staticmethod
     def applies(design: Design) -> bool:
-        return design.slots.several
+        return design.slots.several and not design.config.guesses
 
     def monitor(self, m: Module) -> None:
         every = [list(accesses(self.design, reads=reads)) for reads in (False, True)]
@@ -104,20 +109,36 @@ class SlotOrder(SlotMachine):
             for slot, loops in enumerate(self.loops)
         ]
         awaited = []
-        for own, place, running in held:
+        ahead = sum(own & self.guesses[slot] for slot, (own, _, _) in enumerate(held))
+        for slot, (own, place, running) in enumerate(held):
             invariant(
                 "the_position_has_entered", own, is_open & _counts(place) & (place.position < cursor.position)
             )
-            invariant("the_step_is_within_the_limit", own, self.has_step(request, place.step))
-            if self.design.model.program.decoder.repeat:
-                invariant("no_copy_is_put_off", own, running)
-            awaited.append(own & running & ((place.prefix >= length) | self.has_encoder))
-            invariant("only_the_newest_yields", awaited[-1], ~ready & (place.prefix == cursor.position))
+            stepping = own
+            if (
+                self.design.model.program.decoder.repeat
+            ):  # A guess that has halted waits, with its copies made.
+                invariant(
+                    "no_copy_is_put_off", own & ~running, self.guesses[slot] & self._is_spent(request, place)
+                )
+                stepping = own & running
+            invariant("the_step_is_within_the_limit", stepping, self.has_step(request, place.step))
+            awaited.append(
+                own & running & ((place.prefix >= length) | self.has_encoder) & ~self.guesses[slot]
+            )
+            invariant(
+                "only_the_newest_yields", awaited[-1], ~ready & (place.prefix + ahead == cursor.position)
+            )
         invariant("a_token_is_on_its_way", is_open & ~ready, Cat(awaited).any())
         for (own, place, _), (other, later, _) in permutations(held, 2):
             follows = own & other & (later.position >= place.position)
-            invariant("none_overtakes", follows, later.step <= place.step)
+            invariant(
+                "none_overtakes", follows & self.has_step(request, later.step), later.step <= place.step
+            )
             invariant("none_is_held_twice", follows, later.position != place.position)
+
+    def _is_spent(self, request: int, place: data.View) -> Value:
+        return (place.step > 0) & self.has_step(request, place.step - 1) & ~self.has_step(request, place.step)
 
     def _serves(self, slot: int, request: Value | int) -> Value:
         return self.dispatcher.occupied[slot] & (self.dispatcher.owners[slot] == request)
@@ -131,7 +152,15 @@ class SlotOrder(SlotMachine):
         )
         writing = {access: self._touches(element, access, reads=False) for access in writes}
         starting = self.dispatcher.starting.bit_select(element.request, 1)
-        written = self.flag("written", Cat(writing.values()).any(), starting)
+        writers = Cat(
+            self._serves(slot, element.request) & (loops.place.position == element.position)
+            for slot, loops in enumerate(self.loops)
+        )
+        undone = (writers & self.squashed).any()  # What a guess has written then counts for nothing.
+        written = self.flag("written", Cat(writing.values()).any() & ~undone, starting | undone)
+        for write, happens in writing.items():
+            if write.causal:
+                self.rule("only_a_position_that_stands_writes", self._within & happens, writers.any())
         reading = {access: self._within & self._touches(element, access, reads=True) for access in reads}
         for read, happens in reading.items():
             just_now = Cat(
@@ -179,8 +208,8 @@ class SlotOrder(SlotMachine):
     def _watch_progress(self, m: Module) -> None:
         """A pass may come to nothing only if there is no work, or on its way to start a request."""
         dispatcher = self.dispatcher
-        stepping = self.doing(Action.NEXT_STEP) & self.active.any()
-        moves = stepping | Cat(dispatcher.admitting, dispatcher.starting).any()
+        stepping = self.doing(Action.NEXT_STEP) & (self.active & ~self.guesses).any()
+        moves = stepping | (dispatcher.admitting.any() & ~self.offered) | dispatcher.starting.any()
         moved = self.flag("moved", moves & ~Initial(), Initial())
         began = [Signal(name=f"began_{name}") for name in ("at_start", "with_a_request", "with_work")]
         at_start, with_a_request, with_work = began

@@ -6,6 +6,7 @@ It only compares replies. The benches of `utgen_tb.core` do all else.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.reply import Reply
@@ -27,6 +28,12 @@ from utgen_tb.tools import toolchain, verilator
 _PLAYER = Path(__file__).with_name("player.cpp")
 
 
+class Played(NamedTuple):
+    reply: Reply
+    cycles: int
+    draft_counts: list[int]  # the `DRAFT_REGISTERS`, of a core that has guessed
+
+
 def play(
     files: Mapping[str, bytes | Path],
     top: str,
@@ -35,8 +42,8 @@ def play(
     settings: Settings,
     *,
     builtin: bool,
-) -> list[tuple[Reply, int]]:
-    """Each reply of the RTL and its cycles. Raises `CheckFailed` unless they are the integer model's."""
+) -> list[Played]:
+    """Raises `CheckFailed` unless the RTL's replies are the integer model's."""
     files = {
         **with_image(files, design),
         "script.txt": "\n".join(_script(design, inputs, settings, builtin)).encode(),
@@ -64,8 +71,13 @@ def play(
     wanted = design.model.decode(inputs, settings)
     _compare(design, inputs, settings, wanted, found[: len(said("end"))], said("fault"))
     spans = zip(said("begin"), said("end"), strict=True)
+    counts = map(int, said("="))
     return [
-        (replace(reply, saturations=golden.saturations), int(end.split()[0]) + 1 - int(begin))
+        Played(
+            replace(reply, saturations=golden.saturations),
+            int(end.split()[0]) + 1 - int(begin),
+            [next(counts) for _ in _counters(design)],
+        )
         for reply, golden, (begin, end) in zip(found, wanted, spans, strict=True)
     ]
 
@@ -91,6 +103,11 @@ def _script(
         beats = beats_of(design.model, ids, settings, host_encoder=design.host_encoder)
         yield from (f"b {beat} {count == len(beats):d}" for count, beat in enumerate(beats, 1))
         yield "e 0 0"
+        yield from (f"r {register.offset} 0" for register in _counters(design))
+
+
+def _counters(design: Design) -> Sequence[registers.Register]:
+    return registers.DRAFT_REGISTERS if design.config.guesses else ()
 
 
 def built_player(files: Mapping[str, bytes | Path], top: str, design: Design, requests: int) -> Path:

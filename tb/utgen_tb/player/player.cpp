@@ -1,6 +1,6 @@
 // Plays commands to a core's harness, from the file that its second argument names or else from standard input.
-// Its first argument is the most cycles to wait for anything. From standard input, each command is
-// answered with "= WORD".
+// Its first argument is the most cycles to wait for anything. A read, and from standard input any
+// command, is answered with "= WORD".
 //
 //   w ADDRESS WORD   writes a register
 //   r ADDRESS 0      reads one
@@ -116,7 +116,7 @@ int main(int count, char **arguments) {
         case 't': answer = player.run(first); break;
         default: player.finish();
         }
-        if (script == stdin) std::printf("= %" PRIu32 "\n", answer);
+        if (script == stdin || command == 'r') std::printf("= %" PRIu32 "\n", answer);
         if (script == stdin || command == 'e') std::fflush(stdout);
     }
 }

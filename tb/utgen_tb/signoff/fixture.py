@@ -15,7 +15,7 @@ from utgen_hdl.export.files import rtl_files
 from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.memory_port import MemoryPort
 from utgen_tb.core import DIRECTED, SCENARIOS, Checked, check_core
-from utgen_tb.core.checking import CROWDS, DAMAGE, MEMORY_FAULTS, TALKS
+from utgen_tb.core.checking import CROWDS, DAMAGE, DRAFTS, MEMORY_FAULTS, TALKS
 from utgen_tb.dram.model import Conditions
 
 THOROUGH_INPUTS = 40  # enough to reach most entries of the tables, which are most of a small core's lines
@@ -115,6 +115,8 @@ class Fixture:
         if self.design.window:
             scenarios += ["timings", *MEMORY_FAULTS]
             usual["memory"] = Conditions.unsteady(self.design.window)
+        if self.design.config.guesses:
+            scenarios += DRAFTS
         if self.design.config.has_conversations:
             scenarios += TALKS
         scenarios += DIRECTED + DAMAGE

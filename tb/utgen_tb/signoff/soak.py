@@ -5,9 +5,13 @@ A general core needs no build for each, and so gets through many more.
 
 import random
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from utgen_golden.integer.model import IntegerModel
+from utgen_golden.ir.values import Constant
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN, FORMATS
+from utgen_golden.passes.followers import find_followers, with_followers
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import draw_model, random_inputs
@@ -31,10 +35,18 @@ _MOST_STRIPED_BITS, _MOST_STRIPED_BURST = 128, 32  # Tiny models are predicted l
 # Icarus gets through this many cycles in the time that Verilator takes to build.
 _ICARUS_CYCLES = 4000
 
-# The one general core. Its buffer holds the block of the smaller models.
-_GENERAL_GEOMETRY, _GENERAL_SLOTS = Geometry(2, 4), 2
 _GENERAL_SIZES = Sizes(context=16, max_width=32, max_instructions=2048)
-_GENERAL_PORT = MemoryPort(bus_bits=64, buffer=6144)
+
+
+class GeneralCore(NamedTuple):
+    geometry: Geometry
+    slots: int
+    port: MemoryPort
+    guesses: int = 0
+
+
+PLAIN = GeneralCore(Geometry(2, 4), 2, MemoryPort(64, buffer=6144))  # which holds the smaller models' blocks
+DRAFTING = GeneralCore(Geometry(2, 8), 3, MemoryPort(32), guesses=2)
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,7 @@ def soak(seed: int, model: Model | None = None) -> Soaked:
     builtin = draw.random() < 0.75
     settings = _draw_settings(draw)
     slots = draw.choice(_SLOTS)
+    integer = _with_followers(integer, model) if seed % 4 else integer
     design = compile_for(integer, geometry, host_encoder, port, slots if can_have_slots(integer) else 1)
     workloads = [Workload.of(reply) for reply in integer.decode(inputs, settings)]
     predicted, scenarios = [replay(design, workload, settings).cycles for workload in workloads], ["replies"]
@@ -92,21 +105,27 @@ def soak(seed: int, model: Model | None = None) -> Soaked:
     return Soaked(seed, simulator, checked.tokens_checked, checked.tensors_checked, failures)
 
 
-def soak_general(seeds: range) -> Checked:
+def soak_general(seeds: range, core: GeneralCore = PLAIN) -> Checked:
     """A drawn model for each seed, all on one general core. The first also draws the memory's timing."""
-    guests = list(map(_draw_guest, seeds))
+    guests = [_draw_guest(seed, core) for seed in seeds]
     latency, stalls = random.Random(f"memory {seeds.start}").choice([(1, 0), (8, 0), (8, 40), (20, 8)])
     memory = Conditions(latency=latency, stalls=stalls)
     return check_succession(rtl_files(guests[0].design), DEFAULT_NAME, guests, memory=memory, optimization=2)
 
 
-def _draw_guest(seed: int) -> Guest:
+def _draw_guest(seed: int, core: GeneralCore) -> Guest:
     draw, model = random.Random(f"guest {seed}"), draw_model(seed)
     inputs = random_inputs(model, 3, seed)
     integer = quantize(model, inputs, "dynamic", weight_bits=draw.choice([8, 8, 4]))
-    capacity = capacity_for(_GENERAL_SIZES, _GENERAL_GEOMETRY, _GENERAL_SLOTS, _GENERAL_PORT)
-    design = compile_for(integer, _GENERAL_GEOMETRY, False, _GENERAL_PORT, _GENERAL_SLOTS, capacity)
+    capacity = capacity_for(_GENERAL_SIZES, *core)
+    design = compile_for(
+        _with_followers(integer, model), core.geometry, False, core.port, core.slots, capacity
+    )
     return Guest(f"seed {seed}", design, draw.sample(inputs, 2), _draw_settings(draw))
+
+
+def _with_followers(integer: IntegerModel, model: Model) -> IntegerModel:
+    return with_followers(integer, Constant.of(find_followers(model)))
 
 
 def _draw_settings(draw: random.Random) -> Settings:

@@ -40,6 +40,8 @@ from utgen_hdl.rtl.dma.diverter import Diverter
 from utgen_hdl.rtl.dma.fifo_pointers import FifoPointers
 from utgen_hdl.rtl.dma.striper import Striper
 from utgen_hdl.rtl.dma.unpacker import Unpacker
+from utgen_hdl.rtl.drafting.ledger import Ledger
+from utgen_hdl.rtl.drafting.matcher import Matcher
 from utgen_hdl.rtl.layouts import elements, result
 from utgen_hdl.rtl.memory.activation_store import ActivationStore
 from utgen_hdl.rtl.memory.fifo import Fifo
@@ -56,6 +58,7 @@ LONGEST = 172  # terms of a dot product, and elements of a softmax's row
 RAM_DEPTH, SUM_BITS = 5, 9
 SLOTS, POSITIONS = 3, 6
 PICKER_LATENCY = 4
+MATCHED_IDS = 15
 DRAW_BITS = numbers.draw_bits(50_257)
 INVERSE_BITS = {"reciprocal": 31, "inverse_root": 57}
 GATE = numbers.GATES["silu"]
@@ -90,6 +93,8 @@ _SIZED = (
     "fifo_pointers",
     "halting_unit",
     "keeper",
+    "ledger",
+    "matcher",
     "matrix_engine",
     "online_softmax",
     "peak_unit",
@@ -146,6 +151,8 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
         "key_value_buffer": OnChipKeyValueBuffer(geometry, bits, RAM_DEPTH, RAM_DEPTH),
         "external_key_value_buffer": ExternalKeyValueBuffer(geometry, bits, RAM_DEPTH, RAM_DEPTH),
         "matrix_engine": MatrixEngine(geometry, formats, LONGEST),
+        "ledger": Ledger(SLOTS, rows, range(1 << 8)),
+        "matcher": Matcher(MATCHED_IDS, MATCHED_IDS),
         "peak_unit": PeakUnit(rows, heads, wide_bits),
         "fifo": Fifo(FIFO_BITS, FIFO_DEPTH),
         "fifo_pointers": FifoPointers(FIFO_DEPTH, FIFO_HELD),

@@ -115,6 +115,8 @@ def test_a_bench_fails_on_a_wrong_operator():
         "sifter": (" + ", " - "),
         "penalty_unit": (" - ", " + "),
         "keeper": (" + ", " - "),
+        "ledger": (" + ", " - "),
+        "matcher": (" == ", " != "),
         "sum_store": (" == ", " != "),
     }
     broken = dict(files("padded"))

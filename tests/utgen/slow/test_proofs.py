@@ -9,6 +9,8 @@ from typing import NamedTuple
 import pytest
 
 from utgen_golden import numbers
+from utgen_golden.ir.values import Constant
+from utgen_golden.passes.followers import with_followers
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import random_model
 from utgen_golden.support.errors import InputError
@@ -23,6 +25,7 @@ from utgen_hdl.rtl.control.dispatcher import Dispatcher
 from utgen_hdl.rtl.control.loops import Loops
 from utgen_hdl.rtl.dma.address_generator import AddressGenerator
 from utgen_hdl.rtl.dma.master import Master
+from utgen_hdl.rtl.drafting.chain import Chain
 from utgen_hdl.rtl.host.axi_lite import AxiLiteSlave
 from utgen_hdl.rtl.memory.key_value_buffer import OnChipKeyValueBuffer
 from utgen_hdl.rtl.sampling.softmax_argmax_unit import SoftmaxArgmaxUnit
@@ -30,6 +33,7 @@ from utgen_hdl.rtl.sampling.transmitter import Transmitter
 from utgen_tb.formal import proofs
 from utgen_tb.formal.cache import CacheContents
 from utgen_tb.formal.cache_addresses import CacheAddresses
+from utgen_tb.formal.drafts import DraftOrder
 from utgen_tb.formal.halting import HaltingWeights, StepLimit
 from utgen_tb.formal.handshakes import AxiLite, Streams
 from utgen_tb.formal.master import MasterBursts, MasterHandshakes
@@ -51,6 +55,11 @@ SLOT_SHAPES = {
     "rolled layers": SHAPES["dynamic"] | {"halted": "evolve"},
     "prelude and coda": SHAPE | {"encoder": False, "halting": False, "prelude": 1, "coda": 1},
     "host encoder": SHAPE | {"layers": 3, "coda": 1, "max_steps": 1},
+}
+DRAFT_SHAPES = {
+    "guesses": SHAPE | {"encoder": False, "halting": False, "max_steps": 1},
+    "guesses and copied tails": SLOT_SHAPES["copied tails"],
+    "guesses and riding tails": SLOT_SHAPES["riding tails"],
 }
 # The longest burst is 256 beats on one, and a whole page on the other.
 PORTS = {"narrow": MemoryPort(32, 32, 256), "wide": MemoryPort(1024, 64, 256)}
@@ -91,10 +100,21 @@ FAULTS = {
     "a request that is forgotten": Fault(
         SlotOrder,
         Dispatcher,
-        "ready | (yielded & ~self.last)",
-        "yielded & ~self.last",
+        "ready.eq(ready | awaited)",
+        "ready.eq(awaited)",
         "a_token_is_on_its_way",
         "riding tails",
+    ),
+    "a wrong guess that stays": Fault(
+        DraftOrder, Chain, "Mux(releasing, doomed, 0)", "0", "a_wrong_guess_is_squashed", "guesses"
+    ),
+    "a cursor that stays past a wrong guess": Fault(
+        DraftOrder,
+        Chain,
+        "squashed & ~self._resting_on(squashed)",
+        "0",
+        "written_before|only_the_newest|has_entered",
+        "guesses",
     ),
     "too large a remainder": Fault(
         HaltingWeights, HaltingUnit, "CERTAIN - total", "CERTAIN + 1 - total", "at_most_one"
@@ -173,6 +193,9 @@ def design(kind="static"):
     if kind in SLOT_SHAPES:
         model = outline(random_model(1, **SLOT_SHAPES[kind]), "static")
         return compile_for(model, Geometry(2, 4), host_encoder=kind == "host encoder", slots=2)
+    if kind in DRAFT_SHAPES:
+        model = with_followers(outline(random_model(1, **DRAFT_SHAPES[kind])), Constant((5, 1), list))
+        return compile_for(model, Geometry(2, 4), port=PORTS["narrow"], slots=2)
     if kind == EXTERNAL_SLOTS:
         model = outline(random_model(1, **SLOT_SHAPES["rolled layers"]), "dynamic")
         return compile_for(model, Geometry(2, 4), port=PORTS["narrow"], slots=2)
@@ -185,7 +208,7 @@ def design(kind="static"):
 @pytest.mark.parametrize("numbers", SHAPES)
 def test_every_proof_holds_and_none_is_vacuous(numbers):
     results = proofs.prove(design(numbers))
-    on_chip = {fault.harness for fault in FAULTS.values()} - {*MASTER, SlotOrder}
+    on_chip = {fault.harness for fault in FAULTS.values()} - {*MASTER, SlotOrder, DraftOrder}
     assert [each.failure for each in results] == [""] * len(on_chip)
     assert all(each.passed and each.covers_reached == each.covers > 0 for each in results)
     assert [each.name for each in results if not each.unbounded] == ["K/V addresses"]
@@ -195,6 +218,7 @@ def test_every_proof_holds_and_none_is_vacuous(numbers):
     ("harness", "kind"),
     [
         *product([SlotOrder], SLOT_SHAPES),
+        *(pytest.param(DraftOrder, kind, marks=pytest.mark.long) for kind in DRAFT_SHAPES),
         *product([CacheAddresses, Argmax], ["copied tails", EXTERNAL_SLOTS]),
     ],
 )

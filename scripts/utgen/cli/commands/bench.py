@@ -16,7 +16,8 @@ _NAMES = (
     "workloads with four slots (tiny-queued, small-queued, g2p-queued, looped-slots, chat-first, "
     "translate-first, chat-queued) "
     "and studies (savings, depths, energy, context, words, generator, published, simulator, "
-    "chat-turn, chat-long, chat-samplers, translate-dram, chat-dram)."
+    "chat-turn, chat-long, chat-samplers, translate-dram, chat-dram, "
+    "prose, prose-wrong, prose-halting, chat-open, chat-grounded, chat-wrong)."
 )
 
 
@@ -27,9 +28,12 @@ def bench(
     liberty: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Standard cells, for `energy`.")
     ] = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="A model that does not loop, for `prose-halting`.")
+    ] = None,
 ) -> Outcome:
     """Count the RTL's cycles on fixed workloads, beside other designs'."""
-    result = utgen.bench(names or (), simulate=simulate, clock_mhz=clock, liberty=liberty)
+    result = utgen.bench(names or (), simulate=simulate, clock_mhz=clock, liberty=liberty, against=against)
     text = _workloads(result.workloads) if result.workloads else []
     for name, rows in result.studies.items():
         headings = [key.replace("_per_", " a ") for key in rows[0]]

@@ -90,5 +90,6 @@ def _summary(turn: "utgen.Turn") -> str:
     cycles = (
         "" if turn.cycles is None else f", {turn.cycles:,} cycles{' predicted' if turn.predicted else ''}"
     )
+    drafts = f", {turn.drafts.tokens_per_pass:.2f} tokens a pass" if turn.drafts else ""
     harm = "; the integers saturated, so it may be wrong" if turn.saturations else ""
-    return f"[{counts}{cycles}{_ENDINGS[turn.finish]}{harm}]"
+    return f"[{counts}{cycles}{drafts}{_ENDINGS[turn.finish]}{harm}]"

@@ -20,7 +20,7 @@ from utgen.cli.arguments import (
 )
 from utgen.cli.display import tell, write
 from utgen.cli.outcome import JsonSwitch, Outcome
-from utgen.cli.summaries import cut_short, replies_table
+from utgen.cli.summaries import cut_short, drafted, replies_table
 
 
 def decode(
@@ -62,8 +62,9 @@ def decode(
         on_text=None if as_json else show,
         **choices,
     )
+    notes = [*drafted(results), *cut_short(results)]
     if not shown:
-        return Outcome({"results": results}, [replies_table(results), *cut_short(results)])
-    for line in cut_short(results):  # Standard output holds the replies alone.
+        return Outcome({"results": results}, [replies_table(results), *notes])
+    for line in notes:  # Standard output holds the replies alone.
         tell(line)
     return Outcome({"results": results}, [])

@@ -40,6 +40,8 @@ def info(
     core = f"{result.lanes} lanes, {result.multipliers} multipliers in all"
     if result.slots > 1:
         core += f", {result.slots} slots"
+    if result.guesses:
+        core += f", of which drafts may fill {result.guesses}"
     facts = [
         ("shape", _listed(result.shape).replace("_", " ")),
         ("parameters", f"{result.parameters:,}, with {result.weight_bits}-bit weights"),

@@ -135,7 +135,8 @@ class DeviceBackend:
             return Token(id_, probability / PORT_CERTAIN, steps, last=False)
         is_harmed = registers.SATURATED.of(self.driver.read(registers.ACTIVITY))
         saturations = self.driver.read(registers.SATURATIONS) if is_harmed else 0
-        return Token(id_, probability / PORT_CERTAIN, steps, True, self.driver.cycles(), saturations)
+        token = Token(id_, probability / PORT_CERTAIN, steps, True, self.driver.cycles(), saturations)
+        return token._replace(draft_counts=self.driver.draft_counts())
 
     def _wait(self) -> None:
         self._cycles += (self.driver.read(registers.CYCLES) - self._cycles) % (1 << 32)

@@ -1,0 +1,1 @@
+"""The benches of the units in `utgen_hdl.rtl.drafting`."""
