@@ -1,7 +1,7 @@
 """What halting is measured against: the cheapest fixed depth that is as accurate."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from utgen.analysis.scoring import accuracy

@@ -45,7 +45,7 @@ class Keeper(wiring.Component):
         super().__init__(
             {
                 "forget": In(1),
-                "guesses": In(range(slots.count if slots.drafts else 1)),
+                **({"guesses": In(range(slots.count))} if slots.drafts else {}),
                 "kept": In(counts),
                 **dict.fromkeys(("storing", "starting", "claimed", "chosen", "last"), In(slots.requests)),
                 "cursors": In(counts),
@@ -83,7 +83,8 @@ class Keeper(wiring.Component):
             return [complete]
         if self._halts:
             return self._oldest_unfinished(m)
-        return [self.cursors[request] - self.guesses for request in range(self._slots.requests)]
+        guesses = self.guesses if self._slots.drafts else 0
+        return [self.cursors[request] - guesses for request in range(self._slots.requests)]
 
     def _oldest_unfinished(self, m: Module) -> list[Value]:
         """Positions that halt finish out of order. A count passes each that is no longer unfinished."""

@@ -95,7 +95,7 @@ class VectorWindow(wiring.Component):
         super().__init__(
             {
                 "published": In(flow(published_layout(config))),
-                "shown": In(range(self._banks)),
+                **({"shown": In(range(self._banks))} if self._banks > 1 else {}),
                 "readable": In(1),
                 "region": In(Region),
                 "index": In(range(max(2, *config.regions.values()))),
@@ -140,9 +140,10 @@ class VectorWindow(wiring.Component):
         word = Signal(self._word, reset_less=True)
         lane = Signal(max(1, lane_bits), reset_less=True)  # Verilog has no empty vectors.
         was_readable = Signal(3)
+        bank = self.shown if self._banks > 1 else Const(0, 0)
         m.d.comb += ram.read_address.eq(address)
         m.d.sync += [
-            address.eq(self._base(m, self.region, self.shown, "read_base") + self.index[lane_bits:]),
+            address.eq(self._base(m, self.region, bank, "read_base") + self.index[lane_bits:]),
             lane.eq(self.index[:lane_bits]),
             word.eq(ram.read_data),
             was_readable.eq(Cat(self.readable, was_readable)),
