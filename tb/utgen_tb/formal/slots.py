@@ -1,7 +1,7 @@
 """Positions that share the slots never read ahead of each other, and never wait for each other for ever."""
 
 from itertools import chain, permutations
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.asserts import AnySeq, Initial
@@ -33,7 +33,7 @@ class SlotOrder(SlotMachine):
         "No slot reads a K or V of its request before it has been written. The slots cannot deadlock: each "
         "pass ends, and starts a request or moves on a position or a step, of which there are only so many."
     )
-    assumptions = (
+    assumptions: ClassVar[tuple[str, ...]] = (
         f"The core's program runs on {SLOTS} slots, with {POSITIONS} positions, at most {STEPS} steps "
         f"({ENCODER_STEPS} in the encoder), and "
         f"{LAYERS} turns of each loop over layers. A K or V that a later turn touches is not followed.",
