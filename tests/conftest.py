@@ -41,10 +41,71 @@ TINY = {
 
 FAMILIES = (*TINY, "ouro", "huginn")
 
+_BERT = {key: _LLAMA[key] for key in _LLAMA if key != "num_key_value_heads"} | {"max_position_embeddings": 16}
+ENCODERS = {
+    "bert": _BERT,
+    "distilbert": {"dim": 24, "hidden_dim": 20, "n_layers": 2, "n_heads": 4, "max_position_embeddings": 16},
+    "roberta": _BERT | {"hidden_act": "relu"},
+    "albert": _BERT | {"num_hidden_layers": 3, "embedding_size": 10},
+}
+_WHISPER = {
+    **{"num_mel_bins": 10, "d_model": 24, "max_source_positions": 10, "max_target_positions": 9},
+    **{f"{side}_layers": 2 for side in ("encoder", "decoder")},
+    **{f"{side}_attention_heads": 3 for side in ("encoder", "decoder")},
+    **{f"{side}_ffn_dim": 20 for side in ("encoder", "decoder")},
+    **{"pad_token_id": 2, "decoder_start_token_id": 33, "begin_suppress_tokens": None},
+}
+_WHISPER_PROMPT = {
+    "lang_to_id": {"<|en|>": 34, "<|de|>": 35, "<|fr|>": 36},
+    "task_to_id": {"translate": 37, "transcribe": 38},
+    **{"no_timestamps_token_id": 40, "forced_decoder_ids": [[1, None], [2, 38]], "is_multilingual": True},
+    **{"decoder_start_token_id": 33, "eos_token_id": 2, "suppress_tokens": [1], "begin_suppress_tokens": [2]},
+}
+
 
 @pytest.fixture(params=FAMILIES)
 def family(request):
     return request.param
+
+
+@pytest.fixture(params=ENCODERS)
+def encoder_family(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def embedder(checkpoint):
+    """A BERT with the files of sentence-transformers, and a list of words for a tokenizer."""
+    folder = checkpoint("bert")
+    modules = [("Transformer", ""), ("Pooling", "1_Pooling"), ("Normalize", "2_Normalize")]
+    (folder / "1_Pooling").mkdir()
+    for name, keys in {
+        "modules.json": [
+            {"type": f"sentence_transformers.models.{kind}", "path": at} for kind, at in modules
+        ],
+        "1_Pooling/config.json": {"pooling_mode_mean_tokens": True},
+        "tokenizer_config.json": {"tokenizer_class": "BertTokenizer"},
+    }.items():
+        (folder / name).write_text(json.dumps(keys))
+    words = "[PAD] [UNK] [CLS] [SEP] [MASK] the cat sat ##s . , cafe ##t on mat"
+    (folder / "vocab.txt").write_text("\n".join([*words.split(), *"abcdefghijklmnopqrstuvwxyz"]) + "\n")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    """`clip(seconds, name, rate, channels, subtype)` writes a file of the same rising tones at any rate."""
+    import numpy as np
+    import soundfile
+
+    def write(seconds=0.15, name="clip.wav", rate=16000, channels=1, subtype=None):
+        times = np.arange(round(seconds * rate)) / rate
+        sound = sum(0.1 * np.sin(2 * np.pi * pitch * times * (1 + times / 4)) for pitch in (210, 700, 1900))
+        path = tmp_path_factory.mktemp("sound") / name
+        soundfile.write(path, np.outer(sound, np.ones(channels)), rate, subtype)
+        return path
+
+    return write
 
 
 @pytest.fixture(scope="session")
@@ -54,14 +115,23 @@ def families():
 
 @pytest.fixture(scope="session")
 def transformers_model():
-    """`transformers_model(family, **config)` has weights large enough to show a wrong convention."""
+    """`transformers_model(family, **config)` has weights large enough to show a wrong convention.
+
+    One of the `ENCODERS` is a classifier if it is given `num_labels`.
+    """
     import torch
     import transformers
 
     def build(family, **config):
         tokens = {"vocab_size": 41, "bos_token_id": 1, "eos_token_id": 2}
-        config = transformers.AutoConfig.for_model(family, **tokens | TINY[family] | config)
         kind = transformers.AutoModelForSeq2SeqLM if family == "t5" else transformers.AutoModelForCausalLM
+        if family == "whisper":
+            kind = transformers.AutoModelForSpeechSeq2Seq
+        elif family in ENCODERS:
+            classifies = "num_labels" in config
+            kind = transformers.AutoModelForSequenceClassification if classifies else transformers.AutoModel
+        sizes = (TINY | ENCODERS | {"whisper": _WHISPER})[family]
+        config = transformers.AutoConfig.for_model(family, **tokens | sizes | config)
         model = kind.from_config(config).eval().requires_grad_(False)
         generator = torch.Generator().manual_seed(0)
         for name, tensor in model.named_parameters():
@@ -77,10 +147,12 @@ def checkpoint(request, tmp_path_factory):
     """`checkpoint(family, **config)` is a folder as transformers saves it, with 41 ids and no tokenizer."""
 
     def save(family, **config):
-        if family not in TINY:
+        if family in FAMILIES and family not in TINY:
             return LOOPED / family
         folder = tmp_path_factory.mktemp(family)
         request.getfixturevalue("transformers_model")(family, **config).save_pretrained(folder)
+        if family == "whisper":
+            (folder / "generation_config.json").write_text(json.dumps(_WHISPER_PROMPT))
         return folder
 
     return save

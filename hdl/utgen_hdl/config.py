@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from utgen_golden.model.options import MAX_STEPS
+from utgen_golden.model.options import FRAMES_A_POSITION, MAX_BANDS, MAX_PREAMBLE, MAX_STEPS
 from utgen_golden.model.tensors import MAX_VOCABULARY
 from utgen_golden.numbers import DYNAMIC, NO_PENALTY, Formats, Moments, draw_bits
 from utgen_golden.numbers.codes import CODE_BITS
@@ -26,6 +26,7 @@ from utgen_hdl.memory_port import (
 )
 
 IMAGES_THRESHOLD = 0xFFFF  # On a general core, this setting takes the threshold of the image's model.
+FRAMES_FOLLOW = 1 << 31  # On a general core, this bit of a request's first beat says that it is speech.
 MEAN_SHIFT = 18  # of any norm's mean. Only one of two elements or fewer has less, and makes up for it.
 MOST_SLOTS = 16
 MOST_TURNS = 8  # heads that take turns at a tile in a general core
@@ -97,6 +98,7 @@ class Config:
     halting: Halting | None = None
     host_encoder: bool = False
     has_histogram: bool = False  # to search for the samplers' cutoffs. Otherwise it bisects.
+    bands: int = 0  # of a frame, if requests are speech
     sliding: tuple[int, int] = (0, 0)  # the fields of a `Sliding`
     capacity: Capacity | None = None  # of a general core, which has every feature
     has_conversations: bool = (
@@ -112,6 +114,7 @@ class Config:
     threshold: int = 0  # of halting, after reset
     penalty: int = NO_PENALTY  # as the trait
     has_bans: bool = False
+    preamble: int = 0  # as the trait
     one_at_a_time: bool = False  # whether a general core must leave all slots but one empty
     guesses: int = 0  # as the trait
 
@@ -147,6 +150,8 @@ class Config:
             moments=Moments(capacity.width, centred=True),
             head_norm=True,
             group_size=capacity.heads,
+            bands=MAX_BANDS,
+            preamble=MAX_PREAMBLE,
             halting=Halting(survival=True, remainder_at_cap=True),
             sliding=(capacity.positions, geometry.words(capacity.positions) * geometry.columns),
             has_histogram=True,
@@ -204,6 +209,9 @@ class Config:
             checksum_bases=tuple(table.base % (1 << 32) for table in checksums),
             checksum_shifts=tuple(table.shift for table in checksums),
             guesses=self.guesses,
+            bands=self.bands,
+            frames_line=window.starts.get(Memory.SPILLS, 0) // LINE_BYTES if window and self.bands else 0,
+            preamble=self.preamble,
         )
 
     @property
@@ -282,10 +290,16 @@ class Config:
 
     @property
     def position_beats(self) -> int:
-        """A request's beats for each position: an id, or the encoder's output after any exponent."""
+        """A request's beats for each position: an id, frames, or the encoder's output and its exponent."""
+        if self.bands:
+            return FRAMES_A_POSITION * self.bands
         if not self.host_encoder:
             return 1
         return self.width + 1 if self.formats.dynamic else self.width
+
+    def request_beats(self, positions: int) -> int:
+        """Frames come after a beat for their language."""
+        return positions * self.position_beats + (self.bands > 0)
 
     @property
     def id_bits(self) -> int:

@@ -8,6 +8,10 @@ from .commands.chat import Chat as Chat
 from .commands.chat import Turn as Turn
 from .commands.chat import chat as chat
 from .commands.decode import decode as decode
+from .commands.embed import Classified as Classified
+from .commands.embed import Embedded as Embedded
+from .commands.embed import classify as classify
+from .commands.embed import embed as embed
 from .commands.encode import Encoded as Encoded
 from .commands.encode import encode as encode
 from .commands.evaluate import Evaluation as Evaluation
@@ -39,10 +43,13 @@ from .commands.tools import tools as tools
 from .commands.train import train as train
 from .commands.verify import verify as verify
 from .cores.decoding import Decoded as Decoded
+from .cores.decoding import Transcribed as Transcribed
 from .cores.drafts import Drafts as Drafts
 from .cores.linting import Lint as Lint
 from .cores.verifying import Verification as Verification
 from .quality.perplexity import TextEvaluation as TextEvaluation
+from .runtime.scoring import EncoderEvaluation as EncoderEvaluation
+from .runtime.scoring import SpeechEvaluation as SpeechEvaluation
 from .state_dicts import from_state_dict as from_state_dict
 from .state_dicts import save as save
 from .training.results import Training as Training

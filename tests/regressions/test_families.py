@@ -2,15 +2,37 @@
 
 import json
 
+import pytest
+
 from utgen.cli import main
 
 
-def test_it_passes_the_flow(checkpoint, family, tmp_path, capsys):
-    choices = ["--memory", "chip", "--context", "8", "--lanes", "4", "--target", "generic"]
-    status = main(["flow", str(checkpoint(family)), "-o", str(tmp_path / "core"), *choices, "--json"])
-    printed = capsys.readouterr()
-    assert status == 0, printed.err
-    result = json.loads(printed.out)
-    assert (result["passed"], result["numbers"]) == (True, "dynamic")
-    assert result["verification"]["tensors_checked"]
-    assert result["synthesis"]["luts"]
+@pytest.fixture
+def flow(tmp_path, capsys):
+    def run(folder, *choices):
+        choices += ("--context", "8", "--lanes", "4", "--target", "generic")
+        status = main(["flow", str(folder), "-o", str(tmp_path / "core"), *choices, "--json"])
+        printed = capsys.readouterr()
+        assert status == 0, printed.err
+        result = json.loads(printed.out)
+        assert (result["passed"], result["numbers"]) == (True, "dynamic")
+        assert result["verification"]["tensors_checked"]
+        assert result["synthesis"]["luts"]
+
+    return run
+
+
+def test_it_passes_the_flow(flow, checkpoint, family):
+    flow(checkpoint(family), "--memory", "chip")
+
+
+def test_a_classifier_passes_the_flow(flow, checkpoint, encoder_family):
+    flow(checkpoint(encoder_family, num_labels=3), "--memory", "chip")
+
+
+def test_an_embedder_passes_the_flow(flow, embedder):
+    flow(embedder, "--memory", "external", "--slots", "2")
+
+
+def test_a_speech_model_passes_the_flow(flow, checkpoint):
+    flow(checkpoint("whisper"), "--slots", "2")

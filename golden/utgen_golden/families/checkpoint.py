@@ -1,11 +1,11 @@
 """What every family's mapping is written with: a checked `config.json`, and tensors to rename."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal, Self
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from utgen_golden.model.shape import Depth, Size, placeholder
 from utgen_golden.model.tensors import unwrapped
@@ -106,22 +106,48 @@ class Checkpoint:
         self.move("lm_head", "output", *shape)
         return False
 
+    def rename(self, new_name: Callable[[str], str]) -> None:
+        self.left = {new_name(name): tensor for name, tensor in self.left.items()}
+
     def drop(self, *endings: str) -> None:
         """Tensors that are stored and are no weights, such as masks."""
         self.left = {name: tensor for name, tensor in self.left.items() if not name.endswith(endings)}
 
 
-class Family(BaseModel):
-    """The keys of `config.json` that matter. An absent key takes the default that its authors gave it."""
+class FileKeys(BaseModel):
+    """The keys of a JSON file that matter. An absent key takes the default that its authors gave it."""
 
     model_config = ConfigDict(frozen=True, extra="ignore", strict=True)
 
+
+Keys = TypeVar("Keys", bound=BaseModel)
+
+
+def validated(kind: type[Keys], keys: object, file: str) -> Keys:
+    try:
+        return kind.model_validate(keys)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(part for part in map(str, fault["loc"]) if part != "int")  # a union's member
+        wanted = fault["msg"].removeprefix("Input ")
+        raise InputError(
+            f"{file} has {key or 'all'} = {fault['input']!r:.60}, which for utgen {wanted}"
+        ) from None
+
+
+class Family(FileKeys):
+    """Of `config.json`. `beside` has what those of its `other_files` hold that the model has."""
+
+    other_files: ClassVar[tuple[str, ...]] = ()
+    generates: ClassVar[bool] = True
+    computed_settings: ClassVar[tuple[str, ...]] = ()  # for generation, which other families are refused for
     aliases: ClassVar[dict[str, str]] = {}  # Other names of keys, which overrule the keys' own.
     own_tokenizer: ClassVar[str | None] = None  # transformers' class, where the files name none
     insists_on_tokenizer: ClassVar[bool] = (
         False  # So many checkpoints name a wrong one that none is believed.
     )
 
+    beside: dict[str, Any] = Field(default_factory=dict)
     vocab_size: Size
     is_causal: Literal[True] = True
     is_encoder_decoder: bool = False

@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from utgen_golden.families.checkpoint import FileKeys
 from utgen_golden.model.options import Id, Positive, Share
 from utgen_golden.support.errors import InputError
+
+GENERATION_FILE = "generation_config.json"
 
 # The settings that change greedy tokens and that utgen does not compute, and the values at which they do
 # nothing. Null always does nothing.
@@ -22,10 +25,12 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
     "force_words_ids": (),
     "forced_decoder_ids": ([],),
     "guidance_scale": (1,),
+    "logprob_threshold": (),
     "min_length": (0, 1),  # It counts the prompt, which has at least one id.
     "min_new_tokens": (0,),
     "no_repeat_ngram_size": (0,),
     "penalty_alpha": (0,),
+    "return_timestamps": (False,),
     "sequence_bias": ([], {}),
     "stop_strings": ([],),
     "token_healing": (False,),
@@ -41,10 +46,8 @@ _NEUTRAL_CUTS: dict[str, tuple[object, ...]] = {
 _USUAL_TOP_K = 50  # where a model that samples names none
 
 
-class Generation(BaseModel):
+class Generation(FileKeys):
     """The keys of `generation_config.json`, or of `config.json` where there is no such file."""
-
-    model_config = ConfigDict(frozen=True, extra="ignore", strict=True)
 
     eos_token_id: int | list[int] | None = None
     bos_token_id: int | None = None

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 Keys = Literal["none", "source", "prefix", "window"]
-Feed = Literal["nothing", "vector", "weights", "keys", "values", "row"]
+Feed = Literal["nothing", "vector", "weights", "keys", "values", "row", "frame"]
 Function = Literal["none", "relu", "exponential", "gate"]
 Scalar = Literal[
     "one", "norm", "root", "step_weight", "maximum", "reciprocal", "temperature", "narrow", "restore", "peak",
@@ -60,6 +60,7 @@ class Operation(Schema):
     feed: Feed = "nothing"
     source: ValueId | None = None
     tap: int = 0
+    frame: int = 0
     swapped: bool = False
     weight: ConstantId | None = None
     block_scales: ConstantId | None = None
@@ -67,6 +68,7 @@ class Operation(Schema):
     score_scale: float = 1
     scalar: Scalar = "one"
     measured: ValueId | None = None
+    keeps_mean: bool = False
     gains: Table | None = None
     multiplier: ValueId | None = None
     bias: Table | None = None

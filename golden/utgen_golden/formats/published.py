@@ -2,24 +2,27 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from utgen_golden.families.importer import convert, tokenizer_class
+from utgen_golden.families.generation import GENERATION_FILE
+from utgen_golden.families.importer import convert, other_files, tokenizer_class
 from utgen_golden.formats.hub import HubModel
 from utgen_golden.formats.rows import read_text
 from utgen_golden.formats.tensor_file import map_tensors
 from utgen_golden.model.tokenizer import TOKENIZER_FILE, TOKENIZER_FILES, Tokenizer
 from utgen_golden.model.tokenizer_settings import SETTINGS_FILE, read_keys
 from utgen_golden.model.weights import Stored
+from utgen_golden.model.word_piece import WORDS_FILE, is_word_piece, word_piece_tokenizer
 from utgen_golden.reference.model import Model
 from utgen_golden.support.errors import InputError, prefixed
 
-CONFIG_FILE, GENERATION_FILE, ADAPTER_FILE = "config.json", "generation_config.json", "adapter_config.json"
+CONFIG_FILE, ADAPTER_FILE = "config.json", "adapter_config.json"
 WEIGHTS_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
 _OTHER_WEIGHTS = {".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".pkl", ".gguf", ".h5", ".msgpack"}
 _OTHER_TOKENIZERS = (
     "vocab.json",
-    "vocab.txt",
+    WORDS_FILE,
     "tokenizer.model",
     "spiece.model",
     "tekken.json",
@@ -40,6 +43,11 @@ def read_hub_model(name: str, context: int | None = None, *, weights: bool = Tru
         raise InputError(f"{name} has no {CONFIG_FILE}, so it is not a model that transformers saved")
     if not (folder / TOKENIZER_FILE).exists():
         hub.fetch(*_OTHER_TOKENIZERS)
+    others: tuple[str, ...] = ()
+    with suppress(InputError):  # Reading the model explains a damaged file better.
+        others = other_files(_read_json(folder / CONFIG_FILE))
+    if others:
+        hub.fetch(*others)
     model = read_published(folder, context, weights=False, hub=hub)
     if not weights:
         return model
@@ -60,8 +68,11 @@ def read_published(
     try:
         config = _read_json(folder / CONFIG_FILE)
         generation = _read_json(folder / GENERATION_FILE) if (folder / GENERATION_FILE).exists() else None
+        beside = {
+            name: _parse_json(folder / name) for name in other_files(config) if (folder / name).exists()
+        }
         with prefixed(place):
-            convert(config, generation, None, context)  # The configuration explains a refusal best.
+            convert(config, generation, None, context, beside=beside)  # This explains a refusal best.
         stored = _map_weights(folder) if weights else None
         tokenizer = read_tokenizer(folder, config)
     except InputError as error:
@@ -73,7 +84,7 @@ def read_published(
             (name for name in _OTHER_TOKENIZERS if (folder / name).exists()), None
         )
     with prefixed(place):
-        return Model(*convert(config, generation, stored, context, source), tokenizer=tokenizer)
+        return Model(*convert(config, generation, stored, context, source, beside), tokenizer=tokenizer)
 
 
 def refuse_adapter(folder: Path, place: object) -> None:
@@ -86,11 +97,16 @@ def refuse_adapter(folder: Path, place: object) -> None:
 
 def read_tokenizer(folder: Path, config: Mapping[str, object] | None = None) -> Tokenizer | None:
     """`config` may decide the tokenizer's class, which then goes into its settings, to be saved with them."""
-    if not (folder / TOKENIZER_FILE).exists():
+    has_words = config is not None and (folder / WORDS_FILE).exists()
+    if not ((folder / TOKENIZER_FILE).exists() or has_words):
         return None
     files = {name: read_text(folder / name) for name in TOKENIZER_FILES if (folder / name).exists()}
     with prefixed(folder):
         settings = read_keys(files, SETTINGS_FILE)
+        if config and TOKENIZER_FILE not in files:
+            if not is_word_piece(tokenizer_class(config, settings.get("tokenizer_class"))):
+                return None
+            files[TOKENIZER_FILE] = word_piece_tokenizer(read_text(folder / WORDS_FILE), settings)
         if config and settings.get("fast_tokenizer_files"):
             raise InputError(
                 f"{SETTINGS_FILE} has fast_tokenizer_files, but utgen reads only {TOKENIZER_FILE}; give the "
@@ -149,11 +165,14 @@ def _shards(folder: Path, file: str) -> list[str]:
     return shards
 
 
-def _read_json(path: Path) -> dict[str, object]:
+def _parse_json(path: Path) -> object:
     try:
-        keys = json.loads(read_text(path))
+        return json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is cut short or is not JSON ({error})") from None
-    if not isinstance(keys, dict):
+
+
+def _read_json(path: Path) -> dict[str, object]:
+    if not isinstance(keys := _parse_json(path), dict):
         raise InputError(f"{path} should hold an object of keys")
     return keys

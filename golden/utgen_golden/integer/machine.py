@@ -66,6 +66,7 @@ class Machine:
         self.history: dict[tuple[Value, int], Numeric] = {}  # of shared values, by step
         self.scales: dict[tuple[Value, int], Numeric] = {}  # of dynamic K and V, likewise
         self.ids = np.arange(0)
+        self.frames = np.arange(0)  # of speech: [sequences, positions, a position's frames, bands]
         self.positions = np.arange(0)
         self.step_weight = np.arange(0)
         self.step = 0
@@ -93,7 +94,7 @@ class Machine:
             gains,
             self._addend(operation),
             job.formats,
-            numbers.GATES.get(job.program.options.activation),
+            numbers.GATES.get(job.program.options.gate),
             dropped,
         )
         if visible is not None:
@@ -148,7 +149,11 @@ class Machine:
                 epsilon: Integers | int = operation.rounding.epsilon
                 if operation.measured in self.dropped:
                     epsilon = epsilon >> 2 * self._of_rows(self.dropped[operation.measured])
-                return numbers.Moments(x.shape[-1], self.job.program.options.norm == "layer")(x, epsilon)
+                program = self.job.program
+                moments = numbers.Moments(
+                    program.width if operation.keeps_mean else x.shape[-1], program.options.norm == "layer"
+                )
+                return moments(x, epsilon, keeps_mean=operation.keeps_mean)
             case Scalar.RECIPROCAL:
                 return 0, numbers.reciprocal(np.maximum(x.sum(axis=-1, keepdims=True), 1))
             case Scalar.MAXIMUM | Scalar.CUTOFF | Scalar.PENALTY:
@@ -172,6 +177,9 @@ class Machine:
         if operation.feed is Feed.ROW and operation.weight is not None:
             row = operation.weight()[self.ids[self._rows]].astype(np.int64)
             return row.reshape(shape) << numbers.VECTOR_GUARD, 0
+        if operation.feed is Feed.FRAME:
+            frames = np.pad(self.frames[self._rows, :, operation.frame], ((0, 0), (1, 1), (0, 0)))
+            return frames[:, self.positions + operation.tap + 1, None] << numbers.VECTOR_GUARD, 0
         if operation.feed is Feed.VECTOR:
             # A norm reads an operand, which it may have to enlarge to an activation's whole width.
             lift = formats.spare_bits if operation.scalar == Scalar.NORM else 0

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from utgen_golden import numbers
 from utgen_golden.integer.machine import Job, Observer
@@ -19,6 +20,7 @@ from utgen_golden.ir.values import Constant, Numeric, Value
 from utgen_golden.model.options import Options
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
+from utgen_golden.model.sources import length_of
 from utgen_golden.numbers import Formats, Integers
 from utgen_golden.support.errors import InputError, flag
 from utgen_golden.support.progress import stage
@@ -41,6 +43,7 @@ class IntegerForward:
     logits: Numeric  # in the float model's terms
     encoder_steps: Integers
     decoder_steps: Integers
+    vector: Numeric | None = None  # with pooling, as a reply has it
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +91,26 @@ class IntegerModel:
     def encoder_scale(self) -> float:
         return self.scale(self.encoder.result) if self.encoder else 0.0
 
+    @property
+    def answer(self) -> Value | None:
+        """With pooling, what a host reads after the token: the embedding, or the labels' distribution."""
+        if self.options.pooling is None:
+            return None
+        *_, distribution = self.program.greedy
+        return self.program.shown[-1] if self.options.embeds else distribution.result
+
+    @cached_property
+    def answer_scale(self) -> float:
+        return self.scale(self.answer) if self.answer and self.options.embeds else 1 / numbers.CERTAIN
+
+    @property
+    def answer_size(self) -> int:
+        return self.answer.size if self.answer else 0
+
+    def as_vector(self, answer: ArrayLike) -> Numeric:
+        """In the float model's terms. A host reads each element as 32 bits."""
+        return np.asarray(answer, np.int64).astype(np.int32) * self.answer_scale
+
     def decoder_input(self, ids: Sequence[int]) -> list[int]:
         """What the decoder is given for an input: any start symbol, and without an encoder the prompt."""
         start = self.options.decoder.start
@@ -106,8 +129,7 @@ class IntegerModel:
         depths = depths or {}
         encoder = None
         if self.encoder is not None:
-            encoder = Run(job, self.encoder, len(source))
-            encoder.begin(np.array([source]))
+            encoder = Run.begun_on(job, self.encoder, np.array([source]))
             encoder.parallel_steps(depths.get("encoder"))
             encoder.apply_all(self.encoder.output)
         run = Run(job, self.decoder, len(decoder_input), encoder)
@@ -117,7 +139,10 @@ class IntegerModel:
             run.apply_all(self.decoder.output)
             logits[part] = run.tensors[self.decoder.result][0, :, 0] * self.scale(self.decoder.result)
             steps[part] = run.steps[0]
-        return IntegerForward(logits, encoder.steps[0] if encoder else np.arange(0), steps)
+        if self.answer is not None:
+            run.apply_all(self.program.greedy)
+        vector = None if self.answer is None else self.as_vector(run.tensors[self.answer][0, 0, 0])
+        return IntegerForward(logits, encoder.steps[0] if encoder else np.arange(0), steps, vector)
 
     def early_tokens(self, source: Sequence[int], ids: Sequence[int], settings: Settings) -> Integers:
         """[positions, steps]: the id with the greatest logit, if the state after that step is the last."""
@@ -166,7 +191,7 @@ class IntegerModel:
         assert not settings.keep, "Only a conversation has anything to keep"
         by_length = defaultdict(list)
         for sequence, ids in enumerate(inputs):
-            by_length[len(ids)].append(sequence)
+            by_length[length_of(self.options, ids)].append(sequence)
         replies: dict[int, Reply] = {}
         with stage("Decoding in integers", total=len(inputs)) as progress:
             for length, sequences in by_length.items():
@@ -222,8 +247,7 @@ class IntegerModel:
 
     def _encode(self, ids: Integers, job: Job, depths: Depths) -> Run:
         assert self.encoder is not None
-        run = Run(job, self.encoder, ids.shape[1])
-        run.begin(ids)
+        run = Run.begun_on(job, self.encoder, ids)
         run.cached_steps(depths.get("encoder"))
         run.apply_all(self.encoder.output)
         return run
@@ -289,8 +313,9 @@ class IntegerModel:
                 note_prompt()
             else:
                 last = count == settings.token_limit or position + 1 == limit
+                is_first = count == 1 + self.options.preamble_length
                 run.shaper.seen = seen[:, : position + 1]
-                run.shaper.occasion = numbers.occasion(first=count == 1, last=last, position=position)
+                run.shaper.occasion = numbers.occasion(first=is_first, last=last, position=position)
                 random = numbers.next_random(random)
                 tokens, probabilities = self._select(run, random)
                 seen[:, position + 1] = tokens
@@ -298,6 +323,9 @@ class IntegerModel:
                     replies[row].tokens.append(int(tokens[row]))
                     replies[row].steps.append(int(run.steps[row, 0]))
                     replies[row].probabilities.append(int(probabilities[row]) / PORT_CERTAIN)
+                    if self.answer is not None:
+                        answer = self.answer if self.options.embeds else self.selection(settings)[-1].result
+                        replies[row].vector.extend(self.as_vector(run.tensors[answer][row, 0, 0]).tolist())
                 yield rows
                 live = live & ~np.isin(tokens, self.options.decoder.ends)
                 if last or not live.any():
@@ -320,6 +348,8 @@ class IntegerModel:
         elif sampling:  # The distribution's rounded sum can be under the draw, and the best id is then taken.
             passed = shares.cumsum(axis=-1) > random >> numbers.RANDOM_BITS - numbers.PROBABILITY_FRACTION
             tokens = np.where(passed.any(axis=-1), passed.argmax(axis=-1), tokens)
+        if self.options.speech and run.cross and run.positions[0] == 0:  # A language that is given stands.
+            tokens = np.where(run.cross.ids[:, 0], run.cross.ids[:, 0], tokens)
         return tokens, numbers.port_probability(shares[np.arange(len(tokens)), tokens])
 
 

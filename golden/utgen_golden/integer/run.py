@@ -14,6 +14,7 @@ from utgen_golden.integer.machine import Job, Machine
 from utgen_golden.ir.fused import Decision, Fused
 from utgen_golden.ir.program import Side
 from utgen_golden.ir.values import Value
+from utgen_golden.model.options import FRAMES_A_POSITION
 from utgen_golden.numbers import Integers, Mask
 
 
@@ -22,6 +23,21 @@ class Run(Machine):
         super().__init__(job, side, capacity, cross)
         self.step_limit = job.settings.steps_allowed(side.max_steps)
         self._last_reads = _last_reads(side)
+
+    @classmethod
+    def begun_on(cls, job: Job, side: Side[Fused], sources: Integers) -> "Run":
+        """Of the encoder. Each position of speech has the id with which its request begins."""
+        ids = sources
+        frames: Integers = np.arange(0)
+        if speech := job.program.options.speech:
+            frames = numbers.to_integers(sources[:, 1:]).reshape(
+                len(ids), -1, FRAMES_A_POSITION, speech.bands
+            )
+            ids = sources[:, :1].astype(np.int64).repeat(frames.shape[1], axis=1)
+        run = cls(job, side, ids.shape[1])
+        run.frames = frames
+        run.begin(ids)
+        return run
 
     def begin(self, ids: Integers, start: int = 0, live: Mask | None = None) -> None:
         """Embed the next positions, in the sequences that are `live`."""

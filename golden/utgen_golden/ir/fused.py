@@ -24,6 +24,7 @@ class Feed(IntEnum):
     KEYS = 3
     VALUES = 4
     ROW = 5  # the token's row of the matrix, times that row's scale
+    FRAME = 8  # one of the request's. To a core it is a spilled vector.
 
     @property
     def is_product(self) -> bool:
@@ -107,12 +108,14 @@ class Fused(Operation):
     feed: Feed = Feed.NOTHING
     source: Value | None = None
     tap: int = 0
+    frame: int = 0  # which of its position's
     swapped: bool = False
     weight: Constant | None = None  # [size, inputs]
     cache: Value | None = None  # the K or V that takes the weight's place
     score_scale: float = 1  # The quantizer puts it in the query's format
     scalar: Scalar = Scalar.ONE
     measured: Value | None = None  # what the scalar is found from
+    keeps_mean: bool = False  # whether a layer norm does
     gains: Table | None = None  # for each element; of a product, each row's scale
     multiplier: Value | None = None  # in the gains' place: a vector, or the scales of a K or V
     bias: Table | None = None

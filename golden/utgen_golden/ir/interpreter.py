@@ -10,6 +10,8 @@ from utgen_golden.ir import operations as small
 from utgen_golden.ir.operations import Function, Operation
 from utgen_golden.ir.program import Program, Region, Side
 from utgen_golden.ir.values import Constant, Index, Keys, Kind, Numeric, Table, Value
+from utgen_golden.model.options import FRAMES_A_POSITION
+from utgen_golden.model.sources import frames_of
 from utgen_golden.numbers import GATES
 
 Observer = Callable[[Value, int, Numeric], object]
@@ -86,6 +88,10 @@ class Interpreter:
         self._values: dict[Value, Numeric] = {}
         for side in self.program.sides:
             tokens = [pair[side.causal] for pair in sequences]
+            if (speech := self.options.speech) and not side.causal:  # Its frames stand where ids would.
+                shape = -1, FRAMES_A_POSITION, speech.bands
+                frames = (frames_of(speech, sequence.ids).reshape(shape) for sequence in tokens)
+                tokens = [Tokens(by_position, np.arange(len(by_position))) for by_position in frames]
             lengths = [len(sequence.ids) for sequence in tokens]
             self._owners = np.repeat(np.arange(len(tokens)), lengths)
             self._spans = [slice(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
@@ -138,16 +144,20 @@ class Interpreter:
                 return x + y
             case small.Multiply(y=multiplier), [x, y]:
                 return x if multiplier.kind is Kind.CACHED else x * y
-            case small.Normalize(), [x]:
-                x = x - x.mean(axis=-1, keepdims=True) if self.options.norm == "layer" else x
+            case small.Frame(ahead=ahead), []:
+                tap, frame = divmod(ahead, FRAMES_A_POSITION)
+                return self._moved(self._ids[:, frame, None], tap)
+            case small.Normalize(keeps_mean=keeps_mean), [x]:
+                x = (
+                    x - x.mean(axis=-1, keepdims=True)
+                    if self.options.norm == "layer" and not keeps_mean
+                    else x
+                )
                 return x / np.sqrt((x * x).mean(axis=-1, keepdims=True) + self.options.norm_epsilon)
             case small.Apply(function=function), [x]:
                 return self._apply(function, x)
             case small.Move(tap=tap, swapped=swapped), [x]:
-                wanted = np.arange(len(x)) + tap
-                found = wanted.clip(0, len(x) - 1)
-                moved = x[found] * ((found == wanted) & (self._owners[found] == self._owners))[:, None, None]
-                return moved[..., np.arange(x.shape[-1]) ^ swapped]
+                return self._moved(x, tap)[..., np.arange(x.shape[-1]) ^ swapped]
             case small.Score(score_scale=score_scale, bias=bias), [query, keys]:
                 return self._score(query, keys, score_scale, bias, result)
             case small.Weigh(), [weights, values, powers]:
@@ -159,9 +169,14 @@ class Interpreter:
                 return x
         raise TypeError(f"{type(operation).__name__} is not a small operation")
 
+    def _moved(self, x: Numeric, tap: int) -> Numeric:
+        wanted = np.arange(len(x)) + tap
+        found = wanted.clip(0, len(x) - 1)
+        return x[found] * ((found == wanted) & (self._owners[found] == self._owners))[:, None, None]
+
     def _apply(self, function: Function, x: Numeric) -> Numeric:
         if function is Function.GATE:
-            return GATES[self.options.activation].exact(x)
+            return GATES[self.options.gate].exact(x)
         return np.maximum(x, 0) if function is Function.RELU else np.exp(x - x.max(axis=-1, keepdims=True))
 
     def _score(

@@ -53,6 +53,13 @@ class Pick(Operation):
 
 
 @dataclass(frozen=True, eq=False)
+class Frame(Operation):
+    """The request's frame that is so far `ahead` of the position's first, and zeros beyond either end."""
+
+    ahead: int
+
+
+@dataclass(frozen=True, eq=False)
 class Product(Operation):
     """`weight @ x + bias`."""
 
@@ -89,6 +96,7 @@ class Normalize(Operation):
     """Each head, less its mean under a layer norm, over its root mean square."""
 
     x: Value
+    keeps_mean: bool = False  # even so. It may then be narrower than the model.
 
 
 @dataclass(frozen=True, eq=False)

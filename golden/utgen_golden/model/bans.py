@@ -9,8 +9,13 @@ from utgen_golden.numbers import LAST_NAMED_POSITION, Integers, Mask, occasion
 
 
 def banned(rules: CheckpointOptions, vocabulary: int, *, first: bool, last: bool, position: int) -> Mask:
-    """The ids that cannot be the token which `position` yields, as its reply's `first` or `last`."""
+    """The ids that cannot be the token which `position` yields, as its reply's `first` or `last`.
+
+    A preamble comes before the first.
+    """
     ids = np.arange(vocabulary)
+    if position < len(rules.preamble):
+        return ~np.isin(ids, rules.preamble[position])
     found = np.zeros(vocabulary, bool)
     if last and rules.forced_end is not None:
         found = ids != rules.forced_end

@@ -1,5 +1,6 @@
 """What a model's tensors cannot tell: the keys of `model.toml`."""
 
+import json
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self, get_args, get_origin
 
@@ -11,6 +12,9 @@ from utgen_golden.support.errors import InputError
 MAX_STEPS = 255  # A token's step count leaves the core in 8 bits.
 MAX_INNER_STEPS = 32  # Each has instructions of its own.
 MAX_LENGTH = 32768
+MAX_PREAMBLE = 3  # tokens. A table of bans tells no more positions apart.
+MAX_BANDS = 1023
+FRAMES_A_POSITION = 2
 
 Id = Annotated[int, Field(strict=True, ge=0)]
 Count = Annotated[int, Field(strict=True, ge=1)]
@@ -116,6 +120,31 @@ class RelativeOptions(Table):
     max_distance: Count = 128
 
 
+class SpeechOptions(Table):
+    """The encoder reads log-mel frames: one of `bands` for each `hop` samples, over a `window` of them."""
+
+    bands: Annotated[int, Field(strict=True, ge=1, le=MAX_BANDS)]
+    sample_rate: Annotated[int, Field(strict=True, ge=1000, le=192_000)] = 16000
+    window: Annotated[int, Field(strict=True, ge=2, le=8192)] = 400
+    hop: Annotated[int, Field(strict=True, ge=16, le=2048)] = 160
+    languages: dict[StrictStr, Count] = {}  # the id of each code
+
+    @property
+    def position_size(self) -> int:
+        return FRAMES_A_POSITION * self.bands
+
+
+class PoolingOptions(Table):
+    """The decoder has no layers. It pools the source into a vector, and its one token is a label."""
+
+    rule: Literal["mean", "first"]
+    normalized: StrictBool = False  # to a length of 1
+    dense: Literal["tanh", "relu"] | None = None  # the activation before a classifier; an embedder has none
+    # What happens to a text first.
+    prompt: StrictStr = ""
+    lower_case: StrictBool = False
+
+
 class CheckpointOptions(Table):
     """What a published model's files say beyond its equations."""
 
@@ -129,6 +158,8 @@ class CheckpointOptions(Table):
     forced_end: Id | None = None  # the last that a reply has room for
     suppressed: tuple[Id, ...] = ()
     suppressed_at_first: tuple[Id, ...] = ()
+    # The ids that each of a reply's first tokens may be. The reply proper begins after those.
+    preamble: Annotated[tuple[tuple[Id, ...], ...], Field(max_length=MAX_PREAMBLE)] = ()
     uncomputed: tuple[StrictStr, ...] = ()  # its other settings that change greedy tokens
     # How `chat` and `serve` sample, unless they are told otherwise.
     temperature: Positive | None = None
@@ -140,7 +171,7 @@ class CheckpointOptions(Table):
     @property
     def has_bans(self) -> bool:
         forces = self.forced_start is not None or self.forced_end is not None
-        return forces or bool(self.suppressed or self.suppressed_at_first)
+        return forces or bool(self.suppressed or self.suppressed_at_first or self.preamble)
 
 
 class Options(Table):
@@ -178,6 +209,8 @@ class Options(Table):
     rotary: RotaryOptions | None = None
     sliding_rotary: RotaryOptions | None = None
     relative: RelativeOptions | None = None
+    speech: SpeechOptions | None = None
+    pooling: PoolingOptions | None = None
     checkpoint: CheckpointOptions | None = None
 
     @model_validator(mode="after")
@@ -228,11 +261,68 @@ class Options(Table):
                 relative.max_distance <= relative.buckets // 2
             ),
         }
+        conflicts |= self._conflicts_of_ends(checkpoint)
         for name, rotary in {"rotary": self.rotary, "sliding_rotary": self.sliding_rotary}.items():
             conflicts |= rotary.conflicts(name, self.decoder.max_length) if rotary else {}
         if found := [message for message, conflict in conflicts.items() if conflict]:
             raise ValueError("; ".join(found))
         return self
+
+    def _conflicts_of_ends(self, checkpoint: CheckpointOptions) -> dict[str, object]:
+        table = "[speech]" if self.speech else "[pooling]"
+        needs = {"published": True, "coordinates": "embedding", "positions": "added", "norm": "layer"}
+        lacks = (
+            "halting",
+            "inner_steps",
+            "key_value_heads",
+            "attention_gate",
+            "head_norm",
+            "shared_embedding",
+        )
+        conflicts: dict[str, object] = {
+            **{
+                f"{table} needs {key} = {json.dumps(needs[key])}": getattr(self, key) != needs[key]
+                for key in needs
+            },
+            **{f"{table} needs a model without {key}": getattr(self, key) for key in lacks},
+            f"{table} needs an [encoder] table": not self.encoder,
+            f'{table} needs norm_place = "pre" or "post"': self.norm_place not in ("pre", "post"),
+            '[speech] needs activation = "gelu", and no [pooling]': (
+                self.speech and (self.activation != "gelu" or self.pooling)
+            ),
+            "[pooling] needs a decoder of one step and one position, with no tied head": (
+                self.pooling and (self.decoder.max_steps * self.decoder.max_length > 1 or self.tied)
+            ),
+        }
+        if self.speech or self.pooling:
+            return conflicts
+        return {"checkpoint.preamble needs a [speech] table": checkpoint.preamble}
+
+    @property
+    def preamble_length(self) -> int:
+        return len(self.checkpoint.preamble) if self.checkpoint else 0
+
+    @property
+    def embeds(self) -> bool:
+        return self.pooling is not None and self.pooling.dense is None
+
+    @property
+    def gate(self) -> Activation:
+        """The smooth activation whose table a core has. A classifier's tanh needs one."""
+        is_smooth = self.activation not in ("relu", "relu_squared")
+        return "silu" if self.pooling and self.pooling.dense == "tanh" and not is_smooth else self.activation
+
+    @property
+    def is_all_encoder(self) -> bool:
+        """Whether most of its work is on a long source. It then attends with a few heads at a time."""
+        return self.speech is not None or self.pooling is not None
+
+    @property
+    def sized_by_context(self) -> tuple[str, ...]:
+        """The stacks whose length a user may choose."""
+        if self.pooling:
+            return ("encoder",)
+        return ("encoder", "decoder") if self.encoder and not self.speech else ("decoder",)
 
     @property
     def has_bans(self) -> bool:
@@ -294,6 +384,8 @@ _TABLES: dict[str, type[Table]] = {
     "rotary": RotaryOptions,
     "sliding_rotary": RotaryOptions,
     "relative": RelativeOptions,
+    "speech": SpeechOptions,
+    "pooling": PoolingOptions,
     "checkpoint": CheckpointOptions,
 }
 _ELEMENTS = {"sliding_layers": "true and false", "rotary_layers": "true and false", "pair_factors": "numbers"}

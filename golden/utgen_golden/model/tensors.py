@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from utgen_golden.model.options import NormName, Options, RelativeOptions, RotaryOptions, holds_for
 from utgen_golden.model.positions import distance_buckets, rotary_of, sinusoids
-from utgen_golden.model.shape import are_placeholders
+from utgen_golden.model.shape import are_placeholders, placeholder
 from utgen_golden.model.weights import (
     Array,
     Attention,
@@ -24,6 +24,7 @@ from utgen_golden.model.weights import (
     Norm,
     Stack,
     Stored,
+    Subsampler,
     Transition,
     row_blocks,
 )
@@ -95,12 +96,15 @@ def admit(tensors: Mapping[str, ArrayLike], *, keep_precision: bool) -> dict[str
 def arrange(options: Options, tensors: Mapping[str, Stored]) -> tuple[Stack | None, Stack, Linear]:
     """The encoder, the decoder and the output layer. Every tensor must find its place."""
     shelf = _Shelf(options, tensors)
-    decoder = shelf.stack("decoder", shelf.embedding("decoder"))
+    decoder = shelf.pooler() if options.pooling else shelf.stack("decoder", shelf.embedding("decoder"))
     encoder = None
     if options.encoder:
-        embedding = decoder.embedding if options.shared_embedding else shelf.embedding("encoder")
-        encoder = shelf.stack("encoder", embedding)
-    if options.tied:
+        # A speech model's request has just one id, which is the decoder's.
+        shares = options.shared_embedding or options.speech
+        encoder = shelf.stack("encoder", decoder.embedding if shares else shelf.embedding("encoder"))
+    if options.embeds:  # Its one label says nothing.
+        output = Linear(np.zeros((1, shelf.width)), np.zeros(1))
+    elif options.tied:
         output = Linear(decoder.embedding, shelf.bias("output.bias", len(decoder.embedding)))
     else:
         output = shelf.linear("output", len(decoder.embedding), shelf.width)
@@ -115,9 +119,14 @@ class _Shelf:
         self.options = options
         self.left = dict(tensors)
         self.modules = {name[: dot.start()] for name in tensors for dot in re.finditer(r"\.", name)}
-        self.width = self.look("decoder.embedding.weight", "vocabulary", "width").shape[1]
+        telling = "encoder.embedding.weight" if options.pooling else "decoder.embedding.weight"
+        self.width = self.embedding_width = self.look(telling, "vocabulary", "width").shape[1]
+        if options.pooling and self.has("encoder.projection"):
+            self.width = len(self.look(telling := "encoder.projection.weight", "width", self.embedding_width))
         if self.width > MAX_WIDTH:
-            raise InputError(f"decoder.embedding.weight has width {self.width}; the limit is {MAX_WIDTH}")
+            raise InputError(f"{telling} has width {self.width}; the limit is {MAX_WIDTH}")
+        if self.embedding_width > self.width:
+            raise InputError(f"the embedding is wider than the model, {self.width}; it may only be narrower")
         if options.head_size is None and self.width % options.heads:
             raise InputError(f"heads = {options.heads} does not divide the model's width, {self.width}")
         self.head_size = options.head_size or self.width // options.heads
@@ -155,7 +164,8 @@ class _Shelf:
         return Linear(weight, self.bias(f"{name}.bias", len(weight)))
 
     def norm(self, name: str, kind: NormName) -> Norm:
-        size = self.head_size if kind == "heads" else self.width
+        width = self.embedding_width if kind == "embedding_norm" else self.width
+        size = self.head_size if kind == "heads" else width
         if kind in self.options.gainless_norms:
             return Norm(np.ones(size), np.zeros(size))
         try:
@@ -269,8 +279,8 @@ class _Shelf:
 
     def coordinates(self, name: str, count: int, key: str) -> Array:
         if name not in self.left:
-            return sinusoids(count, self.width)
-        table = self.take(name, "rows", self.width)
+            return sinusoids(count, self.embedding_width)
+        table = self.take(name, "rows", self.embedding_width)
         if len(table) < count:
             raise InputError(f"tensor {name} has {len(table)} rows, fewer than {key} = {count}")
         return np.asarray(table[:count], np.float64)
@@ -281,13 +291,34 @@ class _Shelf:
         return table[distance_buckets(count, relative, causal=name == "decoder")].T.astype(np.float64)
 
     def embedding(self, name: str) -> Stored:
-        embedding = self.take(f"{name}.embedding.weight", "vocabulary", self.width)
+        embedding = self.take(f"{name}.embedding.weight", "vocabulary", self.embedding_width)
         if len(embedding) > MAX_VOCABULARY:
             raise InputError(
                 f"tensor {name}.embedding.weight has {len(embedding):,} rows; "
                 f"a vocabulary's limit is {MAX_VOCABULARY:,}"
             )
         return embedding
+
+    def subsampler(self, bands: int) -> Subsampler:
+        first, second = (
+            Linear(self.take(f"{name}.weight", self.width, inputs, 3), self.bias(f"{name}.bias", self.width))
+            for name, inputs in (("encoder.conv1", bands), ("encoder.conv2", self.width))
+        )
+        return Subsampler(first, second)
+
+    def pooler(self) -> Stack:
+        """A decoder with no layers. Its embedding only counts the labels."""
+        labels, dense = 1, None
+        if not self.options.embeds:
+            labels = len(self.look("output.weight", "labels", self.width))
+            dense = self.linear("decoder.dense", self.width, self.width)
+        if labels > self.width:
+            raise InputError(
+                f"the model has {labels} labels, and a core has room for its width, {self.width}"
+            )
+        return Stack(
+            "decoder", max_length=1, max_steps=1, embedding=placeholder(labels, self.width), dense=dense
+        )
 
     def stack(self, name: str, embedding: Stored) -> Stack:
         options, width = self.options, self.width
@@ -320,6 +351,12 @@ class _Shelf:
             coda_norm=norm if options.shared_norm else self.optional_norm(name, "coda_norm"),
             coda=self.layers(f"{name}.coda"),
             norm=norm,
+            subsampler=self.subsampler(options.speech.bands)
+            if options.speech and name == "encoder"
+            else None,
+            projection=self.linear(f"{name}.projection", width, self.embedding_width)
+            if options.pooling and self.has(f"{name}.projection")
+            else None,
         )
 
     def require_empty(self) -> None:

@@ -48,6 +48,15 @@ class Tokenizer:
         except Exception as error:  # The library raises nothing narrower.
             raise InputError(f"the tokenizer cannot take the text ({error!s:.200})") from None
 
+    def encode_within(self, text: str, most: int) -> tuple[list[int], bool]:
+        """At most so many ids, of which the frame stays whole; and whether the text was cut for that."""
+        ids = self.encode(text)
+        if len(ids) <= most:
+            return ids, False
+        framed = self._pieces.encode("a").sequence_ids
+        closing = framed[::-1].index(0) if 0 in framed else 0
+        return [*ids[: max(most - closing, 0)], *ids[len(ids) - closing :]], True
+
     def decode(self, ids: Iterable[int], *, special: bool = False) -> str:
         """Special tokens are left out unless asked for. Half a character becomes U+FFFD."""
         return self._cleaned(self._joined(ids, special=special))
@@ -175,6 +184,25 @@ class Pieces(Symbols):
 
     def names_in_utf8(self) -> list[bytes]:
         return self._tokenizer.piece_bytes(range(self.size))
+
+
+class Frames(Symbols):
+    """A speech model's source. It has no text."""
+
+    def __init__(self, size: int, bands: int) -> None:
+        super().__init__(size)
+        self._bands = bands
+
+    def parse(self, text: str, ids: bool = False) -> list[int]:
+        raise InputError(
+            "the model takes speech, and neither text nor ids; give a sound file to `utgen decode`"
+        )
+
+    def spell(self, ids: Iterable[int]) -> str:
+        return f"({(len(list(ids)) - 1) // self._bands:,} frames)"
+
+    def names_in_utf8(self) -> list[bytes]:
+        return [b""]
 
 
 class UnreadPieces(Symbols):

@@ -1,7 +1,7 @@
 """A model's weights, arranged as its equations use them. An absent bias is zeros."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,14 @@ class Convolution:
 
 
 @dataclass(frozen=True, eq=False)
+class Subsampler:
+    """Two convolutions over frames, each with a GELU. The second has a stride of 2."""
+
+    first: Linear  # Its weight is [outputs, inputs, 3 taps].
+    second: Linear
+
+
+@dataclass(frozen=True, eq=False)
 class Rotary:
     """The pairs of a head's elements that turn with the position. Any others stay as they are."""
 
@@ -78,6 +86,26 @@ class Attention:
     @property
     def head_size(self) -> int:
         return self.query.weight.shape[0] // self.heads
+
+    def split(self, count: int) -> list["Attention"]:
+        """Attentions of fewer heads, whose results add up to this one's."""
+        size, heads = len(self.query.weight) // count, self.heads // count
+
+        def part(span: slice) -> Attention:
+            query, key, value = (
+                Linear(linear.weight[span], linear.bias[span])
+                for linear in (self.query, self.key, self.value)
+            )
+            output = Linear(self.output.weight[:, span], self.output.bias * (span.start == 0))
+            return replace(
+                self, query=query, key=key, value=value, output=output, heads=heads, key_value_heads=heads
+            )
+
+        return (
+            [part(slice(first, first + size)) for first in range(0, count * size, size)]
+            if count > 1
+            else [self]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,19 +144,22 @@ class Stack:
     max_length: int
     max_steps: int
     embedding: Stored  # [vocabulary, width]
-    embedding_norm: Norm | None
-    positions: Array | None  # [max_length, width]; row 0 is the first position
-    steps: Array | None  # [max_steps, width]; row 0 is the first step
-    relative_bias: Array | None  # [heads, 2 max_length - 1], at key - query + max_length - 1
-    prelude: tuple[Layer, ...]
-    injection: Linear | None  # on [state; embedded input]
-    inner: InnerLoop | None
-    layers: tuple[Layer, ...]
-    step_norm: Norm | None
-    halting: Linear | None
-    coda_norm: Norm | None
-    coda: tuple[Layer, ...]
-    norm: Norm | None
+    embedding_norm: Norm | None = None
+    positions: Array | None = None  # [max_length, width]; row 0 is the first position
+    steps: Array | None = None  # [max_steps, width]; row 0 is the first step
+    relative_bias: Array | None = None  # [heads, 2 max_length - 1], at key - query + max_length - 1
+    prelude: tuple[Layer, ...] = ()
+    injection: Linear | None = None  # on [state; embedded input]
+    inner: InnerLoop | None = None
+    layers: tuple[Layer, ...] = ()
+    step_norm: Norm | None = None
+    halting: Linear | None = None
+    coda_norm: Norm | None = None
+    coda: tuple[Layer, ...] = ()
+    norm: Norm | None = None
+    subsampler: Subsampler | None = None  # in the embedding's place
+    projection: Linear | None = None  # of an embedding that is narrower than the model, after its norm
+    dense: Linear | None = None  # between the pooled vector and a classifier
 
     @property
     def causal(self) -> bool:

@@ -48,12 +48,17 @@ class Moments:
         """What the inverse root of the spread must be multiplied by to give 1 / deviation."""
         return float(self.width if self.centred else self.width**0.5)
 
-    def __call__(self, x: Integers, epsilon: Integers | int) -> tuple[Integers, Factor]:
-        """The mean and the inverse root of each row. `epsilon` is added to the sum of squares."""
+    def __call__(
+        self, x: Integers, epsilon: Integers | int, *, keeps_mean: bool = False
+    ) -> tuple[Integers, Factor]:
+        """The mean and the inverse root of each row. `epsilon` is added to the sum of squares.
+
+        Where a layer norm `keeps_mean`, the sum counts as 0, and a shorter row as if padded with zeros.
+        """
         spread = (x * x).sum(axis=-1, keepdims=True) + epsilon
         mean = np.zeros_like(spread)
         if self.centred:
-            total = round_shift(x.sum(axis=-1, keepdims=True), self.sum_shift)
+            total = round_shift(x.sum(axis=-1, keepdims=True) * (not keeps_mean), self.sum_shift)
             mean = round_shift(total * self.mean_multiplier, self.mean_shift)
             spread = self.width * spread - (total * total << 2 * self.sum_shift)
         return mean, inverse_root(np.maximum(spread, 1))

@@ -14,6 +14,7 @@ from utgen_golden.ir import operations as small
 from utgen_golden.ir.operations import Function, Operation
 from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Constant, Index, Kind, Numeric, Table, Value
+from utgen_golden.model.sources import FRAME_LIMIT, FRAME_UNIT
 from utgen_golden.passes.calibration import Ranges
 from utgen_golden.support.progress import track
 
@@ -72,6 +73,8 @@ class _Bounds:
                 return self.of_table(embedding)
             case small.Pick(weight=weight), []:
                 return self.of_table(Table(weight, Index.TOKEN))
+            case small.Frame(), []:
+                return _Bound(FRAME_LIMIT / FRAME_UNIT, FRAME_LIMIT / FRAME_UNIT * result.size**0.5)
             case small.Product(weight=weight, bias=bias), [x]:
                 matrix = self.of_matrix(weight)
                 added = self.of_table(bias)

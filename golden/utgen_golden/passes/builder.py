@@ -70,6 +70,6 @@ class Builder:
     ) -> Value:
         return self.emit(small.Scale(like(x, label, kind), x, gains, bias))
 
-    def normalize(self, label: str, x: Value, norm: Norm, kind: Kind) -> Value:
-        plain = self.emit(small.Normalize(like(x, f"{label}.normalized"), x))
+    def normalize(self, label: str, x: Value, norm: Norm, kind: Kind, *, keeps_mean: bool = False) -> Value:
+        plain = self.emit(small.Normalize(like(x, f"{label}.normalized"), x, keeps_mean))
         return self.scale(label, plain, Table.of(norm.weight), Table.of(norm.bias), kind)

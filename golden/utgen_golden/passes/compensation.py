@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from utgen_golden.formats.sound import bundled_source
 from utgen_golden.ir.interpreter import Interpreter, Tokens
 from utgen_golden.ir.operations import Operation, Product
 from utgen_golden.ir.program import Program
@@ -31,6 +32,8 @@ def text_samples(model: Model) -> list[tuple[Tokens, Tokens]]:
     if model.tokenizer is None:
         return []
     lines = files(__package__).joinpath("sample_text.txt").read_text("utf-8").splitlines()
+    if model.options.speech:
+        return [_speech_sample(model, lines)]
     samples = []
     room = min(_MOST_POSITIONS, _POSITIONS_FOR_WIDTH * model.width)
     for ids in readable(model, lines):
@@ -41,6 +44,14 @@ def text_samples(model: Model) -> list[tuple[Tokens, Tokens]]:
         if (room := room - len(ids)) <= 0:
             break
     return samples
+
+
+def _speech_sample(model: Model, lines: list[str]) -> tuple[Tokens, Tokens]:
+    """A recording and its reply, which is short, and so goes on with the text."""
+    source = bundled_source(model.options, "rounding")
+    text = [id_ for id_ in model.target_symbols.parse(" ".join(lines)) if id_ < len(model.target_symbols)]
+    decoder_input = model.decoder_input([*model.without_end(model.decode(source).tokens), *text])
+    return Tokens.of(source), Tokens.of(decoder_input[: model.decoder.max_length])
 
 
 class Feedback(NamedTuple):

@@ -8,10 +8,11 @@ import numpy as np
 
 from utgen_golden.ir import operations as small
 from utgen_golden.ir.operations import Operation
-from utgen_golden.ir.program import Program, Side
+from utgen_golden.ir.program import Program, Region, Side
 from utgen_golden.ir.values import Constant, Index, Kind, Table, Value
-from utgen_golden.model.weights import InnerLoop, Layer, Linear, Norm, Stack
+from utgen_golden.model.weights import InnerLoop, Layer, Linear, Norm, Stack, Stored
 from utgen_golden.passes.builder import Builder, like
+from utgen_golden.passes.ends import Ends
 from utgen_golden.passes.sublayers import Sublayers
 from utgen_golden.reference.model import Model
 
@@ -21,7 +22,7 @@ def float_program(model: Model) -> Program[Operation]:
     bridge = Builder()
     encoder = None if model.encoder is None else _Writer(model, model.encoder, head, bridge).side()
     writer = _Writer(model, model.decoder, head, bridge, encoder.result if encoder else None)
-    decoder = writer.side()
+    decoder = writer.pooler() if model.options.pooling else writer.side()
     encoder = encoder and replace(encoder, output=bridge.region())
     vocabulary = (model.encoder or model.decoder).embedding.shape[0]
     return Program(model.options, model.width, vocabulary, encoder, decoder, writer.shown)
@@ -36,7 +37,8 @@ class _Writer:
         self.stack = stack
         self.head = head
         self.builder = Builder()
-        self.sublayers = Sublayers(stack, model.options.activation, self.builder, bridge, memory)
+        self.sublayers = Sublayers(stack, model.options, self.builder, bridge, memory)
+        self.ends = Ends(model.options, self.sublayers)
         self.state, self.mixed, self.carried, self.inner_state = (
             Value(f"{stack.name}.{name}", model.width, Kind.STREAM, variable=True)
             for name in ("state", "mixed", "carried", "inner_state")
@@ -76,6 +78,18 @@ class _Writer:
             result,
         )
 
+    def pooler(self) -> Side[Operation]:
+        """A decoder that takes no step. A host can read an embedder's vector."""
+        name, dense = self.stack.name, self.stack.dense
+        vector = self.ends.pool(f"{name}.pooled")
+        before = self.builder.region()
+        if dense is None:
+            self.shown = None, None, vector
+            logits = self.builder.product("logits", self.model.output, vector, Kind.LOGIT)
+        else:
+            logits = self.ends.classify(f"{name}.dense", vector, dense, self.model.output)
+        return Side(name, True, 1, 1, before, Region(), Region(), self.builder.region(), (), logits)
+
     def begin(self) -> Value | None:
         """Sets the state. Gives what is added to it at each step, if anything is."""
         stack = self.stack
@@ -104,12 +118,17 @@ class _Writer:
         gain = self.options.embedding_scale
         label = f"{stack.name}.embedding"
         kind = Kind.OWN if stack.embedding_norm else Kind.STREAM
+        if stack.projection is not None:
+            return self.embed_narrowly(stack.projection)
+        convolved = stack.subsampler and self.ends.subsample(stack.name, stack.subsampler)
         position = None
         if self.options.coordinates == "embedding" and stack.positions is not None:
             table = Table.of(stack.positions, Index.POSITION)
             position = builder.emit(small.Lookup(like(self.state, f"{stack.name}.position"), table))
         token = like(self.state, f"{label}.token") if position else like(self.state, label, kind)
-        if self.options.tied and (stack.causal or self.options.shared_embedding):
+        if convolved:
+            h = self.sublayers.rescaled(token.label, convolved)
+        elif self.options.tied and (stack.causal or self.options.shared_embedding):
             row = builder.emit(small.Pick(like(token, f"{label}.row"), self.head))
             h = builder.emit(small.Scale(token, row, *map(Table.of, _constant_gain(gain, token.size))))
         else:
@@ -117,6 +136,27 @@ class _Writer:
             h = builder.emit(small.Lookup(token, rows))
         h = builder.add(label, h, position, kind) if position else h
         return self.normalize("embedding_norm", h, stack.embedding_norm)
+
+    def embed_narrowly(self, projection: Linear) -> Value:
+        """A core takes the mean only of a whole width. So each row loses its own beforehand."""
+        stack, builder = self.stack, self.builder
+        assert stack.positions is not None
+
+        def centred(rows: Stored, index: Index, gain: float = 1) -> Table:
+            table = Table.of(rows, index)
+            return table.map(
+                lambda x: gain * (x - x.mean(axis=1, keepdims=True) * bool(stack.embedding_norm))
+            )
+
+        position = Value(f"{stack.name}.position", stack.embedding.shape[1])
+        builder.emit(small.Lookup(position, centred(stack.positions, Index.POSITION)))
+        rows = centred(stack.embedding, Index.TOKEN, self.options.embedding_scale)
+        h = builder.add_row(f"{stack.name}.embedding", rows, position, Kind.OWN)
+        if stack.embedding_norm is not None:
+            h = builder.normalize(
+                f"{stack.name}.embedding_norm", h, stack.embedding_norm, Kind.OWN, keeps_mean=True
+            )
+        return builder.product(f"{stack.name}.projected", projection, h, Kind.STREAM)
 
     def step(self, injected: Value | None) -> None:
         stack = self.stack
@@ -257,13 +297,15 @@ class _Writer:
         return c
 
     def sublayer(
-        self, name: str, f: Callable[..., Value], first: Norm, second: Norm, x: Value, residual: Value
+        self, name: str, f: Callable[..., list[Value]], first: Norm, second: Norm, x: Value, residual: Value
     ) -> Value:
         builder = self.builder
         place = self.options.norm_place
         if place != "post":
             x = builder.normalize(f"{name}.input", x, first, Kind.NORMED)
-        x = f(name, x=x)
+        *earlier, x = f(name, x=x)
+        for part in earlier:
+            residual = builder.add(f"{part.label}.sum", part, residual, Kind.STREAM)
         if place == "sandwich":
             x = builder.normalize(f"{name}.normed", x, second, Kind.OWN)
         if place in ("pre", "sandwich"):

@@ -12,6 +12,7 @@ from utgen_golden.ir.fused import Decision, Feed, Fused, Scalar
 from utgen_golden.ir.operations import Function, Operation
 from utgen_golden.ir.program import Program
 from utgen_golden.ir.values import Constant, Kind, Table, Value
+from utgen_golden.model.options import FRAMES_A_POSITION
 from utgen_golden.numbers import Formats
 
 
@@ -111,6 +112,9 @@ class _Fuser:
                 return link(
                     feed, _Stage.SCALE, feed=Feed.ROW, weight=weight, gains=self.scales_of(head.weight)
                 )
+            case small.Frame(ahead=ahead):
+                tap, frame = divmod(ahead, FRAMES_A_POSITION)
+                return link(feed, _Stage.FUNCTION, feed=Feed.FRAME, tap=tap, frame=frame)
             case small.Product(x=x, weight=weight, bias=bias):
                 product = link(
                     feed,
@@ -145,8 +149,8 @@ class _Fuser:
                 )
             case small.Move(tap=tap, swapped=swapped):
                 return link(feed, tap=tap, swapped=swapped)
-            case small.Normalize(x=x):
-                return link(feed, _Stage.SCALAR, scalar=Scalar.NORM, measured=x)
+            case small.Normalize(x=x, keeps_mean=keeps_mean):
+                return link(feed, _Stage.SCALAR, scalar=Scalar.NORM, measured=x, keeps_mean=keeps_mean)
             case small.Multiply(y=Value(kind=Kind.STEP_WEIGHT)):
                 return link(feed, _Stage.SCALAR, scalar=Scalar.STEP_WEIGHT)
             case small.Multiply(y=y):  # A vector comes through the residual's port.

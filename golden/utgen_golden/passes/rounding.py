@@ -104,14 +104,16 @@ class _Rounder:
         shift = VECTOR_GUARD
         if operation.feed is Feed.WEIGHTS:
             return self._product(operation)
-        if operation.feed is Feed.KEYS:
+        if operation.feed is Feed.FRAME:
+            shift = 0
+        elif operation.feed is Feed.KEYS:
             shift = formats.product_guard + scales.query_fraction(operation)
         elif operation.feed is Feed.VALUES:
             shift = formats.product_guard - CONTEXT_FRACTION[formats.name] - formats.spare_bits
         elif operation.multiplier is not None:
             shift += scales.two_vectors_shift(operation)
         elif source is not None and operation.function is Function.GATE:
-            step = numbers.GATES[self.program.options.activation].step
+            step = numbers.GATES[self.program.options.gate].step
             shift += round(math.log2(step / float(scales.of(source))))
         elif gains is not None and keeps_scale(operation):
             gains = self.table(gains, 1 / numbers.UNIT_SCALE)
@@ -127,7 +129,9 @@ class _Rounder:
         """A norm does not depend on its input's scale."""
         assert operation.source is not None
         if operation.scalar in (Scalar.NORM, Scalar.ROOT):
-            return Moments(operation.source.head_size, self.centred).gain / (1 << self.formats.spare_bits)
+            size = operation.source.head_size
+            moments = Moments(self.program.width if operation.keeps_mean else size, self.centred)
+            return moments.gain * (size / moments.width) ** 0.5 / (1 << self.formats.spare_bits)
         return (self.scales.as_operand if operation.feed.is_product else self.scales.of)(operation.source)
 
     def _matrix(self, operation: Fused) -> _Matrix:

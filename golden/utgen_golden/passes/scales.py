@@ -9,6 +9,7 @@ from utgen_golden.ir.fused import Feed, Fused, Scalar
 from utgen_golden.ir.operations import Function, Operation
 from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Index, Kind, Numeric, Table, Value
+from utgen_golden.model.sources import FRAME_UNIT
 from utgen_golden.numbers import Formats
 from utgen_golden.passes.calibration import Ranges
 from utgen_golden.passes.fold import share_heads
@@ -90,6 +91,8 @@ class Scales:
                 return 2.0 ** -self.query_fraction(reader) / self._to_scores(reader)
         if operation.is_cached:
             return self._of_cache(operation)
+        if operation.feed is Feed.FRAME:  # It is not shifted down again, so it fills an activation.
+            return 1 / (FRAME_UNIT << numbers.VECTOR_GUARD)
         if operation.source and (keeps_scale(operation) or operation.scalar == Scalar.NARROW):
             return self.of(operation.source)
         if operation.cache is not None:
@@ -99,7 +102,7 @@ class Scales:
             return self._of_two_vectors(operation) * 2.0 ** self.two_vectors_shift(operation)
         scale = self.fineness * max(self.reach(value), self._floor(operation), self._table_reach(operation))
         if any(reader.function is Function.GATE for reader in readers):  # Only a shift precedes the table.
-            step = numbers.GATES[self.program.options.activation].step
+            step = numbers.GATES[self.program.options.gate].step
             return float(step * 2.0 ** max(np.ceil(np.log2(scale / step)), -LARGEST_SHIFT))
         return max(scale, self._finest(value.head_size)) if self._is_normalized(value) else scale
 

@@ -8,8 +8,12 @@ import numpy as np
 from utgen_golden.ir import operations as small
 from utgen_golden.ir.operations import Function
 from utgen_golden.ir.values import Constant, Index, Keys, Kind, Numeric, Table, Value
+from utgen_golden.model.options import Options
 from utgen_golden.model.weights import Attention, Convolution, Linear, Norm, Rotary, Stack, Transition
 from utgen_golden.passes.builder import Builder, like
+
+# Elements of K and V, or else one head's. So few are written to memory while the next part's are made.
+_PART = 64
 
 
 @dataclass
@@ -17,27 +21,42 @@ class Sublayers:
     """`memory` is the encoder's output. Its K and V go to `bridge`, to be made once for each request."""
 
     stack: Stack
-    activation: str
+    options: Options
     builder: Builder
     bridge: Builder
     memory: Value | None
     _rotations: dict[Rotary, tuple[Table, Table]] = field(default_factory=dict)
 
-    def attend_self(self, name: str, attention: Attention, x: Value) -> Value:
-        rotary = attention.rotary
-        query = self.by_head(
-            self.builder, f"{name}.query", attention.query, x, attention.heads, attention.query_norm, rotary
-        )
-        key, value = self.share(self.builder, name, attention, x, rotary)
+    def attend_self(self, name: str, attention: Attention, x: Value) -> list[Value]:
+        """The parts of the result. All their K and V come first, so that the source is gone through twice."""
+        builder, rotary = self.builder, attention.rotary
         keys = Keys.WINDOW if attention.window else Keys.PREFIX if self.stack.causal else Keys.SOURCE
+        parts = self.parts(name, attention)
+        vectors = {
+            label: (
+                self.by_head(builder, f"{label}.query", part.query, x, part.heads, part.query_norm, rotary),
+                *self.share(builder, label, part, x, rotary),
+            )
+            for label, part in parts.items()
+        }
         gate = None
         if attention.gate is not None:
-            linear = self.builder.product(f"{name}.gate.linear", attention.gate, x, heads=attention.heads)
+            linear = builder.product(f"{name}.gate.linear", attention.gate, x, heads=attention.heads)
             gate = self.look_up_gate(f"{name}.gate", linear)
-        context = self.attend(name, attention, query, key, value, keys, self._relative_bias)
-        if gate is not None:
-            context = self.gated(f"{name}.gated", context, gate)
-        return self.builder.product(f"{name}.projected", attention.output, context)
+        results = []
+        for label, (query, key, value) in vectors.items():
+            context = self.attend(label, query, key, value, keys, attention.score_scale, self._relative_bias)
+            if gate is not None:
+                context = self.gated(f"{name}.gated", context, gate)
+            results.append(builder.product(f"{label}.projected", parts[label].output, context))
+        return results
+
+    def parts(self, name: str, attention: Attention) -> dict[str, Attention]:
+        """Over a long source, the scores of a few heads can stay on chip, and those of all could not."""
+        heads, size = attention.heads, attention.head_size
+        counts = (count for count in range(1, heads) if heads % count == 0 and heads // count * size <= _PART)
+        parts = attention.split(next(counts, heads) if self.options.is_all_encoder else 1)
+        return {f"{name}.part{index}" if parts[1:] else name: part for index, part in enumerate(parts)}
 
     def gated(self, label: str, context: Value, gate: Value) -> Value:
         """A context is in V's format, and lacks V's offset. So it gets a gain and a bias of its own first."""
@@ -46,33 +65,40 @@ class Sublayers:
         whole = self.rescaled(f"{label}.whole", moved)
         return builder.emit(small.Multiply(like(whole, label), whole, gate))
 
-    def attend_memory(self, name: str, attention: Attention, x: Value) -> Value:
+    def attend_memory(self, name: str, attention: Attention, x: Value) -> list[Value]:
         assert self.memory is not None
-        query = self.by_head(
-            self.builder, f"{name}.query", attention.query, x, attention.heads, attention.query_norm
-        )
+        parts = self.parts(name, attention)
         with self.bridge.layer():
-            key, value = self.share(self.bridge, name, attention, self.memory, rotary=None)
-        context = self.attend(name, attention, query, key, value, Keys.SOURCE, None)
-        return self.builder.product(f"{name}.projected", attention.output, context)
+            shared = {
+                label: self.share(self.bridge, label, part, self.memory, None)
+                for label, part in parts.items()
+            }
+        results = []
+        for label, part in parts.items():
+            query = self.by_head(self.builder, f"{label}.query", part.query, x, part.heads, part.query_norm)
+            key, value = shared[label]
+            context = self.attend(label, query, key, value, Keys.SOURCE, attention.score_scale)
+            results.append(self.builder.product(f"{label}.projected", part.output, context))
+        return results
 
     def attend(
         self,
         name: str,
-        attention: Attention,
         query: Value,
         key: Value,
         value: Value,
         keys: Keys,
-        bias: Table | None,
+        score_scale: float,
+        bias: Table | None = None,
     ) -> Value:
         emit = self.builder.emit
         scores = Value(f"{name}.scores", 0, Kind.LOGIT, query.heads, keys)
-        emit(small.Score(scores, query, key, attention.score_scale, bias))
+        emit(small.Score(scores, query, key, score_scale, bias))
         powers = emit(
             small.Apply(like(scores, f"{name}.powers", Kind.PROBABILITY), scores, Function.EXPONENTIAL)
         )
-        return emit(small.Weigh(like(query, f"{name}.context"), powers, value, powers))
+        context = Value(f"{name}.context", query.heads * value.head_size, heads=query.heads)
+        return emit(small.Weigh(context, powers, value, powers))
 
     def share(
         self, builder: Builder, name: str, attention: Attention, x: Value, rotary: Rotary | None
@@ -129,7 +155,7 @@ class Sublayers:
             None if self.stack.relative_bias is None else Table.of(self.stack.relative_bias, Index.DISTANCE)
         )
 
-    def transition(self, name: str, transition: Transition, x: Value) -> Value:
+    def transition(self, name: str, transition: Transition, x: Value) -> list[Value]:
         builder = self.builder
         if transition.depthwise1 is not None:
             x = self.convolve(f"{name}.depthwise1", transition.depthwise1, x)
@@ -141,17 +167,20 @@ class Sublayers:
             hidden = builder.emit(small.Multiply(like(up, f"{name}.hidden"), up, gate))
         if transition.depthwise2 is not None:
             hidden = self.convolve(f"{name}.depthwise2", transition.depthwise2, hidden)
-        return builder.product(f"{name}.projected", transition.linear2, hidden)
+        return [builder.product(f"{name}.projected", transition.linear2, hidden)]
 
     def activate(self, label: str, linear: Linear, x: Value) -> Value:
         emit = self.builder.emit
         x = self.builder.product(f"{label}.linear", linear, x)
-        if self.activation == "relu":
+        if self.options.activation == "relu":
             return emit(small.Apply(like(x, label), x, Function.RELU))
-        if self.activation == "relu_squared":
+        if self.options.activation == "relu_squared":
             x = emit(small.Apply(like(x, f"{label}.rectified"), x, Function.RELU))
             return emit(small.Multiply(like(x, label), x, x))
-        return emit(small.Multiply(like(x, label), x, self.look_up_gate(label, x)))
+        return self.smoothly_activated(label, x)
+
+    def smoothly_activated(self, label: str, x: Value) -> Value:
+        return self.builder.emit(small.Multiply(like(x, label), x, self.look_up_gate(label, x)))
 
     def look_up_gate(self, label: str, x: Value) -> Value:
         """Under SiLU, this is the sigmoid."""

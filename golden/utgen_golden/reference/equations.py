@@ -11,18 +11,22 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from utgen_golden.model.options import Activation, HaltingOptions, Options
+from utgen_golden.model.options import Activation, HaltingOptions, Options, PoolingOptions
+from utgen_golden.model.sources import frames_of
 from utgen_golden.model.weights import (
     Array,
     Attention,
     Convolution,
     InnerLoop,
     Layer,
+    Linear,
     Norm,
     Rotary,
     Stack,
+    Subsampler,
     Transition,
 )
 
@@ -66,6 +70,26 @@ def rotate(x: Array, rotary: Rotary, start: int) -> Array:
     turned[..., first] = x[..., first] * cosine - x[..., second] * sine
     turned[..., second] = x[..., second] * cosine + x[..., first] * sine
     return turned
+
+
+def subsample(frames: Array, subsampler: Subsampler) -> Array:
+    """From [frames, bands] to half as many positions. Beyond either end lie zeros."""
+    x = frames
+    for convolution, stride in ((subsampler.first, 1), (subsampler.second, 2)):
+        taps = sliding_window_view(np.pad(x, ((1, 1), (0, 0))), 3, axis=0)[::stride]
+        linear = Linear(convolution.weight.reshape(len(convolution.bias), -1), convolution.bias)
+        x = activate(linear(taps.reshape(len(taps), -1)), "gelu")
+    return x
+
+
+def pool(memory: Array, pooling: PoolingOptions, dense: Linear | None) -> Array:
+    """One row: the source's embedding, or what a classifier reads."""
+    y = memory.mean(axis=0, keepdims=True) if pooling.rule == "mean" else memory[:1]
+    if pooling.normalized:
+        y = y / max(float(np.linalg.norm(y)), 1e-12)
+    if dense is None:
+        return y
+    return np.tanh(dense(y)) if pooling.dense == "tanh" else np.maximum(dense(y), 0)
 
 
 def normalize(x: Array, norm: Norm, options: Options) -> Array:
@@ -130,11 +154,15 @@ class Run:
     def advance(self, ids: Sequence[int], depths: Sequence[int] | None = None) -> Advance:
         """Take the next positions through every step. `depths` overrules the halting unit's decisions."""
         stack = self.stack
+        if self.options.pooling and self.memory is not None:
+            self.length = 1
+            output = self.show("output", pool(self.memory, self.options.pooling, stack.dense))
+            return Advance(output, np.ones(1, np.int64), np.zeros(1))
         embedded = self.block("prelude", stack.prelude, self.embed(ids))
         looped = self.loop(embedded, depths)
         y = self.normalize(self.show("mixed", looped.output), stack.coda_norm)
         output = self.normalize(self.block("coda", stack.coda, y), stack.norm)
-        self.length += len(ids)
+        self.length += len(output)
         return Advance(self.show("output", output), looped.steps, looped.remainders)
 
     def loop(self, embedded: Array, depths: Sequence[int] | None) -> Advance:
@@ -181,10 +209,15 @@ class Run:
         return z
 
     def embed(self, ids: Sequence[int]) -> Array:
-        h = self.stack.embedding[list(ids)].astype(np.float64) * self.options.embedding_scale
+        stack, speech = self.stack, self.options.speech
+        if speech and stack.subsampler:
+            h = subsample(frames_of(speech, ids), stack.subsampler)
+        else:
+            h = stack.embedding[list(ids)].astype(np.float64) * self.options.embedding_scale
         if self.options.coordinates == "embedding":
             h = self.place(h)
-        return self.normalize(self.show("embedding", h), self.stack.embedding_norm)
+        h = self.normalize(self.show("embedding", h), stack.embedding_norm)
+        return h if stack.projection is None else stack.projection(h)
 
     def place(self, x: Array) -> Array:
         table = self.stack.positions

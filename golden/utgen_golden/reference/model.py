@@ -14,13 +14,14 @@ from utgen_golden.model.options import MAX_STEPS, CheckpointOptions, Options
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_golden.model.shape import are_placeholders
+from utgen_golden.model.sources import checked_frames, speech_source
 from utgen_golden.model.symbols import Speller, Symbols
 from utgen_golden.model.tensors import admit, arrange
-from utgen_golden.model.tokenizer import Pieces, Tokenizer, UnreadPieces
+from utgen_golden.model.tokenizer import Frames, Pieces, Tokenizer, UnreadPieces
 from utgen_golden.model.weights import Array, Stack
 from utgen_golden.numbers import NO_PENALTY, next_random
 from utgen_golden.reference import choosing
-from utgen_golden.reference.equations import Counts, Observer, Run
+from utgen_golden.reference.equations import Counts, Observer, Run, softmax
 from utgen_golden.reference.summary import summary_html
 from utgen_golden.support.errors import InputError, flag, prefixed
 
@@ -37,6 +38,7 @@ class Forward:
     memory: Array | None  # the encoder's output, [source positions, width]
     # If asked for: each embedding and each layer's result by its module's name, [calls, positions, width].
     states: dict[str, Array] = field(default_factory=dict)
+    vector: Array | None = None  # with pooling: the embedding, or the probability of each label
 
 
 class Model:
@@ -70,9 +72,9 @@ class Model:
         self.target_symbols = self._symbols(self.decoder, framed=False)
         # A decoder-only model's input is a prompt, in the symbols that it also writes.
         self.source_symbols = self._symbols(self.encoder or self.decoder, framed=True)
-        for key, id_ in [("start", options.decoder.start), *(("end", end) for end in options.decoder.ends)]:
+        for key, id_ in _named_ids(options):
             if id_ is not None and id_ >= (size := len(self.target_symbols)):
-                raise InputError(f"decoder.{key} = {id_} is not an id; the vocabulary has 0 to {size - 1}")
+                raise InputError(f"{key} = {id_} is not an id; the vocabulary has 0 to {size - 1}")
         samples = []
         for text in calibration:
             with prefixed(f"calibration input {text[:40]!r}"):
@@ -87,7 +89,13 @@ class Model:
 
     @property
     def _title(self) -> str:
-        kind = "an encoder and a decoder" if self.encoder else "a decoder"
+        kind = (
+            "an encoder"
+            if self.options.pooling
+            else "an encoder and a decoder"
+            if self.encoder
+            else "a decoder"
+        )
         weights = "" if self.has_weights else ", without weights"
         return (
             f"{self.checkpoint.name or kind} of width {self.width}, {self.parameters:,} parameters{weights}"
@@ -95,7 +103,7 @@ class Model:
 
     @property
     def _stacks(self) -> list[Stack]:
-        return [stack for stack in (self.encoder, self.decoder) if stack]
+        return [stack for stack in (self.encoder, self.decoder) if stack and stack.layers]
 
     @property
     def longest_input(self) -> int:
@@ -117,6 +125,8 @@ class Model:
 
         With `chat`, `text` is a user's message, and goes into the model's chat template.
         """
+        if self.options.pooling and not chat:
+            return self.parse_within(text, ids)[0]
         if not chat:
             return self.check_input(self.source_symbols.parse(text, ids))
         if ids:
@@ -125,8 +135,22 @@ class Model:
             raise InputError("the model has no tokenizer, and so no chat template; leave out --chat")
         return self.check_input(self.tokenizer.encode(self.tokenizer.chat(text), framed=False))
 
+    def parse_within(self, text: str, ids: bool = False) -> tuple[list[int], bool]:
+        """An input for a model with pooling, and whether the text was cut to fit, as its own library does."""
+        pooling = self.options.pooling
+        if ids or self.tokenizer is None or pooling is None:
+            return self.check_input(self.source_symbols.parse(text, ids)), False
+        text = (pooling.prompt + text).strip() if self.options.embeds else text
+        found, is_cut = self.tokenizer.encode_within(
+            text.lower() if pooling.lower_case else text, self.longest_input
+        )
+        return self.check_input(found), is_cut
+
     def check_input(self, ids: Sequence[int]) -> list[int]:
-        """`ids` as a list, if the model can take them as an input."""
+        """`ids` as a list, if the model can take them as an input. Speech may also be [frames, bands]."""
+        if self.options.speech and isinstance(ids, Sized):
+            source = speech_source(ids, rounded=False) if np.ndim(ids[:1]) == 2 else ids
+            return checked_frames(self.options, source, len(self.target_symbols))
         if self.encoder:
             return _checked("the input", ids, self.encoder)
         if self.options.decoder.start is None:
@@ -183,11 +207,18 @@ class Model:
             run.advance(ids[first : first + size], depths.get("decoder"))
             for first in range(0, len(ids), size)
         ]
-        logits = self.logits(np.concatenate([part.output for part in parts]))
+        output = np.concatenate([part.output for part in parts])
+        logits = self.logits(output)
         if observe is not None:
             observe("logits", 0, logits)
         steps = np.concatenate([part.steps for part in parts])
-        return Forward(logits, encoder_steps, steps, memory, {name: np.stack(kept[name]) for name in kept})
+        stacked = {name: np.stack(kept[name]) for name in kept}
+        return Forward(logits, encoder_steps, steps, memory, stacked, self._vector(output[-1]))
+
+    def _vector(self, y: Array) -> Array | None:
+        if self.options.pooling is None:
+            return None
+        return y if self.options.embeds else softmax(self.logits(y))
 
     def logits(self, y: Array) -> Array:
         """The head, on the decoder's output."""
@@ -228,7 +259,7 @@ class Model:
             logits = choosing.penalised(self.logits(decoded.output[-1]), seen, penalty)
             last = run.length == limits.max_length or len(reply.tokens) + 1 == settings.token_limit
             if self.checkpoint.has_bans:
-                when = {"first": not reply.tokens, "last": last}
+                when = {"first": len(reply.tokens) == self.options.preamble_length, "last": last}
                 bans = banned(self.checkpoint, len(logits), **when, position=run.length - 1)
                 logits[bans] = np.finfo(np.float32).min / 256  # Any temperature leaves it finite.
             shares = choosing.distribution(logits, settings)
@@ -236,6 +267,10 @@ class Model:
             seen.append(
                 choosing.draw(shares, random) if settings.inverse_temperature else int(logits.argmax())
             )
+            if self.options.speech and not reply.tokens:
+                seen[-1] = source[0] or seen[-1]  # A language that is given is not chosen.
+            if (vector := self._vector(decoded.output[-1])) is not None:
+                reply.vector.extend(vector.tolist())
             reply.tokens.append(seen[-1])
             reply.prompt_steps.extend(decoded.steps[:-1].tolist())
             reply.steps.append(int(decoded.steps[-1]))
@@ -258,7 +293,7 @@ class Model:
                     raise InputError(f"the model has no halting, so {key} does nothing; leave it out")
                 keys["halting"][key] = value
         if max_steps is not None:
-            tables = [keys[stack] for stack in ("encoder", "decoder") if stack in keys]
+            tables = [keys[stack.name] for stack in self._stacks]
             raised = all(max_steps > table["max_steps"] for table in tables)
             for table in tables:
                 table["max_steps"] = max_steps if raised else min(max_steps, table["max_steps"])
@@ -291,7 +326,7 @@ class Model:
     def with_context(self, context: int) -> "Model":
         """The same weights with `context` positions on each side, and calibration inputs cut to fit."""
         keys = self.options.model_dump(exclude_none=True)
-        for stack in keys.keys() & {"encoder", "decoder"}:
+        for stack in self.options.sized_by_context:
             keys[stack]["max_length"] = context
         with prefixed(f"the model cannot have --context {context}"):
             if (options := Options.parse(keys)) == self.options:
@@ -349,18 +384,32 @@ class Model:
             if source is None or len(source):
                 raise InputError("the model has no encoder, so the source must be empty: []")
             return None, np.zeros(0, dtype=np.int64)
-        ids = _checked("the source", source, self.encoder)
+        ids = (
+            self.check_input(source) if self.options.speech else _checked("the source", source, self.encoder)
+        )
         encoded = Run(self.encoder, self.options, observe=observe).advance(ids, depths)
         return encoded.output, encoded.steps
 
     def _symbols(self, stack: Stack, *, framed: bool) -> Symbols:
-        if self.tokenizer is not None:
+        if self.options.speech and stack.subsampler:
+            return Frames(len(stack.embedding), self.options.speech.bands)
+        if self.tokenizer is not None and stack.layers:  # Pooling's labels have names of their own.
             return Pieces(len(stack.embedding), self.tokenizer, framed=framed)
-        if self.checkpoint.unread_tokenizer:
+        if self.checkpoint.unread_tokenizer and stack.layers:
             return UnreadPieces(len(stack.embedding), self.checkpoint.unread_tokenizer)
         table = self.options.of(stack.name)
         with prefixed(f"{stack.name}.symbols"):
             return Symbols(len(stack.embedding), table.symbols, table.separator)
+
+
+def _named_ids(options: Options) -> Iterator[tuple[str, int | None]]:
+    """The ids of the decoder that the options name, each with its key."""
+    yield "decoder.start", options.decoder.start
+    yield from (("decoder.end", end) for end in options.decoder.ends)
+    for code, id_ in options.speech.languages.items() if options.speech else ():
+        yield f"speech.languages.{code}", id_
+    for allowed in options.checkpoint.preamble if options.checkpoint else ():
+        yield from (("checkpoint.preamble", id_) for id_ in allowed)
 
 
 def _keeping_states(kept: dict[str, list[Array]], observe: Observer | None) -> Observer:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from utgen_golden.model.options import Options
+from utgen_golden.model.sources import random_source
 from utgen_golden.model.weights import Array, Stack
 from utgen_golden.reference.model import Model
 
@@ -286,7 +287,7 @@ def random_inputs(model: Model, count: int, seed: int = 0) -> list[list[int]]:
         shortest = 1 - opening
         longest = model.decoder.max_length - opening
     lengths = [longest, shortest, *generator.integers(shortest, longest + 1, count)][:count]
-    return [generator.integers(len(model.source_symbols), size=length).tolist() for length in lengths]
+    return [random_source(model.options, len(model.source_symbols), length, generator) for length in lengths]
 
 
 def _enliven(model: Model, seed: int) -> Model:

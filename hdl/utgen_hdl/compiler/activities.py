@@ -37,4 +37,8 @@ def _start_of_transition(block: Block[Fused]) -> int:
     """It follows the last context's projection."""
     feeds = [operation.feed for operation in block.operations]
     contexts = [index for index, feed in enumerate(feeds) if feed is Feed.VALUES]
-    return feeds.index(Feed.WEIGHTS, contexts[-1]) + 1 if contexts else len(feeds)
+    if not (contexts and block.is_layer):
+        return len(feeds)
+    made = block.operations[contexts[-1]].result
+    later = (index for index, operation in enumerate(block.operations) if operation.source is made)
+    return feeds.index(Feed.WEIGHTS, next(later)) + 1

@@ -67,10 +67,11 @@ class Design:
             moments=Moments(max(model.width, head_size), centred=options.norm == "layer"),
             head_norm=options.head_norm,
             group_size=model.group_size,
-            activation=options.activation,
+            activation=options.gate,
             halting=Halting(rule.rule == "survival", rule.remainder_at_cap) if rule else None,
             host_encoder=self.host_encoder,
             has_histogram=self.executable.has_histogram,
+            bands=options.speech.bands if options.speech else 0,
             sliding=(options.window or 0, self.executable.ring),
             capacity=self.capacity,
             version=self.executable.version,
@@ -81,6 +82,7 @@ class Design:
             threshold=Settings().halting_threshold(options),
             penalty=self._penalty,
             has_bans=options.has_bans,
+            preamble=options.preamble_length,
             has_conversations=self.executable.has_conversations,
             one_at_a_time=not can_have_slots(model),
             guesses=self.executable.guesses,
@@ -108,6 +110,11 @@ class Design:
     @property
     def slots(self) -> Slots:
         return self.executable.slots
+
+    @property
+    def open_requests(self) -> int:
+        """How many a host may send ahead. There is room for one request's frames, and for one's vector."""
+        return 1 if self.model.options.is_all_encoder else self.slots.requests
 
     @property
     def window(self) -> Window | None:

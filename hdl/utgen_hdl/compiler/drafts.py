@@ -19,10 +19,13 @@ def spare_slots(slots: int, lanes: int, weight_bits: int, port: MemoryPort | Non
 
 
 def can_draft(model: IntegerModel) -> bool:
-    """A guess that halts early would reach a coda before those whose K and V it needs there."""
+    """A guess that halts early would reach a coda before those whose K and V it needs there.
+
+    Followers are found from ids, which speech has none of.
+    """
     decoder = model.decoder
     halts = model.options.halting is not None and decoder.max_steps > 1
-    return decoder.max_length > 1 and not (halts and model.program.has_coda)
+    return decoder.max_length > 1 and not (model.options.speech or (halts and model.program.has_coda))
 
 
 def foresees(program: Program[Fused]) -> bool:

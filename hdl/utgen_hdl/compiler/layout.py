@@ -13,6 +13,7 @@ from typing import NamedTuple
 from utgen_golden.ir.fused import Feed, Fused
 from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Index, Keys, Table, Value
+from utgen_golden.model.options import FRAMES_A_POSITION
 from utgen_golden.numbers import Formats
 from utgen_hdl.compiler.attention import Attention
 from utgen_hdl.compiler.executable import Placed
@@ -128,6 +129,10 @@ class Layout:
             for operation in region
             if operation.is_cached
         }
+        if speech := program.options.speech:  # The spills begin with the request's frames.
+            self.depths[Memory.SPILLS] = (
+                self.most_keys[Keys.SOURCE] * FRAMES_A_POSITION * geometry.groups(speech.bands)
+            )
 
     def weights(self, operation: Fused, *, coded: bool) -> dict[Port, Address]:
         groups, period = _tiles(operation, self.geometry)
@@ -215,6 +220,11 @@ class Layout:
         margin = self._reach * value.heads * groups if value in self.spills.per_position else 0
         base = self._reserve(Memory.SPILLS, value, words + 2 * margin) + margin
         return Address(base, tapped(terms, tap), Strides(groups, 1) if value.keys and not in_turn else None)
+
+    def frame(self, operation: Fused) -> Address:
+        groups = self.geometry.groups(operation.result.size)
+        by_position = Term(Counter.POSITION, FRAMES_A_POSITION * groups, tap=operation.tap)
+        return Address(operation.frame * groups, (by_position,))
 
     def _by_group(self, value: Value, stride: int) -> Term:
         return Term(Counter.RING_GROUP if self.kept[value].slides else Counter.GROUP, stride)

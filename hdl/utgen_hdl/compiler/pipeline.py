@@ -44,6 +44,7 @@ MOST_IMAGE_BYTES = 1 << 33
 LEAST_IDS_FOR_A_HISTOGRAM = 4096  # With fewer, sweeping its bins takes as long as it saves.
 WORTHWHILE = 0.97  # More rows mean a wider vector stage, so they must save at least 3% of the cycles.
 WORTHWHILE_ON_A_BUS = 0.997  # There, only a few percent are left to gain, and memory costs more than logic.
+_TYPICAL_SOURCE = 256  # positions, where the encoder is most of a model
 
 
 def require_counts(lanes: int | None, slots: int | None) -> None:
@@ -69,6 +70,10 @@ def compile_model(
         raise InputError(f"--encoder is {encoder!r}; give 'chip' or 'host'")
     if encoder == "host" and model.encoder is None:
         raise InputError("the model has no encoder for a host to run; leave out --encoder host")
+    if encoder == "host" and model.options.is_all_encoder:
+        raise InputError("the encoder is most of this model, and stays on the core; leave out --encoder host")
+    if port is None and model.options.speech:
+        raise InputError("a speech model's frames lie in external memory; leave out --memory chip")
     require_counts(lanes, slots)
     lanes = default_lanes(model, port) if lanes is None else lanes
     slots = default_slots(model, lanes, port) if slots is None else slots
@@ -86,7 +91,8 @@ def compile_model(
             capacity = capacity_for(sizes, geometry, slots, port, guesses)
         return _unchecked(model, geometry, encoder == "host", port, slots, capacity)
 
-    typical = Workload.uniform(model, length=8, tokens=8, steps=3)
+    length = _TYPICAL_SOURCE if model.options.is_all_encoder else 8
+    typical = Workload.uniform(model, length=length, tokens=8, steps=3)
     best, *others = map(arranged, arrangements(model, int(lanes)))
     cycles = cache(lambda design: replay(design, typical).cycles)
     for design in others:
@@ -166,9 +172,10 @@ def _unchecked(
         model = with_followers(model, None)
     program, formats = model.program, model.formats
     # A host writes the encoder's output straight to the operands, which it can do only while nothing runs.
+    is_alone = host_encoder or (program.options.is_all_encoder and not capacity)
     slots = Slots(
         count,
-        requests=1 if host_encoder else count,
+        requests=1 if is_alone else count,
         interleaved=count > 1 and port is not None,
         drafts=(capacity.guesses if capacity else guesses) > 0,
     )
@@ -255,10 +262,9 @@ def _lowered(
     if room is None:
         return on_chip, None
     spills = Keeping(on_chip, first.slots)
-    resident = [side for side in program.sides if _block_bytes(side, geometry, model.formats) <= room]
-    return lowering(Spiller(program, spills, attentions, resident, host_encoder)).request(
-        host_encoder
-    ), spills
+    resident = [side for side in program.sides if 0 < _block_bytes(side, geometry, model.formats) <= room]
+    spiller = Spiller(program, spills, attentions, resident, host_encoder)
+    return lowering(spiller).request(host_encoder), spills
 
 
 def _block_bytes(side: Side[Fused], geometry: Geometry, formats: Formats) -> int:

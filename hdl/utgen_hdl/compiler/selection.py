@@ -59,6 +59,9 @@ class Selector:
             formats.activation_bits: Width.ACTIVATION,
         }
         self.regions = dict(zip(program.shown, Region, strict=False))
+        self.distribution = (
+            Region.C if program.options.pooling and not program.options.embeds else Region.DISTRIBUTION
+        )
         self.constants: list[Constants] = []
         self._resident = range(0)  # the words of the weights that were last copied to the chip
         # A softmax's vector is always read just after it is made, so these need not go by again.
@@ -89,7 +92,9 @@ class Selector:
             watch |= Watch.SIFT
         for statistic in item.measures:
             watch |= Watch[statistic.name]
-        region = Region.DISTRIBUTION if operation.decision is Decision.REPLY else self.regions.get(result)
+        region = self.distribution if operation.decision is Decision.REPLY else self.regions.get(result)
+        normalizes = item.measures.get(Statistic.MOMENTS)
+        is_frame = operation.feed is Feed.FRAME
         cache = operation.cache or (
             operation.multiplier if self._scaling(operation) is Scaling.CACHE else None
         )
@@ -98,13 +103,14 @@ class Selector:
             rows=result.head_size,
             columns=self._columns(operation),
             keys=codes.Keys[operation.keys.name],
-            feed=codes.Feed[operation.feed.name],
+            feed=codes.Feed.VECTOR if is_frame else codes.Feed[operation.feed.name],
             shares=_in_turn(item) or (cache is not None and cache.heads < result.heads),
             in_turn=_in_turn(item),
             tap=operation.tap,
             swapped=operation.swapped,
-            spilled=item.loads,
+            spilled=item.loads or is_frame,
             scalar=codes.Scalar[operation.scalar.name],
+            keeps_mean=normalizes is not None and normalizes.keeps_mean,
             scaling=self._scaling(operation),
             # A probe's powers are found beside its result, which stays the logits.
             function=codes.Function.NONE if operation.is_probe else codes.Function[operation.function.name],
@@ -114,7 +120,7 @@ class Selector:
             watch=watch,
             region=None if item.in_tail else region,
             addresses={Port.CONSTANTS: self._constants(item), **self._reads(item), **self._writes(item)},
-            together=self.layout.slots.interleaved and operation.feed is Feed.WEIGHTS,
+            together=self.layout.slots.interleaved and self._shares_reads(item),
             note=self._note(item),
         )
 
@@ -166,6 +172,19 @@ class Selector:
             addresses=addresses | {Port.SUMS: sums},
             note=replace(product.note, products=0),
         )
+
+    @staticmethod
+    def _shares_reads(task: Task) -> bool:
+        """The encoder's slots all serve one request, so they also see the same K and V, and their scales."""
+        operation = task.operation
+        if operation.feed is Feed.WEIGHTS or task.side.causal:
+            return operation.feed is Feed.WEIGHTS
+        if task.attention and task.attention.accumulates:
+            return False
+        if task.loads or task.stores or operation.is_cached:  # Each slot's own words make longer bursts.
+            return operation.feed.is_product
+        weighs = operation.multiplier is not None and operation.multiplier.kind is Kind.CACHED
+        return operation.feed.is_product or weighs or operation.scalar is Scalar.NORM
 
     def _fetch(self, side: Side[Fused]) -> Work:
         """Weights get their places in the order of asking, so these lie together."""
@@ -235,6 +254,8 @@ class Selector:
             strides = Strides(self.geometry.words(self._columns(operation)), 0, 1)
             found[Port.OPERAND] = replace(found[Port.OPERAND], strides=strides)
             found[Port.SUMS] = layout.sums(operation.result.heads, Strides(1, 0))
+        if operation.feed is Feed.FRAME:
+            found[Port.BIAS] = layout.frame(operation)
         if operation.gains is not None:
             found[Port.SCALE] = layout.table(Memory.SCALES, operation, operation.gains)
         if operation.bias is not None:

@@ -96,6 +96,9 @@ class Traits(NamedTuple):
     checksum_bases: tuple[Trait, ...]  # for each port that reads the image
     checksum_shifts: tuple[Trait, ...]
     guesses: Trait  # the most that may be in the slots at once
+    bands: Trait  # of a frame of speech; 0 where a request is ids
+    frames_line: Trait  # where in the window a request's frames go
+    preamble: Trait  # the tokens before the one that bans count as a reply's first
 
 
 class Preamble(NamedTuple):

@@ -69,6 +69,7 @@ class Work:
     swapped: bool = False
     spilled: bool = False  # whether the source comes through the bias's port
     scalar: Scalar = Scalar.ONE
+    keeps_mean: bool = False  # whether the moments of its result count the mean as 0
     scaling: Scaling = Scaling.NONE
     function: Function = Function.NONE
     width: Width = Width.ACTIVATION
@@ -92,7 +93,8 @@ class Work:
         """Whether one word from external memory serves every slot."""
         if port not in self.addresses or port is Port.CONSTANTS:
             return port in self.addresses
-        return self.together and all(term.counter is Counter.LAYER for term in self.addresses[port].terms)
+        shared = Counter.LAYER, Counter.REQUEST  # Only one request's slots take turns at a K or V.
+        return self.together and all(term.counter in shared for term in self.addresses[port].terms)
 
     def groups(self, geometry: Geometry, keys: int) -> int:
         """For each head."""

@@ -92,6 +92,7 @@ def _steps(work: Work) -> Iterator[str]:
         f"->{work.packing.name.lower()}": work.packing in (Packing.KEY, Packing.VALUE),
         "->operand": work.width is Width.OPERAND and work.feed is Feed.VECTOR and not work.function,
         **{f"!{str(watch.name).lower()}": True for watch in work.watch},
+        "keeps_mean": work.keeps_mean,
         f"!window_{work.region.name.lower() if work.region else ''}": work.region is not None,
     }
     return (name for name, present in steps.items() if present)

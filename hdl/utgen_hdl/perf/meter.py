@@ -96,7 +96,8 @@ class _Runs:
 
     def _turns(self, work: Work, seen: tuple[Lengths, ...]) -> Iterator[tuple[range, Traffic]]:
         if work.together:
-            yield range(len(seen)), Traffic(self.design.config, work, 1, slots=len(seen))
+            keys = seen[0].source if work.keys else 1
+            yield range(len(seen)), Traffic(self.design.config, work, keys, slots=len(seen))
             return
         for slot, lengths in enumerate(seen):
             window = min(lengths.prefix, self.design.config.ring)

@@ -28,6 +28,7 @@ from utgen_hdl.perf.workload import Workload
 
 # With one slot, these admit the next position themselves.
 _REFILLING = (Action.START, Action.NEXT_POSITION, Action.DECODE, Action.NEXT_TOKEN)
+_SPOOLING_CYCLES = LATENCY + 20  # from the last of a request's frames until memory has answered
 _HEADER_CYCLES = (
     LATENCY + HEADER_WORDS + 10
 )  # from a request's first beat until a general core knows its model
@@ -93,7 +94,9 @@ class _Streams:
         for request in self.requests[len(self.received) : len(self.replied) + room]:
             free = self.replied[request.number - room] + 2 if request.number >= room else 0
             first = max(free, self.received[-1] + 1 if self.received else 0)
-            self.received.append(first + request.workload.length * self.design.config.position_beats - 1)
+            config = self.design.config
+            spooling = _SPOOLING_CYCLES if config.bands else 0
+            self.received.append(first + config.request_beats(request.workload.length) - 1 + spooling)
 
 
 class Simulator:

@@ -152,6 +152,8 @@ class Commands:
         choice = {"scalar": Scalar, "is_row": 1, "cached_scales": 1}
         if self.formats.dynamic:
             writes["scale_target"] = self._target(Memory.CACHE_SCALES)
+        if self.program.has("keeps_mean"):
+            choice["keeps_mean"] = 1
         if self.streams:
             writes |= {"spill_target": self._target(Memory.SPILLS), "to_spills": 1}
             choice["spilled"] = 1

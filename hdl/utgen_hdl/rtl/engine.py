@@ -15,10 +15,19 @@ from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.compute.datapath import Datapath
 from utgen_hdl.rtl.control.controller import Controller
 from utgen_hdl.rtl.dma.master import Transfers, transfer_signature
+from utgen_hdl.rtl.dma.spooler import Spooler
 from utgen_hdl.rtl.dma.streamer import Streamer
 from utgen_hdl.rtl.drafting.ledger import Ledger
-from utgen_hdl.rtl.pipeline import Stream, broadcast, register
-from utgen_hdl.rtl.ports import DRAFT_EVENTS, SETTINGS, LoadPort, Refusal, load_signature, saturation_count
+from utgen_hdl.rtl.pipeline import Stream, broadcast, handshake, register
+from utgen_hdl.rtl.ports import (
+    DRAFT_EVENTS,
+    SETTINGS,
+    LoadPort,
+    Refusal,
+    load_signature,
+    request_layout,
+    saturation_count,
+)
 from utgen_hdl.rtl.sampling.selector import Selector
 from utgen_hdl.rtl.slots import slot_of
 
@@ -57,7 +66,7 @@ class Engine(wiring.Component):
         self._datapath = Datapath(config, self._commands, builtin)
         self._selector = Selector(config, self._commands.program.heads, self.traits)
         members = {
-            "request": self._controller.signature.members["request"],
+            "request": In(handshake(request_layout(config.id_bits))),
             "reply": self._selector.signature.members["reply"],
             "settings": In(SETTINGS),
             "hold": In(1),
@@ -102,7 +111,8 @@ class Engine(wiring.Component):
 
     def _connect_ports(self, m: Module) -> None:
         controller, datapath = self._controller, self._datapath
-        wiring.connect(m, wiring.flipped(self.request), controller.request)
+        if not self._config.bands:
+            wiring.connect(m, wiring.flipped(self.request), controller.request)
         wiring.connect(m, self._selector.reply, wiring.flipped(self.reply))
         broadcast(m, datapath.published, self.published)
         m.d.comb += [
@@ -176,6 +186,35 @@ class Engine(wiring.Component):
         for port in self._config.rings:
             reads = datapath.tile if port in TILE_PORTS else datapath.group.payload.reads
             m.d.comb += reads[port].eq(streamer.addresses[port])
+        if self._config.bands:
+            self._spool(m, streamer)
+
+    def _spool(self, m: Module, streamer: Streamer) -> None:
+        """No instruction stores anything meanwhile, so frames go the way of results."""
+        m.submodules.spooler = spooler = Spooler(self._config, self.traits)
+        reply, program, result = self.reply, self._commands.ram, streamer.results.payload
+        wiring.connect(m, wiring.flipped(self.request), spooler.request)
+        wiring.connect(m, spooler.received, self._controller.request)
+        m.d.comb += [
+            spooler.replied.eq(reply.valid & reply.ready & reply.payload.last),
+            spooler.known.eq(program.known if program else 1),
+            spooler.has_room.eq(streamer.prefetch.supply.stocked.store),
+            spooler.storing.eq(streamer.prefetch.storing),
+            self._selector.language.eq(spooler.language),
+        ]
+        with m.If(spooler.flush):
+            m.d.comb += streamer.prefetch.flush.eq(1)
+        with m.If(spooler.groups.valid):
+            group = spooler.groups.payload
+            m.d.comb += [streamer.prefetch.supply.takes.store.eq(1), streamer.results.valid.eq(1)]
+            m.d.comb += [
+                result.to_cache.eq(0),
+                result.has_scale.eq(0),
+                result.write.address.eq(group.address),
+            ]
+            m.d.comb += [
+                wide.eq(value) for wide, value in zip(result.write.values, group["values"], strict=True)
+            ]
 
     def _store_elements(self, m: Module) -> None:
         """The encoder's output goes where the program's first product reads it."""

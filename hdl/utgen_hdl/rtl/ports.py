@@ -32,6 +32,12 @@ def request_layout(id_bits: int) -> data.StructLayout:
     return data.StructLayout({"data": id_bits, "last": 1})
 
 
+def received_layout(config: Config) -> data.StructLayout:
+    """A beat that `closes` a request's frames brings no id. They may have ended in a `partial` position."""
+    closing = {"closes": 1, "partial": 1} if config.bands else {}
+    return data.StructLayout({**request_layout(config.id_bits).members, **closing})
+
+
 def reply_layout(id_bits: int) -> data.StructLayout:
     return data.StructLayout({"token": id_bits, "probability": 16, "steps": 8, "last": 1})
 

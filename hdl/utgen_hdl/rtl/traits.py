@@ -34,6 +34,7 @@ def trait_registers(config: Config) -> Traits:
     greatest = own._replace(
         fingerprint=word,
         image_lines=own.window_pages * PAGE_BYTES // LINE_BYTES,
+        frames_line=own.window_pages * PAGE_BYTES // LINE_BYTES - 1,
         start=config.vocabulary - 1,
         opening=word,
         ends=(config.vocabulary,) * MOST_ENDS,

@@ -8,7 +8,7 @@ from utgen.analysis.boards import Load, Platform, Speed, speed_on
 from utgen.cores.subject import Subject
 from utgen.notebook import Shown
 from utgen.synthesis import parts
-from utgen_golden.model.options import MAX_STEPS
+from utgen_golden.model.options import FRAMES_A_POSITION, MAX_STEPS
 from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.geometry import ceiling
@@ -22,6 +22,7 @@ SAMPLE_POSITIONS = 768  # of all of them together
 
 # One request of these lengths stands for the samples of a model that is not run.
 TYPICAL_SOURCE, TYPICAL_TOKENS = 16, 32
+TYPICAL_TEXT, TYPICAL_TRANSCRIPT = 64, 100  # for an encoder; and after a whole piece of speech
 
 
 class Request(NamedTuple):
@@ -50,7 +51,7 @@ class TokenCost(NamedTuple):
 
     cycles_per_token: float  # with that work spread over all of the reply
     cycles_to_first_token: int
-    cycles_per_generated_token: int  # for each token after the first
+    cycles_per_generated_token: int | None  # for each token after the first. An encoder has only the one.
     bytes_per_token: int  # likewise, from external memory
     bytes_to_first_token: int
 
@@ -103,10 +104,7 @@ def given_requests(subject: Subject, inputs: list[list[int]], token_limit: int =
 
 def sample_requests(subject: Subject) -> list[Request]:
     if not subject.is_small:
-        typical = Workload.uniform(
-            subject.outline, length=TYPICAL_SOURCE, tokens=TYPICAL_TOKENS, steps=MAX_STEPS
-        )
-        return [Request("(any, at full depth)", typical, decoded=False)]
+        return [_typical_request(subject)]
     requests: list[Request] = []
     positions = 0
     tokens = SAMPLE_LENGTH if subject.model.calibration else RANDOM_TOKENS
@@ -116,6 +114,22 @@ def sample_requests(subject: Subject) -> list[Request]:
         if positions >= SAMPLE_POSITIONS:
             break
     return requests
+
+
+def _typical_request(subject: Subject) -> Request:
+    options = subject.model.options
+    name, length, tokens = "(any, at full depth)", TYPICAL_SOURCE, TYPICAL_TOKENS
+    if options.speech:
+        length, tokens = subject.model.longest_input, options.preamble_length + TYPICAL_TRANSCRIPT
+        name = (
+            f"(any {length * FRAMES_A_POSITION * options.speech.hop / options.speech.sample_rate:g} seconds)"
+        )
+    elif options.pooling:
+        length = min(TYPICAL_TEXT, subject.model.longest_input)
+        name = f"(any {length} ids)"
+    return Request(
+        name, Workload.uniform(subject.outline, length=length, tokens=tokens, steps=MAX_STEPS), decoded=False
+    )
 
 
 def warn_if_estimated(design: Design) -> None:
@@ -133,6 +147,12 @@ def replays(design: Design, requests: list[Request]) -> list[Estimate]:
 
 def token_cost(design: Design, requests: list[Request], estimates: list[Estimate]) -> TokenCost:
     """`estimates` are the requests' `replays`."""
+    if design.model.options.pooling:
+        total = Estimate.total(estimates)
+        read = round(total.bytes_read / len(requests))
+        return TokenCost(
+            per_token(total.cycles, requests), round(total.cycles / len(requests)), None, read, read
+        )
     firsts, wholes = [], []
     for request, whole in zip(requests, estimates, strict=True):
         workload = request.workload
@@ -193,7 +213,7 @@ def describe(
         slots=design.slots.count,
         guesses=design.config.guesses,
         has_program=design.executable.is_exact,
-        queued_cycles_per_token=_queued(design, requests) if design.slots.requests > 1 else None,
+        queued_cycles_per_token=_queued(design, requests) if design.open_requests > 1 else None,
     )
     if (window := design.window) is None:
         return info
@@ -210,7 +230,7 @@ def _speed(platform: Platform, design: Design, cost: TokenCost) -> Speed:
     assert design.window is not None
     return speed_on(
         platform,
-        Load(cost.bytes_per_token, cost.cycles_per_generated_token),
+        Load(cost.bytes_per_token, cost.cycles_per_generated_token or cost.cycles_to_first_token),
         Load(cost.bytes_to_first_token, cost.cycles_to_first_token),
         design.window.bytes,
         parts.part_named(platform.part).lacks(design) if platform.part else [],
@@ -221,7 +241,7 @@ def _without_spelling(keys: dict[str, object]) -> dict[str, object]:
     return {
         key: _without_spelling(value) if isinstance(value, dict) else value
         for key, value in keys.items()
-        if key not in ("format", "symbols", "separator")
+        if key not in ("format", "symbols", "separator", "languages", "preamble")
     }
 
 
@@ -237,12 +257,13 @@ def bus_use(design: Design, bytes_needed: int, cycles: int) -> float | None:
 def _shape(subject: Subject) -> dict[str, int]:
     model = subject.model
     shape = {"width": model.width, "heads": model.options.heads}
-    for stack in filter(None, (model.encoder, model.decoder)):
+    for stack in (stack for stack in (model.encoder, model.decoder) if stack and stack.layers):
         shape |= {
             f"{stack.name}_layers": len(stack.layers),
             f"{stack.name}_transition": max(len(layer.transition.linear1.weight) for layer in stack.layers),
-            f"{stack.name}_vocabulary": len(stack.embedding),
         }
+        if stack.subsampler is None:
+            shape[f"{stack.name}_vocabulary"] = len(stack.embedding)
         once = {"prelude": stack.prelude, "coda": stack.coda}
         shape |= {f"{stack.name}_{name}_layers": len(layers) for name, layers in once.items() if layers}
     return shape

@@ -30,7 +30,7 @@ def accuracy(model: Model, replies: Sequence[Sequence[int]], answers: Answers) -
     return edits.count(0) / len(edits), max(0.0, 1 - sum(edits) / max(1, sum(lengths)))
 
 
-def edit_distance(output: Sequence[int], answer: Sequence[int]) -> int:
+def edit_distance(output: Sequence[int | str], answer: Sequence[int | str]) -> int:
     """The fewest insertions, deletions and substitutions that turn one into the other."""
     if list(output) == list(answer):
         return 0

@@ -12,6 +12,7 @@ from utgen.choices import CoreChoices
 from utgen.cores.subject import Subject
 from utgen_golden.formats.model_folder import EXAMPLES, read_model
 from utgen_golden.formats.samples import read_answers
+from utgen_golden.formats.sound import bundled_source
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
 from utgen_golden.reference.model import Model
@@ -41,8 +42,9 @@ class Baseline:
 class Benchmark:
     """A model on `lanes` lanes. It decodes `words` test words, or else `tokens` from the start symbol.
 
-    A `text` is the source or the prompt, of which the first `PROMPT_IDS` are taken. If it is `queued`,
-    its inputs are sent that many times over, back to back.
+    A `text` is the source or the prompt, of which the first `PROMPT_IDS` are taken, or else it is repeated
+    to each of `lengths`. A speech model hears a bundled recording. If it is `queued`, its inputs are sent
+    that many times over, back to back.
     """
 
     model: Callable[[], Model]
@@ -52,6 +54,7 @@ class Benchmark:
     baseline: Baseline | None = None
     text: str = ""
     queued: int = 0
+    lengths: tuple[int, ...] = ()
     choices: CoreChoices = field(default_factory=CoreChoices)
 
     @cached_property
@@ -72,8 +75,12 @@ class Benchmark:
         return self._own_inputs() * max(self.queued, 1)
 
     def _own_inputs(self) -> list[list[int]]:
+        model = self.subject.model
+        if model.options.speech:
+            return [bundled_source(model.options, "check")]
         if self.text:
-            return [self.subject.model.parse(self.text)[:PROMPT_IDS]]
+            ids = model.parse(self.text)
+            return [np.resize(ids, length).tolist() for length in self.lengths] or [ids[:PROMPT_IDS]]
         if not self.words:
             return [[]]
         answers = read_answers(EXAMPLES / "g2p" / "test.tsv", self.subject.model, ids=False)
@@ -194,6 +201,7 @@ _chat = Benchmark(
     text="An FPGA is a chip whose logic can be changed after it is made, so that it can do many jobs.",
     choices={"slots": 1},
 )
+_WIDE: CoreChoices = {"slots": 16, "bus_bits": 256}
 
 # With external memory. They run only when they are named, since they take minutes and most need a download.
 STREAMING_BENCHMARKS = {
@@ -206,6 +214,14 @@ STREAMING_BENCHMARKS = {
     "chat": _chat,
     "chat-4": replace(_chat, choices={"weight_bits": 4, "slots": 1}),
     "chat-ports": replace(_chat, lanes=128, choices={"ports": 4, "slots": 1}),
+    "speech": Benchmark(partial(read_model, "openai/whisper-tiny"), lanes=256, tokens=1, choices=_WIDE),
+    "embed": Benchmark(
+        partial(read_model, "sentence-transformers/all-MiniLM-L6-v2"),
+        lanes=256,
+        text=_chat.text,
+        lengths=tuple(48 + 80 * number // 31 for number in range(32)),
+        choices=_WIDE,
+    ),
     "wide-ports": Benchmark(
         partial(_llama, width=4096, heads=32, transition=11008, layers=1, vocabulary=512, max_length=64),
         lanes=1024,

@@ -13,7 +13,12 @@ ModelArgument = Annotated[
         metavar="MODEL", help="A model's or a core's folder, an example's name, or a name on the hub."
     ),
 ]
-InputsArgument = Annotated[list[str], typer.Argument(metavar="INPUT...", help="Text in the model's symbols.")]
+InputsArgument = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="INPUT...", help="Text in the model's symbols, or for a speech model a sound file."
+    ),
+]
 CoreArgument = Annotated[Path, typer.Argument(metavar="CORE", help="A folder that `generate` wrote.")]
 SeedOption = Annotated[int, typer.Option(metavar="N", min=0, help="Seeds every random choice.")]
 PlacerSeedOption = Annotated[
@@ -26,6 +31,9 @@ LIMIT = typer.Option(metavar="N", help="Take only the first N distinct inputs.")
 On = Literal["float", "integer", "verilator", "icarus"]
 OnOption = Annotated[
     On, typer.Option(help="What runs the model. A simulator is checked against the integer model.")
+]
+ChosenOnOption = Annotated[
+    On | None, typer.Option(help="What runs the model: by default integer, or with --core verilator.")
 ]
 DEVICE = typer.Option(
     metavar="ADDRESS",

@@ -45,6 +45,8 @@ def cut_short(results: "Sequence[utgen.Decoded]") -> list[str]:
 
 def token_cycles(result: "utgen.Info | Manifest") -> str:
     first, later = result.cycles_to_first_token, result.cycles_per_generated_token
+    if later is None:
+        return f"{first:,} cycles an input"
     return f"{later:,} cycles a token, after {first:,} for the input and the first token"
 
 
@@ -68,6 +70,11 @@ def verdict(result: "utgen.Verification") -> str:
 
 
 def against_float(result: "utgen.Flow | utgen.Packed | Manifest") -> str:
+    if result.cosine is not None:
+        near = f"a cosine of at least {result.cosine:.5f} with the float model's vectors"
+        return (
+            f"{result.numbers} numbers give {near}, on {result.checked_on}{_DRIFTS if result.drift else ''}"
+        )
     return (
         f"{result.numbers} numbers give the float model's top token at {result.agreement:.1%} of "
         f"{result.checked_on}, and diverge by {result.divergence:.2g} nats{_DRIFTS if result.drift else ''}"

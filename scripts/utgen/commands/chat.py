@@ -134,4 +134,5 @@ def chat(
     limit = token_limit(max_tokens)
     sampling = Sampling(temperature, top_k, top_p, min_p, choices["repetition_penalty"])
     subject = open_for_dialogue(model, choices)
+    subject.require_text("chat")
     return Chat(subject, on, device, sampling.settings(subject.model, seed, limit), system)

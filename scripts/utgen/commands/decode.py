@@ -4,17 +4,20 @@ import reprlib
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from os import PathLike
 from typing import Unpack, cast
 
 from utgen.choices import RunChoices, takes_choices
 from utgen.cores.decoding import Backend, Decoded, at_threshold, run_inputs, token_limit, workload_of
 from utgen.cores.drafts import Drafts, for_replay
+from utgen.cores.recordings import Recording, recordings
 from utgen.cores.subject import Inputs, ModelLike, Subject, listed
 from utgen.notebook import ShownList
 from utgen.runtime.completion import Completion
 from utgen.runtime.dialogue import chat_ids
 from utgen.runtime.opening import open_backend
 from utgen.runtime.scheduler import Scheduler
+from utgen.runtime.transcription import Transcription
 from utgen_golden.model.settings import Settings
 from utgen_golden.support.errors import InputError
 from utgen_hdl.perf.estimate import replay
@@ -45,6 +48,7 @@ def decode(
     seed: int = 0,
     threshold: float | None = None,
     system: str | None = None,
+    language: str | None = None,
     device: str | None = None,
     on_text: Callable[[str], object] | None = None,
     **choices: Unpack[RunChoices],
@@ -59,6 +63,8 @@ def decode(
     model's chat template, after any `system` message, and also ends a reply where that ends a turn. If the
     model has a tokenizer and runs on no simulator, `on_text` is given the text of each reply piece by piece,
     and then a line end. `threshold` replaces the model's own for halting.
+
+    For a speech model each input is a sound file. Without a `language`, such as "en", the core detects it.
     """
     if on is None or on is _UNCHOSEN:
         on = "verilator" if choices["core"] and device is None else "integer"
@@ -73,10 +79,16 @@ def decode(
         Subject(model, **choices), settings, threshold, by_register=on != "float"
     )
     given = listed(inputs)
+    on_text = on_text if subject.model.tokenizer and on in ("float", "integer") else None
+    if subject.model.options.speech:
+        sounds = recordings(subject.model, given, ids or chat or system is not None)
+        return _transcribe(subject, sounds, on, device, settings, language, on_text)
+    if language is not None:
+        raise InputError("--language is for a model that takes speech; leave it out")
+    subject.require_text("decode")
     parsed = _parse(subject, given, ids, chat, system)
     if chat:
         _end_at_turns(subject)
-    on_text = on_text if subject.model.tokenizer and on in ("float", "integer") else None
     if (
         device is None
         and subject.choices["numbers"] == "auto"
@@ -102,8 +114,34 @@ def decode(
     )
 
 
+def _transcribe(
+    subject: Subject,
+    sounds: list[Recording],
+    on: Backend,
+    device: str | None,
+    settings: Settings,
+    language: str | None,
+    on_text: Callable[[str], object] | None,
+) -> list[Decoded]:
+    transcriptions = [
+        Transcription(subject, sound, settings, language, exact=on == "float") for sound in sounds
+    ]
+    results: list[Decoded] = []
+    with open_backend(subject, on, device) as backend, Scheduler(backend) as scheduler:
+        for transcription in transcriptions:
+            results.append(transcription.run(scheduler, on_text))
+            if on_text:
+                on_text("\n")
+    _warn_of_saturation(subject, results)
+    return ShownList(results)
+
+
 def _parse(
-    subject: Subject, inputs: list[str | Sequence[int]], ids: bool, chat: bool, system: str | None
+    subject: Subject,
+    inputs: Sequence[str | PathLike[str] | Sequence[int]],
+    ids: bool,
+    chat: bool,
+    system: str | None,
 ) -> list[list[int]]:
     if system is not None and not chat:
         raise InputError("--system goes into the chat template; give --chat too")

@@ -25,6 +25,7 @@ def encode(
 ) -> list[Encoded]:
     """The encoder's output for each input: the request that a core with `encoder="host"` takes."""
     subject = Subject(model, **choices)
+    subject.require_text("encode")
     if subject.model.encoder is None:
         raise InputError("The model has no encoder. Its core takes the start symbol and the prompt as ids.")
     spell = subject.model.source_symbols.spell

@@ -10,6 +10,7 @@ from utgen.cores.decoding import Backend, at_threshold, run_inputs
 from utgen.cores.subject import ModelLike, Subject
 from utgen.notebook import Shown
 from utgen.quality.perplexity import TextEvaluation, read_passages, score_passages
+from utgen.runtime.scoring import EncoderEvaluation, SpeechEvaluation, score_encoder, score_speech
 from utgen_golden.formats.samples import Answers, read_answers
 from utgen_golden.model.options import Halted
 from utgen_golden.model.settings import Settings
@@ -50,20 +51,35 @@ def evaluate(
     threshold: float | None = None,
     halted: Halted | None = None,
     **choices: Unpack[DesignChoices],
-) -> Evaluation | TextEvaluation:
+) -> Evaluation | TextEvaluation | SpeechEvaluation | EncoderEvaluation:
     """Decode and score the inputs of a file of tab-separated pairs, or its first `limit` distinct ones.
 
     Or score the file `text`, teacher-forced in windows of the context, as far as its first `limit` tokens.
     For a model with an encoder, each line of it is a source, perhaps with a tab and a target.
+    For an embedder or a classifier each line is a text, whose result is held against the float model's.
+    For a speech model, each pair is a sound file and its words.
 
     `threshold` replaces the model's. `halted` tries another rule, and compares it with the model's own.
     """
     check_limit(limit)
     if (pairs is None) == (text is None):
         raise InputError("give either a file of pairs, or --text and a file of running text")
+    own = Subject.to_measure(model, **choices)
+    options = own.model.options
+    if options.is_all_encoder and (threshold, halted) == (None, None):
+        if options.speech and pairs is not None:
+            return score_speech(own, pairs, on, limit)
+        if options.pooling and text is not None:
+            return score_encoder(own, text, on, ids, limit)
+        if options.speech or options.embeds:
+            wanted = (
+                "a file of pairs: sound files and their words"
+                if options.speech
+                else "--text and a file of texts"
+            )
+            raise InputError(f"this model is scored on {wanted}")
     if text is not None and on not in ("float", "integer"):
         raise InputError(f"running text is scored --on float or integer, and not on {on}")
-    own = Subject.to_measure(model, **choices)
     own, settings = at_threshold(own, Settings(), threshold, by_register=text is None and on != "float")
     with prefixed("--halted"):
         tried = own if halted is None else Subject(own.model.with_settings(halted=halted), **own.choices)

@@ -33,10 +33,11 @@ class Flow(Shown):
     verification: Verification
     synthesis: Synthesis | None
     numbers: str
-    agreement: float
-    divergence: float
+    agreement: float | None
+    divergence: float | None
     checked_on: str
     drift: str | None
+    cosine: float | None = None
 
 
 @takes_choices(encoder="chip")

@@ -38,12 +38,13 @@ class Packed(Shown):
     encoder_scale: float | None
     vector_scales: dict[str, float]
     numbers: str
-    agreement: float
-    divergence: float
+    agreement: float | None
+    divergence: float | None
     checked_on: str
     drift: str | None
     symbols: Path
     memory: PackedMemory | None = None
+    cosine: float | None = None
 
 
 @takes_choices()

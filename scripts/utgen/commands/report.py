@@ -60,6 +60,7 @@ def report(
     Halting is weighed `against` these models, which were trained at fixed depths, and its own weights.
     """
     subject = Subject.to_measure(model, **choices)
+    subject.require_text("report")
     require_replaceable_file(output, MARK)
     answers = None if pairs is None else first(limit, read_answers(pairs, subject.model, ids))
     inputs = list(answers or first(limit, {tuple(sample): [] for sample in subject.samples(max(limit, 1))}))

@@ -16,8 +16,9 @@ from utgen.cores.subject import ModelLike
 from utgen.runtime.dialogue import Sampling, open_for_dialogue
 from utgen.runtime.opening import open_backend
 from utgen.runtime.scheduler import Scheduler
-from utgen.server.app import Service, application
+from utgen.server.app import application
 from utgen.server.guard import Guard, is_loopback
+from utgen.server.service import Service
 from utgen_golden.support.errors import InputError
 
 KEY_VARIABLE = "UTGEN_API_KEY"
@@ -55,6 +56,8 @@ def serve(
     sampling = Sampling(temperature, top_k, top_p, min_p, choices["repetition_penalty"])
     with _bound(host, port) as listener:  # before the long work, so that a port in use is said at once
         subject = open_for_dialogue(model, choices)
+        if subject.model.options.pooling and not subject.model.options.embeds:
+            raise InputError(f"OpenAI's API has no route for such a model; {subject.its_use}")
         defaults = sampling.settings(subject.model, seed or 0)
         with open_backend(subject, on, device) as backend, Scheduler(backend) as scheduler:
             backend.require(defaults)

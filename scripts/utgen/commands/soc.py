@@ -42,6 +42,7 @@ def soc(
     target = choices.pop("core")
     others: LaneChoices = choices
     subject = Subject(model, core=target, **(others if port or target else plan.core_choices(others)))
+    subject.require_text("soc")
     subject.parse(inputs, ids, chat)  # Refuses before any long work.
     reference = partial(decode, inputs=inputs, on="integer", ids=ids, chat=chat, max_tokens=max_tokens)
     with ExitStack() as stack:

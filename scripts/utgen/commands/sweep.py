@@ -133,7 +133,7 @@ def _choice(design: Design, requests: list[Request]) -> Choice:
         fits=parts.fitting(design),
         slots=design.slots.count,
         cycles_to_first_token=cost.cycles_to_first_token,
-        cycles_per_generated_token=cost.cycles_per_generated_token,
+        cycles_per_generated_token=cost.cycles_per_generated_token or cost.cycles_to_first_token,
     )
 
 

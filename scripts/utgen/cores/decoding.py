@@ -32,6 +32,7 @@ Backend = Literal["float", "integer", "verilator", "icarus"]
 Finish = Literal["end", "limit", "context"]
 
 _DEFAULTS, _IDEAL = Settings(), Conditions()
+_ELEMENTS_SHOWN = 4
 _CURE = "`utgen verify` names the first tensor that differs."
 
 
@@ -61,6 +62,20 @@ class Decoded(Shown):
     finish: Finish = "end"
     saturations: int = 0
     drafts: Drafts | None = None
+
+
+@dataclass(frozen=True)
+class Transcribed(Decoded):
+    """Of speech. `tokens` follow those that name the `language` and the task."""
+
+    language: str | None = None
+
+
+@dataclass(frozen=True)
+class Pooled(Decoded):
+    """Of an encoder with no decoder. `vector` is its embedding, or the probability of each label."""
+
+    vector: list[float] = field(default_factory=list)
 
 
 def token_limit(max_tokens: int | None) -> int:
@@ -229,8 +244,8 @@ def decoded(subject: Subject, given: list[int], reply: Reply, settings: Settings
     model = subject.model
     # A stored core may not know the end of a chat's turn, and goes on past it.
     ends = (count for count, token in enumerate(reply.tokens, 1) if token in model.options.decoder.ends)
-    kept = slice(next(ends, None))
-    return Decoded(
+    kept = slice(model.options.preamble_length, next(ends, None))
+    result = Decoded(
         input=model.source_symbols.spell(given),
         text=model.spell(reply.tokens[kept]),
         tokens=reply.tokens[kept],
@@ -238,8 +253,21 @@ def decoded(subject: Subject, given: list[int], reply: Reply, settings: Settings
         probabilities=reply.probabilities[kept],
         encoder_steps=reply.encoder_steps,
         input_ids=given,
-        finish=_finish(model, given, reply.tokens[kept], settings),
+        finish=_finish(model, given, reply.tokens[: kept.stop], settings),
         saturations=reply.saturations,
+    )
+    if speech := model.options.speech:
+        language = next((code for code, id_ in speech.languages.items() if id_ == reply.tokens[0]), None)
+        return Transcribed(**vars(replace(result, input_ids=[])), language=language)
+    if model.options.pooling:
+        text = opening_of(reply.vector) if model.options.embeds else result.text
+        return Pooled(**vars(replace(result, text=text, finish="end")), vector=reply.vector)
+    return result
+
+
+def opening_of(vector: Sequence[float]) -> str:
+    return " ".join(f"{element:.4f}" for element in vector[:_ELEMENTS_SHOWN]) + " ..." * (
+        len(vector) > _ELEMENTS_SHOWN
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from utgen.cores.subject import Subject
 from utgen.quality.probes import as_request
 from utgen_golden.model.options import MAX_STEPS
+from utgen_golden.model.sources import cut, length_of
 from utgen_golden.reference.random_model import random_inputs
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.geometry import ceiling
@@ -47,12 +48,12 @@ def make_plan(subject: Subject, design: Design, simulator: Simulator, seed: int,
             return Plan(_drawn(subject, count, seed), left_out=["damaged loads"])
         return Plan(_drawn(subject, count, seed), damages_image=design.executable.has_checksums)
 
-    spoken = _sentences(subject, design)
+    options, spoken = design.model.options, _sentences(subject, design)
     drawn = _drawn(subject, count - len(spoken), seed) if count > len(spoken) else []
     allowed = min(2 * max(typical, affordable // usual), _LONE_EFFORT[simulator] // lanes)
     length = design.max_length
     while length > _SHORTEST:
-        longest = max(map(len, [*spoken, *(ids[:length] for ids in drawn)]))
+        longest = max([*map(len, spoken), *(min(length_of(options, ids), length) for ids in drawn)])
         if _most_cycles(design, longest, length) <= allowed:
             break
         length = max(length * 3 // 4, _SHORTEST)
@@ -65,10 +66,10 @@ def make_plan(subject: Subject, design: Design, simulator: Simulator, seed: int,
         left_out.append(
             "stalled streams, refusals, resets, settings, wrong or damaged images, and other bases"
         )
-        if design.slots.requests > 1:
+        if design.open_requests > 1:
             left_out.append("requests that overlap")
     token_limit = length if length < design.model.options.decoder.max_length else 0
-    inputs = [*spoken, *(ids[:length] for ids in drawn)]
+    inputs = [*spoken, *(cut(options, ids, length) for ids in drawn)]
     return Plan(inputs, token_limit, thorough, left_out, thorough and design.executable.has_checksums)
 
 
@@ -86,7 +87,7 @@ def _drawn(subject: Subject, count: int, seed: int) -> list[list[int]]:
 def _sentences(subject: Subject, design: Design) -> list[list[int]]:
     """One, if the model reads text, has no samples of its own, and has room for it."""
     model = subject.model
-    if model.tokenizer is None or model.calibration:
+    if model.tokenizer is None or model.calibration or model.options.speech:
         return []
     text = as_request(model, _SOURCE) if model.encoder else _PROMPT
     ids = model.source_symbols.parse(text, False)

@@ -20,13 +20,15 @@ from utgen.cores.fitting import (
 )
 from utgen.cores.prompts import as_prompt
 from utgen.cores.quantizing import Quantizer
-from utgen.quality.agreement import MOST_DIVERGENCE, Check, warn_of
+from utgen.cores.recordings import recordings
+from utgen.quality.agreement import Check, warn_of
 from utgen.quality.overflow import finite_numbers
 from utgen.store.folder import Core, is_core, read_core
 from utgen_golden.formats.model_folder import on_hub, read_model
 from utgen_golden.formats.samples import read_calibration
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.values import Constant
+from utgen_golden.model.sources import cut
 from utgen_golden.passes.followers import with_followers
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.model import Model
@@ -40,7 +42,7 @@ from utgen_hdl.config import MOST_SLOTS
 from utgen_hdl.memory_port import MemoryPort
 
 ModelLike = Model | str | PathLike[str]
-Inputs = str | Sequence[str | Sequence[int]]
+Inputs = str | PathLike[str] | Sequence[str | PathLike[str] | Sequence[int]]
 
 MOST_SMALL_PARAMETERS = 20_000_000
 _RANDOM_LENGTH = 16
@@ -215,9 +217,9 @@ class Subject:
             check = self.quantizer.judge.check(self.integer) if self.core else self.quantizer.check
         self._refuse_drift(check)
         warn_of(check.drift)
-        if self.weight_bits < 8 and check.divergence > MOST_DIVERGENCE and not check.drift:
+        if self.weight_bits < 8 and check.is_far and not check.drift:
             warnings.warn(
-                f"with four-bit weights, {check.agreement:.1%} of the top tokens are float's. See what that "
+                f"with four-bit weights, {check.nearness}. See what that "
                 "costs with `utgen evaluate`, or give --weight-bits 8",
                 stacklevel=1,
             )
@@ -300,7 +302,16 @@ class Subject:
         )
 
     def parse(self, inputs: Inputs, ids: bool = False, chat: bool = False) -> list[list[int]]:
-        """Each input is text in the model's symbols, or with `ids` numbers in text, or a list of ids."""
+        """Each input is text in the model's symbols, or with `ids` numbers in text, or a list of ids.
+
+        For a speech model it is a sound file, which gives a request for each of its pieces.
+        """
+        if self.model.options.speech:
+            return [
+                source
+                for recording in recordings(self.model, listed(inputs), ids or chat)
+                for source in recording.sources()
+            ]
         parsed = []
         for given in listed(inputs):
             with prefixed(f"input {reprlib.repr(given)}"):
@@ -324,11 +335,23 @@ class Subject:
     def short_samples(self, count: int, longest: int) -> list[list[int]]:
         """Samples cut to `longest`. Random ones stand for no real input, and so are shorter still."""
         length = longest if self.model.calibration else min(longest, _RANDOM_LENGTH)
-        return [ids[:length] for ids in self.samples(count)]
+        return [cut(self.model.options, ids, length) for ids in self.samples(count)]
+
+    def require_text(self, command: str) -> None:
+        """For a command that takes text and gives tokens."""
+        if self.model.options.is_all_encoder:
+            raise InputError(f"`utgen {command}` is for a model that writes text after text; {self.its_use}")
+
+    @property
+    def its_use(self) -> str:
+        options = self.model.options
+        if options.pooling:
+            return f"this one is for `utgen {'embed' if options.embeds else 'classify'}`"
+        return f"this one {'takes speech' if options.speech else 'writes text'}, and is for `utgen decode`"
 
 
-def listed(inputs: Inputs) -> list[str | Sequence[int]]:
-    return [inputs] if isinstance(inputs, str) else list(inputs)
+def listed(inputs: Inputs) -> list[str | PathLike[str] | Sequence[int]]:
+    return [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
 
 
 def _warn_if_past_training(model: Model) -> None:

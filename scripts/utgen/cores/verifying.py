@@ -13,6 +13,7 @@ from utgen.quality.agreement import warn_of
 from utgen.store.folder import Core, DamagedCore
 from utgen.store.integrity import changes
 from utgen_golden.model.settings import Settings
+from utgen_golden.model.sources import cut
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.perf.estimate import replay
 from utgen_tb.core import SCENARIOS, Checked
@@ -114,7 +115,7 @@ def _run_unsteadily(subject: Subject, design: Design, plan: Plan, simulator: Sim
     return run_core(
         subject,
         design,
-        [ids[:_UNSTEADY_TOKENS] for ids in plan.inputs[:_UNSTEADY_INPUTS]],
+        [cut(design.model.options, ids, _UNSTEADY_TOKENS) for ids in plan.inputs[:_UNSTEADY_INPUTS]],
         simulator,
         scenarios=[*_scenarios(design, plan), *MEMORY_FAULTS, *(MISFITS if design.capacity else ()), *drafts],
         trace=True,

@@ -1,5 +1,6 @@
 """Fills the templates from the actual core."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 import jinja2
@@ -9,13 +10,14 @@ from amaranth.lib import wiring
 from utgen.integration.image import IMAGE_TAG, image_contents, image_path, vector_scales
 from utgen.integration.symbols import symbols_text
 from utgen.integration.vectors import VECTORS_TAG, probe, samples, vectors_path, vectors_text
-from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
+from utgen_golden.model.options import FRAMES_A_POSITION, MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.settings import EVERY_SAMPLER
+from utgen_golden.model.sources import FRAME_UNIT
 from utgen_golden.reference.model import Model
 from utgen_golden.support.large import Contents
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.image_header import header_values
-from utgen_hdl.config import Config
+from utgen_hdl.config import FRAMES_FOLLOW, Config
 from utgen_hdl.export.verilog import RamModule
 from utgen_hdl.isa import header
 from utgen_hdl.isa.listing import listing
@@ -109,6 +111,7 @@ def _design_facts(design: Design) -> dict[str, object]:
         else None,
         "has_ring": config.reply_ring < config.machine.decoder.max_length,  # that a reply can go round
         "ports": _ports(config),
+        "languages": _languages(design),
         "beat_type": f"uint{config.id_bits}_t",
         "input_type": "int16_t" if design.host_encoder else f"uint{config.id_bits}_t",
         "register_map": registers.register_map(config),
@@ -117,6 +120,12 @@ def _design_facts(design: Design) -> dict[str, object]:
         "is_longest_a_bound": _is_too_long_to_replay(design) or config.guesses > 0,
         "vector_scales": vector_scales(design),
     }
+
+
+def _languages(design: Design) -> dict[str, int]:
+    """Those whose codes can be part of a name in C."""
+    languages = speech.languages if (speech := design.model.options.speech) else {}
+    return {code: id_ for code, id_ in languages.items() if re.fullmatch("[a-z]+", code)}
 
 
 def _is_too_long_to_replay(design: Design) -> bool:
@@ -180,6 +189,9 @@ _TEMPLATES.globals |= {
     "PAGE_BYTES": PAGE_BYTES,
     "RESET_CYCLES": RESET_CYCLES,
     "SATURATED": SATURATED,
+    "FRAME_UNIT": FRAME_UNIT,
+    "FRAMES_A_POSITION": FRAMES_A_POSITION,
+    "FRAMES_FOLLOW": FRAMES_FOLLOW,
     "IMAGE_TAG": IMAGE_TAG,
     "VECTORS_TAG": VECTORS_TAG,
 }

@@ -34,5 +34,7 @@ def image_contents(design: Design) -> Contents:
 
 def vector_scales(design: Design) -> dict[str, float]:
     """What a 1 stands for in the windows a, b and c, once this image is loaded."""
+    if design.model.answer:
+        return {Region.C.name.lower(): design.model.answer_scale}
     shown = zip(Region, design.model.program.shown, strict=False)
     return {region.name.lower(): design.model.scale(value) for region, value in shown if value is not None}

@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 from utgen_golden.integer.model import PORT_CERTAIN
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
+from utgen_golden.model.sources import cut
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.isa.codes import Region
 from utgen_hdl.perf.estimate import estimate
 from utgen_hdl.rtl.host import registers
 from utgen_hdl.rtl.ports import Refusal
+from utgen_tb.core.scoreboard import request_beats
 
 VECTORS_TAG = "utgen-vectors"
 
@@ -54,7 +57,11 @@ def samples(design: Design, inputs: Sequence[Sequence[int]]) -> list[Sample]:
     """The briefest of requests, the shortest few inputs decoded greedily, and the very shortest sampled."""
     shortest = sorted(dict.fromkeys(map(tuple, inputs)), key=len)[:SAMPLES]
     greedy = Settings(token_limit=LONGEST)
-    runs = [(shortest[0][:1], Settings(token_limit=1)), (shortest[0], greedy), (shortest[0], _SAMPLED)]
+    runs = [
+        (cut(design.model.options, shortest[0], 1), Settings(token_limit=1)),
+        (shortest[0], greedy),
+        (shortest[0], _SAMPLED),
+    ]
     taken = [Sample.of(design, ids, settings) for ids, settings in runs]
     for ids in shortest[1:]:
         if sum(sample.cycles for sample in taken) < _ENOUGH_CYCLES:
@@ -76,7 +83,7 @@ def vectors_text(design: Design, runs: Sequence[Sample]) -> str:
         *_request(design, brief),
         (VECTORS_TAG, 1, 1, 0),
         *(line for sample in others for line in _request(design, sample)),
-        *(_overlapping_requests(design, others[-1], brief) if design.slots.requests > 1 else ()),
+        *(_overlapping_requests(design, others[-1], brief) if design.open_requests > 1 else ()),
         *_overlong_request(design),
         ("end", 0, 0, 0),
     ]
@@ -87,6 +94,9 @@ def _request(design: Design, sample: Sample) -> Iterator[Line]:
     yield from _ask(design, sample)
     yield from _expect(design, sample)
     yield "read", registers.TOKENS.offset, len(sample.beats), 0
+    for index, element in enumerate(sample.reply.vector):
+        word = round(element / design.model.answer_scale) % (1 << 32)
+        yield "read", registers.REGION_OFFSETS[Region.C] + 4 * index, word, 0
     if design.window is None and design.executable.is_exact:  # Otherwise they are only an estimate.
         yield "read", registers.CYCLES.offset, sample.cycles, 0
 
@@ -105,8 +115,7 @@ def _ask(design: Design, sample: Sample) -> Iterator[Line]:
         sample.settings, options, has_conversations=design.config.has_conversations
     ):
         yield "write", offset, word, 0
-    opening = [] if options.encoder or options.decoder.start is None else [options.decoder.start]
-    yield from _send([beat % (1 << design.id_bits) for beat in (*opening, *sample.input)])
+    yield from _send(request_beats(design, sample.ids, sample.settings))
 
 
 def _expect(design: Design, sample: Sample) -> Iterator[Line]:
@@ -115,7 +124,8 @@ def _expect(design: Design, sample: Sample) -> Iterator[Line]:
 
 
 def _overlong_request(design: Design) -> Iterator[Line]:
-    yield from _send([0] * (design.request_length + 1) * design.position_beats)
+    opening = request_beats(design, [0], Settings()) if design.model.options.speech else []
+    yield from _send(opening + [0] * (design.request_length + 1) * design.position_beats)
     yield "expect", 0, 0, 1
     status = Refusal.TOO_LONG.value << registers.REFUSAL.low | registers.LOADED.mask
     yield "read", registers.STATUS.offset, status, 0

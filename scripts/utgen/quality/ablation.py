@@ -44,7 +44,7 @@ class Ablation:
         self.others = [label for label in self.operations if label not in self.chosen]
 
     def logits(self, probes: Sequence[Probe], rounded: Collection[str] = ()) -> Numeric:
-        """At every position of the probes, with the `chosen` roundings and these."""
+        """At every position of the probes, with the `chosen` roundings and these. Of an embedder: vectors."""
         labels = {*self.chosen, *rounded}
         program = self._program.rewritten(lambda operation: [self._with_matrix(operation, labels)])
         interpreter = Interpreter(program)
@@ -55,7 +55,7 @@ class Ablation:
                 interpreter.overrule(
                     value, _cached(interpreter.rows(value), value, self._sources[value.label])
                 )
-        return interpreter.rows(program.decoder.result)
+        return interpreter.rows((program.options.embeds and program.shown[-1]) or program.decoder.result)
 
     def _with_matrix(self, operation: Operation, labels: set[str]) -> Operation:
         if not isinstance(operation, Product) or (label := self._labels.get(operation.weight)) not in labels:

@@ -7,6 +7,7 @@ from functools import cache, cached_property, partial
 from itertools import accumulate
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from utgen.quality.ablation import Ablation
 from utgen.quality.diagnosis import dynamic_cause, first_drift
@@ -24,18 +25,39 @@ from utgen_golden.support.progress import track
 STATIC_DIVERGENCE = 0.005  # nats; up to this, `auto` takes static numbers
 MOST_DIVERGENCE, LEAST_AGREEMENT = 0.02, 0.8  # past either, a core drifts
 MOST_FOR_A_KIND = 0.05  # So it does if one kind of input diverges by this, which the others would hide.
+LEAST_COSINE = 0.99  # Below this, an embedder does.
 _CHANCE_MISSES = 3  # Among few positions, so many near ties may fall the other way.
 _DIAGNOSED_PROBES = 4
 
 
 @dataclass(frozen=True)
 class Check:
-    """`agreement` and `divergence` are as in `evaluate --text`. If the integers drift, `drift` says why."""
+    """`agreement` and `divergence` are as in `evaluate --text`. If the integers drift, `drift` says why.
 
-    agreement: float
-    divergence: float
+    An embedder has neither, but the least `cosine` of a vector with the float model's.
+    """
+
+    agreement: float | None
+    divergence: float | None
     checked_on: str
     drift: str | None
+    cosine: float | None = None
+
+    @property
+    def is_far(self) -> bool:
+        return (self.divergence or 0) > MOST_DIVERGENCE or (self.cosine or 1) < LEAST_COSINE
+
+    @property
+    def nearness(self) -> str:
+        if self.cosine is not None:
+            return f"the least cosine with float is {self.cosine:.4f}"
+        return f"{self.agreement:.1%} of the top tokens are float's"
+
+
+def cosines(wanted: ArrayLike, found: ArrayLike) -> Numeric:
+    """For each row."""
+    lengths = np.linalg.norm(wanted, axis=1) * np.linalg.norm(found, axis=1)
+    return np.asarray(np.multiply(wanted, found).sum(axis=1) / np.where(lengths, lengths, 1))
 
 
 def warn_of(drift: str | None) -> None:
@@ -96,11 +118,31 @@ class Judge:
         return static if agrees else self.quantize("dynamic")
 
     def check(self, integer: IntegerModel) -> Check:
+        if self.model.options.embeds:
+            return self._check_vectors(integer)
         found, judged = self._compare(integer)
-        checked_on = f"{found.positions:,} positions of {self._probes[0]}"
+        noun = "inputs" if self.model.options.pooling else "positions"
+        checked_on = f"{found.positions:,} {noun} of {self._probes[0]}"
         drift = self._drift(integer, judged, checked_on) if judged.drifts else None
         # Rounded, so that a core's files do not depend on the order of a machine's float sums.
         return Check(round(found.agreement, 4), round(found.divergence, 6), checked_on, drift)
+
+    def _check_vectors(self, integer: IntegerModel) -> Check:
+        origin, given = self._probes
+        floats, found = (
+            np.array([each.forward(probe.source, probe.decoder_input).vector for probe in given])
+            for each in (self.model, integer)
+        )
+        judged = cosines(
+            Ablation(self.model, integer).logits(given) if integer.formats.has_codes else floats, found
+        )
+        checked_on, drift = f"{len(given):,} inputs of {origin}", None
+        if judged.min() < LEAST_COSINE:
+            drift = (
+                f"THE CORE DOES NOT FOLLOW THE FLOAT MODEL. On {checked_on}, a vector's cosine with float's "
+                f"falls to {judged.min():.3f}. {first_drift(self.model, integer, [given[judged.argmin()]])}"
+            )
+        return Check(None, None, checked_on, drift, round(float(cosines(floats, found).min()), 6))
 
     def _quantize(self, numbers: Numbers) -> IntegerModel:
         return quantize(self.model, numbers=numbers, weight_bits=self._weight_bits)

@@ -9,6 +9,7 @@ from utgen.quality.fidelity import Fidelity
 from utgen.quality.perplexity import divergences
 from utgen.quality.probes import Probe
 from utgen_golden.integer.model import IntegerModel
+from utgen_golden.model.sources import cut
 from utgen_golden.reference.model import Model
 
 _TRACED_POSITIONS = 64  # Every float tensor of these is kept at once.
@@ -18,7 +19,9 @@ _MEASURE = "See what that costs on your own data with `utgen evaluate`."
 def first_drift(model: Model, integer: IntegerModel, probes: Sequence[Probe]) -> str:
     fidelity = Fidelity(model, integer)
     for _, source, decoder_input in probes:
-        fidelity.compare_forward(source[:_TRACED_POSITIONS], decoder_input[:_TRACED_POSITIONS])
+        fidelity.compare_forward(
+            cut(model.options, source, _TRACED_POSITIONS), decoder_input[:_TRACED_POSITIONS]
+        )
     return fidelity.first_drift()
 
 

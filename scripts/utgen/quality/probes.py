@@ -6,6 +6,7 @@ from importlib.resources import files
 from itertools import islice
 from typing import NamedTuple
 
+from utgen_golden.formats.sound import bundled_source
 from utgen_golden.passes.calibration import LONGEST, readable, teacher_forced
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
@@ -15,6 +16,7 @@ _MOST_PRODUCTS = 5e10  # so that a large model gets fewer positions
 _MOST_SAMPLES, _RANDOM_INPUTS = 24, 8
 _SHARES, _SENTENCES = 8, 3  # Plain sentences get so many shares of the positions, and each other kind one.
 _REPLY_TOKENS = 16  # A reply's first tokens are the least certain, so many short ones show the most.
+_SPEECH_TOKENS = 64
 _RUN, _MOST_RUNS = "a long run of one token", 3
 
 
@@ -28,6 +30,10 @@ class Probe(NamedTuple):
 
 def probes(model: Model) -> tuple[str, list[Probe]]:
     """Where they are from, in words, and the probes."""
+    if model.options.speech:
+        source = bundled_source(model.options, "check")
+        reply = model.decode(source, _SPEECH_TOKENS)
+        return "a bundled recording", [Probe("speech", source, model.decoder_input(reply.tokens[:-1]))]
     affordable = int(_MOST_PRODUCTS / (model.parameters * model.decoder.max_steps))
     positions = min(max(affordable, _LEAST_POSITIONS), _MOST_POSITIONS)
     found = {

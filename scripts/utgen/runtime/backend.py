@@ -17,6 +17,7 @@ class Token(NamedTuple):
     saturations: int = 0
     encoder_steps: Sequence[int] = ()  # which only a golden model tells
     draft_counts: Sequence[int] = ()  # the `DRAFT_REGISTERS`, of a core that guesses
+    vector: Sequence[float] = ()  # with pooling
 
 
 class Backend(Protocol):

@@ -62,9 +62,9 @@ class Completion:
         self.tokens.append(event)
         # A stored core may not know the end of a chat's turn, and would go on past it.
         self.is_over = event.last or event.id in self._subject.model.options.decoder.ends
-        text = (
-            self._undecided + self._speller.add(event.id) + (self._speller.finish() if self.is_over else "")
-        )
+        is_spelled = len(self.tokens) > self._subject.model.options.preamble_length
+        text = self._undecided + (self._speller.add(event.id) if is_spelled else "")
+        text += self._speller.finish() if self.is_over else ""
         if found := [place for stop in self._stops if (place := text.find(stop)) >= 0]:
             self.is_over = self.is_stopped = True
             text = text[: min(found)]
@@ -80,6 +80,7 @@ class Completion:
             steps=[token.steps for token in self.tokens],
             probabilities=[token.probability for token in self.tokens],
             encoder_steps=list(self.tokens[-1].encoder_steps),
+            vector=list(self.tokens[-1].vector),
             saturations=self.tokens[-1].saturations,
         )
         last = self.tokens[-1]

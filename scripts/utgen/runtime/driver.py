@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from utgen_golden.model.settings import Settings
+from utgen_golden.model.sources import length_of
 from utgen_golden.support.errors import CheckFailed
 from utgen_golden.support.progress import track
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.load_image import load_words
+from utgen_hdl.isa.codes import Region
 from utgen_hdl.isa.effects import layer_counts
 from utgen_hdl.isa.instructions import Work
 from utgen_hdl.rtl.host import registers
 from utgen_hdl.rtl.host.registers import Register
 from utgen_hdl.rtl.ports import Fault, Refusal
-from utgen_tb.core.scoreboard import beats_of
+from utgen_tb.core.scoreboard import request_beats
 
 _ABORT_POLLS = 100_000
 _SLOWEST_MEMORY = 32  # times the ideal one's cycles
@@ -77,8 +79,13 @@ class Driver:
 
     def beats(self, ids: Sequence[int], settings: Settings) -> list[int]:
         """Of a request, without the positions that are kept."""
-        design = self.design
-        return beats_of(design.model, ids, settings, host_encoder=design.host_encoder)[settings.keep :]
+        return request_beats(self.design, ids, settings)[settings.keep :]
+
+    def vector(self) -> list[float]:
+        """With pooling, of the latest request, once the core is idle. Otherwise it is empty."""
+        model, offset = self.design.model, registers.REGION_OFFSETS[Region.C]
+        words = [self.bus.read(offset + 4 * index) for index in range(model.answer_size)]
+        return list(model.as_vector(words).tolist())
 
     def token(self, index: int) -> tuple[int, int, int]:
         """The id, probability and steps of a token of the latest reply, from its windows."""
@@ -121,9 +128,10 @@ class Driver:
             return ErrorBeat("it was aborted or reset")
         return ErrorBeat(f"it refused the request ({refusal.name.lower().replace('_', ' ')})")
 
-    def patience(self, positions: int) -> int:
-        """Far more cycles than any token takes, after a request of so many positions."""
+    def patience(self, ids: Sequence[int]) -> int:
+        """Far more cycles than any token takes, after that request."""
         design = self.design
+        positions = length_of(design.model.options, ids)
         counts = layer_counts(design.instructions)
         beats = (
             work.beats(design.geometry, design.max_length) if isinstance(work, Work) else 0

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from utgen.cores.decoding import require_honoured, run_inputs
+from utgen.cores.decoding import require_honoured, run_replies
 from utgen.cores.subject import Subject
 from utgen.quality.overflow import finite_numbers
 from utgen.runtime.backend import Token, common_prefix
@@ -96,10 +96,11 @@ class IcarusBackend(InTurn):
         require_honoured(self._subject, self._design, settings)
 
     def _tokens(self, ids: Sequence[int], settings: Settings) -> Iterator[Token | None]:
-        [result] = run_inputs(self._subject, [list(ids)], "icarus", settings)
-        beats = zip(result.tokens, result.probabilities, result.steps, strict=True)
+        checked = run_replies(self._subject, self._design, [list(ids)], "icarus", settings)
+        [reply], [cycles] = checked.replies, checked.cycles
+        beats = zip(reply.tokens, reply.probabilities, reply.steps, strict=True)
         for count, beat in enumerate(beats, 1):
-            yield Token(*beat, count == len(result.tokens), result.cycles, result.saturations)
+            yield Token(*beat, count == len(reply.tokens), cycles, reply.saturations, vector=reply.vector)
 
 
 def _newest(options: Options, ids: Sequence[int], settings: Settings) -> Callable[[Reply], Token | None]:
@@ -113,6 +114,8 @@ def _newest(options: Options, ids: Sequence[int], settings: Settings) -> Callabl
             return None
         last = reply.tokens[-1] in decoder.ends or len(reply.tokens) == most
         beat = reply.tokens[-1], reply.probabilities[-1], reply.steps[-1]
-        return Token(*beat, last, saturations=reply.saturations, encoder_steps=reply.encoder_steps)
+        return Token(
+            *beat, last, saturations=reply.saturations, encoder_steps=reply.encoder_steps, vector=reply.vector
+        )
 
     return newest

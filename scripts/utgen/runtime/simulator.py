@@ -23,7 +23,7 @@ class SimulatorBackend:
         self._session, self._design = session, design
         self._driver = Driver(session, design)
         self._require = require
-        self.rooms, self.capacity = self._driver.rooms, design.slots.requests
+        self.rooms, self.capacity = self._driver.rooms, design.open_requests
         self.rewinds = bool(design.config.traits.rewinds)
         self._twin = IntegerBackend(design.model, self.rooms)
         self._patience: deque[int] = deque()  # for each open request
@@ -40,7 +40,7 @@ class SimulatorBackend:
         for count, beat in enumerate(beats, 1):
             self._session.send(beat, last=count == len(beats))
         self._twin.send(ids, settings)
-        self._patience.append(self._driver.patience(len(ids)))
+        self._patience.append(self._driver.patience(ids))
 
     def receive(self) -> Token | None:
         if not self._session.beats:
@@ -54,7 +54,9 @@ class SimulatorBackend:
         if not steps:
             raise self._driver.error()
         probability, id_ = divmod(data, 1 << self._design.id_bits)
-        token = self._checked(Token(id_, probability / PORT_CERTAIN, steps, bool(last)))
+        token = self._checked(
+            Token(id_, probability / PORT_CERTAIN, steps, bool(last), vector=self._driver.vector())
+        )
         if not last:
             return token
         self._patience.popleft()
@@ -75,4 +77,6 @@ class SimulatorBackend:
             pass
         if token[:4] != wanted[:4]:
             raise CheckFailed(f"The core gave {token[:4]}, and the integer model {wanted[:4]}. {_CURE}")
+        if token.vector != wanted.vector:
+            raise CheckFailed(f"The core's vector is not the integer model's. {_CURE}")
         return token._replace(saturations=wanted.saturations)

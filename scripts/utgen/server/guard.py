@@ -4,15 +4,18 @@ import asyncio
 import ipaddress
 import json
 import secrets
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 
+from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from utgen.server.protocol import ApiError
 
 MOST_BODY_BYTES = 1 << 20
+MOST_FORM_BYTES = 26 << 20  # OpenAI takes a file of 25 MiB.
 BODY_SECONDS = 30
+_MOST_FIELDS = 32
 
 
 def is_loopback(host: str) -> bool:
@@ -52,21 +55,47 @@ class Guard:
 
 
 async def read_json(request: Request) -> object:
-    too_large = ApiError(413, f"A body may have {MOST_BODY_BYTES:,} bytes.", code="request_too_large")
-    if int(request.headers.get("content-length", 0)) > MOST_BODY_BYTES:
+    """A browser sends no other page's JSON without asking first."""
+    body = await _read_body(request, "application/json", MOST_BODY_BYTES)
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise ApiError(400, f"The body is not JSON: {error!s:.100}.") from None
+
+
+async def read_form(request: Request) -> dict[str, str | bytes]:
+    """A browser does send another page's form, but then says whose it is."""
+    origin = request.headers.get("origin")
+    if origin is not None and origin != f"{request.url.scheme}://{request.url.netloc}":
+        raise ApiError(403, "This server takes no form from another site's page.", code="invalid_origin")
+    body = await _read_body(request, "multipart/form-data", MOST_FORM_BYTES)
+
+    async def whole() -> AsyncGenerator[bytes]:
+        yield body
+
+    try:
+        form = await MultiPartParser(request.headers, whole(), max_files=1, max_fields=_MOST_FIELDS).parse()
+    except (MultiPartException, ValueError) as error:
+        raise ApiError(400, f"The body is not a form with one file: {error!s:.100}") from None
+    try:
+        return {name: part if isinstance(part, str) else await part.read() for name, part in form.items()}
+    finally:
+        await form.close()
+
+
+async def _read_body(request: Request, kind: str, most_bytes: int) -> bytes:
+    too_large = ApiError(413, f"A body may have {most_bytes:,} bytes.", code="request_too_large")
+    if int(request.headers.get("content-length", 0)) > most_bytes:
         raise too_large
-    # A browser sends no other page's JSON without asking first.
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-        raise ApiError(400, "Give the header Content-Type: application/json.")
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != kind:
+        raise ApiError(400, f"Give the header Content-Type: {kind}.")
     body = bytearray()
     try:
         async with asyncio.timeout(BODY_SECONDS):
             async for part in request.stream():
                 body += part
-                if len(body) > MOST_BODY_BYTES:
+                if len(body) > most_bytes:
                     raise too_large
-        return json.loads(body)
     except TimeoutError:
         raise ApiError(408, f"The body did not come within {BODY_SECONDS} seconds.") from None
-    except (ValueError, RecursionError) as error:
-        raise ApiError(400, f"The body is not JSON: {error!s:.100}.") from None
+    return bytes(body)

@@ -8,11 +8,12 @@ from utgen.runtime.dialogue import Sampling
 from utgen_golden.model.settings import LEAST_PENALTY, MOST_PENALTY, MOST_TOP_K
 
 MOST_STOPS, LONGEST_STOP = 4, 256
+MOST_TEXTS = 2048  # in a request for embeddings
 
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Stop = Annotated[str, Field(min_length=1, max_length=LONGEST_STOP)]
-Body = TypeVar("Body", bound="Common")
+Body = TypeVar("Body", bound="Named")
 
 # Parameters that utgen does not compute, and the values at which they do nothing. Null always does nothing.
 _NEUTRAL: dict[str, tuple[object, ...]] = {
@@ -61,8 +62,11 @@ class StreamOptions(Strict):
     include_obfuscation: Literal[False] | None = None
 
 
-class Common(Strict):
+class Named(Strict):
     model: str | None = None
+
+
+class Common(Named):
     max_tokens: Count | None = None
     temperature: Annotated[float, Field(ge=0, le=256)] | None = None
     top_k: Annotated[int, Field(ge=0, le=MOST_TOP_K)] | None = None
@@ -134,6 +138,30 @@ class TextBody(Common):
         return prompt
 
 
+class EmbeddingBody(Named):
+    input: Annotated[list[str] | list[list[int]], Field(min_length=1, max_length=MOST_TEXTS)]
+    encoding_format: Literal["float", "base64"] = "float"
+    dimensions: Count | None = None
+    user: str | None = None
+
+    @field_validator("input", mode="before")
+    @classmethod
+    def _listed(cls, given: object) -> object:
+        is_ids = isinstance(given, list) and given and isinstance(given[0], int)
+        return [given] if isinstance(given, str) or is_ids else given
+
+
+class TranscriptionBody(Named):
+    """A form, whose numbers are text."""
+
+    file: bytes
+    language: str | None = None
+    response_format: Literal["json", "text", "verbose_json"] = "json"
+    temperature: Annotated[float, Field(ge=0, le=256, strict=False)] | None = None
+    prompt: Literal[""] = ""
+    stream: Literal["false", "False"] = "false"
+
+
 def parse(kind: type[Body], keys: object) -> Body:
     if not isinstance(keys, dict):
         raise ApiError(400, "The body should be a JSON object.")
@@ -142,7 +170,9 @@ def parse(kind: type[Body], keys: object) -> Body:
         return kind.model_validate(stated)
     except ValidationError as error:
         fault = error.errors()[0]
-        name = ".".join(map(str, fault["loc"][:1] if fault["loc"][:1] == ("prompt",) else fault["loc"]))[:100]
+        name = ".".join(
+            map(str, fault["loc"][:1] if fault["loc"][:1] in (("prompt",), ("input",)) else fault["loc"])
+        )[:100]
         if fault["type"] == "extra_forbidden":
             message = f"This server cannot honour {name}; leave it out."
             raise ApiError(400, message, param=name, code="unsupported_parameter") from None

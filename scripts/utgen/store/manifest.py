@@ -134,6 +134,7 @@ class Manifest(BaseModel):
     # The check against float, if the core has had one.
     agreement: float | None = None
     divergence: float | None = None
+    cosine: float | None = Field(None, exclude_if=lambda cosine: cosine is None)  # of an embedder
     checked_on: str | None = None
     drift: str | None = None
     context: int | None = Field(None, ge=1)  # If one was chosen. A general core's is the most for any model.

@@ -72,6 +72,7 @@ class Work(Schema):
     swapped: bool = False
     spilled: bool = False
     scalar: Scalar = "one"
+    keeps_mean: bool = False
     scaling: Literal["none", "table", "vector", "cache"] = "none"
     function: Function = "none"
     width: Literal["activation", "operand", "byte"] = "activation"

@@ -11,6 +11,7 @@ from utgen_golden.formats import integer_file
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import EVERY_SAMPLER, Settings
+from utgen_golden.model.sources import length_of
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.flat_image import flat_image
@@ -95,7 +96,7 @@ def check_core(
     length = tokens = MAX_LENGTH
     # A large core that hangs is not waited for all day.
     if {*scenarios} <= {"replies", "queued", "mishaps", *SECOND_TURN}:
-        length = max(map(len, inputs), default=1)
+        length = max((length_of(model.options, ids) for ids in inputs), default=1)
         tokens = (settings.token_limit or MAX_LENGTH) + (0 if model.encoder else length)
     longest = Workload.uniform(model, length=length, tokens=tokens, steps=MAX_STEPS)
     slowness = 2 if design.window is None else 4 if memory and memory.is_ideal else 20

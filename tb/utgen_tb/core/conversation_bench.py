@@ -193,7 +193,7 @@ async def _check_held(bench: Steered, room: int, positions: int) -> None:
 
 async def _expect_refusal(bench: Steered, cause: Refusal, *, keep: int = 0, conversation: int = 0) -> None:
     await bench.apply(replace(bench.settings, keep=keep, conversation=conversation))
-    await bench.exchange(Request([0] * JOB["position_beats"]))
+    await bench.exchange(Request(bench.blank_beats(1)))
     found = Refusal(await bench.host.status(registers.REFUSAL))
     assert found == cause, f"The status says {found.name} of a request that is {cause.name}"
 

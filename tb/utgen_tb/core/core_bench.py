@@ -66,10 +66,13 @@ async def refusals(dut: Dut) -> None:
     bench = await Bench.begin(dut, Settings(token_limit=1))
     vector = JOB["position_beats"]
     longest = (MODEL.options.encoder or MODEL.options.decoder).max_length
-    bad = [(Refusal.TOO_LONG, [0] * (longest + extra) * vector) for extra in (1, longest + 3)]
+    bad = [(Refusal.TOO_LONG, bench.blank_beats(longest + extra)) for extra in (1, longest + 3)]
     if vector > 1:
-        bad += [(Refusal.PARTIAL_VECTOR, [0] * (vector - 1))]
-    if not JOB["host_encoder"] and MODEL.source_vocabulary < 1 << len(dut.s_axis_tdata):
+        bad += [(Refusal.PARTIAL_VECTOR, bench.blank_beats(1)[:-1])]
+    if MODEL.options.speech:  # No frames; ids in their place; and a language that is no id.
+        bad += [(Refusal.PARTIAL_VECTOR, beats) for beats in (bench.blank_beats(0), [0, 0])]
+        bad += [(Refusal.UNKNOWN_ID, bench.beats([MODEL.source_vocabulary, *[0] * vector]))]
+    elif not JOB["host_encoder"] and MODEL.source_vocabulary < 1 << len(dut.s_axis_tdata):
         bad += [
             (Refusal.UNKNOWN_ID, [MODEL.source_vocabulary]),
             *(

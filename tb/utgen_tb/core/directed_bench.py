@@ -53,9 +53,6 @@ class Steered(Bench):
             await self.fill_memory(flat_image(self.design).tobytes())
             self.model = model
 
-    def draw_input(self, length: int) -> list[int]:
-        return [self.random.randrange(MODEL.source_vocabulary) for _ in range(length)]
-
     async def run(self, ids: Sequence[int], settings: Settings) -> None:
         await self.apply(settings)
         self.dut.coast_limit.value = JOB["patience"]
@@ -200,7 +197,7 @@ async def phases(dut: Dut) -> None:
     await bench.run(bench.draw_input(LENGTHS[0]), Settings(step_limit=1))
 
     await bench.apply(Settings(3, step_limit=1))
-    too_long = Request([0] * (bench.design.request_length + 4) * bench.design.position_beats)
+    too_long = Request(bench.blank_beats(bench.design.request_length + 4))
     bench.source.set_pause_generator(stalls())
     reluctance = cocotb.start_soon(_stall_every_beat(bench))
     await bench.exchange(too_long, *(bench.request(bench.draw_input(LENGTHS[end])) for end in (0, -1)))

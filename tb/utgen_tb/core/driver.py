@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from cocotb.triggers import RisingEdge, SimTimeoutError, Timer, select, with_timeout
 from cocotbext.axi import AxiBus, AxiRam, AxiStreamBus, AxiStreamSink, AxiStreamSource
 
@@ -13,7 +14,9 @@ from utgen_golden.formats import integer_file
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
+from utgen_golden.model.sources import cut, length_of, random_source
 from utgen_hdl.config import IMAGES_THRESHOLD
+from utgen_hdl.isa.codes import Region
 from utgen_hdl.rtl.host import registers
 from utgen_tb.core import bins
 from utgen_tb.core.bus_driver import WRITES_FILE
@@ -29,6 +32,7 @@ from utgen_tb.tools.job import read_job, write_answer
 
 JOB = read_job()
 MODEL = integer_file.from_bytes(Path(MODEL_FILE).read_bytes())
+_VECTOR = registers.vector_window(Region.C, MODEL.width)
 ANSWER: dict[str, Any] = {"replies": [], "cycles": [], "tokens_checked": 0, "tensors_checked": 0, "bins": []}
 
 
@@ -136,11 +140,25 @@ class Bench:
         await self.point_at_image()
         await self.apply(settings)
 
+    def beats(self, ids: Sequence[int]) -> list[int]:
+        core = {name: JOB[name] for name in ("host_encoder", "is_general")}
+        return beats_of(self.model, ids, self.settings, **core)
+
+    def blank_beats(self, positions: int) -> list[int]:
+        return (self.beats([0]) if self.model.options.speech else []) + [0] * positions * JOB[
+            "position_beats"
+        ]
+
+    def draw_input(self, length: int) -> list[int]:
+        if self.model.options.speech is None:
+            return [self.random.randrange(MODEL.source_vocabulary) for _ in range(length)]
+        generator = np.random.default_rng(self.random.getrandbits(32))
+        return random_source(self.model.options, MODEL.source_vocabulary, length, generator)
+
     def request(self, ids: Sequence[int], reply: Reply | None = None) -> Request:
         """`ids` are a whole input. The positions that the settings keep are not sent."""
-        beats = beats_of(self.model, ids, self.settings, host_encoder=JOB["host_encoder"])
         return Request(
-            beats[self.settings.keep :],
+            self.beats(ids)[self.settings.keep :],
             ids,
             Expectation(
                 self.model, ids, self.settings, self.tensors, JOB["rows"], reply, self.ring, self.turns
@@ -155,24 +173,30 @@ class Bench:
 
     def long_request(self) -> Request:
         """One position more than the core takes."""
-        vector = JOB["position_beats"]
-        return Request([0] * ((MODEL.options.encoder or MODEL.options.decoder).max_length + 1) * vector)
+        return Request(self.blank_beats((MODEL.options.encoder or MODEL.options.decoder).max_length + 1))
 
     def short_request(self) -> Request:
-        return self.request(self.random.choice(JOB["inputs"])[: self.random.randint(1, 2)])
+        return self.request(
+            cut(self.model.options, self.random.choice(JOB["inputs"]), self.random.randint(1, 2))
+        )
 
     async def exchange(self, *requests: Request) -> None:
         """Send the requests back to back, and check each reply."""
         for request in requests:
             self.source.send_nowait(request.beats)
         for request in requests:
-            await self.expect(request)
+            await self.expect(request, is_alone=len(requests) == 1)
 
-    async def expect(self, request: Request) -> None:
+    async def expect(self, request: Request, *, is_alone: bool = False) -> None:
+        """A vector can be read only if no other request follows."""
         try:
             await self.check(request)
+            if is_alone and request.expectation and self.model.answer:
+                words = [await self.host.read(_VECTOR, index) for index in range(self.model.answer_size)]
+                self.reply.vector.extend(self.model.as_vector(words).tolist())
+                request.expectation.check_vector(self.reply.vector)
         except Mismatch as mismatch:
-            raise Mismatch(f"input {list(request.ids)}, {mismatch} (seed {JOB['seed']})") from None
+            raise Mismatch(f"input {list(request.ids)!s:.2000}, {mismatch} (seed {JOB['seed']})") from None
         finally:
             write_answer(ANSWER)
 
@@ -195,7 +219,11 @@ class Bench:
             expectation.check_reply(reply)
             expectation.check_trace_was_whole(drops_tails=JOB["slots"] > 1)
             ANSWER["tokens_checked"] += len(reply.tokens)
-            self.hit(*bins.of_reply(self.model.options, len(request.ids), self.settings, reply))
+            self.hit(
+                *bins.of_reply(
+                    self.model.options, length_of(self.model.options, request.ids), self.settings, reply
+                )
+            )
             if expectation.saw_tie:
                 self.hit(bins.TIE)
         elif reply != reply_of([0], [0]):

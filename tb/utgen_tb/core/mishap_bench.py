@@ -14,9 +14,8 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.rtl.host import registers
 from utgen_hdl.rtl.host.axi_lite import SLVERR
 from utgen_hdl.rtl.ports import Fault
-from utgen_tb.core.driver import JOB, MODEL, Bench
+from utgen_tb.core.driver import JOB, Bench
 from utgen_tb.core.memory_bench import DECERR, expect_failure
-from utgen_tb.core.scoreboard import beats_of
 from utgen_tb.dram.model import UNSTEADY
 from utgen_tb.host.unit import wait
 from utgen_tb.tools.dut import Dut
@@ -30,13 +29,9 @@ class _Mishaps(Bench):
     def coast(self) -> None:
         self.dut.coast_limit.value = min(JOB["patience"], 8 * JOB["brief_cycles"] + 20_000)
 
-    def draw_ids(self) -> list[int]:
-        """New ones each time, so that what one request leaves behind cannot pass for the next one's work."""
-        return [self.random.randrange(MODEL.source_vocabulary)]
-
     def send_doomed_request(self) -> None:
-        beats = beats_of(MODEL, self.draw_ids(), self.settings, host_encoder=JOB["host_encoder"])
-        self.source.send_nowait(beats)
+        """A new one each time, so that what it leaves behind cannot pass for the next one's work."""
+        self.source.send_nowait(self.beats(self.draw_input(1)))
 
     async def fail(self, fault: Fault, burst: int, response: int) -> None:
         failing = self.dut.memory_failing_read if fault is Fault.READ else self.dut.memory_failing_write
@@ -62,7 +57,7 @@ class _Mishaps(Bench):
         await expect_failure(self, Fault.NONE)
 
     async def recover(self) -> None:
-        await self.exchange(self.request(self.draw_ids()))
+        await self.exchange(self.request(self.draw_input(1)))
         assert Fault(await self.host.read(registers.FAULT)) is Fault.NONE, "The fault stands"
 
 

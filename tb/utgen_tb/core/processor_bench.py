@@ -5,6 +5,7 @@ from cocotb.handle import LogicObject
 from cocotb.triggers import RisingEdge, with_timeout
 
 from utgen_golden.model.settings import Settings
+from utgen_golden.model.sources import cut
 from utgen_hdl.rtl.host import registers
 from utgen_hdl.rtl.host.registers import ABORT, ACTIVITY, INTERRUPT, INTERRUPT_ENABLE, REQUEST
 from utgen_tb.core.driver import JOB, Bench
@@ -35,7 +36,7 @@ async def _request_by_registers(bench: Bench) -> None:
     """Of several beats, where the core takes them, since only the last has a register of its own."""
     dut = bench.dut
     host = bench.host
-    request = bench.request(max(JOB["inputs"], key=len)[:2])
+    request = bench.request(cut(bench.model.options, max(JOB["inputs"], key=len), 2))
     assert request.expectation is not None
     await host.write(INTERRUPT_ENABLE, 1)
     assert not await host.try_write(REQUEST.offset, 0, size=2), "That was not a whole word"

@@ -12,6 +12,7 @@ from utgen_golden.integer.machine import Record
 from utgen_golden.integer.model import Sampler
 from utgen_golden.ir.fused import Decision
 from utgen_golden.model.settings import Settings
+from utgen_golden.model.sources import cut
 from utgen_tb.core.driver import JOB, MODEL, Bench
 from utgen_tb.tools.dut import Dut
 
@@ -24,7 +25,7 @@ async def draws(dut: Dut) -> None:
     bench = await Bench.begin(dut, Settings())
     bench.coast()
     draw = bench.random
-    ids = JOB["inputs"][0][:1]
+    ids = cut(MODEL.options, JOB["inputs"][0], 1)
     for bit in range(16):
         for inverse_temperature in (1 << bit, 1 << bit | draw.getrandbits(bit)):
             limits = draw.randint(1, 2), draw.randint(0, MODEL.options.decoder.max_steps)

@@ -13,19 +13,31 @@ from utgen_golden.integer.model import PORT_CERTAIN, IntegerModel
 from utgen_golden.ir.values import Keys
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
+from utgen_golden.numbers import OPERAND_BITS
+from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.images import pad_heads
-from utgen_hdl.config import NARROW_IDS
+from utgen_hdl.config import FRAMES_FOLLOW, NARROW_IDS
 
 
 class Mismatch(AssertionError):
     """The core and the integer model disagree."""
 
 
-def beats_of(model: IntegerModel, ids: Sequence[int], settings: Settings, *, host_encoder: bool) -> list[int]:
+def beats_of(
+    model: IntegerModel, ids: Sequence[int], settings: Settings, *, host_encoder: bool, is_general: bool
+) -> list[int]:
     """A request as it goes into the core."""
+    if model.options.speech:
+        language, *frames = ids
+        return [language | FRAMES_FOLLOW * is_general, *(band % (1 << OPERAND_BITS) for band in frames)]
     if host_encoder:
         return model.encode(ids, settings).view("uint16").ravel().tolist()
     return [*ids] if model.encoder else model.decoder_input(ids)
+
+
+def request_beats(design: Design, ids: Sequence[int], settings: Settings) -> list[int]:
+    is_general = design.capacity is not None
+    return beats_of(design.model, ids, settings, host_encoder=design.host_encoder, is_general=is_general)
 
 
 def reply_of(words: Sequence[int], steps: Sequence[int], id_bits: int = NARROW_IDS) -> Reply:
@@ -99,6 +111,14 @@ class Expectation:
             if beat != wanted:
                 raise Mismatch(
                     f"token {number}: the core gave {_beat(beat)}, and the integer model {_beat(wanted)}"
+                )
+
+    def check_vector(self, found: Sequence[float]) -> None:
+        """With pooling, what a host has read after the token."""
+        for element, (ours, wanted) in enumerate(zip_longest(found, self.reply.vector)):
+            if ours != wanted:
+                raise Mismatch(
+                    f"element {element} of `c`: the core gave {ours}, and the integer model {wanted}"
                 )
 
     def check_trace(self, lines: Sequence[str]) -> int:

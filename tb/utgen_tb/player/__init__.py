@@ -11,20 +11,23 @@ from typing import NamedTuple
 from utgen_golden.model.options import MAX_LENGTH, MAX_STEPS
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
+from utgen_golden.model.sources import length_of
 from utgen_golden.support.errors import CheckFailed
 from utgen_golden.support.progress import stage
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.flat_image import flat_image
 from utgen_hdl.compiler.load_image import load_words
+from utgen_hdl.isa.codes import Region
 from utgen_hdl.perf.estimate import Workload
 from utgen_hdl.perf.memory_timing import LATENCY
 from utgen_hdl.rtl.host import registers
 from utgen_tb.core.effort import is_long_run, rough_cycles
 from utgen_tb.core.harness import LOG_FILE, harness
-from utgen_tb.core.scoreboard import Expectation, Mismatch, beats_of, reply_of
+from utgen_tb.core.scoreboard import Expectation, Mismatch, reply_of, request_beats
 from utgen_tb.dram import model as memory_model
 from utgen_tb.tools import toolchain, verilator
 
+_VECTOR_OFFSET = registers.REGION_OFFSETS[Region.C]
 _PLAYER = Path(__file__).with_name("player.cpp")
 
 
@@ -68,6 +71,8 @@ def play(
         if last:
             frames.append([])
     found = [reply_of(frame[::2], frame[1::2], design.id_bits) for frame in frames[:-1]]
+    elements, size = design.model.as_vector([*map(int, said("="))]).tolist(), design.model.answer_size
+    found = [replace(reply, vector=elements[place * size :][:size]) for place, reply in enumerate(found)]
     wanted = design.model.decode(inputs, settings)
     _compare(design, inputs, settings, wanted, found[: len(said("end"))], said("fault"))
     spans = zip(said("begin"), said("end"), strict=True)
@@ -100,9 +105,10 @@ def _script(
     )
     yield from (f"w {offset} {word}" for offset, word in writes)
     for ids in inputs:
-        beats = beats_of(design.model, ids, settings, host_encoder=design.host_encoder)
+        beats = request_beats(design, ids, settings)
         yield from (f"b {beat} {count == len(beats):d}" for count, beat in enumerate(beats, 1))
         yield "e 0 0"
+        yield from (f"r {_VECTOR_OFFSET + 4 * index} 0" for index in range(design.model.answer_size))
         yield from (f"r {register.offset} 0" for register in _counters(design))
 
 
@@ -127,7 +133,7 @@ def built_player(files: Mapping[str, bytes | Path], top: str, design: Design, re
 
 def _patience(design: Design, inputs: Sequence[Sequence[int]], settings: Settings) -> int:
     """Several times the longest reply, which leaves room for tails."""
-    length = max(map(len, inputs), default=1)
+    length = max((length_of(design.model.options, ids) for ids in inputs), default=1)
     tokens = (settings.token_limit or MAX_LENGTH) + (0 if design.model.encoder else length)
     longest = Workload.uniform(design.model, length=length, tokens=tokens, steps=MAX_STEPS)
     return 4 * rough_cycles(design, longest, settings) + 20_000
@@ -143,8 +149,10 @@ def _compare(
 ) -> None:
     for ids, wanted, reply in zip(inputs, expected, found, strict=False):
         try:
-            Expectation(design.model, ids, settings, None, design.geometry.rows, wanted).check_reply(reply)
+            expectation = Expectation(design.model, ids, settings, None, design.geometry.rows, wanted)
+            expectation.check_reply(reply)
+            expectation.check_vector(reply.vector)
         except Mismatch as mismatch:
-            raise CheckFailed(f"input {list(ids)}, {mismatch}") from None
+            raise CheckFailed(f"input {list(ids)!s:.2000}, {mismatch}") from None
     if faults or len(found) != len(inputs):
         raise CheckFailed(f"after {len(found)} right replies, {(faults or ['the simulation ended'])[0]}")

@@ -10,6 +10,7 @@ from utgen import cli
 from utgen.cores.subject import Subject
 from utgen.store.folder import read_core
 from utgen_golden.model.settings import Settings
+from utgen_golden.model.sources import cut, length_of
 from utgen_golden.reference.random_model import random_inputs, random_model
 from utgen_golden.support.errors import InputError
 from utgen_hdl.compiler.pipeline import compile_model
@@ -38,7 +39,9 @@ def core(checkpoint, tmp_path_factory):
 def guest(name, model, core, weight_bits=8):
     subject = Subject.to_measure(model, core=core.folder, weight_bits=weight_bits)
     longest, shortest = random_inputs(subject.model, 2)
-    return Guest(name, subject.design(), [shortest, longest[:-2] or shortest], Settings(token_limit=3))
+    options = subject.model.options
+    nearly = cut(options, longest, max(length_of(options, longest) - 2, 0))
+    return Guest(name, subject.design(), [shortest, nearly or shortest], Settings(token_limit=3))
 
 
 def test_every_family_runs_in_turn_in_both_orders_with_no_reset(core, checkpoint, families):
@@ -58,6 +61,14 @@ def test_every_family_runs_in_turn_in_both_orders_with_no_reset(core, checkpoint
     [reply] = alone.design.model.decode(alone.inputs, alone.settings)
     assert estimate(alone.design, reply).cycles == pytest.approx(loaded, rel=CYCLE_TOLERANCE)
     assert loading > loaded + 4 * len(alone.design.config.program), "A program is loaded only when it is new"
+
+
+def test_speech_and_encoders_run_between_the_others(core, checkpoint, embedder):
+    models = {"whisper": checkpoint("whisper"), "embedder": embedder, "t5": checkpoint("t5")}
+    models |= {family: checkpoint(family, num_labels=3) for family in ("distilbert", "roberta", "albert")}
+    guests = [guest(name, model, core) for name, model in models.items()]
+    guests[0] = replace(guests[0], settings=Settings(token_limit=5))
+    check_succession(core.rtl(), core.manifest.top, [*guests, guests[0]]).simulation.check()
 
 
 def test_the_verilog_owes_nothing_to_the_model_that_it_starts_with(core, checkpoint, tmp_path):

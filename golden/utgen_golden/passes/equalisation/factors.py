@@ -99,6 +99,8 @@ class Factors:
                 return np.sqrt(self._factor(result))
             case small.Multiply(result=result), [x, y] if x in group.values:
                 return self._factor(result) / self._factor(y)
+        if self.flow.program.options.embeds and self.flow.program.shown[-1] in group.values:
+            return np.ones(first.size)  # It is the result.
         products = [user for user in group.readers if isinstance(user, small.Product)]
         if len(products) < len(group.readers):
             return 1 / np.where(size > 0, size, 1)

@@ -19,7 +19,7 @@ def centre_writers(program: Program[Operation]) -> Program[Operation]:
     def is_only_normalized(value: Value, seen: set[Value]) -> bool:
         seen.add(value)
         return value not in handed_over and all(
-            reader.result.heads == 1
+            reader.result.heads == 1 and not reader.keeps_mean
             if isinstance(reader, Normalize)
             else isinstance(reader, Add | Assign)
             and (reader.result in seen or is_only_normalized(reader.result, seen))

@@ -247,6 +247,8 @@ class Datapath(wiring.Component):
             statistics.maximum.eq(attention.maximum),
             statistics.reciprocal.eq(attention.reciprocal),
         ]
+        if self._commands.program.has("keeps_mean"):
+            m.d.comb += statistics.keeps_mean.eq(command.choice.keeps_mean)
         if slots.several:
             m.d.comb += [unit.slot.eq(command.coming_tag.slot) for unit in (attention, statistics)]
 

@@ -28,6 +28,7 @@ class NormUnit(wiring.Component):
 
     group: Stream[data.View]
     epsilon: Signal
+    keeps_mean: Signal  # with each group
     head: Signal
     slot: Signal
     scalar: data.View
@@ -53,6 +54,7 @@ class NormUnit(wiring.Component):
             {
                 "group": In(flow(result(rows, heads, bits, slots))),
                 "epsilon": In(numbers.EPSILON_BITS),
+                "keeps_mean": In(1),
                 "head": In(counter(heads)),
                 **slot_port(slots),
                 "scalar": Out(scalar(OPERAND_BITS)),
@@ -108,7 +110,8 @@ class NormUnit(wiring.Component):
         valid = valid_after(m, watching, "adding", latency)
         tag = register(m, group.tag, "tag", latency)
         epsilon = register(m, self.epsilon, "epsilon", latency)
-        group_sum = register(m, tree(m, values, "values"), "group_sum")
+        keeps_mean = register(m, self.keeps_mean, "keeping_mean", latency - 1)
+        group_sum = register(m, Mux(keeps_mean, 0, tree(m, values, "values")), "group_sum")
         group_squares = tree(m, squared, "squares")
 
         total = Signal(signed(OPERAND_BITS + growth), reset_less=True)

@@ -19,7 +19,8 @@ class Statistics(wiring.Component):
     """`scalar` is the offset and the factor of that `kind` in the same cycle.
 
     It is for the `head` and the `slot` of the cycle before. The norm's are found here, and the other inputs
-    bring those of other units. `epsilon` comes with `kind`, for a norm that is to measure the group's result.
+    bring those of other units. `epsilon` and `keeps_mean` come with `kind`, for a norm that is to measure the
+    group's result.
     """
 
     latency = 0
@@ -29,6 +30,7 @@ class Statistics(wiring.Component):
     head: Signal
     slot: Signal
     epsilon: Signal
+    keeps_mean: Signal
     step_weight: Signal
     inverse_temperature: data.View
     maximum: Signal
@@ -64,6 +66,8 @@ class Statistics(wiring.Component):
             "reciprocal": In(FACTOR),
             "scalar": Out(scalar(bits)),
         }
+        if self._program.has("keeps_mean"):
+            members["keeps_mean"] = In(1)
         if config.formats.dynamic:
             members |= {"peak_reciprocal": In(FACTOR), "exponent": In(EXPONENT)}
         super().__init__(members)
@@ -86,6 +90,10 @@ class Statistics(wiring.Component):
         if self._config.formats.dynamic:  # It is added to squares that have dropped those bits.
             epsilon >>= register(m, self.exponent, "fetched_exponent", exponent_cycles).shift_left(1)
         m.d.comb += norm.epsilon.eq(register(m, epsilon, "late_epsilon", VECTOR_STAGE_LATENCY - 1))
+        if self._program.has("keeps_mean"):
+            m.d.comb += norm.keeps_mean.eq(
+                register(m, self.keeps_mean, "late_keeps_mean", VECTOR_STAGE_LATENCY)
+            )
 
     def _choose(self, m: Module) -> None:
         offset, factor, norm = self.scalar.offset, self.scalar.factor, self._norm_unit.scalar

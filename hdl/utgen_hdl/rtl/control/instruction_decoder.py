@@ -212,6 +212,8 @@ class InstructionDecoder(wiring.Component):
         )
         if self._commands.passes_operands:
             _give(m, group.choice, "choice", from_operands=self._passes_operand(fields))
+        if fields.program.has("keeps_mean"):
+            _give(m, group.choice, "choice", keeps_mean=fields["keeps_mean"])
         if self._commands.streams:
             _give(m, group.choice, "choice", spilled=fields["spilled"])
             _give(m, group.writes, "write", to_spills=fields.uses_port(Port.SPILL_TARGET))

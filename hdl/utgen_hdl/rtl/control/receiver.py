@@ -1,6 +1,6 @@
 """Takes in a request, checks it, and keeps it and its settings until the reply is out."""
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -11,7 +11,7 @@ from utgen_hdl.isa.timing import RECEIVER_LATENCY
 from utgen_hdl.rtl.layouts import EXPONENT, counter, host_element
 from utgen_hdl.rtl.memory.ram import Ram
 from utgen_hdl.rtl.pipeline import Stream, flow, handshake, record, register, valid_after
-from utgen_hdl.rtl.ports import SETTINGS, Refusal, request_layout
+from utgen_hdl.rtl.ports import SETTINGS, Refusal, received_layout
 from utgen_hdl.rtl.traits import choose, most
 
 
@@ -55,7 +55,7 @@ class Receiver(wiring.Component):
         self._config, self._traits, self._known = config, traits, known
         self._longest = max(config.decoder.max_length, 0 if config.host_encoder else config.request_length)
         members = {
-            "request": In(handshake(request_layout(config.id_bits))),
+            "request": In(handshake(received_layout(config))),
             "settings": In(SETTINGS),
             "hold": In(1),
             "started": In(1),
@@ -92,7 +92,8 @@ class Receiver(wiring.Component):
         has_beat = valid_after(m, accepted, "has_beat")
         fault = Signal(Refusal)
         found = Signal(Refusal)
-        m.d.comb += self.storing.eq(has_beat & (fault == Refusal.NONE) & (found == Refusal.NONE))
+        closes = beat.closes if self._config.bands else Const(0, 1)
+        m.d.comb += self.storing.eq(has_beat & ~closes & (fault == Refusal.NONE) & (found == Refusal.NONE))
         symbols = self._keep_tokens(m)
         if self._config.host_encoder:
             self._store_elements(m, beat, self.storing, found)
@@ -100,8 +101,11 @@ class Receiver(wiring.Component):
             self._store_ids(m, symbols, beat, found)
         if self._config.slots.drafts:
             self._store_guess(m, symbols)
-        with m.If(self.length == self._config.request_length):
+        with m.If((self.length == self._config.request_length) & ~closes):
             m.d.comb += found.eq(Refusal.TOO_LONG)
+        if self._config.bands and self._known is None:
+            with m.If(beat.partial):
+                m.d.comb += found.eq(Refusal.PARTIAL_VECTOR)
         self._check_settings(m, found)
         with m.If(has_beat & (fault == Refusal.NONE)):
             m.d.sync += fault.eq(found)
@@ -145,12 +149,19 @@ class Receiver(wiring.Component):
             m.d.sync += greatest.eq(0)
         with m.Elif(self.storing & (beat.data[: len(greatest)] > greatest)):
             m.d.sync += greatest.eq(beat.data)
+        has_frames, is_whole = Signal(reset_less=True), Signal(reset_less=True)
+        with m.If(ending):
+            m.d.sync += [has_frames.eq(beat.closes), is_whole.eq(beat.closes & ~beat.partial)]
         waiting = Signal()
         judging = waiting & known
         m.d.sync += waiting.eq(ending | (waiting & ~known))
         with m.If(judging & (fault == Refusal.NONE)):
             with m.If(self.latched.keep > self.held):
                 m.d.sync += fault.eq(Refusal.NOT_HELD)
+            with m.Elif(has_frames & (self._traits.bands == 0)):
+                m.d.sync += fault.eq(Refusal.UNKNOWN_ID)
+            with m.Elif(~is_whole & (self._traits.bands != 0)):
+                m.d.sync += fault.eq(Refusal.PARTIAL_VECTOR)
             with m.Elif(self.length > self._traits.request_length):
                 m.d.sync += fault.eq(Refusal.TOO_LONG)
             with m.Elif(greatest >= self._traits.source_vocabulary):

@@ -376,7 +376,7 @@ class HostInterface(wiring.Component):
             written.valid.eq(sending | (written.valid & ~written.ready)),
         ]
         with m.If(self.stopped):
-            m.d.sync += unfinished.eq(0)
+            m.d.sync += [unfinished.eq(0), written.valid.eq(0)]  # A frame's beat may be waiting for memory.
         with m.Elif(sending):
             m.d.sync += unfinished.eq(~is_last)
         m.d.comb += [

@@ -276,7 +276,7 @@ REGION_OFFSETS = {Region.A: 0x40000, Region.B: 0x50000, Region.C: 0x60000, Regio
 _REGION_MEANINGS = {
     Region.A: "The newest symbol's state after self-attention, as signed numbers.",
     Region.B: "The newest symbol's state after cross-attention, as signed numbers.",
-    Region.C: "The newest symbol's state after the transition, as signed numbers.",
+    Region.C: "The newest symbol's state after the transition, as signed numbers; or an encoder's vector.",
     Region.DISTRIBUTION: "The probability of each id as the newest token, where 32768 is 1.",
 }
 
@@ -293,12 +293,13 @@ def reply_windows(config: Config) -> tuple[Register, Register]:
     return reply, Register("reply_steps", REPLY_STEPS_OFFSET, "read", "The step count of each.", (), length)
 
 
+def vector_window(region: Region, length: int) -> Register:
+    return Register(region.name.lower(), REGION_OFFSETS[region], "read", _REGION_MEANINGS[region], (), length)
+
+
 def vector_windows(config: Config) -> dict[Region, Register]:
     """A word for each element. They read as 0 while the core is busy, and until a reply has had a token."""
-    return {
-        region: Register(region.name.lower(), REGION_OFFSETS[region], "read", _REGION_MEANINGS[region], (), n)
-        for region, n in config.machine.regions.items()
-    }
+    return {region: vector_window(region, length) for region, length in config.machine.regions.items()}
 
 
 def register_map(config: Config) -> tuple[Register, ...]:

@@ -18,7 +18,7 @@ from utgen_hdl.rtl.sampling.shaper import Shaper, Shaping, shaping_signature
 from utgen_hdl.rtl.sampling.softmax_argmax_unit import Ranking, SoftmaxArgmaxUnit, ranking_signature
 from utgen_hdl.rtl.sampling.transmitter import Transmitter
 from utgen_hdl.rtl.slots import add_numbered
-from utgen_hdl.rtl.traits import choose
+from utgen_hdl.rtl.traits import choose, most
 
 
 class Selection(wiring.PureInterface):
@@ -79,6 +79,7 @@ class Selector(wiring.Component):
     powers: data.View
     inverse_temperatures: data.View
     reply: Stream[data.View]
+    language: Signal  # of speech. Unless it is 0, it is the reply's first token.
     replying: Signal  # to which of the open requests
     ranking: Ranking
 
@@ -112,6 +113,7 @@ class Selector(wiring.Component):
                 "reply": self._transmitters[0].signature.members["reply"],
                 "replying": Out(counter(slots.requests)),
                 **({"ranking": In(ranking_signature(config.vocabulary, slots))} if slots.drafts else {}),
+                **({"language": In(counter(config.vocabulary))} if config.bands else {}),
             }
         )
 
@@ -129,6 +131,10 @@ class Selector(wiring.Component):
         self._shape(m)
         if self._drafts:
             wiring.connect(m, wiring.flipped(self.ranking), softmax.ranking)
+        if most(self._traits.bands):
+            firsts = Cat(transmitter.number == 2 for transmitter in self._transmitters)
+            forcing = register(m, Mux(self.language.any(), firsts, 0), "forcing")
+            m.d.comb += [softmax.forcing.eq(forcing), softmax.forced.eq(self.language)]
         if self._reorder_buffer is None:
             wiring.connect(m, self._transmitters[0].reply, wiring.flipped(self.reply))
             m.d.comb += self.selections[0].replied.eq(self._transmitters[0].replied)
@@ -192,7 +198,9 @@ class Selector(wiring.Component):
             shaper.settings.eq(chosen(selection.settings.as_value() for selection in self.selections)),
             shaper.sampling.eq(chosen(sampler.sampling for sampler in self._samplers)),
             shaper.penalising.eq(chosen(penalising)),
-            shaper.first.eq(chosen(transmitter.number == 2 for transmitter in self._transmitters)),
+            shaper.first.eq(
+                chosen(transmitter.number == 2 + traits.preamble for transmitter in self._transmitters)
+            ),
             shaper.last.eq(chosen(transmitter.final for transmitter in self._transmitters)),
             shaper.heavy.eq(softmax.heavy),
             shaper.target.eq(softmax.target),

@@ -50,7 +50,7 @@ class SoftmaxArgmaxUnit(wiring.Component):
     from the distribution's last group to that. `token` and `selected` are there for each request.
 
     The draw's `target` is a `fraction` of the powers' sum. While it is `holding` an earlier target,
-    `heavy` says whether a sum has passed that.
+    `heavy` says whether a sum has passed that. While a request is `forcing`, its token is the `forced` one.
 
     With drafts, several slots of one request have logits at once. Each keeps its own token among the
     `favourites`, and is `ranked` as its logits end. A request's token can then be `recalled`.
@@ -64,6 +64,8 @@ class SoftmaxArgmaxUnit(wiring.Component):
     holding: Signal
     heavy: Signal
     target: Signal
+    forcing: Signal
+    forced: Signal
     token: data.View
     selected: Signal
     probability: Signal
@@ -81,6 +83,8 @@ class SoftmaxArgmaxUnit(wiring.Component):
                 "holding": In(1),
                 "heavy": Out(1),
                 "target": Out(draw_bits(vocabulary) + vocabulary.bit_length()),
+                "forcing": In(slots.requests),
+                "forced": In(counter(vocabulary)),
                 "token": Out(data.ArrayLayout(counter(vocabulary), slots.requests)),
                 "selected": Out(slots.requests),
                 "probability": Out(16),
@@ -105,6 +109,9 @@ class SoftmaxArgmaxUnit(wiring.Component):
         self._find_best(m, tokens, late_tag, late_index)
         sums = _running_sums(m, [register(m, power, f"power_{row}") for row, power in enumerate(self.powers)])
         self._draw(m, tokens, late_tag, late_index, sums, self._aim(m, late_tag, sums[-1]))
+        for request, token in enumerate(tokens):
+            with m.If(self.forcing[request]):
+                m.d.sync += token.eq(self.forced)
         self._find_share(m, tokens, index)
         if self._slots.drafts:
             for request, token in enumerate(tokens):

@@ -9,11 +9,11 @@ import utgen
 from utgen.choices import SamplingChoices
 from utgen.cli.arguments import (
     DEVICE,
+    ChosenOnOption,
     IdsOption,
     InputsArgument,
     MaxTokensOption,
     ModelArgument,
-    On,
     SeedOption,
     SystemOption,
     ThresholdOption,
@@ -26,15 +26,16 @@ from utgen.cli.summaries import cut_short, drafted, replies_table
 def decode(
     model: ModelArgument,
     inputs: InputsArgument,
-    on: Annotated[
-        On | None, typer.Option(help="What runs the model: by default integer, or with --core verilator.")
-    ] = None,
+    on: ChosenOnOption = None,
     device: Annotated[str | None, DEVICE] = None,
     ids: IdsOption = False,
     chat: Annotated[
         bool, typer.Option("--chat", help="Wrap each input in the model's chat template.")
     ] = False,
     system: SystemOption = None,
+    language: Annotated[
+        str | None, typer.Option(metavar="CODE", help="Of speech, such as en. By default it is detected.")
+    ] = None,
     max_tokens: MaxTokensOption = None,
     seed: SeedOption = 0,
     threshold: ThresholdOption = None,
@@ -58,6 +59,7 @@ def decode(
         seed=seed,
         threshold=threshold,
         system=system,
+        language=language,
         device=device,
         on_text=None if as_json else show,
         **choices,

@@ -39,7 +39,27 @@ def evaluate(
     return Outcome(result, [table(None, [("on", result.on), *shown])])
 
 
-def _figures(result: "utgen.Evaluation | utgen.TextEvaluation") -> list[tuple[str, float | None, str]]:
+def _figures(
+    result: "utgen.Evaluation | utgen.TextEvaluation | utgen.SpeechEvaluation | utgen.EncoderEvaluation",
+) -> list[tuple[str, float | None, str]]:
+    if isinstance(result, utgen.SpeechEvaluation):
+        return [
+            ("recordings", result.inputs, ","),
+            ("words", result.words, ","),
+            ("word error rate", result.word_error_rate, ".2%"),
+            ("in float", result.float_word_error_rate, ".2%"),
+            ("tokens", result.tokens, ","),
+            ("top token is float's", result.agreement, ".2%"),
+            ("cycles an input", result.mean_cycles, ",.0f"),
+        ]
+    if isinstance(result, utgen.EncoderEvaluation):
+        return [
+            ("inputs", result.inputs, ","),
+            ("least cosine with float", result.least_cosine, ".6f"),
+            ("mean cosine", result.mean_cosine, ".6f"),
+            ("label is float's", result.agreement, ".2%"),
+            ("cycles an input", result.mean_cycles, ",.0f"),
+        ]
     if isinstance(result, utgen.TextEvaluation):
         return [
             ("tokens", result.tokens, ","),

@@ -55,6 +55,7 @@ def info(
     memories = [[memory[column] for column in columns] for memory in result.memories]
     predictions = [(item.input, item.tokens, item.cycles) for item in result.predictions]
     noun = "inputs" if len(predictions) > 1 else "input"
+    whole = f"Over whole requests, that is {result.cycles_per_token:,.0f} cycles for each token of a reply."
     queued = result.queued_cycles_per_token
     text: list[RenderableType] = [
         table(None, facts),
@@ -65,7 +66,7 @@ def info(
         "",
         f"Over {len(predictions)} {'given' if inputs else 'sample'} {noun}: "
         f"{token_cycles(result)}, with the lanes {result.multiplier_use:.0%} busy.",
-        f"Over whole requests, that is {result.cycles_per_token:,.0f} cycles for each token of a reply.",
+        *([whole] if result.cycles_per_generated_token else []),
         *([f"With requests queued: {queued:,.0f}."] if queued else []),
         result.halting.summary,
     ]
@@ -76,15 +77,19 @@ def _external_facts(result: "utgen.Info") -> list[tuple[str, str]]:
     if (memory := result.memory) is None:
         return []
     window = f"{memory['bytes']:,} bytes, of which the image is {memory['image_bytes']:,}"
-    token = f"{result.bytes_per_token:,} bytes read, in about {result.cycles_per_generated_token:,} cycles"
+    later = result.cycles_per_generated_token
+    token = (
+        f"{result.bytes_per_token:,} bytes read, in about {later or result.cycles_to_first_token:,} cycles"
+    )
     buses = f"{memory['ports']} ports" if memory["ports"] > 1 else "a bus"
     facts = [
         ("external memory", f"{window}, on {buses} of {memory['bus_bits']} bits"),
-        ("a generated token", f"{token} on the ideal memory"),
+        ("a generated token" if later else "an input", f"{token} on the ideal memory"),
         ("bus use", f"{result.bus_use:.1%}, predicted"),
     ]
     if speed := result.speed:
-        pace = f"{speed.estimated_tokens_per_second:,g} tokens a second at {speed.clock_mhz:g} MHz"
+        noun = "tokens" if later else "inputs"
+        pace = f"{speed.estimated_tokens_per_second:,g} {noun} a second at {speed.clock_mhz:g} MHz"
         first = f"the first after {speed.estimated_seconds_to_first_token:g} s"
         facts.append((f"on {speed.on}", f"an estimated {pace}, limited by the {speed.limited_by}; {first}"))
         if speed.has_room is not None:

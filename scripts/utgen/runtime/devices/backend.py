@@ -88,7 +88,7 @@ class DeviceBackend:
         if self.driver.read(registers.BEATS) != (len(beats) + 1) % _COUNTED_BEATS:
             raise CheckFailed(f"The core did not get the whole request. {CURE}")
         self._taken = self._cycles = 0
-        self._deadline = self._patience = self.driver.patience(len(ids))
+        self._deadline = self._patience = self.driver.patience(ids)
 
     def receive(self) -> Token | None:
         is_busy = registers.BUSY.of(self.driver.read(registers.STATUS))
@@ -136,7 +136,7 @@ class DeviceBackend:
         is_harmed = registers.SATURATED.of(self.driver.read(registers.ACTIVITY))
         saturations = self.driver.read(registers.SATURATIONS) if is_harmed else 0
         token = Token(id_, probability / PORT_CERTAIN, steps, True, self.driver.cycles(), saturations)
-        return token._replace(draft_counts=self.driver.draft_counts())
+        return token._replace(draft_counts=self.driver.draft_counts(), vector=self.driver.vector())
 
     def _wait(self) -> None:
         self._cycles += (self.driver.read(registers.CYCLES) - self._cycles) % (1 << 32)
