@@ -134,7 +134,10 @@ class Config:
             depths[Memory.SUMS] = slots.count * geometry.groups(2 * capacity.width)
         if capacity.resident_words:
             depths[Memory.RESIDENT] = capacity.resident_words
-        digest = hashlib.sha256(repr((version, geometry, slots, capacity)).encode()).digest()
+        facts = repr((version, geometry, slots, capacity))
+        if version == 2:  # A stored core's fingerprint stands, and it knew no drafts.
+            facts = facts.replace(", drafts=False", "").replace(", guesses=0", "")
+        digest = hashlib.sha256(facts.encode()).digest()
         return cls(
             geometry=geometry,
             formats=formats,

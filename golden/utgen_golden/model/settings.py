@@ -8,6 +8,7 @@ from utgen_golden.numbers import CERTAIN, NO_PENALTY, RANDOM_BITS, SHARE_FRACTIO
 from utgen_golden.support.errors import InputError, flag
 
 MOST_TOP_K = 65_535
+LEAST_TEMPERATURE, MOST_TEMPERATURE = 0.004, 256
 LEAST_PENALTY, MOST_PENALTY = 0.26, 3.99  # It and its inverse must both be scales.
 _WHOLE = 1 << SHARE_FRACTION
 
@@ -38,8 +39,9 @@ class Settings:
         repetition_penalty: float | None = None,
     ) -> "Settings":
         """The nearest that the core can hold. A temperature of 0 is greedy, which no cut can change."""
-        if temperature != 0 and not (isinstance(temperature, Real) and 0.004 <= temperature <= 256):
-            raise InputError(f"--temperature is {temperature}; give 0 for greedy, or 0.004 to 256")
+        least, most = LEAST_TEMPERATURE, MOST_TEMPERATURE
+        if temperature != 0 and not (isinstance(temperature, Real) and least <= temperature <= most):
+            raise InputError(f"--temperature is {temperature}; give 0 for greedy, or {least} to {most}")
         _require("seed", seed, Integral, 0, (1 << RANDOM_BITS) - 1)
         _require("top_k", top_k, Integral, 0, MOST_TOP_K)
         _require("top_p", top_p, Real, 0, 1)

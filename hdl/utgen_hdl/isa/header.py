@@ -19,6 +19,7 @@ CHECKSUM_SEED = 0xFFFF_FFFF
 MOST_ENDS = 8
 VARIANT_BITS = 3
 OPENS = 1 << 31
+_VERSION_2_NEEDS, _VERSION_2_TRAITS = 18, 47  # words
 
 Trait = int | Value
 """A fact of the model. It is a constant in the model's own core, and a register in a general one."""
@@ -114,11 +115,13 @@ class Preamble(NamedTuple):
 
 def header_fields(preamble: Preamble, needs: Capacity, traits: Traits) -> dict[str, Trait]:
     """The header's words in their order, by name."""
-    own = dict(named(traits))
+    own, most = dict(named(traits)), dict(named(needs, "most"))
+    if preamble.version == 2:  # That of a stored core had fewer.
+        own, most = dict([*own.items()][:_VERSION_2_TRAITS]), dict([*most.items()][:_VERSION_2_NEEDS])
     return {
         "fingerprint": own.pop("fingerprint"),
         **dict(named(preamble)),
-        **dict(named(needs, "most")),
+        **most,
         **own,
     }
 

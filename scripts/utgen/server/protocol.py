@@ -5,7 +5,13 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from utgen.runtime.dialogue import Sampling
-from utgen_golden.model.settings import LEAST_PENALTY, MOST_PENALTY, MOST_TOP_K
+from utgen_golden.model.settings import (
+    LEAST_PENALTY,
+    LEAST_TEMPERATURE,
+    MOST_PENALTY,
+    MOST_TEMPERATURE,
+    MOST_TOP_K,
+)
 
 MOST_STOPS, LONGEST_STOP = 4, 256
 MOST_TEXTS = 2048  # in a request for embeddings
@@ -68,7 +74,7 @@ class Named(Strict):
 
 class Common(Named):
     max_tokens: Count | None = None
-    temperature: Annotated[float, Field(ge=0, le=256)] | None = None
+    temperature: Annotated[float, Field(ge=0, le=MOST_TEMPERATURE)] | None = None
     top_k: Annotated[int, Field(ge=0, le=MOST_TOP_K)] | None = None
     top_p: Share | None = None
     min_p: Share | None = None
@@ -81,6 +87,13 @@ class Common(Named):
     user: str | None = None
     safety_identifier: str | None = None
     prompt_cache_key: str | None = None
+
+    @field_validator("temperature")
+    @classmethod
+    def _within_reach(cls, temperature: float) -> float:
+        if 0 < temperature < LEAST_TEMPERATURE:
+            raise ValueError(f"give 0 for greedy, or at least {LEAST_TEMPERATURE}")
+        return temperature
 
     @field_validator("stop", mode="before")
     @classmethod

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import cocotb
 
@@ -18,6 +19,7 @@ from utgen_tb.core.directed_bench import Steered
 from utgen_tb.core.driver import MODEL
 from utgen_tb.core.hard_weights import scrambled
 from utgen_tb.core.memory_bench import expect_failure, expect_recovery
+from utgen_tb.dram.model import IMAGE_FILE
 from utgen_tb.tools.dut import Dut
 
 
@@ -32,7 +34,7 @@ async def damaged_images(dut: Dut) -> None:
 
 
 async def _damage_memory(bench: Steered, other: Design) -> None:
-    image = flat_image(bench.design).tobytes()
+    image = Path(IMAGE_FILE).read_bytes()
     stale = flat_image(other).tobytes()
     for memory, words in _first_reads(bench.design).items():
         for name, damaged in _damaged(bench, image, stale, words):

@@ -32,7 +32,9 @@ async def misfits(dut: Dut) -> None:
     limits = {f"most_{name}": getattr(design.capacity, name) for name in Capacity._fields}
     wrong = dict.fromkeys(("rows", "columns", "slots", *limits), Fault.MISFIT) | {"version": Fault.IMAGE}
     images = [
-        (_with_word(image, list(own).index(name), (own | limits)[name] + 1), wrong[name]) for name in wrong
+        (_with_word(image, list(own).index(name), (own | limits)[name] + 1), wrong[name])
+        for name in wrong
+        if name in own  # A stored core's header may have fewer words.
     ]
     parts = (0, HEADER_WORDS, HEADER_WORDS + TABLE_WORDS, loaded_bytes(design) // checksum.BYTES)
     for start, end in pairwise(parts):

@@ -78,6 +78,7 @@ def test_a_stop_string_that_spans_tokens_is_never_shown_in_part(client, name):
         ({"logit_bias": {"3": 1}}, "logit_bias", "unsupported_parameter"),
         ({"extra_body": {"typical_p": 0.5}}, "typical_p", "unsupported_parameter"),
         ({"logprobs": True}, "logprobs", "invalid_value"),
+        ({"temperature": 0.001}, "temperature", "invalid_value"),
         ({"top_p": 2}, "top_p", "invalid_value"),
         ({"stop": list("abcde")}, "stop", "invalid_value"),
         ({"messages": [{"role": "tool", "content": "1"}]}, "messages.0.role", "invalid_value"),
