@@ -16,10 +16,12 @@ from utgen_hdl.rtl.engine import Engine
 from utgen_hdl.rtl.host.axi_lite import AXI_LITE, AxiLitePort
 from utgen_hdl.rtl.host.interface import HostInterface
 from utgen_hdl.rtl.ports import AxiStream, Parameter
+from utgen_hdl.rtl.slots import add_numbered
 
 Reset = Literal["high", "low"]
 RESET_PORTS: dict[Reset, str] = {"high": "rst", "low": "rst_n"}
 
+_PROT, _CACHE = 0b010, 0b0011
 _HANDSHAKE = {"tvalid": Out(1), "tready": In(1), "tlast": Out(1)}
 
 
@@ -32,8 +34,8 @@ def memory_parameters(port: MemoryPort) -> tuple[Parameter, ...]:
     prot = "Every burst's AxPROT. The default is unprivileged, non-secure data"
     cache = "Every burst's AxCACHE. The default is normal, bufferable and not cached"
     return (
-        Parameter("AXI_PROT", 3, 0b010, outputs("prot"), prot),
-        Parameter("AXI_CACHE", 4, 0b0011, outputs("cache"), cache),
+        Parameter("AXI_PROT", 3, _PROT, outputs("prot"), prot),
+        Parameter("AXI_CACHE", 4, _CACHE, outputs("cache"), cache),
     )
 
 
@@ -108,8 +110,8 @@ class Core(wiring.Component):
 
     def _join_memory(self, m: Module, window: Window, engine: Engine, host: HostInterface) -> None:
         """engine -> striper, with several ports -> prober, on the first -> a master for each"""
-        names, transfers = window.port.names, [engine.transfers]
-        if len(names) > 1:
+        buses, transfers = [getattr(self, name) for name in window.port.names], [engine.transfers]
+        if len(buses) > 1:
             striper = Striper(window)
             m.submodules.striper = DomainRenamer("abortable")(striper)
             wiring.connect(m, engine.transfers, striper.engine)
@@ -119,16 +121,14 @@ class Core(wiring.Component):
         wiring.connect(m, transfers[0], prober.engine)
         wiring.connect(m, host.probe, prober.control)
 
-        masters = [Master(window, engine.traits if self._config.capacity else None) for _ in names]
-        for name, master, source in zip(names, masters, [prober.master, *transfers[1:]], strict=True):
-            m.submodules[f"master{name.removeprefix('m').removesuffix('_axi')}"] = master
+        masters = [Master(window, engine.traits if self._config.capacity else None) for _ in buses]
+        add_numbered(m, "master", masters)
+        for bus, master, source in zip(buses, masters, [prober.master, *transfers[1:]], strict=True):
             wiring.connect(m, source, master.transfers)
-            _connect_part(m, master.bus, getattr(self, name))
+            _connect_part(m, master.bus, bus)
+            m.d.comb += [prot.eq(_PROT) for prot in (bus.awprot, bus.arprot)]
+            m.d.comb += [cache.eq(_CACHE) for cache in (bus.awcache, bus.arcache)]
         join_controls(m, host.memory, [master.control for master in masters])
-        for parameter in memory_parameters(window.port):
-            for output in parameter.outputs:
-                name, _, signal = output.rpartition("_")
-                m.d.comb += getattr(getattr(self, name), signal).eq(parameter.default)
 
 
 def _connect_part(m: Module, part: wiring.PureInterface, whole: object) -> None:

@@ -95,6 +95,14 @@ def shift_right(value: Value, amount: int | Value) -> Value:
     return value >> amount if isinstance(amount, Value) else value.shift_right(amount)
 
 
+def funnel(value: Value, amount: Value, bits: int) -> Value:
+    """The low `bits` of `value >> amount`. The longest step comes first, which leaves the others narrow."""
+    for place in reversed(range(len(amount))):
+        step = 1 << place
+        value = Mux(amount[place], value.shift_right(step), value)[: bits + step - 1].as_signed()
+    return value
+
+
 def round_shift(value: Value, amount: int | Value) -> Value:
     """The twin of `numbers.round_shift`."""
     if isinstance(amount, Value):

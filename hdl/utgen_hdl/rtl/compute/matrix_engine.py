@@ -1,8 +1,9 @@
 """The lanes: a dot product for each row, of a tile of weights, K or V with a word of activations."""
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
 
 from utgen_golden.numbers import OPERAND_BITS, Formats
 from utgen_hdl.config import ONE_SLOT, Slots
@@ -11,7 +12,7 @@ from utgen_hdl.isa.timing import matrix_latency
 from utgen_hdl.rtl.compute.sum_store import SumStore
 from utgen_hdl.rtl.compute.weight_decoder import ByteDecoder, CodeDecoder
 from utgen_hdl.rtl.layouts import EXPONENT, block_scales, counter, elements, tile
-from utgen_hdl.rtl.pipeline import register, round_shift, saturate, tree
+from utgen_hdl.rtl.pipeline import funnel, register, round_shift, saturate, tree
 from utgen_hdl.rtl.slots import running_register, update_running
 
 
@@ -46,6 +47,9 @@ class MatrixEngine(wiring.Component):
         self._slots = slots
         self._decoder = CodeDecoder if formats.has_codes else ByteDecoder
         self.latency = matrix_latency(geometry, formats)
+        # From the fetched words, less a cycle each for those, the products, the tree's levels and the sums.
+        # RAMs and DSPs lie far apart: one register stands between them, and the last is the DSP's own.
+        self._to_multipliers = self.latency - 3 - ceil_log2(geometry.columns)
         members = {
             "first": In(1),
             "cached": In(1),
@@ -70,41 +74,37 @@ class MatrixEngine(wiring.Component):
         # Every RAM's output goes straight to a register.
         mask = register(m, self.mask, "fetched_mask")
         vector = self._prepare_operands(m, mask)
-        rows = self._decode(m, self._choose_tile(m, mask))
-        self._accumulate(m, rows, vector)
+        rows = self._decode(m, self._choose_tile(m))
+        self._accumulate(m, self._prepare_weights(m, rows, mask), vector)
         return m
 
     def _prepare_operands(self, m: Module, mask: Signal) -> list[Signal]:
         operands = register(m, self.operands, "fetched_operands")
-        vector = [Mux(mask[column], operands[column], 0) for column in range(len(mask))]
+        cycles = self._to_multipliers
         if self._formats.dynamic:
-            vector = self._narrow(m, vector)
-        # RAMs and DSPs lie far apart: one register stands between them, and the second is the DSP's own.
-        cycles = 2 + self._decoder.latency
+            vector, cycles = self._narrow(m, operands, mask), cycles - 1
+        else:
+            vector = [Mux(mask[column], operand, 0) for column, operand in enumerate(operands)]
         return [register(m, operand, f"operand_{column}", cycles) for column, operand in enumerate(vector)]
 
-    def _narrow(self, m: Module, vector: list[Value]) -> list[Value]:
+    def _narrow(self, m: Module, operands: data.View, mask: Signal) -> list[Value]:
         exponent = register(m, self.exponent, "fetched_exponent")
         narrowed = []
-        for column, operand in enumerate(vector):
-            shifted = (operand.shift_left(1) >> exponent)[: OPERAND_BITS + 1].as_signed()
-            halves = register(m, shifted, f"halves_{column}")
+        for column, operand in enumerate(operands):
+            # Only the greatest exponent has the top bit.
+            doubled, bits = operand.shift_left(1), OPERAND_BITS + 1
+            shifted = Mux(exponent[-1], doubled[-bits:].as_signed(), funnel(doubled, exponent[:-1], bits))
+            halves = register(m, Mux(mask[column], shifted, 0), f"halves_{column}")
             value, _ = saturate(round_shift(halves, 1), OPERAND_BITS)
             narrowed.append(value)
         return narrowed
 
-    def _choose_tile(self, m: Module, mask: Signal) -> list[Value]:
-        """Its rows. The weights' own padding is zero, or meets an operand that is."""
+    def _choose_tile(self, m: Module) -> list[Value]:
+        """Its rows."""
         weights = register(m, self.weights, "fetched_weights")
         cache = register(m, self.cache, "fetched_cache")
         cached = register(m, self.cached, "fetched_cached")
-        return [
-            Cat(
-                Mux(cached, Mux(mask[column], cache[row][column], 0), weights[row][column])
-                for column in range(self._geometry.columns)
-            )
-            for row in range(self._geometry.rows)
-        ]
+        return [Mux(cached, cache[row], weights[row]) for row in range(self._geometry.rows)]
 
     def _decode(self, m: Module, rows: list[Value]) -> list[data.View]:
         decoders = [self._decoder(self._geometry.columns, self._geometry.tile_blocks) for _ in rows]
@@ -119,15 +119,26 @@ class MatrixEngine(wiring.Component):
                 m.d.comb += [decoder.coded.eq(coded), decoder.half.eq(half), decoder.scales.eq(scales[row])]
         return [decoder.weights for decoder in decoders]
 
-    def _accumulate(self, m: Module, rows: list[data.View], vector: list[Signal]) -> None:
+    def _prepare_weights(self, m: Module, rows: list[data.View], mask: Signal) -> list[list[Signal]]:
+        """The mask comes just before a register, whose reset can apply it."""
+        late_mask = register(m, mask, "decoded_mask", self._decoder.latency)
+        cycles = self._to_multipliers - self._decoder.latency
+        return [
+            [
+                register(m, Mux(late_mask[column], weight, 0), f"weight_{row}_{column}", cycles)
+                for column, weight in enumerate(weights)
+            ]
+            for row, weights in enumerate(rows)
+        ]
+
+    def _accumulate(self, m: Module, rows: list[list[Signal]], vector: list[Signal]) -> None:
         first = register(m, self.first, "starting", self.latency - 1)
         partials = []
-        waiting = 3 if self._formats.dynamic else 2  # for the operands
         for row, weights in enumerate(rows):
-            products = []
-            for column, operand in enumerate(vector):
-                weight = register(m, weights[column], f"weight_{row}_{column}", waiting)
-                products.append(register(m, weight * operand, f"product_{row}_{column}"))
+            products = [
+                register(m, weights[column] * operand, f"product_{row}_{column}")
+                for column, operand in enumerate(vector)
+            ]
             partials.append(tree(m, products, f"partial_{row}"))
         (self._add_to_store if self._kept_sums else self._add_to_registers)(m, first, partials)
 

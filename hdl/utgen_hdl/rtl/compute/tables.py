@@ -43,9 +43,10 @@ class Exponential(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         fraction = self.x[: numbers.LOGIT_FRACTION]
-        halvings = -self.x.shift_right(numbers.LOGIT_FRACTION)
+        whole = self.x.shift_right(numbers.LOGIT_FRACTION)
+        is_far = whole[-1] & ~(whole[5:].all() & whole[:5].any())
         entry = look_up(m, fraction, list(numbers.EXPONENTIAL_TABLE), PROBABILITY_BITS, "entry")
-        amount = register(m, Mux(halvings[5:].any(), 31, halvings[:5]), "amount")
+        amount = register(m, Mux(is_far, 31, (-whole[:5])[:5]), "amount")
         finer = len(self.fine) - PROBABILITY_BITS
         m.d.comb += [
             self.fine.eq(register(m, entry, "power").shift_left(finer) >> amount),
@@ -60,7 +61,7 @@ class ActivationTable(wiring.Component):
     A general core's is a RAM, and is given the port that fills it in the place of a function.
     """
 
-    latency = 1
+    latency = 2
 
     x: Signal
     y: Signal
@@ -83,8 +84,10 @@ class ActivationTable(wiring.Component):
             m.d.comb += ram.read_address.eq(index)
             upper = ram.read_data
         else:
-            upper = look_up(m, register(m, index, "index"), list(self._function.table), len(self.y), "upper")
-        m.d.comb += self.y.eq(Mux(register(m, negative, "negative"), numbers.UNIT_SCALE - upper, upper))
+            upper = look_up(m, register(m, index, "index"), list(self._function.table), len(self.y), "entry")
+        upper = register(m, upper, "upper")  # The table may become a block RAM, which is slow to read.
+        negative = register(m, negative, "negative", self.latency)
+        m.d.comb += self.y.eq(Mux(negative, numbers.UNIT_SCALE - upper, upper))
         return m
 
 

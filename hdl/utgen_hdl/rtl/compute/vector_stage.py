@@ -12,7 +12,7 @@ from utgen_hdl.isa.timing import SUMS_LATE, VECTOR_STAGE_LATENCY
 from utgen_hdl.rtl.compute.tables import ActivationTable, Exponential
 from utgen_hdl.rtl.layouts import OPTIONS, elements, flags, scalar, shaping
 from utgen_hdl.rtl.memory.ram import WritePort
-from utgen_hdl.rtl.pipeline import exceeds, limit, register, round_shift, saturate
+from utgen_hdl.rtl.pipeline import exceeds, funnel, limit, register, round_shift, saturate
 
 
 class VectorStage(wiring.Component):
@@ -105,7 +105,8 @@ class VectorStage(wiring.Component):
             scale = self._when(1, "penalised", Const(0), scale)
             gain = self._gain(m, row, scale, mantissa, self._penalty(m, row, seen[row], centred))
             total = self._rescale(m, row, x, gain, self._addend(m, row, biases[row], residual[row]))
-            self._saturate(m, row, self._look_up(m, row, x, total, mask[row]), overflowed, mask[row])
+            total = self._exponentiate(m, row, x, total, mask[row])
+            self._saturate(m, row, total, self._look_up(m, row, x), overflowed, mask[row])
         return m
 
     def _when(self, cycle: int, option: str, then: Value, otherwise: Value | int = 0) -> Value:
@@ -155,7 +156,7 @@ class VectorStage(wiring.Component):
             self.sums[row].shift_left(formats.product_guard),
             centred.shift_left(numbers.VECTOR_GUARD),
         )
-        shifted = register(m, (wide.shift_left(1) >> amount)[:bits], f"shifted_{row}_at_3")
+        shifted = register(m, funnel(wide.shift_left(1), amount, bits), f"shifted_{row}_at_3")
         dropped = is_banned | self._when(2, "cut", self.shaping.cutting & (centred + self.shaping.cutoff)[-1])
         negative = register(m, wide[-1] | is_banned, f"negative_{row}_at_3")
         lost = register(m, ((wide ^ wide[-1].as_signed()) & above).any() | dropped, f"lost_{row}_at_3")
@@ -186,27 +187,33 @@ class VectorStage(wiring.Component):
         halves = product.shift_right(numbers.SCALE_FRACTION - 1) + Cat(Const(1, 1), addend).as_signed()
         return halves.shift_right(1)
 
-    def _look_up(self, m: Module, row: int, x: Value, total: Value, is_real: Value) -> Value:
-        """A table's result takes the place of the total."""
+    def _exponentiate(self, m: Module, row: int, x: Value, total: Value, is_real: Value) -> Value:
+        """A power takes the place of the total."""
         m.submodules[f"exponential_{row}"] = exponential = Exponential(len(x), self._draw_bits)
         power = register(m, exponential.fine, f"power_{row}_at_6")
         m.d.comb += [
             exponential.x.eq(x),
             self.powers[row].eq(register(m, Mux(is_real, power, 0), f"power_{row}_at_7")),
         ]
-        looked_up = self._when(5, "exponential", exponential.y, total)
-        if self._gate is not None:
-            m.submodules[f"activation_table_{row}"] = table = ActivationTable(self._gate, len(x))
-            m.d.comb += table.x.eq(x)
-            looked_up = self._when(5, "gate", table.y, looked_up)
-        return register(m, looked_up, f"total_{row}_at_6")
+        return register(m, self._when(5, "exponential", exponential.y, total), f"total_{row}_at_6")
 
-    def _saturate(self, m: Module, row: int, total: Value, overflowed: Value, is_real: Value) -> None:
+    def _look_up(self, m: Module, row: int, x: Value) -> Value:
+        """The gate, in cycle 6. It fits any result, so it goes past the saturation."""
+        if self._gate is None:
+            return Const(0)
+        m.submodules[f"activation_table_{row}"] = table = ActivationTable(self._gate, len(x))
+        m.d.comb += table.x.eq(x)
+        return table.y
+
+    def _saturate(
+        self, m: Module, row: int, total: Value, gate: Value, overflowed: Value, is_real: Value
+    ) -> None:
         value, past = saturate(total, self._formats.activation_bits)
         for option, bits in (("operand", numbers.OPERAND_BITS), ("byte", numbers.WEIGHT_BITS)):
             narrower, past_that = saturate(total, bits)
             value = self._when(6, option, narrower, value)
             past = self._when(6, option, past_that, past)
+        value = self._when(6, "gate", gate, value)
         kept = is_real & ~self._when(6, "relu", total[-1])
         clipped = self._when(6, "counted", (is_real & overflowed) | (kept & past))
         _, past_twice = saturate(total, numbers.WEIGHT_BITS + 1)

@@ -2,23 +2,23 @@
 
 from itertools import product
 
-from amaranth import Array, Module, Mux, Signal, Value, signed
+from amaranth import Array, Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import WEIGHT_BITS
 from utgen_golden.numbers.codes import BLOCK, BLOCK_FRACTION, CODE_BITS, CODEBOOK
-from utgen_hdl.isa.timing import EXPANDER_LATENCY
 from utgen_hdl.rtl.layouts import elements
 from utgen_hdl.rtl.pipeline import look_up, register
 
 _HALF = 1 << BLOCK_FRACTION - 1
+_PLACES = 3
 _DIGITS = (0, 1, 2, -1)  # by their codes. Each bit of a multiple is then one LUT.
-# For each factor from 1, the codes of its three digits in base 4.
+# For each factor from 1, the codes of its digits in base 4.
 _FACTORS = [
     next(
         codes
-        for codes in product(range(4), repeat=3)
+        for codes in product(range(4), repeat=_PLACES)
         if sum(_DIGITS[code] << 2 * place for place, code in enumerate(codes)) == factor
     )
     for factor in range(1, (1 << BLOCK_FRACTION) + 1)
@@ -58,38 +58,43 @@ class ByteDecoder(WeightDecoder):
 class CodeDecoder(WeightDecoder):
     """Four-bit weights: the twin of `codes.EXPANDED`. In a `coded` row, one `half` of each byte is a code.
 
-    Otherwise the bytes pass, as if by a scale of 1. A product is the sum of three multiples, and takes no
-    DSP. To negate is only to invert here: the ones that this leaves out are the same for a whole block, and
-    join the half for rounding in one `addend`.
+    Otherwise the bytes pass, as if by a scale of 1. A product takes no DSP: it is the sum of three
+    multiples, one a cycle, each of which settles low bits that are then dropped. To negate is only to invert
+    here: the ones that this leaves out are the same for a whole block, and join the half for rounding in one
+    `addend`.
     """
 
-    latency = EXPANDER_LATENCY
+    latency = 1 + _PLACES
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         blocks = [self._factor(m, block) for block in range(len(self.scales))]
         for column, byte in enumerate(self.packed):
-            (low, middle, high), addend = blocks[column // BLOCK]
-            code = Mux(self.half, byte[CODE_BITS:], byte[:CODE_BITS])
-            level = look_up(m, code, list(CODEBOOK), signed(WEIGHT_BITS), f"level_{column}")
-            sign = self.scales[column // BLOCK][BLOCK_FRACTION].as_signed()
-            value = register(m, Mux(self.coded, level ^ sign, byte), f"value_{column}")
-            lower = register(
-                m, _multiple(value, low) + _multiple(value, middle).shift_left(2), f"low_{column}"
-            )
-            upper = register(m, _multiple(value, high).shift_left(4) + addend, f"high_{column}")
-            weight = (lower + upper)[BLOCK_FRACTION:][:WEIGHT_BITS]
-            m.d.comb += self.weights[column].eq(register(m, weight, f"weight_{column}"))
+            digits, total = blocks[column // BLOCK]
+            value = self._look_up(m, column, byte)
+            for place, digit in enumerate(digits):
+                value = register(m, value, f"value_{column}_{place}")
+                total = total + _multiple(value, digit)
+                total = total.shift_right(min(2, BLOCK_FRACTION - 2 * place))
+                total = register(m, total[: WEIGHT_BITS + 1].as_signed(), f"total_{column}_{place}")
+            m.d.comb += self.weights[column].eq(total)
         return m
 
-    def _factor(self, m: Module, block: int) -> tuple[list[Signal], Signal]:
-        """Its digits and the addend, a cycle later."""
+    def _look_up(self, m: Module, column: int, byte: Value) -> Value:
+        """A code's level with its scale's sign, or else the byte."""
+        code = Mux(self.half & self.coded, byte[CODE_BITS:], byte[:CODE_BITS])
+        level = look_up(m, code, list(CODEBOOK), signed(WEIGHT_BITS), f"level_{column}")
+        sign = self.scales[column // BLOCK][BLOCK_FRACTION].as_signed()
+        return Mux(self.coded, level ^ sign, Cat(code, byte[CODE_BITS:]).as_signed())
+
+    def _factor(self, m: Module, block: int) -> tuple[list[Signal], Value]:
+        """Its digits, each a cycle after the one before, and with the first the addend."""
         scale = Mux(self.coded, self.scales[block][: BLOCK_FRACTION + 1], len(_FACTORS) - 1)
         digits = [
             look_up(
                 m, scale[:BLOCK_FRACTION], [codes[place] for codes in _FACTORS], 2, f"digit_{block}_{place}"
             )
-            for place in range(3)
+            for place in range(_PLACES)
         ]
         addends = [
             _HALF
@@ -99,7 +104,9 @@ class CodeDecoder(WeightDecoder):
             for factor, codes in enumerate(_FACTORS, start=1)
         ]
         addend = look_up(m, scale, addends, BLOCK_FRACTION + 1, f"coming_addend_{block}")
-        late = [register(m, digit, f"late_digit_{block}_{place}") for place, digit in enumerate(digits)]
+        late = [
+            register(m, digit, f"late_digit_{block}_{place}", 1 + place) for place, digit in enumerate(digits)
+        ]
         return late, register(m, addend, f"addend_{block}")
 
 

@@ -1,6 +1,6 @@
 """What sampling needs besides the distribution: random draws, and the temperature as a factor."""
 
-from amaranth import Module, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -44,10 +44,11 @@ class Sampler(wiring.Component):
         is_greedy = ~self.inverse_temperature.any()
         inverse = self.inverse_temperature | is_greedy.shift_left(numbers.TEMPERATURE_FRACTION)
         exponent = register(m, ~leading_one(inverse), "exponent")
+        mantissa = Mux(self.sampling, (self.inverse_temperature << exponent)[:16], 1 << 15)
         m.d.comb += [
             self.sampling.eq(register(m, ~is_greedy, "is_sampling")),
             self.factor.exponent.eq(exponent),
-            self.factor.mantissa.eq(register(m, (inverse << exponent)[:16], "mantissa")),
+            self.factor.mantissa.eq(register(m, mantissa, "mantissa")),
         ]
 
         state = Signal(numbers.RANDOM_BITS, reset_less=True)
