@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,11 @@ class Netlist:
             "port_directions": dict.fromkeys(inputs, "input") | dict.fromkeys(outputs, "output"),
             "connections": {port: [bit] for port, bit in (inputs | outputs).items()},
         }
+
+    def replace_bits(self, replacements: Mapping[Bit, Bit]) -> None:
+        nets = [bits for cell in self.cells.values() for bits in cell["connections"].values()]
+        for bits in (*nets, *(wire["bits"] for wire in (*self.wires.values(), *self.ports.values()))):
+            bits[:] = (replacements.get(bit, bit) for bit in bits)
 
     def readers(self) -> dict[Bit, list[tuple[Cell | None, str]]]:
         """For each bit, the cells and ports that read it. The design's outputs have the cell None."""

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from utgen.synthesis import fanout, hard_registers
+from utgen.synthesis import fanout, hard_registers, xilinx
 from utgen.synthesis.deep_rams import map_deep_rams
 from utgen.synthesis.targets import TARGETS
 from utgen_golden.support.progress import stage
@@ -64,63 +64,83 @@ def read_sources(folder: Path, top: str) -> str:
 def map_to_cells(folder: Path, top: str, target: str, *, plain: bool = False) -> Mapping:
     """Synthesize the Verilog that lies in `folder`, and leave the netlist and the log there.
 
-    A `plain` netlist is Yosys's own, without what utgen does to one for an ECP5.
+    A `plain` netlist is Yosys's own, without what utgen does to one for an ECP5 or for Xilinx's parts.
     """
-    rewrites = target == "ecp5" and not plain
-    synthesize = TARGETS[target].script.format(top=top)
     rams = find_memories(folder, top)
-    read = [
+    if target == "ecp5" and not plain:
+        log, netlist = _map_for_ecp5(folder, top, rams)
+    elif target in ("xilinx", "ultrascale") and not plain:
+        log, netlist = _map_for_xilinx(folder, top, target)
+    else:
+        script = [*_flatten(folder, top), TARGETS[target].script.format(top=top)]
+        log, netlist = _map(folder, top, f"Synthesizing for {target}", script)
+    (folder / LOG_FILE).write_text(log, encoding="utf-8")
+    warnings = _memories_in_logic(log, top, rams)
+    warnings += _wide_products(folder / "products.json", top, TARGETS[target].dsp_operand_bits)
+    return Mapping(netlist, warnings)
+
+
+def _flatten(folder: Path, top: str, *for_each_module: str) -> list[str]:
+    return [
         f"{read_sources(folder, top)}; proc",
         # Of a net's many names, a critical path is best told in those of its registers.
         "setattr -set register 1 t:$dff %co:+[Q] w:* %i",
         # ABC9 confuses an array's element `x[0]` with bit 0 of `x`, and crashes.
         "rename -hide w:*]",
-        *(_FLAT_PROGRAM if rewrites else ()),
+        *for_each_module,
         "flatten; opt_expr; opt_clean; wreduce; json -o products.json t:$mul",
     ]
-    write = f"check -assert; write_json {NETLIST_FILE}"
-    if rewrites:
-        log = run_yosys(
-            folder,
-            f"Synthesizing for {target}: memories and multipliers",
-            [
-                *read,
-                f"{synthesize} -run :coarse",
-                f"{synthesize} -run map_cells:check",  # So that the program's LUTs stay as they are.
-                f"{synthesize} -run coarse:map_ram",
-                *map_deep_rams(folder, (depth for depth, _ in rams.values())),
-                f"{synthesize} -run map_ram:map_ffram",
-                hard_registers.PREPARE,
-                f"json -o coarse.json {top}",
-            ],
-        )
-        coarse = Netlist(folder / "coarse.json", top)
-        hard_registers.pack_hard_registers(coarse)
-        coarse.write(folder / "coarse.json")
-        # A second Yosys would number its new cells from 1 again, and could meet a name that the first gave.
-        (folder / "numbering.il").write_text("autoidx 100000000\n")
-        resume = [
-            "read_rtlil numbering.il; read_json coarse.json",
+
+
+def _map(folder: Path, top: str, description: str, commands: list[str]) -> tuple[str, Netlist]:
+    log = run_yosys(folder, description, [*commands, f"check -assert; write_json {NETLIST_FILE}"])
+    return log, Netlist(folder / NETLIST_FILE, top)
+
+
+def _map_for_xilinx(folder: Path, top: str, target: str) -> tuple[str, Netlist]:
+    commands = [*_flatten(folder, top, *xilinx.WHOLE_TABLES), *xilinx.commands(folder, top, target)]
+    log, netlist = _map(folder, top, f"Synthesizing for {target}", commands)
+    xilinx.pack_output_registers(netlist)
+    if target == "ultrascale":
+        xilinx.retarget_dsps(netlist)
+    netlist.write(folder / NETLIST_FILE)
+    return log, netlist
+
+
+def _map_for_ecp5(folder: Path, top: str, rams: Memories) -> tuple[str, Netlist]:
+    synthesize = TARGETS["ecp5"].script.format(top=top)
+    first_log = run_yosys(
+        folder,
+        "Synthesizing for ecp5: memories and multipliers",
+        [
+            *_flatten(folder, top, *_FLAT_PROGRAM),
             f"{synthesize} -run :coarse",
-            "opt_clean; opt_dff",
-            f"{synthesize} -run map_ffram:map_ffs",
-            _SHARED_CONTROLS,
-            _SHALLOW_LOGIC,
-            f"{synthesize} -run map_ffs:",
-        ]
-        log += run_yosys(folder, f"Synthesizing for {target}: logic", [*resume, write])
-    else:
-        log = run_yosys(folder, f"Synthesizing for {target}", [*read, synthesize, write])
-    (folder / LOG_FILE).write_text(log, encoding="utf-8")
-
-    netlist = Netlist(folder / NETLIST_FILE, top)
-    if rewrites:
-        fanout.copy_busy_drivers(netlist)
-        netlist.write(folder / NETLIST_FILE)
-
-    warnings = _memories_in_logic(log, top, rams)
-    warnings += _wide_products(folder / "products.json", top, TARGETS[target].dsp_operand_bits)
-    return Mapping(netlist, warnings)
+            f"{synthesize} -run map_cells:check",  # So that the program's LUTs stay as they are.
+            f"{synthesize} -run coarse:map_ram",
+            *map_deep_rams(folder, (depth for depth, _ in rams.values())),
+            f"{synthesize} -run map_ram:map_ffram",
+            hard_registers.PREPARE,
+            f"json -o coarse.json {top}",
+        ],
+    )
+    coarse = Netlist(folder / "coarse.json", top)
+    hard_registers.pack_hard_registers(coarse)
+    coarse.write(folder / "coarse.json")
+    # A second Yosys would number its new cells from 1 again, and could meet a name that the first gave.
+    (folder / "numbering.il").write_text("autoidx 100000000\n")
+    resume = [
+        "read_rtlil numbering.il; read_json coarse.json",
+        f"{synthesize} -run :coarse",
+        "opt_clean; opt_dff",
+        f"{synthesize} -run map_ffram:map_ffs",
+        _SHARED_CONTROLS,
+        _SHALLOW_LOGIC,
+        f"{synthesize} -run map_ffs:",
+    ]
+    log, netlist = _map(folder, top, "Synthesizing for ecp5: logic", resume)
+    fanout.copy_busy_drivers(netlist)
+    netlist.write(folder / NETLIST_FILE)
+    return first_log + log, netlist
 
 
 def run_yosys(folder: Path, description: str, commands: list[str]) -> str:
