@@ -8,7 +8,7 @@ from pathlib import Path
 from utgen.analysis.energy import Energy, in_standard_cells
 from utgen.notebook import Shown
 from utgen.store.folder import Core, read_core
-from utgen.synthesis import mapping, routing, standard_cells
+from utgen.synthesis import floorplan, mapping, routing, standard_cells
 from utgen.synthesis.breakdown import Area, Breakdown, LogicPath
 from utgen.synthesis.targets import DEFAULT_SEED, TARGETS, PartName, TargetName, require_target, weight_of
 from utgen_golden.support.errors import InputError
@@ -115,6 +115,8 @@ def _routed(
     result = _count("ecp5", mapped)
     part.require_fit(_needs(result))
     routing.register_ports(mapped.netlist, part.clock_pin)
+    if not plain:
+        floorplan.fix_hard_blocks(mapped.netlist, part.name)
     timing = routing.place_and_route(
         mapped.netlist, folder, part.bare_options, seed, part, plain=plain, goal_mhz=goal_mhz
     )

@@ -92,7 +92,8 @@ class VectorStage(wiring.Component):
         amount, above = self._shift(m, register(m, self.shift, "shift_at_1") + found.factor.exponent)
         mantissa = register(m, found.factor.mantissa, "mantissa_at_2")
         mask = register(m, self.mask, "mask_at_6", 6)
-        seen = register(m, self.shaping.seen, "seen_at_2", 2)
+        self._shaping = register(m, self.shaping, "shaping_at_1")  # It comes from afar.
+        seen = register(m, self._shaping.seen, "seen_at_2")
 
         for row in range(len(mask)):
             element = self._when(1, "swapped", source[(row ^ 1) % len(mask)], source[row])
@@ -123,7 +124,7 @@ class VectorStage(wiring.Component):
 
     def _penalty(self, m: Module, row: int, seen: Value, logit: Value) -> Value:
         """The whole gain, in cycle 3. The logit's sign comes too late for the multiplier, so it goes past."""
-        shaping = self.shaping
+        shaping = self._shaping
         gain = Mux(seen, Mux(logit[-1], shaping.if_negative, shaping.if_positive), numbers.NO_PENALTY)
         return register(m, self._when(2, "penalised", gain), f"penalty_{row}_at_3")
 
@@ -131,7 +132,7 @@ class VectorStage(wiring.Component):
         """In cycle 2."""
         if not self._bans:
             return Const(0, 1)
-        is_banned = self._when(1, "scale", bans.as_unsigned().bit_select(self.shaping.occasion, 1))
+        is_banned = self._when(1, "scale", bans.as_unsigned().bit_select(self._shaping.occasion, 1))
         return register(m, self._when(1, "penalised", is_banned), f"banned_{row}_at_2")
 
     def _shift(self, m: Module, shift: Value) -> tuple[Value, Value]:
@@ -157,7 +158,8 @@ class VectorStage(wiring.Component):
             centred.shift_left(numbers.VECTOR_GUARD),
         )
         shifted = register(m, funnel(wide.shift_left(1), amount, bits), f"shifted_{row}_at_3")
-        dropped = is_banned | self._when(2, "cut", self.shaping.cutting & (centred + self.shaping.cutoff)[-1])
+        is_cut = self._shaping.cutting & (centred + self._shaping.cutoff)[-1]
+        dropped = is_banned | self._when(2, "cut", is_cut)
         negative = register(m, wide[-1] | is_banned, f"negative_{row}_at_3")
         lost = register(m, ((wide ^ wide[-1].as_signed()) & above).any() | dropped, f"lost_{row}_at_3")
         rounded = round_shift(Cat(shifted, negative).as_signed(), 1)

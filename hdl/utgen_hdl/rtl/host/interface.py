@@ -316,8 +316,9 @@ class HostInterface(wiring.Component):
             may_push.eq(decode(m, "write", write.address, registers.LOAD_DATA) & whole_word & loader.loading),
         ]
         m.d.comb += [
-            loader.start.eq(write.commit & may_start),
-            loader.push.eq(write.commit & may_push),
+            # These go all over the chip. The word stands for 2 more cycles.
+            loader.start.eq(valid_after(m, write.commit & may_start, "starting_load")),
+            loader.push.eq(valid_after(m, write.commit & may_push, "pushing")),
             loader.word.eq(write.data),
             self._loaded.eq(loader.loaded),
             self._loading.eq(loader.loading),

@@ -95,10 +95,11 @@ class Shaper(wiring.Component):
     def _sift(self, m: Module) -> None:
         m.submodules.sifter = sifter = self._sifter
         broadcast(m, self.group, sifter.group)
+        settings = self.settings  # They are chosen a whole pipeline before the first logit comes.
         m.d.comb += [
-            sifter.top_k.eq(Mux(self.sampling, self.settings.top_k, 0)),
-            sifter.top_p.eq(self.sampling & self.settings.top_p.any()),
-            sifter.min_p.eq(Mux(self.sampling, self.settings.min_p, 0)),
+            sifter.top_k.eq(register(m, Mux(self.sampling, settings.top_k, 0), "top_k")),
+            sifter.top_p.eq(register(m, self.sampling & settings.top_p.any(), "has_top_p")),
+            sifter.min_p.eq(register(m, Mux(self.sampling, settings.min_p, 0), "min_p")),
             sifter.heavy.eq(self.heavy),
             sifter.powers.eq(self.powers),
             sifter.target.eq(self.target),

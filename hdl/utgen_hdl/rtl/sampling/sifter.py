@@ -3,12 +3,13 @@
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
 
 from utgen_golden import numbers
 from utgen_golden.numbers import COUNT_CUTOFF_BITS, LOGARITHM_BITS, MASS_CUTOFF_BITS, SHARE_FRACTION
 from utgen_hdl.isa.timing import DIGIT_BITS, sifter_latency
 from utgen_hdl.rtl.layouts import rows_of
-from utgen_hdl.rtl.pipeline import Stream, exceeds, flow, look_up, register, valid_after
+from utgen_hdl.rtl.pipeline import Stream, exceeds, flow, look_up, register, tree, valid_after
 from utgen_hdl.rtl.sampling.histogram import Histogram, is_left
 
 
@@ -117,11 +118,14 @@ class Sifter(wiring.Component):
     def _count(self, m: Module, watched: Value) -> Value:
         """Whether `top_k` ids are left."""
         group = self.group.payload
-        left = [group.tag.mask[row] & is_left(value) for row, value in enumerate(group.values)]
-        in_group = register(m, sum(left[1:], left[0]), "left_in_group")
-        first = register(m, group.tag.first, "first")
+        left = [
+            register(m, group.tag.mask[row] & is_left(value), f"is_left_{row}")
+            for row, value in enumerate(group.values)
+        ]
+        in_group, cycles = tree(m, left, "left"), 1 + ceil_log2(len(left))
+        first = register(m, group.tag.first, "first", cycles)
         count = Signal(range(self._vocabulary + 1), reset_less=True)
-        with m.If(valid_after(m, watched, "counting")):
+        with m.If(valid_after(m, watched, "counting", cycles)):
             m.d.sync += count.eq(Mux(first, 0, count) + in_group)
         return register(m, ~exceeds(self.top_k, count), "many")
 
