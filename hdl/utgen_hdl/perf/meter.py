@@ -15,6 +15,7 @@ from utgen_hdl.perf.memory_timing import Backlog, time_run
 from utgen_hdl.perf.traffic import Occupant, Traffic
 
 OUTSIDE = "request and reply"
+WAITING_FOR_MEMORY = "waiting for memory"
 
 
 class Lengths(NamedTuple):
@@ -22,6 +23,18 @@ class Lengths(NamedTuple):
 
     source: int
     prefix: int
+
+
+@dataclass(frozen=True)
+class Split:
+    """Cycles, as a core's counters divide them: waiting for `memory`, `computing`, waiting for the `host`."""
+
+    memory: int = 0
+    computing: int = 0
+    host: int = 0
+
+    def __add__(self, other: "Split") -> "Split":
+        return Split(self.memory + other.memory, self.computing + other.computing, self.host + other.host)
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,12 @@ class Estimate:
     passes: int = 0  # over the decoder's weights, in which a token was under way
     guesses: int = 0
     guesses_kept: int = 0
+
+    @property
+    def split(self) -> Split:
+        """Its host never keeps the core waiting."""
+        memory = self.by_operation.get(WAITING_FOR_MEMORY, 0)
+        return Split(memory, self.cycles - memory)
 
     @classmethod
     def total(cls, estimates: Iterable["Estimate"]) -> "Estimate":
@@ -147,7 +166,7 @@ class Meter:
         if self._waits:
             rounded = tuple(map(self._rounded, seen))
             waited, self._backlog = self._runs.timed(run, rounded, _renumbered(occupants), self._backlog)
-            self.idle(waited, "waiting for memory", self._stage)
+            self.idle(waited, WAITING_FOR_MEMORY, self._stage)
         timetable, start = self._runs.timetable(run, seen), self.now
         self.now += timetable.cycles
         return run[-1], [start + end for end in timetable.ends]

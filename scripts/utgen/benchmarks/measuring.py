@@ -8,6 +8,7 @@ from utgen.cores.decoding import run_replies
 from utgen_golden.numbers import OPERAND_BITS
 from utgen_golden.support.errors import CheckFailed
 from utgen_hdl.perf.memory_timing import CYCLE_TOLERANCE
+from utgen_hdl.perf.meter import Split
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Measurement:
     """`speedup` is the baseline's cycles a token over ours. `dsps` counts every multiplier in the core.
 
     With external memory, `cycles` is on the ideal memory, and the breakdowns add up to `predicted_cycles`.
+    `split` is then read from the core's own counters, if it is `simulated`.
     """
 
     name: str
@@ -36,13 +38,14 @@ class Measurement:
     bus_use: float | None
     slots: int = 1
     one_slot_cycles: int | None = None  # predicted, for the same workload
+    split: Split | None = None
 
 
 def measure(name: str, benchmark: Benchmark, *, simulate: bool) -> Measurement:
     design = benchmark.design
     estimate = benchmark.estimate
     baseline = benchmark.baseline
-    cycles = estimate.cycles
+    cycles, split = estimate.cycles, estimate.split if design.window else None
     tolerance = CYCLE_TOLERANCE if design.window else 0
     if simulate:
         checked = run_replies(
@@ -53,7 +56,7 @@ def measure(name: str, benchmark: Benchmark, *, simulate: bool) -> Measurement:
             benchmark.settings,
             queued=bool(benchmark.queued),
         )
-        cycles = checked.queued_cycles or sum(checked.cycles)
+        cycles, split = checked.queued_cycles or sum(checked.cycles), checked.split
         if abs(cycles - estimate.cycles) > tolerance * estimate.cycles:
             raise CheckFailed(
                 f"{name} took {cycles:,} cycles on the RTL, against {estimate.cycles:,} predicted."
@@ -79,4 +82,5 @@ def measure(name: str, benchmark: Benchmark, *, simulate: bool) -> Measurement:
         bus_use=bus_use(design, estimate.bytes_needed, cycles),
         slots=design.slots.count,
         one_slot_cycles=benchmark.cycles_on_one_slot if design.slots.several else None,
+        split=split,
     )

@@ -103,10 +103,20 @@ def through_dram(benchmark: Benchmark) -> Rows:
     checked = run_replies(
         benchmark.subject, design, benchmark.inputs, "verilator", benchmark.settings, Dram()
     )
-    cycles = {"LiteDRAM, simulated": sum(checked.cycles), "ideal, predicted": estimate.cycles}
+    assert checked.split is not None
+    runs = {
+        "LiteDRAM, simulated": (sum(checked.cycles), checked.split),
+        "ideal, predicted": (estimate.cycles, estimate.split),
+    }
     return [
-        {"memory": name, "cycles": total, "bus_use": bus_use(design, estimate.bytes_needed, total) or 0}
-        for name, total in cycles.items()
+        {
+            "memory": name,
+            "cycles": cycles,
+            "bus_use": bus_use(design, estimate.bytes_needed, cycles) or 0,
+            "memory_waits": split.memory,
+            "computing": split.computing,
+        }
+        for name, (cycles, split) in runs.items()
     ]
 
 

@@ -17,6 +17,7 @@ from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.flat_image import flat_image
 from utgen_hdl.compiler.load_image import load_words
 from utgen_hdl.perf.estimate import Workload
+from utgen_hdl.perf.meter import Split
 from utgen_tb.core import bus_driver
 from utgen_tb.core.effort import brief_workload, rough_cycles
 from utgen_tb.core.harness import harness
@@ -64,6 +65,7 @@ class Checked:
     bins: list[str]  # the functional bins that were hit
     workloads: list[Workload] = field(default_factory=list)  # of `replies`, by the integer model
     queued_cycles: int = 0  # of all the inputs, sent back to back
+    split: Split | None = None  # of all the inputs, by the core's own counters
 
 
 def check_core(
@@ -159,6 +161,7 @@ def check_core(
         simulation.failures.append("Nothing was compared.")
     replies = [Reply(**reply) for reply in answer.get("replies", [])]
     workloads = [Workload(**workload) for workload in answer.get("workloads", [])]
+    splits = [Split(**split) for split in answer.get("splits", [])]
     return Checked(
         simulation,
         replies,
@@ -167,4 +170,5 @@ def check_core(
         answer.get("bins", []),
         workloads,
         answer.get("queued_cycles", 0),
+        sum(splits, Split()) if splits else None,
     )

@@ -38,6 +38,7 @@ async def replies(dut: Dut) -> None:
             workloads.append(asdict(Workload.of(request.expectation.reply)))
             found.append(asdict(bench.reply) | {"saturations": request.expectation.reply.saturations})
             cycles.append(bench.cycles)
+            await bench.note_split()
             report_progress(len(found), len(JOB["inputs"]))
     finally:
         ANSWER.update(replies=found, cycles=cycles, workloads=workloads)

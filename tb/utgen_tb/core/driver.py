@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -233,6 +233,11 @@ class Bench:
         self.reply = reply
         seen = int(self.dut.seen.value)
         self.hit(*(event for bit, event in enumerate(EVENTS) if seen >> bit & 1))
+
+    async def note_split(self) -> None:
+        """Of a core that has the counters, once it is at rest."""
+        if JOB["window_bytes"] and JOB["has_conversations"]:
+            ANSWER.setdefault("splits", []).append(asdict(await self.host.split()))
 
     def _is_image_test(self, result: str) -> bool:
         """It makes no tensor. Where requests overlap it goes under number 0, which a refused one may have."""

@@ -1,5 +1,6 @@
 """The cocotb tests of what can go wrong with external memory. No fault may harm the next request."""
 
+from dataclasses import astuple
 from pathlib import Path
 
 import cocotb
@@ -66,9 +67,8 @@ async def waits(dut: Dut) -> None:
             await wait(dut, delay)
             bench.sink.pause = False
         await exchange
-        counts = registers.CYCLES, registers.MEMORY_WAITS, registers.HOST_WAITS
-        cycles, memory, host = [await bench.host.read(register) for register in counts]
-        splits.append((memory, cycles - memory - host))
+        memory, computing, host = astuple(await bench.host.split())
+        splits.append((memory, computing))
         assert delay <= host <= delay + 4, f"The host took {delay} cycles, and {host} were counted"
     (quick, computing), (slow, computing_slowly), _ = splits
     assert slow > 2 * quick > 0

@@ -27,6 +27,7 @@ async def queued(dut: Dut) -> None:
         beginnings.append(bench.log.began)
         report_progress(len(beginnings), len(requests))
     ANSWER["queued_cycles"] = bench.log.ended + 1 - beginnings[0]
+    await bench.note_split()
     write_answer(ANSWER)
 
 

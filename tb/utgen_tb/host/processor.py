@@ -9,6 +9,7 @@ from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiResp
 
 from utgen_golden.model.options import Options
 from utgen_golden.model.settings import Settings
+from utgen_hdl.perf.meter import Split
 from utgen_hdl.rtl.host import registers
 from utgen_hdl.rtl.host.registers import Field, Register
 from utgen_tb.host.unit import PERIOD_NS
@@ -60,6 +61,13 @@ class Host:
         """Every word, as a signed number."""
         words = [await self.read(window, index) for index in range(window.words)]
         return [word - (word >> 31 << 32) for word in words]
+
+    async def split(self) -> Split:
+        """Of a core with external memory, since it last became busy."""
+        counters = (registers.CYCLES, registers.CYCLES_HIGH, *registers.WAIT_REGISTERS)
+        halves = [await self.read(register) for register in counters]
+        cycles, memory, host = (low | high << 32 for low, high in zip(halves[::2], halves[1::2], strict=True))
+        return Split(memory, cycles - memory - host, host)
 
     async def status(self, field: Field) -> int:
         return field.of(await self.read(registers.STATUS))

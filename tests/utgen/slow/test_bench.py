@@ -42,6 +42,18 @@ def test_the_looped_workload_by_prediction():
     assert sum(reply.steps) == 76  # The manual's cycles are for this reply.
     assert 0.9 < result.bus_use < 1
     assert sum(result.by_operation.values()) == result.cycles
+    assert result.split.memory + result.split.computing == result.cycles
+
+
+def test_a_simulation_reads_the_split_from_the_cores_counters(command, monkeypatch):
+    narrow = replace(BENCHMARKS["tiny"], tokens=3, choices={"memory": "external", "bus_bits": 32, "slots": 1})
+    monkeypatch.setitem(STREAMING_BENCHMARKS, "chat", narrow)
+    (result,) = command("bench", "chat")["workloads"]
+    counted, predicted = result["split"], narrow.estimate.split
+    assert sum(counted.values()) == result["cycles"]
+    assert counted["host"] == 0
+    assert counted["memory"] != predicted.memory
+    assert counted["computing"] == pytest.approx(predicted.computing, rel=0.03)
 
 
 @pytest.mark.parametrize(("name", "most_cycles"), [("tiny-queued", 73920), ("small-queued", 62713)])

@@ -1,5 +1,6 @@
 """`utgen bench`."""
 
+from dataclasses import astuple
 from pathlib import Path
 from typing import Annotated
 
@@ -90,12 +91,13 @@ def _workloads(measured: "list[utgen.Measurement]") -> list[RenderableType]:
         text += ["", table(headings, theirs)]
 
     streamed = [
-        (run.name, run.bus_bits, f"{run.bus_use:.1%}", *_split(run.predicted_cycles, run.by_operation))
+        (run.name, run.bus_bits, f"{run.bus_use:.1%}", run.predicted_cycles, *astuple(run.split))
         for run in measured
-        if run.bus_bits
+        if run.split
     ]
     if streamed:
-        cycles = ("predicted cycles", "waiting for memory", "computing")
+        source = "by the core's counters" if measured[0].simulated else "predicted"
+        cycles = ("predicted cycles", f"{source}: waiting for memory", "computing", "waiting for the host")
         text += ["", table(("on the ideal memory", "bus bits", "bus use", *cycles), streamed)]
 
     shared = [
@@ -112,9 +114,3 @@ def _workloads(measured: "list[utgen.Measurement]") -> list[RenderableType]:
         for operation in operations
     ]
     return [*text, "", table(("cycles a token", *(run.name for run in measured)), shares)]
-
-
-def _split(cycles: int, by_operation: dict[str, int]) -> tuple[int, int, int]:
-    """A benchmark's host never keeps the core waiting."""
-    waiting = by_operation.get("waiting for memory", 0)
-    return cycles, waiting, cycles - waiting

@@ -1,19 +1,25 @@
+import json
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from amaranth import Cat, Module, Mux, Signal, signed
-from amaranth.lib import wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from utgen.synthesis import routing
+from utgen.synthesis import floorplan, routing, xilinx
+from utgen.synthesis.breakdown import Breakdown
 from utgen.synthesis.mapping import map_to_cells, run_yosys
 from utgen.synthesis.simulation import netlist_verilog
+from utgen.synthesis.targets import TARGETS
+from utgen_golden.numbers import GATES
 from utgen_hdl.compiler.ram_images import image_text
 from utgen_hdl.export.netlist import Netlist
 from utgen_hdl.export.verilog import convert
+from utgen_hdl.rtl.compute.tables import ActivationTable
 from utgen_hdl.rtl.memory.ram import Ram
+from utgen_hdl.rtl.pipeline import register, tree
 from utgen_tb.tools.simulator import simulate
 
 DEPTH = 1400  # Two blocks of 1,024 words, and one of 512 for the rest.
@@ -55,6 +61,20 @@ class Datapath(wiring.Component):
             self.gated.eq(Mux(register(self.enable, "busy"), Cat(self.data, self.b, self.a), 0)),
             self.wide.eq(self.data[:20].as_signed() * a),
         ]
+        return m
+
+
+class GatedProducts(wiring.Component):
+    x: In(signed(16))
+    weights: In(data.ArrayLayout(signed(8), 2))
+    y: Out(signed(25))
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.gate = gate = ActivationTable(GATES["silu"], 16)
+        factors = register(m, gate.y, "gated"), register(m, self.x, "plain")
+        products = [register(m, a * b, "product") for a, b in zip(factors, self.weights, strict=True)]
+        m.d.comb += [gate.x.eq(self.x), self.y.eq(tree(m, products, "sum"))]
         return m
 
 
@@ -150,9 +170,52 @@ def test_the_xilinx_netlist_does_what_the_rtl_does(rtl, tmp_path):
     mapping = synthesize(rtl, tmp_path, "xilinx")
     assert not mapping.warnings
     assert mapping.netlist.census()["DSP48E1"] == 4
+    blocks = {name: cell for name, cell in mapping.netlist.cells.items() if cell["type"].startswith("RAMB")}
+    registered = {
+        (name.split(".")[0], int(cell["parameters"]["DOB_REG"], 2)) for name, cell in blocks.items()
+    }
+    assert registered == {("lookup", 0), ("store", 1)}
     netlist = netlist_verilog(tmp_path, "toy", "xilinx")
     assert trace(netlist) == trace(rtl)
-    assert trace(netlist | {"toy.v": netlist["toy.v"].replace(".DIPADIP(", ".DIPADIP(~")}) != trace(rtl)
+    for right, wrong in ((".DIPADIP(", ".DIPADIP(~"), ("_REG(1'h1)", "_REG(1'h0)")):
+        assert trace(netlist | {"toy.v": netlist["toy.v"].replace(right, wrong)}) != trace(rtl)
+
+
+def test_an_ultrascale_has_a_gate_and_a_tree_of_products_within_five_levels(tmp_path):
+    """Yosys's own script leaves these DSPs' registers and adders unused, and the table deeper."""
+    files = {name: text.encode() for name, text in convert(GatedProducts(), "toy").items()}
+    netlist = synthesize(files, tmp_path, "ultrascale").netlist
+    first, second = sorted(netlist.of_type("DSP48E2").values(), key=lambda dsp: dsp["parameters"]["MREG"])
+    assert second["connections"]["PCIN"] == first["connections"]["PCOUT"]
+    assert [int(dsp["parameters"]["PREG"], 2) for dsp in (first, second)] == [1, 1]
+    assert "".join(reversed(second["connections"]["OPMODE"])) == "000010101"  # The product plus PCIN
+    assert Breakdown(netlist, TARGETS["ultrascale"]).deepest_paths()[0].luts <= xilinx.MOST_LEVELS
+    run_yosys(tmp_path, "Reading", ["read_json netlist.json", "hierarchy -check -top toy"])
+
+
+def test_blocks_that_share_their_wires_are_placed_together(tmp_path):
+    """Two chains of DSPs and flip-flops, whose cells come in a shuffled order."""
+    random = np.random.default_rng(0)
+    cells = {}
+    for chain, link in random.permutation(
+        [(chain, link) for chain in range(2) for link in range(15)]
+    ).tolist():
+        bit = 2 + 100 * chain + link
+        cells[f"{chain} {link}"] = {
+            "type": "TRELLIS_FF" if link % 2 else "MULT18X18D",
+            "attributes": {},
+            "port_directions": {"A": "input", "P": "output"},
+            "connections": {"A": [bit], "P": [bit + 1]},
+        }
+    module = {"cells": cells, "ports": {}, "netnames": {}}
+    (tmp_path / "chains.json").write_text(json.dumps({"modules": {"toy": module}}))
+    netlist = Netlist(tmp_path / "chains.json", "toy")
+    floorplan.fix_hard_blocks(netlist, "LFE5U-45F")
+    bels = {name: cell["attributes"]["BEL"] for name, cell in netlist.of_type("MULT18X18D").items()}
+    assert len(set(bels.values())) == 16
+    for chain in range(2):
+        places = np.array([re.findall(r"\d+", bels[f"{chain} {link}"])[:2] for link in range(0, 15, 2)], int)
+        assert np.abs(np.diff(places, axis=0)).sum(axis=1).max() <= 6
 
 
 def test_a_product_over_two_dsps_is_named(ecp5):
