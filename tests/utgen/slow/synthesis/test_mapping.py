@@ -171,10 +171,8 @@ def test_the_xilinx_netlist_does_what_the_rtl_does(rtl, tmp_path):
     assert not mapping.warnings
     assert mapping.netlist.census()["DSP48E1"] == 4
     blocks = {name: cell for name, cell in mapping.netlist.cells.items() if cell["type"].startswith("RAMB")}
-    registered = {
-        (name.split(".")[0], int(cell["parameters"]["DOB_REG"], 2)) for name, cell in blocks.items()
-    }
-    assert registered == {("lookup", 0), ("store", 1)}
+    modes = {(name.split(".")[0], int(cell["parameters"]["DOB_REG"], 2)) for name, cell in blocks.items()}
+    assert modes == {("lookup", 0), ("store", 1)}
     netlist = netlist_verilog(tmp_path, "toy", "xilinx")
     assert trace(netlist) == trace(rtl)
     for right, wrong in ((".DIPADIP(", ".DIPADIP(~"), ("_REG(1'h1)", "_REG(1'h0)")):
@@ -197,9 +195,7 @@ def test_blocks_that_share_their_wires_are_placed_together(tmp_path):
     """Two chains of DSPs and flip-flops, whose cells come in a shuffled order."""
     random = np.random.default_rng(0)
     cells = {}
-    for chain, link in random.permutation(
-        [(chain, link) for chain in range(2) for link in range(15)]
-    ).tolist():
+    for chain, link in random.permutation(list(np.ndindex(2, 15))).tolist():
         bit = 2 + 100 * chain + link
         cells[f"{chain} {link}"] = {
             "type": "TRELLIS_FF" if link % 2 else "MULT18X18D",
