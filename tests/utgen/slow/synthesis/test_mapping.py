@@ -24,6 +24,7 @@ from utgen_tb.tools.simulator import simulate
 
 DEPTH = 1400  # Two blocks of 1,024 words, and one of 512 for the rest.
 OUTPUTS = {"banked": 36, "direct": 9, "whole": 25, "shared": 18, "square": 18, "wide": 29, "gated": 60}
+OUTPUTS |= {"fetched": 8}
 
 
 class Datapath(wiring.Component):
@@ -42,6 +43,7 @@ class Datapath(wiring.Component):
 
         m.submodules.store = store = Ram(36, DEPTH, granularity=9, image="store")
         m.submodules.lookup = table = Ram(9, 2048, writable=False, image="table")
+        m.submodules.bytes = bytes_ = Ram(8, 2048, writable=False, image="bytes")
         held = Signal(signed(16))
         with m.If(self.enable):
             m.d.sync += held.eq(self.b)
@@ -53,6 +55,8 @@ class Datapath(wiring.Component):
             store.write_data.eq(self.data),
             store.write_enable.eq(self.write),
             table.read_address.eq(self.address),
+            bytes_.read_address.eq(self.address),
+            self.fetched.eq(register(bytes_.read_data, "fetched_byte")),
             self.banked.eq(register(store.read_data, "word")),
             self.direct.eq(table.read_data ^ register(table.read_data, "entry")),
             self.whole.eq(register(a * held, "product")),
@@ -84,6 +88,7 @@ def rtl():
     return {name: text.encode() for name, text in convert(Datapath(), "toy").items()} | {
         "toy_store.hex": image_text(random.integers(0, 1 << 36, DEPTH), 36),
         "toy_table.hex": image_text(random.integers(0, 1 << 9, 2048), 9),
+        "toy_bytes.hex": image_text(random.integers(0, 1 << 8, 2048), 8),
     }
 
 
@@ -117,6 +122,7 @@ def test_hard_registers_are_used_where_they_can_be(ecp5):
     netlist = ecp5[1].netlist
     modes = {name: cell["parameters"]["REGMODE_B"] for name, cell in netlist.of_type("DP16KD").items()}
     assert sorted((name.split(".")[0], mode) for name, mode in modes.items()) == [
+        ("bytes", "OUTREG"),
         ("lookup", "NOREG"),
         *[("store", "OUTREG")] * 3,
     ]
@@ -172,7 +178,7 @@ def test_the_xilinx_netlist_does_what_the_rtl_does(rtl, tmp_path):
     assert mapping.netlist.census()["DSP48E1"] == 4
     blocks = {name: cell for name, cell in mapping.netlist.cells.items() if cell["type"].startswith("RAMB")}
     modes = {(name.split(".")[0], int(cell["parameters"]["DOB_REG"], 2)) for name, cell in blocks.items()}
-    assert modes == {("lookup", 0), ("store", 1)}
+    assert modes == {("bytes", 1), ("lookup", 0), ("store", 0)}
     netlist = netlist_verilog(tmp_path, "toy", "xilinx")
     assert trace(netlist) == trace(rtl)
     for right, wrong in ((".DIPADIP(", ".DIPADIP(~"), ("_REG(1'h1)", "_REG(1'h0)")):
@@ -183,12 +189,14 @@ def test_an_ultrascale_has_a_gate_and_a_tree_of_products_within_five_levels(tmp_
     """Yosys's own script leaves these DSPs' registers and adders unused, and the table deeper."""
     files = {name: text.encode() for name, text in convert(GatedProducts(), "toy").items()}
     netlist = synthesize(files, tmp_path, "ultrascale").netlist
-    first, second = sorted(netlist.of_type("DSP48E2").values(), key=lambda dsp: dsp["parameters"]["MREG"])
+    first, second = sorted(netlist.of_type("DSP48E2").values(), key=lambda dsp: dsp["parameters"]["PREG"])
     assert second["connections"]["PCIN"] == first["connections"]["PCOUT"]
-    assert [int(dsp["parameters"]["PREG"], 2) for dsp in (first, second)] == [1, 1]
+    assert [int(dsp["parameters"]["MREG"], 2) for dsp in (first, second)] == [1, 1]
     assert "".join(reversed(second["connections"]["OPMODE"])) == "000010101"  # The product plus PCIN
     assert Breakdown(netlist, TARGETS["ultrascale"]).deepest_paths()[0].luts <= xilinx.MOST_LEVELS
-    run_yosys(tmp_path, "Reading", ["read_json netlist.json", "hierarchy -check -top toy"])
+    library = "delete =A:blackbox; read_verilog -lib +/xilinx/cells_sim.v +/xilinx/cells_xtra.v"
+    log = run_yosys(tmp_path, "Reading", ["read_json netlist.json", library, "hierarchy -check -top toy"])
+    assert "Resizing" not in log
 
 
 def test_blocks_that_share_their_wires_are_placed_together(tmp_path):
@@ -227,5 +235,5 @@ def test_a_large_memory_outside_block_ram_is_named(rtl, tmp_path):
 
 def test_the_generic_netlist_does_what_the_rtl_does(rtl, tmp_path):
     cells = synthesize(rtl, tmp_path, "generic").netlist.census()
-    assert (cells["$mul"], cells["$mem_v2"]) == (4, 2)
+    assert (cells["$mul"], cells["$mem_v2"]) == (4, 3)
     assert trace(netlist_verilog(tmp_path, "toy", "generic")) == trace(rtl)
