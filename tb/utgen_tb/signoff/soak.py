@@ -5,6 +5,7 @@ A general core needs no build for each, and so gets through many more.
 
 import random
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 from utgen_golden.integer.model import IntegerModel
@@ -125,7 +126,7 @@ def _draw_guest(seed: int, core: GeneralCore) -> Guest:
 
 
 def _with_followers(integer: IntegerModel, model: Model) -> IntegerModel:
-    return with_followers(integer, Constant.of(find_followers(model)))
+    return with_followers(integer, Constant((integer.vocabulary, 1), cache(lambda: find_followers(model))))
 
 
 def _draw_settings(draw: random.Random) -> Settings:
