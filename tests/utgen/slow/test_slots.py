@@ -72,6 +72,10 @@ def test_nor_do_an_unsteady_memory_and_its_faults():
     check("a source and copied tails", [*CROWDS, *MEMORY_FAULTS], memory=Conditions(latency=4, stalls=40))
 
 
+def test_the_windows_show_the_last_token_though_it_has_halted():
+    check("tails ride", ["phases"])
+
+
 def test_such_a_core_is_clean(tmp_path):
     model = random_model(1, **SIZES | LOOPED)
     utgen.generate(model, tmp_path / "core", lanes=2, numbers="dynamic", memory="external", slots=3)

@@ -376,7 +376,10 @@ class Controller(wiring.Component):
                 m.d.comb += self._sequencer.conditions[slot][condition].eq(holds)
         if self._config.slots.several:
             is_newest = dispatcher.owners[slot] == self._intake.newest
-            m.d.comb += context.place.shown.eq(register(m, yields & is_newest, f"shown_{slot}") & running)
+            is_shown = register(m, yields & is_newest, f"shown_{slot}")
+            m.d.comb += context.place.shown.eq(
+                is_shown & (running | self._choosing[slot])
+            )  # and not its tail
 
     def _claim_replies(self, m: Module, halting_units: list[HaltingUnit]) -> None:
         """At most one slot of each request yields a token at once."""
