@@ -28,11 +28,20 @@ def turn() -> Rows:
 
 
 def long() -> Rows:
-    """One token, far into the context."""
-    design = _design(LONG_CONTEXT)
-    estimate = replay(design, _workload(1, kept=LONG_POSITION))
-    use = bus_use(design, estimate.bytes_needed, estimate.cycles) or 0
-    return [{"position": LONG_POSITION, "predicted_cycles": estimate.cycles, "bus_use": use}]
+    """One token, far into the context. In the longer of the two, attention's weights are spilled."""
+    rows: Rows = []
+    for context in (LONG_CONTEXT, 2 * LONG_CONTEXT):
+        estimate = replay(_design(context), _workload(1, kept=LONG_POSITION))
+        use = bus_use(_design(context), estimate.bytes_needed, estimate.cycles) or 0
+        rows.append(
+            {
+                "position": LONG_POSITION,
+                "context": context,
+                "predicted_cycles": estimate.cycles,
+                "bus_use": use,
+            }
+        )
+    return rows
 
 
 def samplers() -> Rows:
