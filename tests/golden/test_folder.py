@@ -25,9 +25,9 @@ def refusal(path):
     return str(caught.value)
 
 
-def test_bundled_examples_load_by_name_with_calibration_inputs():
-    assert "g2p" in example_names()
-    assert all(read_model(name).calibration for name in example_names())
+def test_bundled_examples_load_by_name_with_calibration_inputs_or_a_tokenizer():
+    assert {"g2p", "prose"} <= set(example_names())
+    assert all(model.calibration or model.tokenizer for model in map(read_model, example_names()))
 
 
 @pytest.mark.parametrize("model", [read_model(G2P), *map(draw_model, range(8))])

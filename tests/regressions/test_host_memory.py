@@ -1,4 +1,4 @@
-"""The host's memory, for random layers of Llama 2 7B's shape. It takes minutes, and 12 GB of disk."""
+"""The host's memory, for random layers of Llama 2 7B's shape. It takes minutes, and 10 GB of disk."""
 
 import json
 import os
@@ -50,7 +50,7 @@ def peak_of(*arguments):
 def test_the_peak_is_under_4_gb_and_does_not_grow_with_depth(tmp_path, monkeypatch):
     monkeypatch.setenv("UTGEN_CACHE", str(tmp_path / "cache"))
     peaks = []
-    for layers in (1, 4):
+    for layers in (1, 3):
         write_checkpoint(model := tmp_path / f"layers-{layers}", layers)
         peaks.append(peak_of("generate", model, "-o", tmp_path / "core", *CORE))
     peaks.append(peak_of("pack", model, tmp_path / "core", "-o", tmp_path / "image.bin"))

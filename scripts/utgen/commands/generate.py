@@ -50,7 +50,8 @@ def generate(
         require_fit(suit(subject, platform), platform)
     if not subject.is_small:  # Its refusal should not wait for minutes of quantizing.
         require_buildable(subject.design(outlined=True))
-    manifest, files = core_files(subject, subject.new_design(), choices["name"], choices["weights"])
+    with stage("Making the core"):
+        manifest, files = core_files(subject, subject.new_design(), choices["name"], choices["weights"])
     if subject.given_core:
         _warn_of_other_ports(subject.given_core.manifest, manifest)
     with stage("Writing the core"), replace_folder(output, "core") as staging:
