@@ -16,13 +16,14 @@ WHOLE_TABLES = (
 )
 
 # Yosys prices a LUT by its inputs and takes a wire for 0.3 ns, and so makes chains of ten small ones.
-# Here the widths of 7 and 8 are two and four LUTs, and a level outweighs any carry chain.
+# Here the widths of 7 and 8 are two and four LUTs, and a level outweighs any carry chain. A path through one
+# gets a level less, since ABC does not count an inverter before it.
 _LEVEL = 10_000
 _LIBRARY_FILE = "luts.lib"
-_LIBRARY = "".join(f"{width} {1 << max(width - 6, 0)} {_LEVEL + 10 * width}\n" for width in range(1, 9))
+_LIBRARY = "".join(f"{width} {1 << max(width - 6, 0)} {_LEVEL + width}\n" for width in range(1, 9))
 _SHALLOW_LOGIC = (
     f'scratchpad -set abc9.script "+read_lut {_LIBRARY_FILE}; &scorr; &sweep; &dc2; &dch -f -r; '
-    f'&if -D {(MOST_LEVELS + 1) * _LEVEL - 1} -v"'
+    f'&if -D {MOST_LEVELS * (_LEVEL + 10)} -v"'
 )
 
 _FLIP_FLOP = "FDRE"

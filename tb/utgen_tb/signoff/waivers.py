@@ -30,6 +30,11 @@ _WAIVERS = (
     ),
     Waiver("_prober", r"_bursts_ready", "A probe comes only while the master is idle, and so ready."),
     # Other checks are exhaustive for these.
+    Waiver(
+        "_(matrix_engine|vector_stage)",
+        r"(fetched_exponent|amount_at_2)\[\d\] \?",
+        "This is a stage of a shifter, and its unit's bench takes it both ways.",
+    ),
     Waiver("_sifter", r"8'h\w+:", "Its unit's bench reads every entry."),
     Waiver(
         "_(inverse|inverse_root|sigmoid|exponential|activation_table)",
