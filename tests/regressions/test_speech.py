@@ -103,10 +103,10 @@ def test_integers_follow_float_on_recordings(name, spoken, tmp_path):
     assert result.word_error_rate <= result.float_word_error_rate + 0.01
 
 
-def test_a_whole_sentence_through_the_rtl(tmp_path):
+def test_a_whole_sentence_through_the_rtl():
     """The simulator fails unless every element is the integer model's."""
     text = "An FPGA is a chip whose logic can be changed after it is made."
-    [result] = utgen.embed(utgen.generate(MINILM, tmp_path / "core", **WIDE), text)
+    [result] = utgen.embed(MINILM, text, on="verilator")
     print(f"\n{len(result.input_ids)} ids take {result.cycles:,} cycles")
     assert np.dot(result.vector, utgen.embed(MINILM, text, on="float")[0].vector) > 0.999
 
@@ -114,7 +114,7 @@ def test_a_whole_sentence_through_the_rtl(tmp_path):
 def test_a_whole_recording_through_the_rtl(spoken, tmp_path):
     """The simulator fails unless every token and probability is the integer model's."""
     path = min(spoken, key=lambda path: path.stat().st_size)
-    [result] = utgen.decode(utgen.generate(WHISPERS[0], tmp_path / "core", **WIDE), path)
+    [result] = utgen.decode(utgen.generate(WHISPERS[0], tmp_path / "core", **WIDE), path, on="verilator")
     print(f"\n{result.text!r}: {len(result.tokens)} tokens take {result.cycles:,} cycles")
     assert (result.language, result.finish) == ("en", "end")
     assert result.text.lower().split()[:3] == spoken[path].split()[:3]

@@ -34,6 +34,9 @@ def text_samples(model: Model) -> list[tuple[Tokens, Tokens]]:
     lines = files(__package__).joinpath("sample_text.txt").read_text("utf-8").splitlines()
     if model.options.speech:
         return [_speech_sample(model, lines)]
+    if model.options.embeds:  # Of a word or two, most of the mean is the special tokens around it.
+        halves = (words[len(words) // 2 :] for words in map(str.split, lines))
+        lines = [*(" ".join(half[: 1 + number % 3]) for number, half in enumerate(halves)), *lines]
     samples = []
     room = min(_MOST_POSITIONS, _POSITIONS_FOR_WIDTH * model.width)
     for ids in readable(model, lines):

@@ -70,8 +70,7 @@ class Ends:
         )
         query = builder.emit(small.Lookup(Value(f"{name}.query", 1), Table.of(np.full(1, _FIRST_SCORE))))
         context = self.sublayers.attend(name, query, key, value, Keys.SOURCE, score_scale=1)
-        moved = builder.emit(small.Move(like(context, f"{name}.moved"), context))  # It ends the chain.
-        pooled = builder.scale(name, moved, *_gain(1, memory.size), Kind.STREAM)
+        pooled = builder.scale(name, self.sublayers.moved(name, context), *_gain(1, memory.size), Kind.STREAM)
         if not pooling.normalized:
             return pooled
         plain = builder.emit(small.Normalize(like(pooled, f"{name}.normalized"), pooled, keeps_mean=True))

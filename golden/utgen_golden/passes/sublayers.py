@@ -60,10 +60,13 @@ class Sublayers:
 
     def gated(self, label: str, context: Value, gate: Value) -> Value:
         """A context is in V's format, and lacks V's offset. So it gets a gain and a bias of its own first."""
-        builder = self.builder
-        moved = builder.emit(small.Move(like(context, f"{label}.moved"), context))  # It ends the chain.
+        moved = self.moved(label, context)
         whole = self.rescaled(f"{label}.whole", moved)
-        return builder.emit(small.Multiply(like(whole, label), whole, gate))
+        return self.builder.emit(small.Multiply(like(whole, label), whole, gate))
+
+    def moved(self, label: str, x: Value) -> Value:
+        """The same, but what follows is not fused with what made it."""
+        return self.builder.emit(small.Move(like(x, f"{label}.moved"), x))
 
     def attend_memory(self, name: str, attention: Attention, x: Value) -> list[Value]:
         assert self.memory is not None
@@ -161,6 +164,9 @@ class Sublayers:
             x = self.convolve(f"{name}.depthwise1", transition.depthwise1, x)
         if transition.gate is None:
             hidden = self.activate(f"{name}.hidden", transition.linear1, x)
+            if self.options.embeds and self.options.activation not in ("relu", "relu_squared"):
+                # A smooth activation lets no factor of the equalisation through.
+                hidden = self.rescaled(f"{name}.even", self.moved(f"{name}.hidden", hidden))
         else:
             gate = self.activate(f"{name}.gate", transition.gate, x)
             up = builder.product(f"{name}.up", transition.linear1, x)

@@ -99,9 +99,10 @@ class Factors:
                 return np.sqrt(self._factor(result))
             case small.Multiply(result=result), [x, y] if x in group.values:
                 return self._factor(result) / self._factor(y)
-        if self.flow.program.options.embeds and self.flow.program.shown[-1] in group.values:
-            return np.ones(first.size)  # It is the result.
         products = [user for user in group.readers if isinstance(user, small.Product)]
+        is_pooled = not products and any(value.kind is Kind.CACHED for value in group.values)
+        if self.flow.program.options.embeds and (is_pooled or self.flow.program.shown[-1] in group.values):
+            return np.ones(first.size)  # Every element of the result counts alike.
         if len(products) < len(group.readers):
             return 1 / np.where(size > 0, size, 1)
         size, effect = _floored(size, _pooled(self._effect(products), first, last))
@@ -148,13 +149,17 @@ class Factors:
 
     def _effect(self, products: list[small.Product]) -> Numeric:
         """Of each column. Every row counts alike, since each is rounded under a scale of its own."""
-        total = np.zeros(products[0].x.size)
+        total, peaks = np.zeros((2, products[0].x.size))
+        embeds = self.flow.program.options.embeds
         for product in products:
             squares = self._row_sizes(product) ** 2
             weight = product.weight()
             shares = 1 / np.where(squares > 0, squares, np.inf)
             total += np.einsum("ij,ij,i->j", weight, weight, shares)
-        return np.sqrt(total * len(total) / sum(product.result.size for product in products))
+            if embeds:  # One large weight makes its row coarse, and a short text averages none of that away.
+                peaks = np.maximum(peaks, (weight * weight * shares[:, None]).max(axis=0))
+        rows = sum(product.result.size for product in products)
+        return np.sqrt((np.sqrt(total * peaks * rows) if embeds else total) * len(total) / rows)
 
 
 def _floored(size: Numeric, effect: Numeric) -> tuple[Numeric, Numeric]:

@@ -55,6 +55,7 @@ def test_the_driver_takes_frames_and_refuses_a_part_of_a_position(listener):
     assert all(len(refusal) == 1 and refusal[0] for refusal in found[1:-1])
 
 
+@pytest.mark.long
 def test_the_driver_reads_an_embedding(embedder, tmp_path):
     folder = utgen.generate(embedder, tmp_path / "delta", **CHOICES)
     results = utgen.embed(folder, ["the cat sat on the mat", ""], on="integer")
