@@ -3,9 +3,9 @@
 import reprlib
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from utgen.cores.decoding import Pooled
+from utgen.cores.decoding import Pooled, run_inputs
 from utgen.cores.subject import Subject
 from utgen.runtime.completion import Completion
 from utgen.runtime.opening import open_backend
@@ -33,14 +33,15 @@ class Text(NamedTuple):
 
 
 def pooled(subject: Subject, texts: Sequence[Text], on: str, device: str | None = None) -> list[Pooled]:
-    results = []
-    with open_backend(subject, on, device) as backend, Scheduler(backend) as scheduler:
-        for text in track(texts, "Encoding"):
-            completion = Completion(subject, text.ids, Settings())
-            completion.run(scheduler)
-            result = completion.result()
-            assert isinstance(result, Pooled)
-            results.append(result)
+    if on == "integer" and device is None:
+        found = run_inputs(subject, [text.ids for text in texts], "integer", Settings())
+    else:
+        found = []
+        with open_backend(subject, on, device) as backend, Scheduler(backend) as scheduler:
+            for text in track(texts, "Encoding"):
+                (completion := Completion(subject, text.ids, Settings())).run(scheduler)
+                found.append(completion.result())
+    results = cast("list[Pooled]", found)
     if saturated := [text for text, result in zip(texts, results, strict=True) if result.saturations]:
         warnings.warn(
             f"the integers saturate on input {reprlib.repr(saturated[0].input)}, so its result may be wrong; "
