@@ -91,7 +91,8 @@ def test_whisper_gives_the_logits_and_tokens_of_transformers(whisper, language):
     logits = theirs(frames, decoder_input_ids=wanted[:, :-1]).logits[0].numpy()
     assert ours.forward(source, wanted[0, :-1].tolist()).logits == pytest.approx(logits, abs=1e-4)
     integer = quantize(ours, [], "dynamic").forward(speech_source(FRAMES), wanted[0, :-1].tolist())
-    assert integer.logits == pytest.approx(logits, abs=0.03 * float(np.abs(logits).max()))
+    error = integer.logits - logits  # What all of a position's logits share changes nothing.
+    assert np.ptp(error, axis=1).max() < 0.05 * np.abs(logits).max()
 
 
 def test_frames_are_those_of_transformers(whisper, clip):
