@@ -23,9 +23,8 @@ def test_it_takes_text_at_full_depth_unless_given_a_threshold():
 
 def test_a_threshold_reaches_the_integer_model_and_is_checked():
     def steps(threshold):
-        return sum(utgen.decode("chains", chain, threshold=threshold, max_tokens=8)[0].steps)
+        return sum(utgen.decode("g2p", "hardware", threshold=threshold, max_tokens=4)[0].steps)
 
-    chain = utgen.load("chains").calibration[0]
-    assert steps(1) > steps(None)
+    assert steps(0.1) < steps(None)
     with pytest.raises(utgen.InputError, match="--threshold"):
         steps(2)
