@@ -89,17 +89,18 @@ def gain(benchmark: DraftBenchmark, *, simulate: bool) -> Rows:
 
 def with_halting(against: ModelLike | None) -> Rows:
     """The workload "prose" at each threshold, and on a model to hold it `against`."""
-    runs = {
-        f"threshold {each:g}": (_prose, Settings(32, threshold=int(each * CERTAIN))) for each in THRESHOLDS
-    }
-    if against is not None:
-        runs["the other model"] = replace(_prose, model=against), _prose.settings
+    thresholds = {f"threshold {each:g}": Settings(32, threshold=int(each * CERTAIN)) for each in THRESHOLDS}
+    rows = _costs(_prose, thresholds)
+    return rows + _costs(replace(_prose, model=against), {"the other": _prose.settings}) if against else rows
+
+
+def _costs(benchmark: DraftBenchmark, runs: dict[str, Settings]) -> Rows:
+    (subject, inputs), (plain, _) = benchmark.open("auto"), benchmark.open("off")
+    designs = {"cycles_per_token": plain.design(outlined=True), "with_drafts": subject.design()}
     rows: Rows = []
-    for name, (benchmark, settings) in runs.items():
-        (subject, inputs), (plain, _) = benchmark.open("auto"), benchmark.open("off")
+    for name, settings in runs.items():
         replies = subject.integer.decode(inputs, settings)
         steps = [count for reply in replies for count in reply.steps]
-        designs = {"cycles_per_token": plain.design(outlined=True), "with_drafts": subject.design()}
         cycles = {
             key: round(_after_first(design, replies, settings)[0] / (len(steps) - len(replies)))
             for key, design in designs.items()

@@ -92,20 +92,17 @@ class Drafter(wiring.Component):
         """Gives whether it is strong, when the search is done."""
         matcher = self._matcher
         follower = Signal.like(self.guess, name="table_follower", reset_less=True)
+        is_id = exceeds(Value.cast(self._vocabulary), follower)
         with m.If(self.follower.valid):
             m.d.sync += follower.eq(self.follower.payload)
-        with m.Elif(
-            ~exceeds(Value.cast(self._vocabulary), follower)
-        ):  # A damaged one must stay in the window.
+        with m.Elif(~is_id):  # Until its checksum fails, a damaged one must not lead out of the window.
             m.d.sync += follower.eq(0)
         is_informed = register(m, (self._informed & self.active).any(), "is_informed")
-        m.d.comb += self.favourite.eq(
-            register(m, one_hot_mux(self.active, self.favourites), "active_favourite")
-        )
+        favourite = register(m, one_hot_mux(self.active, self.favourites), "active_favourite")
+        looked_up = Mux(matcher.found[0], matcher.follower, follower)
+        m.d.comb += self.favourite.eq(favourite)
         with m.If(matcher.done):
-            m.d.sync += self.guess.eq(
-                Mux(is_informed, self.favourite, Mux(matcher.found[0], matcher.follower, follower))
-            )
+            m.d.sync += self.guess.eq(Mux(is_informed, favourite, looked_up))
         return is_informed | matcher.found[STRONG_MATCH - 1]
 
     def _offer(self, m: Module, is_strong: Value) -> None:
