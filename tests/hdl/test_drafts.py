@@ -11,7 +11,7 @@ from utgen_golden.passes.followers import find_followers, with_followers
 from utgen_golden.passes.pipeline import outline, quantize
 from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.pipeline import compile_for
-from utgen_hdl.isa.drafting import MOST_DOUBT, Match, longest_match
+from utgen_hdl.isa.drafting import FIRST_DOUBT, MOST_DOUBT, Match, longest_match
 from utgen_hdl.isa.geometry import Geometry
 from utgen_hdl.memory_port import MemoryPort
 from utgen_hdl.perf.estimate import Workload, replay, replay_queue
@@ -81,7 +81,7 @@ def test_no_guess_is_made_past_the_token_limit():
 
 def test_a_core_gives_up_while_its_guesses_fail_and_begins_again_when_one_is_right():
     wrong = range(63, 20, -1)
-    assert replay(flat(), reply(wrong)).guesses == MOST_DOUBT
+    assert replay(flat(), reply(wrong)).guesses == MOST_DOUBT - FIRST_DOUBT
     assert replay(flat(), reply([*wrong, *range(10)])).guesses_kept == 4
 
 

@@ -11,7 +11,14 @@ from functools import cached_property, lru_cache
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import Integers
-from utgen_hdl.isa.drafting import MOST_DOUBT, STRONG_MATCH, STRONG_MISS, WEAK_MISS, longest_match
+from utgen_hdl.isa.drafting import (
+    FIRST_DOUBT,
+    MOST_DOUBT,
+    STRONG_MATCH,
+    STRONG_MISS,
+    WEAK_MISS,
+    longest_match,
+)
 from utgen_hdl.perf.workload import Workload
 
 _UNKNOWN = -1
@@ -121,7 +128,7 @@ class Drafter:
 
     def start(self) -> list[Link]:
         """Another request does. Gives the guesses that are squashed."""
-        self._doubt = 0
+        self._doubt = FIRST_DOUBT
         return self._squash(0)
 
     def end_pass(self) -> None:

@@ -5,7 +5,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_hdl.isa.codes import Action
-from utgen_hdl.isa.drafting import MOST_DOUBT, STRONG_MATCH, STRONG_MISS, WEAK_MISS
+from utgen_hdl.isa.drafting import FIRST_DOUBT, MOST_DOUBT, STRONG_MATCH, STRONG_MISS, WEAK_MISS
 from utgen_hdl.isa.header import Trait
 from utgen_hdl.isa.timing import FOLLOWER_LATENCY
 from utgen_hdl.rtl.drafting.matcher import Matcher
@@ -139,7 +139,7 @@ class Drafter(wiring.Component):
         judged = self.choosing & has_guess
         m.d.sync += self.confident.eq(doubt < MOST_DOUBT)
         with m.If(self.action == Action.START):
-            m.d.sync += doubt.eq(0)
+            m.d.sync += doubt.eq(FIRST_DOUBT)
         with m.Elif((self.action == Action.RELEASE) & judged.any()):
             with m.If(~(judged & self.wrong).any()):
                 m.d.sync += doubt.eq(0)
