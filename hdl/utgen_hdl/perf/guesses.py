@@ -102,9 +102,10 @@ class Drafter:
         self.made += link.is_guess
         return link
 
-    def rank(self, link: Link, step: int) -> None:
+    def rank(self, link: Link, step: int, *, is_early: bool) -> None:
         """Its logits have gone by, after so many steps."""
         workload = link.workload
+        link.is_strong |= is_early
         if workload.ids and self._model.decoder.max_steps > 1 and not self._model.program.has_coda:
             early = _early_tokens(
                 self._model, tuple(workload.source), tuple(workload.ids[:-1]), self._settings

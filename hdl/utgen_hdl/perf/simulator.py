@@ -164,7 +164,7 @@ class Simulator:
     def _rank(self) -> None:
         for slot in filter(self._owes, self.active):
             assert slot.link is not None
-            self.drafter.rank(slot.link, slot.step)
+            self.drafter.rank(slot.link, slot.step, is_early=slot.step < slot.depth)
 
     def _send_tokens(self, times: Sequence[int]) -> None:
         for slot, time in zip(self.active, times, strict=True):

@@ -39,6 +39,7 @@ class Drafter(wiring.Component):
     choosing: Signal
     undecided: Signal
     ranked: Signal
+    done: Signal  # with its steps
     favourites: data.View
     guessed: Signal  # in this pass
     wrong: Signal
@@ -62,7 +63,9 @@ class Drafter(wiring.Component):
                 "id": In(bits),
                 "index": Out(range(max_length + 1)),
                 "reading": Out(1),
-                **dict.fromkeys(("active", "admitting", "choosing", "undecided", "ranked"), In(slots)),
+                **dict.fromkeys(
+                    ("active", "admitting", "choosing", "undecided", "ranked", "done"), In(slots)
+                ),
                 "favourites": In(data.ArrayLayout(bits, slots)),
                 **dict.fromkeys(("guessed", "wrong"), Out(slots)),
                 **dict.fromkeys(("favourite", "guess"), Out(bits)),
@@ -130,6 +133,8 @@ class Drafter(wiring.Component):
                     has_guess[slot].eq(1),
                     was_strong[slot].eq(made_strong),
                 ]
+            with m.If(self.ranked[slot] & ~self.done[slot]):  # An early step bears it out, or replaces it.
+                m.d.sync += was_strong[slot].eq(1)
             with m.If(self.admitting[slot]):
                 m.d.sync += has_guess[slot].eq(0)
         differs = Cat(guesses[slot] != self.favourites[slot] for slot in self._slots)

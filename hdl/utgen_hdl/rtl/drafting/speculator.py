@@ -111,6 +111,7 @@ class Speculator(wiring.Component):
                 register(m, self._are("shapes") & self._are("done") & chain.owing, "undecided")
             ),
             drafter.ranked.eq(self.ranking.ranked),
+            drafter.done.eq(self._are("done")),
             drafter.favourites.eq(self.ranking.favourites),
             self.guesses.eq(chain.guesses),
             self.confirmed.eq(chain.confirmed),
