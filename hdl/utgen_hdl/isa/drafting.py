@@ -15,7 +15,7 @@ STRONG_MATCH = 2
 # A wrong guess adds to the doubt, and a right one clears it. From `MOST_DOUBT`, guesses get no slots.
 WEAK_MISS, STRONG_MISS = 1, 6
 MOST_DOUBT = 24
-FIRST_DOUBT = 12  # of a new request, so that one in which nothing can be guessed soon gives up
+FIRST_DOUBT = 12  # of a new request, and of one that begins again: one right guess may be luck
 
 
 class Match(NamedTuple):

@@ -141,8 +141,10 @@ class Drafter:
         return squashed
 
     def _weigh(self, judged: list[Link]) -> None:
+        if not judged:
+            return
         if not any(link.is_wrong for link in judged):
-            self._doubt = 0 if judged else self._doubt
+            self._doubt = 0 if self._doubt < MOST_DOUBT else FIRST_DOUBT
         elif self._doubt < MOST_DOUBT:
             self._doubt += STRONG_MISS if any(link.is_strong for link in judged) else WEAK_MISS
 

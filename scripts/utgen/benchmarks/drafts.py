@@ -16,7 +16,7 @@ from utgen_golden.numbers import CERTAIN
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.perf.estimate import Estimate, Workload, estimate, replay
 
-THRESHOLDS = (1, 0.8, 0.6, 0.4)
+THRESHOLDS = (1, 0.4, 0.2)
 _PROMPTS = tomllib.loads(files(__package__).joinpath("prompts.toml").read_text("utf-8"))
 _NOISE = Settings.sampling(256, seed=1)  # So hot that every id is as likely as any other.
 

@@ -147,6 +147,6 @@ class Drafter(wiring.Component):
             m.d.sync += doubt.eq(FIRST_DOUBT)
         with m.Elif((self.action == Action.RELEASE) & judged.any()):
             with m.If(~(judged & self.wrong).any()):
-                m.d.sync += doubt.eq(0)
+                m.d.sync += doubt.eq(Mux(self.confident, 0, FIRST_DOUBT))
             with m.Elif(self.confident):
                 m.d.sync += doubt.eq(doubt + Mux((judged & was_strong).any(), STRONG_MISS, WEAK_MISS))
