@@ -19,6 +19,7 @@ async def _normalize(unit: Ports, design: Design, vectors: list[tuple[Any, int]]
     """Each vector has a row for each head, and comes with its epsilon. Gives the rows as normalized."""
     rows, heads = design.geometry.rows, design.model.options.heads
     findings, measured = Findings(heads), {}
+    unit.held["keeps_mean"] = 0
     was_whole = False
     for vector, epsilon in vectors:
         for head, x in enumerate(np.array(vector)):

@@ -36,7 +36,7 @@ def _powers(logits: Any, rows: int, watch: Watch) -> list[Inputs]:
 async def _select(unit: Ports, design: Design, logits: Any, draw: int | None = None) -> int:
     timing, rows, logits = design.timing, design.geometry.rows, np.array(logits)
     token = best = int(np.argmax(logits))
-    unit.held |= {"fraction": draw, "holding": 0}
+    unit.held |= {"fraction": draw, "holding": 0, "forcing": 0}
     cycles = list(groups(logits, rows, Watch.BEST | other_than(_OURS)))
     known = len(cycles) - 1 + timing.best
     cycles += groups([32767] * random.choice([0, len(logits)]), rows, other_than(_OURS))

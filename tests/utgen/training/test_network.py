@@ -136,6 +136,7 @@ def test_every_option_of_a_model_has_a_setting():
     of_imported_models = {"format", "published", "sliding_window", "sliding_layers", "checkpoint"}
     of_imported_models |= {"sliding_rotary", "rotary_layers", "rotary_size", "rotary_pair_factors"}
     of_imported_models |= {"rotary_amplitude", "attention_gate", "gainless_norms", "gate_half", "inner_steps"}
+    of_imported_models |= {"speech", "pooling"}
     assert keys - set(Recipe.model_fields) == elsewhere | of_imported_models
 
 

@@ -149,7 +149,8 @@ class Receiver(wiring.Component):
             m.d.sync += greatest.eq(0)
         with m.Elif(self.storing & (beat.data[: len(greatest)] > greatest)):
             m.d.sync += greatest.eq(beat.data)
-        has_frames, is_whole = Signal(reset_less=True), Signal(reset_less=True)
+        has_frames = Signal(reset_less=True)
+        is_whole = Signal(reset_less=True)
         with m.If(ending):
             m.d.sync += [has_frames.eq(beat.closes), is_whole.eq(beat.closes & ~beat.partial)]
         waiting = Signal()

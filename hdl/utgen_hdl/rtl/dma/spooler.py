@@ -63,7 +63,9 @@ class Spooler(wiring.Component):
         request, received, beat = self.request, self.received, self.request.payload
         accepted = request.valid & request.ready
         inside = Signal()  # a packet
-        opening, taking, starting = Signal(), Signal(), Signal()
+        opening = Signal()
+        taking = Signal()
+        starting = Signal()
         named = Signal.like(self.language, name="named", reset_less=True)
         open_requests = Signal(range(self._config.slots.requests + 1))
         m.d.sync += open_requests.eq(open_requests + (accepted & ~inside) - self.replied)

@@ -57,7 +57,8 @@ class Matcher(wiring.Component):
     def _read(self, m: Module) -> Signal:
         """Gives whether an id of the context is at the head of the window."""
         index = Signal(signed(len(self.index) + 1), name="count_down", reset_less=True)
-        has_begun, has_ended = Signal(), Signal()
+        has_begun = Signal()
+        has_ended = Signal()
         is_past = index[-1]
         m.d.comb += self.index.eq(index)
         m.d.sync += [
@@ -72,7 +73,8 @@ class Matcher(wiring.Component):
 
     def _compare(self, m: Module, arrived: Signal, id_: Signal) -> Signal:
         """Gives a bit for each length of the context's end that begins at the id that arrived a cycle ago."""
-        known, matched = Signal(LONGEST_MATCH), Signal(LONGEST_MATCH)
+        known = Signal(LONGEST_MATCH)
+        matched = Signal(LONGEST_MATCH)
         for place in range(LONGEST_MATCH):
             last = Signal.like(id_, name=f"last_{place}", reset_less=True)
             with m.If(~known[place]):

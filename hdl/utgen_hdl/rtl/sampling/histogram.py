@@ -92,7 +92,8 @@ class Histogram(wiring.Component):
         group, period = self.group.payload, self._rows // self._lanes
         logit = data.StructLayout({"value": COUNT_CUTOFF_BITS, "left": 1, "power": len(self.powers[0])})
         held = [Signal(logit.size, name=f"logit_{row}", reset_less=True) for row in range(self._rows)]
-        part, holding = Signal(counter(period), reset_less=True), Signal()
+        part = Signal(counter(period), reset_less=True)
+        holding = Signal()
         m.d.sync += [part.eq(part + 1), holding.eq(self.group.valid | (holding & (part != period - 1)))]
         with m.If(self.group.valid):
             m.d.sync += part.eq(0)

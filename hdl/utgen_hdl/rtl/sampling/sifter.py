@@ -64,7 +64,8 @@ class Sifter(wiring.Component):
         tag = self.group.payload.tag
         watched = self.group.valid & tag.watch.sift
         ended = valid_after(m, watched & tag.last, "ended", self.latency - 2)
-        beginning, counting = Signal(), Signal()
+        beginning = Signal()
+        counting = Signal()
         deepest = self._logarithm(m, beginning)
         probed, found = self._search(m, watched, ended, counting)
 
@@ -106,7 +107,8 @@ class Sifter(wiring.Component):
 
     def _search(self, m: Module, watched: Value, ended: Value, counting: Value) -> tuple[Value, Value]:
         """Gives whether a probe settles a part of the cutoff in this cycle, and whether that is the last."""
-        self._trial = trial = Signal(COUNT_CUTOFF_BITS, reset_less=True)  # the bit that the probe leaves out
+        trial = Signal(COUNT_CUTOFF_BITS, reset_less=True)  # the bit that the probe leaves out
+        self._trial = trial
         is_enough = Mux(counting, self._count(m, watched), self.heavy | self.totalling)
         with m.If(ended & self.sifting):
             m.d.sync += [
