@@ -21,7 +21,7 @@ class Argmax(Harness):
     assumptions = (
         "A slot's logits come in order, with any gaps, and no draw for its request comes between them.",
         "Other slots' results come between them only where slots share external weights.",
-        "No other slot selects a token for the same request meanwhile.",
+        "No other slot selects a token for the same request meanwhile, and none is forced or recalled.",
     )
     method = Method.INDUCTION
 
@@ -37,6 +37,9 @@ class Argmax(Harness):
         tag, ours = group.payload.tag, self._follow_a_slot(group)
         m.d.sync += index.eq(index + ours)
         self.assume(1, winner < vocabulary)
+        self.assume(1, ~unit.forcing.any())
+        if design.slots.drafts:
+            self.assume(1, ~unit.ranking.recalling.any())
         self.assume(ours, tag.watch.best & ~tag.watch.draw & (index < groups))
         self.assume(ours, (tag.first == (index == 0)) & (tag.last == (index == groups - 1)))
 
