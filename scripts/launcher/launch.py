@@ -64,7 +64,7 @@ def main(launcher: str, *arguments: str) -> None:
         os.environ.setdefault("OMP_NUM_THREADS", "1")
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Hundreds of simulators import the same modules.
         names_tests = any(Path(word.partition("::")[0]).exists() for word in arguments if word)
-        tests = [] if names_tests else [str(ROOT / "tests")]
+        tests = [] if names_tests else [str(ROOT / "tests"), "-m", "not long"]
         command = ["pytest", "--numprocesses=auto", "--dist=worksteal", *tests, *arguments]
     os.execv(PYTHON, [str(PYTHON), "-P", "-m", *command])
 

@@ -22,6 +22,7 @@ SHAPE = {"width": 4, "heads": 6, "key_value_heads": 2, "head_size": 6, "transiti
 SHAPE |= {"max_steps": 1, "halting": False, "encoder": False}
 
 
+@pytest.mark.long
 def test_spilled_weights_and_a_histogram_give_the_integer_models_tokens_in_the_cycles_predicted(monkeypatch):
     """One core has both, and a window's weights in place in the operands, so that one build serves."""
     layers = {"layers": 2, "sliding_window": 7, "sliding_layers": (True, False)}

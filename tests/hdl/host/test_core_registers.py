@@ -48,7 +48,7 @@ def check(kind, **options):
     )
 
 
-@pytest.mark.parametrize("simulator", ["verilator", "icarus"])
+@pytest.mark.parametrize("simulator", ["verilator", pytest.param("icarus", marks=pytest.mark.long)])
 def test_registers_of_a_loadable_core(simulator):
     simulation = check("loadable", simulator=simulator)
     simulation.check()

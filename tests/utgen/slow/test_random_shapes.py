@@ -9,7 +9,9 @@ from utgen_tb.signoff.soak import soak
 HARD_SHAPES = json.loads((Path(__file__).parents[2] / "data" / "hard_shapes.json").read_text())
 
 
-@pytest.mark.parametrize("seed", range(200, 208))
+@pytest.mark.parametrize(
+    "seed", [*range(200, 204), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(204, 208))]
+)
 def test_random_shapes_and_options(seed):
     """A few of the long regression's seeds."""
     run = soak(seed)

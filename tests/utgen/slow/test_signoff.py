@@ -19,6 +19,7 @@ from utgen_tb.signoff.fixture import SMALL_CORES, Fixture, small_design
 from utgen_tb.signoff.translation import prove_translation
 
 
+@pytest.mark.long
 def test_a_slice_of_every_simulated_part(command, core, monkeypatch):
     parts = [f"--part={part}" for part in ("coverage", "mutation", "netlists", "soak")]
     arguments = ["signoff", core, *parts, "--itself", "--mutants=6", "--target=generic", "--shapes=1"]

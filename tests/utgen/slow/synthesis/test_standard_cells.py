@@ -16,6 +16,7 @@ from utgen_hdl.perf.estimate import Workload, replay
 LIBERTY = Path("/usr/share/qflow/tech/osu018/osu018_stdcells.lib")
 
 
+@pytest.mark.long
 def test_area_clock_and_energy(command, decoder_only, tmp_path, monkeypatch):
     """One test, since all its parts need the same gates."""
 
