@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import utgen
 from utgen.cli import main
 
 
@@ -36,3 +37,14 @@ def test_an_embedder_passes_the_flow(flow, embedder):
 
 def test_a_speech_model_passes_the_flow(flow, checkpoint):
     flow(checkpoint("whisper"), "--slots", "2")
+
+
+def test_alberts_block_is_fetched_once_if_it_fits_the_buffer(checkpoint):
+    folder, core = checkpoint("albert", num_labels=3), {"lanes": 4, "bus_bits": 32, "slots": 1}
+    [streamed], [resident] = (
+        utgen.classify(folder, [[1, 5, 7, 2]], on="verilator", **core, buffer=size)
+        for size in (None, 1 << 16)
+    )
+    assert resident.probabilities == streamed.probabilities
+    uses = [utgen.info(folder, **core, buffer=size).bus_use for size in (None, 1 << 16)]
+    assert uses[1] < uses[0] / 2
