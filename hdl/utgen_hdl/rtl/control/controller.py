@@ -11,18 +11,16 @@ from utgen_hdl.isa.codes import Action, Condition
 from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.compute.halting_unit import HaltingUnit
 from utgen_hdl.rtl.compute.tables import PROBABILITY_BITS
+from utgen_hdl.rtl.control import features
 from utgen_hdl.rtl.control.dispatcher import Dispatcher
 from utgen_hdl.rtl.control.instruction_decoder import InstructionDecoder
 from utgen_hdl.rtl.control.intake import Intake
-from utgen_hdl.rtl.control.keeper import Keeper
 from utgen_hdl.rtl.control.loops import Loops
-from utgen_hdl.rtl.control.resolver import Resolver
 from utgen_hdl.rtl.control.sequencer import Sequencer
 from utgen_hdl.rtl.control.supply import Prefetch, prefetch_signature
 from utgen_hdl.rtl.drafting import speculator
 from utgen_hdl.rtl.pipeline import Stream, broadcast, flow, lowest, one_hot_mux, record, register
 from utgen_hdl.rtl.ports import SETTINGS, Refusal
-from utgen_hdl.rtl.program.ram import ProgramRam
 from utgen_hdl.rtl.sampling.selector import Selection, selection_signature
 from utgen_hdl.rtl.sampling.shaper import Shaping, shaping_signature
 from utgen_hdl.rtl.sampling.softmax_argmax_unit import Ranking
@@ -120,6 +118,8 @@ class Controller(wiring.Component):
             }
         self._claimed = Signal(slots.count, name="claimed")
         self._choosing = Signal(slots.count, name="choosing")  # from then until its release
+        self._shaped = Signal(slots.count, name="shaped")
+        self._unshaped = Signal(slots.count, name="unshaped")
         super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
@@ -143,15 +143,22 @@ class Controller(wiring.Component):
         for slot in range(len(self._loops)):
             self._answer(m, slot, contexts[slot], halting_units)
         self._claim_replies(m, halting_units)
+
+        backbone = features.Backbone(
+            self._commands, self._intake, self._dispatcher, self._sequencer, self.selections, contexts
+        )
         if self._speculator is not None:
-            self._speculate(m, self._speculator, contexts)
+            features.add_speculator(
+                m, backbone, self._speculator, claimed=self._claimed, choosing=self._choosing
+            )
+            self._show_drafts(m, self._speculator)
         if most(self._traits.keeps):
-            self._keep(m)
+            features.add_keeper(m, backbone, self._speculator)
         self._issue(m, contexts)
         if self._commands.streams:
             self._prefetch(m, contexts)
         if self._commands.ram:
-            self._resolve(m, self._commands.ram, contexts)
+            features.add_resolver(m, backbone, self._commands.ram)
         return m
 
     def _halting_units(self) -> list[HaltingUnit]:
@@ -250,49 +257,9 @@ class Controller(wiring.Component):
         if self._config.slots.requests > 1:
             m.d.comb += context.place.request.eq(dispatcher.owners[slot])
 
-    def _keep(self, m: Module) -> None:
-        config, traits, dispatcher = self._config, self._traits, self._dispatcher
-        m.submodules.keeper = keeper = Keeper(
-            config.slots,
-            config.decoder.max_length,
-            keeps=traits.keeps,
-            rewinds=traits.rewinds,
-            halts=config.halting is not None,
-        )
-        selected = Cat(selection.selected for selection in self.selections)
-        m.d.comb += [
-            keeper.forget.eq(self.forget),
-            keeper.starting.eq(dispatcher.starting),
-            keeper.claimed.eq(dispatcher.claimed),
-            keeper.chosen.eq(dispatcher.releasing if config.slots.several else selected),
-            keeper.last.eq(dispatcher.last),
-            keeper.admitting.eq(dispatcher.admitting),
-            keeper.unfinished.eq(dispatcher.occupied & ~dispatcher.spent),
-            keeper.owners.eq(dispatcher.owners),
-            *(port.eq(at.position) for port, at in zip(keeper.positions, dispatcher.positions, strict=True)),
-        ]
-        if self._speculator is not None:
-            unsure = self._speculator.guesses | dispatcher.chain.rewinding
-            m.d.comb += [
-                keeper.guesses.eq(self._speculator.depth),
-                keeper.unfinished.eq((dispatcher.occupied & ~dispatcher.spent) | unsure),
-            ]
-        for index, request in enumerate(self._intake.requests):
-            cursor = dispatcher.cursors[index]
-            m.d.comb += [
-                keeper.kept[index].eq(request.latched.keep),
-                keeper.storing[index].eq(request.storing),
-                keeper.cursors[index].eq(
-                    (cursor.prefix - 1)[: len(cursor.prefix)] if config.slots.several else cursor.position
-                ),
-                request.held.eq(keeper.held[index]),
-            ]
-
     def _shape(self, m: Module) -> None:
         """The shaper serves the slots that want it one at a time, each while it is the only active one."""
         shaper, sequencer, requests = self.shaper, self._sequencer, self._intake.requests
-        self._shaped = Signal(len(self._loops), name="shaped")
-        self._unshaped = Signal.like(self._shaped, name="unshaped")
         chosen: Value | int = 0
         if len(requests) > 1:
             chosen = register(m, Value.cast(self._dispatcher.owners[lowest(sequencer.active)]), "shaping")
@@ -377,9 +344,8 @@ class Controller(wiring.Component):
         if self._config.slots.several:
             is_newest = dispatcher.owners[slot] == self._intake.newest
             is_shown = register(m, yields & is_newest, f"shown_{slot}")
-            m.d.comb += context.place.shown.eq(
-                is_shown & (running | self._choosing[slot])
-            )  # and not its tail
+            is_before_tail = running | self._choosing[slot]
+            m.d.comb += context.place.shown.eq(is_shown & is_before_tail)
 
     def _claim_replies(self, m: Module, halting_units: list[HaltingUnit]) -> None:
         """At most one slot of each request yields a token at once."""
@@ -408,41 +374,18 @@ class Controller(wiring.Component):
             m.d.sync += taken.eq(loops.place.step + 1)
         return taken
 
-    def _speculate(self, m: Module, unit: speculator.Speculator, contexts: data.View) -> None:
-        m.submodules.speculator = unit
+    def _show_drafts(self, m: Module, unit: speculator.Speculator) -> None:
         dispatcher = self._dispatcher
-        wiring.connect(m, unit.dispatcher, dispatcher.chain)
         wiring.connect(m, unit.ranking, wiring.flipped(self.ranking))
         broadcast(m, self.follower, unit.follower)
         m.d.comb += [
-            unit.action.eq(self._sequencer.action),
-            unit.active.eq(self._sequencer.active),
-            unit.claimed.eq(self._claimed),
-            unit.choosing.eq(self._choosing),
-            unit.open.eq(dispatcher.open),
-            dispatcher.guess.eq(unit.guess.payload),
             self.admitting.eq(dispatcher.admitting),
             self.confirmed.eq(unit.confirmed),
             self.draft_events.eq(unit.events),
         ]
-        for slot, context in enumerate(contexts):
-            m.d.comb += [
-                context.place.tentative.eq(unit.guesses[slot]),
-                context.place.trial.eq(unit.trials[slot]),
-            ]
+        for slot in range(len(self._loops)):
             with m.If(self._claimed[slot] & (dispatcher.owners[slot] == self._intake.newest)):
                 m.d.sync += self.shown.eq(slot)
-        for index, (request, seen) in enumerate(zip(self._intake.requests, unit.requests, strict=True)):
-            m.d.comb += [
-                seen.count.eq(request.count),
-                seen.id.eq(request.symbol),
-                seen.number.eq(self.selections[index].number),
-                seen.token_limit.eq(request.latched.token_limit),
-                request.guess.valid.eq(unit.guess.valid & dispatcher.open[index]),
-                request.guess.payload.eq(unit.guess.payload),
-            ]
-            with m.If(unit.reading):
-                m.d.comb += request.position.eq(unit.index)
 
     def _issue(self, m: Module, contexts: data.View) -> None:
         decoder = self._decoder
@@ -465,26 +408,11 @@ class Controller(wiring.Component):
             self.prefetch.idle.eq(register(m, ~self.busy, "was_idle")),
             self.prefetch.flush.eq(self._sequencer.action == Action.FLUSH),
         ]
-
-    def _resolve(self, m: Module, program: ProgramRam, contexts: data.View) -> None:
-        commands, capacity, written = self._commands, program.capacity, program.displacements
-        resolver = Resolver(
-            commands.contexts, commands.geometry, capacity.terms, capacity.modes, len(written.data)
-        )
-        m.submodules.resolver = resolver
-        displacement = resolver.displacements.payload
-        m.d.comb += [
-            resolver.words.valid.eq(program.word_valid),
-            resolver.words.payload.eq(program.word),
-            written.enable.eq(resolver.displacements.valid),
-            written.address.eq(Cat(displacement.mode, displacement.slot)),
-            written.data.eq(displacement.amount),
-            resolver.start.eq(self._sequencer.counted),
-            resolver.slot_contexts.eq(contexts),
-            self._sequencer.resolving.eq(resolver.busy),
-            self.prefetch.busy.eq(self.busy),
-            self.prefetch.resting.eq(self._sequencer.action == Action.START),
-        ]
+        if self._commands.ram:
+            m.d.comb += [
+                self.prefetch.busy.eq(self.busy),
+                self.prefetch.resting.eq(self._sequencer.action == Action.START),
+            ]
 
     @property
     def _pending(self) -> Value:

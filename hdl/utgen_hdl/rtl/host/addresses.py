@@ -9,6 +9,8 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from utgen_hdl.rtl.host.axi_lite import ReadAccess
 from utgen_hdl.rtl.host.registers import Register
 
+Contents = dict[Register, Value]
+
 
 def index_bits(register: Register) -> int:
     return (register.words - 1).bit_length()

@@ -1,84 +1,25 @@
 """The registers themselves: what each address reads, and what a write to it does."""
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
-from amaranth.lib import data, enum, wiring
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from utgen_hdl.config import Config
-from utgen_hdl.isa.codes import Region
 from utgen_hdl.rtl.dma.master import PAGE_BITS, MasterControl, control_signature
 from utgen_hdl.rtl.dma.prober import PROBE, Probe
-from utgen_hdl.rtl.host import registers
-from utgen_hdl.rtl.host.addresses import answer, covers, decode, in_block, index_bits, word
+from utgen_hdl.rtl.host import readings, registers
+from utgen_hdl.rtl.host.addresses import Contents, answer, covers, decode, word
 from utgen_hdl.rtl.host.axi_lite import AXI_LITE, AxiLitePort, AxiLiteSlave, WriteAccess
 from utgen_hdl.rtl.host.counters import Counters
+from utgen_hdl.rtl.host.engine_port import EnginePort, engine_signature
 from utgen_hdl.rtl.host.loader import Loader
-from utgen_hdl.rtl.host.registers import Register
 from utgen_hdl.rtl.host.stream_switch import StreamSwitch
-from utgen_hdl.rtl.host.wait_counters import WaitCounters
-from utgen_hdl.rtl.host.windows import ReplyWindow, VectorWindow
-from utgen_hdl.rtl.pipeline import Stream, flow, handshake, valid_after
+from utgen_hdl.rtl.pipeline import Stream, valid_after
 from utgen_hdl.rtl.ports import (
-    DRAFT_EVENTS,
     SETTINGS,
     Fault,
-    LoadPort,
-    Refusal,
-    load_signature,
-    published_layout,
-    reply_layout,
-    request_layout,
-    saturation_count,
 )
-
-Contents = dict[Register, Value]
-
-
-class EnginePort(wiring.PureInterface):
-    """The engine's ports, as the host sees them."""
-
-    request: Stream[data.View]
-    reply: Stream[data.View]
-    settings: data.View
-    hold: Signal
-    busy: Signal
-    refusal: enum.EnumView
-    forget: Signal
-    held: Signal
-    saturations: Signal
-    harmed: Signal
-    published: Stream[data.View]
-    load: LoadPort
-    starved: Signal
-    opening: Signal
-    shown: Signal
-    draft_events: data.View
-
-
-def engine_signature(config: Config) -> wiring.Signature:
-    members = {
-        "request": Out(handshake(request_layout(config.id_bits))),
-        "reply": In(handshake(reply_layout(config.id_bits))),
-        "settings": Out(SETTINGS),
-        "hold": Out(1),
-        "busy": In(1),
-        "refusal": In(Refusal),
-        "forget": Out(1),
-        "held": In(range(config.decoder.max_length + 1)),
-        "saturations": In(saturation_count(config)),
-        "harmed": In(1),
-        "published": In(flow(published_layout(config))),
-    }
-    if config.window is None:
-        members["load"] = Out(load_signature(config))
-    else:
-        members["starved"] = In(1)
-    if config.capacity:
-        members["opening"] = In(32)
-    if config.slots.drafts:
-        members |= {"shown": In(range(config.slots.count)), "draft_events": In(DRAFT_EVENTS)}
-    return wiring.Signature(members)
 
 
 class HostInterface(wiring.Component):
@@ -137,11 +78,11 @@ class HostInterface(wiring.Component):
         accepted = [self._write_settings(m, write, contents)]
         if self._config.window:
             accepted += [self._write_base(m, write, contents), self._write_probe(m, write, asks_for_rest)]
-            contents |= self._count_waits(m)
+            contents |= readings.count_waits(m, self.engine, self.stopped)
         else:
             accepted.append(self._write_weights(m, write, asks_for_rest))
         if self._config.slots.drafts:
-            contents |= self._count_guesses(m)
+            contents |= readings.count_guesses(m, self.engine)
         accepted += [
             self._write_request(m, write, asks_to_send),
             self._write_abort(m, write),
@@ -162,7 +103,7 @@ class HostInterface(wiring.Component):
         m.d.comb += self.engine.hold.eq(hold)
         self._forget(m)
 
-        answer(m, read, contents | self._reply_window(m, read.address) | self._vector_window(m, read.address))
+        answer(m, read, contents | self._windows(m, read.address))
         return m
 
     def _connect(self, m: Module) -> None:
@@ -185,32 +126,6 @@ class HostInterface(wiring.Component):
             counters.saturated.eq(engine.saturations),
             counters.harmed.eq(engine.harmed),
         ]
-
-    def _count_waits(self, m: Module) -> Contents:
-        m.submodules.wait_counters = waits = WaitCounters()
-        request, reply = self.engine.request, self.engine.reply
-        receiving = Signal()
-        with m.If(request.valid & request.ready):
-            m.d.sync += receiving.eq(~request.payload.last)
-        with m.If(self.stopped):
-            m.d.sync += receiving.eq(0)
-        m.d.comb += [
-            waits.busy.eq(self.engine.busy),
-            waits.held_up.eq((receiving & ~request.valid) | (reply.valid & ~reply.ready)),
-            waits.starved.eq(self.engine.starved),
-        ]
-        halves = waits.memory[:32], waits.memory[32:], waits.host[:32], waits.host[32:]
-        return dict(zip(registers.WAIT_REGISTERS, halves, strict=True))
-
-    def _count_guesses(self, m: Module) -> Contents:
-        was_busy = valid_after(m, self.engine.busy, "engine_was_busy")
-        counts = {register: Signal(32, name=register.name) for register in registers.DRAFT_REGISTERS}
-        for register, count in counts.items():
-            with m.If(self.engine.busy & ~was_busy):
-                m.d.sync += count.eq(0)
-            with m.Elif(self.engine.draft_events[register.name]):
-                m.d.sync += count.eq(count + 1)
-        return dict(counts)
 
     def _forget(self, m: Module) -> None:
         """A reset forgets every conversation too. So do the requests that are under way, when they end."""
@@ -248,6 +163,12 @@ class HostInterface(wiring.Component):
             registers.STEPS: counters.steps,
             registers.SATURATIONS: counters.saturations,
         }
+
+    def _windows(self, m: Module, address: Signal) -> Contents:
+        config, engine, tokens = self._config, self.engine, self._counters.tokens
+        replies = readings.reply_windows(m, config, engine, address, tokens=tokens, full=self._switch.full)
+        readable = ~self._busy & tokens.any()
+        return replies | readings.vector_windows(m, config, engine, address, readable=readable)
 
     # Each of these gives whether the write is one of its own, and allowed.
 
@@ -421,39 +342,3 @@ class HostInterface(wiring.Component):
         ]
         contents |= {registers.INTERRUPT_ENABLE: enabled, registers.INTERRUPT: happened}
         return enables | clears
-
-    def _reply_window(self, m: Module, address: Signal) -> Contents:
-        m.submodules.reply_window = window = ReplyWindow(self._config)
-        reply, steps = registers.reply_windows(self._config)
-        token, index = window.token, address
-        if self._config.is_wide:
-            index = Mux(in_block(address, reply), address[1:], address)
-            entry = Mux(address[0], token.probability, token.token)
-        else:
-            entry = word(reply, id=token.token, probability=token.probability)
-        m.d.comb += [
-            window.offered.eq(self.engine.reply.valid & ~self._switch.full),
-            window.beat.eq(self.engine.reply.payload),
-            window.count.eq(self._counters.tokens),
-            window.index.eq(index),
-        ]
-        return {reply: entry, steps: token.steps}
-
-    def _vector_window(self, m: Module, address: Signal) -> Contents:
-        m.submodules.vector_window = window = VectorWindow(self._config)
-        wiring.connect(m, wiring.flipped(self.engine.published), window.published)
-        if self._config.slots.drafts:
-            m.d.comb += window.shown.eq(self.engine.shown)
-        element = Signal(signed(32))
-        m.d.comb += [
-            window.readable.eq(~self._busy & self._counters.tokens.any()),
-            element.eq(window.element),
-        ]
-
-        contents = {}
-        for region, register in registers.vector_windows(self._config).items():
-            with m.If(in_block(address, register)):
-                m.d.sync += [window.region.eq(region), window.index.eq(address[: index_bits(register)])]
-            is_signed = region is not Region.DISTRIBUTION
-            contents[register] = element.as_unsigned() if is_signed else window.element.as_unsigned()
-        return contents
