@@ -48,12 +48,16 @@ class NumberChoices(TypedDict, total=False):
     ]
     context: Annotated[
         int | None,
-        Choice("Positions on each side: the model's own, and up to 512 for a published one.", metavar="N"),
+        Choice(
+            "The most positions: by default the model's own, but for a published one at most 512, or "
+            "4,096 in `chat` and `serve`.",
+            metavar="N",
+        ),
     ]
     weight_bits: Annotated[WeightBits | None, Choice("By default 8. With 4, the output layer keeps 8.")]
     repetition_penalty: Annotated[
         float | None,
-        Choice("On ids that have been seen, in place of the model's own; 1 is none.", metavar="P"),
+        Choice("Penalise repeated ids by this, and not as the model says; 1 is none.", metavar="P"),
     ]
     allow_drift: Annotated[bool, Choice("Go on even if the integers do not follow the float model.", False)]
 
@@ -68,14 +72,18 @@ class PortChoices(TypedDict, total=False):
         int | None,
         Choice("A memory port's data width: 32, 64 and so on to 1024; by default 128.", metavar="N"),
     ]
-    address_bits: Annotated[int | None, Choice("Its address width: 16 to 64; by default 64.", metavar="N")]
+    address_bits: Annotated[
+        int | None, Choice("A port's address width: 16 to 64; by default 64.", metavar="N")
+    ]
     burst_beats: Annotated[
-        int | None, Choice("Its longest burst: up to 256; by default 32, or 8 for each port.", metavar="N")
+        int | None,
+        Choice("The longest burst: up to 256 beats; by default 32, or 8 times --ports.", metavar="N"),
     ]
     buffer: Annotated[
         int | None,
         Choice(
-            "Room on chip for external weights; by default 512 for each lane. A block that fits stays there.",
+            "Room on chip for weights that are fetched ahead; by default 512 for each lane. A looped block "
+            "that fits is fetched only once a request.",
             metavar="BYTES",
         ),
     ]
@@ -84,7 +92,7 @@ class PortChoices(TypedDict, total=False):
 class DraftChoices(TypedDict, total=False):
     draft: Annotated[
         Draft | None,
-        Choice("By default auto: guesses fill spare slots where the bus is the limit. Replies are the same."),
+        Choice("Guess the next tokens in spare slots, where memory limits the speed; by default auto."),
     ]
 
 
@@ -92,7 +100,8 @@ class SlotChoices(DraftChoices, total=False):
     slots: Annotated[
         int | None,
         Choice(
-            "Up to 16 positions share a pass over the weights: 1 on chip, else what the lanes can serve.",
+            "Positions that share each pass over the weights, up to 16: by default 1 on chip, and with "
+            "external memory as many as the lanes can serve.",
             metavar="N",
         ),
     ]
@@ -100,7 +109,7 @@ class SlotChoices(DraftChoices, total=False):
 
 class GeneralChoices(TypedDict, total=False):
     general: Annotated[
-        bool, Choice("A core that runs any model from its image. --context is then the most for any.", False)
+        bool, Choice("Make a core that runs any model from its image, up to its --context.", False)
     ]
     max_width: Annotated[
         int | None,
@@ -108,7 +117,9 @@ class GeneralChoices(TypedDict, total=False):
     ]
     max_instructions: Annotated[
         int | None,
-        Choice("Its longest program: by default the larger of 512 and this model's.", metavar="N"),
+        Choice(
+            "A general core's longest program: by default the larger of 512 and this model's.", metavar="N"
+        ),
     ]
 
 
@@ -117,7 +128,8 @@ class PlacementChoices(NumberChoices, PortChoices, SlotChoices, GeneralChoices, 
 
     encoder: Annotated[Encoder | None, Choice("Where the encoder runs. With host, see `utgen encode`.")]
     memory: Annotated[
-        Memory | None, Choice("Where the weights, K and V lie: external for a published model, else chip.")
+        Memory | None,
+        Choice("Where weights, K and V lie: by default external for a published model, else chip."),
     ]
 
 
@@ -144,7 +156,9 @@ class DesignChoices(LaneChoices, PlacementChoices, StepChoices, total=False):
 class CoreChoices(DesignChoices, total=False):
     """Those, and how the core is written."""
 
-    weights: Annotated[Weights, Choice("Memory images, or none until a host loads them.", "builtin")]
+    weights: Annotated[
+        Weights, Choice("Whether weights on chip are there at power-up, or a host must load them.", "builtin")
+    ]
     reset: Annotated[Reset, Choice("The level that resets: high on the port rst, or low on rst_n.", "high")]
     platform: Annotated[
         Platform,
@@ -157,7 +171,8 @@ class CoreChoices(DesignChoices, total=False):
 
 class TargetChoices(TypedDict, total=False):
     core: Annotated[
-        PathLike | None, Choice("Run on this core's own Verilog, which the model must fit.", metavar="CORE")
+        PathLike | None,
+        Choice("A core that exists, such as a general one, on which to run MODEL.", metavar="CORE"),
     ]
 
 

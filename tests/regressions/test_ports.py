@@ -27,6 +27,7 @@ def test_it_is_clean_and_passes_every_test_of_verify(core):
     memory = read_core(core).manifest.memory
     assert (memory.ports, memory.bus_bits) == (4, 32)
     assert "`m00_axi_*`, `m01_axi_*`, `m02_axi_*`, `m03_axi_*`" in (core / "DATASHEET.md").read_text()
+    assert "| `m01_axi_arlen` |" not in (core / "DATASHEET.md").read_text()  # One master stands for all.
     assert utgen.lint(core).passed
     result = utgen.verify(core, count=2)
     assert (result.failures, result.left_out) == ([], [])

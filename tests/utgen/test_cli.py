@@ -31,6 +31,15 @@ def test_every_command_has_json_and_is_a_function(command, capsys):
     assert callable(getattr(utgen, command))
 
 
+def test_help_sets_a_commands_own_flags_apart_from_the_cores(capsys):
+    assert cli.main(["decode", "--help"]) == 0
+    sections = {part.partition(":")[0]: part for part in capsys.readouterr().out.split("\n\n")}
+    assert "--chat" in sections["Options"] and "--core" in sections["Options"]
+    assert "--top-k" in sections["Sampling"] and "--ports" in sections["External memory"]
+    assert "--lanes" in sections["The core, on which replies do not depend"]
+    assert "--weight-bits" in sections["The integers, on which replies depend"]
+
+
 def test_only_the_result_goes_to_standard_output(monkeypatch, capsys):
     def probe():
         warnings.warn("mind the gap", stacklevel=1)

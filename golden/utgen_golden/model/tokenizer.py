@@ -135,8 +135,8 @@ class Tokenizer:
                     if isinstance(named, dict) and named.get("name") == "default":
                         return str(named.get("template"))
         raise InputError(
-            "the model has no chat template, or none named default; leave out --chat, or take its instruct "
-            "version"
+            "the model has no chat template, or none named default; take its instruct version, or give "
+            "it plain text with `utgen decode`, without --chat"
         )
 
     def _joined(self, ids: Iterable[int], *, special: bool = False) -> str:

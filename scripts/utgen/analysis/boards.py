@@ -1,4 +1,4 @@
-"""How quickly a core with external memory would generate, on a board or at a bandwidth. All is estimated."""
+"""How quickly a core would generate, on a board or at a bandwidth. All is estimated."""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple

@@ -93,7 +93,7 @@ class Info(Shown):
     memory: dict[str, int] | None = None  # the port's shape, and the bytes of the image and of the window
     bytes_per_token: int | None = None
     bus_use: float | None = None  # the bytes of matrices, K and V, over all that the bus could bring
-    speed: Speed | None = None
+    speed: Speed | None = None  # also on chip, given a board
 
 
 def given_requests(subject: Subject, inputs: list[list[int]], token_limit: int = 0) -> list[Request]:
@@ -118,7 +118,8 @@ def sample_requests(subject: Subject) -> list[Request]:
 
 def _typical_request(subject: Subject) -> Request:
     options = subject.model.options
-    name, length, tokens = "(any, at full depth)", TYPICAL_SOURCE, TYPICAL_TOKENS
+    length, tokens = min(TYPICAL_SOURCE, subject.model.longest_input), TYPICAL_TOKENS
+    name = f"(any {length} ids)" if options.encoder else "(any one id)"
     if options.speech:
         length, tokens = subject.model.longest_input, options.preamble_length + TYPICAL_TRANSCRIPT
         name = (
@@ -214,6 +215,7 @@ def describe(
         guesses=design.config.guesses,
         has_program=design.executable.is_exact,
         queued_cycles_per_token=_queued(design, requests) if design.open_requests > 1 else None,
+        speed=_speed(platform, design, cost) if platform else None,
     )
     if (window := design.window) is None:
         return info
@@ -222,17 +224,15 @@ def describe(
         memory=asdict(window.port) | {"image_bytes": window.image_bytes, "bytes": window.bytes},
         bytes_per_token=cost.bytes_per_token,
         bus_use=bus_use(design, sum(estimate.bytes_needed for estimate in estimates), cycles),
-        speed=_speed(platform, design, cost) if platform else None,
     )
 
 
 def _speed(platform: Platform, design: Design, cost: TokenCost) -> Speed:
-    assert design.window is not None
     return speed_on(
         platform,
         Load(cost.bytes_per_token, cost.cycles_per_generated_token or cost.cycles_to_first_token),
         Load(cost.bytes_to_first_token, cost.cycles_to_first_token),
-        design.window.bytes,
+        design.window.bytes if design.window else 0,
         parts.part_named(platform.part).lacks(design) if platform.part else [],
     )
 

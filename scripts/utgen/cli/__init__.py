@@ -34,6 +34,7 @@ from utgen.cli.commands import (
     verify,
 )
 from utgen.cli.display import show_error, show_progress, show_warning
+from utgen.cli.help import Command
 from utgen.cli.outcome import FAILED_CHECK, Outcome, as_command, print_json
 from utgen_golden.support.errors import CheckFailed, InputError
 
@@ -67,14 +68,15 @@ COMMANDS: list[Callable[..., Outcome]] = [
 BAD_INPUT = 2
 
 app = typer.Typer(
-    help="Generate, verify and synthesize Verilog that runs a trained Universal Transformer.",
+    help="Turn a trained transformer into a Verilog core, show that the core is right, and run it.\n\n"
+    "Start with `utgen flow g2p`, or with `utgen info MODEL` to see what your model would cost.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for function in COMMANDS:
-    app.command()(as_command(function))
+    app.command(cls=Command)(as_command(function))
 
 
 def _show_version(wanted: bool) -> None:

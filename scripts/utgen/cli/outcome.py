@@ -18,6 +18,7 @@ from rich.table import Table
 
 from utgen.choices import Choice, keywords, split_signature
 from utgen.cli.display import tell, write
+from utgen.cli.help import heading_of
 from utgen_golden.support.errors import flag
 
 FAILED_CHECK = 1
@@ -95,13 +96,16 @@ def as_command(function: Callable[..., Outcome]) -> Callable[..., int]:
 
 
 def _flag(keyword: inspect.Parameter, choice: Choice) -> inspect.Parameter:
+    heading = heading_of(keyword.name)
     if keyword.annotation is bool:
-        switch = typer.Option(flag(keyword.name), help=choice.help)
+        switch = typer.Option(flag(keyword.name), help=choice.help, rich_help_panel=heading)
         return keyword.replace(default=False, annotation=Annotated[bool, switch])
     kind = Path | None if choice.metavar in ("FILE", "CORE") else keyword.annotation
     note = "" if choice.default is None else f"  [default: {choice.default}]"
     least = 1 if choice.metavar == "N" else None
-    option = typer.Option(metavar=choice.metavar, help=f"{choice.help}{note}", min=least)
+    option = typer.Option(
+        metavar=choice.metavar, help=f"{choice.help}{note}", min=least, rich_help_panel=heading
+    )
     return keyword.replace(default=None, annotation=Annotated[kind, option])
 
 

@@ -166,8 +166,8 @@ def _end_at_turns(subject: Subject) -> None:
     if subject.core and (ends := subject.model.options.decoder.ends) != own:
         warnings.warn(
             "the core does not stop where the chat template ends a turn, so its replies are cut there, and a "
-            f"host must do the same. For a core that stops, set eos_token_id to {list(ends)} in the model's "
-            "generation_config.json",
+            f"host must do the same, as its datasheet says. For a core that stops, set eos_token_id to "
+            f"{list(ends)} in the model's generation_config.json",
             stacklevel=1,
         )
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
+from utgen.analysis.boards import BoardName
 from utgen.choices import CoreChoices, takes_choices
 from utgen.commands.generate import generate
 from utgen.commands.lint import lint
@@ -48,6 +49,7 @@ def flow(
     simulator: Simulator = "verilator",
     seed: int = 0,
     target: TargetName = "ecp5",
+    board: BoardName | None = None,
     **choices: Unpack[CoreChoices],
 ) -> Flow:
     """Generate, lint, verify and synthesize. The core goes to `output`, or to MODEL-core in this folder."""
@@ -55,7 +57,7 @@ def flow(
     require_target(target)
     if output is None:
         output = f"{_short_name(model)}-core"
-    core = generate(model, output, **choices)
+    core = generate(model, output, board=board, **choices)
     # Yosys keeps to one processor, and takes as long as the checks do on another.
     with toolchain.in_background(lambda: synth(core, target=target)) as synthesizing:
         linted = lint(core)

@@ -23,14 +23,14 @@ def info(
 ) -> Info:
     """Describe a model and its core, with predicted cycles for `inputs`, or else for some of its samples.
 
-    Without `inputs`, the model needs no weights. With external memory, a `board` or a `bandwidth` in MB/s
+    Without `inputs`, the model needs no weights. A `board`, or external memory's `bandwidth` in MB/s,
     gives an estimate of tokens a second, at `clock_mhz` or else the board's usual clock, or 100 MHz.
     A `board` also makes the choices that are left open, as it does for `generate`.
     """
     platform = choose_platform(board, bandwidth, clock_mhz)
     subject = Subject.to_measure(model, download=bool(listed(inputs)), **choices)
-    if platform and subject.port is None:
-        raise InputError("--board and --bandwidth are for external memory; give --memory external too")
+    if bandwidth and subject.port is None:
+        raise InputError("--bandwidth is for external memory; give --memory external too")
     suited = suit(subject, platform) if platform and platform.part else None
     given = subject.parse(inputs, ids)
     design = suited if suited and not given else subject.design(outlined=not given)

@@ -18,6 +18,7 @@ from utgen_golden.support.large import Contents
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.image_header import header_values
 from utgen_hdl.config import FRAMES_FOLLOW, Config
+from utgen_hdl.export.rams import PACKED, ULTRA, ULTRA_DEPTH
 from utgen_hdl.export.verilog import RamModule
 from utgen_hdl.isa import header
 from utgen_hdl.isa.listing import listing
@@ -84,6 +85,7 @@ def integration_files(
         "rams": rams,
         "check": check,
         "cost": cost,
+        "turn_ends": _turn_ends(model, design),
         "image_bytes": len(image),
         **_design_facts(design),
         **_rtl_facts(rtl),
@@ -120,6 +122,15 @@ def _design_facts(design: Design) -> dict[str, object]:
         "is_longest_a_bound": _is_too_long_to_replay(design) or config.guesses > 0,
         "vector_scales": vector_scales(design),
     }
+
+
+def _turn_ends(model: Model, design: Design) -> list[int]:
+    """The ids that end a turn of a chat, and at which the core does not stop."""
+    if model.encoder:
+        return []
+    return [
+        id_ for id_ in model.for_chat().options.decoder.ends if id_ not in design.model.options.decoder.ends
+    ]
 
 
 def _languages(design: Design) -> dict[str, int]:
@@ -186,6 +197,9 @@ _TEMPLATES.globals |= {
     "memory_parameters": memory_parameters,
     "memory_nets": memory_nets,
     "OUTSTANDING": OUTSTANDING,
+    "PACKED": PACKED,
+    "ULTRA": ULTRA,
+    "ULTRA_DEPTH": ULTRA_DEPTH,
     "PAGE_BYTES": PAGE_BYTES,
     "RESET_CYCLES": RESET_CYCLES,
     "SATURATED": SATURATED,

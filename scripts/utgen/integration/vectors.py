@@ -54,13 +54,13 @@ def vectors_path(name: str) -> str:
 
 
 def samples(design: Design, inputs: Sequence[Sequence[int]]) -> list[Sample]:
-    """The briefest of requests, the shortest few inputs decoded greedily, and the very shortest sampled."""
+    """The briefest of requests, the shortest few inputs decoded greedily, and a short one sampled."""
     shortest = sorted(dict.fromkeys(map(tuple, inputs)), key=len)[:SAMPLES]
     greedy = Settings(token_limit=LONGEST)
     runs = [
         (cut(design.model.options, shortest[0], 1), Settings(token_limit=1)),
         (shortest[0], greedy),
-        (shortest[0], _SAMPLED),
+        (next(filter(None, shortest), ()), _SAMPLED),  # After a start symbol, the shortest may be empty.
     ]
     taken = [Sample.of(design, ids, settings) for ids, settings in runs]
     for ids in shortest[1:]:

@@ -64,6 +64,20 @@ def test_a_board_chooses_what_is_left_open(command, config):
     assert "DSPs" in given["speed"]["lacks"][0]
 
 
+def test_with_weights_on_chip_a_board_gives_its_clock_and_its_fit(command, model):
+    result = command("info", model, "--board", "ulx3s", "--lanes", 200)
+    assert (result["memory"], result["speed"]["limited_by"]) == (None, "core")
+    assert result["speed"]["estimated_tokens_per_second"] == pytest.approx(
+        50e6 / result["cycles_per_generated_token"], rel=0.01
+    )
+    assert "DSPs" in result["speed"]["lacks"][0]
+
+
+def test_flow_takes_a_board_too(command, model, tmp_path):
+    flags = "--board", "ulx3s", "--lanes", 200, "-o", tmp_path / "core"
+    assert "ULX3S lacks" in command("flow", model, *flags, status=2)["error"]
+
+
 def test_a_core_that_no_choice_fits_on_the_board_is_refused(tmp_path):
     with pytest.raises(utgen.InputError, match=r"OrangeCrab lacks .* block RAMs; give --memory external"):
         utgen.generate("g2p", tmp_path / "core", board="orangecrab")
@@ -75,7 +89,7 @@ def test_a_core_that_no_choice_fits_on_the_board_is_refused(tmp_path):
         (["--bandwidth", 0], "above 0"),
         (["--bandwidth", 100, "--board", "arty"], "not both"),
         (["--clock", 50], "--board or --bandwidth"),
-        (["--board", "arty", "--memory", "chip"], "give --memory external"),
+        (["--bandwidth", 100, "--memory", "chip"], "give --memory external"),
         (["--address-bits", 16], "--address-bits"),
     ],
 )

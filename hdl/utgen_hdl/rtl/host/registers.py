@@ -104,13 +104,17 @@ CONVERSATION = _setting(
 )
 KEEP = _setting("keep", 0x94, "The positions whose K and V stay. The request's ids follow them.")
 CONVERSATION_SETTINGS = (
-    _setting("top_k", 0x34, "A draw is from so many of the likeliest ids; 0 is all."),
-    _setting("top_p", 0x38, "It is from the likeliest that add up to this, in 65536ths; 0 is all."),
-    _setting("min_p", 0x3C, "It is from those at least this likely against the best, in 65536ths."),
+    _setting("top_k", 0x34, "Sample from this many of the likeliest ids; 0 is all."),
+    _setting("top_p", 0x38, "Sample from the likeliest ids that add up to this, in 65536ths; 0 is all."),
+    _setting(
+        "min_p",
+        0x3C,
+        "Sample from the ids that have at least so many 65536ths of the best one's probability.",
+    ),
     _setting(
         "repetition_penalty",
         0x90,
-        "8192 is 1, which is none, and 0 is the model's own. 2049 to 32767 are exact.",
+        "The penalty in 8192ths, from 2049 to 32767. 8192 is none, and 0 takes the model's own.",
     ),
     KEEP,
     CONVERSATION,
@@ -232,7 +236,10 @@ PROBE_REGISTERS = (PROBE, PROBED)
 
 MEMORY_WAITS = Register("memory_waits", 0xB0, "read", "Those of `cycles` that were spent waiting for memory.")
 HOST_WAITS = Register(
-    "host_waits", 0xB8, "read", "Those spent waiting for a request's next beat, or for a token to be taken."
+    "host_waits",
+    0xB8,
+    "read",
+    "The cycles spent waiting for a request's next beat, or for a token to be taken.",
 )
 WAIT_REGISTERS = (
     MEMORY_WAITS,
@@ -243,7 +250,7 @@ WAIT_REGISTERS = (
 
 DRAFT_REGISTERS = (
     Register("guesses", 0xC0, "read", "The guesses that were given a slot during those `cycles`."),
-    Register("guesses_kept", 0xC4, "read", "Those of them that a token then confirmed."),
+    Register("guesses_kept", 0xC4, "read", "The guesses that a token then confirmed."),
     Register("passes", 0xC8, "read", "The passes over the decoder's weights in which a token was under way."),
 )
 

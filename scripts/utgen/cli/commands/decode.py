@@ -34,7 +34,8 @@ def decode(
     ] = False,
     system: SystemOption = None,
     language: Annotated[
-        str | None, typer.Option(metavar="CODE", help="Of speech, such as en. By default it is detected.")
+        str | None,
+        typer.Option(metavar="CODE", help="The spoken language, such as en; by default it is detected."),
     ] = None,
     max_tokens: MaxTokensOption = None,
     seed: SeedOption = 0,
@@ -42,7 +43,7 @@ def decode(
     as_json: JsonSwitch = False,
     **choices: Unpack[SamplingChoices],
 ) -> Outcome:
-    """Decode inputs, on a golden model, the RTL or a board."""
+    """Give a model's reply to each input: in float, in integers, from the RTL or from a board."""
     shown = []
 
     def show(text: str) -> None:

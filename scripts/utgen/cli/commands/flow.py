@@ -18,15 +18,17 @@ INPUTS_SHOWN = 5
 def flow(
     model: arguments.ModelArgument,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="CORE", help="By default, MODEL-core.")
+        Path | None,
+        typer.Option("--output", "-o", metavar="CORE", help="The folder to write; by default MODEL-core."),
     ] = None,
     simulator: arguments.SimulatorOption = "verilator",
     seed: arguments.SeedOption = 0,
     target: arguments.TargetOption = "ecp5",
+    board: arguments.BoardOption = None,
     **choices: Unpack[CoreChoices],
 ) -> Outcome:
     """Generate, lint, verify and synthesize a core."""
-    result = utgen.flow(model, output, simulator=simulator, seed=seed, target=target, **choices)
+    result = utgen.flow(model, output, simulator=simulator, seed=seed, target=target, board=board, **choices)
     rows = [
         ("core", result.core),
         ("float", against_float(result)),

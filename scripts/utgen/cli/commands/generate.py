@@ -6,11 +6,8 @@ from typing import Annotated, Unpack
 import typer
 
 import utgen
-from utgen.analysis.boards import BoardName
 from utgen.choices import CoreChoices
-from utgen.cli.arguments import (
-    ModelArgument,
-)
+from utgen.cli.arguments import BoardOption, ModelArgument
 from utgen.cli.outcome import Outcome
 from utgen.cli.summaries import against_float, token_cycles
 
@@ -18,9 +15,7 @@ from utgen.cli.summaries import against_float, token_cycles
 def generate(
     model: ModelArgument,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="CORE", help="The folder to write.")],
-    board: Annotated[
-        BoardName | None, typer.Option(help="Choose ports, lanes and slots that fit it.")
-    ] = None,
+    board: BoardOption = None,
     **choices: Unpack[CoreChoices],
 ) -> Outcome:
     """Quantize a model and write its core."""

@@ -14,6 +14,7 @@ from utgen.cli.outcome import Outcome, table
 from utgen.cli.summaries import token_cycles
 
 SAMPLES_SHOWN = 4
+LONGEST_LIST = 8  # that is spelt out among the options. Whisper suppresses 88 ids.
 
 
 def info(
@@ -22,12 +23,15 @@ def info(
         list[str] | None, typer.Argument(metavar="[INPUT]...", help="Inputs to predict the cycles of.")
     ] = None,
     ids: IdsOption = False,
-    board: Annotated[BoardName | None, typer.Option(help="Suit the core to it; estimate its speed.")] = None,
+    board: Annotated[
+        BoardName | None, typer.Option(help="Fit the core to this board, and estimate its speed there.")
+    ] = None,
     bandwidth: Annotated[
-        float | None, typer.Option(metavar="MB/S", help="Or on a memory that sustains this.")
+        float | None, typer.Option(metavar="MB/S", help="Estimate its speed on a memory that sustains this.")
     ] = None,
     clock: Annotated[
-        float | None, typer.Option(metavar="MHZ", help="For that estimate: the board's usual one, or 100.")
+        float | None,
+        typer.Option(metavar="MHZ", help="The clock of that estimate; by default the board's, or 100."),
     ] = None,
     **choices: Unpack[DesignChoices],
 ) -> Outcome:
@@ -50,6 +54,7 @@ def info(
         ("block RAMs", f"about {result.block_rams:,} of 18 Kbit"),
         ("fits", ", ".join(name.split()[-1] for name in result.fits) or "none of the common FPGAs"),
         *_external_facts(result),
+        *_speed_facts(result),
     ]
     columns = ("name", "purpose", "depth", "width", "bits")
     memories = [[memory[column] for column in columns] for memory in result.memories]
@@ -67,8 +72,8 @@ def info(
         f"Over {len(predictions)} {'given' if inputs else 'sample'} {noun}: "
         f"{token_cycles(result)}, with the lanes {result.multiplier_use:.0%} busy.",
         *([whole] if result.cycles_per_generated_token else []),
-        *([f"With requests queued: {queued:,.0f}."] if queued else []),
-        result.halting.summary,
+        *([f"With requests queued, so that they fill the slots, it is {queued:,.0f}."] if queued else []),
+        *([result.halting.summary] if "halting" in result.options else []),
     ]
     return Outcome(result, text)
 
@@ -82,22 +87,32 @@ def _external_facts(result: "utgen.Info") -> list[tuple[str, str]]:
         f"{result.bytes_per_token:,} bytes read, in about {later or result.cycles_to_first_token:,} cycles"
     )
     buses = f"{memory['ports']} ports" if memory["ports"] > 1 else "a bus"
-    facts = [
+    return [
         ("external memory", f"{window}, on {buses} of {memory['bus_bits']} bits"),
         ("a generated token" if later else "an input", f"{token} on the ideal memory"),
         ("bus use", f"{result.bus_use:.1%}, predicted"),
     ]
-    if speed := result.speed:
-        noun = "tokens" if later else "inputs"
-        pace = f"{speed.estimated_tokens_per_second:,g} {noun} a second at {speed.clock_mhz:g} MHz"
-        first = f"the first after {speed.estimated_seconds_to_first_token:g} s"
-        facts.append((f"on {speed.on}", f"an estimated {pace}, limited by the {speed.limited_by}; {first}"))
-        if speed.has_room is not None:
-            room = "holds" if speed.has_room else "cannot hold"
-            logic = f"lacks {' and '.join(speed.lacks)}" if speed.lacks else "has the DSPs and RAMs"
-            facts.append(("", f"its memory {room} the bytes above, and its FPGA {logic}"))
+
+
+def _speed_facts(result: "utgen.Info") -> list[tuple[str, str]]:
+    if (speed := result.speed) is None:
+        return []
+    noun = "tokens" if result.cycles_per_generated_token else "inputs"
+    pace = f"{speed.estimated_tokens_per_second:,g} {noun} a second at {speed.clock_mhz:g} MHz"
+    first = f"the first after {speed.estimated_seconds_to_first_token:g} s"
+    facts = [(f"on {speed.on}", f"an estimated {pace}, limited by the {speed.limited_by}; {first}")]
+    if speed.has_room is not None:
+        fit = (
+            f"its FPGA lacks {' and '.join(speed.lacks)}" if speed.lacks else "its FPGA has the DSPs and RAMs"
+        )
+        if result.memory:
+            fit = f"its memory {'holds' if speed.has_room else 'cannot hold'} the bytes above, and {fit}"
+        facts.append(("", f"{fit}; LUTs and timing are not estimated"))
     return facts
 
 
 def _listed(values: Mapping[str, object]) -> str:
-    return ", ".join(f"{key} {value}" for key, value in values.items())
+    def shown(value: object) -> object:
+        return f"({len(value)} values)" if isinstance(value, tuple) and len(value) > LONGEST_LIST else value
+
+    return ", ".join(f"{key} {shown(value)}" for key, value in values.items())

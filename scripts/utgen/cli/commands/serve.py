@@ -14,11 +14,15 @@ from utgen.cli.outcome import Outcome
 def serve(
     model: ModelArgument,
     listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="Any host but a loopback one needs a key.")
+        str,
+        typer.Option(metavar="HOST:PORT", help="Where to listen. Any host but a loopback one needs a key."),
     ] = "127.0.0.1:8000",
     api_key: Annotated[
         str | None,
-        typer.Option(metavar="KEY", help="What clients must give. UTGEN_API_KEY hides it from `ps`."),
+        typer.Option(
+            metavar="KEY",
+            help="The key that clients must give. Set UTGEN_API_KEY instead to hide it from `ps`.",
+        ),
     ] = None,
     max_waiting: Annotated[
         int, typer.Option(metavar="N", min=0, help="Requests that may wait beside those in the core.")
@@ -26,7 +30,8 @@ def serve(
     on: OnOption = "integer",
     device: Annotated[str | None, DEVICE] = None,
     seed: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="For requests that name none; by default random.")
+        int | None,
+        typer.Option(metavar="N", min=0, help="The seed of requests that give none; by default random."),
     ] = None,
     **choices: Unpack[SamplingChoices],
 ) -> Outcome:

@@ -15,7 +15,8 @@ from utgen_golden.support.errors import InputError
 def sweep(
     model: ModelArgument,
     lanes: Annotated[
-        list[int] | None, typer.Argument(metavar="[LANES]...", help="The default suits the model's width.")
+        list[int] | None,
+        typer.Argument(metavar="[LANES]...", help="Lane counts to try; the default suits the model."),
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="An SVG plot.")
@@ -23,15 +24,19 @@ def sweep(
     steps: Annotated[
         list[str] | None, typer.Option(metavar="N,N...", help="Cycles and quality at each of these depths.")
     ] = None,
-    pairs: Annotated[Path | None, typer.Option(metavar="FILE", help="Quality as accuracy on these.")] = None,
-    text: Annotated[Path | None, typer.Option(metavar="FILE", help="Quality as perplexity on this.")] = None,
+    pairs: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With --steps, score accuracy on these pairs.")
+    ] = None,
+    text: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With --steps, score perplexity on this text.")
+    ] = None,
     ids: IdsOption = False,
     limit: Annotated[
         int | None, typer.Option(metavar="N", help="The most inputs, or tokens of text.")
     ] = None,
     **choices: Unpack[PlacementChoices],
 ) -> Outcome:
-    """Predict speed, DSPs and block RAM for each number of lanes, or cost and quality for each depth."""
+    """Compare lane counts by speed and area, or a looped model's depths by cost and quality."""
     result = utgen.sweep(
         model,
         lanes=lanes or (),
