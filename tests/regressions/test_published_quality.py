@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import utgen
+from utgen.cores.inputs import parse_inputs
 from utgen.cores.subject import Subject
 from utgen.quality.perplexity import divergences
 
@@ -43,7 +44,7 @@ def test_integers_follow_float_on_prose(name, context, agreement, divergence, tm
 def test_t5_follows_float_on_plain_sentences_with_no_task():
     subject = Subject("google-t5/t5-small")
     model, found = subject.model, []
-    for source in subject.parse([sentence for sentence in SENTENCES if sentence]):
+    for source in parse_inputs(subject.model, [sentence for sentence in SENTENCES if sentence]):
         given = model.decoder_input(model.decode(source, 64).tokens[:-1])
         found += [*divergences(*(form.forward(source, given).logits for form in (model, subject.integer)))]
     print(f"\n{len(found)} positions: mean {np.mean(found):.5f}, greatest {max(found):.3f}")

@@ -19,6 +19,8 @@ def test_a_function_takes_the_same_arguments(name):
     parameters = inspect.signature(getattr(utgen, name)).parameters.values()
     today = {each.name: each.replace(annotation=each.empty) for each in parameters}
     released = {text.partition("=")[0].lstrip("*"): text for text in RELEASED["names"][name]}
+    if name == "decode":  # It is still the integer model, except with the later argument `core`.
+        released["on"] = "on=None"
     for argument, text in released.items():
         assert text in (str(today[argument]), argument)  # One that was required may now have a default.
     assert [

@@ -77,6 +77,13 @@ def pieces(contents: bytes | NDArray[Any]) -> Iterator[memoryview]:
         yield piece
 
 
+def blocks(contents: Contents, size: int, start: int = 0) -> Iterator[tuple[int, bytes]]:
+    """Likewise from `start` on, each with its offset. `size` is a power of two, and at most a piece's."""
+    for number, piece in enumerate(pieces(contents[start:])):
+        for first in range(0, len(piece), size):
+            yield start + number * PIECE_BYTES + first, bytes(piece[first : first + size])
+
+
 def sha256(parts: Iterable[bytes | memoryview]) -> str:
     digest = hashlib.sha256()
     for part in parts:

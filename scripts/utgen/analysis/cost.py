@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
 from utgen.analysis.boards import Load, Platform, Speed, speed_on
+from utgen.cores.inputs import short_inputs
 from utgen.cores.subject import Subject
 from utgen.notebook import Shown
 from utgen.synthesis import parts
@@ -108,7 +109,7 @@ def sample_requests(subject: Subject) -> list[Request]:
     requests: list[Request] = []
     positions = 0
     tokens = SAMPLE_LENGTH if subject.model.calibration else RANDOM_TOKENS
-    for ids in subject.short_samples(SAMPLES, SAMPLE_LENGTH):
+    for ids in short_inputs(subject.model, SAMPLES, SAMPLE_LENGTH):
         requests += given_requests(subject, [ids], tokens)
         positions += len(ids) + requests[-1].tokens
         if positions >= SAMPLE_POSITIONS:

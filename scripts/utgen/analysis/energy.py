@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from utgen.cores.subject import Subject
+from utgen.cores.inputs import short_inputs
 from utgen.integration.image import image_path
 from utgen.integration.vectors import CANDIDATES, LONGEST, Sample, vectors_text
 from utgen.store.folder import Core
@@ -73,7 +73,7 @@ def in_standard_cells(core: Core, folder: Path) -> Figures:
 def measure_energy(core: Core, meter: Meter) -> Energy:
     design = core.design()
     samples = list[Sample]()
-    for ids in Subject(core.folder).short_samples(CANDIDATES, LONGEST):
+    for ids in short_inputs(core.model(), CANDIDATES, LONGEST):
         if sum(sample.cycles for sample in samples) < _ENOUGH_CYCLES:
             samples.append(Sample.of(design, ids, Settings(token_limit=LONGEST)))
     runs = meter.run(vectors_text(design, samples), core.read(image_path(core.manifest.top)))

@@ -9,6 +9,7 @@ from utgen.benchmarks.workloads import CHAT_MODEL
 from utgen.choices import DesignChoices, Draft
 from utgen.cores.decoding import run_inputs
 from utgen.cores.drafts import Drafts
+from utgen.cores.inputs import parse_inputs
 from utgen.cores.subject import ModelLike, Subject
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
@@ -34,8 +35,8 @@ class DraftBenchmark:
     def open(self, draft: Draft) -> tuple[Subject, list[list[int]]]:
         subject = Subject.to_measure(self.model, **self.choices, slots=4, draft=draft)  # type: ignore[misc]
         is_chat = self.model == CHAT_MODEL
-        subject.model = subject.model.for_chat() if is_chat else subject.model
-        return subject, subject.parse(self.prompts, chat=is_chat)
+        subject = subject.for_chat() if is_chat else subject
+        return subject, parse_inputs(subject.model, self.prompts, chat=is_chat)
 
 
 _prose = DraftBenchmark("prose", _PROMPTS["prose"], Settings(32), 32, {"lanes": 64, "bus_bits": 64})

@@ -10,6 +10,7 @@ from time import process_time
 from utgen.benchmarks.studies import Rows
 from utgen.benchmarks.workloads import BENCHMARKS, tenfold_g2p
 from utgen.cores.decoding import run_inputs
+from utgen.cores.inputs import parse_inputs
 from utgen.cores.subject import Subject
 from utgen_golden.formats.model_folder import read_model, write_model
 from utgen_golden.model.settings import Settings
@@ -67,7 +68,7 @@ def published() -> Rows:
         (seconds, megabytes), (again, _) = (_metered(arguments, folder, cache=folder) for _ in range(2))
     times: list[float] = []
     subject.integer.decode(
-        subject.parse(PROMPT),
+        parse_inputs(subject.model, PROMPT),
         Settings(token_limit=TOKENS + 1),
         on_token=lambda *_: times.append(process_time()),
     )

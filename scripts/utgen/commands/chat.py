@@ -9,6 +9,7 @@ from typing import Literal, Self, Unpack
 from utgen.choices import RunChoices, takes_choices
 from utgen.cores.decoding import Backend, Decoded, token_limit, workload_of
 from utgen.cores.drafts import Drafts, for_replay
+from utgen.cores.inputs import require_text
 from utgen.cores.subject import ModelLike, Subject
 from utgen.runtime.completion import Completion
 from utgen.runtime.dialogue import Sampling, chat_ids, open_for_dialogue
@@ -45,16 +46,16 @@ class Chat:
     def __init__(
         self, subject: Subject, on: Backend, device: str | None, settings: Settings, system: str | None
     ) -> None:
-        self._subject, self._settings = subject, settings
+        self._settings = settings
         self._opening = [] if system is None else [{"role": "system", "content": system}]
         self._predicts = device is None and on in ("float", "integer")
         self._has_integers = on != "float"
         self.messages = [*self._opening]
         # This refuses a model that cannot chat, before any long work.
         chat_ids(subject.model, [*self.messages, {"role": "user", "content": ""}])
-        subject.model = subject.model.for_chat()
+        self._subject = subject.for_chat()
         with ExitStack() as stack:
-            backend = stack.enter_context(open_backend(subject, on, device))
+            backend = stack.enter_context(open_backend(self._subject, on, device))
             backend.require(settings)
             self._scheduler = stack.enter_context(Scheduler(backend))
             self.close = stack.pop_all().close
@@ -134,5 +135,5 @@ def chat(
     limit = token_limit(max_tokens)
     sampling = Sampling(temperature, top_k, top_p, min_p, choices["repetition_penalty"])
     subject = open_for_dialogue(model, choices)
-    subject.require_text("chat")
+    require_text(subject.model, "chat")
     return Chat(subject, on, device, sampling.settings(subject.model, seed, limit), system)

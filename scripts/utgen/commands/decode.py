@@ -5,13 +5,22 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Unpack, cast
+from typing import Unpack
 
 from utgen.choices import RunChoices, takes_choices
-from utgen.cores.decoding import Backend, Decoded, at_threshold, run_inputs, token_limit, workload_of
+from utgen.cores.decoding import (
+    Backend,
+    Decoded,
+    at_threshold,
+    default_backend,
+    run_inputs,
+    token_limit,
+    workload_of,
+)
 from utgen.cores.drafts import Drafts, for_replay
+from utgen.cores.inputs import Inputs, listed, parse_inputs, require_text
 from utgen.cores.recordings import Recording, recordings
-from utgen.cores.subject import Inputs, ModelLike, Subject, listed
+from utgen.cores.subject import ModelLike, Subject
 from utgen.notebook import ShownList
 from utgen.runtime.completion import Completion
 from utgen.runtime.dialogue import chat_ids
@@ -25,19 +34,12 @@ from utgen_hdl.perf.estimate import replay
 _STATIC_CURE = "give --numbers dynamic, or samples like this input with --calibration"
 
 
-class _Default(str):
-    """It reads as its text in a signature, but can be told from the same text when that is chosen."""
-
-
-_UNCHOSEN = cast(Backend, _Default("integer"))
-
-
 @takes_choices()
 def decode(
     model: ModelLike,
     inputs: Inputs,
     *,
-    on: Backend | None = _UNCHOSEN,
+    on: Backend | None = None,
     ids: bool = False,
     chat: bool = False,
     max_tokens: int | None = None,
@@ -66,8 +68,7 @@ def decode(
 
     For a speech model each input is a sound file. Without a `language`, such as "en", the core detects it.
     """
-    if on is None or on is _UNCHOSEN:
-        on = "verilator" if choices["core"] and device is None else "integer"
+    on = on or default_backend(choices, device)
     penalty = None
     if on != "float":  # It is a register, so the core stays the same.
         penalty, choices["repetition_penalty"] = choices["repetition_penalty"], None
@@ -85,10 +86,10 @@ def decode(
         return _transcribe(subject, sounds, on, device, settings, language, on_text)
     if language is not None:
         raise InputError("--language is for a model that takes speech; leave it out")
-    subject.require_text("decode")
+    require_text(subject.model, "decode")
     parsed = _parse(subject, given, ids, chat, system)
     if chat:
-        _end_at_turns(subject)
+        subject = _ending_at_turns(subject)
     if (
         device is None
         and subject.choices["numbers"] == "auto"
@@ -145,7 +146,7 @@ def _parse(
 ) -> list[list[int]]:
     if system is not None and not chat:
         raise InputError("--system goes into the chat template; give --chat too")
-    parsed = subject.parse(inputs, ids, chat)
+    parsed = parse_inputs(subject.model, inputs, ids, chat)
     if system is None:
         return parsed
     opening = {"role": "system", "content": system}
@@ -159,17 +160,17 @@ def _stream(scheduler: Scheduler, completion: Completion, on_text: Callable[[str
     return completion.result()
 
 
-def _end_at_turns(subject: Subject) -> None:
+def _ending_at_turns(subject: Subject) -> Subject:
     """A stored core keeps the end ids that it was built with, so its replies are cut afterwards."""
-    own = subject.model.options.decoder.ends
-    subject.model = subject.model.for_chat()
-    if subject.core and (ends := subject.model.options.decoder.ends) != own:
+    chatting = subject.for_chat()
+    if subject.core and (ends := chatting.model.options.decoder.ends) != subject.model.options.decoder.ends:
         warnings.warn(
             "the core does not stop where the chat template ends a turn, so its replies are cut there, and a "
             f"host must do the same, as its datasheet says. For a core that stops, set eos_token_id to "
             f"{list(ends)} in the model's generation_config.json",
             stacklevel=1,
         )
+    return chatting
 
 
 def _run_in_numbers_that_fit(

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Unpack
 
 from utgen.choices import RunChoices, takes_choices
-from utgen.cores.decoding import Backend, Pooled
-from utgen.cores.subject import Inputs, ModelLike, Subject, listed
+from utgen.cores.decoding import Backend, Pooled, default_backend
+from utgen.cores.inputs import Inputs, its_use, listed
+from utgen.cores.subject import ModelLike, Subject
 from utgen.notebook import Shown, ShownList
 from utgen.runtime.pooling import Text, pooled
 from utgen_golden.support.errors import InputError
@@ -51,7 +52,7 @@ def embed(
     """
     subject = Subject(model, **choices)
     if not subject.model.options.embeds:
-        raise InputError(f"`utgen embed` is for an encoder with no head; {subject.its_use}")
+        raise InputError(f"`utgen embed` is for an encoder with no head; {its_use(subject.model)}")
     return ShownList(
         Embedded(text.input, result.vector, text.ids, text.truncated, result.cycles)
         for text, result in _run(subject, inputs, on, ids, device)
@@ -72,7 +73,8 @@ def classify(
     subject = Subject(model, **choices)
     if subject.model.options.embeds or not subject.model.options.pooling:
         raise InputError(
-            f"`utgen classify` is for a model that is saved ForSequenceClassification; {subject.its_use}"
+            "`utgen classify` is for a model that is saved ForSequenceClassification; "
+            f"{its_use(subject.model)}"
         )
     return ShownList(
         Classified(text.input, result.text, _shares(result.vector), text.ids, text.truncated, result.cycles)
@@ -84,7 +86,7 @@ def _run(
     subject: Subject, inputs: Inputs, on: Backend | None, ids: bool, device: str | None
 ) -> Iterator[tuple[Text, Pooled]]:
     texts = [Text.of(subject, given, ids) for given in listed(inputs)]
-    on = on or ("verilator" if subject.target and device is None else "integer")
+    on = on or default_backend(subject.choices, device)
     return zip(texts, pooled(subject, texts, on, device), strict=True)
 
 

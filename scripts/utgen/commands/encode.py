@@ -6,7 +6,8 @@ from typing import Unpack
 import numpy as np
 
 from utgen.choices import NumberChoices, takes_choices
-from utgen.cores.subject import Inputs, ModelLike, Subject
+from utgen.cores.inputs import Inputs, parse_inputs, require_text
+from utgen.cores.subject import ModelLike, Subject
 from utgen_golden.support.errors import InputError
 
 
@@ -25,11 +26,11 @@ def encode(
 ) -> list[Encoded]:
     """The encoder's output for each input: the request that a core with `encoder="host"` takes."""
     subject = Subject(model, **choices)
-    subject.require_text("encode")
+    require_text(subject.model, "encode")
     if subject.model.encoder is None:
         raise InputError("The model has no encoder. Its core takes the start symbol and the prompt as ids.")
     spell = subject.model.source_symbols.spell
     return [
         Encoded(spell(source), subject.integer.encode(source), subject.integer.encoder_scale)
-        for source in subject.parse(inputs, ids)
+        for source in parse_inputs(subject.model, inputs, ids)
     ]

@@ -10,6 +10,7 @@ from utgen.analysis.boards import BoardName, choose_platform
 from utgen.analysis.cost import replays, sample_requests, token_cost
 from utgen.analysis.suiting import require_fit, suit
 from utgen.choices import CoreChoices, Weights, takes_choices
+from utgen.cores.inputs import short_inputs
 from utgen.cores.names import check_name
 from utgen.cores.subject import ModelLike, Subject
 from utgen.integration.files import integration_files
@@ -90,7 +91,7 @@ def core_files(
     reset = subject.choices["reset"]
     check = asdict(subject.check())
     written = core_rtl(design, name, weights, reset, asic=asic)
-    inputs = subject.short_samples(CANDIDATES, LONGEST)
+    inputs = short_inputs(subject.model, CANDIDATES, LONGEST)
     rtl = {f"rtl/{file}": text for file, text in written.files.items()}
     requests = sample_requests(subject)
     cost = token_cost(design, requests, replays(design, requests))

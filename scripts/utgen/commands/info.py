@@ -6,7 +6,8 @@ from utgen.analysis.boards import BoardName, choose_platform
 from utgen.analysis.cost import Info, describe, given_requests, sample_requests
 from utgen.analysis.suiting import suit
 from utgen.choices import DesignChoices, takes_choices
-from utgen.cores.subject import Inputs, ModelLike, Subject, listed
+from utgen.cores.inputs import Inputs, listed, parse_inputs
+from utgen.cores.subject import ModelLike, Subject
 from utgen_golden.support.errors import InputError
 
 
@@ -32,7 +33,7 @@ def info(
     if bandwidth and subject.port is None:
         raise InputError("--bandwidth is for external memory; give --memory external too")
     suited = suit(subject, platform) if platform and platform.part else None
-    given = subject.parse(inputs, ids)
+    given = parse_inputs(subject.model, inputs, ids)
     design = suited if suited and not given else subject.design(outlined=not given)
     requests = given_requests(subject, given) if given else sample_requests(subject)
     return describe(subject, design, requests, platform)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Unpack
 
 from utgen.choices import PackChoices, takes_choices
+from utgen.cores.inputs import short_inputs
 from utgen.cores.subject import ModelLike, Subject
 from utgen.integration.image import IMAGE_TAG, image_contents, image_path, vector_scales
 from utgen.integration.symbols import PACKED_TAG, packed_symbols_path, packed_symbols_text
@@ -80,7 +81,7 @@ def pack(
     check = subject.check()
     image = image_contents(design)
     if vectors is not None:
-        runs = samples(design, subject.short_samples(CANDIDATES, LONGEST))
+        runs = samples(design, short_inputs(subject.model, CANDIDATES, LONGEST))
         write_file(vectors, vectors_text(design, runs), mark=VECTORS_TAG)
     write_file(symbols, packed_symbols_text(subject.model, opened.manifest.top), mark=PACKED_TAG)
     write_file(output, image, mark=IMAGE_TAG)

@@ -10,6 +10,7 @@ from utgen.analysis.fixed_depth import require_rival
 from utgen.analysis.scoring import first
 from utgen.choices import CoreChoices, DesignChoices, takes_choices
 from utgen.cores.drafts import Drafts
+from utgen.cores.inputs import require_text, sample_inputs
 from utgen.cores.subject import ModelLike, Subject
 from utgen.notebook import Shown
 from utgen.reporting.page import MARK, findings, render
@@ -60,10 +61,11 @@ def report(
     Halting is weighed `against` these models, which were trained at fixed depths, and its own weights.
     """
     subject = Subject.to_measure(model, **choices)
-    subject.require_text("report")
+    require_text(subject.model, "report")
     require_replaceable_file(output, MARK)
     answers = None if pairs is None else first(limit, read_answers(pairs, subject.model, ids))
-    inputs = list(answers or first(limit, {tuple(sample): [] for sample in subject.samples(max(limit, 1))}))
+    samples = [] if answers else sample_inputs(subject.model, max(limit, 1))
+    inputs = list(answers or first(limit, {tuple(sample): [] for sample in samples}))
     design = subject.design()
     warn_if_estimated(design)
     others = [against] if isinstance(against, str | Path | Model) else against

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Unpack
 
 from utgen.choices import TargetChoices, takes_choices
+from utgen.cores.inputs import short_inputs
 from utgen.cores.subject import ModelLike, Subject
 from utgen.runtime.backend import Backend, Token
 from utgen.runtime.devices.backend import CURE, DeviceBackend
@@ -56,7 +57,7 @@ def _steps(subject: Subject, board: DeviceBackend) -> dict[str, Callable[[], Non
         steps["memory, from the host"] = memory.from_the_host
         if design.config.has_conversations:  # An earlier release's core has no probe.
             steps |= {"memory, read by the core": memory.reads, "memory, written by the core": memory.writes}
-    [ids] = subject.short_samples(1, _LONGEST_INPUT)
+    [ids] = short_inputs(subject.model, 1, _LONGEST_INPUT)
     return steps | {"image": partial(_image, board, ids), "known reply": partial(_known_reply, board, ids)}
 
 

@@ -1,6 +1,5 @@
 """`utgen.serve`: OpenAI's HTTP API, for a model or a core."""
 
-import copy
 import os
 import socket
 from collections.abc import Callable
@@ -12,6 +11,7 @@ import uvicorn
 
 from utgen.choices import RunChoices, takes_choices
 from utgen.cores.decoding import Backend
+from utgen.cores.inputs import its_use
 from utgen.cores.subject import ModelLike
 from utgen.runtime.dialogue import Sampling, open_for_dialogue
 from utgen.runtime.opening import open_backend
@@ -57,15 +57,13 @@ def serve(
     with _bound(host, port) as listener:  # before the long work, so that a port in use is said at once
         subject = open_for_dialogue(model, choices)
         if subject.model.options.pooling and not subject.model.options.embeds:
-            raise InputError(f"OpenAI's API has no route for such a model; {subject.its_use}")
+            raise InputError(f"OpenAI's API has no route for such a model; {its_use(subject.model)}")
         defaults = sampling.settings(subject.model, seed or 0)
         with open_backend(subject, on, device) as backend, Scheduler(backend) as scheduler:
             backend.require(defaults)
-            chatting = copy.copy(subject)
-            chatting.model = subject.model.for_chat()
             name = os.fspath(model) if isinstance(model, str | PathLike) else "model"
             most = backend.capacity + max_waiting
-            service = Service(name, subject, chatting, scheduler, Guard(key, most), sampling, seed)
+            service = Service(name, subject, subject.for_chat(), scheduler, Guard(key, most), sampling, seed)
             config = uvicorn.Config(
                 application(service),
                 log_level="warning",

@@ -8,6 +8,7 @@ from operator import add
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from utgen.cores.inputs import sample_inputs
 from utgen.cores.journal import Journal
 from utgen.cores.linting import Lint, lint_core
 from utgen.cores.subject import Subject
@@ -254,7 +255,7 @@ class _Evidence:
 def own_core(folder: PathLike, seed: int) -> Fixture:
     """The core as it lies in `folder`, with its model's samples and random inputs."""
     core, subject = read_core(folder), Subject(folder)
-    inputs = subject.samples(THOROUGH_INPUTS // 2, seed)
+    inputs = sample_inputs(subject.model, THOROUGH_INPUTS // 2, seed)
     inputs += random_inputs(subject.model, THOROUGH_INPUTS - len(inputs), seed + 1)
     manifest = core.manifest
     return Fixture(core.rtl(), manifest.top, core.design(), manifest.weights == "builtin", inputs)

@@ -10,8 +10,8 @@ from utgen.choices import LaneChoices, SocChoices, takes_choices
 from utgen.commands.decode import decode
 from utgen.commands.generate import generate
 from utgen.cores.decoding import Decoded, token_limit
-from utgen.cores.subject import Inputs, ModelLike, Subject
-from utgen.integration.image import image_bytes
+from utgen.cores.inputs import Inputs, parse_inputs, require_text
+from utgen.cores.subject import ModelLike, Subject
 from utgen.store.folder import Core, read_core
 from utgen.system import plan
 from utgen.system.link import Beat, Link, Port, serial_port
@@ -42,25 +42,26 @@ def soc(
     target = choices.pop("core")
     others: LaneChoices = choices
     subject = Subject(model, core=target, **(others if port or target else plan.core_choices(others)))
-    subject.require_text("soc")
-    subject.parse(inputs, ids, chat)  # Refuses before any long work.
+    require_text(subject.model, "soc")
+    parse_inputs(subject.model, inputs, ids, chat)  # Refuses before any long work.
     reference = partial(decode, inputs=inputs, on="integer", ids=ids, chat=chat, max_tokens=max_tokens)
     with ExitStack() as stack:
         if subject.target:
             core, design = plan.require_suitable(subject.target), subject.design()
-            image, expected = image_bytes(design), reference(model, core=target, **others)
+            expected = reference(model, core=target, **others)
         else:
             folder = stack.enter_context(toolchain.scratch({}))
             core = _boards_core(subject) if port else _new_core(model, subject, folder, others)
             design = core.design()
-            image, expected = core.external_image().read_bytes(), reference(core.folder)
+            expected = reference(core.folder)
         assert design.window is not None
         plan.require_room(design.window.bytes)
+        image = core.image_for(design)
         if port is None:
             from utgen.system.simulation import simulated_soc
 
             room = plan.MAILBOX_BYTES + design.window.bytes
-            line: AbstractContextManager[Port] = simulated_soc(core, {plan.MAILBOX_BYTES: image}, room)
+            line: AbstractContextManager[Port] = simulated_soc(core, {plan.MAILBOX_BYTES: bytes(image)}, room)
         else:
             line = serial_port(port)
         link = Link(stack.enter_context(line), core)

@@ -6,6 +6,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
+from utgen.choices import TargetChoices
 from utgen.cores.drafts import Drafts
 from utgen.cores.subject import Subject
 from utgen.cores.trial import trial_core
@@ -111,6 +112,11 @@ def run_inputs(subject: Subject, inputs: list[list[int]], on: Backend, settings:
             described = track(inputs, "Decoding in floating point")
             replies = [[*subject.model.stream(given, settings)][-1] for given in described]
     return [decoded(subject, given, reply, settings) for given, reply in zip(inputs, replies, strict=True)]
+
+
+def default_backend(choices: TargetChoices, device: str | None) -> Backend:
+    """A core that is named is there to be run."""
+    return "verilator" if choices["core"] and device is None else "integer"
 
 
 def require_backend(on: str) -> None:

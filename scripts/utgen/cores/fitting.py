@@ -1,17 +1,14 @@
-"""A model on a core that already exists: the choices that the core makes, and the design or its refusal."""
+"""A model on a core that already exists: its design there, or the reason why it does not fit."""
 
 from dataclasses import replace
 
-from utgen.choices import AllChoices, NumberChoices, PortChoices
 from utgen.integration.image import image_contents, image_path
 from utgen.store.folder import Core, DamagedCore
-from utgen.store.manifest import Manifest
 from utgen_golden.integer.model import IntegerModel, Sampler
 from utgen_golden.passes import pipeline
 from utgen_golden.passes.followers import with_followers
 from utgen_golden.passes.selection import add_selection, borrow_selection
-from utgen_golden.reference.model import Model
-from utgen_golden.support.errors import InputError, flag, prefixed
+from utgen_golden.support.errors import InputError, prefixed
 from utgen_golden.support.large import pieces, sha256
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.fingerprint import outline
@@ -19,42 +16,6 @@ from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.isa.header import VERSION
 
 _MISFITS_SHOWN = 4
-_BUILT_IN = ("lanes", "slots", "encoder", "memory", "general", "max_width", "max_instructions")
-
-
-def follow_numbers(choices: NumberChoices, built: Manifest) -> None:
-    """What decides the integers, and is not chosen, is as the core has it."""
-    choices["context"] = choices["context"] or built.context
-    choices["weight_bits"] = choices["weight_bits"] or built.weight_bits
-    if choices["numbers"] == "auto":
-        choices["numbers"] = built.numbers
-
-
-def follow_target(choices: AllChoices, target: Core) -> None:
-    """For another model that is to run on `target`. A general core leaves it all but the kind of numbers."""
-    for name in (*_BUILT_IN, *PortChoices.__annotations__):
-        if choices.get(name):
-            raise InputError(f"{flag(name)} cannot change {target.folder}, which is built; leave it out")
-    if target.manifest.general:
-        require_dynamic_numbers(choices)
-        return
-    if choices["draft"] == "off" and target.manifest.guesses:
-        raise InputError(f"--draft cannot change {target.folder}, whose program is built in; leave it out")
-    follow_numbers(choices, target.manifest)
-
-
-def require_dynamic_numbers(choices: NumberChoices) -> None:
-    if choices["numbers"] == "static":
-        raise InputError("a general core has dynamic numbers; leave out --numbers")
-    choices["numbers"] = "dynamic"
-
-
-def within(model: Model, positions: int) -> Model:
-    """With as many of a general core's `positions` as it was made for."""
-    lengths = [stack.max_length for stack in (model.encoder, model.decoder) if stack]
-    if trained := model.checkpoint.trained_length:
-        return model.with_context(min(trained, positions))
-    return model.with_context(positions) if max(lengths) > positions else model
 
 
 def fitted(model: IntegerModel, core: Core) -> Design:

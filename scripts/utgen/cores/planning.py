@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from utgen.cores.inputs import sample_inputs
 from utgen.cores.subject import Subject
 from utgen.quality.probes import as_request
 from utgen_golden.model.options import MAX_STEPS
@@ -80,7 +81,7 @@ def _load_cycles(design: Design) -> int:
 
 
 def _drawn(subject: Subject, count: int, seed: int) -> list[list[int]]:
-    samples = subject.samples(count - count // 3, seed)
+    samples = sample_inputs(subject.model, count - count // 3, seed)
     return samples + random_inputs(subject.model, count - len(samples), seed + 1)
 
 

@@ -1,40 +1,26 @@
 """Opening a model, as every public function does with its first argument."""
 
-import random
-import reprlib
+import copy
 import warnings
-from collections.abc import Sequence, Sized
-from dataclasses import asdict
 from functools import cached_property
 from os import PathLike
-from typing import Any, Literal, Self, Unpack, cast
+from typing import Literal, Self, Unpack
 
-from utgen.choices import AllChoices, Encoder, PortChoices, WeightBits, checked
-from utgen.cores.fitting import (
-    fitted,
-    follow_numbers,
-    follow_target,
-    for_new_core,
-    require_dynamic_numbers,
-    within,
-)
-from utgen.cores.prompts import as_prompt
+from utgen.choices import AllChoices, Encoder, WeightBits, checked
+from utgen.cores import choosing
+from utgen.cores.fitting import fitted, for_new_core
 from utgen.cores.quantizing import Quantizer
-from utgen.cores.recordings import recordings
 from utgen.quality.agreement import Check, warn_of
 from utgen.quality.overflow import finite_numbers
 from utgen.store.folder import Core, is_core, read_core
 from utgen_golden.formats.model_folder import on_hub, read_model
-from utgen_golden.formats.samples import read_calibration
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.values import Constant
-from utgen_golden.model.sources import cut
 from utgen_golden.passes.followers import with_followers
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.model import Model
-from utgen_golden.reference.random_model import random_inputs
-from utgen_golden.support.errors import CheckFailed, InputError, flag, prefixed
-from utgen_hdl.compiler.capacity import DEFAULT_POSITIONS, Sizes
+from utgen_golden.support.errors import CheckFailed, InputError
+from utgen_hdl.compiler.capacity import Sizes
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.drafts import spare_slots
 from utgen_hdl.compiler.pipeline import compile_model, default_lanes, require_counts
@@ -42,10 +28,8 @@ from utgen_hdl.config import MOST_SLOTS
 from utgen_hdl.memory_port import MemoryPort
 
 ModelLike = Model | str | PathLike[str]
-Inputs = str | PathLike[str] | Sequence[str | PathLike[str] | Sequence[int]]
 
 MOST_SMALL_PARAMETERS = 20_000_000
-_RANDOM_LENGTH = 16
 
 
 class Subject:
@@ -57,37 +41,19 @@ class Subject:
     """
 
     def __init__(self, model: ModelLike, *, download: bool = True, **choices: Unpack[AllChoices]) -> None:
-        self.choices = checked(choices)
-        require_counts(self.choices["lanes"], self.choices["slots"])  # before minutes of loading
-        self.target = read_core(self.choices["core"]) if self.choices["core"] else None
+        self.choices = chosen = checked(choices)
+        require_counts(chosen["lanes"], chosen["slots"])  # before minutes of loading
+        self.target = read_core(chosen["core"]) if chosen["core"] else None
         if self.target:
-            follow_target(self.choices, self.target)
-        elif self.choices["general"]:
-            require_dynamic_numbers(self.choices)
-        self.core: Core | None = None
-        self._built_port: MemoryPort | None = None
-        if isinstance(model, Model):
-            self.model = model
-        elif not isinstance(model, str | PathLike):
-            raise InputError(f"the model is {model!r:.60}; give a folder, a name or a utgen.Model")
-        elif is_core(model):
-            self.core = read_core(model)
-            self.model = self.core.model()
-            self._follow(self.core)
-        else:
-            self.model = read_model(model, self._own_context, weights=download or not on_hub(model))
-        self.sizes = self._chosen_sizes()
-        if (chosen := _as_chosen(self._in_context(), self.choices)) is not self.model:
-            self.model = chosen
-            self.core = None
-        self.given_core = self.core
-        _warn_if_past_training(self.model)
-        if self.model.options.needs_dynamic_numbers and self.choices["numbers"] == "static":
-            raise InputError(
-                "a published model's ranges are too wide for static numbers; leave out --numbers"
-            )
-        self.weight_bits: WeightBits = self.choices["weight_bits"] or 8
-        self.port = self._chosen_port()
+            choosing.follow_target(chosen, self.target)
+        elif chosen["general"]:
+            choosing.require_dynamic_numbers(chosen)
+        given, core = _opened(model, chosen, download)
+        self.sizes = choosing.general_sizes(chosen, given)
+        self.model = choosing.chosen_model(chosen, given, self.target)
+        self.core = self.given_core = core if self.model is given else None
+        self.weight_bits: WeightBits = chosen["weight_bits"] or 8
+        self.port = self.target.port() if self.target else choosing.chosen_port(chosen, self.model)
 
     @classmethod
     def to_measure(cls, model: ModelLike, *, download: bool = True, **choices: Unpack[AllChoices]) -> Self:
@@ -104,82 +70,16 @@ class Subject:
             subject.core = None
         return subject
 
-    def _follow(self, core: Core) -> None:
-        choices = self.choices
-        built = core.manifest
-        self._built_port = core.port()
-        context = choices["context"]
-        follow_numbers(choices, built)
-        if built.general and self.target:
-            choices["context"] = context  # The core's was only a limit.
-        elif built.general:
-            require_dynamic_numbers(choices)
-            choices["general"] = True
-            choices["max_width"] = choices["max_width"] or built.general.max_width
-            choices["max_instructions"] = choices["max_instructions"] or built.general.max_instructions
-        choices["lanes"] = choices["lanes"] or built.lanes
-        choices["encoder"] = choices["encoder"] or built.encoder
-        choices["memory"] = choices["memory"] or (
-            "external" if built.memory or choices["general"] else "chip"
-        )
-        choices["slots"] = choices["slots"] or built.slots
-        choices["draft"] = choices["draft"] or built.draft
-        if self._built_port and choices["memory"] == "external":
-            choices.update(cast(PortChoices, asdict(self._built_port) | self._given_port()))
-        if (choices["numbers"], choices["weight_bits"]) != (built.numbers, built.weight_bits):
-            self.core = None
-
-    @property
-    def _own_context(self) -> int | None:
-        """That of a general core is only a limit."""
-        return None if self.choices["general"] else self.choices["context"]
-
-    def _chosen_sizes(self) -> Sizes | None:
-        """Of a new general core."""
-        choices = self.choices
-        if not choices["general"]:
-            for name in filter(choices.get, ("max_width", "max_instructions")):
-                raise InputError(f"{flag(name)} is for a general core; give --general too")
-            return None
-        if choices["memory"] == "chip":
-            raise InputError("a general core has external memory; leave out --memory")
-        if choices["encoder"] == "host":
-            raise InputError("a general core runs the encoder itself; leave out --encoder")
-        lengths = [stack.max_length for stack in (self.model.encoder, self.model.decoder) if stack]
-        choices["context"] = context = choices["context"] or max(DEFAULT_POSITIONS, *lengths)
-        choices["memory"] = "external"
-        return Sizes(context, choices["max_width"], choices["max_instructions"])
-
-    def _in_context(self) -> Model:
-        if self.sizes:
-            return within(self.model, self.sizes.context)
-        if context := self.choices["context"]:
-            return self.model.with_context(context)
-        if self.target and (most := self.target.manifest.context):
-            return within(self.model, most)
-        return self.model
-
-    def _given_port(self) -> dict[str, Any]:
-        port = PortChoices.__annotations__
-        return {name: value for name, value in self.choices.items() if name in port and value is not None}
+    def for_chat(self) -> Self:
+        """With replies that also end where the chat template ends a turn. Integers that exist are shared."""
+        chatting = copy.copy(self)
+        chatting.model = self.model.for_chat()
+        return chatting
 
     def prefer_port(self, **shape: int) -> None:
         """Where there is external memory, and nothing has chosen otherwise."""
         if self.port and not self.target:
-            self.port = MemoryPort.choose(**shape | self._given_port())
-
-    def _chosen_port(self) -> MemoryPort | None:
-        """None, with all memory on chip."""
-        if self.target:
-            return self.target.port()
-        given = self._given_port()
-        if (
-            self.choices["memory"] or ("chip" if self.model.options.suits_the_chip else "external")
-        ) == "external":
-            return MemoryPort.choose(**given)
-        for name in given:
-            raise InputError(f"{flag(name)} is for a core with external memory; give --memory external too")
-        return None
+            self.port = MemoryPort.choose(**shape | choosing.given_port(self.choices))
 
     @cached_property
     def numbers(self) -> Literal["static", "dynamic"]:
@@ -263,15 +163,11 @@ class Subject:
         """The core's own, unless another placement is chosen. An `outlined` one cannot run."""
         if self.target:
             return fitted(self._drafting(self.outline if outlined else self.integer), self.target)
-        built = self.core and self.core.manifest
-        chosen = self._placement(lanes)
-        if (
-            built
-            and self.built_design
-            and chosen == (built.lanes, built.encoder, self._built_port, built.slots, built.sizes)
-            and (self.choices["draft"] == built.draft)
-        ):
-            return self.built_design
+        if self.core and self.built_design:
+            built = self.core.manifest
+            placement = built.lanes, built.encoder, self.core.port(), built.slots, built.sizes
+            if self._placement(lanes) == placement and self.choices["draft"] == built.draft:
+                return self.built_design
         return self._compile(self.outline if outlined else self.integer, lanes)
 
     def new_design(self, lanes: int | None = None, encoder: Encoder | None = None) -> Design:
@@ -301,77 +197,18 @@ class Subject:
             self.sizes,
         )
 
-    def parse(self, inputs: Inputs, ids: bool = False, chat: bool = False) -> list[list[int]]:
-        """Each input is text in the model's symbols, or with `ids` numbers in text, or a list of ids.
 
-        For a speech model it is a sound file, which gives a request for each of its pieces.
-        """
-        if self.model.options.speech:
-            return [
-                source
-                for recording in recordings(self.model, listed(inputs), ids or chat)
-                for source in recording.sources()
-            ]
-        parsed = []
-        for given in listed(inputs):
-            with prefixed(f"input {reprlib.repr(given)}"):
-                if isinstance(given, str):
-                    parsed.append(self.model.parse(given, ids, chat))
-                elif chat:
-                    raise InputError("a chat template takes text, and not ids")
-                elif isinstance(given, Sized):
-                    parsed.append(self.model.check_input(given))
-                else:
-                    raise InputError("give text or a list of ids for each input, as in [[1, 2, 3]]")
-        return parsed
-
-    def samples(self, count: int, seed: int = 0) -> list[list[int]]:
-        """Up to `count` of the model's calibration inputs, or random ones if it has none."""
-        if texts := self.model.calibration:
-            drawn = self.parse(random.Random(seed).sample(texts, min(count, len(texts))))
-            return [as_prompt(self.model, ids) for ids in drawn]
-        return random_inputs(self.model, count, seed)
-
-    def short_samples(self, count: int, longest: int) -> list[list[int]]:
-        """Samples cut to `longest`. Random ones stand for no real input, and so are shorter still."""
-        length = longest if self.model.calibration else min(longest, _RANDOM_LENGTH)
-        return [cut(self.model.options, ids, length) for ids in self.samples(count)]
-
-    def require_text(self, command: str) -> None:
-        """For a command that takes text and gives tokens."""
-        if self.model.options.is_all_encoder:
-            raise InputError(f"`utgen {command}` is for a model that writes text after text; {self.its_use}")
-
-    @property
-    def its_use(self) -> str:
-        options = self.model.options
-        if options.pooling:
-            return f"this one is for `utgen {'embed' if options.embeds else 'classify'}`"
-        return f"this one {'takes speech' if options.speech else 'writes text'}, and is for `utgen decode`"
-
-
-def listed(inputs: Inputs) -> list[str | PathLike[str] | Sequence[int]]:
-    return [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
-
-
-def _warn_if_past_training(model: Model) -> None:
-    context, trained = model.decoder.max_length, model.checkpoint.trained_length
-    if trained and context > trained:
-        warnings.warn(
-            f"the context is {context:,} positions, but the model was not trained so far: its config.json "
-            f"gives {trained:,}. Past that, its replies may be poor",
-            stacklevel=1,
-        )
-
-
-def _as_chosen(model: Model, choices: AllChoices) -> Model:
-    """The model with the chosen steps, penalty and samples; the very same one if they change nothing."""
-    if (steps := choices["steps"]) and (deeper := model.with_steps(steps)).options != model.options:
-        model = deeper
-    if choices["repetition_penalty"] is not None:
-        model = model.with_repetition_penalty(choices["repetition_penalty"])
-    if (path := choices["calibration"]) is not None:
-        if not (samples := read_calibration(path, model)):
-            raise InputError(f"{path} is empty; it needs sample inputs, one a line")
-        model = model.with_calibration(samples)
-    return model
+def _opened(model: ModelLike, choices: AllChoices, download: bool) -> tuple[Model, Core | None]:
+    """The model, and the core that it lies in, if that has the chosen numbers."""
+    if isinstance(model, Model):
+        return model, None
+    if not isinstance(model, str | PathLike):
+        raise InputError(f"the model is {model!r:.60}; give a folder, a name or a utgen.Model")
+    if not is_core(model):
+        context = None if choices["general"] else choices["context"]  # A general core's is only a limit.
+        return read_model(model, context, weights=download or not on_hub(model)), None
+    core = read_core(model)
+    own, built = core.model(), core.manifest
+    choosing.follow_core(choices, core)
+    has_numbers = (choices["numbers"], choices["weight_bits"]) == (built.numbers, built.weight_bits)
+    return own, core if has_numbers else None

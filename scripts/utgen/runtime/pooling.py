@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 from utgen.cores.decoding import Pooled, run_inputs
+from utgen.cores.inputs import parse_inputs
 from utgen.cores.subject import Subject
 from utgen.runtime.completion import Completion
 from utgen.runtime.opening import open_backend
@@ -26,7 +27,7 @@ class Text(NamedTuple):
     def of(cls, subject: Subject, given: object, ids: bool = False) -> "Text":
         model = subject.model
         if not isinstance(given, str):
-            [found] = subject.parse([given])  # type: ignore[list-item]
+            [found] = parse_inputs(subject.model, [given])  # type: ignore[list-item]
             return cls(model.source_symbols.spell(found), found, False)
         with prefixed(f"input {reprlib.repr(given)}"):
             return cls(given, *model.parse_within(given, ids))

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import BaseModel, ValidationError
 
-from utgen.integration.image import image_path
+from utgen.integration.image import image_contents, image_path
 from utgen.store import migration, program_file
 from utgen.store.integrity import changes
 from utgen.store.manifest import FORMAT, MANIFEST, ExternalMemory, Image, Manifest
@@ -16,7 +16,7 @@ from utgen_golden.formats.samples import CALIBRATION_FILES
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.reference.model import Model
 from utgen_golden.support.errors import CheckFailed, InputError
-from utgen_golden.support.large import Contents, pieces, read_or_map, sha256
+from utgen_golden.support.large import Contents, map_file, pieces, read_or_map, sha256
 from utgen_golden.support.output import PathLike, finish_interrupted_write
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.isa.geometry import Geometry
@@ -89,6 +89,13 @@ class Core:
             raise DamagedRtl(f"{change} {_CURE}")
         return self.folder / path
 
+    def image_for(self, design: Design) -> Contents:
+        """What external memory is to hold for this core to run `design`. It is read only as it is used."""
+        if design.model is not self.integer_model():
+            return image_contents(design)
+        with self.external_image().open("rb") as file:
+            return map_file(file)
+
     def port(self) -> MemoryPort | None:
         window = self.design().window if self.manifest.memory else None
         return window.port if window else None
@@ -153,6 +160,10 @@ class Core:
 
     def design(self) -> Design:
         """As it was built. It describes the Verilog that lies here, and no other may be written from it."""
+        return self._design
+
+    @cached_property
+    def _design(self) -> Design:
         manifest = self.manifest
         model = self.integer_model()
         geometry = Geometry(manifest.rows, manifest.lanes // manifest.rows)

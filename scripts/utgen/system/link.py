@@ -1,6 +1,5 @@
 """The host's side of the serial line: loading an image, and decoding. `firmware/main.c` is the other side."""
 
-import hashlib
 import re
 import secrets
 import struct
@@ -14,6 +13,7 @@ from utgen.integration.files import SATURATED, WRONG_IMAGE
 from utgen.store.folder import Core
 from utgen.system.plan import BAUD, MAILBOX_BYTES, Command
 from utgen_golden.support.errors import CheckFailed, InputError
+from utgen_golden.support.large import Contents, blocks, pieces, sha256
 from utgen_golden.support.progress import stage
 from utgen_hdl.rtl.host.registers import ADDRESS_BITS
 from utgen_tb.tools.toolchain import tail
@@ -70,23 +70,23 @@ class Link:
                 "`utgen board` wrote beside the board's bitstream."
             )
 
-    def load(self, image: bytes | None = None, *, lies_at: int | None = None) -> None:
+    def load(self, image: Contents | None = None, *, lies_at: int | None = None) -> None:
         """Send an image, by default the core's own, unless the board has this very one.
 
         A simulation may have put it in the DRAM already, and says where it `lies_at`.
         """
-        image = image or self._core.external_image().read_bytes()
+        image = self._core.image_for(self._core.design()) if image is None else image
         self._pass_cycles = len(image) // _BYTES_A_CYCLE
-        label = list(struct.unpack_from("<2I", hashlib.sha256(image).digest()))
+        label = list(struct.unpack_from("<2I", bytes.fromhex(sha256(pieces(image)))))
         if label == self._label:
             return
         self.prepare()
         self._ask(Command.MOVE, lies_at or MAILBOX_BYTES)
         if lies_at is None:
             with stage("Sending the image", len(image)) as current:
-                for start in range(0, len(image), BLOCK_BYTES):
-                    self.write(MAILBOX_BYTES + start, image[start : start + BLOCK_BYTES])
-                    current.done = min(start + BLOCK_BYTES, len(image))
+                for start, block in blocks(image, BLOCK_BYTES):
+                    self.write(MAILBOX_BYTES + start, block)
+                    current.done = start + len(block)
         self.set_label(label)
 
     def prepare(self) -> None:

@@ -9,6 +9,7 @@ import pytest
 
 import utgen
 from utgen.cli import main
+from utgen.cores.inputs import parse_inputs
 from utgen.cores.subject import Subject
 from utgen_golden.formats.model_folder import EXAMPLES
 from utgen_golden.model.options import Options
@@ -116,7 +117,7 @@ def test_a_logit_far_below_the_others_is_no_harm(decoder_only):
 def test_the_bundled_models_do_not_cry_wolf():
     words = [line.split("\t")[0] for line in (EXAMPLES / "g2p" / "test.tsv").read_text().splitlines()[::400]]
     subject, records = Subject("g2p", numbers="static"), []
-    replies = subject.integer.decode(subject.parse(words), observe=records.append)
+    replies = subject.integer.decode(parse_inputs(subject.model, words), observe=records.append)
     assert sum(record.saturated.sum() for record in records) > 0
     assert [reply.saturations for reply in replies] == [0] * len(words)
 

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from utgen.integration.image import image_bytes
 from utgen.runtime.backend import Token
 from utgen.runtime.devices.device import Device
 from utgen.runtime.driver import Driver
@@ -68,10 +67,7 @@ class DeviceBackend:
         self.probe()
         self.driver.abort()
         if self._design.window:
-            own = self._design.model is self._core.integer_model()
-            self.device.install(
-                self._core.external_image().read_bytes() if own else image_bytes(self._design)
-            )
+            self.device.install(self._core.image_for(self._design))
             self.set_base()
         elif self._needs_weights():
             self.driver.load_weights()

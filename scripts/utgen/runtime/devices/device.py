@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+from utgen_golden.support.large import Contents, blocks
 from utgen_golden.support.progress import stage
 
 BLOCK_BYTES = 1 << 16
@@ -31,16 +32,16 @@ class Device(ABC):
         """Make the memory usable. What it held may be lost."""
         return
 
-    def install(self, image: bytes) -> None:
+    def install(self, image: Contents) -> None:
         """Its head goes last, so a head that is in place speaks for the rest."""
-        head = image[:_HEAD_BYTES]
+        head = bytes(image[:_HEAD_BYTES])
         if self.fetch(0, len(head)) == head:
             return
         self.forget_image()
         with stage("Sending the image", len(image)) as current:
-            for start in range(len(head), len(image), BLOCK_BYTES):
-                self.store(start, image[start : start + BLOCK_BYTES])
-                current.done = min(start + BLOCK_BYTES, len(image))
+            for start, block in blocks(image, BLOCK_BYTES, len(head)):
+                self.store(start, block)
+                current.done = start + len(block)
         self.store(0, head)
 
     def forget_image(self) -> None:

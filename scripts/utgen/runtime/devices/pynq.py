@@ -9,6 +9,7 @@ import numpy as np
 
 from utgen.runtime.devices.device import Device
 from utgen_golden.support.errors import InputError
+from utgen_golden.support.large import PIECE_BYTES, Contents, blocks
 from utgen_hdl.memory_port import PAGE_BYTES
 from utgen_hdl.rtl.host.registers import ADDRESS_BITS
 
@@ -33,12 +34,17 @@ class Zynq(Device):
         return bytes(self._buffer[self._start + offset :][:length])
 
     def store(self, offset: int, data: bytes) -> None:
-        self._buffer[self._start + offset :][: len(data)] = np.frombuffer(data, np.uint8)
+        self._put(offset, data)
         self._buffer.flush()
 
-    def install(self, image: bytes) -> None:
+    def install(self, image: Contents) -> None:
         """A new buffer holds nothing of worth, and each flush is of all of it."""
-        self.store(0, image)
+        for start, block in blocks(image, PIECE_BYTES):
+            self._put(start, block)
+        self._buffer.flush()
+
+    def _put(self, offset: int, data: bytes) -> None:
+        self._buffer[self._start + offset :][: len(data)] = np.frombuffer(data, np.uint8)
 
 
 @contextmanager

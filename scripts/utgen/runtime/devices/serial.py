@@ -4,6 +4,7 @@ from utgen.runtime.devices.device import Device
 from utgen.system.link import Link
 from utgen.system.plan import DRAM_BASE, MAILBOX_BYTES
 from utgen_golden.support.errors import InputError
+from utgen_golden.support.large import Contents
 from utgen_hdl.rtl.host import registers
 
 
@@ -33,7 +34,7 @@ class SerialSoc(Device):
     def prepare_memory(self) -> None:
         self._link.prepare()
 
-    def install(self, image: bytes) -> None:
+    def install(self, image: Contents) -> None:
         self._link.load(image)
 
     def forget_image(self) -> None:
