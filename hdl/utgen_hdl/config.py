@@ -1,6 +1,5 @@
 """The facts that a core is built from. Hardware knows nothing else of a model or of the compiler."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from utgen_hdl.isa.addresses import RINGS, Memory, Port
 from utgen_hdl.isa.codes import Region
 from utgen_hdl.isa.encoding import decode
 from utgen_hdl.isa.geometry import Geometry, ceiling
-from utgen_hdl.isa.header import LINE_BYTES, OPENS, VERSION, Capacity, Centring, Sliding, Traits
+from utgen_hdl.isa.header import LINE_BYTES, OPENS, Capacity, Centring, Edition, Sliding, Traits
 from utgen_hdl.isa.instructions import Instruction, Work
 from utgen_hdl.isa.timing import Timing
 from utgen_hdl.memory_port import (
@@ -60,6 +59,7 @@ class Slots:
 
 
 ONE_SLOT = Slots()
+NEW_EDITION = Edition()
 
 
 class Limits(NamedTuple):
@@ -101,12 +101,10 @@ class Config:
     bands: int = 0  # of a frame, if requests are speech
     sliding: tuple[int, int] = (0, 0)  # the fields of a `Sliding`
     capacity: Capacity | None = None  # of a general core, which has every feature
-    has_conversations: bool = (
-        True  # and the other registers that came with them. A stored core may lack them.
-    )
+    edition: Edition = NEW_EDITION  # likewise
+    has_conversations: bool = True  # and the registers that came with them. A stored core may lack them.
 
     # What it runs
-    version: int = VERSION  # of the instruction set
     program: tuple[int, ...] = ()  # the words of `isa.encoding`
     fingerprint: int = 0
     start: int | None = None  # the decoder's first id
@@ -120,7 +118,7 @@ class Config:
 
     @classmethod
     def general(
-        cls, geometry: Geometry, slots: Slots, port: MemoryPort, capacity: Capacity, version: int = VERSION
+        cls, geometry: Geometry, slots: Slots, port: MemoryPort, capacity: Capacity, edition: Edition
     ) -> "Config":
         """It knows no model, and its sizes are the most that it takes."""
         formats, limits = replace(DYNAMIC, weight_bits=CODE_BITS), Limits(capacity.positions, MAX_STEPS)
@@ -130,14 +128,9 @@ class Config:
             memory: (sum(bits), depths[memory]) for memory, bits in field_bits(geometry, formats).items()
         }
         depths |= {Memory.OPERANDS: capacity.operand_words, Memory.VECTORS: capacity.vector_words}
-        if version > 2:
-            depths[Memory.SUMS] = slots.count * geometry.groups(2 * capacity.width)
+        depths[Memory.SUMS] = slots.count * geometry.groups(2 * capacity.width)
         if capacity.resident_words:
             depths[Memory.RESIDENT] = capacity.resident_words
-        facts = repr((version, geometry, slots, capacity))
-        if version == 2:  # A stored core's fingerprint stands, and it knew no drafts.
-            facts = facts.replace(", drafts=False", "").replace(", guesses=0", "")
-        digest = hashlib.sha256(facts.encode()).digest()
         return cls(
             geometry=geometry,
             formats=formats,
@@ -147,7 +140,9 @@ class Config:
             vocabulary=MAX_VOCABULARY,
             encoder=limits,
             decoder=limits,
-            ram_depths=depths,
+            ram_depths={
+                memory: depth for memory, depth in depths.items() if memory.value not in edition.lacks
+            },
             image_sizes=sizes,
             window=Window(port, {}, 0, capacity.pages * PAGE_BYTES),
             moments=Moments(capacity.width, centred=True),
@@ -159,8 +154,8 @@ class Config:
             sliding=(capacity.positions, geometry.words(capacity.positions) * geometry.columns),
             has_histogram=True,
             capacity=capacity,
-            version=version,
-            fingerprint=int.from_bytes(digest[:4]),
+            edition=edition,
+            fingerprint=edition.fingerprint,
             threshold=IMAGES_THRESHOLD,
             guesses=capacity.guesses,
         )
@@ -170,7 +165,7 @@ class Config:
         """What is built. For a model on a general core, that is the core with no model."""
         if self.capacity is None or self.window is None:
             return self
-        return Config.general(self.geometry, self.slots, self.window.port, self.capacity, self.version)
+        return Config.general(self.geometry, self.slots, self.window.port, self.capacity, self.edition)
 
     @cached_property
     def traits(self) -> Traits:

@@ -4,17 +4,20 @@ import json
 import tomllib
 from typing import get_args
 
+import numpy as np
 import pytest
 from pydantic import ValidationError
 
 import utgen
 from utgen.store import program_file, program_schema
+from utgen.store.folder import read_core
 from utgen_golden.formats import integer_schema
 from utgen_golden.ir.fused import Feed, Scalar
 from utgen_golden.ir.operations import Function
 from utgen_golden.ir.values import Keys, Kind
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import draw_model, random_model
+from utgen_hdl.compiler.image_header import header_values
 from utgen_hdl.compiler.pipeline import compile_for
 from utgen_hdl.isa.addresses import Counter, Memory, Port
 from utgen_hdl.isa.codes import Action, Condition, Watch
@@ -48,6 +51,19 @@ def test_a_program_comes_back_the_same(port, slots):
     again = program_file.from_bytes(program_file.to_bytes(design), model)
     assert (again.geometry, again.executable) == (design.geometry, design.executable)
     assert [work.note for work in again.executable.work] == [work.note for work in design.executable.work]
+
+
+@pytest.mark.parametrize("name", ["general2", "general3"])
+def test_a_stored_general_core_keeps_its_fingerprint_and_its_header(released, name):
+    core = read_core(released / name)
+    design = core.design()
+    assert f"| 0x{design.config.machine.fingerprint:X} |" in core.read("DATASHEET.md").decode()
+    header = list(header_values(design).values())
+    assert np.fromfile(core.external_image(), "<u4", len(header) + 1).tolist() == [*header, 0]
+    has_sums = any(path.endswith("_sum_store.v") for path in core.manifest.sources)
+    assert (Memory.SUMS in design.config.ram_depths) == has_sums
+    again = program_file.from_bytes(program_file.to_bytes(design), design.model)
+    assert again.executable == design.executable
 
 
 def test_a_key_that_the_schema_lacks_is_refused():

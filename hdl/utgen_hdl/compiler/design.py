@@ -74,7 +74,7 @@ class Design:
             bands=options.speech.bands if options.speech else 0,
             sliding=(options.window or 0, self.executable.ring),
             capacity=self.capacity,
-            version=self.executable.version,
+            edition=self.executable.edition,
             program=assemble(self.executable.instructions),
             fingerprint=self.executable.fingerprint,
             start=options.decoder.start,
@@ -200,8 +200,8 @@ class Design:
         if window is None:
             return depths
         if self.capacity:
-            version = self.executable.version
-            return Config.general(self.geometry, self.slots, window.port, self.capacity, version).ram_depths
+            edition = self.executable.edition
+            return Config.general(self.geometry, self.slots, window.port, self.capacity, edition).ram_depths
         port, sizes = window.port, external_word_bytes(self.geometry, self.model.formats)
         if port.buffer and Memory.RESIDENT in depths:  # The ring gets what is left, but never too little.
             left = port.buffer // self.geometry.lanes - depths[Memory.RESIDENT]

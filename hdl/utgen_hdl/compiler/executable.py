@@ -5,9 +5,9 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from utgen_hdl.config import ONE_SLOT, Slots
+from utgen_hdl.config import NEW_EDITION, ONE_SLOT, Slots
 from utgen_hdl.isa.addresses import Memory
-from utgen_hdl.isa.header import VERSION, Capacity
+from utgen_hdl.isa.header import Capacity, Edition
 from utgen_hdl.isa.instructions import Instruction, Work
 from utgen_hdl.isa.timing import Overheads
 from utgen_hdl.memory_port import Window
@@ -40,7 +40,7 @@ class Executable:
     slots: Slots = ONE_SLOT
     ring: int = 0  # the positions that a sliding window's K and V have room for
     capacity: Capacity | None = None  # of the general core that it is for
-    version: int = VERSION  # of the instruction set
+    edition: Edition = NEW_EDITION  # likewise
     has_histogram: bool = False
     guesses: int = 0  # that may be in the slots at once
     # What a stored core may lack:

@@ -5,8 +5,10 @@ import hashlib
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.fused import Fused, Scalar
 from utgen_hdl.compiler.executable import Executable
+from utgen_hdl.config import Slots
 from utgen_hdl.isa.encoding import assemble
 from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.header import VERSION, Capacity, Edition
 
 # Options and tables of them that change only the images, or nothing in the core at all.
 DATA_OPTIONS = {
@@ -52,3 +54,9 @@ def fingerprint(model: IntegerModel, geometry: Geometry, executable: Executable)
     program = assemble(executable.instructions)
     facts = outline(model), geometry, program, executable.tables, executable.constants, executable.depths
     return int.from_bytes(hashlib.sha256(repr((facts, executable.has_checksums)).encode()).digest()[:4])
+
+
+def edition(geometry: Geometry, slots: Slots, capacity: Capacity) -> Edition:
+    """Of a new general core."""
+    digest = hashlib.sha256(repr((VERSION, geometry, slots, capacity)).encode()).digest()
+    return Edition(VERSION, int.from_bytes(digest[:4]))

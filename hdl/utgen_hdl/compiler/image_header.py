@@ -28,11 +28,11 @@ def loaded_bytes(design: Design) -> int:
 def header_values(design: Design) -> dict[str, int]:
     """The header's words in their order, by name. No token is ever an end id that is left over."""
     geometry, traits, tag = design.geometry, design.config.traits, int.from_bytes(header.TAG, "little")
-    version, lines = design.executable.version, loaded_bytes(design) // LINE_BYTES
-    preamble = Preamble(tag, version, geometry.rows, geometry.columns, design.slots.count, lines)
+    edition, lines = design.executable.edition, loaded_bytes(design) // LINE_BYTES
+    preamble = Preamble(tag, edition.version, geometry.rows, geometry.columns, design.slots.count, lines)
     ends = (*traits.ends, *[MAX_VOCABULARY] * MOST_ENDS)[:MOST_ENDS]
     fields = header.header_fields(preamble, needs_of(design), traits._replace(ends=ends))
-    return {name: int(cast(int, value)) for name, value in fields.items()}
+    return {name: int(cast(int, value)) for name, value in fields.items() if name not in edition.lacks}
 
 
 def loaded_words(design: Design) -> NDArray[np.uint32]:

@@ -17,7 +17,7 @@ from utgen_hdl.compiler.design import Design, can_have_slots
 from utgen_hdl.compiler.drafts import can_draft, slots_served, spare_slots
 from utgen_hdl.compiler.emitter import Emitter, Lowered
 from utgen_hdl.compiler.executable import Executable
-from utgen_hdl.compiler.fingerprint import fingerprint
+from utgen_hdl.compiler.fingerprint import edition, fingerprint
 from utgen_hdl.compiler.hazards import check_hazards
 from utgen_hdl.compiler.keeping import Keeping
 from utgen_hdl.compiler.layout import Layout, is_coded, lines_up, most_keys, ring_positions, weight_words
@@ -28,7 +28,7 @@ from utgen_hdl.compiler.schedule import schedule
 from utgen_hdl.compiler.selection import Selector
 from utgen_hdl.compiler.spilling import Spiller
 from utgen_hdl.compiler.window import move_to_window
-from utgen_hdl.config import MOST_SLOTS, Config, Slots
+from utgen_hdl.config import MOST_SLOTS, NEW_EDITION, Config, Slots
 from utgen_hdl.isa.addresses import Memory, Port
 from utgen_hdl.isa.effects import Effects
 from utgen_hdl.isa.geometry import Geometry
@@ -180,7 +180,7 @@ def _unchecked(
         drafts=(capacity.guesses if capacity else guesses) > 0,
     )
     if capacity and port:
-        timing = Config.general(geometry, slots, port, capacity).timing
+        timing = Config.general(geometry, slots, port, capacity, NEW_EDITION).timing
     else:
         timing = _own_timing(model, geometry, slots)
     has_histogram = port is not None and (capacity is not None or _wants_histogram(model))
@@ -280,6 +280,7 @@ def _sealed(design: Design) -> Design:
     model, executable = design.model, design.executable
     if design.capacity:
         require_room(design)
+        executable = replace(executable, edition=edition(design.geometry, design.slots, design.capacity))
     check_hazards(design.config)
     return replace(
         design, executable=replace(executable, fingerprint=fingerprint(model, design.geometry, executable))

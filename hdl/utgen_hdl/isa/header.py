@@ -19,7 +19,6 @@ CHECKSUM_SEED = 0xFFFF_FFFF
 MOST_ENDS = 8
 VARIANT_BITS = 3
 OPENS = 1 << 31
-_VERSION_2_NEEDS, _VERSION_2_TRAITS = 18, 47  # words
 
 Trait = int | Value
 """A fact of the model. It is a constant in the model's own core, and a register in a general one."""
@@ -47,6 +46,14 @@ class Capacity(NamedTuple):
     pages: int  # of external memory
     marks: int  # the largest vocabulary that can have a repetition penalty
     guesses: int = 0  # in the slots at once
+
+
+class Edition(NamedTuple):
+    """Of a general core: what its capacity does not tell, once a later release has opened it."""
+
+    version: int = VERSION
+    fingerprint: int = 0  # the core's own, and no model's
+    lacks: tuple[str, ...] = ()  # the header's words and the memories that came after it, by name
 
 
 class Centring(NamedTuple):
@@ -116,14 +123,7 @@ class Preamble(NamedTuple):
 def header_fields(preamble: Preamble, needs: Capacity, traits: Traits) -> dict[str, Trait]:
     """The header's words in their order, by name."""
     own, most = dict(named(traits)), dict(named(needs, "most"))
-    if preamble.version == 2:  # That of a stored core had fewer.
-        own, most = dict([*own.items()][:_VERSION_2_TRAITS]), dict([*most.items()][:_VERSION_2_NEEDS])
-    return {
-        "fingerprint": own.pop("fingerprint"),
-        **dict(named(preamble)),
-        **most,
-        **own,
-    }
+    return {"fingerprint": own.pop("fingerprint"), **dict(named(preamble)), **most, **own}
 
 
 def named(fields: tuple, prefix: str = "") -> Iterator[tuple[str, Trait]]:

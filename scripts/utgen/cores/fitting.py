@@ -32,7 +32,8 @@ def fitted(model: IntegerModel, core: Core) -> Design:
         )
     with prefixed(f"The model does not fit {core.folder}"):
         model = for_new_core(model)
-        return compile_for(model, built.geometry, False, core.port(), built.slots.count, built.capacity)
+        design = compile_for(model, built.geometry, False, core.port(), built.slots.count, built.capacity)
+    return replace(design, executable=replace(design.executable, edition=built.executable.edition))
 
 
 def for_new_core(model: IntegerModel) -> IntegerModel:

@@ -23,7 +23,7 @@ from utgen_hdl.isa.codes import (
     Width,
 )
 from utgen_hdl.isa.geometry import Geometry
-from utgen_hdl.isa.header import Capacity
+from utgen_hdl.isa.header import Capacity, Edition
 from utgen_hdl.isa.instructions import Control, Instruction, Note, Work
 from utgen_hdl.isa.timing import Overheads
 from utgen_hdl.memory_port import ChecksumTable, MemoryPort, Window
@@ -63,7 +63,9 @@ def to_schema(design: Design) -> schema.Program:
         has_cycles_high=executable.has_cycles_high,
         has_conversations=executable.has_conversations,
         has_histogram=executable.has_histogram,
-        version=executable.version,
+        version=executable.edition.version,
+        core_fingerprint=executable.edition.fingerprint,
+        lacks=list(executable.edition.lacks),
         depths={stored_name(memory): depth for memory, depth in executable.depths.items()},
         tables=[
             schema.Table(memory=stored_name(table.memory), address=table.address, label=table.label)
@@ -103,7 +105,7 @@ def from_schema(stored: schema.Program, model: IntegerModel) -> Design:
         has_cycles_high=stored.has_cycles_high,
         has_conversations=stored.has_conversations,
         has_histogram=stored.has_histogram,
-        version=stored.version,
+        edition=Edition(stored.version, stored.core_fingerprint, tuple(stored.lacks)),
         is_exact=stored.code is not None,
     )
     return Design(model, geometry, stored.host_encoder, executable)

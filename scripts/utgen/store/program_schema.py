@@ -186,7 +186,10 @@ class Program(Schema):
     has_cycles_high: bool
     has_conversations: bool = False
     has_histogram: bool = False
+    # Of a general core:
     version: int = 2  # of the instruction set
+    core_fingerprint: int = 0
+    lacks: list[str] = Field(default_factory=list)
     depths: dict[Memory, int]
     tables: list[Table]
     constants: list[Constants]

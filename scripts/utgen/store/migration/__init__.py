@@ -10,7 +10,7 @@ from pathlib import Path
 
 from utgen.store import program_schema
 from utgen.store.manifest import FORMAT, Manifest
-from utgen.store.migration import format1, format1_layout, format2
+from utgen.store.migration import format1, format1_layout, format2, general
 from utgen.store.migration.plain import Plain
 from utgen.store.program_file import PROGRAM_FILE
 from utgen_golden.formats import integer_file, integer_schema
@@ -47,7 +47,8 @@ def load_program(manifest: Manifest, read: Callable[[str], Contents]) -> program
         stored = _stored_integers(manifest, read(manifest.integer_model)) | {"core": manifest.model_dump()}
     else:
         stored = json.loads(bytes(read(PROGRAM_FILE)))
-    return program_schema.Program.model_validate(_migrated(stored, manifest.format, _PROGRAM_STEPS))
+    migrated = general.program(_migrated(stored, manifest.format, _PROGRAM_STEPS))
+    return program_schema.Program.model_validate(migrated)
 
 
 def _stored_integers(manifest: Manifest, data: Contents) -> Plain:
