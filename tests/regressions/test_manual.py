@@ -1,11 +1,13 @@
 """Runs every command of the manual as it is written, a page at a time. `-k PAGE` picks one."""
 
+import io
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import soundfile
 
 import utgen
 from utgen.cli import main
@@ -21,6 +23,10 @@ NOT_RUN = {
     "nextpnr-ecp5": "needs a design of the reader's",
     "openFPGALoader": "needs a board",
     "--port": "needs a board",
+    "--device": "needs a board",
+    "vivado": "is a vendor's tool",
+    "serve": "runs until it is stopped",
+    "curl": "needs that server",
 }
 
 
@@ -29,6 +35,7 @@ def set_the_stage(page, words):
     shutil.copy(EXAMPLES / "g2p" / "test.tsv", "test.tsv")
     shutil.copy(EXAMPLES / "reverse" / "test.tsv", "pairs.tsv")
     shutil.copytree(EXAMPLES / "g2p", "retrained")
+    soundfile.write("clip.wav", *soundfile.read(EXAMPLES / "speech" / "check.flac"))
     if "CORE" in words:
         utgen.generate("reverse", "CORE")
     if page == "own-model.md":
@@ -38,6 +45,7 @@ def set_the_stage(page, words):
 @pytest.mark.parametrize("page", PAGES)
 def test_every_command_runs(manual, page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("Name a river.\n"))  # for `chat`
     runnable = (line for line in manual[page] if NOT_RUN.keys().isdisjoint(line))
     lines = [[PLACEHOLDERS.get(word, word) for word in line] for line in runnable]
     set_the_stage(page, {word for line in lines for word in line})

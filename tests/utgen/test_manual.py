@@ -1,5 +1,6 @@
-"""The manual's commands are today's. `regressions/test_manual.py` runs them all, which takes hours."""
+"""The manual's commands and links are today's. `regressions/test_manual.py` runs the commands, for hours."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,37 @@ def test_every_command_in_the_manual_is_understood(manual):
 def test_a_flag_that_has_gone_would_show():
     with pytest.raises(typer.TyperException, match="--lane-count"):
         parse("generate", "g2p", "-o", "core", "--lane-count", "4")
+
+
+def broken_links(page):
+    def prose(path):
+        return re.sub(r"(?ms)^```.*?^```", "", path.read_text())
+
+    def anchors(path):
+        headings = re.findall(r"(?m)^#+ (.*)", prose(path))
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    def leads_somewhere(link):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    return [link for link in re.findall(r"\]\((?!https://)(.*?)\)", prose(page)) if not leads_somewhere(link)]
+
+
+def test_every_link_leads_somewhere():
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    assert [(page.name, link) for page in pages for link in broken_links(page)] == []
+
+
+def test_a_page_or_a_heading_that_has_gone_would_show(tmp_path):
+    (page := tmp_path / "page.md").write_text("# It's here\n[a](#its-here) [b](page.md#gone) [c](gone.md)")
+    assert broken_links(page) == ["page.md#gone", "gone.md"]
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"](docs/{page.name})" not in readme] == []
 
 
 def test_the_manual_has_a_row_for_every_command():
