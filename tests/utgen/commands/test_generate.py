@@ -4,7 +4,10 @@ import pytest
 
 import utgen
 from utgen.commands import generate as generation
+from utgen.integration.vectors import samples
 from utgen.store.folder import read_core
+from utgen_golden.passes.pipeline import quantize
+from utgen_hdl.compiler.pipeline import compile_model
 
 
 def contents(folder):
@@ -113,3 +116,8 @@ def test_an_asic_lists_its_macros(command, model, tmp_path):
         assert "read_enable" in text
         assert ("write_address" in text) == (macro.ports == 2)
         assert f"| `{macro.module}` | {macro.words:,} | {macro.bits} |" in core.read("DATASHEET.md").decode()
+
+
+def test_the_testbench_sends_a_prompt_even_if_the_shortest_input_is_empty(tiny):
+    design = compile_model(quantize(utgen.load(tiny(encoder=False))), 2)
+    assert samples(design, [[1, 2], []])[-1].input == [1, 2]

@@ -156,6 +156,12 @@ def test_what_decodes_nothing_needs_no_cure(command, llama, edit_json, tmp_path)
     assert command("sweep", llama, 4)
 
 
+def test_info_only_counts_a_long_list_of_suppressed_ids(llama, edit_json, capsys):
+    edit_json(llama / "generation_config.json", suppress_tokens=list(range(3, 12)))
+    assert main(["info", str(llama)]) == 0
+    assert "suppressed (9 values)" in capsys.readouterr().out
+
+
 def test_a_chat_ends_with_the_turn_and_a_stored_core_is_cut_there(command, llama, edit_json, tmp_path):
     choices = {"max_tokens": 8, "chat": True, "context": 16}
     [endless] = utgen.decode(llama, "cat", on="float", **choices)
