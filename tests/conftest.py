@@ -1,5 +1,6 @@
 """Tiny checkpoints of every published family, and the manual's commands, for any test that wants them."""
 
+import gc
 import json
 import os
 import re
@@ -61,6 +62,15 @@ _WHISPER_PROMPT = {
     **{"no_timestamps_token_id": 40, "forced_decoder_ids": [[1, None], [2, 38]], "is_multilingual": True},
     **{"decoder_start_token_id": 33, "eos_token_id": 2, "suppress_tokens": [1], "begin_suppress_tokens": [2]},
 }
+
+
+def pytest_configure():
+    """Searching PyTorch's and Amaranth's millions of objects for garbage would take a tenth of the time."""
+    gc.set_threshold(100_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(params=FAMILIES)

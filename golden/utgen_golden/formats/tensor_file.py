@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import safetensors
 
@@ -15,9 +15,9 @@ from utgen_golden.support.errors import InputError
 from utgen_golden.support.large import Bytes, Contents, map_file
 
 _METADATA = "__metadata__"
-_FLOATS = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
-_MASKS = {"BOOL": np.bool_, "U8": np.uint8}
-_TYPES = _FLOATS | _MASKS | {"I64": np.int64, "I32": np.int32, "I16": np.int16, "I8": np.int8}
+_FLOATS = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16"}
+_MASKS = {"BOOL": "bool", "U8": "uint8"}
+_TYPES = _FLOATS | _MASKS | {"I64": "int64", "I32": "int32", "I16": "int16", "I8": "int8"}
 
 
 def map_tensors(path: Path, *, buffers: bool = False) -> dict[str, Stored]:
@@ -66,6 +66,8 @@ def _split(contents: Contents) -> tuple[dict[str, Any], Bytes]:
 
 
 def _view(data: Bytes, entry: Mapping[str, Any]) -> Stored:
+    if entry["dtype"] == "BF16":  # This gives NumPy the type, and takes longer to import than NumPy does.
+        import_module("ml_dtypes")
     return data[slice(*entry["data_offsets"])].view(_TYPES[entry["dtype"]]).reshape(entry["shape"])
 
 
@@ -82,14 +84,14 @@ def file_pieces(
 ) -> Iterator[bytes]:
     """A file's bytes, a few rows at a time."""
     types = {name: type_of(tensor) for name, tensor in tensors.items()}
-    codes = {np.dtype(kind): code for code, kind in _TYPES.items()}
+    codes = {kind: code for code, kind in _TYPES.items()}
     header: dict[str, object] = {}
     end = 0
     for name in sorted(tensors, key=lambda name: (-types[name].itemsize, name)):  # Each is then aligned.
         start = end
         end = end + tensors[name].size * types[name].itemsize
         header[name] = {
-            "dtype": codes[types[name]],
+            "dtype": codes[types[name].name],
             "shape": tensors[name].shape,
             "data_offsets": [start, end],
         }

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cache
 from typing import TypeVar
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -83,7 +82,7 @@ def admit(tensors: Mapping[str, ArrayLike], *, keep_precision: bool) -> dict[str
     if are_placeholders(arrays.values()):
         return arrays
     for name, array in track(arrays.items(), "Reading the weights") if count > _SLOW else arrays.items():
-        if array.dtype.kind != "f" and array.dtype != ml_dtypes.bfloat16:
+        if array.dtype.kind != "f" and array.dtype.name != "bfloat16":
             raise InputError(f"tensor {name} holds {array.dtype}; weights must be floating point")
         if not all(np.isfinite(array[rows]).all() for rows in (row_blocks(array) if array.ndim else [...])):
             raise InputError(f"tensor {name} holds a value that is not finite (NaN or infinity)")

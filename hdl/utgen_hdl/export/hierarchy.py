@@ -40,9 +40,7 @@ class Unit:
 def units(top: wiring.Component, platform: object = None) -> list[Unit]:
     """Each distinct module once, after those that it instantiates."""
     with _no_collection():
-        splitter = _Splitter(top, platform)
-        splitter.visit(splitter.design.fragment, ())
-    return list(splitter.found.values())
+        return _Splitter(top, platform).split()
 
 
 @contextmanager
@@ -63,6 +61,10 @@ class _Splitter:
         self.design = Fragment.get(top, platform).prepare(ports)
         self.found: dict[object, Unit] = {}
         self._pins: dict[Fragment, dict[str, tuple[Signal, str]]] = {}
+
+    def split(self) -> list[Unit]:
+        self.visit(self.design.fragment, ())
+        return list(self.found.values())
 
     def visit(self, fragment: Fragment, path: Path) -> Unit:
         if isinstance(fragment, Instance):

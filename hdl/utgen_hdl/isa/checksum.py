@@ -8,7 +8,7 @@ checksum is what brings the CRC's register to 0, as one more word.
 from collections.abc import Sequence
 
 import numpy as np
-from amaranth import Value
+from amaranth import Module, Signal, Value
 from numpy.typing import NDArray
 
 BITS = 32
@@ -60,10 +60,13 @@ def _times(values: Words, factor: int) -> Words:
     return product
 
 
-def fold(word: Value) -> Value:
+def fold(m: Module, word: Value) -> Value:
     """The twin of `fold_words`."""
     parts = [word[low : low + BITS] for low in range(0, len(word), BITS)]
-    return _remainder(_sum([*parts, *(part.shift_left(j) for j, part in enumerate(parts[1:], start=1))]))
+    terms = _sum([*parts, *(part.shift_left(j) for j, part in enumerate(parts[1:], start=1))])
+    unreduced = Signal(len(terms))  # Amaranth would copy the whole sum for each of its dozens of uses.
+    m.d.comb += unreduced.eq(terms)
+    return _remainder(unreduced)
 
 
 def advance(crc: Value, folded: Value) -> Value:

@@ -36,7 +36,7 @@ class Checker(wiring.Component):
         word = self.words.payload
         valid = valid_after(m, self.words.valid, "valid")
         ending = valid_after(m, self.words.valid & word.is_checksum, "ending")
-        folded = register(m, checksum.fold(word.data), "folded")
+        folded = register(m, checksum.fold(m, word.data), "folded")
         fifo = register(m, word.fifo, "fifo")
 
         crcs = [Signal(checksum.BITS, name=f"crc_{index}", reset_less=True) for index in range(self._fifos)]
