@@ -118,6 +118,29 @@ def test_every_kind_of_file_gives_the_same_sound(clip, kind):
     assert found[200:7800] == pytest.approx(wanted[200:7800], abs=0.03)
 
 
+def test_a_flac_file_need_not_tell_its_length(clip):
+    file = clip(0.5, "clip.flac")
+    wanted, data = read_sound(file, 16000), file.read_bytes()
+    file.write_bytes(data[:22] + bytes(4) + data[26:])
+    assert np.array_equal(read_sound(file, 16000), wanted)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("unclosed.wav", lambda data: data[:40] + bytes(4) + data[44:]),
+        ("streamed.mp3", lambda data: data.replace(b"Xing", b"    ")),
+        ("joined.mp3", lambda data: 2 * data),
+        ("joined.ogg", lambda data: data + data.replace(data[14:18], b"next")),
+    ],
+)
+def test_no_sound_is_dropped_in_silence(clip, name, change):
+    file = clip(4, name, 44100)
+    file.write_bytes(change(file.read_bytes()))
+    with pytest.raises(InputError, match="less sound than it holds"):
+        read_sound(file, 16000)
+
+
 def test_a_long_sound_is_cut_in_a_pause(whisper):
     options, sound = read_model(whisper).options, np.ones(5000, np.float32)
     sound[2700:3100] = 0
@@ -129,7 +152,14 @@ def test_a_long_sound_is_cut_in_a_pause(whisper):
 def test_a_bad_sound_file_is_refused(clip, tmp_path):
     (tmp_path / "text.wav").write_text("RIFF, but no more")
     soundfile.write(tmp_path / "nan.wav", [0, np.nan], 16000, "FLOAT")
-    for name, message in {"text.wav": "not sound", "nan.wav": "not finite", "none": "cannot read"}.items():
+    soundfile.write(tmp_path / "loud.wav", [[3e38, 3e38]], 16000, "FLOAT")
+    messages = {
+        "text.wav": "not sound",
+        "nan.wav": "not finite",
+        "loud.wav": "full scale",
+        "none": "cannot read",
+    }
+    for name, message in messages.items():
         with pytest.raises(InputError, match=message):
             read_sound(tmp_path / name, 16000)
     with clip(61, rate=1000).open("rb") as file, pytest.raises(InputError, match="longer than the limit"):

@@ -69,6 +69,13 @@ def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:
         ) from None
 
 
+def read_running_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:
+    """UTF-16 with no byte-order mark passes for UTF-8, and a tokenizer takes whatever it is given."""
+    if "\0" in (text := read_text(path, limit)):
+        raise InputError(f"{path} holds zero bytes, so it is not UTF-8 text; save it as UTF-8")
+    return text
+
+
 def read_inputs(path: PathLike) -> Iterator[Row]:
     """The inputs in a file that has one a line, perhaps under a heading."""
     lines = enumerate(re.finditer(r"^.*$", read_text(path), re.MULTILINE), start=1)

@@ -1,5 +1,6 @@
 """Sound files: WAV, FLAC, MP3, Ogg and whatever else libsndfile reads."""
 
+import os
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,8 +16,10 @@ from utgen_golden.support.output import PathLike
 
 MOST_SECONDS = 4 * 3600
 _RECORDINGS = Path(__file__).parents[1] / "examples" / "speech"
-_LEAST_RATE = 1000
-_BLOCK_SAMPLES = 1 << 20  # of all channels together
+_RATES = range(1000, 768_001)
+_LOUDEST = 2.0**32  # Floats are sometimes saved at the scale of integers.
+_TAG_BYTES = 1024
+_BLOCK_FRAMES = 4096  # Few, since what is decoded past the supposed end is dropped, yet counts as read.
 
 
 def bundled_source(options: Options, name: str) -> list[int]:
@@ -36,27 +39,47 @@ def read_sound(path: PathLike, rate: int) -> Sound:
 
 
 def decode_sound(file: BinaryIO, rate: int, most_seconds: int = MOST_SECONDS) -> Sound:
-    """The mean of the channels, at `rate`."""
+    """The mean of the channels, at `rate`. `file` is one of the system's, and may be a pipe."""
     try:
-        with soundfile.SoundFile(file) as source:
-            return _resampled(source, rate, most_seconds)
+        with _Stream(os.dup(file.fileno())) as source:
+            sound = _resampled(source, rate, most_seconds)
+            # Any other format may end in a picture.
+            if source.format in ("MP3", "OGG") or not len(sound):
+                _require_all_read(file.fileno())
+            return sound
     except soundfile.LibsndfileError as error:
         reason = error.error_string.rstrip(".")
         raise InputError(f"it is damaged, or is not sound ({reason}); give WAV, FLAC, MP3 or Ogg") from None
 
 
+class _Stream(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """Otherwise each read ends in a seek, which fails where a header does not tell the length."""
+        return False
+
+
+def _require_all_read(descriptor: int) -> None:
+    """libsndfile stops at the length that a header gives, or that it guesses from the first frame."""
+    size = os.fstat(descriptor).st_size
+    if size and size - os.lseek(descriptor, 0, os.SEEK_CUR) > _TAG_BYTES + size // 100:
+        raise InputError(
+            "its header gives less sound than it holds, as when a recording was streamed, joined or never "
+            "closed; save it again, as `ffmpeg -i FILE NEW.flac` does"
+        )
+
+
 def _resampled(source: soundfile.SoundFile, rate: int, most_seconds: int) -> Sound:
-    if source.samplerate < _LEAST_RATE:
-        raise InputError(f"it has {source.samplerate} samples a second, which is too few for speech")
+    if source.samplerate not in _RATES:
+        raise InputError(f"it has {source.samplerate:,} samples a second; give 1,000 to 768,000")
     resampler = soxr.ResampleStream(source.samplerate, rate, 1) if source.samplerate != rate else None
     parts = [np.zeros(0, np.float32)]
-    # A header may not tell the length, so it is counted.
-    while len(block := source.read(_BLOCK_SAMPLES // source.channels, "float32", always_2d=True)):
-        if not np.isfinite(block).all():
-            raise InputError("it holds a sample that is not finite (NaN or infinity)")
+    frames = 0  # A header may not tell.
+    while len(block := source.read(_BLOCK_FRAMES, "float32", always_2d=True)):
+        if not (np.abs(block) <= _LOUDEST).all():
+            raise InputError("it holds a sample that is not finite, or is far past full scale")
         mono = block.mean(axis=1)
         parts.append(resampler.resample_chunk(mono) if resampler else mono)
-        if sum(map(len, parts)) > most_seconds * rate:
+        if (frames := frames + len(block)) > most_seconds * source.samplerate:
             raise InputError(
                 f"it is longer than the limit of {most_seconds // 60} minutes; cut it into parts"
             )

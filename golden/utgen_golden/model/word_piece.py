@@ -16,7 +16,7 @@ def is_word_piece(tokenizer_class: str | None) -> bool:
 
 def word_piece_tokenizer(words: str, settings: Mapping[str, Any]) -> str:
     """The `tokenizer.json` that transformers makes of `vocab.txt` and its `tokenizer_config.json`."""
-    ids = {word: id_ for id_, word in enumerate(words.replace("\r\n", "\n").removesuffix("\n").split("\n"))}
+    ids = {word: id_ for id_, word in enumerate(words.removesuffix("\n").split("\n"))}
     names = [f"{name}_token" for name in ("unk", "sep", "cls", "pad", "mask")]
     tokens = {name: settings[name] for name in names if isinstance(settings.get(name), str)}
     try:

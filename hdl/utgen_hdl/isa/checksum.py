@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 BITS = 32
 BYTES = BITS // 8
 _TAPS = (0, 2, 6, 7)  # of x**32 + x**7 + x**6 + x**2 + 1, which is primitive
-_X32 = sum(1 << tap for tap in _TAPS)
+POLYNOMIAL = sum(1 << tap for tap in _TAPS)  # without x**32
 _WORDS_AT_ONCE = 1 << 14  # so that they stay in the processor's cache
 
 Words = NDArray[np.uint32]
@@ -30,14 +30,14 @@ def fold_words(words: NDArray[np.uint8]) -> Words:
         for part in reversed(others):
             plain ^= part
             shifted ^= part
-            shifted = shifted << 1 ^ (shifted >> BITS - 1) * _X32
+            shifted = shifted << 1 ^ (shifted >> BITS - 1) * POLYNOMIAL
         folded[start : start + len(some)] = plain ^ shifted
     return folded
 
 
 def checksums(frames: Words, seed: int) -> Words:
     """One for each row of folded words. Each turn joins neighbours, so a long frame takes few turns."""
-    sums, factor = np.pad(frames, [(0, 0), (1, 1)]), _X32
+    sums, factor = np.pad(frames, [(0, 0), (1, 1)]), POLYNOMIAL
     sums[:, 0] = seed
     while sums.shape[1] > 1:
         sums = np.pad(sums, [(0, 0), (sums.shape[1] % 2, 0)])
@@ -54,7 +54,7 @@ def load_seed(fingerprint: int) -> int:
 def _times(values: Words, factor: int) -> Words:
     product = np.zeros_like(values)
     for bit in reversed(range(factor.bit_length())):
-        product = product << 1 ^ (product >> BITS - 1) * _X32
+        product = product << 1 ^ (product >> BITS - 1) * POLYNOMIAL
         if factor >> bit & 1:
             product ^= values
     return product

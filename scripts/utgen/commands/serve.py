@@ -49,7 +49,7 @@ def serve(
     to `max_waiting` requests wait beside those in the core. `on_ready` is given the URL, and a function that
     stops the server. Port 0 takes any that is free.
     """
-    key = api_key or os.environ.get(KEY_VARIABLE) or None
+    key = _key(api_key or os.environ.get(KEY_VARIABLE, ""))
     host, port = _address(listen, key)
     if not (isinstance(max_waiting, int) and max_waiting >= 0):
         raise InputError(f"--max-waiting is {max_waiting!r}; give a whole number from 0")
@@ -80,6 +80,14 @@ def serve(
                 on_ready(url, lambda: setattr(server, "should_exit", True))
             with suppress(KeyboardInterrupt):
                 server.run([listener])
+
+
+def _key(given: str) -> str | None:
+    """One that comes from a file may bring a byte-order mark and a line's end."""
+    key = given.removeprefix("\ufeff").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError("no client could send that key in a header; give one line of ASCII")
+    return key or None
 
 
 def _address(listen: str, key: str | None) -> tuple[str, int]:

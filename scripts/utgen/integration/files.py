@@ -20,7 +20,7 @@ from utgen_hdl.compiler.image_header import header_values
 from utgen_hdl.config import FRAMES_FOLLOW, Config
 from utgen_hdl.export.rams import PACKED, ULTRA, ULTRA_DEPTH
 from utgen_hdl.export.verilog import RamModule
-from utgen_hdl.isa import header
+from utgen_hdl.isa import checksum, header
 from utgen_hdl.isa.listing import listing
 from utgen_hdl.memory_port import OUTSTANDING, PAGE_BYTES
 from utgen_hdl.perf.estimate import Workload, replay
@@ -193,6 +193,7 @@ _TEMPLATES.globals |= {
     "Refusal": Refusal,
     "Fault": Fault,
     "isa": header,
+    "POLYNOMIAL": checksum.POLYNOMIAL,
     "LATENCY": LATENCY,
     "memory_parameters": memory_parameters,
     "memory_nets": memory_nets,

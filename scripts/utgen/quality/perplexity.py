@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from utgen.notebook import Shown
 from utgen.quality.overflow import finite_numbers
-from utgen_golden.formats.rows import at_line, read_inputs, read_text
+from utgen_golden.formats.rows import at_line, read_inputs, read_running_text
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.long_text import parse_lazily
 from utgen_golden.reference.model import Model
@@ -140,7 +140,7 @@ def _texts(path: PathLike, model: Model, ids: bool) -> Iterator[Iterator[int]]:
 
 
 def _whole_text(path: PathLike, model: Model, ids: bool) -> Iterator[int]:
-    text = read_text(path, MOST_TEXT_BYTES)
+    text = read_running_text(path, MOST_TEXT_BYTES)
     with prefixed(path):
         yield from parse_lazily(model.source_symbols, text, ids)
 

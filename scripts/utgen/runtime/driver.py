@@ -25,6 +25,7 @@ _FAULTS = {
     Fault.WRITE: "external memory answered a write with an error",
     Fault.IMAGE: "the image in its memory is missing, damaged or another core's",
     Fault.ADDRESS: "its window passes its port's last address",
+    Fault.MISFIT: "the image in its memory is for other lanes or slots, or needs more than the core has",
 }
 
 

@@ -86,7 +86,9 @@ def application(service: Service) -> Starlette:
         Route("/v1/embeddings", Whole(service, embeddings), methods=["POST"]),
         Route("/v1/audio/transcriptions", Whole(service, transcriptions), methods=["POST"]),
     ]
-    return Starlette(routes=routes, exception_handlers=dict.fromkeys((ApiError, HTTPException, 500), refuse))
+    app = Starlette(routes=routes, exception_handlers=dict.fromkeys((ApiError, HTTPException, 500), refuse))
+    app.router.redirect_slashes = False  # That would come before the guard, and repeat any Host.
+    return app
 
 
 async def _reply(

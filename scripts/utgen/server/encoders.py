@@ -1,7 +1,7 @@
 """The routes of embedders and speech models. Each checks a request, and gives the work that is left."""
 
 import base64
-import io
+import tempfile
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -20,6 +20,7 @@ from utgen.server.jobs import as_json, finish
 from utgen.server.protocol import ApiError, EmbeddingBody, TranscriptionBody, parse
 from utgen.server.service import Service
 from utgen_golden.formats.sound import decode_sound
+from utgen_golden.model.mel import Sound
 from utgen_golden.model.settings import Settings
 from utgen_golden.support.errors import InputError
 
@@ -59,7 +60,7 @@ async def transcriptions(service: Service, request: Request) -> Work:
     assert options.speech is not None
     rate = options.speech.sample_rate
     with _refusing("file"):
-        sound = await run_in_threadpool(decode_sound, io.BytesIO(body.file), rate, _MOST_SECONDS)
+        sound = await run_in_threadpool(_sound, body.file, rate)
     with _refusing("temperature"):
         settings = service.settings(Sampling(body.temperature))
     with _refusing("language"):
@@ -80,6 +81,13 @@ async def transcriptions(service: Service, request: Request) -> Work:
         )
 
     return work
+
+
+def _sound(upload: bytes, rate: int) -> Sound:
+    with tempfile.TemporaryFile() as file:
+        file.write(upload)
+        file.seek(0)
+        return decode_sound(file, rate, _MOST_SECONDS)
 
 
 @contextmanager

@@ -39,7 +39,9 @@ class Guard:
                 )
             return
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not secrets.compare_digest(given.encode(), self._key.encode()):
+        if scheme.lower() != "bearer" or not secrets.compare_digest(
+            given.strip().encode(), self._key.encode()
+        ):
             raise ApiError(401, "Give the server's key as a bearer token.", code="invalid_api_key")
 
     @contextmanager

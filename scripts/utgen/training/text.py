@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
-from utgen_golden.formats.rows import read_text
+from utgen_golden.formats.rows import read_running_text
 from utgen_golden.support.errors import InputError
 from utgen_golden.support.output import PathLike
 
@@ -31,13 +31,7 @@ def read_documents(path: PathLike) -> list[str]:
         raise InputError(f"{path} does not exist; give a file of text, or a folder of .txt files")
     if sum(file.stat().st_size for file in files) > MOST_TEXT_BYTES:
         raise InputError(f"{path} has more text than the limit of {MOST_TEXT_BYTES >> 20} MiB; give less")
-    documents = []
-    for file in files:
-        if "\0" in (text := read_text(file).strip()):
-            raise InputError(f"{file} holds zero bytes, so it is not UTF-8 text; save it as UTF-8")
-        if text:
-            documents.append(text)
-    return documents
+    return [text for file in files if (text := read_running_text(file).strip())]
 
 
 def train_tokenizer(documents: Sequence[str], size: int, special: Sequence[str]) -> Tokenizer:

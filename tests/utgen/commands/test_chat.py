@@ -78,6 +78,16 @@ def test_lines_of_a_pipe_are_turns(talker, monkeypatch, capsys):
     assert main(["chat", "reverse"]) == 2
 
 
+def test_a_pipe_may_come_from_any_editor(talker, monkeypatch, command):
+    def piped(data, **options):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data), "latin-1", newline="\n"))
+        return command("chat", talker, "--on", "float", "--max-tokens", 1, **options)
+
+    turns = piped("\ufeffé\r\nb\rc".encode())["turns"]
+    assert [turn["input"] for turn in turns] == ["é", "b", "c"]
+    assert "not UTF-8" in piped("é".encode("utf-16"), status=2)["error"]
+
+
 def test_a_terminal_has_line_editing_and_a_history(talker):
     ours, theirs = os.openpty()
     command = [sys.executable, "-m", "utgen", "chat", talker, "--on", "float", "--max-tokens", "2", "--json"]

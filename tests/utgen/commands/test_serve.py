@@ -127,7 +127,7 @@ def test_a_key_the_limit_on_waiting_and_the_abort_after_a_hang_up(serving, talke
     monkeypatch.setattr(IntegerBackend, "abort", lambda self: (abort(self), aborted.set()))
     # Until then the core is slow.
     monkeypatch.setattr(IntegerBackend, "receive", lambda self: receive(self) if aborted.wait(0.01) else None)
-    with serving(talker, api_key="secret", max_waiting=0) as stranger:
+    with serving(talker, api_key="\ufeffsecret\r\n", max_waiting=0) as stranger:
         with pytest.raises(openai.AuthenticationError):
             stranger.models.list()
         client = stranger.with_options(api_key="secret")
@@ -144,4 +144,9 @@ def test_another_host_needs_a_key(command, monkeypatch):
     monkeypatch.delenv("UTGEN_API_KEY", raising=False)
     monkeypatch.setattr("utgen.commands.serve._bound", lambda *_: pytest.fail("It would have listened"))
     assert "needs a key" in command("serve", "reverse", "--listen", "0.0.0.0:8000", status=2)["error"]
+    assert (
+        "needs a key"
+        in command("serve", "reverse", "--listen", "0.0.0.0:1", "--api-key", " ", status=2)["error"]
+    )
+    assert "one line of ASCII" in command("serve", "reverse", "--api-key", "a\nb", status=2)["error"]
     assert "give HOST:PORT" in command("serve", "reverse", "--listen", "8000", status=2)["error"]

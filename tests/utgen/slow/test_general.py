@@ -1,23 +1,34 @@
 """One small general core, built once, and the models that it takes or refuses."""
 
 import json
+import random
+import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 import utgen
 from utgen import cli
 from utgen.cores.subject import Subject
+from utgen.runtime.driver import ErrorBeat
+from utgen.runtime.simulator import SimulatorBackend
 from utgen.store.folder import read_core
 from utgen_golden.model.settings import Settings
 from utgen_golden.model.sources import cut, length_of
 from utgen_golden.reference.random_model import random_inputs, random_model
 from utgen_golden.support.errors import InputError
+from utgen_hdl.compiler.image_header import loaded_bytes
 from utgen_hdl.compiler.pipeline import compile_model
+from utgen_hdl.isa.header import HEADER_WORDS
 from utgen_hdl.perf.estimate import estimate
 from utgen_hdl.perf.memory_timing import CYCLE_TOLERANCE
+from utgen_hdl.rtl.ports import Fault
 from utgen_tb.core.checking import MISFITS
 from utgen_tb.core.succession import Guest, check_succession
+from utgen_tb.dram.model import IMAGE_FILE
+from utgen_tb.player.session import session
+from utgen_tb.tools import toolchain
 
 SIZES = {"general": True, "lanes": 16, "slots": 2, "max_width": 64, "context": 16}
 LOOPED = {"encoder": False, "max_length": 6, "max_steps": 3}
@@ -88,6 +99,53 @@ def test_decode_runs_another_model_on_the_cores_own_verilog(core, checkpoint, ca
     assert found.pop("cycles") > 0
     assert own.pop("cycles") is None
     assert found == own
+
+
+def spoiled(image, end, generator):
+    """As a copy goes wrong before the byte `end`: cut short, shifted as by a text mode, or overwritten."""
+    at = generator.randrange(end)
+    changed = generator.choice(
+        [
+            image[:at],
+            image[:at] + b"\r" + image[at:],
+            image[:at] + image[at + 1 :],
+            image[:at] + bytes([image[at] ^ 1 << generator.randrange(8)]) + image[at + 1 :],
+            image[:at] + generator.randbytes(8) + image[at + 8 :],
+        ]
+    )
+    return changed.ljust(len(image), b"\0")[: len(image)]
+
+
+def test_the_driver_takes_no_damaged_header(core, tmp_path):
+    whole = core.external_image().read_bytes()[: 4 * HEADER_WORDS]
+    headers = [whole, *(spoiled(whole, len(whole), random.Random(seed)) for seed in range(1000))]
+    compiler = toolchain.companion(toolchain.find("verilator").path, "c++")
+    source = Path(__file__).with_name("header_harness.c")
+    toolchain.check([compiler, "-x", "c", "-I", core.folder / "driver", "-o", "harness", source], tmp_path)
+    run = subprocess.run([tmp_path / "harness"], input=b"".join(headers), capture_output=True, check=True)
+    assert run.stdout.split() == [b"ok" if header == whole else b"wrong" for header in headers]
+
+
+def test_a_spoiled_image_gives_an_error_or_the_right_reply(core):
+    """A word that this request never reads can do it no harm."""
+    design, whole = core.design(), core.external_image().read_bytes()
+    [wanted] = design.model.decode([[5]], settings := Settings(token_limit=1))
+    refused = 0
+    for seed in range(24):
+        end = [4 * HEADER_WORDS, loaded_bytes(design), len(whole)][seed % 3]
+        files = core.rtl() | {IMAGE_FILE: spoiled(whole, end, random.Random(seed))}
+        with session(files, core.manifest.top, design) as running:
+            backend = SimulatorBackend(running, design, print, builtin=True)
+            backend.send([5], settings)
+            try:
+                while (token := backend.receive()) is None:
+                    pass
+            except ErrorBeat as error:
+                assert error.fault in (Fault.IMAGE, Fault.MISFIT), f"seed {seed}"
+                refused += 1
+            else:
+                assert [token.id] == wanted.tokens
+    assert refused >= 16
 
 
 def test_pack_gives_the_memory_that_a_model_needs(core, checkpoint, tmp_path):

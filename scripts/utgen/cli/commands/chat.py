@@ -1,5 +1,6 @@
 """`utgen chat`."""
 
+import io
 import re
 import sys
 from collections.abc import Iterator
@@ -44,9 +45,7 @@ def chat(
         **choices,
     ) as conversation:
         is_typed = sys.stdin.isatty()
-        for message in filter(
-            str.strip, _typed() if is_typed else (line.rstrip("\r\n") for line in sys.stdin)
-        ):
+        for message in filter(str.strip, _typed() if is_typed else _piped()):
             if message.strip() == _NEW:
                 conversation.clear()
                 continue
@@ -76,6 +75,15 @@ def _typed() -> Iterator[str]:
             continue
         except EOFError:
             return
+
+
+def _piped() -> Iterator[str]:
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="strict", newline=None)
+    try:
+        yield from (line.removesuffix("\n") for line in sys.stdin)
+    except UnicodeDecodeError:
+        raise InputError("standard input is not UTF-8 text; save it as UTF-8") from None
 
 
 def _show(text: str) -> None:
