@@ -163,7 +163,8 @@ def _stream(scheduler: Scheduler, completion: Completion, on_text: Callable[[str
 def _ending_at_turns(subject: Subject) -> Subject:
     """A stored core keeps the end ids that it was built with, so its replies are cut afterwards."""
     chatting = subject.for_chat()
-    if subject.core and (ends := chatting.model.options.decoder.ends) != subject.model.options.decoder.ends:
+    ends = chatting.model.options.decoder.ends
+    if subject.has_built_in_ends and ends != subject.model.options.decoder.ends:
         warnings.warn(
             "the core does not stop where the chat template ends a turn, so its replies are cut there, and a "
             f"host must do the same, as its datasheet says. For a core that stops, set eos_token_id to "

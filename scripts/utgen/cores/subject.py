@@ -50,7 +50,7 @@ class Subject:
             choosing.require_dynamic_numbers(chosen)
         given, core = _opened(model, chosen, download)
         self.sizes = choosing.general_sizes(chosen, given)
-        self.model = choosing.chosen_model(chosen, given, self.target)
+        self.model = self._to_quantize = choosing.chosen_model(chosen, given, self.target)
         self.core = self.given_core = core if self.model is given else None
         self.weight_bits: WeightBits = chosen["weight_bits"] or 8
         self.port = self.target.port() if self.target else choosing.chosen_port(chosen, self.model)
@@ -74,7 +74,16 @@ class Subject:
         """With replies that also end where the chat template ends a turn. Integers that exist are shared."""
         chatting = copy.copy(self)
         chatting.model = self.model.for_chat()
+        if not self.has_built_in_ends:
+            chatting._to_quantize = chatting.model
         return chatting
+
+    @property
+    def has_built_in_ends(self) -> bool:
+        """Whether it runs on a core that exists, and that stops at this model's end ids and no others."""
+        if self.target and not self.target.manifest.general:
+            return self.target.integer_model().options.decoder.ends == self.model.options.decoder.ends
+        return self.core is not None
 
     def prefer_port(self, **shape: int) -> None:
         """Where there is external memory, and nothing has chosen otherwise."""
@@ -101,7 +110,7 @@ class Subject:
     @cached_property
     def quantizer(self) -> Quantizer:
         numbers = "dynamic" if self.model.options.needs_dynamic_numbers else self.choices["numbers"]
-        return Quantizer(self.model, numbers, self.weight_bits)
+        return Quantizer(self._to_quantize, numbers, self.weight_bits)
 
     def warn_if_uncalibrated(self, integer: IntegerModel) -> None:
         if not integer.formats.dynamic and not self.model.calibration:
@@ -143,7 +152,7 @@ class Subject:
         if self.core or self.is_small:
             return self.integer
         dynamic = self.model.options.needs_dynamic_numbers or self.choices["numbers"] == "dynamic"
-        return outline(self.model, "dynamic" if dynamic else "static", self.weight_bits)
+        return outline(self._to_quantize, "dynamic" if dynamic else "static", self.weight_bits)
 
     @cached_property
     def built_design(self) -> Design | None:

@@ -1,6 +1,7 @@
 """What `evaluate` measures of speech models and encoders, beside the float model."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -122,7 +123,8 @@ def _misses(subject: Subject, source: list[int]) -> int:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"\w+(?:'\w+)*", text.casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
+    plain = unicodedata.normalize("NFKC", text.casefold()).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    return re.findall(r"\w+(?:'\w+)*", plain)
 
 
 def _mean_cycles(results: list[Decoded]) -> float | None:

@@ -98,7 +98,6 @@ def test_every_unit_has_a_bench():
     assert components - {Ram, Macro} <= {type(units[name]) for names in BENCHES.values() for name in names}
 
 
-@pytest.mark.long
 def test_a_bench_fails_on_a_wrong_operator():
     faults = {
         "matrix_engine": (" * ", " + "),

@@ -182,6 +182,11 @@ def test_a_chat_ends_with_the_turn_and_a_stored_core_is_cut_there(command, llama
     with pytest.warns(UserWarning, match="a host must do the same"):
         assert utgen.decode(core, "cat", on_text=pieces.append, **choices) == [result]
     assert "".join(pieces) == f"{result.text}\n"
+    with pytest.warns(UserWarning, match="a host must do the same"):
+        edit_json(llama / "generation_config.json", repetition_penalty=1)
+        assert utgen.decode(llama, "cat", core=core, on="integer", **choices) == [result]
+    with utgen.chat(llama, core=core, max_tokens=8) as chat:
+        assert chat.say("cat").tokens == wanted
     assert f"must end the reply at id {wanted[-1]}**" in (core / "DATASHEET.md").read_text()
     assert f"_ENDS_TURN(id) ((id) == {wanted[-1]})" in (core / "driver/utgen_core.h").read_text()
     assert utgen.decode(core, [endless.input_ids], max_tokens=8)[0].finish == "limit"

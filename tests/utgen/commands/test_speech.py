@@ -6,6 +6,7 @@ import pytest
 
 import utgen
 from utgen.cli import main
+from utgen.runtime.scoring import _words
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -49,6 +50,10 @@ def test_evaluate_compares_with_float(command, models, clip, tmp_path):
     result = command("evaluate", models["whisper"], pairs)
     assert result["float_word_error_rate"] == 1 / result["words"]
     assert result["agreement"] == 1
+
+
+def test_a_word_is_the_same_however_its_accents_are_saved():
+    assert _words("Cafe\u0301\u00a0L\u2019ÉTÉ!") == _words("café l'été") == ["café", "l'été"]
 
 
 @pytest.mark.parametrize("kind", ["embedder", "classifier", "whisper"])
