@@ -7,7 +7,7 @@ from typing import NamedTuple
 from utgen_golden.model.options import FRAMES_A_POSITION, MAX_BANDS, MAX_PREAMBLE, MAX_STEPS
 from utgen_golden.model.tensors import MAX_VOCABULARY
 from utgen_golden.numbers import DYNAMIC, NO_PENALTY, Formats, Moments, draw_bits
-from utgen_golden.numbers.codes import CODE_BITS
+from utgen_golden.numbers.codes import CODEBOOKS
 from utgen_hdl.isa.addresses import RINGS, Memory, Port
 from utgen_hdl.isa.codes import Region
 from utgen_hdl.isa.encoding import decode
@@ -60,6 +60,7 @@ class Slots:
 
 ONE_SLOT = Slots()
 NEW_EDITION = Edition()
+_WIDE_BUS = 16  # bytes
 
 
 class Limits(NamedTuple):
@@ -121,7 +122,8 @@ class Config:
         cls, geometry: Geometry, slots: Slots, port: MemoryPort, capacity: Capacity, edition: Edition
     ) -> "Config":
         """It knows no model, and its sizes are the most that it takes."""
-        formats, limits = replace(DYNAMIC, weight_bits=CODE_BITS), Limits(capacity.positions, MAX_STEPS)
+        widest_code = min(CODEBOOKS) if "code_bits" in edition.lacks else max(CODEBOOKS)
+        formats, limits = replace(DYNAMIC, weight_bits=widest_code), Limits(capacity.positions, MAX_STEPS)
         streamed = replace(port, buffer=None) if capacity.resident_words else port
         depths = streamed.ring_depths(external_word_bytes(geometry, formats))
         sizes = {
@@ -208,6 +210,7 @@ class Config:
             checksum_shifts=tuple(table.shift for table in checksums),
             guesses=self.guesses,
             bands=self.bands,
+            code_bits=self.formats.weight_bits if self.formats.has_codes else 0,
             frames_line=window.starts.get(Memory.SPILLS, 0) // LINE_BYTES if window and self.bands else 0,
             preamble=self.preamble,
         )
@@ -331,10 +334,19 @@ class Config:
     def rings(self) -> dict[Port, Memory]:
         return {port: memory for port, memory in RINGS.items() if memory in self.word_bytes}
 
-    @property
+    @cached_property
     def narrow_rings(self) -> list[Memory]:
-        """With several ports, those that would waste most of a cycle on each word. They go their own way."""
-        if self.window is None or (port := self.window.port).ports == 1:
+        """Those that would waste much of a cycle on each word, and so go their own way.
+
+        That takes a second unpacker. It pays with several ports, and on a wide bus for the scales of codes.
+        """
+        if self.window is None:
+            return []
+        port, sizes = self.window.port, self.machine.word_bytes
+        has_narrow_scales = sizes.get(Memory.BLOCK_SCALES, port.read_bytes) < port.read_bytes
+        if port.ports == 1 and not (
+            has_narrow_scales and _WIDE_BUS <= port.read_bytes <= self.geometry.lanes // 2
+        ):
             return []
         others = [memory for memory in self.rings.values() if memory is not Memory.WEIGHTS]
         return [memory for memory in others if self.word_bytes[memory] < port.read_bytes]

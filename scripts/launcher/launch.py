@@ -15,7 +15,7 @@ PYTHON = VENV / "bin" / "python"
 
 # The large extras wait for the first command that needs them.
 EXTRAS = {"train": ["train"], "board": ["route", "soc"], "soc": ["soc"], "signoff": ["proofs"]}
-EXTRAS |= {"--route": ["route"], "--device": ["soc"]}
+EXTRAS |= {"--route": ["route"], "--device": ["soc"], "bench": ["peers"]}
 
 
 def set_up(extras: list[str]) -> None:

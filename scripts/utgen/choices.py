@@ -22,7 +22,7 @@ Platform = Literal["fpga", "asic"]
 Numbers = Literal["auto", "static", "dynamic"]
 Memory = Literal["chip", "external"]
 Draft = Literal["auto", "off"]
-WeightBits = Literal[8, 4]
+WeightBits = Literal[8, 6, 5, 4]
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -54,7 +54,7 @@ class NumberChoices(TypedDict, total=False):
             metavar="N",
         ),
     ]
-    weight_bits: Annotated[WeightBits | None, Choice("By default 8. With 4, the output layer keeps 8.")]
+    weight_bits: Annotated[WeightBits | None, Choice("By default 8. With fewer, the output layer keeps 8.")]
     repetition_penalty: Annotated[
         float | None,
         Choice("Penalise repeated ids by this, and not as the model says; 1 is none.", metavar="P"),

@@ -149,7 +149,7 @@ class Disguise:
 def test_an_equalised_value_is_the_original_less_its_offset_times_its_factor(seed):
     model = drawn(seed, max_steps=1 + seed % 2, encoder_steps=1 + seed % 2)
     program, before, after = float_program(model), {}, {}
-    equalised = equalise(program)
+    equalised = equalise(program, {})
     for each, seen in ((program, before), (equalised.program, after)):
         Interpreter(each).run(
             *sequences(model, seed), lambda value, step, x, seen=seen: seen.update({value: x})

@@ -1,5 +1,7 @@
 """The outliers that trained models are known to have cost dynamic numbers no more than their absence."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import tokenizers
@@ -8,6 +10,7 @@ from utgen_golden.formats.model_folder import read_model
 from utgen_golden.ir.fused import Feed
 from utgen_golden.model.options import Options
 from utgen_golden.model.tokenizer import Tokenizer
+from utgen_golden.numbers.codes import CODEBOOKS
 from utgen_golden.passes import compensation
 from utgen_golden.passes.pipeline import quantize
 from utgen_golden.reference.equations import softmax
@@ -19,6 +22,8 @@ ATTENTION = "decoder.layers.0.self_attn"
 SLOW = [2, 8]
 RANDOM = np.random.default_rng(0).integers(41, size=(12, 48)).tolist()
 RUNS = [[token] * 48 for token in range(0, 41, 4)]
+SHAPE = {"width": 64, "transition": 64, "vocabulary": 256, "max_length": 48, "halting": False}
+TEXT = "nobody in the sample text says this", "or anything very like it"
 
 
 def changed(model, *changes):
@@ -96,13 +101,43 @@ def with_tokenizer(model):
 
 @pytest.mark.parametrize("options", [{"encoder": False}, {"encoder": False, "layers": 2, "max_steps": 1}])
 def test_errors_that_make_up_for_each_other_are_nearer_float_on_other_text(options, monkeypatch):
-    monkeypatch.setattr(compensation, "_WIDEST_BLOCK", 48)
-    shape = {"width": 64, "transition": 64, "vocabulary": 256, "max_length": 48, "halting": False}
-    plain = random_model(**shape | options)
+    monkeypatch.setattr(compensation, "_WIDEST_SPAN", 32)
+    plain = random_model(**SHAPE | options)
     model = with_tokenizer(plain)
-    text = [model.parse(line) for line in ("nobody in the sample text says this", "or anything very like it")]
+    text = [model.parse(line) for line in TEXT]
     compensated, nearest = (quantize(form, numbers="dynamic") for form in (model, plain))
     assert divergence(model, text, compensated) < 0.7 * divergence(model, text, nearest)
     for ours, theirs in zip(compensated.program, nearest.program, strict=True):
         if ours.feed is Feed.WEIGHTS:
             assert np.abs(ours.weight().astype(int) - theirs.weight()).max() <= 3
+
+
+def test_each_bit_and_the_samples_bring_codes_nearer_float(monkeypatch):
+    monkeypatch.setattr(compensation, "_WIDEST_SPAN", 64)
+    plain = random_model(**SHAPE | {"encoder": False, "max_steps": 1, "transition": 104})
+    model = with_tokenizer(plain)
+    text = [model.parse(line) for line in TEXT]
+    four, five, six = (quantize(model, numbers="dynamic", weight_bits=bits) for bits in (4, 5, 6))
+    nearest = quantize(plain, numbers="dynamic", weight_bits=4)
+    found = [divergence(model, text, integer) for integer in (nearest, four, five, six)]
+    assert all(finer < 0.6 * coarser for coarser, finer in pairwise(found)), found
+    for product in filter(lambda operation: operation.block_scales, five.program):
+        weights, scales = product.weight(), product.block_scales()
+        codes = CODEBOOKS[5].codes_of(weights, scales)
+        assert (CODEBOOKS[5].expanded[scales.repeat(32, axis=1)[:, : codes.shape[1]], codes] == weights).all()
+
+
+@pytest.mark.parametrize("positions", ["rotary", "none"])
+def test_a_k_that_is_much_the_same_everywhere_is_stored_less_its_mean(positions):
+    plain = random_model(**SHAPE | {"encoder": False, "max_steps": 1, "norm": "rms", "positions": positions})
+    plain = changed(plain, ("decoder.embedding.weight", (slice(None), 3), 1, 100))
+    spreads = []
+    for model in (with_tokenizer(plain), plain):
+        records = {}
+        integer = quantize(model, numbers="dynamic")
+        integer.forward(
+            [], RANDOM[0], observe=lambda found, kept=records: kept.update({found.operation.label: found})
+        )
+        keys = records["decoder.layers.0.self_attention.key"].values
+        spreads.append(keys.std(axis=0).min())
+    assert spreads[0] > 3 * spreads[1], spreads

@@ -37,7 +37,7 @@ KINDS = {
         SIZES
         | PUBLISHED
         | {"encoder": False, "layers": 3, "key_value_heads": 1, "tied": True, "max_length": 18},
-        *("dynamic", 4, 16, MemoryPort(32)),
+        *("dynamic", 5, 16, MemoryPort(32)),
     ),
     "ports": (SIZES | {"max_length": 5}, "dynamic", 8, 32, MemoryPort(32, 40, 32, ports=8)),
 }

@@ -43,7 +43,7 @@ def test_each_choice_is_a_documented_keyword_and_a_flag(name, capsys):
         ({"calibration": ["abc"]}, "the path of a file"),
         ({"bus_bits": 64}, "give --memory external"),
         ({"memory": "external", "bus_bits": 48}, "a power of two"),
-        ({"weight_bits": 2}, "give 8 or 4"),
+        ({"weight_bits": 2}, "give 8 or 6 or 5 or 4"),
     ],
 )
 def test_a_bad_choice_is_refused_by_name(model, tmp_path, choice, cause):

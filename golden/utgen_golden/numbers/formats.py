@@ -36,11 +36,16 @@ class Formats:
     dynamic: bool  # whether exponents, and the scales of K and V, are found as the core runs
     activation_bits: int  # biases, scores and logits too
     product_guard: int  # as `VECTOR_GUARD`, for sums of products
-    weight_bits: int = WEIGHT_BITS  # or 4, for all but the head and the halting units
+    weight_bits: int = WEIGHT_BITS  # or 6, 5 or 4, for all but the head and the halting units
 
     @property
     def has_codes(self) -> bool:
         return self.weight_bits < WEIGHT_BITS
+
+    @property
+    def codes_straddle(self) -> bool:
+        """Whether a code can lie in two bytes."""
+        return WEIGHT_BITS % self.weight_bits != 0
 
     @property
     def spare_bits(self) -> int:

@@ -12,8 +12,12 @@ from utgen_golden.ir.values import Index
 from utgen_golden.reference.model import Model
 
 
+def keeps_biases(model: Model) -> bool:
+    return model.has_biases or model.options.has_room_for_biases
+
+
 def drop_absent_biases(program: Program[Fused], model: Model) -> Program[Fused]:
-    if model.has_biases or model.options.has_room_for_biases:
+    if keeps_biases(model):
         return program
     changes = {}
     for operation in program:

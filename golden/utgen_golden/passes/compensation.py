@@ -7,127 +7,128 @@ program on bundled text. All of it is in double precision, so that no rounding t
 
 from collections import Counter
 from collections.abc import Iterator
-from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
 
-from utgen_golden.formats.sound import bundled_source
-from utgen_golden.ir.interpreter import Interpreter, Tokens
+from utgen_golden.ir.interpreter import Interpreter
 from utgen_golden.ir.operations import Operation, Product
 from utgen_golden.ir.program import Program
-from utgen_golden.ir.values import Constant, Numeric
-from utgen_golden.passes.calibration import readable
+from utgen_golden.ir.values import Constant, Numeric, Value
+from utgen_golden.numbers.codes import BLOCK, Bytes, Codebook
+from utgen_golden.passes.samples import Sample, without_logits
 from utgen_golden.passes.scales import LARGEST_WEIGHT
-from utgen_golden.reference.model import Model
 
-_MOST_POSITIONS, _POSITIONS_FOR_WIDTH = 2048, 8
-_WIDEST_BLOCK = 768  # Only columns of one block make up for each other, so time grows as the weights do.
+_WIDEST_SPAN = 768  # Only columns of one span make up for each other, so time grows as the weights do.
 _DAMPING = 0.1  # Inputs unlike the samples are taken to be this likely, against 1 for those like them.
-_COLUMNS_AT_ONCE = 32
-
-
-def text_samples(model: Model) -> list[tuple[Tokens, Tokens]]:
-    """Sources and decoder inputs. A model with an encoder is given each line on both sides."""
-    if model.tokenizer is None:
-        return []
-    lines = files(__package__).joinpath("sample_text.txt").read_text("utf-8").splitlines()
-    if model.options.speech:
-        return [_speech_sample(model, lines)]
-    if model.options.embeds:  # Of a word or two, most of the mean is the special tokens around it.
-        halves = (words[len(words) // 2 :] for words in map(str.split, lines))
-        lines = [*(" ".join(half[: 1 + number % 3]) for number, half in enumerate(halves)), *lines]
-    samples = []
-    room = min(_MOST_POSITIONS, _POSITIONS_FOR_WIDTH * model.width)
-    for ids in readable(model, lines):
-        source = ids if model.encoder else []
-        own = [id_ for id_ in ids if id_ < len(model.target_symbols)]
-        decoder_input = model.decoder_input(own)[: model.decoder.max_length]
-        samples.append((Tokens.of(source), Tokens.of(decoder_input)))
-        if (room := room - len(ids)) <= 0:
-            break
-    return samples
-
-
-def _speech_sample(model: Model, lines: list[str]) -> tuple[Tokens, Tokens]:
-    """A recording and its reply, which is short, and so goes on with the text."""
-    source = bundled_source(model.options, "rounding")
-    text = [id_ for id_ in model.target_symbols.parse(" ".join(lines)) if id_ < len(model.target_symbols)]
-    decoder_input = model.decoder_input([*model.without_end(model.decode(source).tokens), *text])
-    return Tokens.of(source), Tokens.of(decoder_input[: model.decoder.max_length])
 
 
 class Feedback(NamedTuple):
-    """For a block of a matrix: its `columns` in the order of rounding, and what each takes of each error."""
+    """For a span of a matrix: its `columns` in the order of rounding, and what each takes of each error.
+
+    `importance` is what a column's squared error costs, once the later ones have made up for it.
+    """
 
     columns: Numeric
     shares: Numeric  # lower triangular
+    importance: Numeric
 
 
 class Correlations:
     """Runs the program only as far as it is asked, so that one layer's correlations are held at a time."""
 
-    def __init__(self, program: Program[Operation], samples: list[tuple[Tokens, Tokens]]) -> None:
+    def __init__(self, program: Program[Operation], samples: list[Sample]) -> None:
         self._complete: dict[Constant, list[Numeric]] = {}
         self._to_come = _correlations(program, samples)
 
     def feedback(self, weight: Constant) -> list[Feedback]:
         while weight not in self._complete:
             self._complete.update([next(self._to_come)])
-        blocks = zip(_blocks(weight.shape[1]), self._complete.pop(weight), strict=True)
-        return [_feedback(columns, correlation) for columns, correlation in blocks]
+        spans = zip(_spans(weight.shape[1]), self._complete.pop(weight), strict=True)
+        return [_feedback(span, correlation) for span, correlation in spans]
 
 
-def round_with_feedback(steps: Numeric, blocks: list[Feedback]) -> Numeric:
+def round_with_feedback(
+    steps: Numeric, spans: list[Feedback], codebook: Codebook | None = None
+) -> tuple[Bytes, Bytes]:
+    """The bytes, and for a codebook each block's scale, which suits what earlier errors left of it."""
     rounded = np.empty(steps.shape, np.int8)
-    for columns, shares in blocks:
+    scales = np.zeros((len(steps), -(-steps.shape[1] // BLOCK)), np.int8)
+    for columns, shares, importance in spans:
         exact = np.ascontiguousarray(steps[:, columns].T)
-        chosen = np.empty_like(exact)
+        chosen = np.empty(exact.shape, np.int8)
         errors = np.empty_like(exact)
-        for first in range(0, len(columns), _COLUMNS_AT_ONCE):
-            part = slice(first, first + _COLUMNS_AT_ONCE)
-            wanted = exact[part] + shares[part, :first] @ errors[:first]
+        for first in range(0, len(columns), BLOCK):
+            block, scale = slice(first, first + BLOCK), scales[:, columns[first] // BLOCK]
+            wanted = exact[block] + shares[block, :first] @ errors[:first]
+            if codebook:
+                scale[:] = codebook.choose_scales(np.ascontiguousarray(wanted.T), importance[block])
             for column, values in enumerate(wanted, first):
                 values += shares[column, first:column] @ errors[first:column]
-                chosen[column] = np.floor(values + 0.5).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT)
+                chosen[column] = codebook.nearest(values, scale) if codebook else _nearest_byte(values)
                 errors[column] = exact[column] - chosen[column]
         rounded[:, columns] = chosen.T
-    return rounded
+    return rounded, scales
+
+
+def _nearest_byte(steps: Numeric) -> Numeric:
+    return np.asarray(np.floor(steps + 0.5).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT))
 
 
 def _correlations(
-    program: Program[Operation], samples: list[tuple[Tokens, Tokens]]
+    program: Program[Operation], samples: list[Sample]
 ) -> Iterator[tuple[Constant, list[Numeric]]]:
     """Each matrix, with the correlations of its inputs over all positions, steps and turns."""
+    head = program.makers[program.decoder.result]
+    assert isinstance(head, Product)
+    program = without_logits(program)
     interpreter = Interpreter(program)
     sums = dict[Constant, list[Numeric]]()
     runs_left = Counter(
         operation for side in program.sides for operation in side.step.as_run() * side.max_steps
     )
-    for product, _ in interpreter.operations(samples):
-        if not isinstance(product, Product):
-            continue
-        x = interpreter.rows(product.x)
-        # Each position counts alike, or the few with massive activations would be all that counts.
-        x = x / np.linalg.norm(x, axis=1, keepdims=True).clip(min=np.finfo(float).tiny)
-        found = [block.T @ block for block in (x[:, columns] for columns in _blocks(x.shape[1]))]
-        if product.weight in sums:
-            found = [np.add(*pair) for pair in zip(found, sums.pop(product.weight), strict=True)]
-        runs_left[product] -= 1
-        if runs_left[product] <= 0:
-            yield product.weight, found
-        else:
-            sums[product.weight] = found
+    measured: Value | None = None  # Q, K and V have one input.
+    for operation, _ in interpreter.operations(samples):
+        if isinstance(operation, Product):
+            if operation.x is not measured:
+                measured, latest = operation.x, _correlate(interpreter.rows(operation.x))
+            weight = (head if operation.result.label == head.result.label else operation).weight
+            earlier = sums.pop(weight, None)
+            sums[weight] = [*map(np.add, latest, earlier)] if earlier else latest
+            runs_left[operation] -= 1
+            if runs_left[operation] <= 0:
+                yield weight, sums.pop(weight)
+        if operation.target is measured:
+            measured = None
 
 
-def _blocks(size: int) -> list[Numeric]:
-    return np.array_split(np.arange(size), -(-size // _WIDEST_BLOCK))
+def _correlate(x: Numeric) -> list[Numeric]:
+    """Each position counts alike, or the few with massive activations would be all that counts."""
+    x = x / np.linalg.norm(x, axis=1, keepdims=True).clip(min=np.finfo(float).tiny)
+    return [x[:, span].T @ x[:, span] for span in _spans(x.shape[1])]
 
 
-def _feedback(columns: Numeric, correlation: Numeric) -> Feedback:
-    """The largest inputs go first, while many columns are left to make up for them."""
-    order = np.argsort(-correlation.diagonal(), kind="stable")
+def _spans(size: int) -> list[slice]:
+    """Of whole blocks."""
+    parts = np.array_split(np.arange(0, size, BLOCK), -(-size // _WIDEST_SPAN))
+    return [slice(starts[0], starts[-1] + BLOCK) for starts in parts]
+
+
+def _feedback(span: slice, correlation: Numeric) -> Feedback:
+    order = _order(correlation.diagonal())
     damped = correlation + np.eye(len(order)) * (_DAMPING * correlation.diagonal().mean() or 1)
     last_first = order[::-1]
     factor = np.linalg.cholesky(damped[np.ix_(last_first, last_first)])[::-1, ::-1]
-    return Feedback(columns[order], np.ascontiguousarray((factor / factor.diagonal()).T))
+    return Feedback(
+        span.start + order, np.ascontiguousarray((factor / factor.diagonal()).T), factor.diagonal() ** 2
+    )
+
+
+def _order(sizes: Numeric) -> Numeric:
+    """The largest inputs go first, while many columns are left to make up for them.
+
+    A block's columns stay together, since they share a scale. One that is not full goes last.
+    """
+    blocks = np.split(np.arange(len(sizes)), range(BLOCK, len(sizes), BLOCK))
+    blocks.sort(key=lambda block: (len(block) < BLOCK, -sizes[block].max()))
+    return np.concatenate([block[np.argsort(-sizes[block], kind="stable")] for block in blocks])

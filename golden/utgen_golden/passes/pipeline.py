@@ -14,17 +14,19 @@ from utgen_golden.ir.printing import show
 from utgen_golden.ir.program import Program, Small
 from utgen_golden.ir.verifier import verify
 from utgen_golden.numbers import FORMATS, WEIGHT_BITS, Formats, Numbers
-from utgen_golden.passes.biases import drop_absent_biases
+from utgen_golden.passes.biases import drop_absent_biases, keeps_biases
 from utgen_golden.passes.bounds import bound_ranges
 from utgen_golden.passes.calibration import calibrate
-from utgen_golden.passes.compensation import Correlations, text_samples
+from utgen_golden.passes.compensation import Correlations
 from utgen_golden.passes.convert import insert_conversions
 from utgen_golden.passes.equalisation.equalise import Equalised, equalise
+from utgen_golden.passes.equalisation.statistics import measure_keys
 from utgen_golden.passes.fold import fold_norms, fold_step_signal
 from utgen_golden.passes.front_end import float_program
 from utgen_golden.passes.fuse import fuse
 from utgen_golden.passes.level import add_level
 from utgen_golden.passes.rounding import round_constants
+from utgen_golden.passes.samples import text_samples
 from utgen_golden.passes.scales import Scales
 from utgen_golden.passes.selection import add_selection
 from utgen_golden.passes.shrink import shrink_embeddings
@@ -47,7 +49,9 @@ def quantize(
     """Static numbers take `calibration`: sample inputs as ids, by default the model's own, or else random."""
     pipeline = Pipeline(replace(FORMATS[numbers], weight_bits=weight_bits), printer)
     program = pipeline.write(model)
-    canonical = add_level(program, equalise(program))
+    samples = text_samples(model) if pipeline.formats.dynamic else []
+    measured = measure_keys(program, samples, has_biases=keeps_biases(model))
+    canonical = add_level(program, equalise(program, measured))
     unfused = pipeline.lower(pipeline.checked("equalise", canonical.program))
     if pipeline.formats.dynamic:
         ranges = bound_ranges(unfused)
@@ -56,7 +60,6 @@ def quantize(
         ranges = calibrate(unfused, model, inputs)
     fused = pipeline.fuse(unfused)
     scales = Scales(fused, unfused, ranges, pipeline.formats)
-    samples = text_samples(model) if pipeline.formats.dynamic and not pipeline.formats.has_codes else []
     correlations = Correlations(unfused, samples) if samples else None
     rounded = canonical.restate(round_constants(fused, scales, correlations), unfused)
     return pipeline.finish(pipeline.checked("round", rounded), model)

@@ -1,9 +1,8 @@
 """Turns a fused program's constants into integers, and gives each operation its shift."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,8 @@ from utgen_golden.ir.operations import Function
 from utgen_golden.ir.program import Program
 from utgen_golden.ir.values import Constant, Index, Kind, Numeric, Table
 from utgen_golden.model.weights import row_blocks
-from utgen_golden.numbers import SCALE_FRACTION, VECTOR_GUARD, Integers, Moments, codes, to_integers
+from utgen_golden.numbers import SCALE_FRACTION, VECTOR_GUARD, Integers, Moments, to_integers
+from utgen_golden.numbers.codes import BLOCK, CODEBOOKS, Bytes, Codebook
 from utgen_golden.passes.compensation import Correlations, round_with_feedback
 from utgen_golden.passes.scales import (
     CONTEXT_FRACTION,
@@ -31,7 +31,7 @@ from utgen_golden.support.progress import track
 # K and V have no bits to spare, so what is rounded on the way to them is kept this much finer.
 _CACHE_FRACTION = 3
 _FINEST_SCALE = 2.0**-100
-_ROWS_AT_ONCE = 4096  # of a matrix, to keep temporaries small
+_ROWS_AT_ONCE = 4096  # of a matrix that is rounded a column at a time
 
 
 def round_constants(
@@ -153,27 +153,34 @@ class _Rounder:
 
     def _product(self, operation: Fused) -> Fused:
         steps, gains, exponent = self._matrix(operation)
-        if operation.is_coded(self.formats):
-            encoded = (codes.encode(steps[rows]) for rows in row_blocks(steps))
-            rounded, block_scales = zip(*encoded, strict=True)
-            operation = replace(operation, block_scales=self._kept(np.concatenate(block_scales)))
-        else:
-            parts = [steps[first : first + _ROWS_AT_ONCE] for first in range(0, len(steps), _ROWS_AT_ONCE)]
-            round_rows = self._row_rounder(operation)
-            rounded = tuple(round_rows(part).astype(np.int8) for part in parts)
+        codebook = CODEBOOKS[self.formats.weight_bits] if operation.is_coded(self.formats) else None
+        weights, block_scales = self._round_matrix(operation, steps, codebook)
         return replace(
             operation,
-            weight=self._kept(np.concatenate(rounded)),
+            weight=self._kept(weights),
+            block_scales=self._kept(block_scales) if codebook else None,
             gains=self._integers(gains[None], np.int16),
             rounding=Rounding(exponent + self.formats.product_guard - SCALE_FRACTION),
         )
 
-    def _row_rounder(self, operation: Fused) -> Callable[[Numeric], Numeric]:
-        if self._takes_mean_away(operation):
-            return _round_to_zero_sum
-        if self.correlations is None or operation.weight is None:
-            return to_integers
-        return partial(round_with_feedback, blocks=self.correlations.feedback(operation.weight))
+    def _round_matrix(
+        self, operation: Fused, steps: Numeric, codebook: Codebook | None
+    ) -> tuple[Bytes, Bytes]:
+        """Its bytes, and for a codebook each block's scale."""
+        assert operation.weight is not None
+        feedback = self.correlations and self.correlations.feedback(operation.weight)
+        weights = np.empty(steps.shape, np.int8)
+        scales = np.zeros((len(steps), -(-steps.shape[1] // BLOCK)), np.int8)
+        for rows in _batches(len(steps)) if feedback else row_blocks(steps):
+            if feedback:
+                weights[rows], scales[rows] = round_with_feedback(steps[rows], feedback, codebook)
+            elif codebook:
+                weights[rows], scales[rows] = codebook.encode(steps[rows])
+            elif self._takes_mean_away(operation):
+                weights[rows] = _round_to_zero_sum(steps[rows])
+            else:
+                weights[rows] = to_integers(steps[rows])
+        return weights, scales
 
     @cached_property
     def row_scale(self) -> float:
@@ -232,6 +239,10 @@ class _Rounder:
         if operation.scalar not in (Scalar.NORM, Scalar.ROOT) or (x := operation.measured) is None:
             return 0
         return round(x.head_size * self.program.options.norm_epsilon / float(self.scales.of(x)) ** 2)
+
+
+def _batches(rows: int) -> list[slice]:
+    return [slice(first, first + _ROWS_AT_ONCE) for first in range(0, rows, _ROWS_AT_ONCE)]
 
 
 def _exponent(multipliers: Numeric, bits: int) -> int:

@@ -1,4 +1,4 @@
-"""Halves a large embedding, which beside four-bit weights would be an eighth of the image."""
+"""Halves a large embedding, which beside weights of fewer bits would be up to an eighth of the image."""
 
 from collections.abc import Iterator
 

@@ -8,11 +8,12 @@ import numpy as np
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.fused import Feed, Fused
 from utgen_golden.ir.values import Index, Numeric
-from utgen_golden.numbers import codes
+from utgen_golden.numbers import WEIGHT_BITS
+from utgen_golden.numbers.codes import CODEBOOKS
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.layout import distance_groups, lines_up
 from utgen_hdl.isa.addresses import Memory
-from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.geometry import Geometry, ceiling
 from utgen_hdl.memory_port import field_bits
 
 SEAL_BYTES = 4  # a word of the constants
@@ -52,8 +53,10 @@ def contents(
     every = (*program, *program.greedy, *program.sampled, *program.follower)
     operations = {operation.label: operation for operation in every}
     for memory, address, label in executable.tables:
-        tiled = memory in (Memory.WEIGHTS, Memory.BLOCK_SCALES)
-        yield memory, address, (_tiles if tiled else _groups)(operations[label], memory, geometry)
+        if memory in (Memory.WEIGHTS, Memory.BLOCK_SCALES):
+            yield memory, address, _tiles(operations[label], memory, geometry, model.formats.weight_bits)
+        else:
+            yield memory, address, _groups(operations[label], memory, geometry)
     constants = [
         [
             getattr(operations[part].rounding, name) if isinstance(part, str) else part
@@ -85,17 +88,27 @@ def _groups(operation: Fused, memory: Memory, geometry: Geometry) -> Numeric:
     return pad_heads(rows, heads, geometry.rows).reshape(-1, geometry.rows)
 
 
-def _tiles(operation: Fused, memory: Memory, geometry: Geometry) -> Numeric:
+def _tiles(operation: Fused, memory: Memory, geometry: Geometry, bits: int) -> Numeric:
     assert operation.weight is not None
     matrix, source, columns = operation.weight(), operation.source, geometry.columns
     if operation.block_scales is None or not lines_up(operation, geometry):
         matrix = pad_heads(matrix, source.heads, geometry.rows) if source and source.heads > 1 else matrix
     elif memory is Memory.BLOCK_SCALES:
         matrix, columns = operation.block_scales(), geometry.tile_blocks
-    else:  # A lane's byte has its codes for two beats, the first in the low half.
-        pairs = pad_heads(codes.codes_of(matrix, operation.block_scales()), 1, 2 * columns)
-        pairs = pairs.reshape(len(pairs), -1, 2, columns)
-        matrix = (pairs[:, :, 0] | pairs[:, :, 1] << codes.CODE_BITS).view(np.int8).reshape(len(pairs), -1)
+    else:
+        matrix = _end_to_end(CODEBOOKS[bits].codes_of(matrix, operation.block_scales()), bits, columns)
     matrix = pad_heads(pad_heads(matrix, 1, columns).T, operation.result.heads, geometry.rows).T
     tiles = matrix.reshape(len(matrix) // geometry.rows, geometry.rows, -1, columns)
     return tiles.swapaxes(1, 2).reshape(-1, geometry.rows * columns)
+
+
+def _end_to_end(codes: Numeric, bits: int, columns: int) -> Numeric:
+    """Each lane's bytes have its codes for one beat after another, lowest bits first."""
+    beats = pad_heads(codes, 1, columns).reshape(len(codes), -1, columns)
+    packed = np.zeros((len(codes), ceiling(beats.shape[1] * bits, WEIGHT_BITS), columns), np.uint8)
+    for beat in range(beats.shape[1]):
+        byte, place = divmod(beat * bits, WEIGHT_BITS)
+        packed[:, byte] |= beats[:, beat] << place
+        if place + bits > WEIGHT_BITS:
+            packed[:, byte + 1] |= beats[:, beat] >> WEIGHT_BITS - place
+    return packed.view(np.int8).reshape(len(codes), -1)

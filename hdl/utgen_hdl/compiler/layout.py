@@ -19,8 +19,18 @@ from utgen_hdl.compiler.attention import Attention
 from utgen_hdl.compiler.executable import Placed
 from utgen_hdl.compiler.keeping import Keeping, tapped
 from utgen_hdl.config import ONE_SLOT, Slots
-from utgen_hdl.isa.addresses import RINGS, Address, Counter, Memory, Port, Strides, Term
-from utgen_hdl.isa.geometry import Geometry, ceiling
+from utgen_hdl.isa.addresses import (
+    RINGS,
+    TILE_PORTS,
+    Address,
+    Counter,
+    Memory,
+    Port,
+    Strides,
+    Term,
+    coded_words,
+)
+from utgen_hdl.isa.geometry import Geometry
 
 _COUNTERS = {Index.TOKEN: Counter.TOKEN, Index.POSITION: Counter.POSITION, Index.STEP: Counter.STEP}
 _MANY_SCALES, _LEAST_SPACING = 1 << 20, 8  # in words
@@ -43,19 +53,21 @@ def _tiles(operation: Fused, geometry: Geometry) -> tuple[int, int]:
     return geometry.groups(rows // _heads(operation)), geometry.words(columns)
 
 
-def weight_words(operation: Fused, geometry: Geometry, *, coded: bool) -> dict[Port, int]:
+def weight_words(operation: Fused, formats: Formats, geometry: Geometry) -> dict[Port, int]:
     groups, period = _tiles(operation, geometry)
-    beats = {Port.MATRIX: 2, Port.BLOCK_SCALE: geometry.block_beats} if coded else {Port.MATRIX: 1}
-    return {port: _heads(operation) * groups * ceiling(period, count) for port, count in beats.items()}
+    words = {Port.MATRIX: period}
+    if is_coded(operation, formats, geometry):
+        words = {port: coded_words(port, period, geometry, formats.weight_bits) for port in TILE_PORTS}
+    return {port: _heads(operation) * groups * count for port, count in words.items()}
 
 
 def is_coded(operation: Fused, formats: Formats, geometry: Geometry) -> bool:
-    """Whether its weights are stored in four bits. Otherwise they are the bytes that the codes stand for."""
+    """Whether its weights are stored as codes. Otherwise they are the bytes that the codes stand for."""
     return operation.is_coded(formats) and lines_up(operation, geometry)
 
 
 def lines_up(operation: Fused, geometry: Geometry) -> bool:
-    """Blocks of four-bit weights line up with tiles only if no padding comes between their columns."""
+    """Blocks of codes line up with tiles only if no padding comes between their columns."""
     return operation.source is None or padded_size(operation.source, geometry) == operation.source.size
 
 
@@ -134,13 +146,13 @@ class Layout:
                 self.most_keys[Keys.SOURCE] * FRAMES_A_POSITION * geometry.groups(speech.bands)
             )
 
-    def weights(self, operation: Fused, *, coded: bool) -> dict[Port, Address]:
+    def weights(self, operation: Fused, formats: Formats) -> dict[Port, Address]:
         groups, period = _tiles(operation, self.geometry)
         bases = {
             port: self._table(RINGS[port], operation, operation.weight, words)
-            for port, words in weight_words(operation, self.geometry, coded=coded).items()
+            for port, words in weight_words(operation, formats, self.geometry).items()
         }
-        if coded:
+        if Port.BLOCK_SCALE in bases:
             return {port: Address(base) for port, base in bases.items()}
         if operation.feed is Feed.ROW:
             return {Port.MATRIX: Address(bases[Port.MATRIX], (Term(Counter.TOKEN_GROUP, period),))}

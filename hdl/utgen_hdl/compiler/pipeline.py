@@ -20,7 +20,7 @@ from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.fingerprint import edition, fingerprint
 from utgen_hdl.compiler.hazards import check_hazards
 from utgen_hdl.compiler.keeping import Keeping
-from utgen_hdl.compiler.layout import Layout, is_coded, lines_up, most_keys, ring_positions, weight_words
+from utgen_hdl.compiler.layout import Layout, lines_up, most_keys, ring_positions, weight_words
 from utgen_hdl.compiler.liveness import Activations
 from utgen_hdl.compiler.lowering import Lowering
 from utgen_hdl.compiler.rolling import roll_layers
@@ -79,7 +79,7 @@ def compile_model(
     slots = default_slots(model, lanes, port) if slots is None else slots
     if general and lanes & lanes - 1:
         raise InputError(
-            f"--lanes is {lanes}; a general core, which takes four-bit weights, needs a power of two"
+            f"--lanes is {lanes}; a general core, which takes any --weight-bits, needs a power of two"
         )
 
     guesses = spare_slots(slots, lanes, WEIGHT_BITS, port) if model.followers else 0
@@ -114,9 +114,11 @@ def compile_for(
 
 
 def arrangements(model: IntegerModel, lanes: int) -> list[Geometry]:
-    """Those in which every matrix that has four-bit weights can be stored so."""
+    """Those in which every matrix whose weights are codes can be stored so."""
     if model.formats.has_codes and lanes & lanes - 1:
-        raise InputError(f"--lanes is {lanes}; --weight-bits 4 needs a power of two")
+        raise InputError(
+            f"--lanes is {lanes}; --weight-bits {model.formats.weight_bits} needs a power of two"
+        )
     coded = [operation for operation in model.program if operation.is_coded(model.formats)]
     return [
         geometry
@@ -269,10 +271,7 @@ def _lowered(
 
 def _block_bytes(side: Side[Fused], geometry: Geometry, formats: Formats) -> int:
     products = (operation for operation in side.step if operation.weight)
-    words = (
-        weight_words(operation, geometry, coded=is_coded(operation, formats, geometry))[Port.MATRIX]
-        for operation in products
-    )
+    words = (weight_words(operation, formats, geometry)[Port.MATRIX] for operation in products)
     return sum(words) * geometry.lanes
 
 

@@ -10,7 +10,7 @@ from utgen_golden.numbers import OPERAND_BITS, VECTOR_GUARD, WEIGHT_BITS, Format
 from utgen_hdl.compiler.activities import activities
 from utgen_hdl.compiler.emitter import Branch, Fetch, Seal, Task
 from utgen_hdl.compiler.executable import Constants
-from utgen_hdl.compiler.layout import Layout, is_coded, padded_size
+from utgen_hdl.compiler.layout import Layout, padded_size
 from utgen_hdl.compiler.liveness import Activations, memory_of
 from utgen_hdl.isa import codes
 from utgen_hdl.isa.addresses import Address, Memory, Port, Strides
@@ -191,7 +191,7 @@ class Selector:
         first = self.layout.depths[Memory.WEIGHTS]
         for operation in side.step:
             if operation.weight:
-                self.layout.weights(operation, coded=is_coded(operation, self.formats, self.geometry))
+                self.layout.weights(operation, self.formats)
         self._resident = block = range(first, self.layout.depths[Memory.WEIGHTS])
         self.layout.depths[Memory.RESIDENT] = max(self.layout.depths[Memory.RESIDENT], len(block))
         self.constants.append(Constants(0, 0))
@@ -239,7 +239,7 @@ class Selector:
         operation, layout, buffers = task.operation, self.layout, self.activations.reads[task]
         found: dict[Port, Address] = {}
         if operation.weight is not None:
-            found |= layout.weights(operation, coded=is_coded(operation, self.formats, self.geometry))
+            found |= layout.weights(operation, self.formats)
             if (base := found[Port.MATRIX].base) in self._resident:
                 found[Port.RESIDENT] = replace(found.pop(Port.MATRIX), base=base - self._resident.start)
         if operation.cache is not None:

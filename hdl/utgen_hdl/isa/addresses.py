@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import NamedTuple
 
+from utgen_golden.numbers import WEIGHT_BITS
 from utgen_hdl.isa.codes import Framing
+from utgen_hdl.isa.geometry import Geometry, ceiling
 
 
 class Memory(StrEnum):
@@ -16,7 +18,7 @@ class Memory(StrEnum):
     CACHE_SCALES = auto()  # with dynamic numbers: a group of positions a word
     OPERANDS = auto()  # what a product reads, `columns` elements a word
     VECTORS = auto()  # what the vector stage reads, a group a word
-    BLOCK_SCALES = auto()  # of four-bit weights: those of a tile a word
+    BLOCK_SCALES = auto()  # of weights that are codes: those of a tile a word
     SPILLS = auto()  # with external memory: vectors that are too long or too many for the chip
     RESIDENT = auto()  # with external memory: a copy of the weights of the steps, if the buffer can hold them
     SUMS = auto()  # of products that come back to each group of rows, a group a word
@@ -36,7 +38,7 @@ class Port(StrEnum):
     WORD_TARGET = auto()  # in the operands or the cache
     SCALE_TARGET = auto()
     SPILL_TARGET = auto()
-    BLOCK_SCALE = auto()  # With it, a word of the weights has the codes of two tiles.
+    BLOCK_SCALE = auto()  # With it, the weights are codes, end to end in each lane's bytes.
     RESIDENT = auto()  # in the matrix's place. An instruction that has both copies from that to this.
     SUMS = auto()
 
@@ -63,6 +65,13 @@ MEMORIES = RINGS | {
 }
 TILE_PORTS = (Port.MATRIX, Port.BLOCK_SCALE)  # are read at every beat; the others once a group, or less
 SHARED_PORTS = (Port.MATRIX, Port.SCALE)  # bring what heads share, where they do
+
+
+def coded_words(port: Port, tiles: int, geometry: Geometry, bits: int) -> int:
+    """Of one of the `TILE_PORTS`, for so many tiles of codes. Each group of rows starts a word."""
+    if port is Port.BLOCK_SCALE:
+        return ceiling(tiles, geometry.block_beats)
+    return ceiling(tiles * bits, WEIGHT_BITS)
 
 
 class Counter(StrEnum):

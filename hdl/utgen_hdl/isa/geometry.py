@@ -52,7 +52,7 @@ class Geometry:
 
     @property
     def block_beats(self) -> int:
-        """Beats that share the scales of four-bit weights."""
+        """Beats that share the scales of a block of codes."""
         return ceiling(BLOCK, self.columns)
 
     @property

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from amaranth import Value
 
-VERSION = 3  # of the instruction set and of this header
+VERSION = 4  # of the instruction set and of this header
 TAG = b"UTGW"
 HEADER_WORDS = 128
 TABLE_WORDS = 512
@@ -107,6 +107,7 @@ class Traits(NamedTuple):
     bands: Trait  # of a frame of speech; 0 where a request is ids
     frames_line: Trait  # where in the window a request's frames go
     preamble: Trait  # the tokens before the one that bans count as a reply's first
+    code_bits: Trait  # of a weight that is a code; 0 where none is
 
 
 class Preamble(NamedTuple):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from utgen_hdl.isa.addresses import MEMORIES, Address, Counter, Memory, Port
+from utgen_hdl.isa.addresses import MEMORIES, Address, Counter, Memory, Port, coded_words
 from utgen_hdl.isa.codes import (
     Action,
     Condition,
@@ -112,11 +112,11 @@ class Work:
         staging = geometry.groups(keys) if self.stages else 0
         return self.heads * (self.groups(geometry, keys) * self.period(geometry, keys) + staging)
 
-    def beats_a_word(self, port: Port, geometry: Geometry) -> int:
-        """Of the two ports that are read at every beat. Each group starts a word."""
-        if port is Port.BLOCK_SCALE:
-            return geometry.block_beats
-        return 2 if Port.BLOCK_SCALE in self.addresses else 1
+    def words_used(self, port: Port, tiles: int, geometry: Geometry, code_bits: int) -> int:
+        """By a group's first `tiles`, of one of the two ports that are read at every beat."""
+        if Port.BLOCK_SCALE in self.addresses:
+            return coded_words(port, tiles, geometry, code_bits)
+        return tiles
 
     def memory(self, port: Port) -> Memory:
         match port:

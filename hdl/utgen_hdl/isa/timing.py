@@ -48,7 +48,7 @@ def picking_latency(slots: int) -> int:
 
 def matrix_latency(geometry: Geometry, formats: Formats) -> int:
     narrowing = 1 if formats.dynamic else 0
-    expanding = EXPANDER_LATENCY if formats.has_codes else 0
+    expanding = EXPANDER_LATENCY + formats.codes_straddle if formats.has_codes else 0
     return 5 + ceil_log2(geometry.columns) + narrowing + expanding
 
 

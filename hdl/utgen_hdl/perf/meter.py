@@ -45,6 +45,7 @@ class Estimate:
     multiply_accumulates: int  # those that the cached model needs, without padding
     bytes_read: int = 0  # from external memory
     bytes_needed: int = 0  # of those, the matrices, K and V themselves, with no padding, scales or repeats
+    scale_bytes: int = 0  # and the scales of those
     passes: int = 0  # over the decoder's weights, in which a token was under way
     guesses: int = 0
     guesses_kept: int = 0
@@ -69,6 +70,7 @@ class Estimate:
             multiply_accumulates=sum(part.multiply_accumulates for part in parts),
             bytes_read=sum(part.bytes_read for part in parts),
             bytes_needed=sum(part.bytes_needed for part in parts),
+            scale_bytes=sum(part.scale_bytes for part in parts),
             passes=sum(part.passes for part in parts),
             guesses=sum(part.guesses for part in parts),
             guesses_kept=sum(part.guesses_kept for part in parts),
@@ -177,7 +179,7 @@ class Meter:
 
     def estimate(self) -> Estimate:
         by_operation, by_stage = Counter[str](), Counter[str]()
-        products = bytes_read = bytes_needed = 0
+        products = bytes_read = bytes_needed = scale_bytes = 0
         for (activity, stage), cycles in self._idle.items():
             by_operation[activity] += cycles
             by_stage[stage] += cycles
@@ -192,11 +194,14 @@ class Meter:
                 if self.design.config.window:
                     bytes_read += traffic.bytes_read * times
                     bytes_needed += traffic.bytes_needed * times
+                    scale_bytes += traffic.scale_bytes * times
             control = self.design.overheads.control if isinstance(self.instructions[run[-1]], Control) else 0
             by_operation["control"] += control * times
             by_operation["waiting for operands"] += (waiting - control) * times
             by_stage[stage] += timetable.cycles * times
-        return Estimate(self.now, dict(by_operation), dict(by_stage), products, bytes_read, bytes_needed)
+        return Estimate(
+            self.now, dict(by_operation), dict(by_stage), products, bytes_read, bytes_needed, scale_bytes
+        )
 
     def _rounded(self, lengths: Lengths) -> Lengths:
         """Each distinct prefix takes a while to model."""

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from utgen_golden.numbers import WEIGHT_BITS
 from utgen_hdl.config import Config
 from utgen_hdl.isa import checksum
 from utgen_hdl.isa.addresses import RINGS, SHARED_PORTS, TILE_PORTS, Address, Counter, Port
-from utgen_hdl.isa.codes import Framing, Packing
+from utgen_hdl.isa.codes import Feed, Framing, Packing
 from utgen_hdl.isa.geometry import ceiling
 from utgen_hdl.isa.instructions import Work
 
@@ -95,9 +96,12 @@ class Traffic:
 
     def words(self, port: Port) -> int:
         if port in TILE_PORTS:
-            return self.groups * ceiling(self.tiles, self.work.beats_a_word(port, self.config.geometry))
+            return self.groups * self._words_used(port, self.tiles)
         groups = self._staged(self.groups) if self.work.stages else self.groups
         return 1 if port is Port.CONSTANTS else groups * self.copies(port) * self.turns_at(port)
+
+    def _words_used(self, port: Port, tiles: int) -> int:
+        return self.work.words_used(port, tiles, self.config.geometry, self.config.formats.weight_bits)
 
     def frame_ends(self, port: Port, words: int) -> range:
         """After how many of the port's words a checksum is read, if it reads `words` in all."""
@@ -118,9 +122,9 @@ class Traffic:
 
     @cached_property
     def _takes(self) -> list[list[Port]]:
-        tiled = {port: self.work.beats_a_word(port, self.config.geometry) for port in TILE_PORTS}
-        early = [
-            [port for port, beats in tiled.items() if port in self.reads and beat % beats == 0]
+        tiled = [port for port in TILE_PORTS if port in self.reads]
+        early: list[list[Port]] = [
+            [port for port in tiled if self._words_used(port, beat + 1) > self._words_used(port, beat)]
             for beat in range(1, self.tiles)
         ]
         last: list[Port] = [port for port in self.reads if port is not Port.CONSTANTS]
@@ -140,12 +144,16 @@ class Traffic:
         if Port.RESIDENT in self.work.addresses:
             return self.words(Port.MATRIX) * self.config.geometry.lanes if Port.MATRIX in self.reads else 0
         group_size = self.config.group_size if self.work.shares else 1
-        return (
-            self.work.note.products
-            * self.keys
-            // group_size
-            // self.work.beats_a_word(Port.MATRIX, self.config.geometry)
+        bits = self.config.formats.weight_bits if Port.BLOCK_SCALE in self.work.addresses else WEIGHT_BITS
+        return self.work.note.products * self.keys // group_size * bits // WEIGHT_BITS
+
+    @property
+    def scale_bytes(self) -> int:
+        """Of the rows and blocks of a matrix."""
+        ports = (
+            {Port.SCALE, Port.BLOCK_SCALE}.intersection(self.reads) if self.work.feed is Feed.WEIGHTS else ()
         )
+        return sum(self.words(port) * self.word_bytes(port) for port in ports)
 
     def bytes_written(self, port: Port, slot: int) -> range:
         """Of a word, by one group of one slot."""

@@ -9,7 +9,7 @@ from amaranth.lib import data
 from utgen_hdl.config import Config
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.codes import Feed, Function, Region, Scalar, Scaling, Width
-from utgen_hdl.rtl.layouts import counter, flags, group_tag
+from utgen_hdl.rtl.layouts import CODE, counter, flags, group_tag
 from utgen_hdl.rtl.program.ram import ProgramRam
 from utgen_hdl.rtl.program.rom import ProgramRom
 from utgen_hdl.rtl.program.store import ProgramStore
@@ -114,7 +114,7 @@ class Commands:
             addresses["first_word"] = addresses["operand"]
         if self.formats.has_codes:
             addresses["block_scale"] = self._address(Memory.BLOCK_SCALES)
-            beat |= {"coded": 1, "half": 1}
+            beat["code"] = CODE
         if self.has_resident:
             addresses["resident"] = self._address(Memory.RESIDENT)
             beat["fills"] = 1

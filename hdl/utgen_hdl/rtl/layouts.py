@@ -53,8 +53,13 @@ def tile(geometry: Geometry) -> data.ArrayLayout:
     return data.ArrayLayout(elements(geometry.columns, numbers.WEIGHT_BITS), geometry.rows)
 
 
+# Of a beat whose weights are codes: whether they are, how many bits of a lane's byte lie above its code, and
+# whether the next code ends in another byte.
+CODE = data.StructLayout({"used": 1, "bits_above": range(numbers.WEIGHT_BITS), "ends_byte": 1})
+
+
 def block_scales(geometry: Geometry) -> data.ArrayLayout:
-    """Of a tile of four-bit weights."""
+    """Of a tile of codes."""
     return data.ArrayLayout(data.ArrayLayout(8, geometry.tile_blocks), geometry.rows)
 
 

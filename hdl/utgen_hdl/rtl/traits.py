@@ -1,5 +1,7 @@
 """Logic on a model's traits. Where one is a constant, what it rules out is never built."""
 
+from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import TypeVar, cast
 
 from amaranth import Mux, Signal, Value
@@ -20,6 +22,14 @@ def choose(trait: Trait, then: Trait, otherwise: Trait = 0) -> Value:
     if isinstance(trait, Value):
         return Mux(trait, then, otherwise)
     return Value.cast(then if trait else otherwise)
+
+
+def select(trait: Trait, values: Iterable[int], function: Callable[[int], Value]) -> Value:
+    """`function(trait)`, for a trait that has one of these `values`."""
+    if not isinstance(trait, Value):
+        return function(trait)
+    first, *others = values
+    return reduce(lambda rest, value: Mux(trait == value, function(value), rest), others, function(first))
 
 
 def most(trait: Trait) -> int:

@@ -39,6 +39,7 @@ class Measurement:
     slots: int = 1
     one_slot_cycles: int | None = None  # predicted, for the same workload
     split: Split | None = None
+    bus_use_with_scales: float | None = None
 
 
 def measure(name: str, benchmark: Benchmark, *, simulate: bool) -> Measurement:
@@ -83,4 +84,5 @@ def measure(name: str, benchmark: Benchmark, *, simulate: bool) -> Measurement:
         slots=design.slots.count,
         one_slot_cycles=benchmark.cycles_on_one_slot if design.slots.several else None,
         split=split,
+        bus_use_with_scales=bus_use(design, estimate.bytes_needed + estimate.scale_bytes, cycles),
     )

@@ -19,7 +19,8 @@ from utgen_hdl.compiler.design import Design
 from utgen_hdl.perf.estimate import Workload, replay
 from utgen_tb.dram.litedram import Dram
 
-Rows = list[dict[str, str | float]]
+Row = dict[str, str | float]
+Rows = list[Row]
 
 CONTEXTS = (16, 160, 1600)
 SCORED_INPUTS, TIMED_INPUTS = 1000, 100

@@ -212,6 +212,8 @@ STREAMING_BENCHMARKS = {
         choices={"slots": 1},
     ),
     "chat": _chat,
+    "chat-6": replace(_chat, choices={"weight_bits": 6, "slots": 1}),
+    "chat-5": replace(_chat, choices={"weight_bits": 5, "slots": 1}),
     "chat-4": replace(_chat, choices={"weight_bits": 4, "slots": 1}),
     "chat-ports": replace(_chat, lanes=128, choices={"ports": 4, "slots": 1}),
     "speech": Benchmark(partial(read_model, "openai/whisper-tiny"), lanes=256, tokens=1, choices=_WIDE),

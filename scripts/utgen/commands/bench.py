@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from utgen.benchmarks import conversations, drafts, stopwatch, studies
 from utgen.benchmarks.energy import energy
 from utgen.benchmarks.measuring import Measurement, measure
 from utgen.benchmarks.studies import Rows
 from utgen.benchmarks.workloads import BENCHMARKS, SLOT_BENCHMARKS, STREAMING_BENCHMARKS
+from utgen.reporting import charts
+from utgen.reporting.plot_file import require_plot_file, write_plot
 from utgen_golden.support.errors import InputError
 from utgen_golden.support.output import PathLike
 from utgen_golden.support.progress import stage
@@ -29,14 +32,17 @@ def bench(
     clock_mhz: float | None = None,
     liberty: PathLike | None = None,
     against: PathLike | None = None,
+    text: str | Path | Sequence[PathLike] = (),
+    output: PathLike | None = None,
 ) -> Bench:
     """Run the workloads and studies that are named, or else those with one slot and no memory port.
 
     A workload runs on the RTL under Verilator, and `CheckFailed` is raised unless its tokens and cycles are
     the expected ones. Without `simulate` its cycles are only predicted. The study "words" needs `clock_mhz`,
     and "energy" a `liberty` file. "savings" brings "depths" with it. "prose-halting" can hold that model
-    `against` another.
+    `against` another. "llama.cpp" scores each file of `text`, and draws its plot in the SVG file `output`.
     """
+    texts = [text] if isinstance(text, str | Path) else list(text)
     through_dram = {
         f"{name}-dram": partial(studies.through_dram, STREAMING_BENCHMARKS[name])
         for name in ("translate", "chat")
@@ -58,6 +64,7 @@ def bench(
             for name, each in drafts.DRAFT_BENCHMARKS.items()
         },
         "prose-halting": partial(drafts.with_halting, against),
+        "llama.cpp": partial(_quality, texts, output),
         **through_dram,
     }
     workloads = BENCHMARKS | STREAMING_BENCHMARKS | SLOT_BENCHMARKS
@@ -80,6 +87,10 @@ def bench(
         raise InputError(
             "The study 'energy' simulates standard cells. Give --liberty, and not --no-simulate."
         )
+    if ("llama.cpp" in names) != bool(text) or (output and not text):
+        raise InputError("The study 'llama.cpp' needs --text, and no other takes that or --output.")
+    if output:
+        require_plot_file(output)
 
     result = Bench([], {})
     for name in names:
@@ -89,3 +100,12 @@ def bench(
             else:
                 result.studies[name] = known[name]()
     return result
+
+
+def _quality(texts: Sequence[PathLike], output: PathLike | None) -> Rows:
+    from utgen.benchmarks.quality import against_llama_cpp  # It needs an extra.
+
+    rows = against_llama_cpp(texts)
+    if output:
+        write_plot(output, charts.divergence_against_bytes(rows))
+    return rows

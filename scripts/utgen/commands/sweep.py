@@ -21,16 +21,16 @@ from utgen.choices import PlacementChoices, takes_choices
 from utgen.cores.subject import ModelLike, Subject
 from utgen.notebook import html
 from utgen.reporting import charts
+from utgen.reporting.plot_file import require_plot_file, write_plot
 from utgen.synthesis import parts
 from utgen_golden.support.errors import InputError
-from utgen_golden.support.output import PathLike, require_replaceable_file, write_file
+from utgen_golden.support.output import PathLike
 from utgen_golden.support.progress import track
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import MOST_LANES
 from utgen_hdl.perf.estimate import Estimate
 
 LANES = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
-PLOT_MARK = "<!-- utgen sweep -->"
 
 
 @dataclass(frozen=True)
@@ -83,9 +83,7 @@ def sweep(
         `pairs` or of `text`, as `evaluate` reads them, or else its divergence from float at its own depth.
     """
     if output is not None:
-        if Path(output).suffix.lower() != ".svg":
-            raise InputError(f"The plot is an SVG file, so give {output} a name that ends in .svg.")
-        require_replaceable_file(output, PLOT_MARK)
+        require_plot_file(output)
     for count in lanes:
         if count not in range(1, MOST_LANES + 1):
             raise InputError(f"LANES holds {count}; give 1 to {MOST_LANES}")
@@ -104,7 +102,7 @@ def sweep(
         result = Sweep([_choice(subject.design(count, outlined=True), requests) for count in counts], None)
     if output is None:
         return result
-    write_file(output, f"{PLOT_MARK}\n{_plot(result)}", mark=PLOT_MARK)
+    write_plot(output, _plot(result))
     return replace(result, plot=Path(output))
 
 

@@ -128,7 +128,7 @@ class Subject:
         warn_of(check.drift)
         if self.weight_bits < 8 and check.is_far and not check.drift:
             warnings.warn(
-                f"with four-bit weights, {check.nearness}. See what that "
+                f"with {self.weight_bits}-bit weights, {check.nearness}. See what that "
                 "costs with `utgen evaluate`, or give --weight-bits 8",
                 stacklevel=1,
             )

@@ -152,7 +152,7 @@ class Judge:
         return probes(self.model)
 
     def _comparisons(self, integer: IntegerModel) -> tuple[_Comparison, _Comparison]:
-        """With the float model, and with what drift is judged against, which has any four-bit weights."""
+        """With the float model, and with what drift is judged against, whose weights may be codes."""
         _, given = self._probes
         floats = (self.model.forward(probe.source, probe.decoder_input).logits for probe in given)
         if not integer.formats.has_codes:
@@ -177,7 +177,8 @@ class Judge:
             self._crowded.add(integer)
 
     def _drift(self, integer: IntegerModel, judged: _Comparison, checked_on: str) -> str:
-        rounded = ", against that model with its weights in four bits" if integer.formats.has_codes else ""
+        bits = integer.formats.weight_bits
+        rounded = f", against that model with its weights in {bits} bits" if integer.formats.has_codes else ""
         worst, kind = judged.worst_kind
         by_kind = f", and by {worst:.3g} on {kind}" if worst > 1.5 * judged.divergence else ""
         return (

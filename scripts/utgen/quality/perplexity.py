@@ -89,8 +89,8 @@ def _sums(model: Model, tried: IntegerModel | Model, passage: Passage) -> NDArra
     rows = max(1, _LOGITS_AT_ONCE // floats.shape[1])
     for first in range(0, len(targets), rows):
         part = slice(first, first + rows)
-        wanted = _log_softmax(floats[part])
-        found = _log_softmax(ours[part])
+        wanted = log_softmax(floats[part])
+        found = log_softmax(ours[part])
         right = np.arange(len(found)), targets[part]
         same = found.argmax(axis=1) == wanted.argmax(axis=1)
         sums += (
@@ -105,14 +105,14 @@ def _sums(model: Model, tried: IntegerModel | Model, passage: Passage) -> NDArra
 
 def divergences(wanted: NDArray[np.floating], found: NDArray[np.floating]) -> NDArray[np.float64]:
     """Kullback-Leibler's, in nats, for each row of two models' logits."""
-    return _divergences(_log_softmax(wanted), _log_softmax(found))
+    return _divergences(log_softmax(wanted), log_softmax(found))
 
 
 def _divergences(wanted: NDArray[np.float64], found: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray((np.exp(wanted) * (wanted - found)).sum(axis=1))
 
 
-def _log_softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:
+def log_softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:
     shifted = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
 

@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -83,6 +84,28 @@ def against_depth(steps: Sequence[int], series: Mapping[str, Sequence[float]]) -
             axes.set_ylim(bottom=0)
             axes.locator_params(axis="x", integer=True, min_n_ticks=1)
             axes.grid(alpha=0.25)
+        return _svg(figure)
+
+
+def divergence_against_bytes(rows: Sequence[Mapping[str, Any]]) -> Markup:
+    """A panel for each text, and a line for each program."""
+    columns = [key for key in rows[0] if key.endswith(" divergence")]
+    programs = dict.fromkeys(row["program"] for row in rows)
+    with _figure(4.4 * len(columns), 3.6) as figure:
+        panels = figure.subplots(1, len(columns), sharey=True, squeeze=False)[0]
+        for axes, column in zip(panels, columns, strict=True):
+            for program, colour in zip(programs, (COLOURS[0], "grey", COLOURS[1]), strict=True):
+                points = sorted((row["megabytes"], row[column]) for row in rows if row["program"] == program)
+                axes.plot(*zip(*points, strict=True), "o-", markersize=4, color=colour, label=program)
+            for name, row in {row["format"]: row for row in reversed(rows)}.items():  # Each once.
+                place = row["megabytes"], row[column]
+                axes.annotate(name, place, (4, 2), textcoords="offset points", fontsize=7)
+            axes.set(title=column.removesuffix(" divergence"), xlabel="megabytes a token", yscale="log")
+            axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+            axes.margins(0.12, 0.08)
+            axes.grid(alpha=0.25)
+        panels[0].set(ylabel="divergence from float, nats")
+        panels[0].legend(frameon=False)
         return _svg(figure)
 
 

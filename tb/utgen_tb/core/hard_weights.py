@@ -12,7 +12,8 @@ from utgen_golden.ir.fused import Decision, Feed, Fused, Scalar
 from utgen_golden.ir.operations import Function
 from utgen_golden.ir.program import Side
 from utgen_golden.ir.values import Constant, Numeric, Table
-from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Integers, codes
+from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Integers
+from utgen_golden.numbers.codes import CODEBOOKS
 
 
 def scrambled(model: IntegerModel, seed: int) -> IntegerModel:
@@ -40,9 +41,8 @@ def scrambled(model: IntegerModel, seed: int) -> IntegerModel:
         weight = operation.weight and like(operation.weight, WEIGHT_BITS)
         block_scales = None
         if weight and operation.block_scales:
-            weight, block_scales = map(
-                Constant.of, codes.encode(weight() * generator.random((weight.shape[0], 1)))
-            )
+            steps = weight() * generator.random((weight.shape[0], 1))
+            weight, block_scales = map(Constant.of, CODEBOOKS[model.formats.weight_bits].encode(steps))
         return replace(
             operation,
             weight=weight,

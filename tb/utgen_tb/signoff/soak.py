@@ -117,7 +117,7 @@ def soak_general(seeds: range, core: GeneralCore = PLAIN) -> Checked:
 def _draw_guest(seed: int, core: GeneralCore) -> Guest:
     draw, model = random.Random(f"guest {seed}"), draw_model(seed)
     inputs = random_inputs(model, 3, seed)
-    integer = quantize(model, inputs, "dynamic", weight_bits=draw.choice([8, 8, 4]))
+    integer = quantize(model, inputs, "dynamic", weight_bits=draw.choice([8, 8, 8, 6, 5, 4]))
     capacity = capacity_for(_GENERAL_SIZES, *core)
     design = compile_for(
         _with_followers(integer, model), core.geometry, False, core.port, core.slots, capacity

@@ -12,7 +12,7 @@ from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
 from utgen_golden.numbers import Numbers
-from utgen_golden.numbers.codes import BLOCK
+from utgen_golden.numbers.codes import BLOCK, CODEBOOKS
 from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.design import Design
@@ -137,7 +137,7 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
         "reorder_buffer": ReorderBuffer(SLOTS, POSITIONS, design.id_bits),
         "dispatcher": Dispatcher(Slots(SLOTS, SLOTS), POSITIONS, geometry.columns, 8, has_encoder=False),
         "keeper": Keeper(Slots(SLOTS, SLOTS), POSITIONS, keeps=True, rewinds=True, halts=True),
-        "weight_decoder": CodeDecoder(EXPANDED_COLUMNS, blocks=2),
+        "weight_decoder": CodeDecoder(EXPANDED_COLUMNS, 2, list(CODEBOOKS)),
         "exponent_unit": ExponentUnit(rows, heads, wide_bits, RAM_DEPTH),
         "histogram_sifter": HistogramSifter(result(rows, heads, bits), design.model.vocabulary),
         "coalescer": Coalescer(COALESCED_WORDS, LONGEST_RUN),

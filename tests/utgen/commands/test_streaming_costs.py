@@ -111,7 +111,7 @@ def test_verify_plans_less_for_a_larger_core(config):
 
 def test_four_bits_that_drift_are_named_as_the_cause():
     subject = Subject(random_model(1, encoder=False, width=32, layers=2), numbers="dynamic", weight_bits=4)
-    with pytest.warns(UserWarning, match="four-bit weights.*--weight-bits 8"):
+    with pytest.warns(UserWarning, match="4-bit weights.*--weight-bits 8"):
         assert subject.check().divergence > 0.02
 
 

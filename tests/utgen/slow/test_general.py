@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -60,7 +61,8 @@ def test_every_family_runs_in_turn_in_both_orders_with_no_reset(core, checkpoint
     models |= {name: random_model(**keywords) for name, keywords in OWN_MODELS.items()}
     there = [guest(name, model, core) for name, model in models.items()]
     sampled = replace(Settings.sampling(2.0, seed=5), token_limit=3)
-    back = [replace(guest(name, model, core, 4), settings=sampled) for name, model in models.items()][::-1]
+    coded = zip(reversed(models.items()), cycle((4, 5, 6)))
+    back = [replace(guest(name, model, core, bits), settings=sampled) for (name, model), bits in coded]
     alone = replace(there[0], inputs=there[0].inputs[-1:])
 
     guests = [*there, *back, alone, alone]

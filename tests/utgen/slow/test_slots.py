@@ -28,7 +28,7 @@ LOOPED = PUBLISHED | {"encoder": False, "layers": 2, "key_value_heads": 1, "tied
 KINDS = {  # The shape, the numbers, the weights' bits, the port and the slots.
     "tails ride": ({"encoder": False, "layers": 2, "kernels": (2, 1)}, "static", 8, None, 3),
     "a source and copied tails": ({}, "static", 8, MemoryPort(32), 4),
-    "a resident block": (LOOPED, "dynamic", 4, MemoryPort(32, buffer=2048), 2),
+    "a resident block": (LOOPED, "dynamic", 6, MemoryPort(32, buffer=2048), 2),
 }
 BRIEF = Settings(token_limit=4)
 

@@ -4,6 +4,7 @@ Many sets of weights compute one function: a V may be a thousand times larger if
 projection is that much smaller. Eight bits would then lose one or the other. Only constants change here.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from utgen_golden.ir.fused import Fused
@@ -11,7 +12,7 @@ from utgen_golden.ir.operations import Operation
 from utgen_golden.ir.program import Program
 from utgen_golden.ir.values import Constant, Value
 from utgen_golden.passes.equalisation.factors import Factors
-from utgen_golden.passes.equalisation.groups import Dataflow
+from utgen_golden.passes.equalisation.groups import Dataflow, Statistics
 from utgen_golden.passes.equalisation.means import centre_writers
 from utgen_golden.passes.equalisation.offsets import Offsets
 
@@ -49,7 +50,7 @@ class Equalised:
         return rounded.rewritten(restated)
 
 
-def equalise(program: Program[Operation]) -> Equalised:
-    offsets = Offsets(Dataflow(centre_writers(program)))
-    factors = Factors(Dataflow(offsets.program))
+def equalise(program: Program[Operation], measured: Mapping[Value, Statistics]) -> Equalised:
+    offsets = Offsets(Dataflow(centre_writers(program), measured))
+    factors = Factors(Dataflow(offsets.program, measured))
     return Equalised(factors.program, offsets.removed, factors.applied)

@@ -89,9 +89,9 @@ class Factors:
                 return 1 / share_heads(self._factor(key), key, query)
             case small.Score(), [query, key]:  # K has 8 bits and Q has 16, so Q takes the spread.
                 size, _ = _floored(size, _pooled(self.size(query), key, query))
-                rotation = Rotation.before(self.makers[first], self.makers)
+                rotation = self._rotation(self.makers[first])
                 return 1 / (np.where(self._unpaired(rotation), size, _paired(size)) if rotation else size)
-            case small.Scale(result=result), _ if rotation := Rotation.before(reader, self.makers):
+            case small.Scale(result=result), _ if rotation := self._rotation(reader):
                 # The reader's gains have few bits, so they stay 1 wherever they can.
                 factor = self._factor(result)
                 return np.where(self._unpaired(rotation), factor, factor.reshape(-1, 2).max(axis=1).repeat(2))
@@ -109,6 +109,9 @@ class Factors:
         stays = self.flow.public.intersection(group.values) and _is_tolerable(size, effect)
         return np.ones(first.size) if stays else effect
 
+    def _rotation(self, operation: Operation) -> Rotation | None:
+        return Rotation.before(operation, self.makers, self.flow.measured)
+
     def _unpaired(self, rotation: Rotation) -> Numeric:
         """Where only a part of each head turns, the elements of the rest are free of their neighbours."""
         options = self.flow.program.options
@@ -117,12 +120,16 @@ class Factors:
         )
 
     def _find_size(self, value: Value) -> Numeric:
-        """The root mean square, were elements independent. The stream's is unknown, and counts as 1."""
+        """The root mean square, as measured or were elements independent. The stream's counts as 1."""
+        if value in self.flow.measured:
+            mean, deviation = self.flow.measured[value]
+            is_centred = isinstance(self.flow.readers[value][0], small.Convert)  # Else it has yet to turn.
+            return deviation if is_centred else np.hypot(mean, deviation)
         operation = self.makers[value]
         match operation, self.flow.inputs[operation]:
             case small.Product(bias=bias) as product, _:
                 return np.hypot(self._row_sizes(product), bias.rows()[0])
-            case small.Scale(bias=Table() as bias), _ if rotation := Rotation.before(operation, self.makers):
+            case small.Scale(bias=Table() as bias), _ if rotation := self._rotation(operation):
                 mean = rotation.mean()
                 mean_square = rotation.mean_square(self.size(rotation.x))
                 return np.sqrt(np.maximum(mean_square - mean**2, 0) + (mean + bias.rows()[0]) ** 2)
@@ -150,16 +157,17 @@ class Factors:
     def _effect(self, products: list[small.Product]) -> Numeric:
         """Of each column. Every row counts alike, since each is rounded under a scale of its own."""
         total, peaks = np.zeros((2, products[0].x.size))
-        embeds = self.flow.program.options.embeds
+        options = self.flow.program.options
+        has_outliers = options.published or options.embeds
         for product in products:
             squares = self._row_sizes(product) ** 2
             weight = product.weight()
             shares = 1 / np.where(squares > 0, squares, np.inf)
             total += np.einsum("ij,ij,i->j", weight, weight, shares)
-            if embeds:  # One large weight makes its row coarse, and a short text averages none of that away.
+            if has_outliers:  # One large weight makes its whole row coarse.
                 peaks = np.maximum(peaks, (weight * weight * shares[:, None]).max(axis=0))
         rows = sum(product.result.size for product in products)
-        return np.sqrt((np.sqrt(total * peaks * rows) if embeds else total) * len(total) / rows)
+        return np.sqrt((np.sqrt(total * peaks * rows) if has_outliers else total) * len(total) / rows)
 
 
 def _floored(size: Numeric, effect: Numeric) -> tuple[Numeric, Numeric]:

@@ -1,13 +1,22 @@
 """Which values of a float program can be rescaled, element by element, by changing constants alone."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from utgen_golden.ir import operations as small
 from utgen_golden.ir.operations import Function, Operation
 from utgen_golden.ir.program import Program
-from utgen_golden.ir.values import Index, Kind, Value
+from utgen_golden.ir.values import Index, Kind, Numeric, Value
+
+
+class Statistics(NamedTuple):
+    """Of each element of a value that was measured, over all positions, steps and turns."""
+
+    mean: Numeric
+    deviation: Numeric
 
 
 @dataclass(eq=False)
@@ -21,8 +30,9 @@ class Group:
 class Dataflow:
     """Where a side takes a single step, each reading of a variable is one of what was last assigned to it."""
 
-    def __init__(self, program: Program[Operation]) -> None:
+    def __init__(self, program: Program[Operation], measured: Mapping[Value, Statistics]) -> None:
         self.program = program
+        self.measured = measured
         self.readers: dict[Value, list[Operation]] = defaultdict(list)
         self.inputs: dict[Operation, list[Value]] = {}
         latest: dict[Value, Value] = {}

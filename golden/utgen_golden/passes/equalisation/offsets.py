@@ -49,12 +49,16 @@ class Offsets:
         if not isinstance(operation, Product | Scale) or operation.bias is None:
             return operation
         bias = _kept(_restored(operation, *lost)) if lost else operation.bias.rows
+        measured = self.flow.measured
         if original is self.flow.head:
             bias = bias.map(lambda row: row - row.max())  # An id that a bias rules out must not count.
-        elif self._can_lose(result) and (rotation := Rotation.before(operation, self.makers)):
+        elif self._can_lose(result) and (rotation := Rotation.before(operation, self.makers, measured)):
             # A K's bias turns with it, so only its mean over the context is common to all positions.
             self.removed[result] = mean = Constant((result.size,), cache(rotation.mean))
             bias = bias.map(lambda row: row - mean())
+        elif self._can_lose(result) and result in measured:
+            self.removed[result] = Constant.of(measured[result].mean)
+            bias = bias.map(lambda row: row - measured[result].mean)
         elif self._can_lose(result):
             self.removed[result] = bias.map(lambda row: row[0], (result.size,))
             bias = Constant.of(np.zeros(bias.shape))

@@ -7,7 +7,7 @@ import numpy as np
 
 from utgen_golden.ir.operations import Add, Operation, Product, Scale
 from utgen_golden.ir.values import Numeric, Table, Value
-from utgen_golden.passes.equalisation.groups import rotates
+from utgen_golden.passes.equalisation.groups import Statistics, rotates
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,9 @@ class Rotation:
     sines: Table
 
     @classmethod
-    def before(cls, operation: Operation, makers: Mapping[Value, Operation]) -> "Rotation | None":
+    def before(
+        cls, operation: Operation, makers: Mapping[Value, Operation], measured: Mapping[Value, Statistics]
+    ) -> "Rotation | None":
         """The rotation whose result `operation` rescales, if it is that."""
         total = makers[operation.x] if isinstance(operation, Scale) else None
         if not isinstance(total, Add) or not rotates(makers[total.x]):
@@ -29,7 +31,8 @@ class Rotation:
         assert isinstance(across, Scale) and isinstance(along, Scale)
         maker = makers[along.x]
         assert isinstance(maker, Product | Scale)
-        return cls(along.x, maker.bias, along.gains, across.gains)
+        bias = Table.of(measured[along.x].mean) if along.x in measured else maker.bias
+        return cls(along.x, bias, along.gains, across.gains)
 
     def mean(self) -> Numeric:
         """Of a pair that turns slowly, this is nearly its bias. Of one that turns fast, it is nothing."""

@@ -13,6 +13,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden import numbers
+from utgen_golden.numbers.codes import CODEBOOKS
 from utgen_hdl.config import Config
 from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.codes import Feed, Scalar
@@ -108,7 +109,12 @@ class Datapath(wiring.Component):
             wanted=self._wanted,
         )
         self._matrix_engine = MatrixEngine(
-            geometry, formats, longest, slots, config.ram_depths.get(Memory.SUMS, 0)
+            geometry,
+            formats,
+            longest,
+            slots,
+            kept_sums=config.ram_depths.get(Memory.SUMS, 0),
+            code_widths=list(CODEBOOKS) if config.capacity else [formats.weight_bits],
         )
         self._vector_stage = VectorStage(
             rows,
@@ -195,8 +201,8 @@ class Datapath(wiring.Component):
             m.d.comb += matrix.slot.eq(beat.slot)
         if self._config.formats.has_codes:
             m.d.comb += [
-                matrix.coded.eq(beat.coded),
-                matrix.half.eq(beat.half),
+                matrix.code.eq(beat.code),
+                matrix.code_bits.eq(self._commands.traits.code_bits),
                 matrix.block_scales.eq(source.block_scales),
             ]
 

@@ -1,17 +1,19 @@
 """The lanes: a dot product for each row, of a tile of weights, K or V with a word of activations."""
 
+from collections.abc import Sequence
+
 from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
-from utgen_golden.numbers import OPERAND_BITS, Formats
+from utgen_golden.numbers import OPERAND_BITS, WEIGHT_BITS, Formats
 from utgen_hdl.config import ONE_SLOT, Slots
 from utgen_hdl.isa.geometry import Geometry, sum_bits
 from utgen_hdl.isa.timing import matrix_latency
 from utgen_hdl.rtl.compute.sum_store import SumStore
 from utgen_hdl.rtl.compute.weight_decoder import ByteDecoder, CodeDecoder
-from utgen_hdl.rtl.layouts import EXPONENT, block_scales, counter, elements, tile
+from utgen_hdl.rtl.layouts import CODE, EXPONENT, block_scales, counter, elements, tile
 from utgen_hdl.rtl.pipeline import funnel, register, round_shift, saturate, tree
 from utgen_hdl.rtl.slots import running_register, update_running
 
@@ -33,19 +35,28 @@ class MatrixEngine(wiring.Component):
     cache: data.View
     operands: data.View
     exponent: Signal
-    coded: Signal
-    half: Signal
+    code: data.View
+    code_bits: Signal
     block_scales: data.View
     sums: data.View
 
     def __init__(
-        self, geometry: Geometry, formats: Formats, longest: int, slots: Slots = ONE_SLOT, kept_sums: int = 0
+        self,
+        geometry: Geometry,
+        formats: Formats,
+        longest: int,
+        slots: Slots = ONE_SLOT,
+        kept_sums: int = 0,
+        code_widths: Sequence[int] = (),
     ) -> None:
         self._kept_sums = kept_sums
         self._geometry = geometry
         self._formats = formats
         self._slots = slots
-        self._decoder = CodeDecoder if formats.has_codes else ByteDecoder
+        decoder = CodeDecoder if formats.has_codes else ByteDecoder
+        self._decoders = [
+            decoder(geometry.columns, geometry.tile_blocks, code_widths) for _ in range(geometry.rows)
+        ]
         self.latency = matrix_latency(geometry, formats)
         # From the fetched words, less a cycle each for those, the products, the tree's levels and the sums.
         # RAMs and DSPs lie far apart: one register stands between them, and the last is the DSP's own.
@@ -66,7 +77,11 @@ class MatrixEngine(wiring.Component):
         if formats.dynamic:
             members["exponent"] = In(EXPONENT)
         if formats.has_codes:
-            members |= {"coded": In(1), "half": In(1), "block_scales": In(block_scales(geometry))}
+            members |= {
+                "code": In(CODE),
+                "code_bits": In(range(WEIGHT_BITS)),
+                "block_scales": In(block_scales(geometry)),
+            }
         super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
@@ -107,22 +122,26 @@ class MatrixEngine(wiring.Component):
         return [Mux(cached, cache[row], weights[row]) for row in range(self._geometry.rows)]
 
     def _decode(self, m: Module, rows: list[Value]) -> list[data.View]:
-        decoders = [self._decoder(self._geometry.columns, self._geometry.tile_blocks) for _ in rows]
+        decoders = self._decoders
         for row, decoder in enumerate(decoders):
             m.submodules[f"weight_decoder_{row}"] = decoder
             m.d.comb += decoder.packed.eq(rows[row])
         if self._formats.has_codes:
-            coded = register(m, self.coded, "fetched_coded")
-            half = register(m, self.half, "fetched_half")
+            code = register(m, self.code, "fetched_code")
             scales = register(m, self.block_scales, "fetched_block_scales")
             for row, decoder in enumerate(decoders):
-                m.d.comb += [decoder.coded.eq(coded), decoder.half.eq(half), decoder.scales.eq(scales[row])]
+                m.d.comb += [
+                    decoder.code.eq(code),
+                    decoder.code_bits.eq(self.code_bits),
+                    decoder.scales.eq(scales[row]),
+                ]
         return [decoder.weights for decoder in decoders]
 
     def _prepare_weights(self, m: Module, rows: list[data.View], mask: Signal) -> list[list[Signal]]:
         """The mask comes just before a register, whose reset can apply it."""
-        late_mask = register(m, mask, "decoded_mask", self._decoder.latency)
-        cycles = self._to_multipliers - self._decoder.latency
+        decoding = self._decoders[0].latency
+        late_mask = register(m, mask, "decoded_mask", decoding)
+        cycles = self._to_multipliers - decoding
         return [
             [
                 register(m, Mux(late_mask[column], weight, 0), f"weight_{row}_{column}", cycles)

@@ -40,7 +40,7 @@ def want_words(
         Memory.CONSTANTS: Const(1),
     }
     if commands.formats.has_codes:
-        by_beat[Memory.BLOCK_SCALES] = beat.coded
+        by_beat[Memory.BLOCK_SCALES] = beat.code.used
     if commands.streams:  # Then these also bring K and V, their scales, and spilled vectors.
         by_beat[Memory.WEIGHTS] = choice.is_row | uses("product")
         by_group[Memory.SCALES] = uses("scale")

@@ -1,15 +1,17 @@
 """From a row of a tile as it is stored to the bytes that the lanes multiply."""
 
+from collections.abc import Sequence
 from itertools import product
 
-from amaranth import Array, Cat, Module, Mux, Signal, Value, signed
+from amaranth import Array, Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from utgen_golden.numbers import WEIGHT_BITS
-from utgen_golden.numbers.codes import BLOCK, BLOCK_FRACTION, CODE_BITS, CODEBOOK
-from utgen_hdl.rtl.layouts import elements
-from utgen_hdl.rtl.pipeline import look_up, register
+from utgen_golden.numbers.codes import BLOCK, BLOCK_FRACTION, CODEBOOKS, EVEN_BITS
+from utgen_hdl.rtl.layouts import CODE, elements
+from utgen_hdl.rtl.pipeline import funnel, look_up, register
+from utgen_hdl.rtl.traits import select
 
 _HALF = 1 << BLOCK_FRACTION - 1
 _PLACES = 3
@@ -31,16 +33,22 @@ class WeightDecoder(wiring.Component):
     latency: int
 
     packed: data.View
-    coded: Signal
-    half: Signal
+    code: data.View
+    code_bits: Signal
     scales: data.View
     weights: data.View
 
-    def __init__(self, columns: int, blocks: int) -> None:
+    def __init__(self, columns: int, blocks: int, widths: Sequence[int] = ()) -> None:
+        self._widths = widths
         row = elements(columns, WEIGHT_BITS)
-        scales = data.ArrayLayout(8, blocks)
         super().__init__(
-            {"packed": In(row), "coded": In(1), "half": In(1), "scales": In(scales), "weights": Out(row)}
+            {
+                "packed": In(row),
+                "code": In(CODE),
+                "code_bits": In(range(WEIGHT_BITS)),
+                "scales": In(data.ArrayLayout(8, blocks)),
+                "weights": Out(row),
+            }
         )
 
 
@@ -56,22 +64,29 @@ class ByteDecoder(WeightDecoder):
 
 
 class CodeDecoder(WeightDecoder):
-    """Four-bit weights: the twin of `codes.EXPANDED`. In a `coded` row, one `half` of each byte is a code.
+    """Weights of fewer bits: the twin of `Codebook.expanded`. `code_bits` chooses among the `widths`.
 
-    Otherwise the bytes pass, as if by a scale of 1. A product takes no DSP: it is the sum of three
-    multiples, one a cycle, each of which settles low bits that are then dropped. To negate is only to invert
-    here: the ones that this leaves out are the same for a whole block, and join the half for rounding in one
-    `addend`.
+    A lane's codes lie end to end in its bytes, lowest bits first. Bytes that are not coded pass, as if by a
+    scale of 1. A product takes no DSP: it is the sum of three multiples, one a cycle, each of which settles
+    low bits that are then dropped. To negate is only to invert here: the ones that this leaves out are the
+    same for a whole block, and join the half for rounding in one `addend`.
     """
 
-    latency = 1 + _PLACES
+    def __init__(self, columns: int, blocks: int, widths: Sequence[int]) -> None:
+        super().__init__(columns, blocks, widths)
+        self._aligning = int(any(WEIGHT_BITS % bits for bits in widths))  # the cycles that takes
+        self.latency = self._aligning + 1 + _PLACES
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        blocks = [self._factor(m, block) for block in range(len(self.scales))]
+        coded = register(m, self.code.used, "aligned_coded", self._aligning)
+        scales = register(m, self.scales, "aligned_scales", self._aligning)
+        blocks = [self._factor(m, block, coded, scale) for block, scale in enumerate(scales)]
         for column, byte in enumerate(self.packed):
             digits, total = blocks[column // BLOCK]
-            value = self._look_up(m, column, byte)
+            aligned = register(m, self._align(m, column, byte), f"aligned_{column}", self._aligning)
+            sign = scales[column // BLOCK][BLOCK_FRACTION].as_signed()
+            value = Mux(coded, self._level(m, column, aligned) ^ sign, aligned.as_signed())
             for place, digit in enumerate(digits):
                 value = register(m, value, f"value_{column}_{place}")
                 total = total + _multiple(value, digit)
@@ -80,16 +95,28 @@ class CodeDecoder(WeightDecoder):
             m.d.comb += self.weights[column].eq(total)
         return m
 
-    def _look_up(self, m: Module, column: int, byte: Value) -> Value:
-        """A code's level with its scale's sign, or else the byte."""
-        code = Mux(self.half & self.coded, byte[CODE_BITS:], byte[:CODE_BITS])
-        level = look_up(m, code, list(CODEBOOK), signed(WEIGHT_BITS), f"level_{column}")
-        sign = self.scales[column // BLOCK][BLOCK_FRACTION].as_signed()
-        return Mux(self.coded, level ^ sign, Cat(code, byte[CODE_BITS:]).as_signed())
+    def _align(self, m: Module, column: int, byte: Value) -> Value:
+        """The byte, with its top bits replaced by the code that ends in it."""
+        widest = max(self._widths)
+        before = Signal(widest - 1, name=f"before_{column}", reset_less=True)
+        if self._aligning:
+            with m.If(self.code.ends_byte):
+                m.d.sync += before.eq(byte[-len(before) :])
+        code = funnel(Cat(before, byte), ~self.code.bits_above, widest)
+        return Cat(byte[:-widest], code[:widest])
 
-    def _factor(self, m: Module, block: int) -> tuple[list[Signal], Value]:
+    def _level(self, m: Module, column: int, aligned: Value) -> Value:
+        def of_width(bits: int) -> Value:
+            code = aligned[-bits:]
+            if bits == EVEN_BITS:
+                return Cat(Const(2, 2), code[:-1], ~code[-1]).as_signed()
+            return look_up(m, code, CODEBOOKS[bits].levels, signed(WEIGHT_BITS), f"level_{column}_of_{bits}")
+
+        return select(self.code_bits, self._widths, of_width)
+
+    def _factor(self, m: Module, block: int, coded: Value, scale: Value) -> tuple[list[Signal], Value]:
         """Its digits, each a cycle after the one before, and with the first the addend."""
-        scale = Mux(self.coded, self.scales[block][: BLOCK_FRACTION + 1], len(_FACTORS) - 1)
+        scale = Mux(coded, scale[: BLOCK_FRACTION + 1], len(_FACTORS) - 1)
         digits = [
             look_up(
                 m, scale[:BLOCK_FRACTION], [codes[place] for codes in _FACTORS], 2, f"digit_{block}_{place}"

@@ -10,6 +10,7 @@ from utgen_hdl.isa.addresses import SHARED_PORTS, Counter, Port, Strides, Term
 from utgen_hdl.isa.codes import Packing
 from utgen_hdl.isa.encoding import Mode
 from utgen_hdl.isa.geometry import Geometry
+from utgen_hdl.isa.header import Trait
 from utgen_hdl.isa.timing import LOOKUP_LATENCY
 from utgen_hdl.rtl.control.beats import ends_word, flag, opens_tile
 from utgen_hdl.rtl.layouts import counter
@@ -143,8 +144,8 @@ class Addressing:
             with m.Elif(~beat.last_turn):
                 m.d.sync += word.eq(first)
 
-    def count_tiles(self, port: Port, bits: int, word: Value) -> Value:
-        """The offset of a tile port without strides: `word`, or that of four-bit weights, in a row."""
+    def count_tiles(self, port: Port, bits: int, word: Value, code_bits: Trait) -> Value:
+        """The offset of a tile port without strides: `word`, or that of codes, in a row."""
         m, beat, coded = self.m, self._beat, self._fields.uses_port(Port.BLOCK_SCALE)
         if isinstance(coded, Const):
             return word
@@ -154,7 +155,7 @@ class Addressing:
             m.d.sync += count.eq(
                 Mux(beat.first_column & beat.first_row & (beat.head == 0), 0, count + moves_on)
             )
-            m.d.sync += moves_on.eq(ends_word(port, beat, coded, self._geometry))
+            m.d.sync += moves_on.eq(ends_word(port, beat, coded, self._geometry, code_bits))
         return Mux(register(m, coded, f"{port}_coded_at_2"), count, word)
 
     def _offset(self, port: Port, bits: int, in_a_row: Value) -> Value:

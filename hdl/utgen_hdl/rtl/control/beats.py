@@ -3,11 +3,14 @@
 The slots are outermost or innermost, and so are the heads that share a K or V.
 """
 
+from functools import partial
+
 from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib import data
 from amaranth.utils import exact_log2
 
-from utgen_golden.numbers.codes import BLOCK
+from utgen_golden.numbers import WEIGHT_BITS
+from utgen_golden.numbers.codes import BLOCK, CODEBOOKS
 from utgen_hdl.isa.addresses import TILE_PORTS, Port
 from utgen_hdl.isa.codes import Feed, Keys
 from utgen_hdl.isa.geometry import Geometry
@@ -15,15 +18,16 @@ from utgen_hdl.isa.header import Trait
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import Stream, lowest, next_in_turn
 from utgen_hdl.rtl.program.store import ProgramStore
-from utgen_hdl.rtl.traits import most
+from utgen_hdl.rtl.traits import most, select
 
 SHAPE_FIELDS = ("last_head", "shares", "in_turn", "keys", "rows", "columns")
+_PLACE_BITS = exact_log2(WEIGHT_BITS)  # of a bit's place in a byte
 
 
 def beat_layout(program: ProgramStore, max_length: int, slots: int = 1, banks: int = 0) -> data.StructLayout:
     """One tile of an instruction. `rows` and `columns` are those left, this tile's included.
 
-    `fresh_cache` says that this head has another K or V than the one before it. With four-bit weights,
+    `fresh_cache` says that this head has another K or V than the one before it. Where weights are codes,
     `phase` has the low bits of the beat's number in its group. Given `banks`, a beat may be `staging` one of
     an operand's, before the tile.
     """
@@ -93,8 +97,8 @@ def _has_slots(beat: data.View) -> bool:
     return "slot" in beat.shape().members
 
 
-def ends_word(port: Port, beat: data.View, coded: Value, geometry: Geometry) -> Value:
-    """Whether a beat is the last to use its word of a port that it reads. The twin of `Work.beats_a_word`."""
+def ends_word(port: Port, beat: data.View, coded: Value, geometry: Geometry, code_bits: Trait) -> Value:
+    """Whether a beat is the last to use its word of a port that it reads. The twin of `Work.words_used`."""
     if port is Port.CONSTANTS:
         return is_final(beat)
     if port not in TILE_PORTS:
@@ -102,8 +106,24 @@ def ends_word(port: Port, beat: data.View, coded: Value, geometry: Geometry) -> 
     is_last = _also(Const(1), beat, when="last_turn")
     if "phase" not in beat.shape().members:
         return is_last
-    bits = 1 if port is Port.MATRIX else exact_log2(geometry.block_beats)
-    return is_last & (~coded | beat.last_column | Cat(Const(1, 1), beat.phase[:bits]).all())
+    if port is Port.MATRIX:
+        is_spent = select(code_bits, CODEBOOKS, lambda bits: _bits_above(beat, bits).matches(*range(bits)))
+    else:
+        is_spent = Cat(Const(1, 1), beat.phase[: exact_log2(geometry.block_beats)]).all()
+    return is_last & (~coded | beat.last_column | is_spent)
+
+
+def bits_above(beat: data.View, code_bits: Trait) -> Value:
+    """Those that the beat's code leaves of the byte in which it ends."""
+    return select(code_bits, CODEBOOKS, partial(_bits_above, beat))
+
+
+def _bits_above(beat: data.View, bits: int) -> Value:
+    """As logic and not as a product, which would take carry chains."""
+    phase = beat.phase[:_PLACE_BITS]
+    above = [-(number + 1) * bits % WEIGHT_BITS for number in range(WEIGHT_BITS)]
+    ones = ([number for number, count in enumerate(above) if count >> bit & 1] for bit in range(_PLACE_BITS))
+    return Cat(phase.matches(*numbers) if numbers else Const(0, 1) for numbers in ones)
 
 
 def keys_seen(instruction: data.View, source: Value, prefix: Value, window: Value | None = None) -> Value:

@@ -9,7 +9,7 @@ from utgen_hdl.isa.codes import Feed, Keys, Packing, Scaling
 from utgen_hdl.isa.timing import DECODER_LATENCY, LOOKUP_LATENCY
 from utgen_hdl.rtl.commands import Commands
 from utgen_hdl.rtl.control.addressing import Addressing, Fields
-from utgen_hdl.rtl.control.beats import flag, opens_tile, yields
+from utgen_hdl.rtl.control.beats import bits_above, closes_tile, ends_word, flag, opens_tile, yields
 from utgen_hdl.rtl.layouts import counter
 from utgen_hdl.rtl.pipeline import Stream, flow, register, valid_after
 from utgen_hdl.rtl.slots import slot_fields
@@ -64,7 +64,7 @@ class InstructionDecoder(wiring.Component):
         reads, writes = self.group.payload.reads, self.group.payload.writes
         addressing = Addressing(fields, beat, valid, self.place, self.token, self._geometry)
         group, tile_word, group_bank = addressing.count_groups(1 << len(self.place.position))
-        partner = group
+        partner, code_bits = group, self._commands.traits.code_bits
         if self._geometry.rows == 1 and fields.program.has("swapped"):  # Then a pair is two groups.
             partner = group ^ register(m, fields["swapped"], "swapped_at_2")
         operand, word, bank = self._count_operand(m, fields, beat, valid, tile_word, group_bank)
@@ -77,12 +77,14 @@ class InstructionDecoder(wiring.Component):
         if self._commands.streams:  # Then the other reads are from rings, in order.
             addressing.drive(writes.spill_target, Port.SPILL_TARGET, group)
             if self._commands.has_resident:
-                offset = addressing.count_tiles(Port.MATRIX, len(self.tile.resident), tile_word)
+                offset = addressing.count_tiles(Port.MATRIX, len(self.tile.resident), tile_word, code_bits)
                 addressing.drive(self.tile.resident, Port.RESIDENT, offset)
         else:
             for port in TILE_PORTS if self._commands.formats.has_codes else [Port.MATRIX]:
                 address = self.tile[port]
-                addressing.drive(address, port, addressing.count_tiles(port, len(address), tile_word))
+                addressing.drive(
+                    address, port, addressing.count_tiles(port, len(address), tile_word, code_bits)
+                )
             addressing.drive(reads.scale, Port.SCALE, group)
             addressing.drive(reads.bias, Port.BIAS, group)
             addressing.drive(reads.constants, Port.CONSTANTS, Const(0))
@@ -160,13 +162,18 @@ class InstructionDecoder(wiring.Component):
             _mask(m, "column", Mux(valid, columns, 0), last | ~valid, geometry.columns)
         )
         if self._commands.formats.has_codes:
-            _give(
-                m,
-                self.tile.beat,
-                "tile",
-                coded=valid & fields.uses_port(Port.BLOCK_SCALE),
-                half=beat.phase[0],
-            )
+            self._describe_code(m, beat, valid & fields.uses_port(Port.BLOCK_SCALE))
+
+    def _describe_code(self, m: Module, beat: data.View, coded: Value) -> None:
+        bits = self._commands.traits.code_bits
+        _give(
+            m,
+            self.tile.beat.code,
+            "code",
+            used=coded,
+            bits_above=Mux(coded, bits_above(beat, bits), 0),
+            ends_byte=coded & closes_tile(beat) & ends_word(Port.MATRIX, beat, coded, self._geometry, bits),
+        )
 
     def _describe_group(self, m: Module, fields: Fields, beat: data.View) -> None:
         group, place, slots = self.group.payload, self._place, self._commands.slots

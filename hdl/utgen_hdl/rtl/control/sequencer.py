@@ -215,11 +215,12 @@ class Sequencer(wiring.Component):
             supply.jump.payload.eq(self._address),
             supply.takes.store.eq(self.beat.valid & stores),
         ]
+        geometry, code_bits = self._commands.geometry, self._commands.traits.code_bits
         staging = beats.flag(beat, "staging")
         finishes = dict.fromkeys(RINGS, beats.yields(beat)) | {Port.CONSTANTS: beat.last_column | staging}
         for port in RINGS:
             needed = current[f"{port}_used"] & (~staging if port in TILE_PORTS else finishes[port])
-            used_up = beats.ends_word(port, beat, current.block_scale_used, self._commands.geometry)
+            used_up = beats.ends_word(port, beat, current.block_scale_used, geometry, code_bits)
             used_up &= beats.is_last_slot(beat) | ~current[f"{port}_serves_all"]
             m.d.comb += supply.takes[port].eq(self.beat.valid & needed & used_up)
             lacking.append(needed & ~supply.stocked[port])

@@ -75,18 +75,17 @@ class AddressGenerator(wiring.Component):
         valid = valid_after(m, looking_up, "valid_at_1")
         addressing = Addressing(fields, beat, valid, at.place, at.token, geometry)
         group, word, _ = addressing.count_groups(max_length)
-        read = self.reads.payload
+        read, code_bits = self.reads.payload, self._commands.traits.code_bits
         offset: Value = Const(0) if port is Port.CONSTANTS else group
         if port in TILE_PORTS:
-            offset = addressing.count_tiles(port, len(read.address), word)
+            offset = addressing.count_tiles(port, len(read.address), word, code_bits)
         addressing.drive(read.address, port, offset)
         m.d.comb += [
             read.role.eq(register(m, self._role(fields, beat), "role", 2)),
             read.variant.eq(register(m, fields[f"{port}_variant"], "variant", 2)),
         ]
-        summing = valid_after(
-            m, valid & ends_word(port, beat, fields.uses_port(Port.BLOCK_SCALE), geometry), "valid_at_2"
-        )
+        is_read = ends_word(port, beat, fields.uses_port(Port.BLOCK_SCALE), geometry, code_bits)
+        summing = valid_after(m, valid & is_read, "valid_at_2")
         m.d.sync += [
             self.reads.valid.eq(summing),
             self.done.eq(~(walking | picked.under_way | looking_up | valid | summing | self.jump.valid)),

@@ -4,7 +4,7 @@ for each ring:  address generator -> framer --+-> bursts
                                   +-> orders --+
                                      beats -> unpacker -> rings, checker
 
-With several ports, a diverter leads the narrow words to a second unpacker and checker.
+Where narrow words would hold the bus up, a diverter leads them to a second unpacker and checker.
 """
 
 from collections.abc import Iterator

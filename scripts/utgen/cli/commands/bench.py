@@ -12,13 +12,14 @@ from utgen.cli.outcome import Outcome, table
 
 _NAMES = (
     "Workloads (tiny, small, wide, g2p-64, g2p-128; by default all of these), "
-    "workloads with external memory (translate, chat, chat-4, looped, chat-ports, wide-ports, 7b-layers, "
+    "workloads with external memory (translate, chat, chat-6, chat-5, chat-4, "
+    "looped, chat-ports, wide-ports, 7b-layers, "
     "translate-general, chat-general, looped-general), "
     "workloads with four slots (tiny-queued, small-queued, g2p-queued, looped-slots, chat-first, "
     "translate-first, chat-queued) "
     "and studies (savings, depths, energy, context, words, generator, published, simulator, "
     "chat-turn, chat-long, chat-samplers, translate-dram, chat-dram, "
-    "prose, prose-wrong, prose-halting, chat-open, chat-grounded, chat-wrong)."
+    "prose, prose-wrong, prose-halting, chat-open, chat-grounded, chat-wrong, llama.cpp)."
 )
 
 
@@ -32,14 +33,29 @@ def bench(
     against: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="A model that does not loop, for `prose-halting`.")
     ] = None,
+    text: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Text to score, for `llama.cpp`. Repeat it for more."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.svg", help="The plot of `llama.cpp`.")
+    ] = None,
 ) -> Outcome:
     """Count the RTL's cycles on fixed workloads, beside other designs'."""
-    result = utgen.bench(names or (), simulate=simulate, clock_mhz=clock, liberty=liberty, against=against)
-    text = _workloads(result.workloads) if result.workloads else []
+    result = utgen.bench(
+        names or (),
+        simulate=simulate,
+        clock_mhz=clock,
+        liberty=liberty,
+        against=against,
+        text=text or (),
+        output=output,
+    )
+    lines = _workloads(result.workloads) if result.workloads else []
     for name, rows in result.studies.items():
         headings = [key.replace("_per_", " a ") for key in rows[0]]
-        text += ["", f"{name}:", table(headings, [list(row.values()) for row in rows])]
-    return Outcome(result, text if result.workloads else text[1:])
+        lines += ["", f"{name}:", table(headings, [list(row.values()) for row in rows])]
+    return Outcome(result, lines if result.workloads else lines[1:])
 
 
 def _workloads(measured: "list[utgen.Measurement]") -> list[RenderableType]:
@@ -91,14 +107,21 @@ def _workloads(measured: "list[utgen.Measurement]") -> list[RenderableType]:
         text += ["", table(headings, theirs)]
 
     streamed = [
-        (run.name, run.bus_bits, f"{run.bus_use:.1%}", run.predicted_cycles, *astuple(run.split))
+        (
+            run.name,
+            run.bus_bits,
+            f"{run.bus_use:.1%}",
+            f"{run.bus_use_with_scales:.1%}",
+            run.predicted_cycles,
+            *astuple(run.split),
+        )
         for run in measured
         if run.split
     ]
     if streamed:
         source = "by the core's counters" if measured[0].simulated else "predicted"
         cycles = ("predicted cycles", f"{source}: waiting for memory", "computing", "waiting for the host")
-        text += ["", table(("on the ideal memory", "bus bits", "bus use", *cycles), streamed)]
+        text += ["", table(("on the ideal memory", "bus bits", "bus use", "with scales", *cycles), streamed)]
 
     shared = [
         (run.name, run.slots, alone, f"{alone / run.cycles:.2f}x")

@@ -26,5 +26,5 @@ def program(stored: Plain) -> Plain:
     facts = f"({version}, Geometry({geometry}), Slots({slots}), Capacity({room}))"
     return stored | {
         "core_fingerprint": int.from_bytes(hashlib.sha256(facts.encode()).digest()[:4]),
-        "lacks": _AFTER_VERSION_2 if version == 2 else [],
+        "lacks": [*(_AFTER_VERSION_2 if version == 2 else []), "code_bits"],
     }
