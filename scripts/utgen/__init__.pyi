@@ -42,10 +42,10 @@ from .commands.synth import synth as synth
 from .commands.tools import tools as tools
 from .commands.train import train as train
 from .commands.verify import verify as verify
-from .cores.decoding import Decoded as Decoded
-from .cores.decoding import Transcribed as Transcribed
 from .cores.drafts import Drafts as Drafts
 from .cores.linting import Lint as Lint
+from .cores.results import Decoded as Decoded
+from .cores.results import Transcribed as Transcribed
 from .cores.verifying import Verification as Verification
 from .quality.perplexity import TextEvaluation as TextEvaluation
 from .runtime.scoring import EncoderEvaluation as EncoderEvaluation

@@ -21,6 +21,7 @@ Reset = Literal["high", "low"]
 Platform = Literal["fpga", "asic"]
 Numbers = Literal["auto", "static", "dynamic"]
 Memory = Literal["chip", "external"]
+On = Literal["float", "integer", "verilator", "icarus"]
 Draft = Literal["auto", "off"]
 WeightBits = Literal[8, 6, 5, 4]
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from utgen_golden.model.symbols import Symbols
+from utgen_golden.model.symbols import Symbols, common_prefix
 from utgen_golden.model.tokenizer import Pieces
 
 BLOCK = 1 << 14  # characters
@@ -26,7 +26,7 @@ def _tokenized(pieces: Pieces, text: str) -> Iterator[int]:
     for block in _blocks(text, ""):
         alone = pieces.parse(before)
         joined = pieces.parse(before + block)
-        same = _common_length(alone, joined)
+        same = common_prefix(alone, joined)
         changed = len(alone) - same
         yield from held[: max(len(held) - changed, 0)]
         before = block
@@ -42,8 +42,3 @@ def _blocks(text: str, separator: str) -> Iterator[str]:
         yield text[first : found.start()]
         first = found.end()
     yield text[first:]
-
-
-def _common_length(first: list[int], second: list[int]) -> int:
-    differences = (at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
-    return next(differences, min(len(first), len(second)))

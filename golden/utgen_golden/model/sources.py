@@ -1,4 +1,4 @@
-"""What an encoder is given: ids, or for a speech model log-mel frames.
+"""What a model is given: ids, or for a speech model log-mel frames.
 
 Frames are a flat list of numbers too, in the order of a request's beats: the id of the language, or 0 to have
 it detected, and then each frame's bands, where `FRAME_UNIT` is 1. Two frames make a position.
@@ -25,6 +25,17 @@ def length_of(options: Options, source: Sequence[int]) -> int:
 
 def cut(options: Options, source: Sequence[int], positions: int) -> list[int]:
     return list(source[: 1 + positions * options.speech.position_size if options.speech else positions])
+
+
+def first_positions(options: Options, ids: Sequence[int]) -> list[int]:
+    """What the decoder is given for an input: any start symbol, and then a prompt."""
+    start = options.decoder.start
+    return [*([] if start is None else [start]), *([] if options.encoder else ids)]
+
+
+def reply_room(options: Options, ids: Sequence[int]) -> int:
+    """The most tokens that can follow an input. The last needs no position."""
+    return options.decoder.max_length + 1 - len(first_positions(options, ids))
 
 
 def random_source(

@@ -125,3 +125,8 @@ class Speller:
 
 def _fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def common_prefix(one: Sequence[int], other: Sequence[int]) -> int:
+    differences = (place for place, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differences, min(len(one), len(other)))

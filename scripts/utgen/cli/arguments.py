@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from utgen.analysis.boards import BoardName
+from utgen.choices import On
 from utgen.synthesis.targets import TargetName
 
 ModelArgument = Annotated[
@@ -32,7 +33,6 @@ BoardOption = Annotated[
 IdsOption = Annotated[bool, typer.Option("--ids", help="Each input is ids, separated by spaces.")]
 SimulatorOption = Annotated[Literal["verilator", "icarus"], typer.Option(help="What runs the Verilog.")]
 LIMIT = typer.Option(metavar="N", help="Take only the first N distinct inputs.")
-On = Literal["float", "integer", "verilator", "icarus"]
 OnOption = Annotated[
     On, typer.Option(help="What runs the model. A simulator is checked against the integer model.")
 ]

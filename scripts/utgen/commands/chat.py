@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self, Unpack
 
-from utgen.choices import RunChoices, takes_choices
-from utgen.cores.decoding import Backend, Decoded, token_limit, workload_of
+from utgen.choices import On, RunChoices, takes_choices
+from utgen.cores.decoding import token_limit
 from utgen.cores.drafts import Drafts, for_replay
 from utgen.cores.inputs import require_text
+from utgen.cores.results import Decoded, workload_of
 from utgen.cores.subject import ModelLike, Subject
 from utgen.runtime.completion import Completion
 from utgen.runtime.dialogue import Sampling, chat_ids, open_for_dialogue
@@ -44,7 +45,7 @@ class Chat:
     """`messages` is the conversation so far, and may be changed. Close it, or use it in a `with` block."""
 
     def __init__(
-        self, subject: Subject, on: Backend, device: str | None, settings: Settings, system: str | None
+        self, subject: Subject, on: On, device: str | None, settings: Settings, system: str | None
     ) -> None:
         self._settings = settings
         self._opening = [] if system is None else [{"role": "system", "content": system}]
@@ -116,7 +117,7 @@ class Chat:
 def chat(
     model: ModelLike,
     *,
-    on: Backend = "integer",
+    on: On = "integer",
     device: str | None = None,
     system: str | None = None,
     max_tokens: int | None = None,

@@ -7,19 +7,12 @@ from dataclasses import replace
 from os import PathLike
 from typing import Unpack
 
-from utgen.choices import RunChoices, takes_choices
-from utgen.cores.decoding import (
-    Backend,
-    Decoded,
-    at_threshold,
-    default_backend,
-    run_inputs,
-    token_limit,
-    workload_of,
-)
+from utgen.choices import On, RunChoices, takes_choices
+from utgen.cores.decoding import at_threshold, default_backend, run_inputs, token_limit
 from utgen.cores.drafts import Drafts, for_replay
 from utgen.cores.inputs import Inputs, listed, parse_inputs, require_text
 from utgen.cores.recordings import Recording, recordings
+from utgen.cores.results import Decoded, workload_of
 from utgen.cores.subject import ModelLike, Subject
 from utgen.notebook import ShownList
 from utgen.runtime.completion import Completion
@@ -39,7 +32,7 @@ def decode(
     model: ModelLike,
     inputs: Inputs,
     *,
-    on: Backend | None = None,
+    on: On | None = None,
     ids: bool = False,
     chat: bool = False,
     max_tokens: int | None = None,
@@ -118,7 +111,7 @@ def decode(
 def _transcribe(
     subject: Subject,
     sounds: list[Recording],
-    on: Backend,
+    on: On,
     device: str | None,
     settings: Settings,
     language: str | None,
@@ -175,7 +168,7 @@ def _ending_at_turns(subject: Subject) -> Subject:
 
 
 def _run_in_numbers_that_fit(
-    subject: Subject, inputs: list[list[int]], on: Backend, settings: Settings
+    subject: Subject, inputs: list[list[int]], on: On, settings: Settings
 ) -> list[Decoded]:
     """`auto` knows only the samples. An input that its static ranges do not hold gets dynamic ones."""
     results = run_inputs(subject, inputs, on, settings)

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Unpack
 
-from utgen.choices import RunChoices, takes_choices
-from utgen.cores.decoding import Backend, Pooled, default_backend
+from utgen.choices import On, RunChoices, takes_choices
+from utgen.cores.decoding import default_backend
 from utgen.cores.inputs import Inputs, its_use, listed
+from utgen.cores.results import Pooled
 from utgen.cores.subject import ModelLike, Subject
 from utgen.notebook import Shown, ShownList
 from utgen.runtime.pooling import Text, pooled
@@ -41,7 +42,7 @@ def embed(
     model: ModelLike,
     inputs: Inputs,
     *,
-    on: Backend | None = None,
+    on: On | None = None,
     ids: bool = False,
     device: str | None = None,
     **choices: Unpack[RunChoices],
@@ -64,7 +65,7 @@ def classify(
     model: ModelLike,
     inputs: Inputs,
     *,
-    on: Backend | None = None,
+    on: On | None = None,
     ids: bool = False,
     device: str | None = None,
     **choices: Unpack[RunChoices],
@@ -83,7 +84,7 @@ def classify(
 
 
 def _run(
-    subject: Subject, inputs: Inputs, on: Backend | None, ids: bool, device: str | None
+    subject: Subject, inputs: Inputs, on: On | None, ids: bool, device: str | None
 ) -> Iterator[tuple[Text, Pooled]]:
     texts = [Text.of(subject, given, ids) for given in listed(inputs)]
     on = on or default_backend(subject.choices, device)

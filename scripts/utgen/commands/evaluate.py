@@ -5,8 +5,9 @@ from statistics import fmean
 from typing import Unpack
 
 from utgen.analysis.scoring import accuracy, check_limit, first
-from utgen.choices import DesignChoices, takes_choices
-from utgen.cores.decoding import Backend, at_threshold, run_inputs
+from utgen.choices import DesignChoices, On, takes_choices
+from utgen.cores.decoding import at_threshold, run_inputs
+from utgen.cores.results import mean_cycles
 from utgen.cores.subject import ModelLike, Subject
 from utgen.notebook import Shown
 from utgen.quality.perplexity import TextEvaluation, read_passages, score_passages
@@ -28,7 +29,7 @@ class Evaluation(Shown):
     tried, `own_sequence_accuracy` is that under the model's own.
     """
 
-    on: Backend
+    on: On
     inputs: int
     tokens: int
     sequence_accuracy: float
@@ -45,7 +46,7 @@ def evaluate(
     pairs: PathLike | None = None,
     *,
     text: PathLike | None = None,
-    on: Backend = "integer",
+    on: On = "integer",
     ids: bool = False,
     limit: int | None = None,
     threshold: float | None = None,
@@ -94,11 +95,10 @@ def evaluate(
     return replace(result, own_sequence_accuracy=_on_pairs(own, answers, on, settings).sequence_accuracy)
 
 
-def _on_pairs(subject: Subject, answers: Answers, on: Backend, settings: Settings) -> Evaluation:
+def _on_pairs(subject: Subject, answers: Answers, on: On, settings: Settings) -> Evaluation:
     results = run_inputs(subject, [list(given) for given in answers], on, settings)
     steps = [count for result in results for count in result.steps]
     encoder_steps = [count for result in results for count in result.encoder_steps]
-    cycles = [result.cycles for result in results if result.cycles is not None]
     return Evaluation(
         on,
         len(results),
@@ -106,5 +106,5 @@ def _on_pairs(subject: Subject, answers: Answers, on: Backend, settings: Setting
         *accuracy(subject.model, [result.tokens for result in results], answers),
         mean_steps=fmean(steps),
         mean_encoder_steps=fmean(encoder_steps) if encoder_steps else None,
-        mean_cycles=fmean(cycles) if cycles else None,
+        mean_cycles=mean_cycles(results),
     )

@@ -9,8 +9,7 @@ from typing import Unpack
 
 import uvicorn
 
-from utgen.choices import RunChoices, takes_choices
-from utgen.cores.decoding import Backend
+from utgen.choices import On, RunChoices, takes_choices
 from utgen.cores.inputs import its_use
 from utgen.cores.subject import ModelLike
 from utgen.runtime.dialogue import Sampling, open_for_dialogue
@@ -33,7 +32,7 @@ def serve(
     listen: str = "127.0.0.1:8000",
     api_key: str | None = None,
     max_waiting: int = 64,
-    on: Backend = "integer",
+    on: On = "integer",
     device: str | None = None,
     temperature: float | None = None,
     top_k: int | None = None,

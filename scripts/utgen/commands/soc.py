@@ -9,12 +9,14 @@ from typing import Unpack
 from utgen.choices import LaneChoices, SocChoices, takes_choices
 from utgen.commands.decode import decode
 from utgen.commands.generate import generate
-from utgen.cores.decoding import Decoded, token_limit
+from utgen.cores.decoding import token_limit
 from utgen.cores.inputs import Inputs, parse_inputs, require_text
+from utgen.cores.results import Decoded
 from utgen.cores.subject import ModelLike, Subject
 from utgen.store.folder import Core, read_core
 from utgen.system import plan
 from utgen.system.link import Beat, Link, Port, serial_port
+from utgen_golden.integer.model import PORT_CERTAIN
 from utgen_golden.support.errors import CheckFailed, InputError
 from utgen_tb.tools import toolchain
 
@@ -79,7 +81,7 @@ def _new_core(model: ModelLike, subject: Subject, folder: Path, choices: LaneCho
 
 
 def _boards_core(subject: Subject) -> Core:
-    if not (subject.core and subject.port and subject.design(outlined=True) is subject.built_design):
+    if not (subject.core and subject.port and subject.is_as_built):
         raise InputError(
             "With --port, give the `core` folder that `utgen board` wrote beside the ECPIX-5's bitstream, "
             "and no choice that changes it."
@@ -88,7 +90,7 @@ def _boards_core(subject: Subject) -> Core:
 
 
 def _checked(expected: Decoded, beats: list[Beat], cycles: int) -> Decoded:
-    probabilities = (round(probability * 65535) for probability in expected.probabilities)
+    probabilities = (round(probability * PORT_CERTAIN) for probability in expected.probabilities)
     if beats != (wanted := list(zip(expected.tokens, probabilities, expected.steps, strict=True))):
         raise CheckFailed(
             f"For {expected.input!r}, the SoC's tokens, probabilities and steps are {beats}, and the integer "

@@ -159,6 +159,11 @@ class Subject:
         return self.core.design() if self.core else None
 
     @property
+    def is_as_built(self) -> bool:
+        """Whether it is a core, and no choice changes that."""
+        return self.core is not None and self.design(outlined=True) is self.built_design
+
+    @property
     def may_draft(self) -> bool:
         """It is known without compiling that most cores do not."""
         if self.target:

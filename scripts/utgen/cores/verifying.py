@@ -4,8 +4,9 @@ import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from utgen.cores.decoding import Decoded, from_rtl, run_core
+from utgen.cores.decoding import from_rtl, run_core
 from utgen.cores.planning import Plan, make_plan
+from utgen.cores.results import Decoded
 from utgen.cores.subject import Subject
 from utgen.integration.image import image_bytes, image_path
 from utgen.notebook import Shown

@@ -41,8 +41,3 @@ class Backend(Protocol):
 
     def held(self, conversation: int) -> int:
         """The positions of that room that a request may keep."""
-
-
-def common_prefix(one: Sequence[int], other: Sequence[int]) -> int:
-    differences = (place for place, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differences, min(len(one), len(other)))

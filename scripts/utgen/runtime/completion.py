@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from queue import SimpleQueue
 
-from utgen.cores.decoding import Decoded, decoded
 from utgen.cores.drafts import Drafts
+from utgen.cores.results import Decoded, decoded
 from utgen.cores.subject import Subject
 from utgen.runtime.backend import Token
 from utgen.runtime.scheduler import Job, Listener, Scheduler
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
+from utgen_golden.model.sources import first_positions
 
 
 class Completion:
@@ -21,7 +22,7 @@ class Completion:
     ) -> None:
         self._subject, self._stops = subject, stops
         self.ids, self.settings = ids, settings
-        self.positions = subject.model.decoder_input([] if subject.model.encoder else ids)
+        self.positions = first_positions(subject.model.options, ids)
         self._speller = subject.model.speller()
         self._undecided = ""  # It may be the start of a stop string.
         self._job: Job | None = None
@@ -86,7 +87,7 @@ class Completion:
         last = self.tokens[-1]
         drafts = Drafts.counted(len(self.tokens), *last.draft_counts) if any(last.draft_counts) else None
         return replace(
-            decoded(self._subject, self.ids, reply, self.settings), cycles=last.cycles, drafts=drafts
+            decoded(self._subject.model, self.ids, reply, self.settings), cycles=last.cycles, drafts=drafts
         )
 
 

@@ -7,12 +7,14 @@ from dataclasses import replace
 from utgen.cores.decoding import require_honoured, run_replies
 from utgen.cores.subject import Subject
 from utgen.quality.overflow import finite_numbers
-from utgen.runtime.backend import Token, common_prefix
+from utgen.runtime.backend import Token
 from utgen_golden.integer.conversations import Conversations
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.options import Options
 from utgen_golden.model.reply import Reply
 from utgen_golden.model.settings import Settings
+from utgen_golden.model.sources import reply_room
+from utgen_golden.model.symbols import common_prefix
 from utgen_golden.reference.model import Model
 
 
@@ -105,14 +107,13 @@ class IcarusBackend(InTurn):
 
 def _newest(options: Options, ids: Sequence[int], settings: Settings) -> Callable[[Reply], Token | None]:
     """From a reply so far to its newest token."""
-    decoder = options.decoder
-    given = (decoder.start is not None) + (0 if options.encoder else len(ids))
-    most = min(settings.token_limit or decoder.max_length, decoder.max_length + 1 - given)
+    room = reply_room(options, ids)
+    most = min(settings.token_limit or room, room)
 
     def newest(reply: Reply) -> Token | None:
         if not reply.tokens:
             return None
-        last = reply.tokens[-1] in decoder.ends or len(reply.tokens) == most
+        last = reply.tokens[-1] in options.decoder.ends or len(reply.tokens) == most
         beat = reply.tokens[-1], reply.probabilities[-1], reply.steps[-1]
         return Token(
             *beat, last, saturations=reply.saturations, encoder_steps=reply.encoder_steps, vector=reply.vector

@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
-from utgen.cores.decoding import Pooled, run_inputs
+from utgen.cores.decoding import run_inputs
 from utgen.cores.inputs import parse_inputs
+from utgen.cores.results import Pooled
 from utgen.cores.subject import Subject
 from utgen.runtime.completion import Completion
 from utgen.runtime.opening import open_backend

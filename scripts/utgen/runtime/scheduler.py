@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from utgen.runtime.backend import Backend, Token, common_prefix
+from utgen.runtime.backend import Backend, Token
 from utgen_golden.model.settings import Settings
+from utgen_golden.model.symbols import common_prefix
 from utgen_golden.support.errors import CheckFailed
 
 Listener = Callable[[Token | Exception], object]

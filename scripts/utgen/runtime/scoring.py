@@ -10,8 +10,9 @@ from statistics import fmean
 import numpy as np
 
 from utgen.analysis.scoring import edit_distance
-from utgen.cores.decoding import Backend, Decoded
+from utgen.choices import On
 from utgen.cores.recordings import Recording, recordings
+from utgen.cores.results import Decoded, mean_cycles
 from utgen.cores.subject import Subject
 from utgen.notebook import Shown
 from utgen.quality.agreement import cosines
@@ -34,7 +35,7 @@ class SpeechEvaluation(Shown):
     `agreement` is the share of the float model's `tokens` that are the top token, after those before them.
     """
 
-    on: Backend
+    on: On
     inputs: int
     words: int
     word_error_rate: float
@@ -48,7 +49,7 @@ class SpeechEvaluation(Shown):
 class EncoderEvaluation(Shown):
     """An embedder has cosines with the float model's vectors, and a classifier its labels' `agreement`."""
 
-    on: Backend
+    on: On
     inputs: int
     least_cosine: float | None
     mean_cosine: float | None
@@ -57,7 +58,7 @@ class EncoderEvaluation(Shown):
 
 
 def score_encoder(
-    subject: Subject, path: PathLike, on: Backend, ids: bool, limit: int | None
+    subject: Subject, path: PathLike, on: On, ids: bool, limit: int | None
 ) -> EncoderEvaluation:
     texts = []
     for row in islice(read_inputs(path), limit):
@@ -67,7 +68,7 @@ def score_encoder(
         raise InputError(f"{path} is empty; it needs texts, one a line")
     floats = pooled(subject, texts, "float")
     found = floats if on == "float" else pooled(subject, texts, on)
-    cycles = _mean_cycles([*found])
+    cycles = mean_cycles(found)
     if not subject.model.options.embeds:
         same = fmean(ours.tokens == wanted.tokens for ours, wanted in zip(found, floats, strict=True))
         return EncoderEvaluation(on, len(texts), None, None, same, cycles)
@@ -75,7 +76,7 @@ def score_encoder(
     return EncoderEvaluation(on, len(texts), float(near.min()), float(near.mean()), None, cycles)
 
 
-def score_speech(subject: Subject, path: PathLike, on: Backend, limit: int | None) -> SpeechEvaluation:
+def score_speech(subject: Subject, path: PathLike, on: On, limit: int | None) -> SpeechEvaluation:
     """A sound file's path counts from the folder of the file of pairs."""
     folder = Path(path).parent
     pairs = read_pairs(path, lambda pair: (folder / pair.input).is_file())[:limit]
@@ -100,10 +101,10 @@ def score_speech(subject: Subject, path: PathLike, on: Backend, limit: int | Non
     ]
     misses = sum(_misses(subject, source) for sound in differing for source in sound.sources())
     rates = error_rate(found), error_rate(floats)
-    return SpeechEvaluation(on, len(pairs), words, *rates, tokens, 1 - misses / tokens, _mean_cycles(found))
+    return SpeechEvaluation(on, len(pairs), words, *rates, tokens, 1 - misses / tokens, mean_cycles(found))
 
 
-def _transcribed(subject: Subject, sounds: list[Recording], on: Backend) -> list[Decoded]:
+def _transcribed(subject: Subject, sounds: list[Recording], on: On) -> list[Decoded]:
     with open_backend(subject, on) as backend, Scheduler(backend) as scheduler:
         return [
             Transcription(subject, sound, Settings(), None, exact=on == "float").run(scheduler)
@@ -125,8 +126,3 @@ def _misses(subject: Subject, source: list[int]) -> int:
 def _words(text: str) -> list[str]:
     plain = unicodedata.normalize("NFKC", text.casefold()).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     return re.findall(r"\w+(?:'\w+)*", plain)
-
-
-def _mean_cycles(results: list[Decoded]) -> float | None:
-    cycles = [result.cycles for result in results if result.cycles is not None]
-    return fmean(cycles) if cycles else None

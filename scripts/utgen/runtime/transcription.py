@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from utgen.cores.decoding import Transcribed
 from utgen.cores.recordings import Recording, language_id
+from utgen.cores.results import Transcribed
 from utgen.cores.subject import Subject
 from utgen.runtime.completion import Completion
 from utgen.runtime.scheduler import Scheduler

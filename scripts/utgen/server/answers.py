@@ -31,13 +31,8 @@ class Answer:
         return self._object([], chunk=True) | {"usage": self._usage()}
 
     def _object(self, choices: list[Json], *, chunk: bool) -> Json:
-        kind = (
-            "text_completion"
-            if not self._is_chat
-            else "chat.completion.chunk"
-            if chunk
-            else "chat.completion"
-        )
+        chat_kind = "chat.completion.chunk" if chunk else "chat.completion"
+        kind = chat_kind if self._is_chat else "text_completion"
         return {**self._head, "object": kind, "choices": choices}
 
     def _choice(self, said: Json, *, is_last: bool) -> Json:

@@ -2,13 +2,14 @@
 
 import base64
 import tempfile
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 from starlette.concurrency import iterate_in_threadpool, run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
+from starlette.types import Send
 
 from utgen.cores.recordings import Recording
 from utgen.runtime.completion import Completion
@@ -16,15 +17,13 @@ from utgen.runtime.dialogue import Sampling
 from utgen.runtime.pooling import Text
 from utgen.runtime.transcription import Transcription
 from utgen.server.guard import read_form, read_json
-from utgen.server.jobs import as_json, finish
+from utgen.server.jobs import Work, as_json, finish
 from utgen.server.protocol import ApiError, EmbeddingBody, TranscriptionBody, parse
 from utgen.server.service import Service
 from utgen_golden.formats.sound import decode_sound
 from utgen_golden.model.mel import Sound
 from utgen_golden.model.settings import Settings
 from utgen_golden.support.errors import InputError
-
-Work = Callable[[], Awaitable[Response]]
 
 _MOST_SECONDS = 1800  # of a recording. A small file can hold hours of silence.
 
@@ -38,7 +37,7 @@ async def embeddings(service: Service, request: Request) -> Work:
     with _refusing("input"):
         texts = await run_in_threadpool(lambda: [Text.of(subject, given) for given in body.input])
 
-    async def work() -> Response:
+    async def work(send: Send) -> Response:
         found = []
         for index, text in enumerate(texts):
             await finish(service.scheduler, completion := Completion(subject, text.ids, Settings()))
@@ -68,7 +67,7 @@ async def transcriptions(service: Service, request: Request) -> Work:
             subject, Recording(options, "file", sound), settings, body.language or None
         )
 
-    async def work() -> Response:
+    async def work(send: Send) -> Response:
         async for completion in iterate_in_threadpool(transcription.completions()):
             await finish(service.scheduler, completion)
         result = transcription.result()

@@ -2,18 +2,21 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
 from starlette.responses import Response
-from starlette.types import Receive
+from starlette.types import Receive, Send
 
 from utgen.runtime.backend import Token
 from utgen.runtime.completion import Completion
 from utgen.runtime.scheduler import Scheduler
 from utgen.server.protocol import ApiError
 from utgen_golden.support.errors import CheckFailed, InputError
+
+Work = Callable[[Send], Awaitable[Response | None]]
+"""What is left of a request that has been checked. It gives the answer, unless it has streamed that."""
 
 
 @contextmanager
@@ -43,6 +46,7 @@ async def while_connected(work: Coroutine[object, object, None], receive: Receiv
     finally:
         task.cancel()
         gone.cancel()
+        await asyncio.wait((task,))  # Its job is cancelled before its place is given to another.
 
 
 def as_json(content: object, status: int = 200) -> Response:

@@ -49,13 +49,8 @@ class ApiError(Exception):
     ) -> None:
         super().__init__(message)
         self.status = status
-        kind = (
-            "server_error"
-            if status >= 500
-            else "rate_limit_error"
-            if status == 429
-            else "invalid_request_error"
-        )
+        kinds = {429: "rate_limit_error", 500: "server_error"}
+        kind = kinds.get(status, "invalid_request_error")
         self.body = {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 
@@ -183,9 +178,10 @@ def parse(kind: type[Body], keys: object) -> Body:
         return kind.model_validate(stated)
     except ValidationError as error:
         fault = error.errors()[0]
-        name = ".".join(
-            map(str, fault["loc"][:1] if fault["loc"][:1] in (("prompt",), ("input",)) else fault["loc"])
-        )[:100]
+        place = fault["loc"]
+        if place[:1] in (("prompt",), ("input",)):  # The rest would only name a member of the union.
+            place = place[:1]
+        name = ".".join(map(str, place))[:100]
         if fault["type"] == "extra_forbidden":
             message = f"This server cannot honour {name}; leave it out."
             raise ApiError(400, message, param=name, code="unsupported_parameter") from None

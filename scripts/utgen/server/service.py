@@ -11,6 +11,7 @@ from utgen.runtime.scheduler import Scheduler
 from utgen.server.guard import Guard
 from utgen.server.protocol import ApiError, ChatBody, TextBody
 from utgen_golden.model.settings import Settings
+from utgen_golden.model.sources import reply_room
 from utgen_golden.numbers import RANDOM_BITS
 from utgen_golden.support.errors import InputError
 
@@ -72,7 +73,7 @@ class Service:
             prompt = body.prompt
             ids = fitting(model, model.source_symbols.parse(prompt) if isinstance(prompt, str) else prompt)
             asked, usual = body.max_tokens, _USUAL_TEXT_TOKENS
-        room = model.decoder.max_length + 1 - len(model.decoder_input([] if model.encoder else ids))
+        room = reply_room(model.options, ids)
         if asked and asked > room:
             raise ContextExceeded(
                 f"the context has room for {room:,} tokens after these {len(ids):,}, and {asked:,} were "

@@ -39,6 +39,7 @@ class Ports:
                 port = "_".join(map(str, path))
                 (self._inputs if member.flow == wiring.In else self._outputs)[port] = member.shape
                 self._handles[port] = getattr(dut, f"{name}_{port}")
+        self._widths = {port: Shape.cast(shape).width for port, shape in self._inputs.items()}
         self.held |= {port: 0 for port in self._inputs if port.endswith("_valid")}
 
     async def reset(self) -> None:
@@ -52,7 +53,7 @@ class Ports:
         assert inputs.keys() <= self._inputs.keys(), f"No such input: {inputs.keys() - self._inputs.keys()}"
         self._clock.value = 0
         for port, shape in self._inputs.items():
-            self._handles[port].value = _pack(shape, inputs.get(port))
+            self._handles[port].value = _pack(shape, inputs.get(port), self._widths[port])
         await Timer(5, "ns")
         outputs = Outputs(self._outputs, {port: str(self._handles[port].value) for port in self._outputs})
         self._clock.value = 1
@@ -94,8 +95,7 @@ def _fields(shape: data.Layout) -> list[tuple[Any, Any, int, int]]:
     return [(key, field.shape, field.offset, field.width) for key, field in shape]
 
 
-def _pack(shape: Any, value: Any, width: int | None = None) -> int:
-    width = Shape.cast(shape).width if width is None else width
+def _pack(shape: Any, value: Any, width: int) -> int:
     if value is None:
         return random.getrandbits(width)
     if not isinstance(shape, data.Layout):
@@ -114,5 +114,5 @@ def _unpack(shape: Any, bits: str) -> Any:
         return list(parts.values()) if isinstance(shape, data.ArrayLayout) else parts
     if not set(bits) <= {"0", "1"}:
         return None
-    negative = Shape.cast(shape).signed and bits[0] == "1"
+    negative = bits[0] == "1" and Shape.cast(shape).signed
     return int(bits, 2) - (negative << len(bits))

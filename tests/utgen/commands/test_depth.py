@@ -6,7 +6,7 @@ import pytest
 
 import utgen
 from utgen import cli
-from utgen.cores.decoding import Decoded
+from utgen.cores.results import Decoded
 from utgen.notebook import ShownList
 from utgen_golden.reference.random_model import random_model
 

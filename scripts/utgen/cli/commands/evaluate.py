@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Unpack
 import typer
 
 import utgen
-from utgen.choices import DesignChoices
+from utgen.choices import DesignChoices, On
 from utgen.cli.arguments import LIMIT, IdsOption, ModelArgument, ThresholdOption
 from utgen.cli.outcome import Outcome, table
 
@@ -18,10 +18,7 @@ def evaluate(
     model: ModelArgument,
     pairs: Annotated[Path | None, typer.Argument(metavar="[PAIRS]", help=_PAIRS)] = None,
     text: Annotated[Path | None, typer.Option(metavar="FILE", help=_TEXT)] = None,
-    on: Annotated[
-        Literal["float", "integer", "verilator", "icarus"],
-        typer.Option(help="What runs the model. A simulator also counts cycles."),
-    ] = "integer",
+    on: Annotated[On, typer.Option(help="What runs the model. A simulator also counts cycles.")] = "integer",
     ids: IdsOption = False,
     limit: Annotated[int | None, LIMIT] = None,
     threshold: ThresholdOption = None,

@@ -21,7 +21,7 @@ _KEYS = {"litex": ("csr", "base"), "pynq": ("registers", "bitstream")}
 
 def boards_core(subject: Subject) -> Core:
     core = subject.target or subject.core
-    if not (core and (subject.target or subject.design(outlined=True) is subject.built_design)):
+    if not (core and (subject.target or subject.is_as_built)):
         raise InputError(
             "With --device, give the folder of the core that the board holds, and no choice that changes it; "
             "or another model, and that folder as --core."
