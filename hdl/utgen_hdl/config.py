@@ -133,13 +133,14 @@ class Config:
         depths[Memory.SUMS] = slots.count * geometry.groups(2 * capacity.width)
         if capacity.resident_words:
             depths[Memory.RESIDENT] = capacity.resident_words
+        vocabulary = min(MAX_VOCABULARY, capacity.rows)  # Each id is a row of the head.
         return cls(
             geometry=geometry,
             formats=formats,
             slots=slots,
             width=capacity.width,
-            source_vocabulary=MAX_VOCABULARY,
-            vocabulary=MAX_VOCABULARY,
+            source_vocabulary=vocabulary,
+            vocabulary=vocabulary,
             encoder=limits,
             decoder=limits,
             ram_depths={
@@ -304,7 +305,7 @@ class Config:
 
     @property
     def id_bits(self) -> int:
-        return id_bits(self.machine.source_vocabulary, self.machine.vocabulary)
+        return WIDE_IDS if self.capacity else id_bits(self.source_vocabulary, self.vocabulary)
 
     @property
     def is_wide(self) -> bool:

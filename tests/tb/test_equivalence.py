@@ -1,17 +1,19 @@
 """The prover of mutants, on a circuit that is small enough to see through."""
 
+import re
+
 import pytest
 
 from utgen_tb.signoff.equivalence import Prover
-from utgen_tb.signoff.faults import Planted
+from utgen_tb.signoff.faults import SELECTOR, Planted
 from utgen_tb.tools import toolchain
 
-TOY = b"""
-module toy (input clk, rst, go, input [15:0] mutant, input [3:0] given, asked,
+TOY = """
+module toy (input clk, rst, go, SELECTORS, input [3:0] given, asked,
             output reg m_axis_tvalid, output reg [3:0] m_axis_tdata, word);
   reg [3:0] count, delayed, words [0:15];
   always @(posedge clk) begin
-    count <= rst && mutant != 5 || count == 5 ? 0 : count + go;
+    count <= rst && !(mutant == 5) || count == 5 ? 0 : count + go;
     delayed <= count ^ (mutant == 1 && count[3] || mutant == 2 && !count[0] || mutant == 6 && count == 5);
     m_axis_tvalid <= was_odd;
     was_odd <= count[0];
@@ -28,7 +30,9 @@ HARMFUL = ["no reset", "valid data", "a write's address", "a read's address", "w
 
 @pytest.fixture(scope="module")
 def planted():
-    with toolchain.scratch({"toy.v": TOY}) as folder:
+    selectors = [SELECTOR.format(number) for number in range(len(HARMLESS + HARMFUL))]
+    toy = re.sub(r"mutant == (\d)", lambda match: selectors[int(match[1]) - 1], TOY)
+    with toolchain.scratch({"toy.v": toy.replace("SELECTORS", ", ".join(selectors)).encode()}) as folder:
         script = "read_verilog toy.v; proc; memory_collect; opt_clean; write_rtlil toy.il"
         toolchain.check([toolchain.find("yosys").path, "-p", script], folder)
         return Planted(None, [*HARMLESS, *HARMFUL], (folder / "toy.il").read_bytes())

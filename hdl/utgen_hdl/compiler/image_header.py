@@ -5,7 +5,6 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from utgen_golden.model.tensors import MAX_VOCABULARY
 from utgen_golden.numbers import GATES
 from utgen_hdl.compiler.capacity import needs_of
 from utgen_hdl.compiler.design import Design
@@ -30,7 +29,7 @@ def header_values(design: Design) -> dict[str, int]:
     geometry, traits, tag = design.geometry, design.config.traits, int.from_bytes(header.TAG, "little")
     edition, lines = design.executable.edition, loaded_bytes(design) // LINE_BYTES
     preamble = Preamble(tag, edition.version, geometry.rows, geometry.columns, design.slots.count, lines)
-    ends = (*traits.ends, *[MAX_VOCABULARY] * MOST_ENDS)[:MOST_ENDS]
+    ends = (*traits.ends, *[design.config.machine.vocabulary] * MOST_ENDS)[:MOST_ENDS]
     fields = header.header_fields(preamble, needs_of(design), traits._replace(ends=ends))
     return {name: int(cast(int, value)) for name, value in fields.items() if name not in edition.lacks}
 

@@ -22,5 +22,5 @@ def run_netlist(fixture: Fixture, target: str, simulator: Simulator = "verilator
     with toolchain.scratch(fixture.contents) as folder:
         cells = sum(map_to_cells(folder, fixture.top, target).netlist.census().values())
         gates = replace(fixture, files=netlist_verilog(folder, fixture.top, target))
-    checked = gates.check(scenarios=["replies"], trace=False, simulator=simulator)
+    checked = gates.check(gates.suites[0], scenarios=["replies"], trace=False, simulator=simulator)
     return NetlistRun(target, cells, checked.tokens_checked, checked.simulation.failures)

@@ -1,7 +1,7 @@
 """Runs the core's bench on some Verilog, from outside the simulator."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from utgen_hdl.perf.estimate import Workload
 from utgen_hdl.perf.meter import Split
 from utgen_tb.core import bus_driver
 from utgen_tb.core.effort import brief_workload, rough_cycles
-from utgen_tb.core.harness import harness
+from utgen_tb.core.harness import events, harness
 from utgen_tb.dram import model as memory_model
 from utgen_tb.dram.litedram import Dram
 from utgen_tb.dram.model import Conditions
@@ -28,8 +28,9 @@ from utgen_tb.tools.simulator import Simulation, simulate
 
 MODEL_FILE = "model.safetensors"
 SCENARIOS = ("replies", "stalls", "refusals", "resets", "settings")
+CORNERS = ("corners", "endings", "depths", "variances")
 # Some of these load weights, which takes a large core a while.
-DIRECTED = ("draws", "corners", "phases", "bus", "processor")
+DIRECTED = ("draws", *CORNERS, "phases", "bus", "processor")
 TALKS = ("shaping", "conversations", "tokens", "probes")  # for a core that has those
 SECOND_TURN = ("second_turn",)  # the least of those, for a core with no encoder
 CROWDS = ("crowds", "crowded_aborts")  # for a core with several slots
@@ -80,7 +81,9 @@ def check_core(
     trace: bool = True,
     seed: int = 0,
     memory: Conditions | Dram | None = _IDEAL,
+    memory_bytes: int | None = None,
     extra: Mapping[str, object] | None = None,
+    last_bench: str | None = None,
     **options: Any,
 ) -> Checked:
     """Check the Verilog in `files` against `design`'s integer model. `options` go to `simulate`.
@@ -91,7 +94,9 @@ def check_core(
     trace: Compare every tensor, and not only the replies. A flattened netlist cannot be traced, and a core
         whose program is not known is not.
     memory: The Verilog model of external memory, or LiteDRAM. With None it is cocotbext-axi's RAM.
+    memory_bytes: The memory's size, where one build serves several models. The core keeps to each window.
     extra: More for the bench's job.
+    last_bench: A module for the simulator to import after the benches.
     """
     model = design.model
     trace = trace and design.executable.is_exact
@@ -104,7 +109,11 @@ def check_core(
     slowness = 2 if design.window is None else 4 if memory and memory.is_ideal else 20
     verilog = str(files[f"{top}.v"])
     loads = design.window is None and (not builtin or any(name in DIRECTED + DAMAGE for name in scenarios))
-    shell = harness(top, verilog, design, trace=trace, loads=loads, own_memory=memory is not None)
+    built = design
+    if design.window and memory_bytes:
+        shared = replace(design.window, image_bytes=0, bytes=memory_bytes)
+        built = replace(design, executable=replace(design.executable, window=shared))
+    shell = harness(top, verilog, built, trace=trace, loads=loads, own_memory=memory is not None)
     files = {
         **files,
         f"{top}_harness.v": shell,
@@ -120,6 +129,7 @@ def check_core(
     job = {
         "has_irq": design.executable.has_interrupt,
         "has_conversations": design.executable.has_conversations,
+        "events": [*events(design)],
         "inputs": inputs,
         "slots": design.slots.count,
         "requests": design.slots.requests,
@@ -146,10 +156,11 @@ def check_core(
         "brief_cycles": rough_cycles(design, brief_workload(design)),
         **(extra or {}),
     }
+    benches = [f"utgen_tb.core.{name}_bench" for name in _BENCHES]
     simulation = simulate(
         files,
         f"{top}_harness",
-        ",".join(f"utgen_tb.core.{name}_bench" for name in _BENCHES),
+        ",".join([*benches, last_bench] if last_bench else benches),
         job=job,
         tests=rf"\.({'|'.join(scenarios)})$",
         seed=seed,

@@ -5,16 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import cocotb
-from cocotb.triggers import RisingEdge, with_timeout
+from cocotb.triggers import RisingEdge
 
 from utgen_golden.model.settings import Settings
+from utgen_golden.numbers import NO_PENALTY
 from utgen_hdl.rtl.dma.prober import PROBE_SHIFT
 from utgen_hdl.rtl.host import registers
 from utgen_hdl.rtl.ports import Refusal
+from utgen_tb.core import bins
 from utgen_tb.core.directed_bench import Steered
-from utgen_tb.core.driver import JOB, MODEL, Request
+from utgen_tb.core.driver import JOB, MODEL, Request, in_time
 from utgen_tb.dram.model import IMAGE_FILE
-from utgen_tb.host.unit import PERIOD_NS, wait
+from utgen_tb.host.unit import wait
 from utgen_tb.tools.dut import Dut
 
 _TOKENS = 3
@@ -32,7 +34,11 @@ async def shaping(dut: Dut) -> None:
         {"top_p": draw.uniform(0.2, 0.9)},
         {"min_p": draw.uniform(0.05, 0.9)},
     ]
-    penalties = [{"repetition_penalty": each} for each in (draw.uniform(1.05, 3), 0.6) if MODEL.has_level]
+    penalties: list[dict[str, Any]] = [{"repetition_penalty": each} for each in (draw.uniform(1.05, 3), 0.6)]
+    if not bench.config.penalty:
+        await bench.apply(Settings.sampling(0, 0, **penalties[0]))
+        await _expect_refusal(bench, Refusal.NO_PENALTY)
+        penalties.clear()
     together = {name: value for change in (*cuts, *penalties[:1]) for name, value in change.items()}
     warm = [(draw.choice([0.5, 1, 3]), change) for change in (*cuts, *penalties[1:], together | {"top_k": 8})]
     requests = []
@@ -43,9 +49,19 @@ async def shaping(dut: Dut) -> None:
         bench.source.send_nowait(requests[-1].beats)
         await bench.taken()
         if len(requests) == JOB["requests"]:
-            await _expect(bench, requests.pop(0))
+            await _expect_shaped(bench, requests.pop(0))
     for request in requests:
-        await _expect(bench, request)
+        await _expect_shaped(bench, request)
+
+
+async def _expect_shaped(bench: Steered, request: Request) -> None:
+    """A sampler has had its say only if the reply would be another without it."""
+    await _expect(bench, request)
+    for name in request.settings.shaping(MODEL.options):
+        without: dict[str, Any] = {name: NO_PENALTY if name == "repetition_penalty" else 0}
+        [other] = MODEL.decode([request.ids], replace(request.settings, **without))
+        if (other.tokens, other.probabilities) != (bench.reply.tokens, bench.reply.probabilities):
+            bench.hit(bins.sampler(name))
 
 
 @cocotb.test()
@@ -120,7 +136,7 @@ async def tokens(dut: Dut) -> None:
     (reply, _), taken = registers.reply_windows(bench.config), 0
     for token in request.expectation.reply.tokens:
         if await host.read(registers.TOKENS) == taken and not dut.irq.value:
-            await with_timeout(RisingEdge(dut.irq), JOB["patience"] * PERIOD_NS, "ns")
+            await in_time(RisingEdge(dut.irq), "no token raised `irq`")
         await host.write(registers.INTERRUPT, _TOKEN_EVENT)
         word = await host.read(reply, taken * (1 + bench.config.machine.is_wide))
         assert word % (1 << bench.design.id_bits) == token, f"Token {taken + 1} differs"
@@ -159,11 +175,13 @@ async def _continue(bench: Steered, room: int, said: list[int], turn: int) -> Re
     longest, opening = MODEL.decoder.max_length, len(MODEL.decoder_input([]))
     keep = min(await _held(bench, room), len(said), longest - 1)
     if bench.config.traits.rewinds:
-        keep = bench.random.randint(min(keep, 1), keep) if turn % 2 else keep
+        keep = bench.random.randint(min(keep, 1), max(keep - 1, min(keep, 1))) if turn % 2 else keep
     elif keep != await _held(bench, room):
         keep = 0
+    if keep:
+        bench.hit(bins.KEPT_ALL if keep == await _held(bench, room) else bins.KEPT_SOME)
     positions = [*(said or MODEL.decoder_input([]))[: max(keep + 1, opening)], *bench.draw_input(1)][:longest]
-    penalty = 2.0 if turn % 2 and MODEL.has_level else None
+    penalty = 2.0 if turn % 2 and bench.config.penalty else None
     sampling = Settings.sampling(1, bench.random.getrandbits(32), repetition_penalty=penalty)
     await bench.apply(replace(sampling, token_limit=2, keep=keep, conversation=room))
     request = bench.request(positions[opening:])
@@ -196,6 +214,7 @@ async def _expect_refusal(bench: Steered, cause: Refusal, *, keep: int = 0, conv
     await bench.exchange(Request(bench.blank_beats(1)))
     found = Refusal(await bench.host.status(registers.REFUSAL))
     assert found == cause, f"The status says {found.name} of a request that is {cause.name}"
+    bench.hit(bins.refusal(found))
 
 
 async def _abort(bench: Steered) -> None:
@@ -203,5 +222,5 @@ async def _abort(bench: Steered) -> None:
     for _ in range(JOB["patience"]):
         if not registers.ABORTING.of(await bench.host.read(registers.ACTIVITY)):
             break
-    await bench.sink.recv()
+    await in_time(bench.sink.recv(), "no reply ended after an abort")
     await bench.read_log()

@@ -8,6 +8,7 @@ from cocotb.triggers import Timer
 from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN
 from utgen_hdl.perf.estimate import Workload
+from utgen_hdl.perf.memory_timing import CYCLE_TOLERANCE, LATENCY
 from utgen_hdl.rtl.host import registers
 from utgen_hdl.rtl.ports import Refusal
 from utgen_tb.core import bins
@@ -19,6 +20,7 @@ from utgen_tb.tools.job import report_progress, write_answer
 # The tests of the streams need many requests and not long ones.
 BRIEF = Settings(token_limit=3)
 _WINDING_DOWN = 32  # cycles, for a few control instructions
+_LOADING = 30_000  # cycles, for a general core's program
 
 
 @cocotb.test()
@@ -43,6 +45,21 @@ async def replies(dut: Dut) -> None:
     finally:
         ANSWER.update(replies=found, cycles=cycles, workloads=workloads)
         write_answer(ANSWER)
+
+
+@cocotb.test()
+async def punctuality(dut: Dut) -> None:
+    """The first input takes the cycles that were predicted. A core that hangs is not waited for long."""
+    bench = await Bench.begin(dut, Settings())
+    predicted = JOB["predicted_cycles"]
+    if JOB["window_bytes"]:
+        dut.memory_latency.value, dut.memory_stalls.value = LATENCY, 0
+    dut.coast_limit.value = 2 * predicted + _LOADING * JOB["is_general"]
+    for _ in range(1 + JOB["is_general"]):  # The first loads the program.
+        await wait(dut, _WINDING_DOWN)
+        await bench.exchange(bench.request(JOB["inputs"][0]))
+    error = CYCLE_TOLERANCE * bench.cycles if JOB["window_bytes"] else 0
+    assert abs(bench.cycles - predicted) <= error, f"It took {bench.cycles} cycles, and not {predicted}"
 
 
 @cocotb.test()

@@ -15,6 +15,7 @@ from utgen_hdl.isa.addresses import Counter, Memory
 from utgen_hdl.isa.codes import Watch
 from utgen_hdl.rtl.host import registers
 from utgen_hdl.rtl.ports import Fault
+from utgen_tb.core import bins
 from utgen_tb.core.directed_bench import Steered
 from utgen_tb.core.driver import MODEL
 from utgen_tb.core.hard_weights import scrambled
@@ -42,6 +43,7 @@ async def _damage_memory(bench: Steered, other: Design) -> None:
             await bench.fill_memory(damaged)
             bench.source.send_nowait(bench.short_request().beats)
             await expect_failure(bench, Fault.IMAGE)
+            bench.hit(bins.damage(name))
     await bench.fill_memory(image)
     await expect_recovery(bench)
 
@@ -52,6 +54,7 @@ async def _damage_loads(bench: Steered, other: Design) -> None:
     for name, damaged in _damaged(bench, words.tobytes(), load_words(other).tobytes(), between_seals):
         await bench.send_image(memoryview(damaged).cast("I"))
         assert await bench.host.read(registers.STATUS) == 0, f"An image with {name} was taken as whole"
+        bench.hit(bins.damage(name))
     await bench.load(MODEL, words)
     await bench.exchange(bench.short_request())
 
@@ -77,16 +80,16 @@ def _damaged(bench: Steered, image: bytes, stale: bytes, words: list[slice]) -> 
     word = bench.random.choice(words)
     flipped = bytearray(image)
     flipped[bench.random.randrange(word.start, word.stop)] ^= 1 << bench.random.randrange(8)
-    yield "a flipped bit", bytes(flipped)
+    yield bins.FLIPPED_BIT, bytes(flipped)
 
     if unlike := [other for other in words if image[other] != image[word]]:
         swapped = bytearray(image)
         other = bench.random.choice(unlike)
         swapped[word] = image[other]
         swapped[other] = image[word]
-        yield "swapped words", bytes(swapped)
+        yield bins.SWAPPED_WORDS, bytes(swapped)
 
     if changed := [other for other in words if image[other] != stale[other]]:
         start = bench.random.choice(changed).start
         end = max(start + word.stop - word.start, (start + len(image)) // 2)
-        yield "a stale part", image[:start] + stale[start:end] + image[end:]
+        yield bins.STALE_PART, image[:start] + stale[start:end] + image[end:]

@@ -46,6 +46,8 @@ class Steered(Bench):
         self.registers = [register for register in described if register not in absent]
 
     async def use(self, model: IntegerModel) -> None:
+        if self.design.window is None and Bench.missing_words is None:
+            Bench.missing_words = load_words(self.design)
         self.design = replace(self.design, model=model)
         if self.design.window is None:
             await self.load(model, load_words(self.design))
@@ -82,6 +84,11 @@ class Steered(Bench):
                 assert flagged or expectation.reply.saturations <= droppable, "activity.saturated is not set"
         if found:
             self.hit(bins.SATURATION)
+        if self.config.guesses:
+            counts = {each.name: await self.host.read(each) for each in registers.DRAFT_REGISTERS}
+            kept = counts["guesses_kept"]
+            cases = {bins.RIGHT_GUESS: kept, bins.WRONG_GUESS: counts["guesses"] > kept}
+            self.hit(*(name for name, hit in cases.items() if hit))
 
     async def expect_reset_values(self) -> None:
         values = registers.reset_values(self.config) | {"status": registers.LOADED.mask}
@@ -105,7 +112,7 @@ def _endless() -> IntegerModel:
 
 @cocotb.test()
 async def corners(dut: Dut) -> None:
-    """Numbers from their whole range, then ties, every depth, and every way for a reply to end."""
+    """Numbers and settings from their whole range."""
     bench = await Steered.begin(dut, Settings())
     draw = bench.random
     for scramble in range(SCRAMBLES):
@@ -114,24 +121,35 @@ async def corners(dut: Dut) -> None:
         sizes = {"token_limit": 16, "step_limit": 8, "threshold": 16, "inverse_temperature": 16}
         anything = {name: draw.getrandbits(draw.randint(1, bits)) for name, bits in sizes.items()}
         await bench.run(bench.draw_input(LENGTHS[0]), Settings(**anything, seed=draw.getrandbits(32)))
-    await _least_variances(bench)
 
-    shortest = bench.draw_input(LENGTHS[0])
+
+@cocotb.test()
+async def depths(dut: Dut) -> None:
+    """Every depth and ties among the logits, and then a deep token after a shallow one."""
+    bench = await Steered.begin(dut, Settings())
+    draw, shortest = bench.random, bench.draw_input(LENGTHS[0])
     tied = np.full(MODEL.vocabulary, -32768)
     tied[draw.sample(range(MODEL.vocabulary), max(2, MODEL.vocabulary // 2))] = -5
     await _every_depth(bench, hard_weights.with_logits(MODEL, tied))
     for _ in range(3):
         await bench.run(shortest, replace(Settings.sampling(1, draw.getrandbits(32)), step_limit=1))
-
-    await _walking_logits(bench)
-    for end in LIMITS.ends:
-        await bench.use(_favouring(end))
-        await bench.run(shortest, Settings())
     await _deep_after_shallow(bench)
 
 
-async def _least_variances(bench: Steered) -> None:
+@cocotb.test()
+async def endings(dut: Dut) -> None:
+    """Logits that differ in a single bit, and each end id."""
+    bench = await Steered.begin(dut, Settings())
+    await _walking_logits(bench)
+    for end in LIMITS.ends:
+        await bench.use(_favouring(end))
+        await bench.run(bench.draw_input(LENGTHS[0]), Settings())
+
+
+@cocotb.test()
+async def variances(dut: Dut) -> None:
     """Ever fainter results, and then epsilons that make the spread little more than a single bit."""
+    bench = await Steered.begin(dut, Settings())
     for halvings in range(3, MODEL.formats.activation_bits - 5, 2):
         squared_bits = 2 * (MODEL.formats.activation_bits - 4 - halvings)
         for epsilon in (0, bench.random.getrandbits(min(squared_bits, EPSILON_BITS))):

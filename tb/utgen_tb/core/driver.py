@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,7 +21,6 @@ from utgen_hdl.rtl.host import registers
 from utgen_tb.core import bins
 from utgen_tb.core.bus_driver import WRITES_FILE
 from utgen_tb.core.checking import MODEL_FILE
-from utgen_tb.core.harness import EVENTS
 from utgen_tb.core.log import Log
 from utgen_tb.core.scoreboard import Expectation, Mismatch, beats_of, reply_of
 from utgen_tb.dram.model import CONTROLS, IMAGE_FILE
@@ -41,12 +40,22 @@ class Request:
     beats: list[int]
     ids: Sequence[int] = ()
     expectation: Expectation | None = None  # None: it must be refused
+    settings: Settings = field(default_factory=Settings)
+
+
+async def in_time(awaited: Any, otherwise: str) -> None:
+    try:
+        await with_timeout(awaited, JOB["patience"] * PERIOD_NS, "ns")
+    except SimTimeoutError:
+        raise Mismatch(f"the core hangs: {otherwise} in {JOB['patience']} cycles") from None
 
 
 class Bench:
     """Drives the core's three ports, and checks whatever comes out."""
 
-    loaded = False  # Weights outlast a reset, so the first test loads them for all.
+    # Weights outlast a test, so the next puts the model's own back only if they are missing.
+    missing_words: Iterable[int] | None = JOB["load"]
+    missing_image: bytes | None = None
 
     def __init__(self, dut: Dut) -> None:
         self.dut = dut
@@ -71,9 +80,11 @@ class Bench:
             bench.attach_memory()
         await start(dut)
         await bench.point_at_image()
-        if JOB["load"] and not Bench.loaded:
-            await bench.load(MODEL, JOB["load"])
-            Bench.loaded = True
+        if Bench.missing_words is not None:
+            await bench.load(MODEL, Bench.missing_words)
+        if Bench.missing_image is not None:
+            await bench.fill_memory(Bench.missing_image)
+        Bench.missing_words = Bench.missing_image = None
         await bench.apply(settings)
         return bench
 
@@ -117,6 +128,7 @@ class Bench:
         dut.bus_driver_send.value = 0
 
     async def fill_memory(self, image: bytes) -> None:
+        Bench.missing_image = Bench.missing_image or Path(IMAGE_FILE).read_bytes()
         Path(IMAGE_FILE).write_bytes(image)
         self.dut.memory_reload.value = 1
         await wait(self.dut, 2)
@@ -163,6 +175,7 @@ class Bench:
             Expectation(
                 self.model, ids, self.settings, self.tensors, JOB["rows"], reply, self.ring, self.turns
             ),
+            self.settings,
         )
 
     def every_request(self) -> Iterator[Request]:
@@ -202,10 +215,7 @@ class Bench:
 
     async def taken(self) -> None:
         """Wait until the core has all that was sent."""
-        try:
-            await with_timeout(self.source.wait(), JOB["patience"] * PERIOD_NS, "ns")
-        except SimTimeoutError:
-            raise Mismatch(f"the core hangs: it took no request in {JOB['patience']} cycles") from None
+        await in_time(self.source.wait(), "it took no request")
 
     async def check(self, request: Request) -> None:
         reply = await self.receive()
@@ -232,7 +242,7 @@ class Bench:
             raise Mismatch(f"the core worked on a bad request of {len(request.beats)} beats")
         self.reply = reply
         seen = int(self.dut.seen.value)
-        self.hit(*(event for bit, event in enumerate(EVENTS) if seen >> bit & 1))
+        self.hit(*(event for bit, event in enumerate(JOB["events"]) if seen >> bit & 1))
 
     async def note_split(self) -> None:
         """Of a core that has the counters, once it is at rest."""

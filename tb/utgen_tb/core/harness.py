@@ -1,7 +1,7 @@
 """A Verilog shell around the core that watches every cycle, so that Python need not wake for each.
 
 It only watches. It logs each result that leaves the vector stage and the cycles in which each request begins
-and ends, notes which `EVENTS` have happened, and reports a handshake that is unknown or that changes while it
+and ends, notes which `events` have happened, and reports a handshake that is unknown or that changes while it
 is stalled. For up to `coast_limit` cycles of each reply it raises `coast` whenever nothing moves on either
 stream, and Verilator then runs on without cocotb. After that the reply is `overdue`.
 """
@@ -25,8 +25,7 @@ _OWN_PORTS = """\
   output reg [31:0] seen,
 """
 
-# The output `seen` has a bit for each, which stays set.
-EVENTS = {
+_EVENTS = {
     "stall: a gap inside a request": "receiving && !s_axis_tvalid",
     "stall: a request waits for the last reply": "counting && s_axis_tvalid && !s_axis_tready",
     "stall: a first token": "stalled && !replying && m_axis_tuser != 0",
@@ -105,6 +104,20 @@ _TRACE = """\
                   core.engine.trace_position, core.engine.trace_step, {layer}, core.engine.trace_values);"""
 
 
+def events(design: Design) -> dict[str, str]:
+    """The output `seen` has a bit for each, which stays set."""
+    if design.window is None or design.window.port.ports == 1:
+        return _EVENTS
+    first, *_, last = design.window.port.names
+    return _EVENTS | {
+        "ports: two bring data at once": f"{first}_rvalid && {last}_rvalid",
+        "ports: one takes an address while another stalls": (
+            f"{first}_arvalid && !{first}_arready && {last}_arvalid && {last}_arready"
+        ),
+        "ports: one reads while another writes": f"{first}_wvalid && {last}_rvalid",
+    }
+
+
 def harness(
     top: str, verilog: str, design: Design, *, trace: bool, loads: bool, own_memory: bool = True
 ) -> str:
@@ -120,7 +133,7 @@ def harness(
     if design.executable.has_interrupt:
         ports["irq"] = "output wire"
     connections = [*ports, *(bus_members(design.window) if design.window else ())]
-    memory = _memory(design.window, ports, own_memory) if design.window else ""
+    wires, memory = _memory(design.window, ports, own_memory) if design.window else ("", "")
     if loads:
         ports |= bus_driver.PORTS
     declarations = ",\n".join(f"  {kind.removesuffix(' [0:0]')} {name}" for name, kind in ports.items())
@@ -128,7 +141,7 @@ def harness(
     wired = ", ".join(f".{name}({nets.get(name, name)})" for name in connections)
     if " rst_n" in verilog:
         wired = wired.replace(".rst(rst)", ".rst_n(!rst)")
-    events = "\n".join(f"    if ({event}) seen[{bit}] <= 1;" for bit, event in enumerate(EVENTS.values()))
+    seen = [f"    if ({event}) seen[{bit}] <= 1;" for bit, event in enumerate(events(design).values())]
     # Only a core with a loop over layers is sure to have a signal that counts them.
     layered = design.capacity is not None or any(len(labels) > 1 for labels in design.tensors)
     layer = "core.engine.trace_layer" if layered else 0
@@ -137,7 +150,7 @@ def harness(
     driver = bus_driver.INSTANCE if loads else ""
     watch = _WATCH.format(
         log_file=LOG_FILE,
-        events=events,
+        events="\n".join(seen),
         trace=_TRACE.format(request=request, layer=layer) if trace else "",
         replying="core.engine.trace_replying" if overlap else 0,
         loading=bus_driver.IS_BUSY if loads else 0,
@@ -145,22 +158,20 @@ def harness(
     )
     return (
         f"// verilator coverage_off\nmodule {top}_harness (\n{_OWN_PORTS}{declarations}\n);\n"
-        f"{watch}{memory}{driver}  {top} core ({wired});\nendmodule\n"
+        f"{wires}{watch}{memory}{driver}  {top} core ({wired});\nendmodule\n"
     )
 
 
-def _memory(window: Window, ports: dict[str, str], own_memory: bool) -> str:
-    """Adds to `ports`, and gives what goes inside the harness."""
+def _memory(window: Window, ports: dict[str, str], own_memory: bool) -> tuple[str, str]:
+    """Adds to `ports`, and gives the wires and the logic that go inside the harness."""
     members = bus_members(window)
     bus = {name: Shape.cast(member.shape).width for name, member in members.items()}
     if not own_memory:
         ways = {name: "input" if members[name].flow == In else "output" for name in bus}
         ports |= {name: f"{ways[name]} wire [{bits - 1}:0]" for name, bits in bus.items()}
-        return ""
+        return "", ""
     for way, nets in (("input", CONTROLS), ("output", FINDINGS)):
         ports |= {f"memory_{name}": f"{way} wire [{bits - 1}:0]" for name, bits in nets.items()}
-    return (
-        "".join(f"  wire [{bits - 1}:0] {name};\n" for name, bits in bus.items())
-        + instance(window)
-        + _WATCH_MEMORY.format(asks=" || ".join(net for net in bus if net.endswith(("arvalid", "awvalid"))))
-    )
+    asks = " || ".join(net for net in bus if net.endswith(("arvalid", "awvalid")))
+    wires = "".join(f"  wire [{bits - 1}:0] {name};\n" for name, bits in bus.items())
+    return wires, instance(window) + _WATCH_MEMORY.format(asks=asks)

@@ -11,7 +11,8 @@ from utgen_hdl.rtl.host import registers
 from utgen_hdl.rtl.host.axi_lite import SLVERR
 from utgen_hdl.rtl.host.registers import BASE_HIGH, BASE_LOW
 from utgen_hdl.rtl.ports import Fault
-from utgen_tb.core.driver import JOB, Bench
+from utgen_tb.core import bins
+from utgen_tb.core.driver import JOB, Bench, in_time
 from utgen_tb.dram.model import IMAGE_FILE
 from utgen_tb.host.unit import wait
 from utgen_tb.tools.dut import Dut
@@ -28,6 +29,7 @@ async def expect_failure(bench: Bench, fault: Fault) -> None:
     assert not bench.dut.memory_owes.value, "The reply ended before the bursts had"
     assert Fault(await bench.host.read(registers.FAULT)) is fault
     await bench.read_log()
+    bench.hit(bins.fault(fault))
 
 
 async def expect_recovery(bench: Bench) -> None:
@@ -39,7 +41,7 @@ async def expect_recovery(bench: Bench) -> None:
 async def timings(dut: Dut) -> None:
     """A memory that is quicker than the datapath fills every ring, and a slow one every queue of orders."""
     bench = await Bench.begin(dut, Settings(token_limit=2))
-    bench.coast()
+    dut.coast_limit.value = 5 * JOB["patience"]
     for latency, stalls in ((1, 0), (150, 0), (1, 170)):
         dut.memory_latency.value = latency
         dut.memory_stalls.value = stalls
@@ -122,7 +124,7 @@ async def aborts(dut: Dut) -> None:
     bench = await Bench.begin(dut, _BRIEF)
     for sign in (dut.memory_owes, dut.memory_beats_read, *[dut.memory_beats_written] * 3):
         bench.source.send_nowait(bench.short_request().beats)
-        await sign.value_change
+        await in_time(sign.value_change, "it left memory alone")
         await wait(dut, bench.random.randint(1, 20))
         await bench.host.write(registers.ABORT, registers.NOW.mask)
         await expect_failure(bench, Fault.NONE)

@@ -2,15 +2,15 @@
 
 import cocotb
 from cocotb.handle import LogicObject
-from cocotb.triggers import RisingEdge, with_timeout
+from cocotb.triggers import RisingEdge
 
 from utgen_golden.model.settings import Settings
 from utgen_golden.model.sources import cut
 from utgen_hdl.rtl.host import registers
 from utgen_hdl.rtl.host.registers import ABORT, ACTIVITY, INTERRUPT, INTERRUPT_ENABLE, REQUEST
-from utgen_tb.core.driver import JOB, Bench
+from utgen_tb.core.driver import JOB, Bench, in_time
 from utgen_tb.core.scoreboard import reply_of
-from utgen_tb.host.unit import PERIOD_NS, wait
+from utgen_tb.host.unit import wait
 from utgen_tb.tools.dut import Dut
 
 _ERROR_BEAT = reply_of([0], [0])
@@ -75,12 +75,12 @@ async def _race_the_stream(bench: Bench, delay: int) -> str:
 
 
 async def _rises(signal: LogicObject) -> None:
-    await with_timeout(RisingEdge(signal), JOB["patience"] * PERIOD_NS, "ns")
+    await in_time(RisingEdge(signal), f"{signal._name} did not rise")
 
 
 async def _abort_while_working(bench: Bench) -> None:
     bench.source.send_nowait(bench.short_request().beats)
-    await bench.source.wait()
+    await bench.taken()
     await bench.host.write(ABORT, registers.CUT.mask)
     assert await bench.host.read(ACTIVITY) & registers.ABORTING.mask == 0, "An abort began unasked"
     await bench.host.write(ABORT, registers.NOW.mask)

@@ -1,7 +1,7 @@
 """Runs several models on one general core's Verilog, with one build and no reset between them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from utgen_golden.formats import integer_file
@@ -12,7 +12,7 @@ from utgen_tb.core.checking import Checked, check_core
 from utgen_tb.dram.model import IMAGE_FILE, Conditions
 from utgen_tb.tools.simulator import Simulator
 
-_LEAST_MEMORY = 1 << 24  # So that small models all share one build. The core itself keeps to each window.
+_LEAST_MEMORY = 1 << 24  # So that small models all share one build.
 _PATIENCE = 5_000_000  # cycles, for one reply
 _IDEAL = Conditions()
 
@@ -39,7 +39,30 @@ def check_succession(
     optimization: int = 0,
 ) -> Checked:
     """Other scenarios may come `before`, on the first guest. `cycles` has each guest's last input's."""
-    files, jobs = dict(files), []
+    images, jobs = guest_files(guests, trace=trace)
+    windows = [guest.design.window for guest in guests if guest.design.window]
+    return check_core(
+        {**files, **images, IMAGE_FILE: images["guest_0.bin"]},
+        top,
+        guests[0].design,
+        guests[0].inputs,
+        scenarios=[*before, "succession"],
+        trace=trace,
+        memory=memory,
+        memory_bytes=max(_LEAST_MEMORY, *(window.bytes for window in windows)),
+        simulator=simulator,
+        optimization=optimization,
+        random_state=True,
+        extra={"guests": jobs, "patience": _PATIENCE},
+    )
+
+
+def guest_files(
+    guests: Sequence[Guest], *, trace: bool = True
+) -> tuple[dict[str, bytes], list[dict[str, object]]]:
+    """What the "succession" scenario reads, and its job's "guests"."""
+    files: dict[str, bytes] = {}
+    jobs: list[dict[str, object]] = []
     for number, guest in enumerate(guests):
         design, image, model = guest.design, f"guest_{number}.bin", f"guest_{number}.safetensors"
         files |= {image: flat_image(design).tobytes(), model: integer_file.to_bytes(design.model)}
@@ -55,20 +78,4 @@ def check_succession(
                 "turns": design.turns,
             }
         )
-    first, windows = guests[0].design, [guest.design.window for guest in guests if guest.design.window]
-    shared = replace(
-        windows[0], image_bytes=0, bytes=max(_LEAST_MEMORY, *(window.bytes for window in windows))
-    )
-    return check_core(
-        files | {IMAGE_FILE: files["guest_0.bin"]},
-        top,
-        replace(first, executable=replace(first.executable, window=shared)),
-        guests[0].inputs,
-        scenarios=[*before, "succession"],
-        trace=trace,
-        memory=memory,
-        simulator=simulator,
-        optimization=optimization,
-        random_state=True,
-        extra={"guests": jobs, "patience": _PATIENCE},
-    )
+    return files, jobs

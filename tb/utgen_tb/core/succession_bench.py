@@ -12,6 +12,7 @@ from utgen_hdl.compiler.image_header import header_values, loaded_bytes
 from utgen_hdl.isa import checksum
 from utgen_hdl.isa.header import CHECKSUM_SEED, HEADER_WORDS, TABLE_WORDS, Capacity
 from utgen_hdl.rtl.ports import Fault
+from utgen_tb.core import bins
 from utgen_tb.core.directed_bench import Steered
 from utgen_tb.core.driver import ANSWER, JOB, Bench
 from utgen_tb.core.memory_bench import expect_failure, expect_recovery
@@ -66,6 +67,8 @@ async def succession(dut: Dut) -> None:
             await bench.exchange(*requests)
         except Mismatch as mismatch:
             raise Mismatch(f"{guest['name']}, {mismatch}") from None
+        if number:
+            bench.hit(bins.ANOTHER_MODEL)
         ANSWER["cycles"].append(bench.cycles)
         report_progress(number + 1, len(JOB["guests"]))
     write_answer(ANSWER)

@@ -5,10 +5,12 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, Value
 
 from utgen_hdl.compiler.design import Design
+from utgen_hdl.isa.header import LINE_BYTES
 from utgen_hdl.memory_port import OUTSTANDING, PAGE_BYTES, Window
 from utgen_hdl.rtl.dma.master import PAGE_BITS, Master
 from utgen_hdl.rtl.pipeline import register
 from utgen_hdl.rtl.ports import Fault
+from utgen_hdl.rtl.traits import trait_registers
 from utgen_tb.formal.harness import Harness, Method
 
 _INCREMENTING = 0b01
@@ -25,7 +27,19 @@ class _MasterHarness(Harness):
         return self.design.window
 
     def wrap_master(self) -> None:
-        master = self.wrap("master", Master(self.window))
+        """A general core's header may give any window that the core takes."""
+        window, traits = self.window, None
+        self.bytes: Value | int = window.bytes
+        self.image_bytes: Value | int = window.image_bytes
+        if self.design.capacity:
+            config = self.design.config.machine
+            window, widest = config.window or window, trait_registers(config)
+            pages = self.constant(Value.cast(widest.window_pages).shape(), "window_pages")
+            lines = self.constant(Value.cast(widest.image_lines).shape(), "image_lines")
+            traits = widest._replace(window_pages=pages, image_lines=lines)
+            self.bytes, self.image_bytes = pages * PAGE_BYTES, lines * LINE_BYTES
+            self.assume(1, (pages > 0) & (self.bytes <= window.bytes))
+        master = self.wrap("master", Master(window, traits))
         self.bus, self.control, self.transfers = master.bus, master.control, master.transfers
 
     def pins(self, channel: str, *names: str) -> list[Any]:
@@ -141,7 +155,7 @@ class MasterBursts(_MasterHarness):
         "is no longer than burst_beats, crosses no 4 KB and lies in the window, and no write touches the "
         "image. A burst that is withheld becomes a fault. The base changes only between requests."
     )
-    assumptions = ()
+    assumptions = ("In a general core the window is its header's, and the host is not probing.",)
     method = Method.INDUCTION
 
     depth = 5
@@ -149,15 +163,17 @@ class MasterBursts(_MasterHarness):
     def monitor(self, m: Module) -> None:
         self.wrap_master()
         control = self.control
+        if self.design.capacity:
+            self.assume(1, ~self.transfers.probing)
         page = Signal.like(control.base_page, name="page")
         with m.If(~control.running & control.quiet):
             m.d.sync += page.eq(control.base_page)
         self.rule("base_is_held", 1, self.inside("base_page") == page)
         self._bursts(m, "ar", self.transfers.read_bursts, page, 0)
-        self._bursts(m, "aw", self.transfers.write_bursts, page, self.window.image_bytes)
+        self._bursts(m, "aw", self.transfers.write_bursts, page, self.image_bytes)
         self.cover("burst_is_withheld", control.fault == Fault.ADDRESS)
 
-    def _bursts(self, m: Module, channel: str, offered: Any, page: Signal, lowest: int) -> None:
+    def _bursts(self, m: Module, channel: str, offered: Any, page: Signal, lowest: Value | int) -> None:
         """`lowest` is the first byte of the window that the channel may touch."""
         port, control, taken = self.window.port, self.control, offered.valid & offered.ready
         valid, address, length, size, kind = self.pins(channel, "valid", "addr", "len", "size", "burst")
@@ -170,11 +186,11 @@ class MasterBursts(_MasterHarness):
         self.rule(f"{channel}_is_short", valid, length < port.burst_beats)
         self.rule(f"{channel}_keeps_to_a_page", valid, address[:PAGE_BITS] + count <= PAGE_BYTES)
         self.rule(f"{channel}_begins_inside", valid, start >= lowest)
-        self.rule(f"{channel}_ends_inside", valid, start + count <= self.window.bytes)
+        self.rule(f"{channel}_ends_inside", valid, start + count <= self.bytes)
         excused = (control.fault != Fault.NONE) | self.before(control.stopped)
         self.rule(f"{channel}_is_never_lost", self.before(taken, Master.latency), valid | excused)
 
         self.cover(f"{channel}_first_byte", valid & (start == lowest) & own_page.any())
         self.cover(f"{channel}_last_address", valid & (address + count == 1 << port.address_bits))
-        if lowest + port.burst_bytes <= self.window.bytes:
+        if isinstance(lowest, Value) or lowest + port.burst_bytes <= self.window.bytes:
             self.cover(f"{channel}_longest", valid & (count == port.burst_bytes))

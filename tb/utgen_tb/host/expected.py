@@ -54,9 +54,11 @@ def cycle_registers(cycles: int) -> dict[str, list[int]]:
 
 
 async def expect_registers(host: Host, config: Config, expected: Mapping[str, list[int]]) -> None:
-    """Words that `expected` leaves out at a window's end must be 0."""
+    """Words that `expected` leaves out at a window's end must be 0, or lie past a general core's model."""
+    vectors = registers.vector_windows(config).values()
     for register in registers.register_map(config):
         if register.name in expected:
-            found = [await host.read(register, index) for index in range(register.words)]
             wanted = [word % 2**32 for word in expected[register.name]]
+            words = len(wanted) if config.capacity and register in vectors else register.words
+            found = [await host.read(register, index) for index in range(words)]
             assert found == wanted + [0] * (len(found) - len(wanted)), f"{register.name} differs"

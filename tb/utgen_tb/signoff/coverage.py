@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from utgen_golden.support.errors import CheckFailed
 from utgen_tb.core import bins
-from utgen_tb.core.effort import is_long_run
 from utgen_tb.signoff.fixture import Fixture
 from utgen_tb.signoff.waivers import reason_to_waive
 from utgen_tb.tools import toolchain
@@ -30,7 +29,7 @@ class Share:
 class Coverage:
     """`lines` counts Verilator's points: each block of statements, each arm of a case, each way of a branch.
 
-    `toggles` counts each bit's rise and its fall. `missed_lines` has line numbers by file, and `waivers`
+    `toggles` counts each rise and fall of a bit of a narrow signal. `missed_lines` has line numbers by file, and `waivers`
     counts the `waived_lines` by their reasons.
     """
 
@@ -57,18 +56,21 @@ class Coverage:
 
 def measure_coverage(fixture: Fixture, seed: int = 0) -> Coverage:
     """Raises `CheckFailed` if a test fails."""
+    hits, hit_bins = defaultdict[str, bool](bool), set[str]()
     with toolchain.scratch({}) as folder:
-        optimization = int(is_long_run(fixture.design, len(fixture.inputs)))
-        checked = fixture.check(seed=seed, coverage=folder / "counts", optimization=optimization)
-        if failures := checked.simulation.failures:
-            raise CheckFailed("\n".join(failures))
-        counts = (folder / "counts").read_text(errors="replace")
+        for suite in fixture.suites:
+            checked = fixture.check(suite, seed=seed, coverage=folder / "counts", optimization=1)
+            if failures := checked.simulation.failures:
+                raise CheckFailed("\n".join(failures))
+            hit_bins.update(checked.bins)
+            counts = (folder / "counts").read_text(errors="replace")
+            for point, count in re.findall(r"^C '(.*)' (\d+)$", counts, re.MULTILINE):
+                hits[point] |= count != "0"
 
     text = {name: fixture.contents[name].decode(errors="replace").splitlines() for name in fixture.sources}
     lines, toggles, waived, missed_lines = [], [], Counter[str](), defaultdict(set)
-    for point, count in re.findall(r"^C '(.*)' (\d+)$", counts, re.MULTILINE):
+    for point, hit in hits.items():
         fields = dict(field.split("\x02", 1) for field in point.split("\x01")[1:])
-        hit = count != "0"
         if fields["page"].startswith("v_toggle"):
             toggles.append(hit)
         elif not hit and (reason := reason_to_waive(fields["f"], text[fields["f"]][int(fields["l"]) - 1])):
@@ -78,8 +80,8 @@ def measure_coverage(fixture: Fixture, seed: int = 0) -> Coverage:
             if not hit:
                 missed_lines[fields["f"]].add(int(fields["l"]))
 
-    wanted = bins.possible(fixture.design)
-    missed_bins = [name for name in wanted if name not in checked.bins]
+    wanted = bins.possible(*(suite.design for suite in fixture.suites))
+    missed_bins = [name for name in wanted if name not in hit_bins]
     return Coverage(
         lines=Share(sum(lines), len(lines)),
         waived_lines=waived.total(),

@@ -60,8 +60,10 @@ class Prover:
         return False
 
     def _choosing(self, fault: Fault | None) -> Copy:
-        number = self._planted.number(fault)
-        return {node: number >> bit & 1 for bit, node in enumerate(self._listing.inputs[SELECTOR])}
+        return {
+            self._listing.inputs[SELECTOR.format(number)][0]: TRUE if other == fault else FALSE
+            for number, other in enumerate(self._planted.faults)
+        }
 
     def _long_reset(self) -> int:
         """Any reset that is as long as the datasheet asks."""

@@ -1,9 +1,10 @@
 """Faults of one bit, which Yosys draws and plants in a core.
 
-All of them are in one build, behind a number that the Verilog reads from a file.
+All of them are in one build, each behind a bit that the Verilog reads from a file.
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from utgen_hdl.export.netlist import Bit, Cell, Netlist, pins
 from utgen_tb.signoff.fixture import Fixture
 from utgen_tb.tools import toolchain
 
-SELECTOR, _SELECTOR_FILE = "mutant", "mutant.hex"
+SELECTOR, SELECTOR_FILE = "mutant_{}", "mutants.hex"
 _MEMORY_PORTS = ("RD_ADDR", "RD_DATA", "WR_ADDR", "WR_DATA", "WR_EN")  # The others have to be constant.
 _FAULTS = {
     "inv": "inverted",
@@ -41,15 +42,8 @@ class Planted:
     faults: list[Fault]
     rtlil: bytes
 
-    def number(self, fault: Fault | None) -> int:
-        return self.faults.index(fault) + 1 if fault else 0
-
-    def with_fault(self, fault: Fault | None) -> Fixture:
-        chosen = {_SELECTOR_FILE: f"{self.number(fault):x}\n"}
-        return replace(self.fixture, files={**self.fixture.files, **chosen})
-
     def gates(self) -> str:
-        """An AIGER file of text. The fault's number is an input, and all but the least RAMs are ports."""
+        """An AIGER file of text. Each fault has an input, and all but the least RAMs are ports."""
         with toolchain.scratch({"planted.il": self.rtlil}) as folder:
             _yosys(
                 folder,
@@ -61,7 +55,13 @@ class Planted:
             return (folder / "planted.aag").read_text()
 
 
-def plant(fixture: Fixture, count: int, seed: int) -> Planted:
+def selection(numbers: Iterable[int]) -> str:
+    """The `SELECTOR_FILE` that puts those of the faults in effect."""
+    return f"{sum(1 << number for number in numbers):x}\n"
+
+
+def plant(fixture: Fixture, count: int, batch: range, seed: int) -> Planted:
+    """One `batch` of the `count` that `seed` draws."""
     top = fixture.top
     with stage("Planting faults"), toolchain.scratch(fixture.contents) as folder:
         _yosys(
@@ -80,15 +80,16 @@ def plant(fixture: Fixture, count: int, seed: int) -> Planted:
         faults = [
             drawn.describe(fault) for fault in _read_faults(folder / "faults.ys") if drawn.counts(fault)
         ]
-        del faults[count:]
+        faults = faults[batch.start : batch.stop]
         commands = [
-            f"mutate -ctrl {SELECTOR} 16 {number} {fault.options}" for number, fault in enumerate(faults, 1)
+            f"mutate -ctrl {SELECTOR.format(number)} 1 1 {fault.options}"
+            for number, fault in enumerate(faults)
         ]
         written = "opt_clean; write_rtlil planted.il; write_verilog -noattr planted.out"
         _yosys(folder, "read_rtlil whole.il", *commands, written)
         rtlil = (folder / "planted.il").read_bytes()
-        verilog = _behind_selector((folder / "planted.out").read_text())
-    return Planted(replace(fixture, files={f"{top}.v": verilog}), faults, rtlil)
+        verilog = _behind_selector((folder / "planted.out").read_text(), len(faults))
+    return Planted(replace(fixture, files={f"{top}.v": verilog, SELECTOR_FILE: selection([])}), faults, rtlil)
 
 
 def _yosys(folder: Path, *commands: str) -> None:
@@ -151,14 +152,18 @@ class _Drawn:
         )
 
 
-def _behind_selector(verilog: str) -> str:
+def _behind_selector(verilog: str, count: int) -> str:
     """Give the core its own ports again, and its trace the names under which the harness knows it."""
     trace = re.findall(r"^  (?:wire|reg) (\[\d+:0\] |)\\engine\.(trace_\w+) ", verilog, re.MULTILINE)
+    selectors = [SELECTOR.format(number) for number in range(count)]
     additions = [
-        f'  reg [15:0] chosen [0:0];\n  initial $readmemh("{_SELECTOR_FILE}", chosen);',
-        f"  assign {SELECTOR} = chosen[0];\n  if (1) begin : engine",
+        f'  reg [{count - 1}:0] chosen [0:0];\n  initial $readmemh("{SELECTOR_FILE}", chosen);',
+        *(f"  assign {name} = chosen[0][{number}];" for number, name in enumerate(selectors)),
+        "  if (1) begin : engine",
         *(f"    wire {width}{name} = \\engine.{name} ;" for width, name in trace),
         "  end\nendmodule",
     ]
-    verilog = verilog.replace(f", {SELECTOR});", ");", 1).replace(f"  input [15:0] {SELECTOR};\n", "")
+    selector = SELECTOR.format(r"\d+")
+    ports, _, body = verilog.partition(");")
+    verilog = re.sub(rf"\s*,\s*{selector}", "", ports) + ");" + re.sub(rf"  input {selector};\n", "", body)
     return verilog.replace("endmodule", "\n".join(additions))

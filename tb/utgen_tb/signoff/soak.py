@@ -71,9 +71,9 @@ def soak(seed: int, model: Model | None = None) -> Soaked:
     host_encoder = model.encoder is not None and draw.random() < 0.25
     geometry = draw.choice(arrangements(integer, lanes))
     builtin = draw.random() < 0.75
-    settings = _draw_settings(draw)
+    settings = draw_settings(draw)
     slots = draw.choice(_SLOTS)
-    integer = _with_followers(integer, model) if seed % 4 else integer
+    integer = with_own_followers(integer, model) if seed % 4 else integer
     design = compile_for(integer, geometry, host_encoder, port, slots if can_have_slots(integer) else 1)
     workloads = [Workload.of(reply) for reply in integer.decode(inputs, settings)]
     predicted, scenarios = [replay(design, workload, settings).cycles for workload in workloads], ["replies"]
@@ -120,16 +120,16 @@ def _draw_guest(seed: int, core: GeneralCore) -> Guest:
     integer = quantize(model, inputs, "dynamic", weight_bits=draw.choice([8, 8, 8, 6, 5, 4]))
     capacity = capacity_for(_GENERAL_SIZES, *core)
     design = compile_for(
-        _with_followers(integer, model), core.geometry, False, core.port, core.slots, capacity
+        with_own_followers(integer, model), core.geometry, False, core.port, core.slots, capacity
     )
-    return Guest(f"seed {seed}", design, draw.sample(inputs, 2), _draw_settings(draw))
+    return Guest(f"seed {seed}", design, draw.sample(inputs, 2), draw_settings(draw))
 
 
-def _with_followers(integer: IntegerModel, model: Model) -> IntegerModel:
+def with_own_followers(integer: IntegerModel, model: Model) -> IntegerModel:
     return with_followers(integer, Constant((integer.vocabulary, 1), cache(lambda: find_followers(model))))
 
 
-def _draw_settings(draw: random.Random) -> Settings:
+def draw_settings(draw: random.Random) -> Settings:
     return draw.choice(
         [
             Settings(),

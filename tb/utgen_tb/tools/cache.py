@@ -69,6 +69,10 @@ def unarchive(shelf: str, key: str) -> dict[str, Bytes]:
     return {}
 
 
+def forget(shelf: str, key: str) -> None:
+    (toolchain.cache_folder() / shelf / key).unlink(missing_ok=True)
+
+
 def put(made: Path, path: Path) -> None:
     with _replacing(path) as partial:
         shutil.copy(made, partial)

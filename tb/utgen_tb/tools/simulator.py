@@ -23,7 +23,7 @@ Simulator = Literal["verilator", "icarus"]
 SIMULATORS: tuple[Simulator, ...] = ("verilator", "icarus")
 WAVES_MARK = "$comment Written by utgen. $end\n"
 
-_RESULTS_FILE = "results.xml"
+RESULTS_FILE = "results.xml"
 _WAVES_FILE = "dump.vcd"
 _COVERAGE_FILE = "coverage.dat"
 _ENTRY_POINTS = (  # Ours, and then cocotb's own.
@@ -69,7 +69,6 @@ def simulate(
     system_verilog: bool = False,
     waves: Path | None = None,
     coverage: Path | None = None,
-    fail_fast: bool = False,
 ) -> Simulation:
     """Run the cocotb tests of `bench`, a module's name or a file, on the module `top`.
 
@@ -80,7 +79,6 @@ def simulate(
     random_state: Verilator starts whatever has no initial value at random, by `seed`. Icarus starts it at X.
     system_verilog: Icarus reads the files as SystemVerilog, as other people's cocotb benches will have it.
     waves, coverage: Where to leave a VCD file, and Verilator's line and toggle counts.
-    fail_fast: No test runs after one has failed.
     """
     require_simulator(simulator)
     contents = {name: text.encode() if isinstance(text, str) else text for name, text in files.items()}
@@ -88,7 +86,7 @@ def simulate(
         name: text for name, text in contents.items() if name.endswith(".v") and isinstance(text, bytes)
     }
     with toolchain.scratch(contents | {JOB_FILE: to_json(job).encode()}) as folder:
-        variables = _cocotb_variables(top, bench, tests, seed) | {"COCOTB_MAX_FAILURES": str(int(fail_fast))}
+        variables = _cocotb_variables(top, bench, tests, seed)
         try:
             if simulator == "verilator":
                 build = verilator.Build(top, optimization, bool(waves), bool(coverage))
@@ -148,7 +146,7 @@ def _cocotb_variables(top: str, bench: str | Path, tests: str | None, seed: int)
         "COCOTB_TEST_MODULES": bench.stem if isinstance(bench, Path) else bench,
         "COCOTB_TEST_FILTER": tests or "",
         "COCOTB_RANDOM_SEED": str(seed),
-        "COCOTB_RESULTS_FILE": _RESULTS_FILE,
+        "COCOTB_RESULTS_FILE": RESULTS_FILE,
         "COCOTB_ANSI_OUTPUT": "0",
         "COCOTB_REWRITE_ASSERTION_FILES": "*bench.py",  # By default every library is rewritten, at each run.
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # Rewriting would also import whichever plugins are installed.
@@ -167,7 +165,7 @@ def _run(command: list[str], folder: Path, variables: dict[str, str], descriptio
 
         process = toolchain.run(command, folder, variables, follow=follow)
 
-    tests, failures = _read_results(folder / _RESULTS_FILE)
+    tests, failures = read_results(folder / RESULTS_FILE)
     if not failures and (process.returncode or not tests):
         cause = (
             f"The simulator stopped with status {process.returncode}" if process.returncode else "No test ran"
@@ -177,7 +175,7 @@ def _run(command: list[str], folder: Path, variables: dict[str, str], descriptio
     return Simulation(tests, failures, answer, process.stdout)
 
 
-def _read_results(path: Path) -> tuple[int, list[str]]:
+def read_results(path: Path) -> tuple[int, list[str]]:
     if not path.exists():
         return 0, []
     cases = [case for case in ElementTree.parse(path).iter("testcase") if case.find("skipped") is None]

@@ -16,6 +16,7 @@ from utgen_tb.tools import cache, toolchain
 
 BUILDS_KEPT = 400
 _JOBS = min(4, os.cpu_count() or 1)  # Each compiler may take half a gigabyte.
+_TOGGLED_BITS = 4  # Counting the toggles of wider signals too makes a run four times as long.
 
 # A build outlives the environment that made it, so it is told at each run where cocotb's libraries are.
 VARIABLES = {
@@ -70,7 +71,7 @@ def _build(folder: Path, sources: Mapping[str, bytes], build: Build) -> Path:
     # Everything goes by a relative name, since make cannot take a path with a space.
     options = ["--trace"] if build.waves else []
     if build.coverage:
-        options += ["--coverage-line", "--coverage-toggle"]
+        options += ["--coverage-line", "--coverage-toggle", "--coverage-max-width", str(_TOGGLED_BITS)]
     if build.main is None:
         options += _join_to_cocotb(folder, _ports(sources, build.top), build)
     else:

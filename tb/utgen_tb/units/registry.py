@@ -1,7 +1,7 @@
 """Every unit side by side, each with its own ports and clock, so that one build serves all the benches."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,9 @@ from utgen_golden.passes.pipeline import outline
 from utgen_golden.reference.random_model import random_model
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.pipeline import compile_for
-from utgen_hdl.config import Slots
+from utgen_hdl.config import Limits, Slots
 from utgen_hdl.export.verilog import convert
+from utgen_hdl.isa.addresses import Memory
 from utgen_hdl.isa.geometry import Geometry, sum_bits
 from utgen_hdl.memory_port import MemoryPort, Window
 from utgen_hdl.rtl.compute.exponent_unit import ExponentUnit
@@ -38,6 +39,7 @@ from utgen_hdl.rtl.dma.checker import Checker
 from utgen_hdl.rtl.dma.coalescer import Coalescer
 from utgen_hdl.rtl.dma.diverter import Diverter
 from utgen_hdl.rtl.dma.fifo_pointers import FifoPointers
+from utgen_hdl.rtl.dma.spooler import Spooler
 from utgen_hdl.rtl.dma.striper import Striper
 from utgen_hdl.rtl.dma.unpacker import Unpacker
 from utgen_hdl.rtl.drafting.ledger import Ledger
@@ -69,6 +71,8 @@ CHECKED_FIFOS, CHECKED_BITS, CHECKER_SEED = 3, 2048, 0x1A3B57C1
 BUS_BITS, WORD_BITS, TAG_BITS = 32, (8, 128, 32, 16, 64), 4
 MODES, DISPLACEMENT_BITS = 4, 12
 STRIPED_WINDOW = Window(MemoryPort(32, burst_beats=64, ports=8), {}, 0, 1 << 16)
+BANDS, SPOOLED_POSITIONS = 5, 3
+SPOOLED_WINDOW = Window(MemoryPort(32), {Memory.SPILLS: 0x2980}, 0, 1 << 14)
 
 # These are as the design's core has them. The others are sized so that few cycles reach their limits.
 _OWN = (
@@ -101,6 +105,7 @@ _SIZED = (
     "reorder_buffer",
     "resolver",
     "row_picker",
+    "spooler",
     "striper",
     "sum_store",
     "unpacker",
@@ -121,6 +126,17 @@ BENCHES: dict[str, tuple[str, ...]] = {
 def _contexts(geometry: Geometry) -> data.ArrayLayout:
     place = place_layout(POSITIONS, POSITIONS, POSITIONS, geometry.columns)
     return data.ArrayLayout(data.StructLayout({"place": place, "token": range(POSITIONS)}), SLOTS)
+
+
+def _spooler(design: Design) -> Spooler:
+    config = replace(
+        design.config,
+        window=SPOOLED_WINDOW,
+        bands=BANDS,
+        encoder=Limits(SPOOLED_POSITIONS, 1),
+        slots=Slots(SLOTS, SLOTS),
+    )
+    return Spooler(config, config.traits)
 
 
 def build_units(design: Design) -> dict[str, wiring.Component]:
@@ -158,6 +174,7 @@ def build_units(design: Design) -> dict[str, wiring.Component]:
         "fifo_pointers": FifoPointers(FIFO_DEPTH, FIFO_HELD),
         "resolver": Resolver(_contexts(geometry), geometry, 2 * MODES, MODES, DISPLACEMENT_BITS),
         "row_picker": RowPicker(geometry, PICKER_LATENCY),
+        "spooler": _spooler(design),
         "striper": Striper(STRIPED_WINDOW),
         "sum_store": SumStore(elements(rows, SUM_BITS), RAM_DEPTH),
         "diverter": Diverter(STRIPED_WINDOW.port),

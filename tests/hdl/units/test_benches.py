@@ -118,6 +118,7 @@ def test_a_bench_fails_on_a_wrong_operator():
         "ledger": (" + ", " - "),
         "matcher": (" == ", " != "),
         "sum_store": (" == ", " != "),
+        "spooler": (" + ", " - "),
     }
     broken = dict(files("padded"))
     for unit, (right, wrong) in faults.items():
@@ -126,4 +127,4 @@ def test_a_bench_fails_on_a_wrong_operator():
     [histogram] = (name for name in broken if name.endswith("_histogram.v"))
     broken[histogram] = broken[histogram].replace(" - ", " + ")
     simulation = check_units(broken, CASES["padded"], faults, "icarus")
-    assert simulation.tests == len(simulation.failures) == 22
+    assert simulation.tests == len(simulation.failures) == 23

@@ -19,7 +19,7 @@ from utgen_hdl.memory_port import MemoryPort
 from utgen_hdl.perf.estimate import replay, replay_queue
 from utgen_hdl.perf.memory_timing import CYCLE_TOLERANCE
 from utgen_tb.core import check_core
-from utgen_tb.core.checking import CROWDS, DRAFTS, TALKS
+from utgen_tb.core.checking import CORNERS, CROWDS, DRAFTS, TALKS
 from utgen_tb.dram.model import Conditions
 from utgen_tb.signoff.soak import DRAFTING, soak_general
 
@@ -64,7 +64,7 @@ def test_every_tensor_and_counter_is_right_whichever_guesses_are(kind):
 
 @pytest.mark.parametrize("kind", kinds())
 def test_guesses_bear_crowds_and_an_unsteady_memory(kind):
-    scenarios = [*DRAFTS, *CROWDS, *TALKS, "corners", "phases"]
+    scenarios = [*DRAFTS, *CROWDS, *TALKS, *CORNERS, "phases"]
     check(*core(kind), scenarios, memory=Conditions(latency=4, stalls=40)).simulation.check()
 
 

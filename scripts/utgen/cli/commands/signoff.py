@@ -17,7 +17,7 @@ def signoff(
     part: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help=f"Only this part: {_PARTS}. May be repeated.")
     ] = None,
-    mutants: Annotated[int, typer.Option(metavar="N", help="Faults to plant.")] = 200,
+    mutants: Annotated[int, typer.Option(metavar="N", help="Faults to plant.")] = 300,
     target: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only this target's netlist. May be repeated.")
     ] = None,
@@ -26,10 +26,13 @@ def signoff(
         bool, typer.Option("--itself", help="Cover, mutate and synthesize this core, and not the small ones.")
     ] = False,
     seed: SeedOption = 0,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", help="Jobs at once. By default one for each processor.")
+    ] = None,
 ) -> Outcome:
     """Gather all the evidence that a core is right."""
     result = utgen.signoff(
-        core, parts=part, mutants=mutants, targets=target, shapes=shapes, itself=itself, seed=seed
+        core, parts=part, mutants=mutants, targets=target, shapes=shapes, itself=itself, seed=seed, jobs=jobs
     )
     rows = []
     for name, finding in result.parts.items():
@@ -40,7 +43,7 @@ def signoff(
         ]
     text: list[RenderableType] = [table(None, rows)]
     if result.resumed:
-        text.append(f"Kept from a run that was cut short: {', '.join(result.resumed)}.")
+        text.append(f"Kept from an earlier run: {', '.join(result.resumed)}.")
     if result.left_out:
         text.append(f"Not run: {', '.join(result.left_out)}.")
     shortfalls = [
