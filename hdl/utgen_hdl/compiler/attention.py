@@ -32,9 +32,9 @@ class Attention:
         return [operation.result for operation in self.operations[:-1]]
 
     @property
-    def accumulates(self) -> bool:
-        """Whether V is read a word of keys at a time, so that each weight is needed only briefly."""
-        return self.turns > 1 or self.memory is Memory.SPILLS
+    def lets_slots_share(self) -> bool:
+        """Whether slots can take turns at its tiles, as they cannot beside heads that do, or staging."""
+        return self.turns == 1 and self.memory is not Memory.SPILLS
 
     @cached_property
     def staged(self) -> Value:

@@ -6,7 +6,6 @@ and nothing is ever transposed.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,7 +14,6 @@ from utgen_golden.ir.program import Program, Side
 from utgen_golden.ir.values import Index, Keys, Table, Value
 from utgen_golden.model.options import FRAMES_A_POSITION
 from utgen_golden.numbers import Formats
-from utgen_hdl.compiler.attention import Attention
 from utgen_hdl.compiler.executable import Placed
 from utgen_hdl.compiler.keeping import Keeping, tapped
 from utgen_hdl.config import ONE_SLOT, Slots
@@ -115,7 +113,6 @@ class Layout:
         geometry: Geometry,
         spills: Keeping | None = None,
         slots: Slots = ONE_SLOT,
-        attentions: Iterable[Attention] = (),
     ) -> None:
         """Only external memory has `spills`. There, a head's V and scales lie in long runs."""
         self.geometry, self.spills, self.slots = geometry, spills, slots
@@ -126,7 +123,6 @@ class Layout:
         self.tables: list[Placed] = []
         self._bases: dict[tuple[Memory, object], int] = {}
         values = {operation.cache for operation in program if operation.feed is Feed.VALUES}
-        self._by_word = {each.operations[-1].cache for each in attentions if each.accumulates}
         sliding = {operation.cache for operation in program if operation.keys == Keys.WINDOW}
         self.kept = {
             # The encoder's positions step together, so they never need an earlier step's.
@@ -181,7 +177,7 @@ class Layout:
             tiles, slices = geometry.groups(value.head_size), geometry.words(kept.positions)
             strides = Strides(tiles, 1, value.heads * tiles)
             if self.spills:
-                strides = Strides(tiles * slices, *((1, tiles) if value in self._by_word else (slices, 1)))
+                strides = Strides(tiles * slices, 1, tiles)
         else:
             tiles, slices = geometry.words(value.head_size), geometry.groups(kept.positions)
             strides = Strides(tiles, value.heads * tiles, 1)

@@ -190,7 +190,7 @@ def _unchecked(
     keys = most_keys(program, ring_positions(program, geometry, slots))
     attentions = plan_attentions(program, geometry, keys, slots, capacity) if port else {}
     lowered, spills = _lowered(model, geometry, host_encoder, lowering, attentions, room if port else None)
-    layout = Layout(program, geometry, spills, slots, attentions.values())
+    layout = Layout(program, geometry, spills, slots)
     activations = Activations(lowered, geometry, layout.most_keys, slots)
     selector = Selector(program, formats, layout, activations, has_histogram=has_histogram)
     instructions = roll_layers([selector.select(item) for item in lowered.items], lowered.layers)

@@ -81,7 +81,7 @@ class Selector:
         if item.accumulates:
             return self._accumulation(item)
         work = self._work(item)
-        if item.attention and item.attention.accumulates and item.operation.feed is Feed.VALUES:
+        if item.attention and item.operation.feed is Feed.VALUES:
             return self._from_sums(work)
         return work
 
@@ -154,6 +154,7 @@ class Selector:
             spilled=stages,
             scaling=Scaling.CACHE if scaling else Scaling.NONE,
             addresses=addresses,
+            together=layout.slots.interleaved and self._shares_reads(task),
             note=Note((), _stage(task), "attention", heads * cache.head_size),
         )
 
@@ -179,7 +180,7 @@ class Selector:
         operation = task.operation
         if operation.feed is Feed.WEIGHTS or task.side.causal:
             return operation.feed is Feed.WEIGHTS
-        if task.attention and task.attention.accumulates:
+        if task.attention and not task.attention.lets_slots_share:
             return False
         if task.loads or task.stores or operation.is_cached:  # Each slot's own words make longer bursts.
             return operation.feed.is_product

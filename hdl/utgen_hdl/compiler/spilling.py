@@ -84,8 +84,9 @@ class Spiller(Emitter):
         return self.add(task).operation.target
 
     def add(self, task: Task) -> Task:
+        """V is read a word of keys at a time. So it can lie in that order, and a new V is one run too."""
         attention = task.attention = self.attentions.get(task.operation.result)
-        if attention and attention.accumulates and task.operation.feed is Feed.VALUES:
+        if attention and task.operation.feed is Feed.VALUES:
             if attention.memory is Memory.SPILLS:
                 task.operation = replace(task.operation, source=attention.staged)
                 self.wait_for({attention.vectors[1]})

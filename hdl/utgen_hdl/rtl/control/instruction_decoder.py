@@ -125,13 +125,12 @@ class InstructionDecoder(wiring.Component):
             m.d.sync += [word.eq(next_head), head_word.eq(next_head)]
         with m.Elif(valid):
             m.d.sync += word.eq(Mux(beat.first_column, head_word, word + 1))
-        if fields.program.has(
-            "in_turn"
-        ):  # Each tile of a word of keys has the same words, one for each head.
+        if self._commands.keeps_sums:  # Each tile of a word of keys has the same words, one for each head.
+            first_turn = flag(beat, "first_turn")
             following = Mux(beat.first_column & beat.first_row & (beat.head == 0), 0, word + 1)
             with m.If(valid & beat.accumulates):
-                m.d.sync += word.eq(Mux(beat.first_turn & ~beat.first_column, head_word, following))
-                m.d.sync += head_word.eq(Mux(beat.first_turn & beat.first_column, following, head_word))
+                m.d.sync += word.eq(Mux(first_turn & ~beat.first_column, head_word, following))
+                m.d.sync += head_word.eq(Mux(first_turn & beat.first_column, following, head_word))
         return word
 
     def _describe_tile(self, m: Module, fields: Fields, beat: data.View, valid: Value) -> None:

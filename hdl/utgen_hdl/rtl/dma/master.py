@@ -16,6 +16,7 @@ from utgen_hdl.rtl.ports import Fault
 
 PAGE_BITS = exact_log2(PAGE_BYTES)
 _INCREMENTING = 0b01
+_WRITE_GAP = 4  # the most idle cycles between writes that are kept together
 
 
 class AxiPort(wiring.PureInterface):
@@ -219,7 +220,8 @@ class Master(wiring.Component):
         aw = _AddressChannel("aw", bus.awaddr, bus.awlen, bus.awsize, bus.awburst, bus.awvalid, bus.awready)
         read_ends = bus.rvalid & bus.rready & bus.rlast
         write_ends = bus.bvalid & bus.bready
-        reading, _ = self._address(m, ar, transfers.read_bursts, base_page, Const(0), read_ends)
+        yielding = self._yield_to_writes(m)
+        reading, _ = self._address(m, ar, transfers.read_bursts, base_page, yielding, read_ends)
         writing, begins = self._address(m, aw, transfers.write_bursts, base_page, sending, write_ends)
         self._read(m)
         self._write(m, begins, sending)
@@ -237,6 +239,13 @@ class Master(wiring.Component):
         with m.Elif(control.fault == Fault.NONE):
             m.d.sync += control.fault.eq(self._found)
         return m
+
+    def _yield_to_writes(self, m: Module) -> Signal:
+        """Whether reads wait. One between a K's short writes would turn a DRAM round, twice."""
+        lately = Signal(_WRITE_GAP)
+        yielding = Signal()
+        m.d.sync += [lately.eq(Cat(self.bus.awvalid, lately)), yielding.eq(self.bus.awvalid | lately.any())]
+        return yielding
 
     def _address(
         self,
