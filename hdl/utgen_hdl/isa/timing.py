@@ -52,6 +52,11 @@ def matrix_latency(geometry: Geometry, formats: Formats) -> int:
     return 5 + ceil_log2(geometry.columns) + narrowing + expanding
 
 
+def fetch_latency(formats: Formats) -> int:
+    """From an address to the vector stage. A dynamic core's RAMs are wide, and their words meet more logic."""
+    return RAM_LATENCY + (1 if formats.dynamic else 0)
+
+
 def moments_latency(rows: int, *, centred: bool) -> int:
     return (7 if centred else 4) + ceil_log2(rows) + INVERSE_LATENCY
 
@@ -159,7 +164,7 @@ class Timing:
         reordering = QUEUE_LATENCY if slots > 1 else 0
         return cls(
             address=address,
-            vector_address=command - RAM_LATENCY,
+            vector_address=command - fetch_latency(formats),
             command=command,
             result=result,
             activation=ACTIVATION_WRITE_LATENCY,

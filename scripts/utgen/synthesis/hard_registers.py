@@ -61,7 +61,7 @@ class _Packer:
             found = [cell for cell in self.netlist.of_type(kind).values() if _chooses_among(cell, outputs)]
             outputs |= {bit for cell in found for bit in cell["connections"]["Y"]}
             multiplexers += found
-        if not self._absorb_flip_flops(outputs, through=multiplexers):
+        if not (self._absorb_flip_flops(outputs, through=multiplexers) or self._read_sooner(blocks)):
             return
         for block in blocks:
             block["parameters"] |= {"REGMODE_A": "OUTREG", "REGMODE_B": "OUTREG"}
@@ -102,6 +102,21 @@ class _Packer:
             cell = self.movable.pop(output)
             cell["type"], cell["connections"] = "$_BUF_", {"A": cell["connections"]["D"], "Y": [output]}
             cell["port_directions"] = {"A": "input", "Y": "output"}
+        return True
+
+    def _read_sooner(self, blocks: list[Cell]) -> bool:
+        """A table of one block that logic reads gives up the flip-flops on its address."""
+        table, *others = blocks
+        connections = table["connections"]
+        inputs = {port: bit for port, bit in pins(table, "input") if isinstance(bit, int)}
+        address = {port: bit for port, bit in inputs.items() if not port.startswith("CLK")}
+        readers = [cell for _, bit in pins(table, "output") for cell, _ in self.readers[bit]]
+        meets_logic = any(cell and "dff" not in cell["type"].lower() for cell in readers)
+        is_table = all(port.startswith("AD") and bit in self.movable for port, bit in address.items())
+        if others or not (is_table and meets_logic):
+            return False
+        for port, bit in address.items():
+            connections[port] = self.movable[bit]["connections"]["D"]
         return True
 
     def _delayed(self, bit: Bit) -> Bit:

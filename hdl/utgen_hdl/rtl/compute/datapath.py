@@ -8,7 +8,7 @@ attention engine -+         ^             ^    ^        +-> result
 
 from typing import NamedTuple
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -47,8 +47,9 @@ class _Command(NamedTuple):
     tag: data.View
     writes: data.View
     origin: data.View
-    coming_tag: data.View  # a cycle before, as is the address
+    coming_tag: data.View  # a cycle before
     scale_address: Signal
+    read_scales: Signal  # as they leave their RAM
     scales: Signal
     biases: Signal
     constants: data.View
@@ -95,6 +96,7 @@ class Datapath(wiring.Component):
         self._commands = commands
         self._builtin = builtin
         self._to_command = config.timing.command - config.timing.address
+        self._to_reads = config.timing.vector_address - config.timing.address
         self.latency = self._to_command + VectorStage.latency
 
         self._wanted = wanted_signals()
@@ -176,8 +178,7 @@ class Datapath(wiring.Component):
             self._stream(m, command, done)
             self._check_seal(m, command)
         if platform == ASIC:
-            to_read = self._to_command - Ram.latency
-            want_words(m, self._wanted, self._commands, self.tile.beat, self.group, to_read)
+            want_words(m, self._wanted, self._commands, self.tile.beat, self.group, self._to_reads)
         return m
 
     def _multiply(self, m: Module) -> None:
@@ -209,7 +210,7 @@ class Datapath(wiring.Component):
     def _read_operands(self, m: Module) -> _Command:
         """A group's description travels beside its sums, and its other operands are read just in time."""
         group, cycles = self.group.payload, self._to_command
-        reads = register(m, group.reads, "reads", cycles - Ram.latency)
+        reads = register(m, group.reads, "reads", self._to_reads)
         m.d.comb += [
             self._activation_store.source_address.eq(reads.source),
             self._activation_store.residual_address.eq(reads.residual),
@@ -221,6 +222,7 @@ class Datapath(wiring.Component):
             self.coming.valid.eq(valid_after(m, self.group.valid, "coming_valid", cycles - 1)),
             self.coming.payload.eq(coming_tag.first),
         ]
+        scales = self._read(m, Memory.SCALES, reads.scale)
         return _Command(
             valid=valid_after(m, self.coming.valid, "command_valid"),
             choice=register(m, group.choice, "command_choice", cycles),
@@ -230,15 +232,23 @@ class Datapath(wiring.Component):
             origin=register(m, group.origin, "command_origin", cycles),
             coming_tag=coming_tag,
             scale_address=reads.scale,
-            scales=self._read(m, Memory.SCALES, reads.scale),
-            biases=self._read(m, Memory.BIASES, reads.bias),
-            constants=CONSTANTS(self._read(m, Memory.CONSTANTS, reads.constants)),
+            read_scales=scales,
+            scales=self._fetched(m, scales, "scales"),
+            biases=self._fetched(m, self._read(m, Memory.BIASES, reads.bias), "biases"),
+            constants=CONSTANTS(
+                self._fetched(m, self._read(m, Memory.CONSTANTS, reads.constants), "constants")
+            ),
         )
 
     def _read(self, m: Module, memory: Memory, address: Signal) -> Signal:
         ram = add_image_ram(m, self._config, memory, self.load, self._wanted[memory], builtin=self._builtin)
         m.d.comb += ram.read_address.eq(address)
         return ram.read_data
+
+    def _fetched(self, m: Module, word: Value | data.View, name: str) -> Signal:
+        """A word that was read for a group, as that enters the vector stage."""
+        cycles = self._to_command - self._to_reads - Ram.latency
+        return register(m, Value.cast(word), f"fetched_{name}", cycles)
 
     def _choose_scalar(self, m: Module, command: _Command) -> None:
         statistics, attention, slots = self._statistics, self._attention_engine, self._config.slots
@@ -266,8 +276,8 @@ class Datapath(wiring.Component):
             vector.shift.eq(command.constants.shift),
             vector.scalar.eq(self._statistics.scalar),
             vector.shaping.eq(self.shaping),
-            vector.source.eq(self._activation_store.source),
-            vector.residual.eq(self._activation_store.residual),
+            vector.source.eq(self._fetched(m, self._activation_store.source, "source")),
+            vector.residual.eq(self._fetched(m, self._activation_store.residual, "residual")),
             vector.scales.eq(command.scales),
             vector.biases.eq(command.biases),
             vector.sums.eq(self._matrix_engine.sums),
@@ -330,8 +340,9 @@ class Datapath(wiring.Component):
                 attention.scale_write.payload.last.eq(command.tag.last),
                 attention.scale_address.eq(command.scale_address),
             ]
+            scales = self._fetched(m, attention.scales, "cache_scales")
             with m.If(command.choice.cached_scales):
-                m.d.comb += self._vector_stage.scales.eq(attention.scales)
+                m.d.comb += self._vector_stage.scales.eq(scales)
 
     def _pick_rows(self, m: Module, command: _Command) -> None:
         vector = self._vector_stage
@@ -348,15 +359,16 @@ class Datapath(wiring.Component):
 
     def _pass_operands(self, m: Module, command: _Command) -> None:
         """A vector pass may take a bank of the operands, which it reads as late as it would a vector."""
-        store, cycles = self._activation_store, self._to_command - Ram.latency
+        store, cycles = self._activation_store, self._to_reads
         address = register(m, self.tile.operand, "passed_word", cycles)
         with m.If(
             valid_after(m, self.group.valid & self.group.payload.choice.from_operands, "passing", cycles)
         ):
             m.d.comb += store.operand_address.eq(address)
+        word = self._fetched(m, store.operands, "operands")
         with m.If(command.choice.from_operands):
             source = self._vector_stage.source.as_value()
-            m.d.comb += source.eq(store.operands.as_value().word_select(command.writes.bank, len(source)))
+            m.d.comb += source.eq(word.word_select(command.writes.bank, len(source)))
 
     def _find_exponents(self, m: Module, command: _Command, done: _Done) -> None:
         config = self._config
@@ -394,7 +406,7 @@ class Datapath(wiring.Component):
         attention, stored = self._attention_engine, self.stored
         m.d.comb += attention.fetched_tile.eq(self._weight_source.fetched)
         if self._config.formats.dynamic:
-            m.d.comb += attention.fetched_scales.eq(command.scales)
+            m.d.comb += attention.fetched_scales.eq(command.read_scales)
         with m.If(command.choice.spilled):
             m.d.comb += self._vector_stage.source.eq(command.biases)
 

@@ -140,13 +140,10 @@ class Sequencer(wiring.Component):
         )
         branches = self._select(m, holds)
         decided = self._deciding & ~(branches & current.waits)
+        with m.If(self._deciding):  # Nothing reads it until it is `decided`, which comes late.
+            m.d.sync += self._address.eq(Mux(branches, current.target, current.address + 1))
         with m.If(decided):
-            m.d.sync += [
-                self._deciding.eq(0),
-                self._fetching.eq(1),
-                self.action.eq(Action.NONE),
-                self._address.eq(Mux(branches, current.target, current.address + 1)),
-            ]
+            m.d.sync += [self._deciding.eq(0), self._fetching.eq(1), self.action.eq(Action.NONE)]
         if ram := self._commands.ram:
             self._wait_for_resolver(m, decided, ram.loaded)
 
