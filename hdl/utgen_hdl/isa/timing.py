@@ -53,7 +53,7 @@ def matrix_latency(geometry: Geometry, formats: Formats) -> int:
 
 
 def fetch_latency(formats: Formats) -> int:
-    """From an address to the vector stage. A dynamic core's RAMs are wide, and their words meet more logic."""
+    """From an address to the vector stage. A dynamic core's wide words meet more logic on the way."""
     return RAM_LATENCY + (1 if formats.dynamic else 0)
 
 

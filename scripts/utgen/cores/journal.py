@@ -85,7 +85,8 @@ class Journal:
 
 
 def _schema(job: Job) -> TypeAdapter[Outcome[Any]]:
-    return TypeAdapter(Outcome[get_type_hints(job.work)["return"]])  # type: ignore[misc]
+    generic: Any = Outcome
+    return TypeAdapter(generic[get_type_hints(job.work)["return"]])
 
 
 def _attempt(index: int, job: Job) -> tuple[int, Outcome[Any]]:

@@ -71,12 +71,15 @@ class _Comparison:
     def __init__(self, probes: list[Probe], wanted: Iterable[Numeric], found: Iterable[Numeric]) -> None:
         self.probes = probes
         self.by_probe: list[Numeric] = []
-        self.misses = 0
+        misses = self.distinct_misses = 0
         for floats, integers in zip(wanted, found, strict=True):
             self.by_probe.append(divergences(floats, integers))
-            self.misses += int((floats.argmax(axis=1) != integers.argmax(axis=1)).sum())
+            tops = zip(floats.argmax(axis=1), integers.argmax(axis=1), strict=True)
+            missed = [(right, wrong) for right, wrong in tops if right != wrong]
+            misses += len(missed)
+            self.distinct_misses += len(set(missed))  # In a run of one token, one tie comes at each position.
         self.positions = sum(map(len, self.by_probe))
-        self.agreement = 1 - self.misses / self.positions
+        self.agreement = 1 - misses / self.positions
         self.divergence = max(float(np.concatenate(self.by_probe).mean()), 0)
 
     @cached_property
@@ -93,7 +96,7 @@ class _Comparison:
 
     @property
     def drifts(self) -> bool:
-        disagrees = self.agreement < LEAST_AGREEMENT and self.misses > _CHANCE_MISSES
+        disagrees = self.agreement < LEAST_AGREEMENT and self.distinct_misses > _CHANCE_MISSES
         return disagrees or self.divergence > MOST_DIVERGENCE or self.worst_kind[0] > MOST_FOR_A_KIND
 
 

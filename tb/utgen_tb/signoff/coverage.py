@@ -29,8 +29,8 @@ class Share:
 class Coverage:
     """`lines` counts Verilator's points: each block of statements, each arm of a case, each way of a branch.
 
-    `toggles` counts each rise and fall of a bit of a narrow signal. `missed_lines` has line numbers by file, and `waivers`
-    counts the `waived_lines` by their reasons.
+    `toggles` counts each rise and fall of a bit of a narrow signal. `missed_lines` has line numbers by file,
+    and `waivers` counts the `waived_lines` by their reasons.
     """
 
     lines: Share

@@ -31,7 +31,7 @@ class _Recipe:
 
 _SIZES = {"width": 9, "heads": 3, "transition": 7, "vocabulary": 13, "max_length": 3, "max_steps": 3}
 RECIPES = {
-    # Requests, a source's positions and tails that share each tile of codes, from two ports. Words share a beat.
+    # Requests, a source's positions and tails share each tile of codes, from two ports. Words share a beat.
     "slots": _Recipe(
         _SIZES | {"width": 6, "transition": 19, "source_length": 5, "halted": "evolve", "end": 5},
         "static",

@@ -1,7 +1,7 @@
 """The small general core, and the models that between them use each of its features and fill its capacity."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count, islice
@@ -72,7 +72,7 @@ _TRANSLATOR = (
 
 
 def general_suites(inputs: int) -> list[Suite]:
-    talker = random_model(1, **_TALKER)
+    talker = _model(_TALKER, seed=1)
     first = Suite.of(_compiled(talker), random_inputs(talker, min(inputs, _TALKERS_INPUTS)))
     guests = list(islice(_drawn_guests(), _DRAWN_GUESTS))
     drawn = replace(first, name="drawn", scenarios=["succession"], guests=guests)
@@ -80,12 +80,12 @@ def general_suites(inputs: int) -> list[Suite]:
 
 
 def _featured_suites() -> Iterator[Suite]:
-    yield _suite("translator", random_model(**_TRANSLATOR), "crowds", "corners", "depths", weight_bits=4)
+    yield _suite("translator", _model(_TRANSLATOR), "crowds", "corners", "depths", weight_bits=4)
     yield _suite("speech", _speech(), "refusals", "stalls", "crowds", "aborts", "timings", "processor")
     coda = {"halting": True, "max_steps": 3, "coda": 1, "remainder_at_cap": False}
-    yield _suite("one slot", random_model(**_FLAT | coda), "settings")
+    yield _suite("one slot", _model(_FLAT | coda), "settings")
     bans = {"forced_start": 3, "forced_end": 1, "suppressed": (0,), "suppressed_at_first": (2, 4)}
-    published = random_model(**_PUBLISHED | {"max_length": 5})
+    published = _model(_PUBLISHED | {"max_length": 5})
     banning = _changed(published, checkpoint=bans | {"repetition_penalty": 1.7})
     yield _suite("bans", banning, "shaping", "guesses")
     yield _suite("embedder", _pooler({"rule": "mean", "normalized": True}))
@@ -100,20 +100,24 @@ def _largest_suites() -> Iterator[Suite]:
         "transition": _CAPACITY.columns,
         "max_length": 2,
     }
-    yield _suite("widest", random_model(**_FLAT | wide, activation="relu_squared"), "corners", weight_bits=5)
+    yield _suite("widest", _model(_FLAT | wide | {"activation": "relu_squared"}), "corners", weight_bits=5)
     deep = {"head_size": 4, "head_norm": True, "layers": _LAYERS + 2, "max_length": 2}
-    yield _suite("deepest", random_model(**_FLAT | _LLAMA | _GROUPED | deep), weight_bits=6)
+    yield _suite("deepest", _model(_FLAT | _LLAMA | _GROUPED | deep), weight_bits=6)
     long = {"max_length": _POSITIONS, "layers": 2, "sliding_window": 5, "sliding_layers": (True, False)}
-    yield _suite("longest", random_model(**_FLAT | _GROUPED | long), "conversations")
+    yield _suite("longest", _model(_FLAT | _GROUPED | long), "conversations")
     source = {"source_length": _POSITIONS, "source_vocabulary": _IDS, "heads": 6, "head_size": 1}
-    yield _suite("longest source", random_model(**_TINY | source))
+    yield _suite("longest source", _model(_TINY | source))
     many = {"vocabulary": _IDS, "max_length": 4, "end": tuple(range(_IDS - 1, 0, -33)), "start": _IDS - 2}
-    yield _suite("most ids", random_model(**_FLAT | many), "refusals", "shaping", "endings")
+    yield _suite("most ids", _model(_FLAT | many), "refusals", "shaping", "endings")
     sampled = Settings.sampling(2, 7, top_k=100, top_p=0.95, repetition_penalty=1.3)
-    marked = random_model(**_FLAT | {"vocabulary": _MARKS, "max_length": 12})
+    marked = _model(_FLAT | {"vocabulary": _MARKS, "max_length": 12})
     yield _suite("most marks", marked, settings=sampled)
     looped = {"width": 2, "heads": 1, "transition": 2, "max_steps": MAX_STEPS, "max_length": 1}
-    yield _suite("most steps", random_model(**_FLAT | looped, learned_tables=True))
+    yield _suite("most steps", _model(_FLAT | looped | {"learned_tables": True}))
+
+
+def _model(shape: Mapping[str, Any], seed: int = 0) -> Model:
+    return random_model(seed, **shape)
 
 
 def _suite(name: str, model: Model, *more: str, weight_bits: int = WEIGHT_BITS, **options: Any) -> Suite:
@@ -138,7 +142,7 @@ def _compiled(model: Model, weight_bits: int = WEIGHT_BITS) -> Design:
 def _speech() -> Model:
     bands = 5
     sizes = {"vocabulary": 11, "max_length": 6, "source_length": 3}
-    model = random_model(**_PUBLISHED | sizes, activation="gelu", norm_place="pre", final_norm=True)
+    model = _model(_PUBLISHED | sizes | {"activation": "gelu", "norm_place": "pre", "final_norm": True})
     tensors = {name: tensor for name, tensor in model.tensors.items() if name != "encoder.embedding.weight"}
     for name, channels in (("conv1", bands), ("conv2", model.width)):
         tensors |= _layer(f"encoder.{name}", model.width, channels, 3)
@@ -147,7 +151,7 @@ def _speech() -> Model:
 
 
 def _pooler(pooling: dict[str, object]) -> Model:
-    model = random_model(**_PUBLISHED | {"max_length": 1, "source_length": 5}, activation="gelu_tanh")
+    model = _model(_PUBLISHED | {"max_length": 1, "source_length": 5, "activation": "gelu_tanh"})
     tensors = {name: tensor for name, tensor in model.tensors.items() if name.startswith("encoder")}
     if "dense" in pooling:
         tensors |= _layer("decoder.dense", model.width, model.width) | _layer("output", 3, model.width)

@@ -90,7 +90,7 @@ def test_every_unit_has_a_bench():
     }
     units = build_units(CASES["one_row"].design())
     # These only wire units together, and the whole core's benches cover them.
-    wired = {"Controller", "Intake", "Datapath", "Statistics", "Selector", "Shaper"}
+    wired = {"Controller", "Intake", "Datapath", "Statistics", "Selector", "Shaper", "Speculator"}
     wired |= {"AttentionEngine", "ByteDecoder", "OnChipWeights", "StreamedWeights", "ResidentWeights"}
     wired |= {"KeyValueBuffer", "WeightDecoder", "WeightSource"}  # These are only their kind's ports.
     wired |= {"Histogram"}  # The sifter's bench drives it.
