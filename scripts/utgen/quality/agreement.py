@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from utgen.quality.ablation import Ablation
 from utgen.quality.diagnosis import dynamic_cause, first_drift
 from utgen.quality.perplexity import divergences
-from utgen.quality.probes import Probe, probes
+from utgen.quality.probes import RUN, Probe, probes
 from utgen_golden.integer.machine import Record
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.values import Kind, Numeric
@@ -71,15 +71,14 @@ class _Comparison:
     def __init__(self, probes: list[Probe], wanted: Iterable[Numeric], found: Iterable[Numeric]) -> None:
         self.probes = probes
         self.by_probe: list[Numeric] = []
-        misses = self.distinct_misses = 0
-        for floats, integers in zip(wanted, found, strict=True):
+        tops: list[tuple[int, int]] = []
+        for probe, floats, integers in zip(probes, wanted, found, strict=True):
             self.by_probe.append(divergences(floats, integers))
-            tops = zip(floats.argmax(axis=1), integers.argmax(axis=1), strict=True)
-            missed = [(right, wrong) for right, wrong in tops if right != wrong]
-            misses += len(missed)
-            self.distinct_misses += len(set(missed))  # In a run of one token, one tie comes at each position.
+            pairs = zip(floats.argmax(axis=1), integers.argmax(axis=1), strict=True)
+            tops += set(pairs) if probe.kind == RUN else pairs  # Else one near tie counts at each position.
         self.positions = sum(map(len, self.by_probe))
-        self.agreement = 1 - misses / self.positions
+        self.misses = sum(int(right != chosen) for right, chosen in tops)
+        self.agreement = 1 - self.misses / len(tops)
         self.divergence = max(float(np.concatenate(self.by_probe).mean()), 0)
 
     @cached_property
@@ -96,7 +95,7 @@ class _Comparison:
 
     @property
     def drifts(self) -> bool:
-        disagrees = self.agreement < LEAST_AGREEMENT and self.distinct_misses > _CHANCE_MISSES
+        disagrees = self.agreement < LEAST_AGREEMENT and self.misses > _CHANCE_MISSES
         return disagrees or self.divergence > MOST_DIVERGENCE or self.worst_kind[0] > MOST_FOR_A_KIND
 
 

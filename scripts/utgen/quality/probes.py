@@ -11,13 +11,15 @@ from utgen_golden.passes.calibration import LONGEST, readable, teacher_forced
 from utgen_golden.reference.model import Model
 from utgen_golden.reference.random_model import random_inputs
 
+RUN = "a long run of one token"
+
 _MOST_POSITIONS, _LEAST_POSITIONS = 512, 128
 _MOST_PRODUCTS = 5e10  # so that a large model gets fewer positions
 _MOST_SAMPLES, _RANDOM_INPUTS = 24, 8
 _SHARES, _SENTENCES = 8, 3  # Plain sentences get so many shares of the positions, and each other kind one.
 _REPLY_TOKENS = 16  # A reply's first tokens are the least certain, so many short ones show the most.
 _SPEECH_TOKENS = 64
-_RUN, _MOST_RUNS = "a long run of one token", 3
+_MOST_RUNS = 3
 
 
 class Probe(NamedTuple):
@@ -92,7 +94,7 @@ def _requests(model: Model, lines: list[str]) -> list[list[int]]:
 def _run_of(model: Model, ids: list[int], positions: int) -> Iterator[Probe]:
     """Of the middle one of `ids`, which is no start or end, and if that leaves room, of those after it."""
     runs = ([id_] * min(positions, model.longest_input) for id_ in ids[len(ids) // 2 :][:_MOST_RUNS])
-    return _filling(model, _RUN, runs, positions)
+    return _filling(model, RUN, runs, positions)
 
 
 def _filling(model: Model, kind: str, inputs: Iterable[list[int]], positions: int) -> Iterator[Probe]:
