@@ -118,7 +118,14 @@ def _routed(
     if not plain:
         floorplan.fix_hard_blocks(mapped.netlist, part.name)
     timing = routing.place_and_route(
-        mapped.netlist, folder, part.bare_options, seed, part, plain=plain, goal_mhz=goal_mhz
+        mapped.netlist,
+        folder,
+        part.bare_options,
+        seed,
+        part,
+        plain=plain,
+        tightened=not plain,
+        goal_mhz=goal_mhz,
     )
     return replace(_with_timing(result, timing, core), part=f"{part.name}, speed 8", seed=timing.seed)
 

@@ -19,6 +19,7 @@ BLOCK_RAM_BITS = 18 * 1024
 LOG_FILE = "nextpnr.log"
 FLAGS_FILE = "nextpnr.flags"
 
+_UNPLACED_FILE, _PLACED_FILE = "unplaced.json", "placed.json"
 _BARE_CORE = ("--speed", "8", "--lpf-allow-unconstrained")  # the fastest grade
 
 # nextpnr's defaults scatter the block RAMs and DSPs of a full part, and then never finish routing it.
@@ -141,21 +142,25 @@ def place_and_route(
     part: Part = LARGEST,
     *,
     plain: bool = False,
+    tightened: bool = False,
     goal_mhz: float | None = None,
 ) -> Timing:
     """A board's constraints stand for `goal_mhz`. A `plain` run takes nextpnr's default placer and router.
 
+    Only a design with one clock can be `tightened`.
     If the placement from `DEFAULT_SEED` does not route, the next seeds are tried. Any other is kept to.
     """
-    netlist.write(folder / "unplaced.json")
-    command = [*yowasp("nextpnr_ecp5"), part.size, "--json", "unplaced.json", "--report", "timing.json"]
+    netlist.write(folder / _UNPLACED_FILE)
+    command = [*yowasp("nextpnr_ecp5"), part.size, "--report", "timing.json"]
     command += ["--timing-allow-fail", "--log", LOG_FILE, *options]
     command += ("--freq", str(goal_mhz)) if goal_mhz else ()
     seeds = range(_MOST_SEEDS) if seed is DEFAULT_SEED else [seed]
     for tried in seeds:
         title = f"Placing and routing on the {part.name} with seed {tried}"
+        seeded = [*command, "--seed", str(tried + 1)]
         try:
-            _route([*command, "--seed", str(tried + 1)], folder, title, plain=plain)
+            source = _place_tightly(seeded, folder, part, title) if tightened else ("--json", _UNPLACED_FILE)
+            _route([*seeded, *source], folder, title, plain=plain)
         except _Crowded as crowded:
             cause = str(crowded)
         else:
@@ -167,6 +172,19 @@ def place_and_route(
         f"{which} too crowded to route: {cause}. Another --seed gives another placement, and fewer --lanes "
         "a smaller core."
     )
+
+
+def _place_tightly(command: list[str], folder: Path, part: Part, title: str) -> tuple[str, ...]:
+    """Gives the flags with which nextpnr goes on from that placement."""
+    from utgen.synthesis.tightening import tighten  # It needs the `route` extra.
+
+    only_placing = ("--json", _UNPLACED_FILE, *_ALGORITHMS, "--no-route", "--write", _PLACED_FILE)
+    _run_nextpnr([*command, *only_placing], folder, f"{title}: the placement")
+    with stage("Tightening the slowest paths"):
+        placed = Netlist(folder / _PLACED_FILE, "top")
+        tighten(placed, part.name)
+        placed.write(folder / _PLACED_FILE)
+    return "--json", _PLACED_FILE, "--no-pack", "--no-place"
 
 
 def _route(command: list[str], folder: Path, title: str, *, plain: bool) -> None:
