@@ -31,9 +31,9 @@ def passages(model, folder):
 @pytest.mark.parametrize(
     ("name", "bounds"),
     [
-        ("openai-community/gpt2", {8: 1, 5: 1, 4: 1}),
-        ("google-t5/t5-small", {8: 1, 5: 1, 4: 1}),
-        ("openai/whisper-tiny", {8: 1, 5: 1, 4: 1}),
+        ("openai-community/gpt2", {8: 0.0012, 5: 0.009, 4: 0.028}),
+        ("google-t5/t5-small", {8: 0.0002, 5: 0.002, 4: 0.009}),
+        ("openai/whisper-tiny", {8: 0.0011, 5: 0.009, 4: 0.055}),
     ],
 )
 def test_divergence_from_float(name, bounds, tmp_path):
