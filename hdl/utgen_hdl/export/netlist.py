@@ -37,14 +37,15 @@ class Netlist:
         self._last_bit += 1
         return self._last_bit
 
-    def add_cell(self, kind: str, inputs: dict[str, Bit], outputs: dict[str, Bit], **parameters: str) -> None:
-        self.cells[f"$added${len(self.cells)}${self._last_bit}"] = {
+    def add_cell(self, kind: str, inputs: dict[str, Bit], outputs: dict[str, Bit], **parameters: str) -> Cell:
+        cell = self.cells[f"$added${len(self.cells)}${self._last_bit}"] = {
             "type": kind,
             "parameters": parameters,
             "attributes": {},
             "port_directions": dict.fromkeys(inputs, "input") | dict.fromkeys(outputs, "output"),
             "connections": {port: [bit] for port, bit in (inputs | outputs).items()},
         }
+        return cell
 
     def replace_bits(self, replacements: Mapping[Bit, Bit]) -> None:
         nets = [bits for cell in self.cells.values() for bits in cell["connections"].values()]

@@ -179,10 +179,7 @@ class Engine(wiring.Component):
         wiring.connect(m, streamer.load, datapath.load)
         wiring.connect(m, streamer.transfers, wiring.flipped(self.transfers))
         broadcast(m, datapath.stored, streamer.results)
-        m.d.comb += [
-            streamer.wrong_image.eq(datapath.wrong_image),
-            self.starved.eq(self._controller.prefetch.supply.starved),
-        ]
+        m.d.comb += [streamer.wrong_image.eq(datapath.wrong_image), self.starved.eq(streamer.starved)]
         for port in self._config.rings:
             reads = datapath.tile if port in TILE_PORTS else datapath.group.payload.reads
             m.d.comb += reads[port].eq(streamer.addresses[port])

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from utgen.synthesis.spacers import add_spacers, remove_spacers
 from utgen.synthesis.targets import DEFAULT_SEED
 from utgen_golden.support.errors import InputError
 from utgen_golden.support.progress import stage
@@ -150,6 +151,8 @@ def place_and_route(
     Only a design with one clock can be `tightened`.
     If the placement from `DEFAULT_SEED` does not route, the next seeds are tried. Any other is kept to.
     """
+    if tightened:
+        add_spacers(netlist)
     netlist.write(folder / _UNPLACED_FILE)
     command = [*yowasp("nextpnr_ecp5"), part.size, "--report", "timing.json"]
     command += ["--timing-allow-fail", "--log", LOG_FILE, *options]
@@ -182,6 +185,7 @@ def _place_tightly(command: list[str], folder: Path, part: Part, title: str) -> 
     _run_nextpnr([*command, *only_placing], folder, f"{title}: the placement")
     with stage("Tightening the slowest paths"):
         placed = Netlist(folder / _PLACED_FILE, "top")
+        remove_spacers(placed)
         tighten(placed, part.name)
         placed.write(folder / _PLACED_FILE)
     return "--json", _PLACED_FILE, "--no-pack", "--no-place"

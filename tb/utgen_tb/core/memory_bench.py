@@ -60,6 +60,7 @@ async def waits(dut: Dut) -> None:
     bench = await Bench.begin(dut, _BRIEF)
     request, splits = bench.short_request(), []
     dut.memory_stalls.value = 0
+    await bench.exchange(request)  # For this one, a general core loads its program too.
     for latency, delay in ((10, 0), (100, 0), (10, 500)):
         dut.memory_latency.value = latency
         bench.sink.pause = bool(delay)

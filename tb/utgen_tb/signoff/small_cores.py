@@ -33,7 +33,8 @@ _SIZES = {"width": 9, "heads": 3, "transition": 7, "vocabulary": 13, "max_length
 RECIPES = {
     # Requests, a source's positions and tails share each tile of codes, from two ports. Words share a beat.
     "slots": _Recipe(
-        _SIZES | {"width": 6, "transition": 19, "source_length": 5, "halted": "evolve", "end": 5},
+        _SIZES
+        | {"width": 6, "head_size": 3, "transition": 19, "source_length": 5, "halted": "evolve", "end": 5},
         "static",
         Geometry(2, 4),
         port=ShallowRings(bus_bits=64, address_bits=40, burst_beats=4, buffer=128, ports=2),

@@ -12,6 +12,7 @@ class Waiver(NamedTuple):
     reason: str
 
 
+_OWN = "^small_(static|dynamic|slots)_core"
 _WAIVERS = (
     # These cannot run in any core.
     Waiver("", r"if \(time_zero\) begin end", "It is empty, and only makes its block run at time 0."),
@@ -28,6 +29,20 @@ _WAIVERS = (
         r"if \((group_count|bank)_bits|current_rows \?",
         "The constants are read once in an instruction, so their address generator counts no second group.",
     ),
+    Waiver(
+        "_(bias|block_scale|scale|constants)_address_generator",
+        r"accumulating \?",
+        "Only the tiles of a V are read in the order of an accumulation.",
+    ),
+    Waiver(
+        "_(block_scale|constants)_address_generator",
+        r"if \(.*(turning_back|_turn)\)",
+        "Heads take turns only at a K or V, which has no such words for each.",
+    ),
+    Waiver("_address_generator", r"if \(fields_at_0_moving\)", "The test stands again inside itself."),
+    Waiver("_fields", r"else if \(program_word_valid & ", "It repeats the test before it."),
+    Waiver("_weight_decoder", r"2'h3:", "No factor has this as its top digit."),
+    Waiver("_keeper", r"if \(1'h0\)", "Its test is a constant."),
     Waiver("_prober", r"_bursts_ready", "A probe comes only while the master is idle, and so ready."),
     # Other checks are exhaustive for these.
     Waiver(
@@ -48,22 +63,19 @@ _WAIVERS = (
         "_norm_unit", r"spread <= ", "Only a constant vector's spread is negative, as in its unit's bench."
     ),
     # A small core's shape rules these out, and no other's is waived.
-    Waiver(
-        "^small_(static|external)_core.*_dispatcher",
-        r"cursors_0_column ==",
-        "Its replies are shorter than a word.",
-    ),
-    Waiver("^small_.*_penalty_unit", r"! marked\[", "The marks of all its ids are one word."),
+    Waiver(f"{_OWN}.*_softmax_argmax_unit", r"if \(forcing", "It hears no speech, so it forces no language."),
+    Waiver(f"{_OWN}.*_norm_unit", r"keeping_mean \?", "Only an embedder's last norm keeps its mean."),
+    Waiver("^small_(static|dynamic)_core.*_controller", r"choosing <= ", "With one slot, nothing reads it."),
+    Waiver("^small_static_core.*_dispatcher", r"cursors_0_column ==", "Its replies are shorter than a word."),
+    Waiver(f"{_OWN}.*_penalty_unit", r"! marked\[", "The marks of all its ids are one word."),
     Waiver("^small_dynamic_core.*_sequencer", r"source_keys : prefix_keys", "It has no encoder."),
     Waiver("^small_dynamic_core.*_peak_unit", r"3'h[2-5]:", "Only two of its six heads have a K and a V."),
-    Waiver("^small_external_core.*_matrix_engine", r"fetched_cached \?", "It keeps no weights on chip."),
-    Waiver("^small_external_core.*_writer", r"\(~ joins\)", "None of its words is narrower than its bus."),
     Waiver(
-        "^small_slots_core.*_(writer|unpacker)",
-        r"ends_word\b",
-        "None of its words is wider than its bus.",
+        "^small_slots_core.*_(writer|unpacker)", r"ends_word\b", "None of its words is wider than its bus."
     ),
     Waiver("^small_slots_core.*_writer", r"if \(scaling\)", "Its static numbers have no scales to store."),
+    Waiver("^small_slots_core.*_checker", r"\bfifo\b|3'h[2-4]:", "Each of its two sees only its own FIFOs."),
+    Waiver("^small_general_core.*_writer", r"\(~ joins\)", "Words join a beat in order, so its top is last."),
 )
 
 

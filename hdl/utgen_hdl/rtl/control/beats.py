@@ -137,9 +137,11 @@ def count_tiles(
     """Begin the `coming` instruction when `starting`. Each `last` is worked out a beat ahead."""
     beat, rows, columns = beats.payload, geometry.rows, geometry.columns
     moving = beats.valid & closes_tile(beat)
-    accumulates = will_accumulate = Const(0)
+    accumulates: Value = Const(0)
+    will_accumulate: Value = Const(0)
     if "accumulates" in beat.shape().members:
-        accumulates, will_accumulate = beat.accumulates, coming.feed == Feed.ACCUMULATE
+        accumulates, will_accumulate = Signal(name="accumulating"), coming.feed == Feed.ACCUMULATE
+        m.d.comb += accumulates.eq(beat.accumulates)
         with m.If(starting):
             m.d.sync += beat.accumulates.eq(will_accumulate)
 
@@ -183,6 +185,9 @@ def count_heads(
     )
     has_turns = "last_turn" in beat.shape().members
     ends_head = closes_tile(beat) & beat.last_column & beat.last_row
+    turning_back = Signal()  # to the first head that shares this K or V, for its next tile
+    if has_turns:
+        m.d.comb += turning_back.eq(beat.last_turn & ~ends_head)
     with m.If(starting):
         m.d.sync += [beat.head.eq(0), beat.last_head.eq(coming.last_head == 0), head_in_group.eq(0)]
         if has_turns:
@@ -195,7 +200,7 @@ def count_heads(
         if has_turns:
             is_next_last = ~current.in_turn | (head_in_group + 2 == group_size)
             m.d.sync += [beat.first_turn.eq(beat.last_turn), beat.last_turn.eq(is_next_last)]
-            with m.If(beat.last_turn & ~ends_head):
+            with m.If(turning_back):
                 m.d.sync += [beat.head.eq(beat.head - head_in_group), beat.last_head.eq(0)]
     m.d.comb += beat.fresh_cache.eq(head_in_group == 0 if most(group_size) > 1 else 1)
 

@@ -22,6 +22,7 @@ class Streamer(wiring.Component):
     results: Stream[data.View]
     wrong_image: Signal
     addresses: data.View
+    starved: Signal
     load: LoadPort
     transfers: Transfers
 
@@ -38,6 +39,7 @@ class Streamer(wiring.Component):
                 "prefetch": In(prefetch_signature(commands)),
                 "results": self._writer.signature.members["results"],
                 "wrong_image": In(1),
+                "starved": Out(1),
                 "addresses": fetched["addresses"],
                 "load": fetched["load"],
                 "transfers": Out(transfer_signature(config.window, config.window.port.ports)),
@@ -57,6 +59,7 @@ class Streamer(wiring.Component):
         wiring.connect(m, writer.bursts, wiring.flipped(transfers.write_bursts))
         wiring.connect(m, writer.beats, wiring.flipped(transfers.write_beats))
         m.d.comb += [
+            self.starved.eq(supply.starved),
             self.addresses.eq(fetcher.addresses),
             *(fetcher.takes[port].eq(supply.takes[port]) for port in self._ports),
             *(supply.stocked[port].eq(fetcher.stocked[port]) for port in self._ports),
@@ -89,6 +92,7 @@ class Streamer(wiring.Component):
         ]
         with m.If(loader.loading):
             m.d.comb += [
+                self.starved.eq(1),
                 transfers.read_bursts.valid.eq(loader.bursts.valid),
                 transfers.read_bursts.payload.eq(loader.bursts.payload),
                 transfers.read_beats.ready.eq(loader.beats.ready),

@@ -2,6 +2,7 @@
 
 import json
 
+from utgen.synthesis.spacers import add_spacers, remove_spacers
 from utgen.synthesis.tightening import tighten
 from utgen_hdl.export.netlist import Netlist
 
@@ -16,10 +17,14 @@ def cell(kind, bel, inputs, outputs, **parameters):
     }
 
 
-def tightened(folder, cells):
+def netlist_of(folder, cells):
     module = {"cells": cells, "ports": {}, "netnames": {}}
     (folder / "placed.json").write_text(json.dumps({"modules": {"top": module}}))
-    netlist = Netlist(folder / "placed.json", "top")
+    return Netlist(folder / "placed.json", "top")
+
+
+def tightened(folder, cells):
+    netlist = netlist_of(folder, cells)
     tighten(netlist, "LFE5U-45F")
     return {name: found["attributes"]["NEXTPNR_BEL"] for name, found in netlist.cells.items()}
 
@@ -57,3 +62,17 @@ def test_flip_flops_with_different_resets_do_not_share_a_tile(tmp_path):
     for reset, is_among_them in (({}, True), ({"LSR": 9}, False)):
         place = tile(tightened(tmp_path, detour(reset) | others)["middle"])
         assert ((place.real, place.imag) in near) == is_among_them
+
+
+def test_spacers_read_the_short_nets_of_full_luts_and_leave_no_trace(tmp_path):
+    def lut(number, last):
+        inputs = {"A": 2, "B": 10 + number, "C": 3, "D": last}
+        return cell("", "", inputs, {"Z": 30 + number}) | {"type": "LUT4"}
+
+    cells = {str(number): lut(number, 4 if number < 4 else "0") for number in range(8)}
+    netlist = netlist_of(tmp_path, cells)
+    add_spacers(netlist)
+    added = [found["connections"]["A"] for name, found in netlist.cells.items() if name not in cells]
+    assert added == [[11], [12], [13]]
+    remove_spacers(netlist)
+    assert netlist.cells == cells
