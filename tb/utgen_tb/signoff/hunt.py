@@ -4,6 +4,7 @@ Importing the benches takes far longer than most mutants last. So each run is a 
 on from here with its own faults, test and folder. The parent goes on last, with no fault.
 """
 
+import atexit
 import os
 import shutil
 from contextlib import suppress
@@ -30,6 +31,7 @@ def _fails(test: str, faults: Group) -> bool:
     shutil.copytree(".", _FOLDER, ignore=shutil.ignore_patterns("*.v", _FOLDER.name))
     (_FOLDER / SELECTOR_FILE).write_text(selection(faults))
     if (fork := os.fork()) == 0:
+        atexit.register(os._exit, 0)  # Verilator would wait for its threads, which a fork does not have.
         os.chdir(_FOLDER)
         _choose(test)
         raise _InFork

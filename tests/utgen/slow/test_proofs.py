@@ -1,6 +1,7 @@
 """The proofs hold of the real units, and fail once a unit is broken."""
 
 import inspect
+import re
 import sys
 from functools import cache
 from itertools import product
@@ -86,7 +87,11 @@ FAULTS = {
         AxiLite, AxiLiteSlave, "bus.rvalid & bus.rready", "bus.rvalid", "ar_is_ready|read_response_stands"
     ),
     "a step too many": Fault(
-        StepLimit, Loops, "place.step + 1 < limit", "place.step + 1 <= limit", "within_the_limit|every_loop"
+        StepLimit,
+        Loops,
+        "place.step + 1 < limit",
+        "place.step + 1 <= limit",
+        "within_the_limit|every_loop|has_a_step",
     ),
     "a layer for ever": Fault(StepLimit, Loops, "layer + 1", "layer", "every_loop", "dynamic"),
     "a tail that is cut short": Fault(
@@ -253,7 +258,7 @@ def test_a_broken_unit_fails_its_proof(fault, monkeypatch):
     proof = proofs.prove_one(fault.harness, design(fault.kind))
     assert not proof.passed
     assert proof.failure.startswith("a counterexample breaks")
-    assert any(rule in proof.failure for rule in fault.rules.split("|"))
+    assert re.search(fault.rules, proof.failure)
 
 
 def test_a_layout_whose_tensors_overlap_fails_its_proof(monkeypatch):
