@@ -64,20 +64,21 @@ def fold(m: Module, word: Value) -> Value:
     """The twin of `fold_words`."""
     parts = [word[low : low + BITS] for low in range(0, len(word), BITS)]
     terms = _sum([*parts, *(part.shift_left(j) for j, part in enumerate(parts[1:], start=1))])
-    unreduced = Signal(len(terms))  # Amaranth would copy the whole sum for each of its dozens of uses.
-    m.d.comb += unreduced.eq(terms)
-    return _remainder(unreduced)
+    while len(terms) > BITS:
+        unreduced = Signal(len(terms))  # Amaranth would copy the sum for each use, in every round.
+        m.d.comb += unreduced.eq(terms)
+        terms = _reduced(unreduced)
+    return terms
 
 
 def advance(crc: Value, folded: Value) -> Value:
     """The CRC's register after one more word."""
-    return _remainder(crc.shift_left(BITS)) ^ folded
+    return _reduced(_reduced(crc.shift_left(BITS))) ^ folded
 
 
-def _remainder(value: Value) -> Value:
-    while len(value) > BITS:
-        value = _sum([value[:BITS], *(value[BITS:].shift_left(tap) for tap in _TAPS)])
-    return value
+def _reduced(value: Value) -> Value:
+    """With the same remainder, in 25 fewer bits or in `BITS`."""
+    return _sum([value[:BITS], *(value[BITS:].shift_left(tap) for tap in _TAPS)])
 
 
 def _sum(terms: Sequence[Value]) -> Value:
