@@ -185,8 +185,8 @@ def _place_tightly(command: list[str], folder: Path, part: Part, title: str) -> 
     _run_nextpnr([*command, *only_placing], folder, f"{title}: the placement")
     with stage("Tightening the slowest paths"):
         placed = Netlist(folder / _PLACED_FILE, "top")
+        tighten(placed, part.name)  # First, or it would fill the spacers' room.
         remove_spacers(placed)
-        tighten(placed, part.name)
         placed.write(folder / _PLACED_FILE)
     return "--json", _PLACED_FILE, "--no-pack", "--no-place"
 

@@ -13,9 +13,9 @@ from utgen.synthesis.slices import Floor, find_clusters
 from utgen_hdl.export.netlist import Netlist
 
 _ROUNDS, _PULLS = 14, 20
-_NEARLY = 0.4  # A path that is so many nanoseconds short of the longest stiffens e times less.
+_NEARLY = 0.3  # A path that is so many nanoseconds short of the longest stiffens e times less.
 _STIFFENING, _SLACK_SPRING = 0.5, 0.02  # against the spring that holds a cell
-_LEAST_MOVE = 1  # tiles
+_LEAST_MOVE = 2  # tiles
 
 
 def tighten(placed: Netlist, part: str) -> None:
