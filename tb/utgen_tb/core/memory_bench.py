@@ -75,7 +75,8 @@ async def waits(dut: Dut) -> None:
         assert delay <= host <= delay + 4, f"The host took {delay} cycles, and {host} were counted"
     (quick, computing), (slow, computing_slowly), _ = splits
     assert slow > 2 * quick > 0
-    assert abs(computing_slowly - computing) < 0.01 * (slow - quick), splits
+    hidden = 0.03 if JOB["is_general"] else 0.01  # It works on while it reads its header.
+    assert -hidden < (computing_slowly - computing) / (slow - quick) < 0.01, splits
 
 
 @cocotb.test()
