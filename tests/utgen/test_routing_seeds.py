@@ -85,3 +85,17 @@ def test_the_command_line_tells_a_seed_of_0_from_none(command, monkeypatch):
     for flags in ([], ["--seed", "0"]):
         assert main([command, "core", "-o", "folder", *flags]) == 2
     assert [(seed, seed is DEFAULT_SEED) for seed in seeds] == [(0, True), (0, False)]
+
+
+@pytest.mark.parametrize(("contested", "runs"), [(0, [True]), (40, [True, False])])
+def test_a_goal_is_given_up_if_retries_keep_wires_contested(nextpnr, tmp_path, monkeypatch, contested, runs):
+    def check(command, folder, follow, name):
+        retried.append("--tmg-ripup" in command)
+        for _ in range(200 * retried[-1]):
+            follow(f"Info:     iter=1 wires=483732 overused={contested} overuse=0 tmgfail=100 archfail=NA")
+        (folder / "timing.json").write_text(json.dumps(REPORT))
+
+    retried = []
+    monkeypatch.setattr(routing.toolchain, "check", check)
+    routing.place_and_route(NETLIST, tmp_path, [], 0)
+    assert retried == runs

@@ -28,8 +28,8 @@ _ALGORITHMS = ("--placer", "static", "--router", "router2")
 
 # The router sends a few wires on long detours. This makes it try those again until the clock is met.
 FLAGS = (*_ALGORITHMS, "--tmg-ripup")
-# It would go on for hours after a clock that is out of reach. Runs that end take a few hundred retries.
-_MOST_RETRIES, _MOST_ROUNDS = 1000, 300
+# It would go on for hours after a clock that is out of reach. A large core that ends takes 10,000 retries.
+_MOST_RETRIES = 15_000
 # It never gives up on a crowded placement either. In runs that end, hundreds of contested wires soon shrink.
 _MANY_WIRES, _PATIENT_ROUNDS, _LEAST_GAIN = 300, 15, 0.05
 _ROUNDS_FOR_FEW_WIRES = 500
@@ -217,9 +217,10 @@ def _run_nextpnr(command: list[str], folder: Path, title: str) -> None:
             _require_progress(contested)
         if match := _UNROUTABLE.search(line):
             raise _Crowded(f"nextpnr says {match[0]!r}")
-        if match := re.search(r"tmgfail=(\d+)", line):
+        # With no wire contested, a few are left. Their rounds are quick, and nextpnr limits those.
+        if (match := re.search(r"tmgfail=(\d+)", line)) and contested[-1]:
             retries.append(int(match[1]))
-            if sum(retries) > _MOST_RETRIES or len(retries) > _MOST_ROUNDS:
+            if sum(retries) > _MOST_RETRIES:
                 raise _OutOfReach
 
     with stage(title) as current:

@@ -142,7 +142,7 @@ def test_the_ecp5_netlist_does_what_the_rtl_does(rtl, ecp5):
 
 @pytest.mark.long
 def test_a_clock_that_is_out_of_reach_is_given_up(ecp5, tmp_path, monkeypatch):
-    monkeypatch.setattr(routing, "_MOST_ROUNDS", 2)
+    monkeypatch.setattr(routing, "_MOST_RETRIES", 2)
     netlist, part = Netlist(ecp5[0] / "netlist.json", "toy"), routing.PARTS["LFE5U-45F"]
     options = ["--package", part.package, "--out-of-context"]
     timing = routing.place_and_route(netlist, tmp_path, options, 0, part, goal_mhz=900)
