@@ -14,6 +14,7 @@ from utgen.synthesis.placed_timing import WITHIN_A_TILE
 from utgen_hdl.export.netlist import Cell, Netlist, pins
 
 _PLACE = "NEXTPNR_BEL"
+_BEL = re.compile(r"X(\d+)/Y(\d+)/(?:SLICE(.)\.)?(\D*)(.*)")
 
 
 class _Bel(NamedTuple):
@@ -33,9 +34,7 @@ class Cluster:
     bels: list[_Bel] = field(default_factory=list)
 
     def add(self, cell: Cell) -> None:
-        column, row, *bel = re.findall(r"X(\d+)/Y(\d+)/(?:SLICE(.)\.)?(\D*)(.*)", cell["attributes"][_PLACE])[
-            0
-        ]
+        [(column, row, *bel)] = _BEL.findall(cell["attributes"][_PLACE])
         self.place = complex(int(column), int(row))
         self.cells.append(cell)
         self.bels.append(_Bel(*bel))

@@ -12,7 +12,7 @@ from utgen.synthesis.placed_timing import PlacedTiming, Places
 from utgen.synthesis.slices import Floor, find_clusters
 from utgen_hdl.export.netlist import Netlist
 
-_ROUNDS, _PULLS = 14, 20
+_ROUNDS, _PULLS = 13, 20
 _NEARLY = 0.3  # A path that is so many nanoseconds short of the longest stiffens e times less.
 _STIFFENING, _SLACK_SPRING = 0.5, 0.02  # against the spring that holds a cell
 _LEAST_MOVE = 2  # tiles
@@ -23,16 +23,17 @@ def tighten(placed: Netlist, part: str) -> None:
     clusters, numbers = find_clusters(placed)
     timing, floor = PlacedTiming(placed, numbers), Floor(clusters, part)
     is_movable = np.array([cluster.is_movable for cluster in clusters])
-    shortest = np.inf
+    places = np.array([cluster.place for cluster in clusters])
+    shortest = timing.longest_through(places).max()
     for _ in range(_ROUNDS):
+        wanted, urgency = _pull(timing, places, is_movable)
+        movers = np.flatnonzero(abs(wanted - places) > _LEAST_MOVE)
+        floor.move({clusters[number]: wanted[number] for number in movers[np.argsort(-urgency[movers])]})
         places = np.array([cluster.place for cluster in clusters])
         if (longest := timing.longest_through(places).max()) < shortest:
             shortest = longest
             for number in np.flatnonzero(is_movable):
                 clusters[number].write()
-        wanted, urgency = _pull(timing, places, is_movable)
-        movers = np.flatnonzero(abs(wanted - places) > _LEAST_MOVE)
-        floor.move({clusters[number]: wanted[number] for number in movers[np.argsort(-urgency[movers])]})
 
 
 def _pull(timing: PlacedTiming, places: Places, is_movable: NDArray[np.bool_]) -> tuple[Places, NDArray]:
