@@ -9,7 +9,7 @@ from cocotb.triggers import FallingEdge, RisingEdge, Timer, gather
 from pydantic import TypeAdapter
 
 from utgen_golden.integer.model import IntegerModel
-from utgen_golden.model.settings import Settings
+from utgen_golden.model.settings import LEAST_PENALTY, MOST_PENALTY, Settings, penalty_setting
 from utgen_golden.numbers import CERTAIN, EPSILON_BITS
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.executable import Executable
@@ -119,7 +119,11 @@ async def corners(dut: Dut) -> None:
         await bench.use(hard_weights.scrambled(MODEL, SCRAMBLES * JOB["seed"] + scramble))
         await bench.run(bench.draw_input(LENGTHS[-1] if scramble % 2 else draw.choice(LENGTHS)), Settings())
         sizes = {"token_limit": 16, "step_limit": 8, "threshold": 16, "inverse_temperature": 16}
+        if JOB["has_conversations"] and scramble % 3:
+            sizes |= {"top_k": 4, "top_p": 16, "min_p": 16}
         anything = {name: draw.getrandbits(draw.randint(1, bits)) for name, bits in sizes.items()}
+        if bench.config.penalty:
+            anything["repetition_penalty"] = penalty_setting(draw.uniform(LEAST_PENALTY, MOST_PENALTY))
         await bench.run(bench.draw_input(LENGTHS[0]), Settings(**anything, seed=draw.getrandbits(32)))
 
 

@@ -49,6 +49,7 @@ class Suite:
             (MISFITS, design.capacity),
             (DRAFTS, config.guesses),
             (("processor", "bus", *CORNERS, "draws", "phases"), True),
+            (("cuts",), config.has_conversations),
         )
         return cls(design, inputs, [*{name: None for names, applies in groups if applies for name in names}])
 

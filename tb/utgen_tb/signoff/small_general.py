@@ -108,7 +108,7 @@ def _largest_suites() -> Iterator[Suite]:
     source = {"source_length": _POSITIONS, "source_vocabulary": _IDS, "heads": 6, "head_size": 1}
     yield _suite("longest source", _model(_TINY | source))
     many = {"vocabulary": _IDS, "max_length": 4, "end": tuple(range(_IDS - 1, 0, -33)), "start": _IDS - 2}
-    yield _suite("most ids", _model(_FLAT | many), "refusals", "shaping", "endings")
+    yield _suite("most ids", _model(_FLAT | many), "refusals", "shaping", "endings", "cuts")
     sampled = Settings.sampling(2, 7, top_k=100, top_p=0.95, repetition_penalty=1.3)
     marked = _model(_FLAT | {"vocabulary": _MARKS, "max_length": 12})
     yield _suite("most marks", marked, settings=sampled)
