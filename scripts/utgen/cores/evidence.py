@@ -36,7 +36,7 @@ Specimen = str | Path
 """The name of a small core, or the folder of the user's."""
 
 _SHAPES_A_JOB = 5
-_FEW_INPUTS = 2
+_NETLIST_INPUTS = 2
 
 
 @dataclass(frozen=True)
@@ -270,12 +270,12 @@ def _cover(specimen: Specimen, seed: int) -> Coverage:
 def _mutate(specimen: Specimen, count: int, batch: range, seed: int) -> list[Mutant]:
     # With no initial contents anywhere, a fault in a reset shows too.
     return mutation.try_mutants(
-        _fixture(specimen, seed, builtin=False, inputs=_FEW_INPUTS), count, batch, seed
+        _fixture(specimen, seed, builtin=False, inputs=THOROUGH_INPUTS), count, batch, seed
     )
 
 
 def _synthesize(specimen: Specimen, target: str, seed: int) -> NetlistRun:
-    return run_netlist(_fixture(specimen, seed, builtin=True, inputs=_FEW_INPUTS), target)
+    return run_netlist(_fixture(specimen, seed, builtin=True, inputs=_NETLIST_INPUTS), target)
 
 
 def _soak(seeds: range) -> list[Soaked]:

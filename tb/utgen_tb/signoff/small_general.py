@@ -48,7 +48,7 @@ _CAPACITY = capacity_for(Sizes(_POSITIONS, _WIDTH, 250), _GEOMETRY, _SLOTS, _POR
     pages=31,
     marks=_MARKS,
 )
-_DRAWN_GUESTS, _TALKERS_INPUTS = 8, 6
+_DRAWN_GUESTS, _TALKERS_INPUTS = 48, 6
 
 _TINY = {"width": 4, "heads": 2, "transition": 3, "vocabulary": 5, "max_length": 3, "max_steps": 1}
 _FLAT = _TINY | {"encoder": False, "halting": False, "start": None}
@@ -68,6 +68,13 @@ _TRANSLATOR = (
     _TINY
     | {"transition": 35, "source_length": 5, "max_steps": 3, "kernels": (2, 1), "end": 3, "mix": "blend"}
     | {"activation": "gelu", "injection": "linear", "norm_place": "sandwich", "positions": "relative"}
+)
+# What a draw seldom gives: heads that share K and V, past the length from which their weights are spilled.
+_DRAWN_SHAPES: tuple[dict[str, Any], ...] = (
+    {"max_length": 4, "source_length": 3},
+    {"max_length": 5, "source_length": 7, "heads": 2},
+    {"max_length": _POSITIONS, "encoder": False, "width": 6, "layers": 1, "prelude": 0, "coda": 0} | _GROUPED,
+    {"max_length": 3, "source_length": 11, "width": 4, "heads": 4, "key_value_heads": 2, "head_size": 2},
 )
 
 
@@ -128,7 +135,8 @@ def _suite(name: str, model: Model, *more: str, weight_bits: int = WEIGHT_BITS, 
 
 def _drawn_guests() -> Iterator[Guest]:
     for seed in count():
-        draw, model = random.Random(seed), draw_model(seed, max_length=4, source_length=3, max_steps=2)
+        draw = random.Random(seed)
+        model = draw_model(seed, max_steps=2, **_DRAWN_SHAPES[seed % len(_DRAWN_SHAPES)])
         with suppress(InputError):  # It does not fit.
             design = _compiled(model, draw.choice([8, 8, 6, 5, 4]))
             yield Guest(f"seed {seed}", design, random_inputs(model, 2, seed), draw_settings(draw))

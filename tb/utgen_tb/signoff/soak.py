@@ -6,7 +6,7 @@ A general core needs no build for each, and so gets through many more.
 import random
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.ir.values import Constant
@@ -64,7 +64,7 @@ def soak(seed: int, model: Model | None = None) -> Soaked:
     draw = random.Random(f"soak {seed}")
     model = model or draw_model(seed)
     inputs = random_inputs(model, 3, seed)
-    weight_bits = draw.choice([8, 8, 8, 4])
+    weight_bits = draw.choice([8, 8, 8, 4 + seed % 3])
     integer = quantize(model, inputs, draw.choice(tuple(FORMATS)), weight_bits=weight_bits)
     lanes = draw.choice([count for count in _LANES if weight_bits == 8 or count.bit_count() == 1])
     port, memory = _draw_memory(draw, lanes) if draw.random() < 0.4 else (None, Conditions())
@@ -134,10 +134,16 @@ def draw_settings(draw: random.Random) -> Settings:
         [
             Settings(),
             Settings(),
-            Settings.sampling(draw.choice([0.5, 1, 3]), draw.getrandbits(32)),
+            _sampled(draw.choice([0.5, 1, 3]), draw.getrandbits(32)),
             Settings(draw.randint(0, 9), draw.randint(0, 5), draw.randrange(CERTAIN + 1)),
         ]
     )
+
+
+def _sampled(temperature: float, seed: int) -> Settings:
+    draw = random.Random(seed)
+    cuts: dict[str, Any] = {"top_k": draw.randint(1, 9), "top_p": draw.random(), "min_p": draw.random() / 2}
+    return Settings.sampling(temperature, seed, **dict(draw.sample([*cuts.items()], draw.randint(0, 3))))
 
 
 def _draw_memory(draw: random.Random, lanes: int) -> tuple[MemoryPort, Conditions]:
