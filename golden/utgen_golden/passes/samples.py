@@ -1,6 +1,7 @@
 """The bundled text on which a model's float program is run before it is rounded."""
 
-from collections.abc import Iterator
+import random
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from importlib.resources import files
 
@@ -19,6 +20,7 @@ Sample = tuple[Tokens, Tokens]
 
 _POSITIONS_FOR_WIDTH = 12
 _MOST_ELEMENTS = 6 << 20  # positions times width, which bounds the memory for a wide model
+_MARKS = ("", "", ".", ".", "?", "!")
 
 
 def text_samples(model: Model) -> list[Sample]:
@@ -27,15 +29,10 @@ def text_samples(model: Model) -> list[Sample]:
         return []
     if model.options.speech:
         return [_speech_sample(model)]
-    samples = []
     room = min(_POSITIONS_FOR_WIDTH * model.width, _MOST_ELEMENTS // model.width)
-    for ids in readable(model, sample_texts(with_fragments=model.options.embeds)):
-        source = ids if model.encoder else []
-        own = [id_ for id_ in ids if id_ < len(model.target_symbols)]
-        decoder_input = model.decoder_input(own)[: model.decoder.max_length]
-        samples.append((Tokens.of(source), Tokens.of(decoder_input)))
-        if (room := room - len(ids)) <= 0:
-            break
+    samples = [*_filling(model, sample_texts(), room)]
+    if model.options.embeds:
+        samples += _filling(model, _fragments(model, room), room)
     return samples
 
 
@@ -49,14 +46,31 @@ def without_logits(program: Program[Operation]) -> Program[Operation]:
     )
 
 
-def sample_texts(*, with_fragments: bool = False) -> Iterator[str]:
-    """Sentences, and then passages. Of a fragment, most of an embedding is the special tokens around it."""
-    lines = _read("sample_text.txt").splitlines()
-    if with_fragments:
-        halves = (words[len(words) // 2 :] for words in map(str.split, lines))
-        yield from (" ".join(half[: 1 + number % 3]) for number, half in enumerate(halves))
-    yield from lines
-    yield from _read("sample_passages.txt").split("\n%\n")
+def sample_texts() -> list[str]:
+    """Sentences, and then passages."""
+    return _read("sample_text.txt").splitlines() + _read("sample_passages.txt").split("\n%\n")
+
+
+def _fragments(model: Model, most: int) -> Iterator[str]:
+    """A few words of the text, or of the vocabulary. In so short an input, no error is averaged away."""
+    draw, symbols = random.Random(0), model.source_symbols
+    words = " ".join(sample_texts()).split()
+    for number in range(most):
+        length, first = 1 + number % 3, draw.randrange(len(words))
+        if number % 2:
+            chosen = [symbols.spell([draw.randrange(len(symbols))]) for _ in range(length)]
+        else:
+            chosen = words[first : first + length]
+        yield " ".join(chosen) + draw.choice(_MARKS)
+
+
+def _filling(model: Model, texts: Iterable[str], room: int) -> Iterator[Sample]:
+    for ids in readable(model, texts):
+        source = ids if model.encoder else []
+        own = [id_ for id_ in ids if id_ < len(model.target_symbols)]
+        yield Tokens.of(source), Tokens.of(model.decoder_input(own)[: model.decoder.max_length])
+        if (room := room - len(ids)) <= 0:
+            return
 
 
 def _speech_sample(model: Model) -> Sample:

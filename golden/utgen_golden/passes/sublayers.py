@@ -11,6 +11,7 @@ from utgen_golden.ir.values import Constant, Index, Keys, Kind, Numeric, Table, 
 from utgen_golden.model.options import Options
 from utgen_golden.model.weights import Attention, Convolution, Linear, Norm, Rotary, Stack, Transition
 from utgen_golden.passes.builder import Builder, like
+from utgen_golden.passes.splitting import SplitTransition
 
 # Elements of K and V, or else one head's. So few are written to memory while the next part's are made.
 _PART = 64
@@ -162,11 +163,11 @@ class Sublayers:
         builder = self.builder
         if transition.depthwise1 is not None:
             x = self.convolve(f"{name}.depthwise1", transition.depthwise1, x)
+        is_smooth = self.options.activation not in ("relu", "relu_squared")
+        if self.options.embeds and is_smooth and not (transition.gate or transition.depthwise2):
+            return [self._embedders_transition(name, SplitTransition(transition), x)]
         if transition.gate is None:
             hidden = self.activate(f"{name}.hidden", transition.linear1, x)
-            if self.options.embeds and self.options.activation not in ("relu", "relu_squared"):
-                # A smooth activation lets no factor of the equalisation through.
-                hidden = self.rescaled(f"{name}.even", self.moved(f"{name}.hidden", hidden))
         else:
             gate = self.activate(f"{name}.gate", transition.gate, x)
             up = builder.product(f"{name}.up", transition.linear1, x)
@@ -174,6 +175,14 @@ class Sublayers:
         if transition.depthwise2 is not None:
             hidden = self.convolve(f"{name}.depthwise2", transition.depthwise2, hidden)
         return [builder.product(f"{name}.projected", transition.linear2, hidden)]
+
+    def _embedders_transition(self, name: str, split: SplitTransition, x: Value) -> Value:
+        """A vector shows errors that a choice of token would not, so this spends cycles on precision."""
+        emit, label = self.builder.emit, f"{name}.hidden"
+        hidden = self.smoothly_activated(label, emit(split.widen(f"{label}.linear", x)))
+        # A smooth activation lets no factor of the equalisation through.
+        even = self.rescaled(f"{name}.even", self.moved(label, hidden))
+        return emit(split.project(f"{name}.projected", even))
 
     def activate(self, label: str, linear: Linear, x: Value) -> Value:
         emit = self.builder.emit
