@@ -50,8 +50,8 @@ async def cuts(dut: Dut) -> None:
     bench.coast()
     draw = bench.random
     ids = cut(MODEL.options, JOB["inputs"][0], 1)
-    changes: list[dict[str, Any]] = [{"top_k": 1 << bit} for bit in range(16)]
-    for temperature in (0.25, 2, 64):
+    changes: list[dict[str, Any]] = [{"top_k": (1 << bit) + one} for bit in range(16) for one in (0, 1)]
+    for temperature in (64, 2, 0.25):  # At the first, a draw is seldom the likeliest id.
         one_draw = _one_draw(temperature)
         ranks = draw.sample(range(1, MODEL.vocabulary + 1), min(_RANKS, MODEL.vocabulary))
         changes += _cuts_at_edges(_tempered_logits(ids, one_draw), ranks)
