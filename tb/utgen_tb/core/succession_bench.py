@@ -1,5 +1,6 @@
 """The cocotb tests of a general core that is given one image after another."""
 
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,10 +12,11 @@ from utgen_golden.model.settings import Settings
 from utgen_hdl.compiler.image_header import header_values, loaded_bytes
 from utgen_hdl.isa import checksum
 from utgen_hdl.isa.header import CHECKSUM_SEED, HEADER_WORDS, TABLE_WORDS, Capacity
-from utgen_hdl.rtl.ports import Fault
+from utgen_hdl.rtl.host import registers
+from utgen_hdl.rtl.ports import Fault, Refusal
 from utgen_tb.core import bins
 from utgen_tb.core.directed_bench import Steered
-from utgen_tb.core.driver import ANSWER, JOB, Bench
+from utgen_tb.core.driver import ANSWER, JOB, Bench, Request
 from utgen_tb.core.memory_bench import expect_failure, expect_recovery
 from utgen_tb.core.scoreboard import Mismatch
 from utgen_tb.dram.model import IMAGE_FILE
@@ -72,6 +74,23 @@ async def succession(dut: Dut) -> None:
         ANSWER["cycles"].append(bench.cycles)
         report_progress(number + 1, len(JOB["guests"]))
     write_answer(ANSWER)
+
+
+@cocotb.test()
+async def forgetting(dut: Dut) -> None:
+    """A request cannot keep the K and V that another model left."""
+    bench = await Bench.begin(dut, Settings(token_limit=1, conversation=1))
+    image = Path(IMAGE_FILE).read_bytes()
+    await bench.fill_memory(image)
+    await bench.exchange(bench.short_request())
+    held = await bench.host.read(registers.HELD)
+    assert held
+    await bench.fill_memory(Path(JOB["guests"][0]["image"]).read_bytes())
+    await bench.apply(replace(bench.settings, keep=held))
+    await bench.exchange(Request(bench.blank_beats(1)))
+    assert await bench.host.status(registers.REFUSAL) == Refusal.NOT_HELD.value
+    assert not await bench.host.read(registers.HELD)
+    await bench.fill_memory(image)
 
 
 def _with_word(image: bytes, place: int, value: int) -> bytes:

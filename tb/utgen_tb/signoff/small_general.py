@@ -82,7 +82,7 @@ def general_suites(inputs: int) -> list[Suite]:
     talker = _model(_TALKER, seed=1)
     first = Suite.of(_compiled(talker), random_inputs(talker, min(inputs, _TALKERS_INPUTS)))
     guests = list(islice(_drawn_guests(), _DRAWN_GUESTS))
-    drawn = replace(first, name="drawn", scenarios=["succession"], guests=guests)
+    drawn = replace(first, name="drawn", scenarios=["succession", "forgetting"], guests=guests)
     return [first, *_featured_suites(), *_largest_suites(), drawn]
 
 

@@ -26,17 +26,17 @@ _WAIVERS = (
     ),
     Waiver(
         "_constants_address_generator",
-        r"if \((group_count|bank)_bits|current_rows \?",
+        r"if \((group_count|bank)_bits|\| bank_bits\)|current_rows \?",
         "The constants are read once in an instruction, so their address generator counts no second group.",
     ),
     Waiver(
         "_(bias|block_scale|scale|constants)_address_generator",
-        r"accumulating \?",
+        r"accumulating \?|_choice_\d+\[\d+\] \? (\d'h|\(\S+ <= )",
         "Only the tiles of a V are read in the order of an accumulation.",
     ),
     Waiver(
         "_(block_scale|constants)_address_generator",
-        r"if \(.*(turning_back|_turn)\)",
+        r"if \(.*(turning_back|turning_back_bits_\d+|_turn)\)",
         "Heads take turns only at a K or V, which has no such words for each.",
     ),
     Waiver("_address_generator", r"if \(fields_at_0_moving\)", "The test stands again inside itself."),
@@ -50,6 +50,7 @@ _WAIVERS = (
         r"(fetched_exponent|amount_at_2)\[\d\] \?",
         "This is a stage of a shifter, and its unit's bench takes it both ways.",
     ),
+    Waiver(r"_inverse(_root)?\.", r"assign leading_", "Its unit's bench puts the leading one at every bit."),
     Waiver("_sifter", r"8'h\w+:", "Its unit's bench reads every entry."),
     Waiver(
         "_(inverse|inverse_root|sigmoid|exponential|activation_table)",
@@ -74,7 +75,7 @@ _WAIVERS = (
         "^small_slots_core.*_(writer|unpacker)", r"ends_word\b", "None of its words is wider than its bus."
     ),
     Waiver("^small_slots_core.*_writer", r"if \(scaling\)", "Its static numbers have no scales to store."),
-    Waiver("^small_slots_core.*_checker", r"\bfifo\b|3'h[2-4]:", "Each of its two sees only its own FIFOs."),
+    Waiver("^small_slots_core.*_checker", r"\bfifo\b|3'h[1-4]:", "Each of its two sees only its own FIFOs."),
     Waiver("^small_general_core.*_writer", r"\(~ joins\)", "Words join a beat in order, so its top is last."),
 )
 
