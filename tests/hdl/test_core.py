@@ -41,6 +41,11 @@ EDGES = {
     "length 1": ({"max_length": 1}, 3),
     "a vocabulary of 2": ({"vocabulary": 2}, 16),
     "one feature for each head": ({"width": 3, "heads": 3, "transition": 1}, 8),
+    "a norm for each head, after a folded one": (
+        {"width": 16, "heads": 4, "encoder": False, "max_length": 1, "max_steps": 1}
+        | {"norm": "rms", "norm_place": "pre", "head_norm": True},
+        2,
+    ),
 }
 SMALL = {"width": 6, "transition": 7, "vocabulary": 5, "max_length": 3, "max_steps": 3}
 

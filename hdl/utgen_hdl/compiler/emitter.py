@@ -130,7 +130,9 @@ class Emitter:
         vector = reader.measured
         assert vector is not None
         if self.held.get(statistic) is not vector:
-            if (maker := self.made[statistic].get(vector)) is None:
+            maker = self.made[statistic].get(vector)
+            # The first head's finding would replace the one that the maker still needs for the others.
+            if maker is None or (vector.heads > 1 and maker.operation.scalar.statistic is statistic):
                 again = Fused(replace(vector, variable=False), Feed.VECTOR, vector)
                 maker = self.add(Task(again, self.side, in_tail, makes_nothing=True))
             maker.measures[statistic] = reader

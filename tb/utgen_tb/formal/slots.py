@@ -156,7 +156,9 @@ class SlotOrder(SlotMachine):
             self._serves(slot, element.request) & (loops.place.position == element.position)
             for slot, loops in enumerate(self.loops)
         )
-        undone = (writers & self.squashed).any()  # What a guess has written then counts for nothing.
+        # What a squashed guess has written counts for nothing. A source's K and V are not its own.
+        is_own = Cat(element.tensor == write.tensor for write in writes if write.causal).any()
+        undone = is_own & (writers & self.squashed).any()
         written = self.flag("written", Cat(writing.values()).any() & ~undone, starting | undone)
         for write, happens in writing.items():
             if write.causal:
