@@ -65,7 +65,7 @@ def verdict(result: "utgen.Verification") -> str:
         *others, last = result.recovered_from
         text += f". On a memory that stalls, it recovers from {', '.join(others)} and {last}"
     if result.cycles_off is not None:
-        text += f". On the ideal memory, its cycles are {result.cycles_off:+.1%} from the prediction"
+        text += f". On the ideal memory, its cycles are {result.cycles_off:+z.1%} from the prediction"
     return text + (f". Left out for the core's size: {'; '.join(result.left_out)}" if result.left_out else "")
 
 

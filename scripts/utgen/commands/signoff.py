@@ -41,7 +41,7 @@ def signoff(
     core: PathLike,
     *,
     parts: Sequence[str] | None = None,
-    mutants: int = 300,
+    mutants: int = 200,
     targets: Sequence[str] | None = None,
     shapes: int = 20,
     itself: bool = False,

@@ -17,7 +17,7 @@ def signoff(
     part: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help=f"Only this part: {_PARTS}. May be repeated.")
     ] = None,
-    mutants: Annotated[int, typer.Option(metavar="N", help="Faults to plant.")] = 300,
+    mutants: Annotated[int, typer.Option(metavar="N", help="Faults to plant.")] = 200,
     target: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only this target's netlist. May be repeated.")
     ] = None,

@@ -90,7 +90,7 @@ def test_a_misprediction_of_cycles_is_a_figure_and_no_failure(external, monkeypa
     result = utgen.verify(external, count=1)
     assert result.passed
     assert result.cycles_off == round(result.results[0].cycles / 1000 - 1, 4) > 0.1
-    assert f"its cycles are {result.cycles_off:+.1%} from the prediction" in verdict(result)
+    assert f"its cycles are {result.cycles_off:+z.1%} from the prediction" in verdict(result)
 
 
 def test_the_rtl_decodes_as_the_integers_do(external):
