@@ -131,7 +131,8 @@ def test_a_part_that_no_core_changes_is_kept_once_it_has_passed(core, released, 
     assert not resumed(core, 1, [])
 
 
-def test_jobs_run_in_processes_of_their_own(core, monkeypatch):
+def test_jobs_run_in_processes_of_their_own(core, monkeypatch, tmp_path):
+    monkeypatch.setattr(journal, "source_digests", lambda *_: [tmp_path])  # A kept part would leave one job.
     monkeypatch.setattr(evidence, "lint_core", lambda core: pytest.fail("It ran in this process"))
     assert utgen.signoff(core, parts=["lint", "tables"], jobs=2).passed
 
