@@ -216,7 +216,8 @@ class _Reader:
             ready = {
                 asker: time for asker in self.rings if (time := self._ready(self.rings[asker])) is not None
             }
-            first = min(ready, key=lambda asker: max(ready[asker], self.last_asked + 2))
+            choosing = max(self.last_asked + 2, self.ends[0])
+            first = min(ready, key=lambda asker: max(ready[asker], choosing))
             self._ask(self.rings[first], ready[first])
         return ring.arrivals[len(ring.takes)]
 
@@ -241,8 +242,9 @@ class _Reader:
         return max(ring.walked[last] + ring.late, room) + end - last
 
     def _ask(self, ring: _Ring, ready: int) -> None:
-        chosen = max(ready, self.last_asked)
-        self.last_asked = max(ready, self.last_asked + _BURST_GAP, self.ends[0] - 1)
+        """No burst is chosen until the oldest of those that may be outstanding has been unpacked."""
+        chosen = max(ready, self.last_asked, self.ends[0] - 1)
+        self.last_asked = max(ready, self.last_asked + _BURST_GAP, self.ends[0] + 1)
         if ring.closing is not None:
             ring.late = max(ring.late, chosen + _RESUMING - ring.walked[ring.starts[ring.asked]])
             ring.closing = None
@@ -256,7 +258,7 @@ class _Reader:
                 ring.arrivals.pop()
             else:
                 ring.late = chosen + 1 - ring.walked[end]
-        self.ends.append(self.bus.free)
+        self.ends.append(self.bus.narrow_free - QUEUE_LATENCY if ring.is_narrow else self.bus.free)
 
 
 class _Writer:
