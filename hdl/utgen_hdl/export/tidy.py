@@ -25,6 +25,7 @@ _DECLARATION = re.compile(
 _NAME = re.compile(r"(?<![\w'.$])(?:[A-Za-z_]\w*|#\d+)")
 _NUMBERED = re.compile(r"#\d+")
 _COPIES = re.compile(r"(?<=[{,] )([\w#]+(?:\[\d+\])?)(?:, \1(?=,| })){2,}")
+_CONCATENATION = re.compile(r"\{ [^{}]*#[^{}]* \}")
 _ASSIGNED = r"^ +(?:\{.*?\}|[\w#]+(?:\[[\d:]+\])?) <?= "  # in a block
 
 # The word for each operator's result. The first five take their width from their surroundings.
@@ -80,6 +81,7 @@ class TidyModule:
         for item in _ITEM.findall(text):
             self._parse(item)
         self._ports = {name if name in self._nets else f"{name}_": way for name, way in unit.ports.items()}
+        self._name_parts()
         self._read_fields_by_name()
         while self._merge_repeats():  # A shift's amount is numbered after the shift, which then merges late.
             pass
@@ -138,6 +140,32 @@ class TidyModule:
         else:
             place = re.search(rf"(?<=^  assign ).*|{_ASSIGNED}|\w+ \($", item, re.MULTILINE)
             self._statements.append(_Statement(_NAME.findall(place[0])[0] if place else "memory", item))
+
+    def _name_parts(self) -> None:
+        """Amaranth leaves unnamed the register that holds only some of a signal's bits."""
+        unnamed = {block.target for block in self._numbered() if block.text.startswith("  always @(posedge")}
+        for whole in self._statements:
+            if "#" not in whole.target and _CONCATENATION.fullmatch(whole.text):
+                offset = 0
+                for part in reversed(whole.text[2:-2].split(", ")):
+                    if part in unnamed and part not in self._given:
+                        self._given[part] = self._names.add(f"{whole.target}_part")
+                        self._read_through(part, whole, offset)
+                    offset += self._width(part)
+
+    def _read_through(self, part: str, whole: _Statement, offset: int) -> None:
+        def moved(match: re.Match[str]) -> str:
+            return f"{whole.target}[{':'.join(str(int(end) + offset) for end in match[1].split(':'))}]"
+
+        for statement in self._statements:
+            if statement is not whole:
+                statement.text = re.sub(rf"{part}\[([\d:]+)\]", moved, statement.text)
+
+    def _width(self, operand: str) -> int:
+        if "'" in operand:
+            return int(operand.partition("'")[0])
+        name, *ends = re.findall(r"[\w#]+", operand)
+        return int(ends[0]) - int(ends[-1]) + 1 if ends else self._nets[name].width
 
     def _read_fields_by_name(self) -> None:
         """`beat_last` says more than `beat[40]`."""
@@ -213,7 +241,7 @@ class TidyModule:
         readers = self._readers()
         blocks = {block.target: block for block in self._numbered() if block.text.startswith("  always @*")}
         for statement in self._statements:
-            match = re.fullmatch(r"(  always @\(posedge \w+\))\n    (\w+) <= (#\d+);\n", statement.text)
+            match = re.fullmatch(r"(  always @\(posedge \w+\))\n    ([\w#]+) <= (#\d+);\n", statement.text)
             if match and match[3] in blocks and readers[match[3]] == 1:
                 edge, register, following = match.groups()
                 text = blocks[following].text.replace("  always @*", edge)

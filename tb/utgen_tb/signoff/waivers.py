@@ -31,7 +31,7 @@ _WAIVERS = (
     ),
     Waiver(
         "_(bias|block_scale|scale|constants)_address_generator",
-        r"accumulating \?|_choice_\d+\[\d+\] \? (\d'h|\(\S+ <= )",
+        r"(accumulating|_accumulates) \?",
         "Only the tiles of a V are read in the order of an accumulation.",
     ),
     Waiver(
