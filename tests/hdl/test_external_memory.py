@@ -1,5 +1,6 @@
 """Whole cores with external memory, and what the compiler promises of them."""
 
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -97,6 +98,20 @@ def test_a_read_that_does_not_wait_for_its_write_is_caught():
         simulator="icarus",
     )
     assert not checked.simulation.passed
+
+
+def test_a_read_that_does_not_give_way_to_writes_is_caught():
+    files, design, inputs = core("ports")
+    master = "utgen_core_master.v"
+    hasty = files | {master: re.sub(r"yielding <= .*", "yielding <= 0;", files[master].decode()).encode()}
+    [failure] = check_core(hasty, "utgen_core", design, inputs, scenarios=["replies"]).simulation.failures
+    assert "a read did not give way to writes" in failure
+
+
+def test_the_register_that_holds_some_of_a_signals_bits_is_named_after_it():
+    verilog = core("chat")[0]["utgen_core_engine_streamer_fetcher_matrix_address_generator.v"].decode()
+    assert re.search(r"beat_payload_part\[\d+:0\] <= jump_payload;", verilog)
+    assert not re.search(r"^ +\w+_choice(_\d+)? <= ", verilog, re.MULTILINE)
 
 
 def test_ports_that_share_an_independent_memory_agree():

@@ -19,7 +19,7 @@ Sample = tuple[Tokens, Tokens]
 """A source and a decoder's input."""
 
 _POSITIONS_FOR_WIDTH = 12
-_MOST_ELEMENTS = 6 << 20  # positions times width, which bounds the memory for a wide model
+_MOST_ELEMENTS = 6 << 20  # positions times width for each kind of text, which bounds the memory
 _MARKS = ("", "", ".", ".", "?", "!")
 
 

@@ -37,7 +37,7 @@ async def shaping(dut: Dut) -> None:
     penalties: list[dict[str, Any]] = [{"repetition_penalty": each} for each in (draw.uniform(1.05, 3), 0.6)]
     if not bench.config.penalty:
         await bench.apply(Settings.sampling(0, 0, **penalties[0]))
-        await _expect_refusal(bench, Refusal.NO_PENALTY)
+        await bench.expect_refusal(Refusal.NO_PENALTY)
         penalties.clear()
     together = {name: value for change in (*cuts, *penalties[:1]) for name, value in change.items()}
     warm = [(draw.choice([0.5, 1, 3]), change) for change in (*cuts, *penalties[1:], together | {"top_k": 8})]
@@ -68,8 +68,8 @@ async def _expect_shaped(bench: Steered, request: Request) -> None:
 async def conversations(dut: Dut) -> None:
     """A reply that keeps positions is the one that the whole conversation would get."""
     bench = await Steered.begin(dut, Settings(token_limit=_TOKENS))
-    await _expect_refusal(bench, Refusal.NO_CONVERSATION, conversation=JOB["requests"] + 1)
-    await _expect_refusal(bench, Refusal.NOT_HELD, keep=1)
+    await bench.expect_refusal(Refusal.NO_CONVERSATION, conversation=JOB["requests"] + 1)
+    await bench.expect_refusal(Refusal.NOT_HELD, keep=1, conversation=0)
     if not bench.config.traits.keeps:
         await bench.apply(Settings(token_limit=1, conversation=JOB["requests"]))
         await bench.exchange(bench.short_request())
@@ -88,7 +88,7 @@ async def conversations(dut: Dut) -> None:
     *_, (latest, said) = rooms.items()
     held = await _held(bench, latest)
     assert await _held(bench, 0) == held, "Conversation 0 is not the latest"
-    await _expect_refusal(bench, Refusal.NOT_HELD, keep=held + 1)
+    await bench.expect_refusal(Refusal.NOT_HELD, keep=held + 1, conversation=0)
     assert await _held(bench, latest) == held, "A refusal changed what is held"
     await _continue(bench, 0, said, 0)
     await wait(dut, bench.random.randrange(1, 100))
@@ -207,14 +207,6 @@ async def _check_held(bench: Steered, room: int, positions: int) -> None:
     held = await _held(bench, room)
     unfinished = JOB["slots"] if MODEL.options.halting else 0
     assert positions - unfinished <= held <= positions, f"{held} positions are held, of {positions}"
-
-
-async def _expect_refusal(bench: Steered, cause: Refusal, *, keep: int = 0, conversation: int = 0) -> None:
-    await bench.apply(replace(bench.settings, keep=keep, conversation=conversation))
-    await bench.exchange(Request(bench.blank_beats(1)))
-    found = Refusal(await bench.host.status(registers.REFUSAL))
-    assert found == cause, f"The status says {found.name} of a request that is {cause.name}"
-    bench.hit(bins.refusal(found))
 
 
 async def _abort(bench: Steered) -> None:

@@ -9,9 +9,7 @@ from utgen_golden.model.settings import Settings
 from utgen_golden.numbers import CERTAIN
 from utgen_hdl.perf.estimate import Workload
 from utgen_hdl.perf.memory_timing import CYCLE_TOLERANCE, LATENCY
-from utgen_hdl.rtl.host import registers
 from utgen_hdl.rtl.ports import Refusal
-from utgen_tb.core import bins
 from utgen_tb.core.driver import ANSWER, JOB, MODEL, Bench, Request
 from utgen_tb.host.unit import PERIOD_NS, wait
 from utgen_tb.tools.dut import Dut
@@ -99,10 +97,7 @@ async def refusals(dut: Dut) -> None:
             ),
         ]
     for cause, beats in bad:
-        await bench.exchange(Request(beats))
-        found = Refusal(await bench.host.status(registers.REFUSAL))
-        assert found == cause, f"The status says {found.name} of a request that is {cause.name}"
-        bench.hit(bins.refusal(found))
+        await bench.expect_refusal(cause, beats)
     await bench.exchange(*(Request(beats) for _, beats in bad), bench.short_request())
 
 

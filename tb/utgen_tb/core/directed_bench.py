@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from utgen_golden.integer.model import IntegerModel
 from utgen_golden.model.settings import LEAST_PENALTY, MOST_PENALTY, Settings, penalty_setting
-from utgen_golden.numbers import CERTAIN, EPSILON_BITS
+from utgen_golden.numbers import CERTAIN, EPSILON_BITS, LOGIT_FRACTION
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.compiler.executable import Executable
 from utgen_hdl.compiler.flat_image import flat_image
@@ -102,8 +102,13 @@ class Steered(Bench):
         await expect_registers(self.host, self.config, {name: [values.get(name, 0)] for name in readable})
 
 
-def _favouring(token: int) -> IntegerModel:
-    return hard_weights.with_logits(MODEL, np.where(np.arange(MODEL.vocabulary) == token, 32767, -32768))
+def _favouring(token: int, logit: int = 32767, others: int = -32768) -> IntegerModel:
+    return hard_weights.with_logits(MODEL, np.where(np.arange(MODEL.vocabulary) == token, logit, others))
+
+
+def _just_past_each_bit(most: int, bits: int) -> list[int]:
+    """Limits above `most`, each of which would be 1 if its high bit were lost."""
+    return [1 << bit | 1 for bit in range(most.bit_length(), bits)]
 
 
 def _endless() -> IntegerModel:
@@ -142,9 +147,16 @@ async def depths(dut: Dut) -> None:
 
 @cocotb.test()
 async def endings(dut: Dut) -> None:
-    """Logits that differ in a single bit, and each end id."""
+    """Logits that differ in a single bit, an id that is likely but not certain, each end id, and limits."""
     bench = await Steered.begin(dut, Settings())
     await _walking_logits(bench)
+    for _ in range(ODDS):
+        lead = round((np.log2(MODEL.vocabulary) + bench.random.uniform(0, 3)) * 2**LOGIT_FRACTION)
+        await bench.use(_favouring(bench.random.randrange(MODEL.vocabulary), 0, -lead))
+        await bench.run(bench.draw_input(LENGTHS[0]), Settings(1, step_limit=1))
+    await bench.use(_endless())
+    for limit in _just_past_each_bit(LIMITS.max_length, 16):
+        await bench.run(bench.draw_input(LENGTHS[0]), Settings(limit, step_limit=1))
     for end in LIMITS.ends:
         await bench.use(_favouring(end))
         await bench.run(bench.draw_input(LENGTHS[0]), Settings())
@@ -194,7 +206,7 @@ async def _every_depth(bench: Steered, model: IntegerModel) -> None:
         for threshold in (total - 1, total):
             for _ in range(JOB["requests"]):
                 await bench.run(crowded, Settings(1, threshold=threshold))
-    for depth in range(1, LIMITS.max_steps + 1):
+    for depth in (*range(1, LIMITS.max_steps + 1), *_just_past_each_bit(LIMITS.max_steps, 8)):
         await bench.run(shortest, Settings(1, depth, CERTAIN))
 
 

@@ -18,6 +18,7 @@ from utgen_golden.model.sources import cut, length_of, random_source
 from utgen_hdl.config import IMAGES_THRESHOLD
 from utgen_hdl.isa.codes import Region
 from utgen_hdl.rtl.host import registers
+from utgen_hdl.rtl.ports import Refusal
 from utgen_tb.core import bins
 from utgen_tb.core.bus_driver import WRITES_FILE
 from utgen_tb.core.checking import MODEL_FILE
@@ -157,9 +158,16 @@ class Bench:
         return beats_of(self.model, ids, self.settings, **core)
 
     def blank_beats(self, positions: int) -> list[int]:
-        return (self.beats([0]) if self.model.options.speech else []) + [0] * positions * JOB[
-            "position_beats"
-        ]
+        language = self.beats([0]) if self.model.options.speech else []
+        return language + [0] * positions * JOB["position_beats"]
+
+    async def expect_refusal(self, cause: Refusal, beats: list[int] | None = None, **changes: Any) -> None:
+        """Of `beats`, or of a request that only the `changes` to the settings spoil."""
+        await self.apply(replace(self.settings, **changes))
+        await self.exchange(Request(self.blank_beats(1) if beats is None else beats))
+        found = Refusal(await self.host.status(registers.REFUSAL))
+        assert found == cause, f"The status says {found.name} of a request that is {cause.name}"
+        self.hit(bins.refusal(found))
 
     def draw_input(self, length: int) -> list[int]:
         if self.model.options.speech is None:

@@ -12,6 +12,7 @@ from amaranth.lib.wiring import In
 from utgen_hdl.compiler.design import Design
 from utgen_hdl.memory_port import Window
 from utgen_hdl.rtl.core import bus_ports
+from utgen_hdl.rtl.dma.master import WRITE_GAP
 from utgen_tb.core import bus_driver
 from utgen_tb.dram.model import CONTROLS, FINDINGS, bus_members, instance
 
@@ -98,6 +99,18 @@ _WATCH_MEMORY = """\
   end
 """
 
+# A read takes three cycles from its choice to the bus.
+_WATCH_TURNS = """\
+  reg [{gap} + 2:0] {port}_wrote = 0;
+  reg {port}_was_reading;
+  always @(posedge clk) begin
+    {port}_wrote <= rst ? 0 : {{{port}_wrote[{gap} + 1:0], {port}_awvalid && awake}};
+    {port}_was_reading <= {port}_arvalid;
+    if ({port}_arvalid && !{port}_was_reading && {port}_wrote[{gap} + 2:2] != 0)
+      $fdisplay(log, "fault a read did not give way to writes");
+  end
+"""
+
 _TRACE = """\
       if (core.engine.trace_valid)
         $fdisplay(log, "%0d %0d %0d %0d %0d %h", {request}, core.engine.trace_instruction,
@@ -134,6 +147,8 @@ def harness(
         ports["irq"] = "output wire"
     connections = [*ports, *(bus_members(design.window) if design.window else ())]
     wires, memory = _memory(design.window, ports, own_memory) if design.window else ("", "")
+    if design.window and trace:  # An earlier release's core has no trace, and its reads do not give way.
+        memory += "".join(_WATCH_TURNS.format(port=port, gap=WRITE_GAP) for port in design.window.port.names)
     if loads:
         ports |= bus_driver.PORTS
     declarations = ",\n".join(f"  {kind.removesuffix(' [0:0]')} {name}" for name, kind in ports.items())

@@ -1,6 +1,5 @@
 """The cocotb tests of a general core that is given one image after another."""
 
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from utgen_hdl.rtl.host import registers
 from utgen_hdl.rtl.ports import Fault, Refusal
 from utgen_tb.core import bins
 from utgen_tb.core.directed_bench import Steered
-from utgen_tb.core.driver import ANSWER, JOB, Bench, Request
+from utgen_tb.core.driver import ANSWER, JOB, Bench
 from utgen_tb.core.memory_bench import expect_failure, expect_recovery
 from utgen_tb.core.scoreboard import Mismatch
 from utgen_tb.dram.model import IMAGE_FILE
@@ -86,9 +85,7 @@ async def forgetting(dut: Dut) -> None:
     held = await bench.host.read(registers.HELD)
     assert held
     await bench.fill_memory(Path(JOB["guests"][0]["image"]).read_bytes())
-    await bench.apply(replace(bench.settings, keep=held))
-    await bench.exchange(Request(bench.blank_beats(1)))
-    assert await bench.host.status(registers.REFUSAL) == Refusal.NOT_HELD.value
+    await bench.expect_refusal(Refusal.NOT_HELD, keep=held)
     assert not await bench.host.read(registers.HELD)
     await bench.fill_memory(image)
 

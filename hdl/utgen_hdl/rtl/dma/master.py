@@ -16,7 +16,7 @@ from utgen_hdl.rtl.ports import Fault
 
 PAGE_BITS = exact_log2(PAGE_BYTES)
 _INCREMENTING = 0b01
-_WRITE_GAP = 4  # the most idle cycles between writes that are kept together
+WRITE_GAP = 4  # the most idle cycles between writes that are kept together
 
 
 class AxiPort(wiring.PureInterface):
@@ -242,7 +242,7 @@ class Master(wiring.Component):
 
     def _yield_to_writes(self, m: Module) -> Signal:
         """Whether reads wait. One between a K's short writes would turn a DRAM round, twice."""
-        lately = Signal(_WRITE_GAP)
+        lately = Signal(WRITE_GAP)
         yielding = Signal()
         m.d.sync += [lately.eq(Cat(self.bus.awvalid, lately)), yielding.eq(self.bus.awvalid | lately.any())]
         return yielding
