@@ -21,12 +21,12 @@ _WAIVERS = (
     ),
     Waiver(
         "_(bias|scale|constants)_address_generator",
-        r"if \(+(beat_valid|fetching_bits|beat_at_1_first_column)|current_columns \?",
+        r"if \(+(beat_valid|next_column|beat_at_1_first_column)|current_columns \?",
         "This port is read once in a group, so its address generator never counts a second column.",
     ),
     Waiver(
         "_constants_address_generator",
-        r"if \((group_count|bank)_bits|\| bank_bits\)|current_rows \?",
+        r"if \((next_row|next_head|group_count_bits|bank_bits)|\| bank_bits\)|current_rows \?",
         "The constants are read once in an instruction, so their address generator counts no second group.",
     ),
     Waiver(

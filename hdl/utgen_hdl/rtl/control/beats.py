@@ -136,7 +136,8 @@ def count_tiles(
 ) -> None:
     """Begin the `coming` instruction when `starting`. Each `last` is worked out a beat ahead."""
     beat, rows, columns = beats.payload, geometry.rows, geometry.columns
-    moving = beats.valid & closes_tile(beat)
+    next_column, next_row = Signal(name="next_column"), Signal(name="next_row")
+    m.d.comb += [next_column.eq(beats.valid & closes_tile(beat)), next_row.eq(next_column & beat.last_column)]
     accumulates: Value = Const(0)
     will_accumulate: Value = Const(0)
     if "accumulates" in beat.shape().members:
@@ -145,7 +146,7 @@ def count_tiles(
         with m.If(starting):
             m.d.sync += beat.accumulates.eq(will_accumulate)
 
-    def count(name: str, size: int, turned_size: int, stepping: Value) -> None:
+    def count(name: str, size: int, turned_size: int, stepping: Value, wrapping: Value) -> None:
         left, first, last = beat[f"{name}s"], beat[f"first_{name}"], beat[f"last_{name}"]
         extent = Signal(left.shape(), name=f"all_{name}s", reset_less=True)
         single = Signal(name=f"single_{name}", reset_less=True)
@@ -158,15 +159,15 @@ def count_tiles(
         with m.If(starting):
             m.d.sync += [extent.eq(fresh), single.eq(is_single)]
             m.d.sync += [left.eq(fresh), first.eq(1), last.eq(is_single)]
-        with m.Elif(stepping & last):
+        with m.Elif(wrapping):
             m.d.sync += [left.eq(extent), first.eq(1), last.eq(single)]
         with m.Elif(stepping):
             m.d.sync += [left.eq(rest), first.eq(0), last.eq(is_next_last)]
 
-    count("column", columns, rows, moving)
-    count("row", rows, columns, moving & beat.last_column)
+    count("column", columns, rows, next_column, next_row)
+    count("row", rows, columns, next_row, next_row & beat.last_row)
     if "phase" in beat.shape().members:
-        with m.If(starting | moving):
+        with m.If(starting | next_column):
             m.d.sync += beat.phase.eq(Mux(starting | beat.last_column, 0, beat.phase + 1))
 
 
@@ -185,6 +186,8 @@ def count_heads(
     )
     has_turns = "last_turn" in beat.shape().members
     ends_head = closes_tile(beat) & beat.last_column & beat.last_row
+    next_head = Signal()
+    m.d.comb += next_head.eq(beats.valid & (ends_head | current.in_turn if has_turns else ends_head))
     turning_back = Signal()  # to the first head that shares this K or V, for its next tile
     if has_turns:
         m.d.comb += turning_back.eq(beat.last_turn & ~ends_head)
@@ -192,7 +195,7 @@ def count_heads(
         m.d.sync += [beat.head.eq(0), beat.last_head.eq(coming.last_head == 0), head_in_group.eq(0)]
         if has_turns:
             m.d.sync += [beat.first_turn.eq(1), beat.last_turn.eq(~coming.in_turn)]
-    with m.Elif(beats.valid & (ends_head | current.in_turn if has_turns else ends_head)):
+    with m.Elif(next_head):
         m.d.sync += [beat.head.eq(beat.head + 1), beat.last_head.eq(beat.head + 1 == current.last_head)]
         m.d.sync += head_in_group.eq(
             Mux(current.shares & (head_in_group != group_size - 1), head_in_group + 1, 0)
