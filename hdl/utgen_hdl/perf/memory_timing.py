@@ -183,9 +183,15 @@ class _Reader:
     def __init__(self, config: Config, bus: _Bus, work: Sequence[Traffic]) -> None:
         self.bus, self.held = bus, config.timing.command + 2
         self.rings = {port: self._ring(config, port, work) for port in reversed(config.rings)}
+        self._diverts = bool(config.narrow_rings)
         bus.rings = list(self.rings.values())
         outstanding = bus.port.outstanding_reads
         self.last_asked, self.ends = -_BURST_GAP, deque([0] * outstanding, outstanding)
+
+    @property
+    def _route_free(self) -> int:
+        """With a diverter, no burst is chosen until the oldest that is outstanding has been unpacked."""
+        return self.ends[0] if self._diverts else 0
 
     def _ring(self, config: Config, port: Port, work: Sequence[Traffic]) -> _Ring:
         size, depth = config.word_bytes[RINGS[port]], config.ram_depths[RINGS[port]]
@@ -216,7 +222,7 @@ class _Reader:
             ready = {
                 asker: time for asker in self.rings if (time := self._ready(self.rings[asker])) is not None
             }
-            choosing = max(self.last_asked + 2, self.ends[0])
+            choosing = max(self.last_asked + 2, self._route_free)
             first = min(ready, key=lambda asker: max(ready[asker], choosing))
             self._ask(self.rings[first], ready[first])
         return ring.arrivals[len(ring.takes)]
@@ -242,9 +248,8 @@ class _Reader:
         return max(ring.walked[last] + ring.late, room) + end - last
 
     def _ask(self, ring: _Ring, ready: int) -> None:
-        """No burst is chosen until the oldest of those that may be outstanding has been unpacked."""
-        chosen = max(ready, self.last_asked, self.ends[0] - 1)
-        self.last_asked = max(ready, self.last_asked + _BURST_GAP, self.ends[0] + 1)
+        chosen = max(ready, self.last_asked, self._route_free - 1)
+        self.last_asked = max(ready, self.last_asked + _BURST_GAP, self.ends[0] - 1, self._route_free + 1)
         if ring.closing is not None:
             ring.late = max(ring.late, chosen + _RESUMING - ring.walked[ring.starts[ring.asked]])
             ring.closing = None

@@ -147,7 +147,7 @@ def harness(
         ports["irq"] = "output wire"
     connections = [*ports, *(bus_members(design.window) if design.window else ())]
     wires, memory = _memory(design.window, ports, own_memory) if design.window else ("", "")
-    if design.window and trace:  # An earlier release's core has no trace, and its reads do not give way.
+    if design.window and trace and design.executable.has_conversations:  # Older cores' reads give no way.
         memory += "".join(_WATCH_TURNS.format(port=port, gap=WRITE_GAP) for port in design.window.port.names)
     if loads:
         ports |= bus_driver.PORTS
